@@ -1,0 +1,1 @@
+"""The rules, one folder each, grouped by category."""

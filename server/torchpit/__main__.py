@@ -1,0 +1,5 @@
+import sys
+
+from torchpit.cli.main import main
+
+sys.exit(main())

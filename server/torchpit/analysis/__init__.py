@@ -1,0 +1,1 @@
+"""Runs the rules over traces and crashes. The one entry for the server and the commands."""

@@ -1,0 +1,45 @@
+"""What an analysis hands to the server and the commands."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from torchpit.crashes.model import Crash, Frame
+from torchpit.edits.fixes import Fix
+from torchpit.rulekit import Note, Severity
+from torchpit.source.positions import Span
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    message: str  # plain text, with code between backticks
+    span: Span | None  # None if no frame of a traceback maps to a file here
+    related: tuple[Note, ...] = ()  # in the order in which they run
+    fixes: tuple[Fix, ...] = ()  # best first
+    crash: Crash | None = None
+
+    @property
+    def origin(self) -> Literal["source", "traceback"]:
+        return "source" if self.crash is None else "traceback"
+
+    @property
+    def frame(self) -> Frame | None:
+        return self.crash.user_frame if self.crash else None
+
+
+class Skipped(NamedTuple):
+    """A file that could not be read or parsed at all."""
+
+    path: Path
+    reason: str
+
+
+@dataclass
+class Report:
+    findings: list[Finding] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)  # torchpit's own bugs, with tracebacks

@@ -1,0 +1,1 @@
+"""Terminal text to frames and messages. Knows no rule."""

@@ -1,0 +1,1 @@
+"""Descriptions of edits, and the text changes that carry them out."""

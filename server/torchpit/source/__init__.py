@@ -1,0 +1,1 @@
+"""Text, positions, parsing and the workspace snapshot. Knows nothing of PyTorch."""

@@ -1,0 +1,144 @@
+"""A source file with its syntax tree, and places in it."""
+
+from __future__ import annotations
+
+import ast
+import io
+import tokenize
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from torchpit.source.positions import LineTable, Position, Span
+from torchpit.source.repair import Parsed, parse_with_repair
+
+Located = ast.expr | ast.stmt | ast.arg | ast.keyword
+
+
+class UnreadableSource(Exception):
+    """A file cannot be read as Python source. The message names the cause."""
+
+
+def decode_source(data: bytes) -> str:
+    """Decodes as Python does (BOM, `coding:` line), keeping the line ends."""
+    if b"\0" in data:
+        raise UnreadableSource("it holds NUL bytes, so it is binary or UTF-16, not Python source")
+    try:
+        # `readline` breaks at LF alone, and the `coding:` line must be among the first two.
+        head = io.BytesIO(b"\n".join(data[:4096].splitlines()[:2]))
+        encoding, _ = tokenize.detect_encoding(head.readline)
+        return data.decode(encoding)
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        raise UnreadableSource(f"its text cannot be decoded ({error})") from error
+
+
+class SourceFile:
+    """One revision of one file. The tree is shared, so nobody may change it."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        self.path = path
+        self.text = text
+
+    @cached_property
+    def lines(self) -> LineTable:
+        return LineTable(self.text)
+
+    @cached_property
+    def parsed(self) -> Parsed:
+        return parse_with_repair(self.text)
+
+    @property
+    def tree(self) -> ast.Module:
+        return self.parsed.tree
+
+    def span_of(self, node: Located) -> Span:
+        start = self.lines.from_units(node.lineno, node.col_offset, "utf-8")
+        end_line = node.end_lineno or node.lineno
+        end = self.lines.from_units(end_line, node.end_col_offset or 0, "utf-8")
+        return Span(self.path, start, end)
+
+    def span_of_line(self, line: int) -> Span:
+        """The line without the white space around it."""
+        text = self.lines.line(line).rstrip()
+        indent = len(text) - len(text.lstrip())
+        return Span(self.path, Position(line, indent), Position(line, len(text)))
+
+    def statement_at(self, line: int) -> ast.stmt | None:
+        """The innermost statement that includes `line`."""
+        found = None
+        for node in self._nodes_over(line):
+            if isinstance(node, ast.stmt):
+                found = node
+        return found
+
+    def calls_over(self, line: int) -> list[ast.Call]:
+        """The calls that include `line`, outermost first."""
+        return [node for node in self._nodes_over(line) if isinstance(node, ast.Call)]
+
+    def _nodes_over(self, line: int) -> Iterator[ast.AST]:
+        pending: list[ast.AST] = [self.tree]
+        for node in pending:
+            yield node
+            for child in ast.iter_child_nodes(node):
+                if getattr(child, "lineno", line) <= line <= getattr(child, "end_lineno", line):
+                    pending.append(child)
+
+
+class Site(NamedTuple):
+    """A syntax node together with its file."""
+
+    file: SourceFile
+    node: Located
+
+    @property
+    def line(self) -> int:
+        return self.node.lineno
+
+    @property
+    def span(self) -> Span:
+        return self.file.span_of(self.node)
+
+    @property
+    def text(self) -> str:
+        _, start, end = self.span
+        return self.file.lines.between(start, end)
+
+    @property
+    def callee(self) -> str | None:
+        """For a call, the last name before its parenthesis."""
+        if not isinstance(self.node, ast.Call):
+            return None
+        function = self.node.func
+        if isinstance(function, ast.Attribute):
+            return function.attr
+        return function.id if isinstance(function, ast.Name) else None
+
+    @property
+    def receiver(self) -> Site | None:
+        """For a method call, the expression before the dot."""
+        if isinstance(self.node, ast.Call) and isinstance(self.node.func, ast.Attribute):
+            return Site(self.file, self.node.func.value)
+        return None
+
+    @property
+    def focus(self) -> Span:
+        """What to underline: in a chain of method calls, this link alone."""
+        span = self.span
+        receiver = self.receiver
+        if receiver is None or not isinstance(self.node, ast.Call):
+            return span
+        if receiver.is_dotted_name and receiver.span.start.line == span.end.line:
+            return span
+        line, column = self.file.span_of(self.node.func).end
+        return span._replace(start=Position(line, column - len(self.callee or "")))
+
+    @property
+    def is_dotted_name(self) -> bool:
+        node = self.node
+        while isinstance(node, ast.Attribute):
+            node = node.value
+        return isinstance(node, ast.Name)
+
+    def includes_line(self, line: int) -> bool:
+        return self.node.lineno <= line <= (self.node.end_lineno or self.node.lineno)

@@ -1,0 +1,79 @@
+"""The workspace at one moment: unsaved buffers laid over the disk."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from torchpit.source.files import SourceFile, UnreadableSource, decode_source
+
+_SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages", "dist-packages"}
+
+
+def absolute(path: str | Path) -> Path:
+    """The form in which every path is held: absolute and normalised, with links left alone."""
+    return Path(os.path.abspath(path))
+
+
+def python_files_under(folder: Path) -> Iterator[Path]:
+    """The `.py` files in a tree, leaving out hidden folders and virtual environments."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not _is_skipped(Path(parent, name)))
+        yield from (Path(parent, name) for name in sorted(names) if name.endswith(".py"))
+
+
+def _is_skipped(folder: Path) -> bool:
+    if folder.name.startswith(".") or folder.name in _SKIPPED_FOLDERS:
+        return True
+    return any(os.path.exists(folder / marker) for marker in ("pyvenv.cfg", "conda-meta"))
+
+
+@lru_cache(maxsize=256)
+def _revision(path: Path, text: str) -> SourceFile:
+    """Shares a file's tree among the snapshots in which its text is the same."""
+    return SourceFile(path, text)
+
+
+class Snapshot:
+    """Reads each file at most once, so that one analysis sees one text."""
+
+    def __init__(self, roots: Iterable[Path], buffers: Mapping[Path, str] | None = None) -> None:
+        self.roots = tuple(absolute(root) for root in roots)
+        self._buffers = {absolute(path): text for path, text in (buffers or {}).items()}
+        self._files: dict[Path, SourceFile] = {}
+
+    def read(self, path: Path) -> SourceFile:
+        """The file at an absolute path. Raises `UnreadableSource`."""
+        if path not in self._files:
+            self._files[path] = _revision(path, self._text(path))
+        return self._files[path]
+
+    def find(self, path: Path) -> SourceFile | None:
+        try:
+            return self.read(path)
+        except UnreadableSource:
+            return None
+
+    def has_file(self, path: Path) -> bool:
+        return path in self._buffers or os.path.isfile(path)
+
+    def has_folder(self, path: Path) -> bool:
+        return os.path.isdir(path)
+
+    @cached_property
+    def python_files(self) -> tuple[Path, ...]:
+        """Every Python file in the workspace, and every buffer."""
+        on_disk = (path for root in self.roots for path in python_files_under(root))
+        return tuple(dict.fromkeys([*on_disk, *self._buffers]))
+
+    def _text(self, path: Path) -> str:
+        if path in self._buffers:
+            return self._buffers[path]
+        try:
+            if path.exists() and not path.is_file():  # reading a pipe would block
+                raise UnreadableSource("it is not a regular file")
+            return decode_source(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise UnreadableSource(getattr(error, "strerror", None) or str(error)) from error
