@@ -2,27 +2,59 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
+
+# "cause": raised `from` the error before it. "context": raised while that error was handled.
+# "summary": a launcher, parent or peer only reports that the process with the real error died.
+Link = Literal["cause", "context", "summary"]
 
 
 @dataclass(frozen=True)
 class Frame:
     path: str  # as printed; it may belong to another machine
     line: int
-    function: str = ""
+    function: str = ""  # without its class; empty if the layout does not print it
     code: str | None = None  # the first quoted line, stripped
     columns: tuple[int, int] | None = None  # the part of `code` that carets mark
     is_user_code: bool = True
+    is_cropped: bool = False  # `code` may be only the start of the line
 
 
 @dataclass(frozen=True)
 class Crash:
-    exception: str
+    exception: str  # as printed, with its module; empty if cut off or printed by native code
     message: str
     frames: tuple[Frame, ...]  # outermost first
     cwd: str | None = None  # where the command ran, if known
+    is_warning: bool = False
+    wrapper: str = ""  # the errors that re-raised this one, a line each, outermost first
+    outer_frames: tuple[Frame, ...] = ()  # where they did so
+    forward_frames: tuple[Frame, ...] = ()  # anomaly mode: the forward call whose gradient failed
+    assertions: tuple[str, ...] = ()  # one line for each CUDA kernel assertion that failed
+    follows: Link | None = None  # how it derives from another crash in the same output
+    is_handled: bool = False  # the program caught it, and raised the next crash in its chain
+
+    @property
+    def is_consequence(self) -> bool:
+        return self.follows is not None
+
+    @property
+    def call_chain(self) -> tuple[Frame, ...]:
+        """Every frame on the way to the failure, across workers, outermost first."""
+        return self.outer_frames + self.frames
+
+    @property
+    def failing_frame(self) -> Frame | None:
+        """The innermost frame of `call_chain` in the user's own code."""
+        return _last_of_user(self.call_chain)
 
     @property
     def user_frame(self) -> Frame | None:
-        """The innermost frame in the user's own code."""
-        return next((frame for frame in reversed(self.frames) if frame.is_user_code), None)
+        """The frame to show: the user's forward call in anomaly mode, else `failing_frame`."""
+        return _last_of_user(self.forward_frames) or self.failing_frame
+
+
+def _last_of_user(frames: Sequence[Frame]) -> Frame | None:
+    return next((frame for frame in reversed(frames) if frame.is_user_code), None)

@@ -1,0 +1,69 @@
+"""Bytes of unknown encoding to text."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+_BLOCK = 1 << 18
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_RUNS_OF_HIGH_BYTES = re.compile(rb"[\x80-\xff]{2}")
+
+
+def decoded_blocks(stream: BinaryIO) -> Iterator[str]:
+    block = stream.read(_BLOCK)
+    while 0 < len(block) < 64 and (more := stream.read(_BLOCK)):  # a raw pipe gives what it has
+        block += more
+    if wide := _wide_encoding(block):
+        decoder = codecs.getincrementaldecoder(wide)("replace")
+        while block:
+            yield decoder.decode(block)
+            block = stream.read(_BLOCK)
+        return
+    block, rest = block.removeprefix(codecs.BOM_UTF8), b""
+    while block:
+        block = rest + block
+        end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+        end = end or (len(block) if len(block) > _BLOCK else 0)
+        yield _decode_lines(block[:end])
+        rest, block = block[end:], stream.read(_BLOCK)
+    yield _decode_lines(rest)
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    even, odd = head[0:2000:2].count(0), head[1:2000:2].count(0)
+    if max(even, odd) > min(len(head), 2000) / 4 and min(even, odd) < max(even, odd) / 4:
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def _decode_lines(data: bytes) -> str:
+    # Programs that share a log do not always share an encoding, so each line is judged alone.
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return "".join(map(_decode_line, data.splitlines(keepends=True)))
+
+
+def _decode_line(line: bytes) -> str:
+    as_utf8 = line.decode(errors="replace")
+    damaged = as_utf8.count("\ufffd")
+    if damaged * 4 <= len(as_utf8) - len(as_utf8.encode("ascii", "ignore")):
+        return as_utf8
+    # Western text has its accented letters one at a time.
+    for encoding in ("gbk", "cp932", "cp1251") if _RUNS_OF_HIGH_BYTES.search(line) else ():
+        try:
+            return line.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+    return line.decode("cp1252", "replace")

@@ -1,0 +1,128 @@
+"""The streaming core: cuts endless terminal output into short runs of lines worth parsing.
+
+An episode starts at a line that looks like part of an error and ends when ordinary output has
+resumed. Every decision depends on whole lines alone, so it is the same for any chunking.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from torchpit.crashes import native
+
+_LONGEST_LINE = 1 << 17  # a JSON log holds a whole traceback in one line
+_MOST_LINES = 20_000
+_MOST_CHARACTERS = 1 << 22
+_BLOCK = 1 << 16
+_PATIENCE = 1000  # what the lines after the last sign of an error may cost; see `_cost`
+_MOST_LINES_OF_WARNINGS = 100
+
+# Output with none of these is skipped at the speed of `str.find`.
+_KEYWORDS = (
+    *("Error", "Exception", "Warning", "raceback", "Interrupt", "StopIteration"),
+    *("File ", ".py", "ipython-input", "In[", "In [", "____", "_ _ _"),
+    *native.KEYWORDS,
+)
+_KEYWORD = re.compile("|".join(map(re.escape, _KEYWORDS)))
+_SIGN = re.compile(
+    r"\w(?:Error|Exception)\b|Exception:|Warning:|raceback \(|Traceback of|KeyboardInterrupt"
+    r"|StopIteration|File \S.{0,500}(?:line |:)\d|\.py(?::\d+:? in | in |:\d+: *$|\]\()"
+    r"|ipython-input|In ?\[\d|^_{3,} \S|^_ _ _"
+)
+_ESCAPE = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -/]*[0-~])?"
+    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufeff]"
+    r"|(?:\^\[|[\u241b\ufffd←]|#033|\\x1b|\\033)\[[\d;]*[mKA]"  # as pagers and pastes show them
+)
+_PROGRESS = re.compile(r"\d%\||it/s|s/it")
+_LINE = re.compile(r"([^\r\n]*)(\r*\n|\r+)")
+
+
+def without_escapes(line: str) -> str:
+    return _ESCAPE.sub("", line)
+
+
+class Episodes:
+    def __init__(self) -> None:
+        self._unfinished = ""  # the start of a line
+        self._after_return = False  # a line feed now would only complete a CRLF
+        self._lines: list[str] = []
+        self._assertions: set[str] = set()
+        self._size = 0
+        self._patience = 0
+        self._since_error = 0
+
+    def copy(self) -> Episodes:
+        twin = Episodes()
+        vars(twin).update(vars(self), _lines=[*self._lines], _assertions={*self._assertions})
+        return twin
+
+    def feed(self, text: str) -> Iterator[list[str]]:
+        for start in range(0, len(text), _BLOCK):
+            yield from self._feed_block(text[start : start + _BLOCK])
+
+    def finish(self) -> Iterator[list[str]]:
+        yield from self.feed("\n")
+        if self._lines:
+            yield self._close()
+
+    def _feed_block(self, block: str) -> Iterator[list[str]]:
+        if self._after_return:
+            block = block.lstrip("\r")
+            self._after_return = not block
+            block = block.removeprefix("\n")
+        end = max(block.rfind("\n"), block.rfind("\r")) + 1
+        if not end:
+            self._unfinished += block[: _LONGEST_LINE - len(self._unfinished)]
+            return
+        whole, self._unfinished = self._unfinished + block[:end], block[end:]
+        self._after_return = block.endswith("\r")
+        if not self._lines and not any(keyword in whole for keyword in _KEYWORDS):
+            return
+        for match in _LINE.finditer(whole):
+            line = match[1][:_LONGEST_LINE]
+            if self._lines or _KEYWORD.search(line):
+                yield from self._take(without_escapes(line))
+
+    def _take(self, line: str) -> Iterator[list[str]]:
+        if assertion := native.assertion_in(line):
+            if assertion.identity in self._assertions:  # every GPU thread prints it
+                return
+            self._assertions.add(assertion.identity)
+        if assertion or _SIGN.search(line) or native.is_sign(line):
+            is_warning = "Warning:" in line
+            if is_warning and self._since_error > _MOST_LINES_OF_WARNINGS:
+                yield self._close()  # a warning at every step must not hold back the report
+            elif self._fill > 0.5 and "Traceback (most" in line and "Original" not in line:
+                yield self._close()  # better here than inside a traceback
+            self._patience = _PATIENCE
+            self._since_error = self._since_error if is_warning else 0
+        elif not self._lines:
+            return
+        else:
+            self._patience -= _cost(line)
+        self._lines.append(line)
+        self._size += len(line)
+        self._since_error += 1
+        if self._patience <= 0 or self._fill >= 1:
+            yield self._close()
+
+    @property
+    def _fill(self) -> float:
+        return max(len(self._lines) / _MOST_LINES, self._size / _MOST_CHARACTERS)
+
+    def _close(self) -> list[str]:
+        lines, self._lines = self._lines, []
+        self._assertions = set()
+        self._size = self._since_error = 0
+        return lines
+
+
+def _cost(line: str) -> int:
+    """How strongly a line suggests that the error is over."""
+    if _PROGRESS.search(line):
+        return 40
+    if not line or "    " in line or "\t" in line or "│" in line or line.startswith(("#", "frame")):
+        return 1
+    return 20

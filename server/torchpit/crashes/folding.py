@@ -1,0 +1,161 @@
+"""Makes one crash of each problem: joins its pieces, drops its copies, marks its consequences."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from torchpit.crashes import native
+from torchpit.crashes.model import Crash, Frame
+from torchpit.crashes.paths import parts_of
+
+_MOST_REMEMBERED = 2000
+_MOST_ASSERTIONS = 20
+_NUMBER = re.compile(r"0x[\da-f]+|\d+(?:\.\d+)?(?: [KMG]iB| bytes)?")
+_PROCESS_NUMBER = re.compile(r"(?i)\b(pid|rank|process|worker|gpu|device|cuda|replica)[ :=]*\d+")
+_DEATH_OF_ANOTHER = re.compile(
+    r"ChildFailedError|ProcessExitedException|BrokenProcessPool|CalledProcessError|SignalException"
+    r"|DataLoader worker \(pid.*(?:exited unexpectedly|killed by signal: Terminated)"
+    r"|Connection (?:closed|reset) by peer|remote process exited|BrokenPipeError"
+    r"|EOFError: Ran out of input.*spawn\.py|process \d+ terminated with"
+)
+_ON_GPU = re.compile(r"(?i)cuda|cublas|cudnn|device-side|nccl")
+
+Identity = tuple[str, str, str, int]
+
+
+class Folder:
+    """Remembers enough of earlier episodes to know a repeat."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Identity, None] = {}
+        self._has_seen_error = False
+
+    def copy(self) -> Folder:
+        twin = Folder()
+        vars(twin).update(vars(self), _seen=dict(self._seen))
+        return twin
+
+    def fold(self, crashes: list[Crash]) -> list[Crash]:
+        distinct: dict[Identity, Crash] = {}
+        for crash in _with_assertions(crashes):
+            identity = _identity(crash)
+            if identity not in distinct or _detail(crash) > _detail(distinct[identity]):
+                distinct[identity] = crash
+        kept = _without_fragments(list(distinct.values()))
+        self._has_seen_error |= any(
+            crash.call_chain and not crash.is_warning and not _is_summary(crash) for crash in kept
+        )
+        new = [self._marked(crash) for crash in kept if self._is_new(crash)]
+        return sorted(new, key=lambda crash: crash.follows == "summary")
+
+    def _is_new(self, crash: Crash) -> bool:
+        identity = _identity(crash)
+        is_new = identity not in self._seen
+        self._seen[identity] = self._seen[_identity(Crash(crash.exception, crash.message, ()))] = (
+            None
+        )
+        while len(self._seen) > _MOST_REMEMBERED:
+            del self._seen[next(iter(self._seen))]
+        return is_new
+
+    def _marked(self, crash: Crash) -> Crash:
+        if self._has_seen_error and _is_summary(crash):
+            return replace(crash, follows="summary")
+        return crash
+
+
+def with_forward_call(crashes: list[Crash], warning: Crash) -> list[Crash]:
+    """Gives anomaly mode's frames to the errors raised in a backward pass."""
+    node = re.search(r"Error detected in (\w+?)(?:Backward\d*)?\.", warning.message)
+    waiting = [
+        index
+        for index, crash in enumerate(crashes)
+        if not crash.is_warning and not crash.forward_frames and _is_in_backward(crash)
+    ]
+    named = [index for index in waiting if node and node[1] in crashes[index].message]
+    crashes = [*crashes]
+    for index in (named or waiting)[:1]:
+        crashes[index] = replace(crashes[index], forward_frames=warning.frames)
+    return crashes if waiting else [*crashes, warning]
+
+
+def _is_in_backward(crash: Crash) -> bool:
+    if not crash.frames:
+        return bool(crash.message)
+    return any(re.search(r"backward|\bgrad\b", f"{f.function} {f.code}") for f in crash.frames)
+
+
+def _with_assertions(crashes: list[Crash]) -> list[Crash]:
+    """A kernel prints its assertion before or after the error that it leads to."""
+    lines: dict[str, str] = {}
+    for crash in crashes:
+        for line in crash.assertions:
+            assertion = native.assertion_in(line)
+            lines.setdefault(assertion.identity if assertion else line, line)
+    if not lines:
+        return crashes
+    assertions = tuple(lines.values())[:_MOST_ASSERTIONS]
+    others = [
+        replace(crash, assertions=assertions)
+        if not crash.is_warning and (_ON_GPU.search(crash.message) or _is_cut_off(crash))
+        else crash
+        for crash in crashes
+        if not crash.assertions
+    ]
+    if any(crash.assertions for crash in others):
+        return others
+    return [Crash("", "\n".join(assertions), (), assertions=assertions), *others]
+
+
+def _identity(crash: Crash) -> Identity:
+    frame = crash.failing_frame
+    text = crash.message.partition("\n")[0][:300]
+    if frame or crash.is_warning or crash.frames or "out of memory" in text:
+        text = _NUMBER.sub("0", text)
+    else:  # with no place to tell them apart, other sizes may be another problem
+        text = _PROCESS_NUMBER.sub(r"\1", text)
+    return (crash.exception.rpartition(".")[2], text, *_place(frame))
+
+
+def _place(frame: Frame | None) -> tuple[str, int]:
+    return ("/".join(parts_of(frame.path)[-2:]), frame.line) if frame else ("", 0)
+
+
+def _detail(crash: Crash) -> tuple[bool, bool, int]:
+    """Ranks the copies of one crash; the best is kept."""
+    return not crash.follows, bool(crash.forward_frames), len(crash.call_chain)
+
+
+def _is_cut_off(crash: Crash) -> bool:
+    return not crash.message and bool(crash.frames)
+
+
+def _without_fragments(crashes: list[Crash]) -> list[Crash]:
+    """Drops what is only a piece of a fuller crash: its last line alone, or its first frames."""
+    whole = [crash for crash in crashes if crash.frames and crash.exception][:200]
+    return [
+        crash
+        for crash in crashes
+        if not any(other is not crash and _is_piece_of(crash, other) for other in whole)
+    ]
+
+
+def _is_piece_of(piece: Crash, whole: Crash) -> bool:
+    if piece.is_warning != whole.is_warning:
+        return False
+    if not piece.exception and not piece.message:
+        return _place(piece.frames[0]) in map(_place, whole.call_chain) if piece.frames else True
+    if not piece.exception and piece.message.startswith("THCudaCheck"):
+        return True
+    if piece.failing_frame or (piece.frames and not whole.failing_frame):
+        return False
+    text = piece.message.partition("\n")[0].removesuffix("...")[:200]
+    if not text:
+        return not piece.frames and piece.exception == whole.exception
+    return _NUMBER.sub("0", text) in _NUMBER.sub("0", f"{whole.message[:2000]}\n{whole.wrapper}")
+
+
+def _is_summary(crash: Crash) -> bool:
+    last_path = crash.frames[-1].path if crash.frames else ""
+    return bool(_DEATH_OF_ANOTHER.search(f"{crash.exception}: {crash.message[:300]} {last_path}"))

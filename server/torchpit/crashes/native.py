@@ -1,0 +1,54 @@
+"""Lines that C++ code, CUDA kernels and the shell print instead of a traceback."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+# Every line that this module reads holds one of these.
+KEYWORDS = (
+    *("Assertion", "terminate called", "what():", "FAIL file", "bus error", "Watchdog"),
+    *("Segmentation fault", "Bus error", "Illegal instruction", "Killed", "oom-kill", "oom_kill"),
+    *("CUDA error", "out of memory", "Fatal Python", "Error #", "mkl-service"),
+)
+_ASSERTION = re.compile(r"block: \[[\d, ]+\], thread: \[[\d, ]+\] (Assertion.*failed\.?)")
+_THROWN = re.compile(r"terminate called after throwing an instance of '([\w:]+)'")
+_WHAT = re.compile(r"\s*what\(\): +(.*)")
+_FATAL = re.compile(
+    r"ERROR: Unexpected bus error.*|OMP: Error #\d+.*|Error: mkl-service.*|THCudaCheck FAIL.*"
+    r"|Fatal Python error: .*|(?:\[Rank \d+\] )?Watchdog caught collective.*"
+    r"|Detected \d+ oom[-_]kill event.*"
+    r"|(?<!['\"])(?:CUDA out of memory\. Tried|CUDA error: ).*"
+    # The shell's report: alone, glued to a progress bar, or after a process id.
+    r"|(?:^|(?<=\])|(?<=\d ))(?:Segmentation fault|Bus error|Illegal instruction|Killed)"
+    r"(?: +\(core dumped\)|(?=: \d+$|$| {3}))"
+)
+
+
+class Assertion(NamedTuple):
+    line: str
+    identity: str  # the same for every thread
+
+
+def assertion_in(line: str) -> Assertion | None:
+    match = _ASSERTION.search(line[:2000]) if "thread: [" in line else None
+    if match is None:
+        return None
+    return Assertion(line[: match.end()].strip(), match[1])
+
+
+def is_sign(line: str) -> bool:
+    return bool(_THROWN.search(line) or error_in(line))
+
+
+def thrown_in(line: str) -> str | None:
+    """The class of a C++ exception that nothing caught. Its message follows, after `what():`."""
+    match = _THROWN.search(line)
+    return match[1] if match else None
+
+
+def error_in(line: str) -> str | None:
+    if match := _WHAT.match(line):
+        return match[1]
+    match = _FATAL.search(line)
+    return match[0] if match else None

@@ -1,0 +1,51 @@
+"""What a printed path says about its file. It may come from any operating system."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+_NOTEBOOK_CELL = re.compile(
+    r"<ipython-input-|Cell In\[|.*/ipykernel_\d+/\d+\.py$|.*/ipython-input-"
+)
+_STANDARD_MODULES = (
+    "asyncio|bdb|cProfile|concurrent|contextlib|copy|ctypes|functools|importlib|json|logging"
+    "|multiprocessing|pdb|pickle|queue|runpy|selectors|socket|subprocess|tarfile|threading"
+    "|unittest|zipfile"
+)
+_NOT_THE_USERS = re.compile(
+    r"(?:^|/)(?:site|dist)-packages/"
+    r"|\.egg/"
+    r"|/lib(?:64)?/(?:python|pypy)\d[\d.]*t?/"
+    # On Windows only the folder above `Lib`, or the module's name, tells it from a user's `lib`.
+    r"|/(?:c?python(?:-?\d[^/]*)?|(?:ana|mini)(?:conda|forge)\d*|envs/[^/]+)/lib/"
+    rf"|^[a-z]:/.*/lib/(?:{_STANDARD_MODULES})(?:\.py$|/)"
+    r"|/(?:bin|Scripts)/[^/.]+(?:\.exe/.*|-script\.py)?$"
+    r"|/(?:debugpy|pydev|_pydevd?_\w+)/"
+    r"|/torchinductor_[^/]*/"
+    r"|^(?:code/__torch__|torch/(?:_\w+|nn|autograd|cuda|distributed|optim|utils/data))[/.]"
+    r"|\.(?:pyx|pxi|c|cc|cpp|cu|cuh|h)$",
+    re.IGNORECASE,
+)
+
+
+def is_user_code(path: str) -> bool:
+    """False for installed packages, the standard library, launchers and generated code."""
+    path = _with_slashes(path)
+    if _NOTEBOOK_CELL.match(path):
+        return True
+    return not (path.startswith("<") or path == "sys" or _NOT_THE_USERS.search(path))
+
+
+def is_absolute(path: str) -> bool:
+    return re.match(r"[/\\~]|[A-Za-z]:", path) is not None
+
+
+def parts_of(path: str) -> list[str]:
+    """The names in a path, with `.` and `..` resolved or dropped."""
+    names = posixpath.normpath(_with_slashes(path)).split("/")
+    return [name for name in names if name not in ("", ".", "..")]
+
+
+def _with_slashes(path: str) -> str:
+    return re.sub(r"[\\/]+", "/", path)
