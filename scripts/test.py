@@ -1,0 +1,51 @@
+"""Installs CPU PyTorch and the development tools into .venv, and runs the tests."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import subprocess
+import sys
+
+from _setup import PYPROJECT, ROOT, Venv, say
+
+LARGE_DOWNLOAD = """\
+The tests run real PyTorch, on the CPU. On Linux, pip's default index has only its CUDA build,
+which works too but takes several GB. For the small build, press Ctrl+C and run this again with
+PIP_EXTRA_INDEX_URL set to the CPU index that PyTorch's installation guide names."""
+
+
+def pinned_torch() -> str:
+    # Python 3.10 has no TOML parser.
+    pin = re.search(r'"(torch==[^"]+)"', PYPROJECT.read_text(encoding="utf-8"))
+    if pin is None:
+        sys.exit(f"error: {PYPROJECT} pins no version of torch")
+    return pin[1]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Other arguments go to pytest.", allow_abbrev=False
+    )
+    parser.add_argument(
+        "--vscode",
+        action="store_true",
+        help="also test the extension in real VS Code; needs Node.js, code-server and chromium",
+    )
+    options, pytest_arguments = parser.parse_known_args()
+
+    venv = Venv(".venv")
+    if not venv.is_current():
+        venv.create()
+        if sys.platform == "linux" and not venv.program("torchrun").exists():
+            say(LARGE_DOWNLOAD)
+        venv.pip_install(pinned_torch())
+        venv.install_project("[dev]")
+
+    selection = [] if options.vscode else ["-m", "not vscode"]
+    command = [str(venv.python), "-m", "pytest", *selection, *pytest_arguments]
+    return subprocess.run(command, cwd=ROOT, check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,10 @@
+"""Runs the copy of torchpit that is packed into the extension."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent / "packages"))
+
+from torchpit.cli.main import main
+
+sys.exit(main())

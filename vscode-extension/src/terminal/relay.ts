@@ -1,0 +1,115 @@
+/** Carries commands' output to the server in order, within a fixed amount of memory. */
+
+import { randomUUID } from "node:crypto";
+import { stripVTControlCharacters } from "node:util";
+import { LineReader } from "./lines";
+
+/** The parameters of `torchpit/terminalOutput`. */
+export interface TerminalOutput {
+  readonly id: string;
+  readonly text: string;
+  readonly cwd?: string;
+  readonly done?: boolean;
+}
+
+export interface Receiver {
+  readonly started: boolean;
+  start(): void;
+  /** Settles once the output is delivered or cannot be, which may mean waiting for start-up. */
+  send(output: TerminalOutput): Promise<void>;
+}
+
+// Sizes in UTF-16 code units.
+export const MAX_PIECE = 64_000;
+export const MAX_BACKLOG = 4_000_000;
+
+const PYTHON_TROUBLE = /Traceback \(most recent call last\)|\.py:\d+: \w*Warning: /;
+
+export class Relay {
+  private readonly backlog: TerminalOutput[] = [];
+  private backlogSize = 0;
+  private sending = false;
+
+  constructor(private readonly receiver: Receiver) {}
+
+  /** Reads one command's output to its end. Only a Python error or warning starts the server. */
+  async follow(chunks: AsyncIterable<string>, cwd: string | undefined): Promise<void> {
+    const id = randomUUID();
+    const lines = new LineReader();
+    let held = "";
+    const offer = (text: string, done = false) => {
+      if (!this.receiver.started && !PYTHON_TROUBLE.test(stripVTControlCharacters(text))) {
+        // What precedes a traceback can explain it, as a CUDA kernel's assertion does.
+        held = lastLines(held + text);
+        return;
+      }
+      this.receiver.start();
+      for (const piece of [held, text].filter(Boolean)) {
+        this.enqueue({ id, cwd, text: piece });
+      }
+      held = "";
+      if (done) {
+        this.enqueue({ id, cwd, text: "", done });
+      }
+    };
+
+    try {
+      for await (const chunk of chunks) {
+        for (const piece of pieces(lines.push(chunk))) {
+          offer(piece);
+        }
+      }
+    } finally {
+      offer(lines.takeLine(), true);
+    }
+  }
+
+  private enqueue(output: TerminalOutput): void {
+    this.backlog.push(output);
+    this.backlogSize += output.text.length;
+    // A crash ends its command's output, so the oldest text matters least.
+    while (this.backlogSize > MAX_BACKLOG) {
+      this.remove(this.backlog.findIndex(({ done }) => !done));
+    }
+    void this.drain();
+  }
+
+  private remove(index: number): TerminalOutput | undefined {
+    const [output] = this.backlog.splice(index, 1);
+    this.backlogSize -= output?.text.length ?? 0;
+    return output;
+  }
+
+  private async drain(): Promise<void> {
+    if (this.sending) {
+      return;
+    }
+    this.sending = true;
+    for (let output = this.remove(0); output; output = this.remove(0)) {
+      await this.receiver.send(output);
+    }
+    this.sending = false;
+  }
+}
+
+function* pieces(lines: Iterable<string>): Generator<string> {
+  let batch: string[] = [];
+  let size = 0;
+  for (const line of lines) {
+    if (size + line.length > MAX_PIECE) {
+      yield batch.join("");
+      batch = [];
+      size = 0;
+    }
+    batch.push(line);
+    size += line.length;
+  }
+  if (size > 0) {
+    yield batch.join("");
+  }
+}
+
+function lastLines(text: string): string {
+  const excess = text.length - MAX_PIECE;
+  return excess > 0 ? text.slice(text.indexOf("\n", excess - 1) + 1) : text;
+}
