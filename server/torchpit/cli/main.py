@@ -1,0 +1,103 @@
+"""Parses the command line. A command's module is imported only when it runs."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import NoReturn
+
+from torchpit import __version__
+from torchpit.cli.console import BadInput, Console, ExitStatus
+
+
+def main() -> int:
+    arguments = _parser().parse_args()
+    try:
+        return _run(arguments)
+    except BadInput as error:
+        Console(sys.stderr).tell("error", str(error))
+        return ExitStatus.BAD_INPUT
+    except KeyboardInterrupt:
+        return ExitStatus.INTERRUPTED
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    if arguments.command == "server":
+        from torchpit.lsp.server import serve
+
+        return serve()
+    out, err = Console(sys.stdout), Console(sys.stderr)
+    if arguments.command == "check":
+        from torchpit.cli.check import run
+    elif arguments.command == "explain":
+        from torchpit.cli.explain import run
+    else:
+        from torchpit.cli.rule import run
+    return run(arguments, out, err)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # The message can quote a file name that the shell expanded.
+        super().error(Console(sys.stderr).printable(message))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="torchpit",
+        description="Finds PyTorch's pitfalls in source files and tracebacks.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"torchpit {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, job: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=job, description=job, allow_abbrev=False)
+
+    check = command("check", "find pitfalls in Python files, without running them")
+    check.add_argument(
+        "paths", nargs="*", metavar="PATH", help="files and folders (default: .), or - for stdin"
+    )
+    check.add_argument(
+        "--stdin-filename", metavar="PATH", help="the file that standard input stands for"
+    )
+    check.add_argument("--no-cache", action="store_true", help="neither read nor write a cache")
+    _add_report_options(check)
+
+    explain = command("explain", "find the lines behind the tracebacks in a log")
+    explain.add_argument(
+        "log", nargs="?", default="-", metavar="LOG", help="saved output (default: stdin)"
+    )
+    explain.add_argument(
+        "--root", default=".", metavar="DIR", help="where the sources are (default: .)"
+    )
+    _add_report_options(explain)
+
+    rule = command("rule", "explain one rule, or list them all")
+    rule.add_argument("name", nargs="?", metavar="NAME", help="the rule to explain")
+    rule.add_argument(
+        "--output-format", choices=["text", "json"], default="text", help="(default: text)"
+    )
+
+    server = command("server", "run the language server on standard input and output")
+    # Some clients add this flag by themselves.
+    server.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)
+    return parser
+
+
+def _add_report_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--output-format",
+        choices=["full", "concise", "json"],
+        default="full",
+        help="(default: full)",
+    )
+    for flag, effect in (("--select", "report only"), ("--ignore", "do not report")):
+        parser.add_argument(
+            flag,
+            action="extend",
+            type=lambda names: names.replace(",", " ").split(),
+            default=[],
+            metavar="NAMES",
+            help=f"{effect} these rules or categories (comma-separated, or ALL)",
+        )

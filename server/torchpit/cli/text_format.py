@@ -1,0 +1,157 @@
+"""Findings for a person to read: one line each, or with their source and first fix."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from torchpit.analysis.findings import Finding
+from torchpit.cli.console import Console, Piece, Style, shown_path
+from torchpit.edits.fixes import Fix, TextEdit, apply_edits
+from torchpit.rulekit import Severity
+from torchpit.source.files import SourceFile
+from torchpit.source.positions import Span, split_lines
+from torchpit.source.snapshot import Snapshot
+
+_STYLES = {
+    Severity.ERROR: Style.RED,
+    Severity.WARNING: Style.YELLOW,
+    Severity.INFO: Style.CYAN,
+    Severity.HINT: Style.CYAN,
+}
+_MOST_LINES_OF_A_SPAN = 4
+_MOST_COLUMNS = 160
+
+
+class _Mark(NamedTuple):
+    """An underline within one line."""
+
+    line: int
+    start: int
+    end: int
+    symbol: str
+    style: Style
+    label: str
+
+
+def show_concise(finding: Finding, out: Console) -> None:
+    place = _place(finding)
+    out.line((f"{place}: " if place else "", Style.BOLD), _label(finding), ": ", finding.message)
+
+
+def show_full(
+    finding: Finding, fix: tuple[Fix, list[TextEdit]] | None, snapshot: Snapshot, out: Console
+) -> None:
+    out.line(_label(finding), (f": {finding.message}", Style.BOLD))
+    underlines = [(finding.span, "^", _STYLES[finding.severity], "")] if finding.span else []
+    underlines += [(note.span, "-", Style.BLUE, note.message) for note in finding.related]
+    spans = [span for span, *_ in underlines] + [edit.span for edit in (fix[1] if fix else ())]
+    listing = _Listing(out, max((span.end.line for span in spans), default=1))
+
+    if finding.span is None and finding.frame:
+        listing.heading("-->", f"{_place(finding)} (no source here matches; see --root)")
+    marks: dict[Path, list[_Mark]] = {}
+    for span, symbol, style, label in underlines:
+        file = snapshot.read(span.path)
+        marks.setdefault(span.path, []).extend(_marks(file, span, symbol, style, label))
+    for path, in_file in marks.items():
+        first = next(span for span in spans if span.path == path)
+        listing.heading("-->" if first == finding.span else ":::", _start_of(first))
+        listing.excerpt(snapshot.read(path), in_file)
+
+    if fix:
+        out.line(("help", Style.CYAN), (f": {fix[0].title}", Style.BOLD))
+        for path, edits in groupby(fix[1], key=lambda edit: edit.span.path):
+            if list(marks) != [path]:
+                listing.heading(":::", shown_path(path))
+            listing.diff(snapshot.read(path), list(edits))
+    listing.heading("=", f"for more, run `torchpit rule {finding.rule}`")
+    out.line()
+
+
+def _label(finding: Finding) -> Piece:
+    return f"{finding.severity.value}[{finding.rule}]", _STYLES[finding.severity]
+
+
+def _place(finding: Finding) -> str:
+    if finding.span:
+        return _start_of(finding.span)
+    return f"{finding.frame.path}:{finding.frame.line}" if finding.frame else ""
+
+
+def _start_of(span: Span) -> str:
+    return f"{shown_path(span.path)}:{span.start.line}:{span.start.column + 1}"
+
+
+def _marks(file: SourceFile, span: Span, symbol: str, style: Style, label: str) -> list[_Mark]:
+    lines = list(range(span.start.line, span.end.line + 1))
+    del lines[_MOST_LINES_OF_A_SPAN - 1 : -1]
+    marks = []
+    for line in lines:
+        code = file.span_of_line(line)
+        start, end = max(code.start, span.start), min(code.end, span.end)
+        shown_label = label if line == span.end.line else ""
+        marks.append(_Mark(line, start.column, end.column, symbol, style, shown_label))
+    return marks
+
+
+def _clip(text: str, focus: int) -> tuple[str, int]:
+    """The part of a long line around column `focus`, and how many columns it moved left."""
+    start = max(0, min(focus - _MOST_COLUMNS // 2, len(text) - _MOST_COLUMNS))
+    head, tail = "..." if start else "", "..." if start + _MOST_COLUMNS < len(text) else ""
+    return head + text[start : start + _MOST_COLUMNS] + tail, start - len(head)
+
+
+class _Listing:
+    """Source lines behind a gutter of line numbers."""
+
+    def __init__(self, out: Console, last_line: int) -> None:
+        self._out = out
+        self._digits = len(str(last_line))
+
+    def heading(self, arrow: str, text: str) -> None:
+        self._out.line((arrow.rjust(self._digits + 3), Style.BLUE), " ", text)
+
+    def excerpt(self, file: SourceFile, marks: list[_Mark]) -> None:
+        self._row("")
+        previous = None
+        for line, group in groupby(sorted(marks, key=lambda mark: mark.line), lambda m: m.line):
+            on_line = list(group)
+            if previous is not None and line == previous + 2:
+                self._row(line - 1, " ", _clip(file.lines.line(line - 1), 0)[0])
+            elif previous is not None and line > previous + 2:
+                self._out.line(("...", Style.BLUE))
+            previous, shown = line, None
+            for mark in on_line:
+                text, shift = _clip(file.lines.line(line), mark.start)
+                if text != shown:
+                    self._row(line, " ", shown := text)
+                self._underline(mark, text[: mark.start - shift], text[: mark.end - shift])
+        self._row("")
+
+    def diff(self, file: SourceFile, edits: list[TextEdit]) -> None:
+        from difflib import SequenceMatcher
+
+        first, last = edits[0].span.start, max(edit.span.end.line for edit in edits)
+        fixed = split_lines(apply_edits(file.text, edits))
+        old = file.lines.lines[first.line - 1 : last]
+        new = fixed[first.line - 1 : last + len(fixed) - len(file.lines.lines)]
+        for change, *bounds in SequenceMatcher(None, old, new).get_opcodes():
+            if change == "equal":
+                continue
+            for sign, style, lines, rows in (
+                ("-", Style.RED, old, range(*bounds[:2])),
+                ("+", Style.GREEN, new, range(*bounds[2:])),
+            ):
+                for row in rows:
+                    number = (f"{first.line + row:>{self._digits + 1}} ", Style.BLUE)
+                    self._out.line(number, (f"{sign} {_clip(lines[row], first.column)[0]}", style))
+
+    def _underline(self, mark: _Mark, before: str, through: str) -> None:
+        indent = self._out.width(before)
+        underline = mark.symbol * max(self._out.width(through) - indent, 1)
+        self._row("", " " * (indent + 1), (f"{underline} {mark.label}".rstrip(), mark.style))
+
+    def _row(self, number: int | str, *pieces: Piece) -> None:
+        self._out.line((f"{number:>{self._digits + 1}} |", Style.BLUE), *pieces)

@@ -1,0 +1,76 @@
+"""One pass of the worker thread: all that there is to show for one snapshot."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchpit.analysis.analyzer import check, explain
+from torchpit.analysis.findings import Finding, Report
+from torchpit.analysis.settings import Settings
+from torchpit.analysis.suppression import is_suppressed
+from torchpit.crashes.model import Crash
+from torchpit.lsp.tracking import TrackedCrash
+from torchpit.source.positions import Span
+from torchpit.source.snapshot import Snapshot
+
+MOST_TRACKED_CRASHES = 20
+
+
+@dataclass(frozen=True)
+class Job:
+    snapshot: Snapshot
+    entries: tuple[Path, ...]
+    settings: Settings
+    tracked: tuple[TrackedCrash, ...]
+    new_crashes: tuple[Crash, ...]
+
+
+@dataclass
+class Review:
+    snapshot: Snapshot
+    by_file: dict[Path, list[tuple[Span, Finding]]] = field(default_factory=dict)
+    tracked: tuple[TrackedCrash, ...] = ()  # oldest first
+    without_place: list[Finding] = field(default_factory=list)  # from the new crashes
+    troubles: list[str] = field(default_factory=list)  # for the log
+
+
+def review(job: Job, should_stop: Callable[[], bool]) -> Review:
+    """Changes nothing, so that a cancelled pass leaves no trace. Raises `Cancelled`."""
+    result = Review(job.snapshot)
+    source = check(job.snapshot, job.entries, job.settings, should_stop)
+    crashes = _follow_crashes(job, result, should_stop)
+
+    from_crashes = [
+        tracked.finding
+        for tracked in result.tracked
+        if not is_suppressed(tracked.files[tracked.span.path], tracked.finding.rule, tracked.span)
+    ]
+    confirmed = {(finding.rule, finding.span) for finding in from_crashes}
+    from_source = [f for f in source.findings if (f.rule, f.span) not in confirmed]
+    for finding in [*from_crashes, *from_source]:
+        if finding.span:
+            result.by_file.setdefault(finding.span.path, []).append((finding.span, finding))
+
+    for report in (source, crashes):
+        result.troubles += [f"Skipped {path}: {reason}" for path, reason in report.skipped]
+        result.troubles += report.failures
+    return result
+
+
+def _follow_crashes(job: Job, result: Review, should_stop: Callable[[], bool]) -> Report:
+    snapshot = job.snapshot
+    tracked = [moved for old in job.tracked if (moved := old.moved_to(snapshot))]
+    crashes = list(dict.fromkeys([*(old.crash for old in tracked), *job.new_crashes]))
+    report = explain(snapshot, crashes, job.settings, should_stop) if crashes else Report()
+    finding_of = {finding.crash: finding for finding in report.findings}
+
+    tracked = [old.renewed_by(finding_of.get(old.crash), snapshot) for old in tracked]
+    for finding in filter(None, map(finding_of.get, job.new_crashes)):
+        if new := TrackedCrash.start(finding, snapshot):
+            tracked = [*(old for old in tracked if not old.is_repeated_by(new)), new]
+        else:
+            result.without_place.append(finding)
+    result.tracked = tuple(tracked[-MOST_TRACKED_CRASHES:])
+    return report

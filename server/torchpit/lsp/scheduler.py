@@ -1,0 +1,75 @@
+"""Decides when the worker thread analyses, and drops what a newer revision has overtaken."""
+
+from __future__ import annotations
+
+import asyncio
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from torchpit.analysis.analyzer import Cancelled
+from torchpit.analysis.settings import Settings
+from torchpit.crashes.model import Crash
+from torchpit.lsp.documents import Documents
+from torchpit.lsp.review import Job, Review, review
+from torchpit.lsp.tracking import TrackedCrash
+
+_TYPING_PAUSE_SECONDS = 0.1
+_MOST_WAITING_CRASHES = 100
+
+
+class Scheduler:
+    """Runs on the event loop, which alone changes its state and calls `on_review`."""
+
+    def __init__(self, documents: Documents, on_review: Callable[[Review], None]) -> None:
+        self._documents = documents
+        self._on_review = on_review
+        self._settings = Settings()
+        self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="analysis")
+        self._revision = 0
+        self._task: asyncio.Task[None] | None = None
+        self._latest: Review | None = None
+        self._tracked: tuple[TrackedCrash, ...] = ()
+        self._new_crashes: tuple[Crash, ...] = ()
+
+    def refresh(self, *, is_typing: bool = False) -> None:
+        self._overtake()
+        delay = _TYPING_PAUSE_SECONDS if is_typing else 0
+        self._task = asyncio.ensure_future(self._run(delay, self._revision))
+
+    def add_crashes(self, crashes: list[Crash]) -> None:
+        waiting = tuple(dict.fromkeys([*self._new_crashes, *crashes]))[-_MOST_WAITING_CRASHES:]
+        if waiting != self._new_crashes:
+            self._new_crashes = waiting
+            self.refresh()
+
+    async def current(self) -> Review | None:
+        """The review of the documents as they are now, once there is one."""
+        while self._task and not self._task.done():
+            await asyncio.wait([self._task])
+        return self._latest
+
+    def stop(self) -> None:
+        self._overtake()
+        self._worker.shutdown(wait=False, cancel_futures=True)
+
+    def _overtake(self) -> None:
+        self._revision += 1
+        self._latest = None
+        if self._task:
+            self._task.cancel()
+
+    async def _run(self, delay: float, revision: int) -> None:
+        await asyncio.sleep(delay)
+        snapshot, entries = self._documents.snapshot(), tuple(self._documents.open)
+        job = Job(snapshot, entries, self._settings, self._tracked, self._new_crashes)
+        running = self._worker.submit(review, job, lambda: self._revision != revision)
+        try:
+            result = await asyncio.wrap_future(running)
+        except Cancelled:
+            return
+        except Exception:
+            # The crashes go too: kept, one of them might fail every later pass.
+            result = Review(snapshot, troubles=[traceback.format_exc()])
+        self._latest, self._tracked, self._new_crashes = result, result.tracked, ()
+        self._on_review(result)

@@ -1,0 +1,167 @@
+"""Connects the protocol's methods to the parts that do the work."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from pathlib import Path
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from torchpit import __version__
+from torchpit.lsp.actions import QuickFixes
+from torchpit.lsp.client import Client
+from torchpit.lsp.diagnostics import Publisher
+from torchpit.lsp.documents import Document, Documents, file_path
+from torchpit.lsp.hover import hover_at
+from torchpit.lsp.review import Review
+from torchpit.lsp.scheduler import Scheduler
+from torchpit.lsp.terminals import Terminals
+
+TERMINAL_OUTPUT = "torchpit/terminalOutput"
+_THREAD_STACK_BYTES = 16 * 2**20  # the default on macOS and musl is too small for deep analysis
+
+
+def serve() -> int:
+    """Talks on standard input and output until the client leaves. Returns the exit status."""
+    threading.stack_size(_THREAD_STACK_BYTES)
+    logging.getLogger("pygls").setLevel(logging.ERROR)  # it warns of every late cancellation
+    server = _Server()
+    try:
+        server.start_io()
+    finally:
+        if server.started:
+            server.started.scheduler.stop()
+    return 0 if server.was_shut_down else 1
+
+
+class _Parts:
+    """What exists once the client has described itself."""
+
+    def __init__(self, server: LanguageServer, client: Client) -> None:
+        self.client = client
+        self.documents = Documents()
+        self.publisher = Publisher(server, client, self.documents)
+        self.fixes = QuickFixes(client, self.documents, self.publisher)
+        self.scheduler = Scheduler(self.documents, self.publisher.publish)
+        self.terminals = Terminals(self.scheduler.add_crashes)
+
+    async def review_of(self, uri: str) -> tuple[Review, Path] | None:
+        """None if the document is not open, or changes first: the request's place is then lost."""
+        document, path = self.documents.get(uri), self.documents.path_of(uri)
+        review = await self.scheduler.current()
+        if review and path and document and document is self.documents.get(uri):
+            return review, path
+        return None
+
+
+class _Server(LanguageServer):
+    def __init__(self) -> None:
+        # Whole texts: pygls applies ranges to lines that it also breaks at form feeds.
+        super().__init__("torchpit", __version__, types.TextDocumentSyncKind.Full)
+        self.started: _Parts | None = None
+        self.was_shut_down = False
+        _follow_life_cycle(self)
+        _follow_input(self)
+        _answer_requests(self)
+
+    @property
+    def parts(self) -> _Parts:
+        if self.started is None:
+            raise RuntimeError("the client has not sent `initialize`")
+        return self.started
+
+    def report_server_error(self, error: Exception, source: object) -> None:
+        """To the log, where pygls would raise a pop-up."""
+        self.window_log_message(types.LogMessageParams(types.MessageType.Error, str(error)))
+
+
+def _follow_life_cycle(server: _Server) -> None:
+    def set_roots(uris: list[str]) -> None:
+        server.parts.documents.roots = tuple(filter(None, map(file_path, uris)))
+
+    def folder_uris() -> list[str]:
+        return [folder.uri for folder in server.workspace.folders.values()]
+
+    @server.feature(types.INITIALIZE)
+    def initialize(params: types.InitializeParams) -> None:
+        client = Client.described_by(params.capabilities, server.workspace.position_encoding)
+        server.started = _Parts(server, client)
+        set_roots(folder_uris() or [server.workspace.root_uri or ""])
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
+    def folders_changed(params: types.DidChangeWorkspaceFoldersParams) -> None:
+        set_roots(folder_uris())
+        server.parts.scheduler.refresh()
+
+    @server.feature(types.SHUTDOWN)
+    def shutdown(params: None) -> None:
+        server.was_shut_down = True
+
+
+def _follow_input(server: _Server) -> None:
+    @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+    def opened(params: types.DidOpenTextDocumentParams) -> None:
+        item = params.text_document
+        server.parts.documents.put(Document(item.uri, item.version, item.text))
+        server.parts.scheduler.refresh()
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+    def changed(params: types.DidChangeTextDocumentParams) -> None:
+        item = params.text_document
+        if server.parts.documents.get(item.uri):
+            text = server.workspace.get_text_document(item.uri).source
+            server.parts.documents.put(Document(item.uri, item.version, text))
+            server.parts.scheduler.refresh(is_typing=True)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
+    def saved(params: types.DidSaveTextDocumentParams) -> None:
+        server.parts.scheduler.refresh()
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+    def closed(params: types.DidCloseTextDocumentParams) -> None:
+        server.parts.documents.close(params.text_document.uri)
+        server.parts.publisher.forget(params.text_document.uri)
+        server.parts.scheduler.refresh()
+
+    @server.feature(TERMINAL_OUTPUT)
+    def terminal_output(params: object) -> None:
+        text, cwd = getattr(params, "text", None), getattr(params, "cwd", None)
+        if not isinstance(text, str):
+            server.parts.publisher.log(f"Ignored a {TERMINAL_OUTPUT}: `text` must be a string")
+            return
+        folder = file_path(cwd) if isinstance(cwd, str) else None
+        server.parts.terminals.receive(
+            execution_id=str(getattr(params, "id", None)),
+            text=text,
+            cwd=str(folder) if folder else None,
+            is_done=getattr(params, "done", None) is True,
+        )
+
+
+def _answer_requests(server: _Server) -> None:
+    quick_fix = types.CodeActionKind.QuickFix
+
+    @server.feature(types.TEXT_DOCUMENT_HOVER)
+    async def hover(params: types.HoverParams) -> types.Hover | None:
+        reviewed = await server.parts.review_of(params.text_document.uri)
+        return hover_at(*reviewed, params.position, server.parts.client) if reviewed else None
+
+    @server.feature(
+        types.TEXT_DOCUMENT_CODE_ACTION,
+        types.CodeActionOptions(code_action_kinds=[quick_fix], resolve_provider=True),
+    )
+    async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
+        if params.context.only and not {quick_fix.value, ""}.intersection(params.context.only):
+            return []
+        reviewed = await server.parts.review_of(params.text_document.uri)
+        return await server.parts.fixes.at(*reviewed, params.range) if reviewed else []
+
+    @server.feature(types.CODE_ACTION_RESOLVE)
+    def resolve(action: types.CodeAction) -> types.CodeAction:
+        action.edit = action.edit or server.parts.fixes.edit_for(action)
+        if action.edit is None:
+            message = "torchpit: the file has changed since this fix was offered. Ask for it again."
+            server.window_show_message(types.ShowMessageParams(types.MessageType.Warning, message))
+        return action
