@@ -26,7 +26,7 @@ _KEYWORDS = (
 )
 _KEYWORD = re.compile("|".join(map(re.escape, _KEYWORDS)))
 _SIGN = re.compile(
-    r"\w(?:Error|Exception)\b|Exception:|Warning:|raceback \(|Traceback of|KeyboardInterrupt"
+    r"\w(?:Error|Exception)\b|Exception(?::| has)|raceback \(|Traceback:|Traceback of|KeyboardInterrupt"
     r"|StopIteration|File \S.{0,500}(?:line |:)\d|\.py(?::\d+:? in | in |:\d+: *$|\]\()"
     r"|ipython-input|In ?\[\d|^_{3,} \S|^_ _ _"
 )
@@ -90,8 +90,8 @@ class Episodes:
             if assertion.identity in self._assertions:  # every GPU thread prints it
                 return
             self._assertions.add(assertion.identity)
-        if assertion or _SIGN.search(line) or native.is_sign(line):
-            is_warning = "Warning:" in line
+        is_warning = "Warning:" in line or native.nan_loss_in(line) is not None
+        if assertion or is_warning or _SIGN.search(line) or native.is_sign(line):
             if is_warning and self._since_error > _MOST_LINES_OF_WARNINGS:
                 yield self._close()  # a warning at every step must not hold back the report
             elif self._fill > 0.5 and "Traceback (most" in line and "Original" not in line:

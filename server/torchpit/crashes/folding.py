@@ -1,25 +1,22 @@
-"""Makes one crash of each problem: joins its pieces, drops its copies, marks its consequences."""
+"""Makes one crash of each problem: drops its copies and pieces, marks its consequences."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import replace
 
-from torchpit.crashes import native
 from torchpit.crashes.model import Crash, Frame
 from torchpit.crashes.paths import parts_of
 
 _MOST_REMEMBERED = 2000
-_MOST_ASSERTIONS = 20
 _NUMBER = re.compile(r"0x[\da-f]+|\d+(?:\.\d+)?(?: [KMG]iB| bytes)?")
 _PROCESS_NUMBER = re.compile(r"(?i)\b(pid|rank|process|worker|gpu|device|cuda|replica)[ :=]*\d+")
 _DEATH_OF_ANOTHER = re.compile(
     r"ChildFailedError|ProcessExitedException|BrokenProcessPool|CalledProcessError|SignalException"
     r"|DataLoader worker \(pid.*(?:exited unexpectedly|killed by signal: Terminated)"
     r"|Connection (?:closed|reset) by peer|remote process exited|BrokenPipeError"
-    r"|EOFError: Ran out of input.*spawn\.py|process \d+ terminated with"
+    r"|ExceptionGroup: |EOFError: Ran out of input.*spawn\.py|process \d+ terminated with"
 )
-_ON_GPU = re.compile(r"(?i)cuda|cublas|cudnn|device-side|nccl")
 
 Identity = tuple[str, str, str, int]
 
@@ -38,14 +35,12 @@ class Folder:
 
     def fold(self, crashes: list[Crash]) -> list[Crash]:
         distinct: dict[Identity, Crash] = {}
-        for crash in _with_assertions(crashes):
+        for crash in crashes:
             identity = _identity(crash)
             if identity not in distinct or _detail(crash) > _detail(distinct[identity]):
                 distinct[identity] = crash
         kept = _without_fragments(list(distinct.values()))
-        self._has_seen_error |= any(
-            crash.call_chain and not crash.is_warning and not _is_summary(crash) for crash in kept
-        )
+        self._has_seen_error |= any(map(_can_be_root_cause, kept))
         new = [self._marked(crash) for crash in kept if self._is_new(crash)]
         return sorted(new, key=lambda crash: crash.follows == "summary")
 
@@ -63,49 +58,6 @@ class Folder:
         if self._has_seen_error and _is_summary(crash):
             return replace(crash, follows="summary")
         return crash
-
-
-def with_forward_call(crashes: list[Crash], warning: Crash) -> list[Crash]:
-    """Gives anomaly mode's frames to the errors raised in a backward pass."""
-    node = re.search(r"Error detected in (\w+?)(?:Backward\d*)?\.", warning.message)
-    waiting = [
-        index
-        for index, crash in enumerate(crashes)
-        if not crash.is_warning and not crash.forward_frames and _is_in_backward(crash)
-    ]
-    named = [index for index in waiting if node and node[1] in crashes[index].message]
-    crashes = [*crashes]
-    for index in (named or waiting)[:1]:
-        crashes[index] = replace(crashes[index], forward_frames=warning.frames)
-    return crashes if waiting else [*crashes, warning]
-
-
-def _is_in_backward(crash: Crash) -> bool:
-    if not crash.frames:
-        return bool(crash.message)
-    return any(re.search(r"backward|\bgrad\b", f"{f.function} {f.code}") for f in crash.frames)
-
-
-def _with_assertions(crashes: list[Crash]) -> list[Crash]:
-    """A kernel prints its assertion before or after the error that it leads to."""
-    lines: dict[str, str] = {}
-    for crash in crashes:
-        for line in crash.assertions:
-            assertion = native.assertion_in(line)
-            lines.setdefault(assertion.identity if assertion else line, line)
-    if not lines:
-        return crashes
-    assertions = tuple(lines.values())[:_MOST_ASSERTIONS]
-    others = [
-        replace(crash, assertions=assertions)
-        if not crash.is_warning and (_ON_GPU.search(crash.message) or _is_cut_off(crash))
-        else crash
-        for crash in crashes
-        if not crash.assertions
-    ]
-    if any(crash.assertions for crash in others):
-        return others
-    return [Crash("", "\n".join(assertions), (), assertions=assertions), *others]
 
 
 def _identity(crash: Crash) -> Identity:
@@ -127,10 +79,6 @@ def _detail(crash: Crash) -> tuple[bool, bool, int]:
     return not crash.follows, bool(crash.forward_frames), len(crash.call_chain)
 
 
-def _is_cut_off(crash: Crash) -> bool:
-    return not crash.message and bool(crash.frames)
-
-
 def _without_fragments(crashes: list[Crash]) -> list[Crash]:
     """Drops what is only a piece of a fuller crash: its last line alone, or its first frames."""
     whole = [crash for crash in crashes if crash.frames and crash.exception][:200]
@@ -145,7 +93,7 @@ def _is_piece_of(piece: Crash, whole: Crash) -> bool:
     if piece.is_warning != whole.is_warning:
         return False
     if not piece.exception and not piece.message:
-        return _place(piece.frames[0]) in map(_place, whole.call_chain) if piece.frames else True
+        return not piece.failing_frame or _place(piece.frames[0]) in map(_place, whole.call_chain)
     if not piece.exception and piece.message.startswith("THCudaCheck"):
         return True
     if piece.failing_frame or (piece.frames and not whole.failing_frame):
@@ -154,6 +102,12 @@ def _is_piece_of(piece: Crash, whole: Crash) -> bool:
     if not text:
         return not piece.frames and piece.exception == whole.exception
     return _NUMBER.sub("0", text) in _NUMBER.sub("0", f"{whole.message[:2000]}\n{whole.wrapper}")
+
+
+def _can_be_root_cause(crash: Crash) -> bool:
+    if crash.is_warning or _is_summary(crash):
+        return False
+    return bool(crash.call_chain or crash.assertions or "bus error" in crash.message)
 
 
 def _is_summary(crash: Crash) -> bool:

@@ -25,7 +25,9 @@ _EXCEPTION_NAME = re.compile(
 _IN_PASSING = re.compile(rf"(?<![\w.'\"])({NAME}(?:Error|Exception)): +(?=[^\d\s]|\d\w* \w\w)")
 _WARNING = re.compile(r":(\d{1,9}): (\w{0,80}Warning): ?")
 _BARE_WARNING = re.compile(r"(?<![\w'\"])([A-Z]\w{1,80}Warning): +|(?<=\.cpp:)\d+\] (Warning): ")
-_PATH_START = re.compile(r"(?:^|(?<=[\s\])]))(?:/|\\\\|[A-Za-z]:[\\/]|<|~/|\.\.?[\\/])")
+_PATH_START = re.compile(
+    r"(?:^|(?<=[\s\])])|(?<=warnings:))(?:/|\\\\|[A-Za-z]:[\\/]|<|~/|\.\.?[\\/])"
+)
 
 
 class Raised(NamedTuple):

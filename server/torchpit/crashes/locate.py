@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from torchpit.crashes.layouts.pastes import PLAIN_CHARACTERS
 from torchpit.crashes.model import Frame
 from torchpit.crashes.paths import is_absolute, parts_of
 from torchpit.source.files import SourceFile
@@ -143,8 +144,8 @@ def _find_line(frame: Frame, file: SourceFile) -> int | None:
 
 
 def _essence(code: str) -> str:
-    """A line without what a paste changes (spacing) or what does not run (its comment)."""
-    return " ".join(_COMMENT.sub("", code).lstrip("\ufeff").split())
+    """A line without what a paste changes (spacing, quotes) or what does not run (its comment)."""
+    return " ".join(_COMMENT.sub("", code.translate(PLAIN_CHARACTERS)).lstrip("\ufeff").split())
 
 
 def _is_inside_string(file: SourceFile, line: int) -> bool:
@@ -177,4 +178,4 @@ def _runs_in(function: str, file: SourceFile, line: int) -> bool:
         if first <= line <= (scope.end_lineno or first):
             is_header = line < scope.body[0].lineno or line == scope.lineno
             names = [*names, scope.name] if is_header else [scope.name]
-    return function in names
+    return function in names or f"__{function}__" in names  # Markdown eats the underscores

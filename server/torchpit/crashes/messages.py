@@ -25,6 +25,7 @@ _NOT_A_MESSAGE = re.compile(
     r"|The above exception|During handling|terminate called|NOTE: If your import is failing)"
 )
 _WORD = re.compile(r"[(`'\"]?[A-Za-z][a-z'-]*[`'\")]?[.,:;!?]?")
+_PLAIN_SENTENCE = re.compile(r"[A-Z][a-z]*(?: [A-Za-z]+){4}")
 _SUMMARY_LINE = re.compile(r"[-=]{5}|\S.* FAILED$|Failures:|Root Cause|\[\d+\]:| {1,3}<?[a-zN]")
 _SENTENCE_START = re.compile(
     r"(?!(?:return|if|elif|for|with|while|raise|assert|from|import|yield|await|async|not)\b)"
@@ -42,7 +43,7 @@ def read_message(first: str, lines: list[str], start: int) -> tuple[str, int]:
             if row - end >= 2:
                 break
             continue
-        if _starts_something_else(line) or not _continues(last, line, row > end, len(taken)):
+        if starts_something_else(line) or not _continues(last, line, row > end, len(taken)):
             break
         taken += lines[end : row + 1]
         last, end = line.strip(), row + 1
@@ -51,11 +52,12 @@ def read_message(first: str, lines: list[str], start: int) -> tuple[str, int]:
 
 def read_warning(first: str, lines: list[str], start: int) -> tuple[str, str | None, int]:
     """The message, the source line that Python quotes below it, and the row after both."""
+    margin = grammar.indent_of(lines[start - 1])
     for row in range(start, min(len(lines), start + 40)):
         line = lines[row]
-        if grammar.indent_of(line) == 2 and _is_code(line):
+        if grammar.indent_of(line) == margin + 2 and _is_code(line):
             return _joined([first, *lines[start:row]]), line.strip(), row + 1
-        if _starts_something_else(line) or (row == start and not _may_follow(first, line)):
+        if starts_something_else(line) or (row == start and not _may_follow(first, line)):
             break
     message, end = read_message(first, lines, start)
     return message, None, end
@@ -81,7 +83,7 @@ def _joined(lines: list[str]) -> str:
 
 def _is_code(line: str) -> bool:
     return bool(line.strip()) and not (
-        _SENTENCE_START.match(line.strip()) or _starts_something_else(line)
+        _SENTENCE_START.match(line.strip()) or starts_something_else(line)
     )
 
 
@@ -89,7 +91,7 @@ def _may_follow(first: str, line: str) -> bool:
     return not line.strip() or _continues(first.strip(), line, after_gap=False, count=1)
 
 
-def _starts_something_else(line: str) -> bool:
+def starts_something_else(line: str) -> bool:
     if _CONTINUATION.match(line):
         return False
     return bool(
@@ -104,6 +106,8 @@ def _starts_something_else(line: str) -> bool:
 
 def _continues(last: str, line: str, after_gap: bool, count: int) -> bool:
     if not last or last.endswith((":", ",")) or line[0] in " \t" or _CONTINUATION.match(line):
+        return True
+    if count > 1 and last.endswith(".") and _PLAIN_SENTENCE.match(line):
         return True
     words = line[:400].split()
     if len(words) >= 7 and sum(1 for word in words if _WORD.fullmatch(word)) > 0.65 * len(words):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 # "cause": raised `from` the error before it. "context": raised while that error was handled.
-# "summary": a launcher, parent or peer only reports that the process with the real error died.
+# "summary": a launcher, peer or exception group only reports that something else failed.
 Link = Literal["cause", "context", "summary"]
 
 
@@ -30,7 +30,7 @@ class Crash:
     cwd: str | None = None  # where the command ran, if known
     is_warning: bool = False
     wrapper: str = ""  # the errors that re-raised this one, a line each, outermost first
-    outer_frames: tuple[Frame, ...] = ()  # where they did so
+    outer_frames: tuple[Frame, ...] = ()  # where they did so, or else the callers of `frames`
     forward_frames: tuple[Frame, ...] = ()  # anomaly mode: the forward call whose gradient failed
     assertions: tuple[str, ...] = ()  # one line for each CUDA kernel assertion that failed
     follows: Link | None = None  # how it derives from another crash in the same output

@@ -1,4 +1,4 @@
-"""Lines that C++ code, CUDA kernels and the shell print instead of a traceback."""
+"""Trouble with no traceback: what C++ code, CUDA kernels, the shell and training loops print."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ KEYWORDS = (
     *("Assertion", "terminate called", "what():", "FAIL file", "bus error", "Watchdog"),
     *("Segmentation fault", "Bus error", "Illegal instruction", "Killed", "oom-kill", "oom_kill"),
     *("CUDA error", "out of memory", "Fatal Python", "Error #", "mkl-service"),
+    *(" nan", "=nan", ":nan", "(nan", " NaN"),
 )
 _ASSERTION = re.compile(r"block: \[[\d, ]+\], thread: \[[\d, ]+\] (Assertion.*failed\.?)")
 _THROWN = re.compile(r"terminate called after throwing an instance of '([\w:]+)'")
@@ -23,6 +24,11 @@ _FATAL = re.compile(
     r"|(?:^|(?<=\])|(?<=\d ))(?:Segmentation fault|Bus error|Illegal instruction|Killed)"
     r"(?: +\(core dumped\)|(?=: \d+$|$| {3}))"
 )
+_NAN_LOSS = re.compile(
+    r"""(?i)(?<![\w/])[\w/]{0,30}loss['"]?(?: ?[:=] *| is | )(?:tensor\()?nan\b"""
+)
+# Loggers show NaN for a loss that has not been measured yet.
+_NOT_MEASURED = re.compile(r"(?i)(?:val|eval|test|best|min)[a-z]*[ _/]?loss|(?<![\d.])0%")
 
 
 class Assertion(NamedTuple):
@@ -39,6 +45,14 @@ def assertion_in(line: str) -> Assertion | None:
 
 def is_sign(line: str) -> bool:
     return bool(_THROWN.search(line) or error_in(line))
+
+
+def nan_loss_in(line: str) -> str | None:
+    """The words in which a training loop reports a loss that is not a number."""
+    match = _NAN_LOSS.search(line, 0, 1000) if "nan" in line or "NaN" in line else None
+    if match is None or _NOT_MEASURED.search(line, 0, match.end()):
+        return None
+    return match[0]
 
 
 def thrown_in(line: str) -> str | None:

@@ -8,10 +8,10 @@ from typing import BinaryIO
 
 from torchpit.crashes.decoding import decoded_blocks
 from torchpit.crashes.episodes import Episodes
-from torchpit.crashes.folding import Folder, with_forward_call
+from torchpit.crashes.folding import Folder
 from torchpit.crashes.model import Crash
-from torchpit.crashes.tracebacks import read_printed
-from torchpit.crashes.wrappers import unwrapped
+from torchpit.crashes.notebooks import outputs_if_notebook
+from torchpit.crashes.parsing import crashes_in
 
 
 class CrashReader:
@@ -42,21 +42,13 @@ class CrashReader:
         return [
             replace(crash, cwd=self._cwd)
             for lines in episodes
-            for crash in folder.fold(_crashes_in(lines))
+            for crash in folder.fold(crashes_in(lines))
         ]
 
 
 def read_crashes(stream: BinaryIO, cwd: str | None = None) -> list[Crash]:
     """The crashes in a log or an executed notebook, in any common encoding."""
     reader = CrashReader(cwd)
-    crashes = [crash for text in decoded_blocks(stream) for crash in reader.feed(text)]
+    texts = outputs_if_notebook(decoded_blocks(stream))
+    crashes = [crash for text in texts for crash in reader.feed(text)]
     return crashes + reader.finish()
-
-
-def _crashes_in(lines: list[str]) -> list[Crash]:
-    printed = read_printed(lines)
-    crashes = unwrapped(printed)
-    for entry in printed:
-        if entry.is_forward_call:
-            crashes = with_forward_call(crashes, entry.crash)
-    return crashes

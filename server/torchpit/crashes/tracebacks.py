@@ -13,6 +13,7 @@ from torchpit.crashes.stacks import Stack
 
 _FORWARD_CALL = "Traceback of forward call that caused the error"
 _RAISE = re.compile(r"raise ([\w.]*[A-Z]\w*(?:Error|Exception))\b")
+_CAUGHT = re.compile(r"Caught \w+ in (?:DataLoader|replica|pin memory)")
 _REPEATED_NAME = re.compile(r"([\w.]{1,200}?(?:Error|Exception))\1+(?:: )+")
 
 
@@ -65,9 +66,7 @@ class _Parser:
         elif _FORWARD_CALL in line:
             self._forward_call(line)
         elif line.strip() == "from user code:" and self.found and not self.stack:
-            last = self.found[-1]
-            if frames := self._frames_below():
-                last.crash = replace(last.crash, frames=frames, outer_frames=last.crash.frames)
+            self._compiled_frames()
         elif assertion := native.assertion_in(line):
             self.found.append(Printed(Crash("", "", (), assertions=(assertion.line,))))
         elif (warned := grammar.warned_in(line)) and (warned.frame or not self.stack):
@@ -80,9 +79,7 @@ class _Parser:
     def _header(self, line: str) -> None:
         if raised := grammar.raised_in(line):  # PyTorch before 1.2 re-raised it this way
             self._error(Raised(raised.exception, "Caught in a worker"), wraps_next=True)
-        elif (self.stack and self._is_printed_again(self.stack.first)) or (
-            not self.stack and self.stack.has_header
-        ):
+        elif self._is_another_copy():
             self.stack.add_copy()
             return
         self._end_without_message()
@@ -91,8 +88,12 @@ class _Parser:
             self.stack.add_copy()
         _add_frames(self.stack, line)
 
-    def _is_printed_again(self, frame: Frame) -> bool:
-        return self.last_row_of.get((frame.path, frame.line), -1) >= self.row
+    def _is_another_copy(self) -> bool:
+        """Whether a header comes from another rank, not after a traceback that was cut off."""
+        if not self.stack:
+            return self.stack.has_header
+        first = self.stack.first
+        return self.last_row_of.get((first.path, first.line), -1) >= self.row
 
     def _below_frame(self, line: str) -> None:
         if raised := self._last_line_of_traceback(line):
@@ -112,11 +113,13 @@ class _Parser:
             return None
         if (raised := grammar.named_line(line)) and self._is_unusual_exception(raised.exception):
             return raised
+        if self.stack.has_header and line.startswith("Fatal Python error: "):
+            return Raised("", line)
         return grammar.raised_in_passing(line)
 
     def _is_unusual_exception(self, name: str) -> bool:
         """Any class can be raised, but `Epoch: 3` from another thread has the same form."""
-        if not name.rpartition(".")[2].lstrip("_")[:1].isupper() and "." not in name:
+        if not name.rpartition(".")[2].lstrip("_")[:1].isupper() and name != "socket.timeout":
             return False
         if not self.stack.indent and grammar.FRAME.search(self.lines[self.row - 2]):
             return False
@@ -131,10 +134,11 @@ class _Parser:
 
     def _outside_traceback(self, line: str) -> None:
         raised = grammar.raised_in(line)
-        if (raised and (self.stack.has_header or (not raised.message and ":" in line))) or (
-            raised := grammar.raised_in_passing(line)
-        ):
+        is_certain = self.stack.has_header or line.rstrip().endswith(":") or ": Caught " in line
+        if raised := raised if raised and is_certain else grammar.raised_in_passing(line):
             self._error(raised)
+        elif loss := native.nan_loss_in(line):
+            self.found.append(Printed(Crash("", loss, (), is_warning=True)))
         elif thrown := native.thrown_in(line):
             self.thrown = thrown
         elif message := native.error_in(line):
@@ -155,12 +159,20 @@ class _Parser:
         self.stack.copies -= 1
         if self.stack.copies < 1 or wraps_next:
             self.stack = Stack(has_header=False)
+            if not wraps_next and message.endswith(":") and grammar.FRAME.search(self._peek()):
+                self._compiled_frames()
+
+    def _compiled_frames(self) -> None:
+        """`torch.compile` and TorchScript end their message with the frames that they were in."""
+        last = self.found[-1]
+        if frames := self._frames_below():
+            last.crash = replace(last.crash, frames=frames, outer_frames=last.crash.frames)
 
     def _has_inner_traceback(self, exception: str, message: str) -> bool:
         below = next((line for ahead in range(3) if (line := self._peek(ahead).strip())), "")
         if below.startswith(("Original Traceback", "Traceback of TorchScript")):
             return True
-        if exception.endswith(("RemoteTraceback", "RayTaskError")):
+        if exception.endswith(("RemoteTraceback", "RayTaskError")) or _CAUGHT.match(message):
             return True
         return grammar.is_header(below) and message.endswith("the following error:")
 

@@ -1,0 +1,1 @@
+"""Each module rewrites one way of printing errors into Python's own layout."""

@@ -1,0 +1,42 @@
+"""One episode of output to the crashes in it, copies included."""
+
+from __future__ import annotations
+
+from torchpit.crashes.attachments import with_assertions, with_forward_calls
+from torchpit.crashes.layouts import (
+    innermost_first,
+    ipython,
+    pastes,
+    prefixes,
+    pytest,
+    records,
+    rich,
+    torchscript,
+    wrapping,
+)
+from torchpit.crashes.model import Crash
+from torchpit.crashes.tracebacks import read_printed
+from torchpit.crashes.wrappers import unwrapped
+
+# From the outside in: a paste can quote pytest, which can quote a worker's traceback.
+_REWRITES = (
+    pastes.rewrite,
+    rich.rewrite,
+    pytest.rewrite,
+    prefixes.without_margins,
+    ipython.rewrite,
+    torchscript.rewrite,
+    innermost_first.rewrite,
+)
+
+
+def crashes_in(episode: list[str]) -> list[Crash]:
+    crashes: list[Crash] = []
+    forward_calls: list[Crash] = []
+    for lines in prefixes.split_by_process(records.rewrite(wrapping.rewrite(episode))):
+        for rewrite in _REWRITES:
+            lines = rewrite(lines)
+        printed = read_printed(lines)
+        crashes += unwrapped([entry for entry in printed if not entry.is_forward_call])
+        forward_calls += [entry.crash for entry in printed if entry.is_forward_call]
+    return with_assertions(with_forward_calls(crashes, forward_calls))
