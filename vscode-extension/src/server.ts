@@ -2,7 +2,13 @@
 
 import * as path from "node:path";
 import * as vscode from "vscode";
-import { LanguageClient, NotificationType } from "vscode-languageclient/node";
+import {
+  CloseAction,
+  ErrorAction,
+  type ErrorHandler,
+  LanguageClient,
+  NotificationType,
+} from "vscode-languageclient/node";
 import { findInterpreter } from "./python/discovery";
 import { ISOLATION_FLAGS, NO_PYTHON } from "./python/interpreter";
 import type { Receiver, TerminalOutput } from "./terminal/relay";
@@ -56,14 +62,13 @@ export class Server implements Receiver {
     try {
       const python = await findInterpreter(this.extensionPath, this.log);
       if (python === undefined) {
+        this.log.error(NO_PYTHON, "PATH is", process.env.PATH);
         void this.offerHelp(
           `${NO_PYTHON} Install it, or give its path in the setting "torchpit.interpreter".`,
         );
         return undefined;
       }
-      const client = this.createClient(python);
-      await client.start();
-      return client;
+      return await this.startClient(python);
     } catch (error) {
       this.log.error("The server did not start:", error);
       void this.offerHelp("The torchpit server did not start. The log says why.");
@@ -71,9 +76,11 @@ export class Server implements Receiver {
     }
   }
 
-  private createClient(python: string): LanguageClient {
+  private async startClient(python: string): Promise<LanguageClient> {
     const launcher = path.join(this.extensionPath, "dist", "server", "launch.py");
-    return new LanguageClient(
+    // Only a server that has once started is restarted: a client that failed to start is dropped.
+    let afterStart: ErrorHandler | undefined;
+    const client = new LanguageClient(
       "torchpit",
       { command: python, args: [...ISOLATION_FLAGS, launcher, "server"] },
       {
@@ -81,15 +88,22 @@ export class Server implements Receiver {
         outputChannel: this.log,
         // Hovers quote logs and source files, which anyone may have written.
         markdown: { isTrusted: false, supportHtml: false },
+        errorHandler: {
+          error: (...details) =>
+            afterStart?.error(...details) ?? { action: ErrorAction.Continue, handled: true },
+          closed: () => afterStart?.closed() ?? { action: CloseAction.DoNotRestart, handled: true },
+        },
       },
     );
+    await client.start();
+    afterStart = client.createDefaultErrorHandler();
+    return client;
   }
 
   private async offerHelp(message: string): Promise<void> {
     const actions = {
       "Try Again": () => this.restart(),
-      "Open Settings": () =>
-        vscode.commands.executeCommand("workbench.action.openSettings", "torchpit.interpreter"),
+      "Open Settings": openInterpreterSetting,
       "Show Log": () => this.log.show(),
     };
     const titles = Object.keys(actions) as (keyof typeof actions)[];
@@ -98,4 +112,12 @@ export class Server implements Receiver {
       await actions[choice]();
     }
   }
+}
+
+function openInterpreterSetting(): Thenable<unknown> {
+  // A path belongs to one machine, so a remote window ignores it in the user's own settings.
+  const page = vscode.env.remoteName ? "openRemoteSettings" : "openSettings";
+  return vscode.commands.executeCommand(`workbench.action.${page}`, {
+    query: "torchpit.interpreter",
+  });
 }
