@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from copy import copy
 
 from torchpit.crashes import native
 
@@ -17,6 +18,7 @@ _MOST_CHARACTERS = 1 << 22
 _BLOCK = 1 << 16
 _PATIENCE = 1000  # what the lines after the last sign of an error may cost; see `_cost`
 _MOST_LINES_OF_WARNINGS = 100
+_MOST_REMEMBERED_WARNINGS = 1000
 
 # Output with none of these is skipped at the speed of `str.find`.
 _KEYWORDS = (
@@ -26,8 +28,8 @@ _KEYWORDS = (
 )
 _KEYWORD = re.compile("|".join(map(re.escape, _KEYWORDS)))
 _SIGN = re.compile(
-    r"\w(?:Error|Exception)\b|Exception(?::| has)|raceback \(|Traceback:|Traceback of|KeyboardInterrupt"
-    r"|StopIteration|File \S.{0,500}(?:line |:)\d|\.py(?::\d+:? in | in |:\d+: *$|\]\()"
+    r"\w(?:Error|Exception)\b|Exception(?::| has)|KeyboardInterrupt|StopIteration"
+    r"|raceback(?: \(|:| of)|File \S.{0,500}(?:line |:)\d|\.py(?::\d+:? in | in |:\d+: *$|\]\()"
     r"|ipython-input|In ?\[\d|^_{3,} \S|^_ _ _"
 )
 _ESCAPE = re.compile(
@@ -52,10 +54,12 @@ class Episodes:
         self._size = 0
         self._patience = 0
         self._since_error = 0
+        self._warnings: set[str] = set()
+        self._has_seen_nan = False
 
     def copy(self) -> Episodes:
         twin = Episodes()
-        vars(twin).update(vars(self), _lines=[*self._lines], _assertions={*self._assertions})
+        vars(twin).update({name: copy(value) for name, value in vars(self).items()})
         return twin
 
     def feed(self, text: str) -> Iterator[list[str]]:
@@ -78,11 +82,15 @@ class Episodes:
             return
         whole, self._unfinished = self._unfinished + block[:end], block[end:]
         self._after_return = block.endswith("\r")
-        if not self._lines and not any(keyword in whole for keyword in _KEYWORDS):
+        keywords = _KEYWORDS if self._has_seen_nan else _KEYWORDS + native.NAN_KEYWORDS
+        if not self._lines and not any(keyword in whole for keyword in keywords):
             return
         for match in _LINE.finditer(whole):
             line = match[1][:_LONGEST_LINE]
-            if self._lines or _KEYWORD.search(line):
+            may_be_nan = not self._has_seen_nan and any(
+                word in line for word in native.NAN_KEYWORDS
+            )
+            if self._lines or may_be_nan or _KEYWORD.search(line):
                 yield from self._take(without_escapes(line))
 
     def _take(self, line: str) -> Iterator[list[str]]:
@@ -90,10 +98,10 @@ class Episodes:
             if assertion.identity in self._assertions:  # every GPU thread prints it
                 return
             self._assertions.add(assertion.identity)
-        is_warning = "Warning:" in line or native.nan_loss_in(line) is not None
+        is_warning = self._is_new_warning(line)
         if assertion or is_warning or _SIGN.search(line) or native.is_sign(line):
             if is_warning and self._since_error > _MOST_LINES_OF_WARNINGS:
-                yield self._close()  # a warning at every step must not hold back the report
+                yield self._close()  # endless warnings must not hold back the report
             elif self._fill > 0.5 and "Traceback (most" in line and "Original" not in line:
                 yield self._close()  # better here than inside a traceback
             self._patience = _PATIENCE
@@ -107,6 +115,20 @@ class Episodes:
         self._since_error += 1
         if self._patience <= 0 or self._fill >= 1:
             yield self._close()
+
+    def _is_new_warning(self, line: str) -> bool:
+        """A warning or a NaN loss that is printed at every step is worth parsing only once."""
+        at = line.find("Warning:")
+        if at < 0:
+            is_first_nan = not self._has_seen_nan and native.nan_loss_in(line) is not None
+            self._has_seen_nan |= is_first_nan
+            return is_first_nan
+        warning = line[max(at - 60, 0) : at + 200]
+        if warning in self._warnings:
+            return False
+        if len(self._warnings) < _MOST_REMEMBERED_WARNINGS:
+            self._warnings.add(warning)
+        return True
 
     @property
     def _fill(self) -> float:

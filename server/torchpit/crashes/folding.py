@@ -9,6 +9,7 @@ from torchpit.crashes.model import Crash, Frame
 from torchpit.crashes.paths import parts_of
 
 _MOST_REMEMBERED = 2000
+_MOST_COMPARED = 50
 _NUMBER = re.compile(r"0x[\da-f]+|\d+(?:\.\d+)?(?: [KMG]iB| bytes)?")
 _PROCESS_NUMBER = re.compile(r"(?i)\b(pid|rank|process|worker|gpu|device|cuda|replica)[ :=]*\d+")
 _DEATH_OF_ANOTHER = re.compile(
@@ -81,27 +82,36 @@ def _detail(crash: Crash) -> tuple[bool, bool, int]:
 
 def _without_fragments(crashes: list[Crash]) -> list[Crash]:
     """Drops what is only a piece of a fuller crash: its last line alone, or its first frames."""
-    whole = [crash for crash in crashes if crash.frames and crash.exception][:200]
-    return [
-        crash
+    wholes = [
+        (crash, _NUMBER.sub("0", f"{crash.message[:2000]}\n{crash.wrapper}"))
         for crash in crashes
-        if not any(other is not crash and _is_piece_of(crash, other) for other in whole)
+        if crash.frames and crash.exception
+    ][:_MOST_COMPARED]
+    return [crash for crash in crashes if not _is_fragment(crash, wholes)]
+
+
+def _is_fragment(piece: Crash, wholes: list[tuple[Crash, str]]) -> bool:
+    others = [
+        (whole, text)
+        for whole, text in wholes
+        if whole is not piece and whole.is_warning == piece.is_warning
     ]
-
-
-def _is_piece_of(piece: Crash, whole: Crash) -> bool:
-    if piece.is_warning != whole.is_warning:
+    if not others:
         return False
-    if not piece.exception and not piece.message:
-        return not piece.failing_frame or _place(piece.frames[0]) in map(_place, whole.call_chain)
-    if not piece.exception and piece.message.startswith("THCudaCheck"):
+    if not piece.exception and not piece.message:  # cut off
+        starts = {frame.path for whole, _ in others for frame in whole.call_chain[:1]}
+        return not piece.failing_frame or piece.call_chain[0].path in starts
+    if piece.failing_frame:
+        return False
+    if piece.message.startswith("THCudaCheck"):
         return True
-    if piece.failing_frame or (piece.frames and not whole.failing_frame):
-        return False
-    text = piece.message.partition("\n")[0].removesuffix("...")[:200]
-    if not text:
-        return not piece.frames and piece.exception == whole.exception
-    return _NUMBER.sub("0", text) in _NUMBER.sub("0", f"{whole.message[:2000]}\n{whole.wrapper}")
+    start = _NUMBER.sub("0", piece.message.partition("\n")[0].removesuffix("...")[:200])
+    if not start:
+        return not piece.frames and any(piece.exception == whole.exception for whole, _ in others)
+    # A library's traceback is a piece only of one that also has the user's frame.
+    return any(
+        start in text and (not piece.frames or whole.failing_frame) for whole, text in others
+    )
 
 
 def _can_be_root_cause(crash: Crash) -> bool:
@@ -111,5 +121,8 @@ def _can_be_root_cause(crash: Crash) -> bool:
 
 
 def _is_summary(crash: Crash) -> bool:
+    is_teardown = crash.frames[0].function == "__del__" if crash.frames else "::" in crash.exception
+    if is_teardown:
+        return True
     last_path = crash.frames[-1].path if crash.frames else ""
     return bool(_DEATH_OF_ANOTHER.search(f"{crash.exception}: {crash.message[:300]} {last_path}"))

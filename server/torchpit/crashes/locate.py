@@ -8,8 +8,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from torchpit.crashes.layouts.pastes import PLAIN_CHARACTERS
-from torchpit.crashes.model import Frame
+from torchpit.crashes.model import PLAIN_CHARACTERS, Frame
 from torchpit.crashes.paths import is_absolute, parts_of
 from torchpit.source.files import SourceFile
 from torchpit.source.snapshot import Snapshot, absolute
@@ -129,17 +128,15 @@ def _find_line(frame: Frame, file: SourceFile) -> int | None:
     def is_quoted(line: int) -> bool:
         text = _essence(file.lines.line(line))
         same = text.startswith(quoted) if frame.is_cropped else text == quoted
-        return same and bool(text) and _runs_in(frame.function, file, line)
+        if not same or not text:
+            return False
+        return _runs_in(frame.function, file, line) and not _is_inside_string(file, line)
 
     if is_quoted(frame.line):
         return frame.line
     if file.parsed.is_beyond_repair or not re.search(r"\w", quoted):
         return None
-    found = [
-        line
-        for line in range(1, len(file.lines.lines) + 1)
-        if is_quoted(line) and not _is_inside_string(file, line)
-    ]
+    found = [line for line in range(1, len(file.lines.lines) + 1) if is_quoted(line)]
     return found[0] if len(found) == 1 else None
 
 
@@ -151,7 +148,7 @@ def _essence(code: str) -> str:
 def _is_inside_string(file: SourceFile, line: int) -> bool:
     statement = file.statement_at(line)
     return statement is not None and any(
-        isinstance(node, ast.Constant) and node.lineno < line <= (node.end_lineno or 0)
+        isinstance(node, ast.Constant) and node.lineno < line < (node.end_lineno or 0)
         for node in ast.walk(statement)
     )
 

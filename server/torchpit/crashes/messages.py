@@ -20,6 +20,7 @@ _NOT_A_MESSAGE = re.compile(
     r"|^\[?(?:WARNING|ERROR|CRITICAL)\b|^\s*[-=_*]{5}|^\s*\+-|^\s*[\^~ ]+$|^\s*\"\"\"$"
     r"|^(?:srun|slurmstepd|wandb|make): |^\(i?[Pp]db\)|^[Ee]poch\b|^\S*[$>] |^\(\S+\) \S+[@:]"
     r"|^(?:Exception raised from|C\+\+ CapturedTraceback|frame #\d|#\d+ |\(no backtrace)"
+    r"|most recent call first|^Extension modules:"
     r"|^(?:Set the environment variable HYDRA|Set TORCH|You can suppress this|Uncaught exception"
     r"|Process finished|Exception (?:in thread|ignored)|Error executing job|from user code"
     r"|The above exception|During handling|terminate called|NOTE: If your import is failing)"
@@ -33,8 +34,13 @@ _SENTENCE_START = re.compile(
 )
 
 
-def read_message(first: str, lines: list[str], start: int) -> tuple[str, int]:
-    """The message that begins with `first` and may go on at `start`, and the row after it."""
+def read_message(
+    first: str, lines: list[str], start: int, among_frames: bool = False
+) -> tuple[str, int]:
+    """The message that begins with `first` and may go on at `start`, and the row after it.
+
+    `among_frames`: other ranks are still printing, so an indented line is their quoted code.
+    """
     taken, end = [first], start
     last = first.strip()
     for row in range(start, min(len(lines), start + _MOST_LINES)):
@@ -43,6 +49,8 @@ def read_message(first: str, lines: list[str], start: int) -> tuple[str, int]:
             if row - end >= 2:
                 break
             continue
+        if among_frames and first and line.startswith("    "):
+            break
         if starts_something_else(line) or not _continues(last, line, row > end, len(taken)):
             break
         taken += lines[end : row + 1]

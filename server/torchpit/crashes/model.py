@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 # "cause": raised `from` the error before it. "context": raised while that error was handled.
-# "summary": a launcher, peer or exception group only reports that something else failed.
+# "summary": a launcher, peer, destructor or exception group fails because something else did.
 Link = Literal["cause", "context", "summary"]
+
+# Pastes turn quotes and spaces into these, so quoted code and messages are held with plain ones.
+PLAIN_CHARACTERS = str.maketrans("“”„‘’\u00a0", '"""\'\' ')
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-# Every line that this module reads holds one of these.
+# Every line that this module reads holds one of these keywords.
 KEYWORDS = (
     *("Assertion", "terminate called", "what():", "FAIL file", "bus error", "Watchdog"),
     *("Segmentation fault", "Bus error", "Illegal instruction", "Killed", "oom-kill", "oom_kill"),
     *("CUDA error", "out of memory", "Fatal Python", "Error #", "mkl-service"),
-    *(" nan", "=nan", ":nan", "(nan", " NaN"),
 )
+NAN_KEYWORDS = ("nan", "NaN")
 _ASSERTION = re.compile(r"block: \[[\d, ]+\], thread: \[[\d, ]+\] (Assertion.*failed\.?)")
 _THROWN = re.compile(r"terminate called after throwing an instance of '([\w:]+)'")
 _WHAT = re.compile(r"\s*what\(\): +(.*)")

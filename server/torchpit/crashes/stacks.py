@@ -10,6 +10,7 @@ from torchpit.crashes.carets import marked_columns
 from torchpit.crashes.model import Frame
 
 _MOST_FRAMES = 400
+_REPEATED_NAME = re.compile(r"([\w.]{1,200}?(?:Error|Exception))\1+(?:: )+")
 _NOT_CODE = re.compile(r"[│└|^~]|\[Previous line|\.\.\.|\(Triggered internally|-> |\d+%\|")
 
 
@@ -68,8 +69,25 @@ class Stack:
             is_cropped=code.endswith(grammar.CROPPED),
         )
 
+    def untangled(self, line: str) -> str:
+        """Python writes an error's name, colon and message one by one, so copies mix in a line."""
+        line = self._unseen_part(line)
+        if match := _REPEATED_NAME.match(line):
+            line = f"{match[1]}: {line[match.end() :]}"
+        name, _, message = line.partition(": ")
+        message = message.removeprefix(name).lstrip(": ^~").partition(f"{name}: ")[0]
+        message = message.removesuffix(name).partition(f": {message[:30]}")[0]
+        if len(message) < 10:
+            return line
+        return f"{name}: {_once(message)}"
+
     def _unseen_part(self, line: str) -> str:
         code = line.strip(" ^~")
         for known in self._quoted:
             code = code.removeprefix(known).removesuffix(known).strip(" ^~")
-        return code
+        return _once(code)
+
+
+def _once(text: str) -> str:
+    """One copy of a text that several processes wrote side by side."""
+    return text[: (text + text).find(text, 1)] if len(text) > 5 else text

@@ -14,7 +14,6 @@ from torchpit.crashes.stacks import Stack
 _FORWARD_CALL = "Traceback of forward call that caused the error"
 _RAISE = re.compile(r"raise ([\w.]*[A-Z]\w*(?:Error|Exception))\b")
 _CAUGHT = re.compile(r"Caught \w+ in (?:DataLoader|replica|pin memory)")
-_REPEATED_NAME = re.compile(r"([\w.]{1,200}?(?:Error|Exception))\1+(?:: )+")
 
 
 @dataclass
@@ -77,7 +76,8 @@ class _Parser:
             self._outside_traceback(line)
 
     def _header(self, line: str) -> None:
-        if raised := grammar.raised_in(line):  # PyTorch before 1.2 re-raised it this way
+        raised = grammar.raised_in(line)
+        if raised and not self.stack.is_interleaved:  # PyTorch before 1.2 re-raised it this way
             self._error(Raised(raised.exception, "Caught in a worker"), wraps_next=True)
         elif self._is_another_copy():
             self.stack.add_copy()
@@ -104,7 +104,7 @@ class _Parser:
     def _last_line_of_traceback(self, line: str) -> Raised | None:
         indent = grammar.indent_of(line)
         if self.stack.is_interleaved:
-            line = _untangled(line)
+            line = self.stack.untangled(line)
         elif indent > self.stack.indent and not re.match(r"\s*[\w.]+: \S", line):
             return None
         if raised := grammar.raised_in(line):
@@ -151,16 +151,30 @@ class _Parser:
         elif raised.exception.endswith("ChildFailedError"):
             message = messages.read_launcher_summary(self.lines, self.row)
         else:
-            message, self.row = messages.read_message(raised.message, self.lines, self.row)
+            message, self.row = messages.read_message(
+                raised.message, self.lines, self.row, among_frames=self.stack.copies > 1
+            )
             wraps_next = self._has_inner_traceback(raised.exception, message)
         crash = Crash(raised.exception, message, self.stack.frames, follows=self.link)
-        self.found.append(Printed(crash, wraps_next))
+        if not self._replaces_garbled_copy(crash):
+            self.found.append(Printed(crash, wraps_next))
         self.link = None
         self.stack.copies -= 1
         if self.stack.copies < 1 or wraps_next:
             self.stack = Stack(has_header=False)
             if not wraps_next and message.endswith(":") and grammar.FRAME.search(self._peek()):
                 self._compiled_frames()
+
+    def _replaces_garbled_copy(self, crash: Crash) -> bool:
+        """Other ranks' text can only lengthen a message, so the shorter of two copies is right."""
+        last = self.found[-1] if self.found and self.stack.is_interleaved else None
+        if last is None or last.crash.frames[:1] != crash.frames[:1] or last.wraps_next:
+            return False
+        shorter, longer = sorted((last.crash.message, crash.message), key=len)
+        if not shorter or shorter not in longer or "\n" in longer:
+            return False
+        last.crash = replace(last.crash, message=shorter)
+        return True
 
     def _compiled_frames(self) -> None:
         """`torch.compile` and TorchScript end their message with the frames that they were in."""
@@ -187,7 +201,8 @@ class _Parser:
     def _warning(self, warned: grammar.Warned) -> None:
         message, code, self.row = messages.read_warning(warned.message, self.lines, self.row)
         frames = (replace(warned.frame, code=code),) if warned.frame else ()
-        self.found.append(Printed(Crash(warned.category, message, frames, is_warning=True)))
+        if message:
+            self.found.append(Printed(Crash(warned.category, message, frames, is_warning=True)))
 
     def _forward_call(self, line: str) -> None:
         warned = grammar.warned_in(line) or grammar.Warned("UserWarning", line.strip(), None)
@@ -221,14 +236,3 @@ class _Parser:
 def _add_frames(stack: Stack, line: str) -> None:
     for match in grammar.FRAME.finditer(line):
         stack.add_frame(grammar.frame_of(match), grammar.indent_of(line))
-
-
-def _untangled(line: str) -> str:
-    """Python writes an error's name, colon and message one by one, so copies mix in a line."""
-    line = line.lstrip(" ^~")
-    if match := _REPEATED_NAME.match(line):
-        line = f"{match[1]}: {line[match.end() :]}"
-    name, _, message = line.partition(": ")
-    message = message.removeprefix(name).removesuffix(": ").removesuffix(name).lstrip(": ")
-    period = (message + message).find(message, 1) if message else 0
-    return f"{name}: {message[:period]}" if period > 10 else line

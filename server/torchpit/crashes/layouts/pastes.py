@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 
 from torchpit.crashes import grammar
-
-PLAIN_CHARACTERS = str.maketrans("“”„‘’\u00a0", '"""\'\' ')
+from torchpit.crashes.model import PLAIN_CHARACTERS
 
 _ENTITIES = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&#39;": "'", "&#x27;": "'", "&amp;": "&"}
 _ENTITY = re.compile("|".join(_ENTITIES))

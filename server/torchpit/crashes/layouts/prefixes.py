@@ -82,7 +82,7 @@ def _learn(line: str, below: list[str]) -> re.Pattern[str] | None:
     else:
         return None
     shape = _shape(before)
-    if not re.search(r"[\d:|\]>]", before) or len(before) > 200:
+    if not re.search(r"[\d:|\]>]|- ", before) or len(before) > 200:
         return None
     if not any(_shape(other[:400]).startswith(shape.rstrip()) for other in below):
         return None

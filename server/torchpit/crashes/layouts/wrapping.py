@@ -45,7 +45,9 @@ def _width(lines: list[str]) -> int | None:
     breaks = [
         (above, below)
         for above, below in pairwise(lines)
-        if _cells(above) == width and _goes_on(above, above, below, width)
+        if _cells(above) == width
+        and _goes_on(above, above, below, width)
+        and not _WHOLE_FRAME.search(above)
     ]
     different = {re.sub(r"\d", "", above) for above, _ in breaks}  # ranks print equally long lines
     if len(different) > 1 or any(_is_broken_frame(above) for above, _ in breaks):
@@ -62,7 +64,7 @@ def _goes_on(so_far: str, above: str, below: str, width: int) -> bool:
         return False
     if is_caret_row(below):
         return not above.strip(" ^~")
-    if _FILLS_THE_ROW.search(above) or _PROCESS_PREFIX.match(below):
+    if _FILLS_THE_ROW.search(above) or _PROCESS_PREFIX.match(below) or below[0] == "\t":
         return False
     if below.startswith("    ") and _WHOLE_FRAME.search(so_far):
         return False
