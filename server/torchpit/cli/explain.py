@@ -31,7 +31,9 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
 
     report = explain(snapshot, crashes, settings)
     explained = {finding.crash for finding in report.findings}
-    unexplained = list(dict.fromkeys(_quote(crash) for crash in crashes if crash not in explained))
+    causes = [crash for crash in crashes if not crash.is_consequence] or crashes
+    errors = [crash for crash in causes if not crash.is_warning] or causes
+    unexplained = list(dict.fromkeys(_quote(crash) for crash in errors if crash not in explained))
     for quote in unexplained[:_MOST_UNEXPLAINED]:
         err.tell("note", f"no enabled rule recognises {quote}")
     if rest := unexplained[_MOST_UNEXPLAINED:]:
@@ -40,8 +42,7 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     # One problem is one finding, by however many routes the program reached it.
     distinct = {(f.rule, f.message, f.span or f.frame): f for f in report.findings}
     report.findings = list(distinct.values())
-    scope = counted(len(crashes), "traceback")
-    return show_report(report, snapshot, arguments.output_format, scope, out, err)
+    return show_report(report, snapshot, arguments.output_format, log, out, err)
 
 
 def _read(log: str, err: Console) -> list[Crash]:
@@ -60,4 +61,5 @@ def _quote(crash: Crash) -> str:
         message = message[:_LONGEST_QUOTE] + "..."
     frame = crash.user_frame
     where = f" (at {frame.path}:{frame.line})" if frame else ""
-    return f"{crash.exception}: {message}{where}" if message else crash.exception + where
+    error = ": ".join(filter(None, [crash.exception, message]))
+    return (error or "a traceback that is cut off") + where

@@ -32,6 +32,7 @@ class Review:
     snapshot: Snapshot
     by_file: dict[Path, list[tuple[Span, Finding]]] = field(default_factory=dict)
     tracked: tuple[TrackedCrash, ...] = ()  # oldest first
+    has_dropped_crash: bool = False  # the user has acted on one since the last review
     without_place: list[Finding] = field(default_factory=list)  # from the new crashes
     troubles: list[str] = field(default_factory=list)  # for the log
 
@@ -62,6 +63,7 @@ def review(job: Job, should_stop: Callable[[], bool]) -> Review:
 def _follow_crashes(job: Job, result: Review, should_stop: Callable[[], bool]) -> Report:
     snapshot = job.snapshot
     tracked = [moved for old in job.tracked if (moved := old.moved_to(snapshot))]
+    result.has_dropped_crash = len(tracked) < len(job.tracked)
     crashes = list(dict.fromkeys([*(old.crash for old in tracked), *job.new_crashes]))
     report = explain(snapshot, crashes, job.settings, should_stop) if crashes else Report()
     finding_of = {finding.crash: finding for finding in report.findings}

@@ -44,7 +44,7 @@ class _Parts:
         self.documents = Documents()
         self.publisher = Publisher(server, client, self.documents)
         self.fixes = QuickFixes(client, self.documents, self.publisher)
-        self.scheduler = Scheduler(self.documents, self.publisher.publish)
+        self.scheduler = Scheduler(self.documents, self._on_review)
         self.terminals = Terminals(self.scheduler.add_crashes)
 
     async def review_of(self, uri: str) -> tuple[Review, Path] | None:
@@ -54,6 +54,11 @@ class _Parts:
         if review and path and document and document is self.documents.get(uri):
             return review, path
         return None
+
+    def _on_review(self, review: Review) -> None:
+        self.publisher.publish(review)
+        if review.has_dropped_crash:
+            self.terminals.expect_repeats()
 
 
 class _Server(LanguageServer):

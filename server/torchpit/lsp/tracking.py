@@ -31,7 +31,7 @@ class TrackedCrash:
     finding: Finding
     span: Span
     crash: Crash  # with its frames moved to where their lines are now
-    frame_files: tuple[Path | None, ...]  # None for a frame that has no line here
+    frame_files: Mapping[Frame, Path]  # for those of its frames that have a line here
     watched: frozenset[_Statement]  # a change to any of these ends the tracking
     files: Mapping[Path, SourceFile]  # the revisions to which all of the above refers
 
@@ -41,26 +41,23 @@ class TrackedCrash:
         crash, span = finding.crash, finding.span
         if crash is None or span is None:
             return None
-        frames: list[Frame] = []
-        frame_files: list[Path | None] = []
-        spans = [span, *(edit.site.span for fix in finding.fixes for edit in fix.edits)]
-        for frame in crash.frames:
-            place = locate(frame, snapshot, crash.cwd) if frame.is_user_code else None
-            if place is None or place.is_stale:
-                frames.append(frame)
-                frame_files.append(None)
-                continue
-            frames.append(replace(frame, line=place.line))
-            frame_files.append(place.file.path)
-            if frame is crash.user_frame:
-                spans.append(place.file.span_of_line(place.line))
+        places = {
+            frame: place.file.span_of_line(place.line)
+            for frame in dict.fromkeys([*crash.call_chain, *crash.forward_frames])
+            if (place := locate(frame, snapshot, crash.cwd)) and not place.is_stale
+        }
+        spans = [
+            span,
+            *(places[f] for f in (crash.failing_frame, crash.user_frame) if f in places),
+            *(edit.site.span for fix in finding.fixes for edit in fix.edits),
+        ]
         watched = frozenset(
             _Statement(at.path, *statement_lines(snapshot.read(at.path), at)) for at in spans
         )
-        paths = [*(at.path for at in spans), *(n.span.path for n in finding.related), *frame_files]
-        files = {path: snapshot.read(path) for path in paths if path}
-        moved = replace(crash, frames=tuple(frames))
-        return cls(finding, span, moved, tuple(frame_files), watched, files)
+        spans += [*places.values(), *(note.span for note in finding.related)]
+        files = {at.path: snapshot.read(at.path) for at in spans}
+        lines = {frame: (at.path, at.start.line) for frame, at in places.items()}
+        return cls(finding, span, *_with_frames_at(crash, lines), watched, files)
 
     def moved_to(self, snapshot: Snapshot) -> TrackedCrash | None:
         """This crash in a newer snapshot, without fixes. None if a watched statement changed."""
@@ -80,15 +77,15 @@ class TrackedCrash:
         if span is None:
             return None
 
-        frames, frame_files = [], []
-        for frame, frame_file in zip(self.crash.frames, self.frame_files, strict=True):
-            line = diffs[frame_file].line(frame.line) if frame_file in diffs else None
-            frames.append(replace(frame, line=line or frame.line))
-            frame_files.append(frame_file if line else None)
-        crash = replace(self.crash, frames=tuple(frames))
+        frame_lines = {
+            frame: (path, line)
+            for frame, path in self.frame_files.items()
+            if path in diffs and (line := diffs[path].line(frame.line))
+        }
+        crash, frame_files = _with_frames_at(self.crash, frame_lines)
         related = [n._replace(span=at) for n in self.finding.related if (at := moved(n.span))]
         finding = replace(self.finding, span=span, related=tuple(related), fixes=(), crash=crash)
-        return TrackedCrash(finding, span, crash, tuple(frame_files), frozenset(watched), files)
+        return TrackedCrash(finding, span, crash, frame_files, frozenset(watched), files)
 
     def renewed_by(self, finding: Finding | None, snapshot: Snapshot) -> TrackedCrash:
         """Takes the words and fixes of a new explanation, unless that points somewhere else.
@@ -105,3 +102,21 @@ class TrackedCrash:
         if self.finding.rule != other.finding.rule:
             return False
         return self.span == other.span or self.crash == other.crash
+
+
+def _with_frames_at(
+    crash: Crash, lines: Mapping[Frame, tuple[Path, int]]
+) -> tuple[Crash, dict[Frame, Path]]:
+    """The crash as if it had printed these lines, and the file of each frame so placed."""
+    moved = {frame: replace(frame, line=line) for frame, (_, line) in lines.items()}
+
+    def renumbered(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+        return tuple(moved.get(frame, frame) for frame in frames)
+
+    crash = replace(
+        crash,
+        frames=renumbered(crash.frames),
+        outer_frames=renumbered(crash.outer_frames),
+        forward_frames=renumbered(crash.forward_frames),
+    )
+    return crash, {moved[frame]: path for frame, (path, _) in lines.items()}
