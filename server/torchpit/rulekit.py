@@ -2,19 +2,145 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from torchpit.crashes.evidence import Evidence
+from torchpit.domain import events
+from torchpit.domain.conditions import HAS_CUDA
+from torchpit.domain.faults import autograd as autograd_faults
+from torchpit.domain.faults import shapes as shape_faults
+from torchpit.edits.fixes import AppendMethodCall, Fix, RenameMethod, SetKeyword
+from torchpit.source.files import Site
 from torchpit.source.positions import Span
+from torchpit.trace import graphs, provenance, wording
+from torchpit.trace.timeline import Trace
+
+__all__ = [
+    "HAS_CUDA",
+    "AppendMethodCall",
+    "Context",
+    "Evidence",
+    "Fix",
+    "Note",
+    "RenameMethod",
+    "Rule",
+    "SetKeyword",
+    "Severity",
+    "Site",
+    "autograd_faults",
+    "events",
+    "graphs",
+    "note",
+    "provenance",
+    "shape_faults",
+    "wording",
+]
+
+E = TypeVar("E", bound=events.Event)
+Place = Site | Span
 
 
 class Severity(Enum):
-    ERROR = "error"
-    WARNING = "warning"
-    INFO = "info"
+    ERROR = "error"  # this raises when it runs, or did raise
+    WARNING = "warning"  # wrong results, or it raises under a condition that the message names
+    INFO = "info"  # a risk that careful projects often accept
     HINT = "hint"
 
 
 class Note(NamedTuple):
     span: Span
     message: str
+
+
+def _span_of(place: Place) -> Span:
+    return place.focus if isinstance(place, Site) else place
+
+
+def note(place: Place, message: str) -> Note:
+    return Note(_span_of(place), message)
+
+
+class Draft(NamedTuple):
+    """A finding as a rule words it."""
+
+    span: Span | None
+    message: str
+    related: tuple[Note, ...]
+    fixes: tuple[Fix, ...]
+    severity: Severity | None
+
+
+class Context:
+    def __init__(self, trace: Trace, crash: Evidence | None = None) -> None:
+        self.trace = trace
+        self.crash = crash  # the traceback that this is meant to explain
+        self.drafts: list[Draft] = []
+
+    def report(
+        self,
+        place: Place | None,
+        message: str,
+        *,
+        because: Sequence[Note] = (),
+        fixes: Iterable[Fix] = (),
+        severity: Severity | None = None,
+    ) -> None:
+        """`place` is the line to change, and `because` tells the story in the order of the run.
+
+        An error on a fault that is not certain becomes a warning by itself.
+        """
+        span = place and _span_of(place)
+        self.drafts.append(Draft(span, message, tuple(because), tuple(fixes), severity))
+
+    def at_crash(self, kind: type[E]) -> list[E]:
+        """The events on the failing line whose chain of calls agrees with the traceback."""
+        crash = self.crash
+        if crash is None:
+            return []
+        return [event for event in self.trace.events(kind) if crash.agrees_with(event.stack)]
+
+
+CrashHandler = Callable[[Evidence, Context], None]
+
+
+class Signature(NamedTuple):
+    pattern: re.Pattern[str]
+    confirms: type[events.Event] | None
+    handler: CrashHandler
+
+
+class Rule:
+    def __init__(self, name: str, *, severity: Severity) -> None:
+        self.name = name
+        self.severity = severity  # in source; a crash is always an error
+        self.handlers: list[tuple[type[events.Event], Callable[[Any, Context], None]]] = []
+        self.signatures: list[Signature] = []
+
+    def on(
+        self, kind: type[E]
+    ) -> Callable[[Callable[[E, Context], None]], Callable[[E, Context], None]]:
+        """Runs the function for each event of this kind."""
+
+        def register(handler: Callable[[E, Context], None]) -> Callable[[E, Context], None]:
+            self.handlers.append((kind, handler))
+            return handler
+
+        return register
+
+    def on_crash(
+        self, pattern: str, *, confirms: type[events.Event] | None = None
+    ) -> Callable[[CrashHandler], CrashHandler]:
+        """Runs the function for a crash whose message matches.
+
+        If an event of the kind `confirms` agrees with the traceback, the rule's report on that
+        event is used instead.
+        """
+
+        def register(handler: CrashHandler) -> CrashHandler:
+            self.signatures.append(Signature(re.compile(pattern), confirms, handler))
+            return handler
+
+        return register

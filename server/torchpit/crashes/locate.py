@@ -52,7 +52,7 @@ def _named_file(printed: str, snapshot: Snapshot, cwd: str | None) -> SourceFile
 
 
 def _read_inside(path: Path, snapshot: Snapshot) -> SourceFile | None:
-    if path in snapshot._buffers:
+    if snapshot.is_buffer(path):
         return snapshot.find(path)
     if not any(path.is_relative_to(root) for root in snapshot.roots):
         return None

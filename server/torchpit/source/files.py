@@ -14,6 +14,7 @@ from torchpit.source.positions import LineTable, Position, Span
 from torchpit.source.repair import Parsed, parse_with_repair
 
 Located = ast.expr | ast.stmt | ast.arg | ast.keyword
+_LONGEST_QUOTE = 40
 
 
 class UnreadableSource(Exception):
@@ -103,6 +104,12 @@ class Site(NamedTuple):
     def text(self) -> str:
         _, start, end = self.span
         return self.file.lines.between(start, end)
+
+    @property
+    def brief(self) -> str:
+        """The text on one short line, to quote in a message."""
+        text = " ".join(self.text.replace("`", "'").split())
+        return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 1]}…"
 
     @property
     def callee(self) -> str | None:

@@ -1,7 +1,7 @@
 """Parses half-typed files by replacing each broken statement with a hole.
 
-A hole is a call of `HOLE` on the names that the statement mentioned. Every other statement
-keeps its line and column.
+A hole is a call of `HOLE` on the names that the statement mentioned, assigned to what it seemed
+to assign. Every other statement keeps its line and column.
 """
 
 from __future__ import annotations
@@ -18,6 +18,12 @@ from torchpit.source.positions import split_lines
 HOLE = "__torchpit_hole__"
 _MOST_HOLES = 25
 _NAME = re.compile(r"(?<![.\w])[^\W\d]\w*")
+_DOTTED_NAME = re.compile(r"(?<![.\w])[^\W\d][\w.]*")
+_ASSIGNED = re.compile(
+    r"^([\w .,\t]+)(?::[^=\n]*|\[[^=\n]*\] *)?[-+*/@|&%]{0,2}=(?!=)"
+    r"|^[ \t]*(?:for|import|from[ \w.]* import)\b((?:(?! in\b)[\w ,()])*)|\bas +(\w+)",
+    re.MULTILINE,
+)
 _TOKEN = re.compile(
     r"""\#.*|\"\"\"|'''|"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|[(\[{]|[)\]}]|\\$""",
 )
@@ -91,20 +97,23 @@ def _candidates(lines: list[str], row: int) -> Iterator[tuple[range, str]]:
         extent = statements[index]
         text = "\n".join(lines[extent.start : extent.stop])
         indent = _indent(text)
-        yield extent, indent + _hole(text)
+        yield extent, indent + _statement(text)
         yield extent, indent + _header(text)
         if len(extent) > 1:  # an open bracket in a header swallows the body
             yield extent[:1], indent + _header(lines[extent.start])
         for neighbour in statements[max(index - 1, 0) : index + 2]:
             if (other := _indent(lines[neighbour.start])) != indent:
-                yield extent, other + _hole(text)
+                yield extent, other + _statement(text)
         stop = extent.stop
         for following in statements[index + 1 :]:
             if len(_indent(lines[following.start])) <= len(indent):
                 break
             stop = following.stop
         if stop > extent.stop:
-            yield range(extent.start, stop), indent + _hole("\n".join(lines[extent.start : stop]))
+            yield (
+                range(extent.start, stop),
+                indent + _statement("\n".join(lines[extent.start : stop])),
+            )
 
 
 def _statements(lines: list[str]) -> list[range]:
@@ -151,12 +160,26 @@ def _indent(line: str) -> str:
 
 
 def _names(text: str) -> list[str]:
-    names = dict.fromkeys(_NAME.findall(text))
-    return [n for n in names if n.isidentifier() and not keyword.iskeyword(n) and n != HOLE]
+    return [name for name in dict.fromkeys(_NAME.findall(text)) if _is_name(name)]
+
+
+def _is_name(word: str) -> bool:
+    return word.isidentifier() and not keyword.iskeyword(word) and word != HOLE
 
 
 def _hole(text: str) -> str:
     return f"{HOLE}({', '.join(_names(text))})"
+
+
+def _targets(text: str) -> list[str]:
+    """The variables and attributes that the text seems to assign."""
+    parts = (part for match in _ASSIGNED.findall(text) for part in match)
+    names = dict.fromkeys(name for part in parts for name in _DOTTED_NAME.findall(part))
+    return [name for name in names if all(map(_is_name, name.split(".")))]
+
+
+def _statement(text: str) -> str:
+    return " = ".join([*_targets(text), _hole(text)])
 
 
 def _header(text: str) -> str:
@@ -168,6 +191,11 @@ def _header(text: str) -> str:
         return f"def {name}({', '.join(others)}):"
     if first == "class":
         return f"class {name}({_hole(' '.join(others))}):"
+    targets = ", ".join(_targets(text) or ["_"])
+    if first == "for":
+        return f"for {targets} in {_hole(text)}:"
+    if first == "with":
+        return f"with {_hole(text)} as ({targets}):"
     if first in ("try", "else", "finally"):
         return f"{first}:"
     return f"{first if first in ('elif', 'except') else 'if'} {_hole(text)}:"

@@ -56,6 +56,9 @@ class Snapshot:
         except UnreadableSource:
             return None
 
+    def is_buffer(self, path: Path) -> bool:
+        return path in self._buffers
+
     def has_file(self, path: Path) -> bool:
         return path in self._buffers or os.path.isfile(path)
 

@@ -1,0 +1,1 @@
+"""Graphs that are freed, stale or missing."""

@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    AppendMethodCall,
+    Context,
+    Evidence,
+    Fix,
+    Rule,
+    SetKeyword,
+    Severity,
+    Site,
+    autograd_faults,
+    events,
+    graphs,
+    note,
+)
+
+rule = Rule("backward-twice", severity=Severity.ERROR)
+
+
+@rule.on(autograd_faults.GraphAlreadyFreed)
+def in_source(fault: autograd_faults.GraphAlreadyFreed, ctx: Context) -> None:
+    doubt = ""
+    if ctx.crash is None and not fault.is_certain:
+        is_conditional = all(not e.at.guard <= fault.at.guard for e in fault.earlier)
+        doubt = ", when both run" if is_conditional else ", if the model saves any tensor"
+    _report(ctx, graphs.overlaps_around(ctx.trace, fault), doubt)
+
+
+@rule.on_crash(
+    r"Trying to backward through the graph a second time",
+    confirms=autograd_faults.GraphAlreadyFreed,
+)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    found = [
+        o
+        for later in ctx.at_crash(events.Backward)
+        for o in graphs.possible_overlaps(ctx.trace, later)
+    ]
+    nearby = [overlap for overlap in found if not overlap.spans_passes]
+    if len({overlap.earlier.site for overlap in nearby}) == 1:
+        _report(ctx, nearby, "")
+    if not ctx.drafts:
+        # `retain_graph` is the wrong fix for a graph kept from an earlier step, so offer none.
+        ctx.report(
+            crash.only_call("backward", "grad") or crash.span,
+            "this needs a graph that was already freed: by another `backward()`, or by this one "
+            "in an earlier step if a tensor is kept from step to step",
+        )
+
+
+def _report(ctx: Context, overlaps: list[graphs.Overlap], doubt: str) -> None:
+    first = overlaps[0]
+    if first.is_carried:
+        return
+    earlier, later = first.earlier.site, first.later.site
+    freed, needed = (
+        note(earlier, "the graph is freed here"),
+        note(later, "and is needed again here"),
+    )
+    message = f"`{earlier.brief}` frees the graph that `{later.brief}` needs again{doubt}"
+    if earlier == later:
+        message = f"`{earlier.brief}` runs again on a graph that it has already freed{doubt}"
+    update = next((overlap.update for overlap in overlaps if overlap.update), None)
+    if update is not None:
+        changed = note(update.site, "this may change what it saved, so keeping it will not help")
+        uses = first.entrances(first.later) if first.are_shared_weights_stepped else []
+        if uses:
+            message = (
+                f"`{uses[0].brief}` still carries the graph that `{earlier.brief}` freed{doubt}"
+            )
+            ctx.report(uses[0], message, because=[freed, changed, needed], fixes=[_detach(uses)])
+        else:
+            ctx.report(later, f"{message}: run the forward pass again", because=[freed, changed])
+        return
+    retain = [] if any(overlap.is_carried for overlap in overlaps) else [_retain(overlaps)]
+    uses = first.entrances(first.earlier) if first.are_earlier_gradients_discarded else []
+    if uses:
+        ctx.report(uses[0], message, because=[freed, needed], fixes=[_detach(uses), *retain])
+    else:
+        because = [] if earlier == later else [note(later, "the freed graph is needed again here")]
+        ctx.report(earlier, message, because=because, fixes=retain)
+
+
+def _retain(overlaps: list[graphs.Overlap]) -> Fix:
+    edits = {
+        SetKeyword(o.earlier.site, "retain_graph", "True", o.earlier.retain_graph_position): None
+        for o in overlaps
+    }
+    calls = "the earlier call" if len(edits) == 1 else f"the {len(edits)} earlier calls"
+    return Fix(f"Add `retain_graph=True` to {calls}", tuple(edits))
+
+
+def _detach(uses: list[Site]) -> Fix:
+    edits = tuple(AppendMethodCall(use, "detach") for use in uses)
+    return Fix(f"Detach `{uses[0].brief}` for this loss", edits)

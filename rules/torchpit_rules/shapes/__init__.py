@@ -1,0 +1,1 @@
+"""Shapes and memory layouts that do not fit."""

@@ -1,0 +1,53 @@
+"""Calls a rule's handlers, and turns what they report into findings."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable
+from typing import TypeVar
+
+from torchpit.analysis.findings import Finding
+from torchpit.crashes.evidence import Evidence
+from torchpit.domain.events import Event
+from torchpit.domain.faults import Fault
+from torchpit.rulekit import Context, Draft, Rule, Severity
+from torchpit.trace.timeline import Trace
+
+T = TypeVar("T")
+
+
+def drafts_of(
+    rule: Rule,
+    handler: Callable[[T, Context], None],
+    subject: T,
+    trace: Trace,
+    crash: Evidence | None,
+    failures: list[str],
+) -> list[Draft]:
+    """A rule that fails loses only its own findings."""
+    context = Context(trace, crash)
+    try:
+        handler(subject, context)
+    except Exception:
+        failures.append(f"the rule {rule.name} failed:\n{traceback.format_exc()}")
+        return []
+    return context.drafts
+
+
+def source_finding(rule: Rule, event: Event, draft: Draft) -> Finding:
+    severity, message = draft.severity or rule.severity, draft.message
+    if isinstance(event, Fault):
+        if severity is Severity.ERROR and (event.defaults or not event.is_certain):
+            severity = Severity.WARNING
+        if event.defaults:
+            named = " and ".join(f"`{default}`" for default in event.defaults)
+            message += f" (with the default {named})"
+    return Finding(rule.name, severity, message, draft.span, draft.related, draft.fixes)
+
+
+def crash_finding(rule: Rule, evidence: Evidence, draft: Draft) -> Finding:
+    crash, message = evidence.crash, draft.message
+    severity = Severity.WARNING if crash.is_warning else Severity.ERROR
+    if evidence.places and evidence.places[-1] is not None and evidence.places[-1].is_stale:
+        message += " (the file has changed since the run, so this may be the wrong line)"
+    return Finding(rule.name, severity, message, draft.span, draft.related, draft.fixes, crash)

@@ -1,0 +1,77 @@
+"""Chooses the rule for a crash. Several rules share messages, so the ranking lives here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from torchpit.analysis.catalogue import all_rules
+from torchpit.analysis.drafting import crash_finding, drafts_of
+from torchpit.analysis.findings import Finding
+from torchpit.analysis.tracing import empty_trace, trace_of
+from torchpit.crashes.evidence import Evidence
+from torchpit.crashes.model import Crash
+from torchpit.rulekit import Context, Rule, Signature
+from torchpit.source.files import SourceFile
+from torchpit.source.snapshot import Snapshot
+from torchpit.trace.timeline import Trace
+
+
+class Explainer:
+    def __init__(
+        self, snapshot: Snapshot, should_stop: Callable[[], bool], failures: list[str]
+    ) -> None:
+        self._snapshot, self._should_stop, self._failures = snapshot, should_stop, failures
+        self._traces: dict[Path, Trace] = {}
+
+    def explain(self, crash: Crash) -> Finding | None:
+        """What the analysis confirms comes first, then what a message alone says."""
+        message = " ".join(crash.message.split())
+        matching = [
+            (entry.rule, signature)
+            for entry in all_rules()
+            for signature in entry.rule.signatures
+            if signature.pattern.search(message)
+        ]
+        if not matching:
+            return None
+        evidence = Evidence(crash, self._snapshot)
+        traces = self._traces_for(evidence)
+        for trace in traces:
+            for rule, signature in matching:
+                for finding in self._confirmed(rule, signature, evidence, trace):
+                    return finding
+        for rule, signature in matching:
+            drafts = [
+                draft
+                for trace in traces
+                for draft in drafts_of(
+                    rule, signature.handler, evidence, trace, evidence, self._failures
+                )
+            ]
+            if drafts:
+                best = max(drafts, key=lambda draft: (bool(draft.related), bool(draft.fixes)))
+                return crash_finding(rule, evidence, best)
+        return None
+
+    def _confirmed(
+        self, rule: Rule, signature: Signature, evidence: Evidence, trace: Trace
+    ) -> Iterator[Finding]:
+        if signature.confirms is None:
+            return
+        for event in Context(trace, evidence).at_crash(signature.confirms):
+            for kind, handler in rule.handlers:
+                if isinstance(event, kind):
+                    for draft in drafts_of(rule, handler, event, trace, evidence, self._failures):
+                        yield crash_finding(rule, evidence, draft)
+
+    def _traces_for(self, evidence: Evidence) -> list[Trace]:
+        """The script that ran, then each file on the way to the failure."""
+        files = dict.fromkeys(place.file for place in evidence.places if place is not None)
+        if evidence.place is None:
+            return [empty_trace(SourceFile(Path(), ""))]
+        for file in files:
+            if file.path not in self._traces:
+                trace = trace_of(self._snapshot, file, self._should_stop, self._failures)
+                self._traces[file.path] = trace
+        return [self._traces[file.path] for file in files]

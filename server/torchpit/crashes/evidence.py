@@ -1,0 +1,84 @@
+"""A crash laid over the workspace: which line failed, and which calls led there."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from functools import cached_property
+
+from torchpit.crashes.locate import Place, locate
+from torchpit.crashes.model import Crash
+from torchpit.source.files import Site
+from torchpit.source.positions import Position, Span
+from torchpit.source.snapshot import Snapshot
+
+
+class Evidence:
+    def __init__(self, crash: Crash, snapshot: Snapshot) -> None:
+        self.crash = crash
+        self._snapshot = snapshot
+
+    @property
+    def message(self) -> str:
+        return self.crash.message
+
+    @cached_property
+    def places(self) -> list[Place | None]:
+        """One for each of the user's frames, outermost first."""
+        frames = (frame for frame in self.crash.call_chain if frame.is_user_code)
+        return [locate(frame, self._snapshot, self.crash.cwd) for frame in frames]
+
+    @property
+    def place(self) -> Place | None:
+        """The failing line, if it is here and unchanged."""
+        place = self.places[-1] if self.places else None
+        return None if place is None or place.is_stale else place
+
+    @property
+    def span(self) -> Span | None:
+        """The innermost line of the traceback that is in the workspace."""
+        place = next((place for place in reversed(self.places) if place), None)
+        return place and place.file.span_of_line(place.line)
+
+    @property
+    def library_functions(self) -> list[str]:
+        """The functions below the user's last frame, outermost first."""
+        chain, failing = self.crash.call_chain, self.crash.failing_frame
+        start = max((i + 1 for i, frame in enumerate(chain) if frame is failing), default=0)
+        return [frame.function for frame in chain[start:]]
+
+    def only_call(self, *names: str) -> Site | None:
+        """The call of one of these names that failed, unless the line leaves it in doubt."""
+        if self.place is None:
+            return None
+        file, line, _ = self.place
+        sites = [Site(file, node) for node in file.calls_over(line)]
+        named = [site for site in sites if site.callee in names and self.may_be_at(site)]
+        if len(named) > 1:  # in a chain of calls, Python names the line of the method
+            named = [site for site in named if site.focus.start.line == line]
+        return named[0] if len(named) == 1 else None
+
+    def may_be_at(self, site: Site) -> bool:
+        """Whether the failing line, and its carets if it has any, allow this to be what failed."""
+        place, frame = self.place, self.crash.failing_frame
+        if place is None or site.file.path != place.file.path or not site.includes_line(place.line):
+            return False
+        if frame is None or frame.columns is None or not isinstance(site.node, ast.Call):
+            return True
+        line = place.file.span_of_line(place.line)
+        marked_end = Position(place.line, line.start.column + frame.columns[1])
+        return site.span.end.line > place.line or site.span.end == marked_end
+
+    def agrees_with(self, stack: Sequence[Site]) -> bool:
+        """Whether a chain of calls, innermost first, can be the one that the traceback shows."""
+        if not stack or not self.may_be_at(stack[0]):
+            return False
+        places = [place for place in reversed(self.places) if place and not place.is_stale]
+
+        def matches(site: Site, place: Place) -> bool:
+            return site.file.path == place.file.path and site.includes_line(place.line)
+
+        # Either side may be cut short, and each has steps that the other does not show.
+        return all(any(matches(s, p) for p in places) for s in stack) or all(
+            any(matches(s, p) for s in stack) for p in places
+        )

@@ -1,0 +1,141 @@
+"""Conditions that the analysis cannot decide, and the guards made of them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple, TypeAlias
+
+
+class Condition:
+    __slots__ = ("equality", "parts", "settings", "usually")
+
+    def __init__(
+        self,
+        usually: bool | None = None,
+        settings: tuple[str, ...] = (),
+        *,
+        parts: frozenset[Test] = frozenset(),
+        equality: tuple[Hashable, Hashable] | None = None,
+    ) -> None:
+        self.usually = usually  # its outcome in a run with no flags, on a machine with CUDA
+        self.settings = settings  # the defaults on which `usually` rests
+        self.parts = parts  # it holds exactly when all of these do
+        self.equality = equality  # it says that this subject equals this constant
+
+
+class Test(NamedTuple):
+    """A condition, or its negation."""
+
+    condition: Condition
+    outcome: bool = True
+
+    @property
+    def negated(self) -> Test:
+        return Test(self.condition, not self.outcome)
+
+    @property
+    def usually(self) -> bool | None:
+        usual = self.condition.usually
+        return None if usual is None else usual == self.outcome
+
+
+Truth: TypeAlias = bool | Test
+Guard: TypeAlias = frozenset[Test]  # all that is known to hold where something runs
+
+ALWAYS: Guard = frozenset()
+HAS_CUDA = Test(Condition(usually=True))
+
+
+def negate(truth: Truth) -> Truth:
+    return not truth if isinstance(truth, bool) else truth.negated
+
+
+def assuming(guard: Guard, test: Test) -> Guard:
+    return guard | {test} | test.condition.parts if test.outcome else guard | {test}
+
+
+def decide(truth: Truth, guard: Guard) -> Truth:
+    """`truth` as a bool, if the guard settles it."""
+    if isinstance(truth, bool) or not guard:
+        return truth
+    if truth in guard or truth.negated in guard:
+        return truth in guard
+    condition = truth.condition
+    if condition.parts:
+        outcomes = [decide(part, guard) for part in condition.parts]
+        if any(outcome is False for outcome in outcomes):
+            return not truth.outcome
+        if all(outcome is True for outcome in outcomes):
+            return truth.outcome
+    if condition.equality is not None:
+        for known, outcome in guard:
+            if outcome and known.equality and known.equality[0] == condition.equality[0]:
+                return not truth.outcome  # the subject equals another constant
+    return truth
+
+
+def implies(stronger: Guard, weaker: Guard) -> bool:
+    return weaker <= stronger or all(decide(test, stronger) is True for test in weaker)
+
+
+def are_nested(a: Guard, b: Guard) -> bool:
+    """Whether one guard implies the other, so that some run has both."""
+    return implies(a, b) or implies(b, a)
+
+
+def are_compatible(a: Guard, b: Guard) -> bool:
+    return all(decide(test, a) is not False for test in b)
+
+
+def is_unusual(guard: Guard) -> bool:
+    """Whether this is off the path of the usual run, where defaults say nothing."""
+    return any(test.usually is False for test in guard)
+
+
+class Conditions:
+    """Gives one condition to all tests of the same values, so that two `if use_amp:` agree."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[Hashable, Condition] = {}
+
+    def test(
+        self,
+        key: Hashable,
+        usually: bool | None = None,
+        settings: tuple[str, ...] = (),
+        equality: tuple[Hashable, Hashable] | None = None,
+    ) -> Test:
+        if key not in self._by_key:
+            self._by_key[key] = Condition(usually, settings, equality=equality)
+        return Test(self._by_key[key])
+
+    def all_of(self, truths: Iterable[Truth]) -> Truth:
+        tests: set[Test] = set()
+        for truth in truths:
+            if truth is False:
+                return False
+            if isinstance(truth, Test):
+                tests |= (truth.outcome and truth.condition.parts) or {truth}
+        if any(test.negated in tests for test in tests):
+            return False
+        if len(tests) < 2:
+            return next(iter(tests), True)
+        parts = frozenset(tests)
+        if parts not in self._by_key:
+            usual = {test.usually for test in parts}
+            usually = False if False in usual else None if None in usual else True
+            settings = sorted({name for test in parts for name in test.condition.settings})
+            self._by_key[parts] = Condition(usually, tuple(settings), parts=parts)
+        return Test(self._by_key[parts])
+
+    def any_of(self, truths: Iterable[Truth]) -> Truth:
+        return negate(self.all_of(map(negate, truths)))
+
+    def choose(self, test: Test, then: Truth, otherwise: Truth) -> Truth:
+        if then == otherwise:
+            return then
+        if then is True:
+            return self.any_of([test, otherwise])
+        if otherwise is True:
+            return self.any_of([test.negated, then])
+        return self.any_of([self.all_of([test, then]), self.all_of([test.negated, otherwise])])

@@ -1,0 +1,326 @@
+"""Sizes: integers or small polynomials. Two sizes are equal, different or undecided."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeAlias
+
+_MOST_TERMS = 12
+_HIGHEST_DEGREE = 10
+# The `setting` of a batch size. Unlike a flag's default, every run meets it.
+FULL_BATCH = "a full batch"
+
+
+class Symbol:
+    """An integer that is not known, or is known only for the usual run."""
+
+    __slots__ = ("is_exact", "last", "minimum", "name", "setting", "usual")
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        minimum: int | None = 1,
+        usual: Dim | None = None,
+        setting: str | None = None,
+        is_exact: bool = False,
+        last: Dim | None = None,
+    ) -> None:
+        self.name = name
+        self.minimum = minimum
+        self.usual = usual  # a setting's default, or the size of a full batch
+        self.setting = setting  # what `usual` rests on, such as "--img-size 28"
+        self.is_exact = is_exact  # it always has the usual value, and exists for its name
+        self.last = last  # the size of a shorter last batch
+
+
+class Quotient(NamedTuple):
+    """A floor division that does not simplify."""
+
+    numerator: Dim
+    denominator: Dim
+
+
+_Atom: TypeAlias = Symbol | Quotient
+_Monomial: TypeAlias = frozenset[tuple[_Atom, int]]
+_Terms: TypeAlias = dict[_Monomial, int]
+_CONSTANT: _Monomial = frozenset()
+
+
+class Poly:
+    """Never constant: arithmetic returns an `int` when the symbols cancel."""
+
+    __slots__ = ("terms",)
+
+    def __init__(self, terms: _Terms) -> None:
+        self.terms = terms
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Poly) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.terms.items()))
+
+    def __add__(self, other: Dim) -> Dim:
+        terms = dict(self.terms)
+        for monomial, coefficient in _terms(other).items():
+            terms[monomial] = terms.get(monomial, 0) + coefficient
+        return _normalised(terms)
+
+    def __mul__(self, other: Dim) -> Dim:
+        if other == 1:
+            return self
+        terms: _Terms = {}
+        for left, a in self.terms.items():
+            for right, b in _terms(other).items():
+                monomial = _combined(left, right, 1)
+                if sum(power for _, power in monomial) > _HIGHEST_DEGREE:
+                    return unknown_integer()
+                terms[monomial] = terms.get(monomial, 0) + a * b
+        return _normalised(terms)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return _floor_divide(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return _floor_divide(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - (self // other) * other
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return other - (other // self) * self
+
+    def __repr__(self) -> str:
+        return spell(self) or "?"
+
+
+Dim: TypeAlias = int | Poly
+
+
+def from_symbol(atom: _Atom) -> Poly:
+    return Poly({frozenset({(atom, 1)}): 1})
+
+
+def unknown_size(name: str | None = None, minimum: int = 1) -> Poly:
+    return from_symbol(Symbol(name, minimum=minimum))
+
+
+def unknown_integer(name: str | None = None) -> Poly:
+    return from_symbol(Symbol(name, minimum=None))
+
+
+def as_symbol(dim: Dim) -> Symbol | None:
+    """The symbol, if `dim` is nothing more than one."""
+    for symbol in symbols_in(dim):
+        return symbol if dim == from_symbol(symbol) else None
+    return None
+
+
+def symbols_in(dim: Dim) -> Iterator[Symbol]:
+    for monomial in _terms(dim):
+        for atom, _ in monomial:
+            if isinstance(atom, Symbol):
+                yield atom
+            else:
+                yield from symbols_in(atom.numerator)
+                yield from symbols_in(atom.denominator)
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result = result * dim
+    return result
+
+
+def divide_exactly(numerator: Dim, denominator: Dim) -> Dim | None:
+    """The quotient, if there is no remainder whatever the symbols are."""
+    if isinstance(numerator, int) and isinstance(denominator, int):
+        return numerator // denominator if denominator and not numerator % denominator else None
+    divisor = _terms(denominator)
+    if len(divisor) == 1:
+        return _divide_by_term(_terms(numerator), *next(iter(divisor.items())))
+    for monomial, coefficient in _terms(numerator).items():
+        for term in divisor.items():
+            guess = _divide_by_term({monomial: coefficient}, *term)
+            if guess is not None and guess * denominator == numerator:
+                return guess
+    return None
+
+
+def substitute(dim: Dim, value_of: Callable[[Symbol], Dim | None]) -> Dim:
+    """`dim` with each symbol replaced by `value_of(symbol)`, unless that is None."""
+    if isinstance(dim, int):
+        return dim
+    total: Dim = 0
+    for monomial, coefficient in dim.terms.items():
+        term: Dim = coefficient
+        for atom, power in monomial:
+            if isinstance(atom, Symbol):
+                value = value_of(atom)
+                factor = from_symbol(atom) if value is None else substitute(value, value_of)
+            else:
+                numerator = substitute(atom.numerator, value_of)
+                factor = _floor_divide(numerator, substitute(atom.denominator, value_of))
+            term = term * product([factor] * power)
+        total = total + term
+    return total
+
+
+def exactly(dim: Dim) -> Dim:
+    """`dim` without the symbols that only name a known number."""
+    if isinstance(dim, int) or not any(symbol.is_exact for symbol in symbols_in(dim)):
+        return dim
+    return substitute(dim, lambda symbol: symbol.usual if symbol.is_exact else None)
+
+
+def usually(dim: Dim) -> Dim:
+    """`dim` in a run with no flags, on a full batch."""
+    return substitute(dim, lambda symbol: symbol.usual)
+
+
+def settings_behind(*dims: Dim) -> tuple[str, ...]:
+    """The defaults on which the usual values of `dims` rest."""
+    found: set[str] = set()
+    for symbol in (symbol for dim in dims for symbol in symbols_in(dim)):
+        if symbol.usual is not None:
+            found.update(settings_behind(symbol.usual), filter(None, [symbol.setting]))
+    return tuple(sorted(found))
+
+
+def is_equal(a: Dim, b: Dim) -> bool:
+    return a == b or exactly(a) == exactly(b)
+
+
+def is_greater(a: Dim, b: Dim, *, sizes_exceed_one: bool = False) -> bool:
+    """Whether `a > b` can be proven, optionally taking every unknown size to be 2 or more."""
+    difference = exactly(a - b)
+    if isinstance(difference, int):
+        return difference > 0
+    # Write each atom as its minimum plus something non-negative, and look at the signs.
+    shifted: Dim = 0
+    for monomial, coefficient in difference.terms.items():
+        term: Dim = coefficient
+        for atom, power in monomial:
+            minimum = 2 if sizes_exceed_one else _minimum(atom)
+            if minimum is None:
+                return False
+            term = term * product([from_symbol(atom) + minimum] * power)
+        shifted = shifted + term
+    terms = _terms(shifted)
+    return terms.get(_CONSTANT, 0) > 0 and all(c > 0 for c in terms.values())
+
+
+def is_different(a: Dim, b: Dim, *, sizes_exceed_one: bool = False) -> bool:
+    if isinstance(a, int) and isinstance(b, int):
+        return a != b
+    return a != b and (
+        is_greater(a, b, sizes_exceed_one=sizes_exceed_one)
+        or is_greater(b, a, sizes_exceed_one=sizes_exceed_one)
+    )
+
+
+def conflict(a: Dim, b: Dim) -> tuple[str, ...] | None:
+    """The defaults under which `a != b` (none if it always holds), or None if it may not hold."""
+    if is_different(a, b):
+        return ()
+    if a != b and is_different(usually(a), usually(b)):
+        return settings_behind(a, b)
+    return None
+
+
+def spell(dim: Dim) -> str | None:
+    """`dim` as an expression, or None if it holds a symbol with no name."""
+    if isinstance(dim, int):
+        return str(dim)
+    terms = []
+    for monomial, coefficient in dim.terms.items():
+        factors = [_spell_atom(atom) for atom, power in monomial for _ in range(power)]
+        if None in factors:
+            return None
+        number = [str(abs(coefficient))] if abs(coefficient) != 1 or not factors else []
+        text = "*".join([*number, *sorted(filter(None, factors))])
+        terms.append((not factors, coefficient < 0, text))
+    spelt = "".join(f"{'-' if minus else '+'}{text}" for _, minus, text in sorted(terms))
+    return spelt.removeprefix("+")
+
+
+def _spell_atom(atom: _Atom) -> str | None:
+    if isinstance(atom, Symbol):
+        return atom.name
+    parts = [spell(atom.numerator), spell(atom.denominator)]
+    if None in parts:
+        return None
+    words = (p if p.replace("_", "").isalnum() else f"({p})" for p in filter(None, parts))
+    return f"({'//'.join(words)})"
+
+
+def _minimum(atom: _Atom) -> int | None:
+    if isinstance(atom, Symbol):
+        return atom.minimum
+    return 0 if is_greater(atom.numerator, -1) and is_greater(atom.denominator, 0) else None
+
+
+def _terms(dim: Dim) -> _Terms:
+    return dim.terms if isinstance(dim, Poly) else {_CONSTANT: dim} if dim else {}
+
+
+def _normalised(terms: _Terms) -> Dim:
+    terms = {monomial: c for monomial, c in terms.items() if c}
+    if len(terms) > _MOST_TERMS:
+        return unknown_integer()
+    return Poly(terms) if any(terms) else terms.get(_CONSTANT, 0)
+
+
+def _combined(left: _Monomial, right: _Monomial, sign: int) -> _Monomial:
+    if not right:
+        return left
+    powers = dict(left)
+    for atom, power in right:
+        powers[atom] = powers.get(atom, 0) + sign * power
+    return frozenset(item for item in powers.items() if item[1])
+
+
+def _divide_by_term(terms: _Terms, monomial: _Monomial, coefficient: int) -> Dim | None:
+    divided: _Terms = {}
+    for own, own_coefficient in terms.items():
+        rest = _combined(own, monomial, -1)
+        if own_coefficient % coefficient or any(power < 0 for _, power in rest):
+            return None
+        divided[rest] = own_coefficient // coefficient
+    return _normalised(divided)
+
+
+def _floor_divide(numerator: Dim, denominator: Dim) -> Dim:
+    if denominator == 0:
+        return unknown_integer()
+    if isinstance(numerator, int) and isinstance(denominator, int):
+        return numerator // denominator
+    if (exact := divide_exactly(numerator, denominator)) is not None:
+        return exact
+    if isinstance(denominator, int) and denominator > 0:
+        # Take out what divides, so that `(n + 2) // 2` and `n // 2 + 1` have one form.
+        terms = _terms(numerator)
+        whole = _normalised({m: c // denominator for m, c in terms.items()})
+        rest = _normalised({m: c % denominator for m, c in terms.items()})
+        if isinstance(rest, int):
+            return whole
+        numerator, extra = rest, whole
+    else:
+        extra = 0
+    if sum(1 for _ in symbols_in(numerator)) > _MOST_TERMS:
+        return unknown_integer()
+    return from_symbol(Quotient(numerator, denominator)) + extra

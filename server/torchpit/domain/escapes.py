@@ -1,0 +1,113 @@
+"""Forgets what code out of sight could change in the values that it can reach."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from torchpit.domain.graph import Node
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.joins import one_of
+from torchpit.domain.objects import Bound, Instance, Native
+from torchpit.domain.sequences import List, Many, Tuple, samples, unknown_items
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import (
+    NONE,
+    ROLE,
+    TRUE,
+    Const,
+    Dict,
+    Either,
+    Lazy,
+    Unknown,
+    alternatives,
+)
+from torchpit.domain.world import World
+
+STATE = "<state>"  # the slot of a library object whose facts are lost when it escapes
+IS_BUFFER = "<is buffer>"
+
+
+def escape(world: World, values: Iterable[Value]) -> None:
+    """Sizes, settings and layers are kept: programs do not hand them out to be replaced."""
+    seen: set[int] = set()
+    pending = [(value, False) for value in values]
+    while pending:
+        value, is_owned = pending.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, Tensor):
+            _forget_tensor(world, value, is_owned)
+        elif isinstance(value, Instance):
+            pending += [(part, True) for part in _forget_instance(world, value)]
+        else:
+            pending += [(part, is_owned) for part in _forget_container(world, value, is_owned)]
+
+
+def _forget_tensor(world: World, tensor: Tensor, is_owned: bool) -> None:
+    facts = tensor.facts
+    is_module_state = tensor.is_parameter or (is_owned and IS_BUFFER in tensor.slots)
+    if is_module_state:
+        facts = facts._replace(device=None, dtype=None)
+    if facts.is_leaf and facts.requires_grad is not None and (tensor.is_parameter or not is_owned):
+        node = Node("leaf", facts.node.call, (facts.node,))
+        node.leaf = tensor
+        world.graph.add(node, None, is_source=True)
+        facts = facts._replace(requires_grad=None, node=node)
+    if facts is not tensor.facts:
+        world.heap.write(tensor, Tensor.FACTS, facts)
+
+
+def _forget_instance(world: World, instance: Instance) -> list[Value]:
+    parts = []
+    for name, value in list(instance.slots.items()):
+        if value is ABSENT or name == Instance.IS_OPEN:
+            continue
+        parts.append(value)
+        is_users = instance.cls.site is not None and not name.startswith("<")
+        if name in ("training", STATE) or (is_users and _is_replaceable(value)):
+            if not isinstance(value, Unknown):
+                world.heap.write(instance, name, one_of([value, Unknown("escaped")], "escaped"))
+    if not instance.is_open:
+        world.heap.write(instance, Instance.IS_OPEN, TRUE)
+    return parts
+
+
+def _is_replaceable(value: Value) -> bool:
+    """State that methods set and reset: None, or a result kept from an earlier call."""
+    return any(
+        leaf == NONE or (isinstance(leaf, Tensor) and leaf.facts.is_leaf is not True)
+        for leaf in alternatives(value)
+    )
+
+
+def _forget_container(world: World, value: Value, is_owned: bool) -> Iterable[Value]:
+    if isinstance(value, List):
+        parts = list(samples(value.items))
+        is_fixed = parts and all(isinstance(part, Instance | Const) for part in parts)
+        if not is_fixed and not _is_forgotten(value):
+            like = one_of([*parts, Unknown("escaped")], "escaped")
+            world.heap.write(value, List.ITEMS, unknown_items("escaped", like=like))
+        return parts
+    if isinstance(value, Dict):
+        entries = value.entries()
+        for key, entry in entries.items():
+            if not is_owned and (isinstance(entry, Tensor) or entry == NONE):
+                world.heap.write(value, key, one_of([entry, Unknown("escaped")], "escaped"))
+        if not value.is_open:
+            world.heap.write(value, Dict.IS_OPEN, TRUE)
+        return entries.values()
+    if isinstance(value, Unknown):
+        return [*value.aliases, value.slots.get(ROLE, ABSENT)]
+    if isinstance(value, Tuple):
+        return samples(value.items)
+    if isinstance(value, Either):
+        return alternatives(value)
+    if isinstance(value, Bound):
+        return [value.receiver]
+    return value.holds if isinstance(value, Native | Lazy) else ()
+
+
+def _is_forgotten(value: List) -> bool:
+    only = value.items[0] if len(value.items) == 1 else None
+    return isinstance(only, Many) and all(isinstance(v, Unknown) for v in samples(value.items))

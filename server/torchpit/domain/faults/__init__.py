@@ -1,0 +1,15 @@
+"""Operations that cannot work, as data. Rules put them into words."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from torchpit.domain.events import Event
+
+
+@dataclass(eq=False, repr=False)
+class Fault(Event):
+    """PyTorch raises here: for certain, unless `defaults` or `is_certain` say otherwise."""
+
+    defaults: tuple[str, ...] = field(default=(), kw_only=True)  # such as "--img-size 28"
+    is_certain: bool = field(default=True, kw_only=True)

@@ -1,0 +1,13 @@
+"""Tensors in the wrong place."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torchpit.domain.faults import Fault
+from torchpit.domain.tensors import Facts
+
+
+@dataclass(eq=False, repr=False)
+class DevicesDiffer(Fault):
+    tensors: tuple[Facts, Facts]

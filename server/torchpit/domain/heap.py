@@ -1,0 +1,100 @@
+"""Mutable objects, and the undo log that lets one state serve every branch."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+_serials = itertools.count()
+
+
+class Value:
+    """Anything that a Python expression can give."""
+
+    __slots__ = ()
+
+
+class _Absent(Value):
+    """The content of a slot that was never written, or was deleted."""
+
+    __slots__ = ()
+
+
+ABSENT: Value = _Absent()
+
+
+class HeapObject(Value):
+    """A value with identity. After construction its slots change only through `Heap.write`."""
+
+    __slots__ = ("serial", "slots")
+
+    def __init__(self, slots: dict[Any, Any] | None = None) -> None:
+        self.serial = next(_serials)
+        self.slots: dict[Any, Any] = {} if slots is None else slots
+
+
+Location: TypeAlias = tuple[HeapObject, Hashable]
+Contents: TypeAlias = dict[Location, Any]
+
+
+class Mark(NamedTuple):
+    position: int
+    serial: int
+
+
+class Heap:
+    def __init__(self) -> None:
+        self._trail: list[tuple[HeapObject, Hashable, Any]] = []
+        # No mark can separate a younger object from its writes, so those need no log.
+        self._barrier = -1
+        self._permanent: list[range] = []
+
+    def write(self, owner: HeapObject, key: Hashable, content: Any) -> None:
+        if owner.serial <= self._barrier:
+            self._trail.append((owner, key, owner.slots.get(key, ABSENT)))
+        owner.slots[key] = content
+
+    def mark(self) -> Mark:
+        """A point after which every write to an existing object is logged."""
+        self._barrier = next(_serials)
+        return Mark(len(self._trail), self._barrier)
+
+    @property
+    def position(self) -> int:
+        return len(self._trail)
+
+    def existed_at(self, owner: HeapObject, serial: int) -> bool:
+        return owner.serial <= serial or any(owner.serial in span for span in self._permanent)
+
+    def earlier_contents(self, position: int) -> Contents:
+        """What each location written since `position` held before."""
+        return {(owner, key): old for owner, key, old in reversed(self._trail[position:])}
+
+    def current_contents(self, position: int) -> Contents:
+        """What each location written since `position` holds now."""
+        return {(o, key): o.slots.get(key, ABSENT) for o, key, _ in self._trail[position:]}
+
+    def undo(self, mark: Mark) -> Contents:
+        """Takes back the writes since `mark` and returns them. Younger objects stay as they are."""
+        undone: Contents = {}
+        for owner, key, old in reversed(self._trail[mark.position :]):
+            if self.existed_at(owner, mark.serial):
+                undone.setdefault((owner, key), owner.slots[key])
+                owner.slots[key] = old
+        del self._trail[mark.position :]
+        return undone
+
+    @contextmanager
+    def permanently(self) -> Iterator[None]:
+        """What is made inside counts as having always existed, as a module imported late does."""
+        start = self.mark()
+        try:
+            yield
+        finally:
+            kept = [
+                entry for entry in self._trail[start.position :] if entry[0].serial < start.serial
+            ]
+            self._trail[start.position :] = kept
+            self._permanent.append(range(start.serial, self.mark().serial))

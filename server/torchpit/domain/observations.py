@@ -1,0 +1,34 @@
+"""What each name and attribute in the source held when it ran."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from torchpit.domain.events import Entry
+from torchpit.domain.heap import Value
+from torchpit.domain.objects import Instance
+from torchpit.domain.tensors import Facts, Tensor
+from torchpit.domain.values import Either, Unknown
+from torchpit.domain.world import World
+from torchpit.source.files import Site
+
+_MOST_PER_SITE = 64
+
+
+class Observation(NamedTuple):
+    entry: Entry
+    time: int  # the number of events before it
+    seen: Facts | Instance | None  # None: a value that is not known
+
+
+class Observations:
+    def __init__(self) -> None:
+        self.by_site: dict[Site, list[Observation]] = {}
+
+    def add(self, site: Site, world: World, value: Value) -> None:
+        if isinstance(value, Tensor | Instance | Unknown | Either):
+            found = self.by_site.setdefault(site, [])
+            if len(found) < _MOST_PER_SITE:
+                seen = value if isinstance(value, Instance) else None
+                facts = value.facts if isinstance(value, Tensor) else None
+                found.append(Observation(world.entry, len(world.events), facts or seen))

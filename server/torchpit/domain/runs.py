@@ -1,0 +1,19 @@
+"""Everything that the interpreter learnt from one file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from torchpit.domain.events import Entry, Event
+from torchpit.domain.observations import Observations
+from torchpit.source.files import SourceFile
+
+
+class Run(NamedTuple):
+    file: SourceFile
+    files_read: tuple[SourceFile, ...]
+    events: list[Event]
+    observations: Observations
+    called_from_main: frozenset[tuple[Path, int]]  # functions, by file and line
+    cut_short: frozenset[Entry]  # by the budget

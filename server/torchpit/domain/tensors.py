@@ -1,0 +1,83 @@
+"""Tensors and NumPy arrays. Each fact may be unknown alone."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from torchpit.domain.devices import Device
+from torchpit.domain.dtypes import DType
+from torchpit.domain.graph import Node, Storage
+from torchpit.domain.heap import HeapObject, Value
+from torchpit.domain.layouts import Layout, is_contiguous, strides_of
+from torchpit.domain.shapes import Dims, OpenShape, Shape, settled
+
+if TYPE_CHECKING:
+    from torchpit.domain.calls import Call
+
+
+class Origins(NamedTuple):
+    """The call that set each fact."""
+
+    shape: Call | None = None
+    dtype: Call | None = None
+    device: Call | None = None
+    layout: Call | None = None
+    requires_grad: Call | None = None
+
+
+class Facts(NamedTuple):
+    """What is known of a tensor at one moment."""
+
+    shape: Shape
+    storage: Storage
+    node: Node
+    dtype: DType | None = None
+    device: Device | None = None
+    layout: Layout | None = None
+    requires_grad: bool | None = None
+    is_leaf: bool | None = None
+    origins: Origins = Origins()
+
+    @property
+    def is_contiguous(self) -> bool | None:
+        return is_contiguous(settled(self.shape), self.layout)
+
+
+class Tensor(HeapObject):
+    """Besides its facts, its slots hold attributes that the user sets."""
+
+    __slots__ = ("base", "is_parameter", "name")
+    FACTS = "<facts>"
+
+    def __init__(self, facts: Facts, base: Tensor | None = None) -> None:
+        super().__init__({Tensor.FACTS: facts})
+        self.base = base  # the tensor of which autograd knows this to be a view
+        self.is_parameter = False
+        self.name: str | None = None  # the first variable or attribute that held it
+
+    @property
+    def facts(self) -> Facts:
+        return cast(Facts, self.slots[Tensor.FACTS])
+
+    @property
+    def shape(self) -> Shape:
+        return settled(self.facts.shape)
+
+    @property
+    def dims(self) -> Dims | None:
+        """The shape, if the rank is known."""
+        shape = self.shape
+        return None if isinstance(shape, OpenShape) else shape
+
+    @property
+    def strides(self) -> Dims | None:
+        return strides_of(self.shape, self.facts.layout)
+
+
+class Array(Value):
+    """A NumPy array. It keeps its facts in a tensor, so that both share the op tables."""
+
+    __slots__ = ("tensor",)
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor

@@ -1,0 +1,258 @@
+"""The state of one analysis, and how it forks and merges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, NoReturn, TypeVar
+
+from torchpit.domain.conditions import (
+    ALWAYS,
+    Condition,
+    Conditions,
+    Guard,
+    Test,
+    Truth,
+    assuming,
+    decide,
+    is_unusual,
+)
+from torchpit.domain.dims import FULL_BATCH
+from torchpit.domain.dtypes import DType
+from torchpit.domain.events import Backward, Entry, Event, Moment, Pass, Step
+from torchpit.domain.faults import Fault
+from torchpit.domain.graph import Graph
+from torchpit.domain.heap import ABSENT, Contents, Heap, HeapObject, Value
+from torchpit.domain.joins import Joiner
+from torchpit.domain.values import FALSE, NONE, ROLE, TRUE, Const, Either, Unknown
+
+E = TypeVar("E", bound=Event)
+
+
+class PathEnds(Exception):
+    """Nothing more runs on this path: it raised, or left for the end of a region."""
+
+
+class Region:
+    """Code that can be left early: a function's body, a loop, or one pass through it."""
+
+    __slots__ = ("exits", "forks", "guard", "pending", "position")
+
+    def __init__(self, position: int, guard: Guard, forks: int, pending: int) -> None:
+        self.position, self.guard, self.forks, self.pending = position, guard, forks, pending
+        self.exits: list[_Exit] = []
+
+
+class _Exit(NamedTuple):
+    value: Value
+    guard: Guard
+    contents: Contents
+    serial: int
+
+
+class _Left(Exception):
+    """The only live path leaves a region, so the heap is already as the exit needs it."""
+
+    def __init__(self, region: Region, value: Value) -> None:
+        self.region, self.value = region, value
+
+
+class World:
+    def __init__(self) -> None:
+        self.heap = Heap()
+        self.conditions = Conditions()
+        self.join = Joiner(Graph())
+        self.modes = HeapObject(
+            {
+                "grad": TRUE,
+                "inference": FALSE,
+                "autocast": FALSE,
+                "default_dtype": Const(DType.float32),
+                "default_device": NONE,
+            }
+        )
+        self.events: list[Event] = []
+        self.backwards: list[Backward] = []  # of the current entry
+        self.training_events = 0
+        self.entry = Entry()
+        self.guard = ALWAYS
+        self.passes: tuple[Pass, ...] = ()
+        self.is_handled = False
+        self.is_hypothetical = False  # an op is tried on a value that may be no tensor
+        self._forks = 0
+        self.pending_exits = 0
+
+    @property
+    def graph(self) -> Graph:
+        return self.join.graph
+
+    def mode(self, name: str) -> Value:
+        return self.resolve(self.modes.slots[name])
+
+    def is_on(self, mode: str) -> bool | None:
+        value = self.mode(mode)
+        return bool(value.value) if isinstance(value, Const) else None
+
+    def emit(self, event: E) -> E:
+        event.at = Moment(len(self.events), self.entry, self.guard, self.passes, self.is_handled)
+        if isinstance(event, Fault):
+            if self.is_hypothetical or (event.defaults and is_unusual(self.guard)):
+                return event
+            event.defaults = tuple(name for name in event.defaults if name != FULL_BATCH)
+        self.events.append(event)
+        self.training_events += isinstance(event, Backward | Step)
+        return event
+
+    def decide(self, truth: Truth) -> Truth:
+        return decide(truth, self.guard)
+
+    def resolve(self, value: Value) -> Value:
+        """`value` on this path: the alternative that the guard picks, or the role of an unknown."""
+        while isinstance(value, Either):
+            outcome = decide(value.test, self.guard)
+            if isinstance(outcome, Test):
+                return value
+            value = value.then if outcome else value.otherwise
+        if isinstance(value, Unknown) and ROLE in value.slots:
+            role = self.resolve(value.slots[ROLE])
+            return value if role is ABSENT or isinstance(role, Either | Unknown) else role
+        return value
+
+    def single(self, value: Value) -> Value:
+        """`value` with no alternatives."""
+        return self.resolve(self.join.merge(self.resolve(value)))
+
+    def branch(
+        self, truth: Truth, then: Callable[[], Value], otherwise: Callable[[], Value]
+    ) -> Value:
+        """Runs each arm that can run, and merges their effects and results."""
+        test = decide(truth, self.guard)
+        if isinstance(test, bool):
+            return then() if test else otherwise()
+        guard = self.guard
+        first, second = self._arm(test, then), self._arm(test.negated, otherwise)
+        if first is None or second is None:
+            survivor = first or second
+            if survivor is None:
+                raise PathEnds
+            for (owner, key), content in survivor.contents.items():
+                self.heap.write(owner, key, content)
+            self.guard = survivor.guard
+            return survivor.value
+        for location in {**first.contents, **second.contents}:
+            owner, key = location
+            old = owner.slots.get(key, ABSENT)
+            a, b = first.contents.get(location, old), second.contents.get(location, old)
+            self.heap.write(owner, key, self.join.slots(test, owner, key, a, b))
+        self.guard = guard
+        return self.join.values(test, first.value, second.value)
+
+    def each_alternative(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        value = self.resolve(value)
+        if not isinstance(value, Either):
+            return action(value)
+        either = value
+        return self.branch(
+            either.test,
+            lambda: self.each_alternative(either.then, action),
+            lambda: self.each_alternative(either.otherwise, action),
+        )
+
+    def _arm(self, test: Test, run: Callable[[], Value]) -> _Exit | None:
+        guard, mark = self.guard, self.heap.mark()
+        self.guard = assuming(guard, test)
+        self._forks += 1
+        try:
+            value = run()
+            return _Exit(value, self.guard, self.heap.undo(mark), mark.serial)
+        except PathEnds:
+            self.heap.undo(mark)
+            return None
+        finally:
+            self._forks -= 1
+            self.guard = guard
+
+    def region(self, body: Callable[[Region], Value]) -> Value:
+        """Runs `body`, then merges the path that reaches its end with those that left early."""
+        region = Region(self.heap.position, self.guard, self._forks, self.pending_exits)
+        value: Value | None
+        try:
+            value = body(region)
+        except PathEnds:
+            value = None
+        except _Left as left:
+            if left.region is not region:
+                raise
+            value = left.value
+        finally:
+            self.pending_exits -= len(region.exits)
+        if region.exits:
+            value = self._merge_exits(region, value)
+        if value is None:
+            raise PathEnds
+        self.guard = region.guard
+        return value
+
+    def leave(self, region: Region, value: Value = NONE) -> NoReturn:
+        has_inner_exits = self.pending_exits > region.pending + len(region.exits)
+        if self._forks == region.forks and not has_inner_exits:
+            raise _Left(region, value)
+        region.exits.append(self._exit(region, value))
+        self.pending_exits += 1
+        raise PathEnds
+
+    def _exit(self, region: Region, value: Value) -> _Exit:
+        contents = self.heap.current_contents(region.position)
+        return _Exit(value, self.guard, contents, self.heap.mark().serial)
+
+    def _merge_exits(self, region: Region, value: Value | None) -> Value:
+        exits = region.exits if value is None else [*region.exits, self._exit(region, value)]
+        tests = self._tests_of(exits[:-1], region.guard)
+        earlier = self.heap.earlier_contents(region.position)
+        for location in {at: None for exit in exits for at in exit.contents} | earlier:
+            owner, key = location
+            old = earlier.get(location, owner.slots.get(key, ABSENT))
+            seen = [
+                (test, exit.contents.get(location, old))
+                for test, exit in zip([*tests, None], exits, strict=True)
+                if self.heap.existed_at(owner, exit.serial)
+            ]
+            if seen:
+                content = seen[-1][1]
+                for test, other in reversed(seen[:-1]):
+                    assert test is not None
+                    content = self.join.slots(test, owner, key, other, content)
+                self.heap.write(owner, key, content)
+        result = exits[-1].value
+        for test, exit in zip(reversed(tests), reversed(exits[:-1]), strict=True):
+            result = self.join.values(test, exit.value, result)
+        return result
+
+    def _tests_of(self, exits: list[_Exit], known: Guard) -> list[Test]:
+        """For each exit, what makes a path take it rather than a later one."""
+        tests = []
+        for exit in exits:
+            truth = self.conditions.all_of(exit.guard - known)
+            tests.append(truth if isinstance(truth, Test) else Test(Condition()))
+            known = assuming(known, tests[-1].negated)
+        return tests
+
+    @contextmanager
+    def separate_run(self, entry: Entry) -> Iterator[None]:
+        """What runs inside sees the present state and leaves it unchanged."""
+        saved = self.entry, self.guard, self.backwards, self.graph
+        mark = self.heap.mark()
+        self.entry, self.backwards, self.join.graph = entry, [], self.graph.copy()
+        try:
+            yield
+        finally:
+            self.heap.undo(mark)
+            self.entry, self.guard, self.backwards, self.join.graph = saved
+
+    @contextmanager
+    def hypothetically(self) -> Iterator[None]:
+        before, self.is_hypothetical = self.is_hypothetical, True
+        try:
+            yield
+        finally:
+            self.is_hypothetical = before

@@ -1,0 +1,151 @@
+"""Reads and writes attributes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from torchpit.domain.calls import Call
+from torchpit.domain.conditions import Truth
+from torchpit.domain.escapes import IS_BUFFER, escape
+from torchpit.domain.heap import ABSENT, HeapObject, Value
+from torchpit.domain.objects import Bound, Class, Descriptor, Function, Instance, Native
+from torchpit.domain.sequences import Tuple
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import NONE, Const, Either, External, Unknown
+from torchpit.domain.world import World
+from torchpit.interpreter.frames import ModuleScope
+from torchpit.interpreter.names import present
+from torchpit.library import roles
+from torchpit.library.classes import class_of
+from torchpit.library.python.classes import Super
+from torchpit.library.registry import lookup
+
+if TYPE_CHECKING:
+    from torchpit.interpreter.machine import Interpreter
+
+
+def read(machine: Interpreter, owner: Value, name: str, call: Call) -> Value:
+    world = machine.world
+    owner = world.resolve(owner)
+    if isinstance(owner, Either):
+        if NONE in (owner.then, owner.otherwise):  # reading from None would raise
+            return read(
+                machine, owner.then if owner.otherwise == NONE else owner.otherwise, name, call
+            )
+        return world.each_alternative(owner, lambda one: read(machine, one, name, call))
+    if isinstance(owner, External):
+        return lookup(f"{owner.name}.{name}")
+    if isinstance(owner, ModuleScope):
+        return machine.importer.member(owner, name)
+    found = _find(world, owner, name, call)
+    if found is not ABSENT:
+        return found
+    if isinstance(owner, Unknown):
+        return roles.attribute_of_unknown(call, owner, name)
+    if isinstance(owner, Instance) and (fallback := owner.cls.find("__getattr__")) is not ABSENT:
+        return call.run(fallback, owner, Const(name))
+    return _guess(owner, name)
+
+
+def _find(world: World, owner: Value, name: str, call: Call) -> Value:
+    if isinstance(owner, Super):
+        return _bound(owner.cls.find(name, owner.after), owner.receiver, owner.cls, call)
+    if isinstance(owner, Class):
+        found = present(world, owner.find(name))
+        if found is ABSENT and name == "__name__":
+            return Const(owner.name)
+        return _bound(found, None, owner, call)
+    if isinstance(owner, Descriptor) and name == "setter":
+        getter = owner.function
+        return Native(name, lambda call: Descriptor("property", getter, call.args[0]))
+    if isinstance(owner, Tuple) and name in owner.fields:
+        field = owner.items[owner.fields.index(name)]
+        return field if isinstance(field, Value) else ABSENT
+    cls = class_of(owner)
+    if cls is None:
+        return ABSENT
+    if isinstance(owner, Instance | Tensor) and name in owner.slots:
+        if (own := present(world, owner.slots[name])) is not ABSENT:
+            return own
+    return cls if name == "__class__" else _bound(present(world, cls.find(name)), owner, cls, call)
+
+
+def _bound(found: Value, receiver: Value | None, cls: Class, call: Call) -> Value:
+    if isinstance(found, Descriptor):
+        if found.kind == "property":
+            return found if receiver is None else call.run(found.function, receiver)
+        return Bound(cls, found.function) if found.kind == "classmethod" else found.function
+    is_method = isinstance(found, Function) or (isinstance(found, Native) and found.binds)
+    return Bound(receiver, found) if is_method and receiver is not None else found
+
+
+def _guess(owner: Value, name: str) -> Value:
+    """An attribute that was not seen: the same unknown each time, through which `owner` escapes."""
+    receiver = owner.receiver if isinstance(owner, Super) else owner
+    guess = Unknown(f"the attribute `{name}` was not seen", aliases=(receiver,))
+    guess.member_of = (receiver, name)
+    if isinstance(owner, Instance):
+        guess.serial = owner.serial
+        return owner.guesses.setdefault(name, guess)
+    return guess
+
+
+def exists(machine: Interpreter, owner: Value, name: str, call: Call) -> Truth:
+    world = machine.world
+    owner = world.resolve(owner)
+    if isinstance(owner, Either):
+        arms = (exists(machine, arm, name, call) for arm in (owner.then, owner.otherwise))
+        return world.conditions.choose(owner.test, *arms)
+    cls = class_of(owner)
+    if cls is not None and cls.find(name) is not ABSENT:
+        return True
+    if isinstance(owner, External) and not isinstance(lookup(f"{owner.name}.{name}"), External):
+        return True
+    otherwise: Truth = world.conditions.test(("hasattr", owner, name))
+    if not isinstance(owner, Instance):
+        return otherwise
+    # The library's classes list only the attributes that matter to the analysis.
+    is_closed = not owner.is_open and owner.cls.find("__getattr__") is ABSENT
+    is_described = name in ("module", "weight", "bias") or not name.startswith(("_", "reset"))
+    return _presence(world, owner.get(name), False if is_closed and is_described else otherwise)
+
+
+def _presence(world: World, value: Value, otherwise: Truth) -> Truth:
+    value = world.resolve(value)
+    if isinstance(value, Either):
+        arms = (_presence(world, arm, otherwise) for arm in (value.then, value.otherwise))
+        return world.conditions.choose(value.test, *arms)
+    return otherwise if value is ABSENT else True
+
+
+def write(machine: Interpreter, owner: Value, name: str, value: Value, call: Call) -> None:
+    def write_to(one: Value) -> Value:
+        _write(machine.world, one, name, value, call)
+        return NONE
+
+    machine.world.each_alternative(owner, write_to)
+
+
+def _write(world: World, owner: Value, name: str, value: Value, call: Call) -> None:
+    cls = class_of(owner)
+    described = ABSENT if cls is None else cls.find(name)
+    if isinstance(owner, Unknown):
+        roles.store_in_unknown(call, owner, name, value)
+    elif isinstance(described, Descriptor) and described.setter is not None:
+        call.run(described.setter, owner, value)
+    elif isinstance(owner, Instance | Tensor | ModuleScope) or (
+        isinstance(owner, Class) and owner.site
+    ):
+        world.heap.write(owner, name, _as_stored(owner, name, value))
+    else:
+        escape(world, [value])
+
+
+def _as_stored(owner: HeapObject, name: str, value: Value) -> Value:
+    """A tensor assigned over a module's buffer is the buffer from then on."""
+    old = owner.slots.get(name)
+    if isinstance(old, Tensor) and IS_BUFFER in old.slots and isinstance(value, Tensor):
+        if IS_BUFFER not in value.slots and not value.is_parameter:
+            value = Tensor(value.facts, value.base)
+            value.slots[IS_BUFFER] = old.slots[IS_BUFFER]
+    return value

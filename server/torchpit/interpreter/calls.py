@@ -1,0 +1,143 @@
+"""Calls a value: the user's functions and classes are followed, the library's are looked up."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from torchpit.domain.calls import Call
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.objects import Bound, Class, Function, Instance, Native, Scope
+from torchpit.domain.sequences import Tuple
+from torchpit.domain.values import NONE, Const, Dict, Either, External, Lazy, Unknown
+from torchpit.domain.world import Region
+from torchpit.interpreter.annotations import apply_annotation
+from torchpit.interpreter.budget import DEEPEST_CALL
+from torchpit.interpreter.frames import Frame
+from torchpit.interpreter.names import bind, give_name
+from torchpit.interpreter.operators import special_method
+from torchpit.library import roles
+from torchpit.library.unseen import call_unseen
+from torchpit.source.files import Site
+
+if TYPE_CHECKING:
+    from torchpit.interpreter.machine import Interpreter
+
+
+def invoke(machine: Interpreter, callee: Value, call: Call) -> Value:
+    callee = machine.world.resolve(callee)
+    if isinstance(callee, Native):
+        return callee.handler(call)
+    if isinstance(callee, Bound):
+        return invoke(machine, callee.function, call.forwarded(callee.receiver, *call.args))
+    if isinstance(callee, Function):
+        return _call_function(machine, callee, call)
+    if isinstance(callee, Class):
+        return _instantiate(machine, callee, call)
+    if isinstance(callee, Either):
+        if NONE in (callee.then, callee.otherwise):  # calling None would raise
+            return invoke(
+                machine, callee.then if callee.otherwise == NONE else callee.otherwise, call
+            )
+        return machine.world.each_alternative(callee, lambda one: invoke(machine, one, call))
+    if isinstance(callee, External):
+        return roles.call_external(callee, call)
+    if isinstance(callee, Unknown):
+        return roles.call_unknown(callee, call)
+    if (found := special_method(callee, "__call__")) is not ABSENT:
+        return invoke(machine, found, call.forwarded(callee, *call.args))
+    return call_unseen(call, call.site.callee, callee)
+
+
+def _instantiate(machine: Interpreter, cls: Class, call: Call) -> Value:
+    constructor = cls.find("__new__")
+    if isinstance(constructor, Native):
+        return constructor.handler(call)
+    if constructor is not ABSENT:
+        return call_unseen(call, cls.name)
+    instance = Instance(cls, call)
+    initialiser = cls.find("__init__")
+    if initialiser is not ABSENT:
+        machine.invoke(initialiser, call.forwarded(instance, *call.args))
+    elif cls.has_unknown_base or cls.site is None:
+        call_unseen(call, cls.name)
+    machine.instances[cls] = instance
+    return instance
+
+
+def _call_function(machine: Interpreter, function: Function, call: Call) -> Value:
+    receiver = call.args[0] if call.args else None
+    # A method may run inside itself on another object, as nested blocks do.
+    is_recursive = any(
+        running is function and (function.owner is None or own is receiver)
+        for running, own in machine.running
+    )
+    is_wrapper = function.closure.parent is not None and function.node.args.vararg is not None
+    if (is_recursive and not is_wrapper) or len(machine.running) >= DEEPEST_CALL:
+        return call_unseen(call, function.name)
+    if not _is_generator(function.node):
+        return _run(machine, function, call, None)
+
+    def generate(body: Callable[[Value], None]) -> None:
+        if len(machine.running) < DEEPEST_CALL:
+            _run(machine, function, call, body)
+
+    return Lazy(generate, (*call.args, *call.kwargs.values()))
+
+
+def _run(
+    machine: Interpreter, function: Function, call: Call, on_yield: Callable[[Value], None] | None
+) -> Value:
+    frame = Frame(machine, function.file, Scope(function.closure), call, function)
+    frame.on_yield = on_yield
+    _bind_parameters(frame, function, call)
+    machine.reached.add(function.node)
+    machine.called.add((function.file.path, function.node.lineno))
+    node = function.node
+
+    def body(region: Region) -> Value:
+        frame.on_return = frame.target(region)
+        return (
+            frame.evaluate(node.body) if isinstance(node, ast.Lambda) else frame.execute(node.body)
+        )
+
+    machine.running.append((function, call.args[0] if call.args else None))
+    try:
+        return machine.world.region(body)
+    finally:
+        machine.running.pop()
+
+
+def _bind_parameters(frame: Frame, function: Function, call: Call) -> None:
+    signature, kwargs = function.node.args, dict(call.kwargs)
+    positional = [*signature.posonlyargs, *signature.args]
+    for index, parameter in enumerate([*positional, *signature.kwonlyargs]):
+        name = parameter.arg
+        if index < min(len(positional), len(call.args)):
+            value = call.args[index]
+        elif name in kwargs or (name in function.defaults and not call.has_unknown_args):
+            value = kwargs.pop(name) if name in kwargs else function.defaults[name]
+        else:
+            value = Unknown("an argument out of sight")
+        value = apply_annotation(frame, value, parameter.annotation)
+        give_name(value, name)
+        bind(frame, name, value)
+        frame.machine.observations.add(Site(function.file, parameter), frame.world, value)
+    if signature.vararg:
+        bind(frame, signature.vararg.arg, Tuple([*call.args[len(positional) :], *call.rest]))
+    if signature.kwarg:
+        entries = {Const(name): value for name, value in kwargs.items()}
+        bind(frame, signature.kwarg.arg, Dict(entries, is_open=call.has_unknown_args))
+
+
+@lru_cache(maxsize=8192)
+def _is_generator(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> bool:
+    pending: list[ast.AST] = list(ast.iter_child_nodes(function))
+    for node in pending:
+        if isinstance(node, ast.Yield | ast.YieldFrom):
+            return True
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+            pending.extend(ast.iter_child_nodes(node))
+    return False

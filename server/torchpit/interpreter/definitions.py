@@ -1,0 +1,83 @@
+"""`def`, `lambda` and `class`."""
+
+from __future__ import annotations
+
+import ast
+
+from torchpit.domain.heap import Value
+from torchpit.domain.objects import Class, Function, Native
+from torchpit.interpreter.frames import Frame
+from torchpit.interpreter.names import bind
+from torchpit.library.classes import MODULE
+
+_MODULE_METHODS = ("forward", "training_step")
+
+
+def make_function(
+    frame: Frame, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+) -> Function:
+    signature = node.args
+    positional = [*signature.posonlyargs, *signature.args]
+    pairs = [
+        *zip(
+            positional[len(positional) - len(signature.defaults) :], signature.defaults, strict=True
+        ),
+        *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+    ]
+    defaults = {parameter.arg: frame.evaluate(value) for parameter, value in pairs if value}
+    function = Function(frame.file, node, frame.closure, defaults)
+    if frame.file is frame.machine.entry_file:
+        frame.machine.definitions.append(function)
+    return function
+
+
+def define_function(frame: Frame, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    function = make_function(frame, node)
+    function.decorated = value = _decorate(frame, node, function)
+    frame.functions.append(function)
+    bind(frame, node.name, value)
+
+
+def _decorate(
+    frame: Frame, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, value: Value
+) -> Value:
+    for decorator in reversed(node.decorator_list):
+        decorated = frame.machine.invoke(frame.evaluate(decorator), frame.call_at(decorator, value))
+        # An unknown decorator may change what a function takes and gives. One on a class is
+        # nearly always a registry's, which hands the class back.
+        if isinstance(decorated, Class) or not isinstance(value, Class):
+            value = decorated
+    return value
+
+
+def define_class(frame: Frame, node: ast.ClassDef) -> None:
+    given = [frame.evaluate(base) for base in node.bases]
+    bases = [base for base in given if isinstance(base, Class) and _can_be_extended(base)]
+    has_unknown_base = len(bases) < len(given)
+    body = frame.nested()
+    body.closure = frame.closure
+    body.execute(node.body)
+    attributes = dict(body.scope.slots)
+    if has_unknown_base and any(name in attributes for name in _MODULE_METHODS):
+        bases.append(MODULE)  # such as a LightningModule
+    cls = Class(
+        node.name,
+        tuple(bases),
+        attributes,
+        site=frame.site(node),
+        has_unknown_base=has_unknown_base,
+    )
+    cls.annotated = tuple(body.annotated)
+    for function in body.functions:
+        function.owner = cls
+    if frame.file is frame.machine.entry_file:
+        frame.machine.definitions.append(cls)
+    for base in given:
+        if isinstance(base, Class) and isinstance(hook := base.slots.get("<subclassed>"), Native):
+            frame.call_at(node).run(hook, cls)
+    bind(frame, node.name, _decorate(frame, node, cls))
+
+
+def _can_be_extended(base: Class) -> bool:
+    """An instance of a subclass of `dict` or `Tensor` would not be the value that they describe."""
+    return not isinstance(base.find("__new__"), Native) and base.name != "Tensor"

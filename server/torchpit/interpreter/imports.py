@@ -1,0 +1,170 @@
+"""Finds and runs the workspace's modules. Every other name goes to the library's tables."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torchpit.domain.conditions import ALWAYS
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.values import TRUE, Const, External, Unknown
+from torchpit.domain.world import PathEnds
+from torchpit.interpreter.frames import Deferred, Frame, ModuleScope
+from torchpit.interpreter.names import bind, read_global
+from torchpit.library.registry import lookup
+from torchpit.source.files import SourceFile
+from torchpit.source.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from torchpit.interpreter.machine import Interpreter
+
+# A folder of one of these names in a project holds data or logs, or is the package's own source.
+_NEVER_LOCAL = {"torch", "torchvision", "numpy", "einops", "tqdm", *sys.stdlib_module_names}
+
+
+def new_module(name: str, path: Path) -> ModuleScope:
+    module = ModuleScope(name, path.parent if path.name == "__init__.py" else None)
+    module.slots.update(__name__=Const(name), __file__=Const(str(path)))
+    return module
+
+
+class Importer:
+    def __init__(self, machine: Interpreter, snapshot: Snapshot, entry: SourceFile) -> None:
+        self._machine, self._snapshot = machine, snapshot
+        self._modules: dict[Path, ModuleScope | None] = {}
+        self._resolving: set[ast.alias] = set()
+        self.files: list[SourceFile] = [entry]
+        self._search_path = self._folders_to_search(entry.path)
+
+    def _folders_to_search(self, entry: Path) -> list[Path]:
+        """The script's folder, then those above it, since scripts often extend `sys.path`."""
+        roots = self._snapshot.roots
+        above = [p for p in entry.parents[1:] if any(p.is_relative_to(root) for root in roots)]
+        package_top = entry.parent
+        while self._snapshot.has_file(package_top / "__init__.py") and package_top.name:
+            package_top = package_top.parent
+        folders = [entry.parent, package_top, *above, *roots]
+        return list(dict.fromkeys([*folders, *(folder / "src" for folder in folders)]))
+
+    def run_import(self, frame: Frame, node: ast.Import) -> None:
+        for alias in node.names:
+            name = alias.name if alias.asname else alias.name.partition(".")[0]
+            self._bind(frame, alias, alias.asname or name, lambda name=name: self._absolute(name))  # type: ignore[misc]
+
+    def run_import_from(self, frame: Frame, node: ast.ImportFrom) -> None:
+        def source() -> Value:
+            if not node.level:
+                return self._absolute(node.module or "")
+            parents = frame.file.path.parents
+            folder = parents[min(node.level, len(parents)) - 1]
+            return self._descend(self._load(folder, folder.name, runs=not node.module), node.module)
+
+        def member(name: str) -> Callable[[], Value]:
+            return lambda: self._member_of(source(), name)
+
+        for alias in node.names:
+            if alias.name == "*":
+                frame.module.star_imports.append(Deferred(source))
+            else:
+                self._bind(frame, alias, alias.asname or alias.name, member(alias.name))
+
+    def _bind(self, frame: Frame, alias: ast.alias, name: str, load: Callable[[], Value]) -> None:
+        """Imports of imports wait until they are used, or one file would run a whole package."""
+        loaded: list[Value] = []
+
+        def once() -> Value:
+            if not loaded and alias not in self._resolving:
+                self._resolving.add(alias)
+                try:
+                    loaded.append(load())
+                finally:
+                    self._resolving.discard(alias)
+            return loaded[0] if loaded else ABSENT
+
+        is_direct = frame.file is self._machine.entry_file
+        bind(frame, name, once() if is_direct else Deferred(once))
+
+    def _absolute(self, dotted: str) -> Value:
+        first, _, rest = dotted.partition(".")
+        for folder in () if first in _NEVER_LOCAL else self._search_path:
+            path, inner = folder / first, rest.partition(".")[0]
+            is_regular = self._file_of(path) is not None
+            if is_regular or (self._snapshot.has_folder(path) and self._is_namespace(path, inner)):
+                return self._descend(self._load(path, first, runs=not rest), rest)
+        return External(dotted)
+
+    def _is_namespace(self, folder: Path, inner: str) -> bool:
+        if inner:
+            return bool(self._file_of(folder / inner)) or self._snapshot.has_folder(folder / inner)
+        return any(folder.glob("*.py"))
+
+    def _descend(self, module: ModuleScope | None, dotted: str | None) -> Value:
+        parts = dotted.split(".") if dotted else []
+        for index, part in enumerate(parts):
+            if module is None or module.folder is None:
+                return Unknown("a module that was not found")
+            name = f"{module.name}.{part}"
+            module = self._load(module.folder / part, name, runs=index == len(parts) - 1)
+        return module or Unknown("a module that was not found")
+
+    def _member_of(self, source: Value, name: str) -> Value:
+        if isinstance(source, External):
+            return lookup(f"{source.name}.{name}")
+        return (
+            self.member(source, name) if isinstance(source, ModuleScope) else Unknown("an import")
+        )
+
+    def member(self, module: ModuleScope, name: str) -> Value:
+        found = read_global(self._machine.world, module, name)
+        if found is ABSENT and module.folder is not None:
+            found = self._load(module.folder / name, f"{module.name}.{name}", runs=True) or ABSENT
+        return Unknown(f"`{name}` was not found in its module") if found is ABSENT else found
+
+    def _file_of(self, stem: Path) -> Path | None:
+        candidates = (stem / "__init__.py", stem.parent / f"{stem.name}.py")
+        return next((path for path in candidates if self._snapshot.has_file(path)), None)
+
+    def _load(self, stem: Path, name: str, *, runs: bool) -> ModuleScope | None:
+        """The module at a path with no suffix. A package on the way to another need not run."""
+        if stem in self._modules:
+            return self._modules[stem]
+        path = self._file_of(stem)
+        if path is None or not runs:
+            return ModuleScope(name, stem) if self._snapshot.has_folder(stem) else None
+        file = self._snapshot.find(path)
+        if file is None:
+            self._modules[stem] = None
+            return None
+        with self._machine.world.heap.permanently():
+            module = self._modules[stem] = new_module(name, path)
+            self.files.append(file)
+            self._run(file, module)
+        return module
+
+    def _run(self, file: SourceFile, module: ModuleScope) -> None:
+        """The module runs as it would have at start-up, wherever its first use is."""
+        machine, world = self._machine, self._machine.world
+        saved = world.guard, world.passes, world.is_handled, world.is_hypothetical, machine.running
+        world.guard, world.passes, world.is_handled, world.is_hypothetical = (
+            ALWAYS,
+            (),
+            False,
+            False,
+        )
+        machine.running = []
+        grad = world.modes.slots["grad"]
+        is_late = grad != TRUE
+        world.heap.write(world.modes, "grad", TRUE)
+        try:
+            Frame(machine, file, module).execute(file.tree.body)
+        except PathEnds:
+            pass
+        finally:
+            if is_late:
+                world.heap.write(world.modes, "grad", grad)
+            world.guard, world.passes, world.is_handled, world.is_hypothetical, machine.running = (
+                saved
+            )

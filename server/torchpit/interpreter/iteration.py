@@ -1,0 +1,164 @@
+"""Runs a body for each element: exactly if they are few, else as a first and a later pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from torchpit.domain.calls import Call
+from torchpit.domain.dims import Dim, divide_exactly, unknown_size
+from torchpit.domain.events import Pass
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.joins import depends_on, dim_of
+from torchpit.domain.objects import Instance
+from torchpit.domain.sequences import (
+    Items,
+    List,
+    Many,
+    Optional,
+    Tuple,
+    exact,
+    length,
+    unknown_items,
+)
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import NONE, Const, Either, Lazy, Unknown, integer
+from torchpit.domain.widening import Widening
+from torchpit.domain.world import World
+from torchpit.interpreter.operators import special_method
+from torchpit.library.python.lists import append
+from torchpit.source.files import Site
+
+if TYPE_CHECKING:
+    from torchpit.interpreter.machine import Interpreter
+
+Body = Callable[[Value], None]
+UNROLLING_STEPS = 6000  # after this many, a loop's remaining passes are summarised
+
+
+@contextmanager
+def one_pass(world: World, loop: Site, index: int) -> Iterator[None]:
+    before = world.passes
+    world.passes = (*before, Pass(loop, index, len(world.graph.nodes)))
+    try:
+        yield
+    finally:
+        world.passes = before
+
+
+def _source(iterable: Value, call: Call) -> Items | Lazy:
+    if isinstance(iterable, List | Tuple):
+        return iterable.items
+    if isinstance(iterable, Lazy):
+        return iterable
+    if (found := special_method(iterable, "__iter__")) is not ABSENT:
+        iterator = call.world.single(call.run(found, iterable))
+        if iterator is not iterable:
+            return _source(iterator, call)
+    for name, args in (
+        (("__next__", 0), ("__getitem__", 1)) if isinstance(iterable, Instance) else ()
+    ):
+        if (found := special_method(iterable, name)) is not ABSENT:
+            return _by_calling(call, found, iterable, args)
+    like = iterable if isinstance(iterable, Unknown) else Unknown("", aliases=(iterable,))
+    like.depends |= depends_on(like)
+    return unknown_items("an element of something unknown", like=like)
+
+
+def _by_calling(call: Call, method: Value, iterable: Value, args: int) -> Lazy:
+    indices = Tuple([Many((Const(0),), (integer(unknown_size()),), unknown_size())])
+
+    def run(body: Body) -> None:
+        call.machine.for_each(
+            indices, lambda i: body(call.run(method, iterable, *[i][:args])), call
+        )
+
+    return Lazy(run, (iterable,))
+
+
+def items(machine: Interpreter, iterable: Value, call: Call) -> Items:
+    iterable = machine.world.resolve(iterable)
+    source = iterable if isinstance(iterable, Either) else _source(iterable, call)
+    if not isinstance(source, Value):
+        return source
+    collected = List()
+    for_each(machine, source, lambda value: append(machine.world, collected, value), call)
+    return collected.items
+
+
+def for_each(machine: Interpreter, iterable: Value, body: Body, call: Call) -> None:
+    def run(one: Value) -> Value:
+        source = _source(one, call)
+        if isinstance(source, Lazy):
+            source.for_each(body)
+        else:
+            _Loop(machine, body, call.site).run(source)
+        return NONE
+
+    machine.world.each_alternative(iterable, run)
+
+
+class _Loop:
+    def __init__(self, machine: Interpreter, body: Body, site: Site) -> None:
+        self._machine, self._world, self._body, self._site = machine, machine.world, body, site
+        self._first_step = machine.budget.spent
+        self._index = 0
+
+    def run(self, elements: Items) -> Value:
+        for position, item in enumerate(elements):
+            if isinstance(item, Optional):
+                self._run_optional(item)
+            elif isinstance(item, Many):
+                self._run_many(item)
+            elif self._run_and_summarise(item, elements[position + 1 :]):
+                break
+        return NONE
+
+    def _run_optional(self, item: Optional) -> None:
+        self._world.branch(item.test, lambda: self.run(item.then), lambda: self.run(item.otherwise))
+
+    def _run_many(self, item: Many) -> None:
+        mark = self._world.heap.mark()
+        self.run(item.first)
+        widening = Widening(self._world.heap, mark)
+        self.run(item.later)
+        passes: Dim | None = None
+        if length(item.first) == length(item.later):
+            passes = divide_exactly(item.length, length(item.first))
+        widening.finish(passes)
+
+    def _run_one(self, value: Value) -> None:
+        self._index += 1
+        with one_pass(self._world, self._site, self._index - 1):
+            self._body(value)
+
+    def _run_and_summarise(self, value: Value, following: Items) -> bool:
+        """Runs one pass. If it was costly, one more pass stands for the rest, and this says so."""
+        world, rest = self._world, exact(following)
+        if rest is None or len(rest) < 2 or not _are_data(rest):
+            self._run_one(value)
+            return False
+        mark, training_events = world.heap.mark(), world.training_events
+        self._run_one(value)
+        is_costly = self._machine.budget.spent - self._first_step > UNROLLING_STEPS
+        if world.training_events == training_events and not is_costly:
+            return False
+        widening = Widening(world.heap, mark)
+        self._run_one(world.join.merge_all(list(rest)))
+        widening.finish(len(rest) + 1)
+        return True
+
+
+def _are_data(values: tuple[Value, ...]) -> bool:
+    """Indices and batches lose little when merged. Layers and names would lose everything."""
+    for value in values:
+        if isinstance(value, Tuple):
+            parts = exact(value.items)
+            if parts is None or not _are_data(parts):
+                return False
+        elif dim_of(value) is None and not (
+            isinstance(value, Tensor) and value.facts.requires_grad is False
+        ):
+            return False
+    return True

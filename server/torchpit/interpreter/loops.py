@@ -1,0 +1,124 @@
+"""`for`, `while` and comprehensions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+
+from torchpit.domain.conditions import Truth
+from torchpit.domain.heap import Value
+from torchpit.domain.sequences import List
+from torchpit.domain.values import NONE, Dict
+from torchpit.domain.widening import Widening
+from torchpit.domain.world import PathEnds, Region
+from torchpit.interpreter.frames import Frame, Target
+from torchpit.interpreter.iteration import UNROLLING_STEPS, one_pass
+from torchpit.interpreter.names import assign
+from torchpit.interpreter.operators import set_item
+from torchpit.library.python.lists import append, as_set
+
+_MOST_EXACT_PASSES = 24
+
+
+def test(frame: Frame, node: ast.expr) -> Truth:
+    return frame.world.decide(frame.machine.truth(frame.evaluate(node), frame.call_at(node)))
+
+
+def _run_body(frame: Frame, body: Sequence[ast.stmt], on_break: Target) -> None:
+    def run(region: Region) -> Value:
+        before = frame.on_break, frame.on_continue
+        frame.on_break, frame.on_continue = on_break, frame.target(region)
+        try:
+            return frame.execute(body)
+        finally:
+            frame.on_break, frame.on_continue = before
+
+    frame.world.region(run)
+
+
+def run_for(frame: Frame, node: ast.For | ast.AsyncFor) -> None:
+    iterable = frame.evaluate(node.iter)
+
+    def loop(region: Region) -> Value:
+        on_break = frame.target(region)
+
+        def body(element: Value) -> None:
+            assign(frame, node.target, element)
+            _run_body(frame, node.body, on_break)
+
+        frame.machine.for_each(iterable, body, frame.call_at(node))
+        return frame.execute(node.orelse)
+
+    frame.world.region(loop)
+
+
+def run_while(frame: Frame, node: ast.While) -> None:
+    """A test that cannot be decided is taken to hold for a first and a later pass."""
+    world, budget = frame.world, frame.machine.budget
+
+    def loop(region: Region) -> Value:
+        on_break, start, training_events = frame.target(region), budget.spent, world.training_events
+        is_endless = isinstance(node.test, ast.Constant) and bool(node.test.value)
+        pending = world.pending_exits
+        for index in range(_MOST_EXACT_PASSES):
+            outcome = test(frame, node.test)
+            if outcome is False:
+                return frame.execute(node.orelse)
+            mark = world.heap.mark()
+            with one_pass(world, frame.site(node), index):
+                _run_body(frame, node.body, on_break)
+            is_cheap = budget.spent - start < UNROLLING_STEPS
+            is_exact = outcome is True and world.pending_exits == pending and not is_endless
+            if not (is_exact and is_cheap and world.training_events == training_events):
+                break
+        if test(frame, node.test) is not False:
+            widening = Widening(world.heap, mark)
+            with one_pass(world, frame.site(node), index + 1):
+                _run_body(frame, node.body, on_break)
+            widening.finish(None)
+        if is_endless and world.pending_exits > pending:
+            raise PathEnds
+        return frame.execute(node.orelse)
+
+    world.region(loop)
+
+
+def _comprehend(
+    frame: Frame, clauses: Sequence[ast.comprehension], add: Callable[[], None]
+) -> None:
+    if not clauses:
+        add()
+        return
+    clause = clauses[0]
+
+    def filtered(tests: Sequence[ast.expr]) -> Value:
+        if tests:
+            return frame.world.branch(
+                test(frame, tests[0]), lambda: filtered(tests[1:]), lambda: NONE
+            )
+        _comprehend(frame, clauses[1:], add)
+        return NONE
+
+    def body(element: Value) -> None:
+        assign(frame, clause.target, element)
+        filtered(clause.ifs)
+
+    frame.machine.for_each(frame.evaluate(clause.iter), body, frame.call_at(clause.iter))
+
+
+def list_comprehension(frame: Frame, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> Value:
+    inner, result = frame.nested(), List()
+    _comprehend(
+        inner, node.generators, lambda: append(frame.world, result, inner.evaluate(node.elt))
+    )
+    return as_set(result.items) if isinstance(node, ast.SetComp) else result
+
+
+def dict_comprehension(frame: Frame, node: ast.DictComp) -> Value:
+    inner, result = frame.nested(), Dict()
+
+    def add() -> None:
+        set_item(result, inner.evaluate(node.key), inner.evaluate(node.value), inner.call_at(node))
+
+    _comprehend(inner, node.generators, add)
+    return result

@@ -1,0 +1,94 @@
+"""The interpreter's state, and the doors through which its parts and the library reach it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from torchpit.domain.calls import Call
+from torchpit.domain.conditions import Truth
+from torchpit.domain.heap import Value
+from torchpit.domain.objects import Class, Function, Instance
+from torchpit.domain.observations import Observations
+from torchpit.domain.sequences import Items
+from torchpit.domain.world import World
+from torchpit.interpreter import (
+    attributes,
+    calls,
+    comparisons,
+    expressions,
+    iteration,
+    operators,
+    statements,
+)
+from torchpit.interpreter.budget import Budget
+from torchpit.interpreter.frames import Frame
+from torchpit.interpreter.imports import Importer
+from torchpit.source.files import SourceFile
+from torchpit.source.snapshot import Snapshot
+
+
+class Interpreter:
+    def __init__(self, snapshot: Snapshot, entry: SourceFile, budget: Budget) -> None:
+        self.world = World()
+        self.entry_file = entry
+        self.budget = budget
+        self.importer: Importer = Importer(self, snapshot, entry)
+        self.observations = Observations()
+        self.cleanups: list[Callable[[], object]] = []
+        self.running: list[tuple[Function, Value | None]] = []  # each with its first argument
+        # What entry points need: what the entry file defines, and which parts of it ran.
+        self.definitions: list[Function | Class] = []
+        self.instances: dict[Class, Instance] = {}
+        self.reached: set[ast.AST] = set()
+        self.called: set[tuple[Path, int]] = set()
+        self.skipped: dict[ast.AST, set[ast.stmt]] = {}
+
+    def evaluate(self, frame: Frame, node: ast.expr) -> Value:
+        self.budget.spend()
+        return expressions.evaluate(frame, node)
+
+    def execute(self, frame: Frame, node: ast.stmt) -> None:
+        self.budget.spend()
+        statements.execute(frame, node)
+
+    @contextmanager
+    def cleaning_up(self, cleanup: Callable[[], object]) -> Iterator[None]:
+        """A jump out of the block runs `cleanup` first."""
+        before, self.cleanups = self.cleanups, [*self.cleanups, cleanup]
+        try:
+            yield
+        finally:
+            self.cleanups = before
+
+    def invoke(self, callee: Value, call: Call) -> Value:
+        self.budget.spend()
+        return calls.invoke(self, callee, call)
+
+    def attribute(self, owner: Value, name: str, call: Call) -> Value:
+        return attributes.read(self, owner, name, call)
+
+    def has_attribute(self, owner: Value, name: str, call: Call) -> Truth:
+        return attributes.exists(self, owner, name, call)
+
+    def set_attribute(self, owner: Value, name: str, value: Value, call: Call) -> None:
+        attributes.write(self, owner, name, value, call)
+
+    def item(self, owner: Value, index: Value, call: Call) -> Value:
+        return operators.item(owner, index, call)
+
+    def operate(self, operator: str, left: Value, right: Value, call: Call) -> Value:
+        if operator in comparisons.OPERATORS:
+            return comparisons.compare(operator, left, right, call)
+        return operators.binary(operator, left, right, call)
+
+    def truth(self, value: Value, call: Call) -> Truth:
+        return comparisons.truth(value, call)
+
+    def items(self, iterable: Value, call: Call) -> Items:
+        return iteration.items(self, iterable, call)
+
+    def for_each(self, iterable: Value, body: Callable[[Value], None], call: Call) -> None:
+        iteration.for_each(self, iterable, body, call)

@@ -1,0 +1,135 @@
+"""Reads and binds variables, and unpacks assignments."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+
+from torchpit.domain.calls import Call
+from torchpit.domain.dims import as_symbol
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.objects import Instance, Scope
+from torchpit.domain.sequences import Items, List, exact
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import Const, Either, External, Integer, Unknown
+from torchpit.domain.world import World
+from torchpit.interpreter.frames import Deferred, Frame, ModuleScope
+from torchpit.interpreter.operators import set_item
+from torchpit.library.python.lists import element_at, slice_items
+from torchpit.library.registry import lookup
+
+
+def present(world: World, value: Value) -> Value:
+    """`value` on the paths where it exists, with a deferred import followed."""
+    value = world.resolve(value)
+    if isinstance(value, Deferred):
+        return world.resolve(value.load())
+    if isinstance(value, Either):
+        then, otherwise = present(world, value.then), present(world, value.otherwise)
+        if then is ABSENT or otherwise is ABSENT:
+            return otherwise if then is ABSENT else then
+        if then is not value.then or otherwise is not value.otherwise:
+            return world.join.values(value.test, then, otherwise)
+    return value
+
+
+def read_global(
+    world: World, module: ModuleScope, name: str, seen: set[Value] | None = None
+) -> Value:
+    value = present(world, module.slots.get(name, ABSENT))
+    seen = {module} if seen is None else seen
+    for source in reversed(module.star_imports) if value is ABSENT else ():
+        source = present(world, source)
+        if isinstance(source, ModuleScope) and source not in seen:
+            seen.add(source)
+            value = read_global(world, source, name, seen)
+        elif isinstance(source, External):
+            described = lookup(f"{source.name}.{name}")
+            value = ABSENT if isinstance(described, External) else described
+        if value is not ABSENT:
+            break
+    return value
+
+
+def read(frame: Frame, name: str) -> Value:
+    scope: Scope = frame.outer_names.get(name, frame.scope)
+    while scope.parent is not None:
+        if name in scope.slots and (value := present(frame.world, scope.slots[name])) is not ABSENT:
+            return value
+        scope = scope.parent
+    assert isinstance(scope, ModuleScope)
+    value = read_global(frame.world, scope, name)
+    if value is not ABSENT:
+        return value
+    return lookup(f"builtins.{name}") if hasattr(builtins, name) else Unknown("an undefined name")
+
+
+def bind(frame: Frame, name: str, value: Value) -> None:
+    frame.world.heap.write(frame.outer_names.get(name, frame.scope), name, value)
+
+
+def give_name(value: Value, name: str) -> None:
+    """Messages call a value, and hovers a size, by the first name that the program gave it."""
+    if isinstance(value, Tensor | Instance):
+        value.name = value.name or name
+    elif isinstance(value, Integer | Unknown) and name != "_":
+        if (symbol := as_symbol(value.dim)) is not None:
+            symbol.name = symbol.name or name
+
+
+def assign(frame: Frame, target: ast.expr, value: Value) -> None:
+    machine = frame.machine
+    if isinstance(target, ast.Name):
+        give_name(value, target.id)
+        bind(frame, target.id, value)
+    elif isinstance(target, ast.Attribute):
+        give_name(value, target.attr)
+        machine.set_attribute(
+            frame.evaluate(target.value), target.attr, value, frame.call_at(target)
+        )
+    elif isinstance(target, ast.Subscript):
+        owner, index = frame.evaluate(target.value), frame.evaluate(target.slice)
+        set_item(owner, index, value, frame.call_at(target))
+        return
+    elif isinstance(target, ast.Tuple | ast.List):
+        _unpack(frame, target, value)
+        return
+    machine.observations.add(frame.site(target), frame.world, frame.world.resolve(value))
+
+
+def _unpack(frame: Frame, target: ast.Tuple | ast.List, value: Value) -> None:
+    value = frame.world.resolve(value)
+    if isinstance(value, Either):
+        frame.world.each_alternative(value, lambda one: _unpack_one(frame, target, one))
+    else:
+        _unpack_one(frame, target, value)
+
+
+def _unpack_one(frame: Frame, target: ast.Tuple | ast.List, value: Value) -> Value:
+    call, count = frame.call_at(target), len(target.elts)
+    star = next((i for i, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
+    items = _items_to_unpack(call, value, count if star is None else None)
+    elements = exact(items)
+    if elements is not None and (
+        len(elements) != count if star is None else len(elements) < count - 1
+    ):
+        items = tuple(Unknown("an unpacking that fails") for _ in range(count))
+    for index, part in enumerate(target.elts):
+        if isinstance(part, ast.Starred):
+            assign(frame, part.value, List(slice_items(items, index, index + 1 - count or None)))
+        else:
+            position = index if star is None or index < star else index - count
+            assign(frame, part, element_at(call, items, position, is_sampled=False))
+    return value
+
+
+def _items_to_unpack(call: Call, value: Value, count: int | None) -> Items:
+    if count is not None and isinstance(value, Unknown):
+        return tuple(call.machine.item(value, Const(index), call) for index in range(count))
+    if (
+        count is not None
+        and isinstance(value, Instance)
+        and value.cls.find("<unpack>") is not ABSENT
+    ):
+        value = call.run_method(value, "<unpack>", Const(count))
+    return call.machine.items(value, call)

@@ -1,0 +1,181 @@
+"""Arithmetic and subscripts."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from torchpit.domain.calls import Call
+from torchpit.domain.dims import Dim, product
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.joins import depends_on, dim_of
+from torchpit.domain.objects import Class, Instance
+from torchpit.domain.sequences import List, Tuple
+from torchpit.domain.tensors import Array, Tensor
+from torchpit.domain.values import (
+    NONE,
+    Const,
+    Either,
+    Integer,
+    Unknown,
+    alternatives,
+    integer,
+    is_number,
+)
+from torchpit.library import roles
+from torchpit.library.classes import class_of
+from torchpit.library.unseen import call_unseen, opaque_result
+
+_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
+    name: getattr(operator, f"__{name}__")
+    for name in [
+        "add",
+        "sub",
+        "mul",
+        "truediv",
+        "floordiv",
+        "mod",
+        "pow",
+        "matmul",
+        "lshift",
+        "rshift",
+        "and",
+        "or",
+        "xor",
+    ]
+}
+_ON_SIZES = ("add", "sub", "mul", "floordiv", "mod")
+_LARGEST_NUMBER = 2**128
+_LONGEST_TEXT = 1000
+
+
+def special_method(value: Value, name: str) -> Value:
+    cls = class_of(value)
+    return ABSENT if cls is None else cls.find(name)
+
+
+def binary(name: str, left: Value, right: Value, call: Call) -> Value:
+    """`name` is as in the special method: "add", or "iadd" for the augmented form."""
+    world = call.world
+    left, right = world.resolve(left), world.resolve(right)
+    if _must_follow_each(left):
+        return world.each_alternative(left, lambda one: binary(name, one, right, call))
+    if _must_follow_each(right):
+        return world.each_alternative(right, lambda one: binary(name, left, one, call))
+    left, right = world.single(left), world.single(right)
+    plain = name if name in _FUNCTIONS else name[1:]
+    if isinstance(left, Const) and isinstance(right, Const):
+        return _on_constants(plain, left.value, right.value)
+    if is_number(left) and is_number(right):
+        return _on_numbers(plain, left, right)
+    attempts = [(left, f"__{name}__", right), (left, f"__{plain}__", right)]
+    reflected = (right, f"__r{plain}__", left)
+    goes_first = isinstance(right, Tensor) and not isinstance(left, Tensor | Instance)
+    for receiver, method, other in [reflected] if goes_first else [*attempts, reflected]:
+        if (found := special_method(receiver, method)) is not ABSENT:
+            return call.machine.invoke(found, call.forwarded(receiver, other))
+    if isinstance(left, Unknown | Const | Integer) and isinstance(right, Unknown | Const | Integer):
+        return roles.operate_on_unknowns(
+            call, f"__{plain}__", left, right, _as_size(plain, left, right)
+        )
+    if name != plain and isinstance(left, Tensor | Array | List):
+        return call_unseen(call.forwarded(left, right), None)
+    return opaque_result(call.forwarded(left, right), "an operator that is not described")
+
+
+def _must_follow_each(value: Value) -> bool:
+    return isinstance(value, Either) and any(
+        isinstance(leaf, Tensor | List | Tuple) for leaf in alternatives(value)
+    )
+
+
+def _on_constants(name: str, left: Any, right: Any) -> Value:
+    is_text = isinstance(left, str) or isinstance(right, str)
+    is_explosive = name in ("pow", "lshift") and isinstance(right, int) and abs(right) > 256
+    if not is_explosive and not (is_text and name != "add"):
+        try:
+            result = _FUNCTIONS[name](left, right)
+            if len(result) < _LONGEST_TEXT if is_text else abs(result) < _LARGEST_NUMBER:
+                return Const(result)
+        except (ArithmeticError, TypeError, ValueError):
+            pass
+    return Unknown("a constant that is not worked out", str if is_text else float)
+
+
+def _size_of(value: Value) -> Dim | None:
+    if isinstance(value, Unknown):
+        return value.dim if value.python_type in (None, int) else None
+    return dim_of(value)
+
+
+def _as_size(name: str, left: Value, right: Value) -> Dim | None:
+    """The result, if both sides are ints."""
+    a, b = _size_of(left), _size_of(right)
+    if a is None or b is None:
+        return None
+    if name == "pow" and isinstance(b, int) and 0 <= b <= 4:
+        return product([a] * b)
+    if name not in _ON_SIZES or (b == 0 and name in ("floordiv", "mod")):
+        return None
+    result: Dim = _FUNCTIONS[name](a, b)
+    return result
+
+
+def _on_numbers(name: str, left: Value, right: Value) -> Value:
+    size = _as_size(name, left, right)
+    are_ints = all(not isinstance(v, Unknown) or v.python_type is int for v in (left, right))
+    if size is not None and are_ints:
+        return integer(size)
+    result = Unknown("a number", float)
+    # `int(n / 2)` and `int(width * 4.0)` are common ways to write a size.
+    whole = map(_as_whole, (left, right))
+    if name in ("truediv", "mul") and are_ints:
+        result.truncated = _as_size("floordiv" if name == "truediv" else name, *whole)
+    return result
+
+
+def _as_whole(value: Value) -> Value:
+    if isinstance(value, Const) and isinstance(value.value, float) and value.value.is_integer():
+        return Const(int(value.value))
+    return value
+
+
+def unary(name: str, operand: Value, call: Call) -> Value:
+    operand = call.world.single(operand)
+    if is_number(operand) or isinstance(operand, Unknown):
+        if name == "invert":
+            return Unknown("a bitwise complement", depends=depends_on(operand))
+        return binary("mul", Const(-1), operand, call) if name == "neg" else operand
+    found = special_method(operand, f"__{name}__")
+    if found is ABSENT:
+        return opaque_result(call.forwarded(operand), "an operator that is not described")
+    return call.machine.invoke(found, call.forwarded(operand))
+
+
+def item(owner: Value, index: Value, call: Call) -> Value:
+    def read(one: Value) -> Value:
+        found = special_method(one, "__getitem__")
+        if found is not ABSENT:
+            return call.machine.invoke(found, call.forwarded(one, index))
+        if isinstance(one, Unknown):
+            return roles.item_of_unknown(call, one, call.world.single(index))
+        if isinstance(one, Class):  # `Generic[T]`
+            return one
+        return Unknown("an element that is not known", aliases=(one,))
+
+    return call.world.each_alternative(owner, read)
+
+
+def set_item(owner: Value, index: Value, value: Value, call: Call) -> None:
+    def write(one: Value) -> Value:
+        found = special_method(one, "__setitem__")
+        if found is not ABSENT:
+            call.machine.invoke(found, call.forwarded(one, index, value))
+        elif isinstance(one, Unknown):
+            roles.store_in_unknown(call, one, None, value)
+        elif not isinstance(one, Array):
+            call_unseen(call.forwarded(one, value), None)
+        return NONE
+
+    call.world.each_alternative(owner, write)

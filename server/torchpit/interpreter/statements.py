@@ -1,0 +1,173 @@
+"""Executes statements."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torchpit.domain.conditions import Condition, Test, Truth
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.objects import Scope
+from torchpit.domain.values import NONE, Unknown
+from torchpit.domain.world import PathEnds
+from torchpit.interpreter import definitions, guarded, loops, names, operators
+from torchpit.interpreter.annotations import apply_annotation
+from torchpit.interpreter.expressions import OPERATOR_NAMES
+from torchpit.interpreter.frames import Frame, Target
+
+
+def execute(frame: Frame, node: ast.stmt) -> None:
+    handler = _HANDLERS.get(type(node).__name__)
+    if handler is not None:
+        handler(frame, node)
+
+
+def _assign(frame: Frame, node: ast.Assign) -> None:
+    value = frame.evaluate(node.value)
+    for target in node.targets:
+        names.assign(frame, target, value)
+
+
+def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
+    if isinstance(node.target, ast.Name):
+        frame.annotated.append(node.target.id)
+    if node.value is not None:
+        value = apply_annotation(frame, frame.evaluate(node.value), node.annotation)
+        names.assign(frame, node.target, value)
+
+
+def _augmented(frame: Frame, node: ast.AugAssign) -> None:
+    target, call = node.target, frame.call_at(node)
+
+    def updated(old: Value) -> Value:
+        right = frame.evaluate(node.value)
+        call.written = [(frame.site(target), old), (frame.site(node.value), right)]
+        return operators.binary(f"i{OPERATOR_NAMES[type(node.op)]}", old, right, call)
+
+    if isinstance(target, ast.Subscript):
+        owner, index = frame.evaluate(target.value), frame.evaluate(target.slice)
+        old = operators.item(owner, index, frame.call_at(target))
+        operators.set_item(owner, index, updated(old), call)
+    elif isinstance(target, ast.Attribute):
+        owner = frame.evaluate(target.value)
+        old = frame.machine.attribute(owner, target.attr, call)
+        frame.machine.set_attribute(owner, target.attr, updated(old), call)
+    else:
+        names.assign(frame, target, updated(names.read(frame, target.id)))
+
+
+def _delete(frame: Frame, node: ast.Delete) -> None:
+    for target in node.targets:
+        call = frame.call_at(target)
+        if isinstance(target, ast.Name):
+            names.bind(frame, target.id, ABSENT)
+        elif isinstance(target, ast.Attribute):
+            frame.machine.set_attribute(frame.evaluate(target.value), target.attr, ABSENT, call)
+        elif isinstance(target, ast.Subscript):
+            call.run_method(
+                frame.evaluate(target.value), "__delitem__", frame.evaluate(target.slice)
+            )
+
+
+def _if(frame: Frame, node: ast.If) -> None:
+    outcome = loops.test(frame, node.test)
+    machine = frame.machine
+    for arm, is_skipped in ((node.body, outcome is False), (node.orelse, outcome is True)):
+        if arm and not is_skipped:
+            machine.reached.add(arm[0])
+        elif arm and frame.function is not None:
+            machine.skipped.setdefault(frame.function.node, set()).add(arm[0])
+    frame.world.branch(
+        outcome, lambda: frame.execute(node.body), lambda: frame.execute(node.orelse)
+    )
+
+
+def _match(frame: Frame, node: ast.Match) -> None:
+    subject = frame.evaluate(node.subject)
+
+    def try_cases(cases: Sequence[ast.match_case]) -> Value:
+        if not cases:
+            return NONE
+        matches = _matches(frame, cases[0].pattern, subject, node)
+        if cases[0].guard is not None:
+            matches = frame.world.conditions.all_of([matches, loops.test(frame, cases[0].guard)])
+        return frame.world.branch(
+            matches, lambda: frame.execute(cases[0].body), lambda: try_cases(cases[1:])
+        )
+
+    try_cases(node.cases)
+
+
+def _matches(frame: Frame, pattern: ast.pattern, subject: Value, node: ast.Match) -> Truth:
+    call = frame.call_at(node.subject)
+    if isinstance(pattern, ast.MatchValue):
+        equal = frame.machine.operate("eq", subject, frame.evaluate(pattern.value), call)
+        return frame.machine.truth(equal, call)
+    if isinstance(pattern, ast.MatchOr):
+        options = [_matches(frame, option, subject, node) for option in pattern.patterns]
+        return frame.world.conditions.any_of(options)
+    for part in ast.walk(pattern):
+        if name := getattr(part, "name", None) or getattr(part, "rest", None):
+            captured = Unknown("a part of a pattern", aliases=(subject,))
+            names.bind(frame, name, subject if part is pattern else captured)
+    return (
+        True if isinstance(pattern, ast.MatchAs) and pattern.pattern is None else Test(Condition())
+    )
+
+
+def _jump(frame: Frame, target: Target | None, value: Value = NONE) -> None:
+    if target is not None:  # a repaired file can hold a `return` outside any function
+        frame.jump(target, value)
+
+
+def _return(frame: Frame, node: ast.Return) -> None:
+    _jump(frame, frame.on_return, NONE if node.value is None else frame.evaluate(node.value))
+
+
+def _raise(_: Frame, __: ast.Raise) -> None:
+    raise PathEnds
+
+
+def _assert(frame: Frame, node: ast.Assert) -> None:
+    if loops.test(frame, node.test) is False and isinstance(node.test, ast.Constant):
+        raise PathEnds
+
+
+def _declare(frame: Frame, node: ast.Global | ast.Nonlocal) -> None:
+    for name in node.names:
+        scope: Scope = frame.scope.parent or frame.scope
+        while scope.parent and (isinstance(node, ast.Global) or name not in scope.slots):
+            scope = scope.parent
+        frame.outer_names[name] = scope
+
+
+# By name, as some of these classes are newer than the oldest supported Python.
+_HANDLERS: dict[str, Callable[[Frame, Any], object]] = {
+    "Expr": lambda frame, node: frame.evaluate(node.value),
+    "Assign": _assign,
+    "AnnAssign": _annotated,
+    "AugAssign": _augmented,
+    "Delete": _delete,
+    "If": _if,
+    "Match": _match,
+    "For": loops.run_for,
+    "AsyncFor": loops.run_for,
+    "While": loops.run_while,
+    "Break": lambda frame, _: _jump(frame, frame.on_break),
+    "Continue": lambda frame, _: _jump(frame, frame.on_continue),
+    "Return": _return,
+    "Raise": _raise,
+    "Assert": _assert,
+    "With": guarded.run_with,
+    "AsyncWith": guarded.run_with,
+    "Try": guarded.run_try,
+    "TryStar": guarded.run_try,
+    "Global": _declare,
+    "Nonlocal": _declare,
+    "FunctionDef": definitions.define_function,
+    "AsyncFunctionDef": definitions.define_function,
+    "ClassDef": definitions.define_class,
+    "Import": lambda frame, node: frame.machine.importer.run_import(frame, node),
+    "ImportFrom": lambda frame, node: frame.machine.importer.run_import_from(frame, node),
+}

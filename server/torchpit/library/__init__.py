@@ -1,0 +1,1 @@
+"""Tables of what Python, PyTorch and their neighbours do. Knows no syntax and no rule."""

@@ -1,0 +1,1 @@
+"""Backward passes, grad modes and optimizers."""

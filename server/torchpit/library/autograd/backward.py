@@ -1,0 +1,158 @@
+"""`backward()` and `autograd.grad()`: which nodes run, and what they find missing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torchpit.domain.conditions import are_nested, implies
+from torchpit.domain.dims import conflict, product
+from torchpit.domain.events import Backward
+from torchpit.domain.faults.autograd import (
+    GraphAlreadyFreed,
+    RootIsNotScalar,
+    RootNeedsNoGrad,
+    SavedTensorChanged,
+)
+from torchpit.domain.graph import Node
+from torchpit.domain.heap import Value
+from torchpit.domain.sequences import List, Tuple, samples, unknown_items
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import NONE, Unknown
+from torchpit.library.arguments import Arguments
+from torchpit.library.classes import TENSOR
+from torchpit.library.conversions import as_elements, as_tensor
+from torchpit.library.registry import function, getter, method
+from torchpit.library.results import new_result
+from torchpit.library.rows import attempt, takes
+
+
+def _tensors(a: Arguments, name: str) -> list[Tensor]:
+    value = a.world.single(a[name])
+    listed = list(samples(value.items)) if isinstance(value, List | Tuple) else [value]
+    return [as_tensor(a.call, item, is_required=False) for item in listed]
+
+
+def _retains_graph(a: Arguments) -> bool | None:
+    flag = "create_graph" if a["retain_graph"] == NONE else "retain_graph"
+    return attempt(lambda: a.flag(flag), None)
+
+
+def _run(a: Arguments, roots: list[Tensor], gradient: str, position: int, fills: bool) -> Backward:
+    world, graph = a.world, a.world.graph
+    runs = may_run = 0
+    for root in roots:
+        runs |= root.facts.node.must
+        may_run |= root.facts.node.may
+        _check_root(a, root, has_gradient=a[gradient] != NONE)
+    if a["inputs"] != NONE:
+        # Only the nodes between the roots and the inputs run.
+        wanted = sum({tensor.facts.node.bit for tensor in _tensors(a, "inputs")})
+        runs = sum(node.bit for node in graph.members(runs) if node.must & ~node.bit & wanted)
+    nodes = tuple(root.facts.node for root in roots)
+    event = world.emit(
+        Backward(a.call, graph, nodes, runs, may_run, _retains_graph(a), position, fills)
+    )
+    if not _check_freed(a, event):
+        _check_versions(a, event)
+    world.backwards.append(event)
+    return event
+
+
+def _check_root(a: Arguments, root: Tensor, has_gradient: bool) -> None:
+    if root.facts.requires_grad is False:
+        a.world.emit(RootNeedsNoGrad(a.call, root.facts))
+    elif root.dims is not None and not has_gradient:
+        defaults = conflict(product(root.dims), 1)
+        if defaults is not None:
+            a.world.emit(RootIsNotScalar(a.call, root.facts, defaults=defaults))
+
+
+def _requires_grad(node: Node, passes: Sequence[Backward]) -> bool:
+    """A root requires grad, or torch raises. So does a node through which all its sources pass."""
+    if node.requires_grad:
+        return True
+    return any(
+        not root.must & event.graph.sources & ~node.must for event in passes for root in event.roots
+    )
+
+
+def _check_freed(a: Arguments, later: Backward) -> bool:
+    graph = later.graph
+    culprits, is_certain = [], False
+    for earlier in a.world.backwards:
+        shared = earlier.runs & later.runs & graph.holders
+        if not shared or earlier.retains_graph is not False:
+            continue
+        if not are_nested(earlier.at.guard, later.at.guard):
+            continue
+        freed = [node for node in graph.members(shared) if _requires_grad(node, (earlier, later))]
+        if freed:
+            culprits.append(earlier)
+            is_seen = any(not node.is_presumed for node in freed)
+            is_certain |= is_seen and implies(later.at.guard, earlier.at.guard)
+    if culprits:
+        a.world.emit(GraphAlreadyFreed(a.call, later, tuple(culprits), is_certain=is_certain))
+    return bool(culprits)
+
+
+def _check_versions(a: Arguments, event: Backward) -> None:
+    """Torch stops at the first stale tensor that it meets, going from the latest node back."""
+    for node in event.graph.members(event.runs & event.graph.holders):
+        for saved in node.saved if node.requires_grad else ():
+            for write in saved.storage.writes[saved.version :]:
+                if write.at.entry is event.at.entry and are_nested(write.at.guard, event.at.guard):
+                    is_certain = implies(event.at.guard, write.at.guard)
+                    fault = SavedTensorChanged(a.call, event, node, saved, write)
+                    fault.is_certain = is_certain
+                    a.world.emit(fault)
+                    return
+
+
+@method(TENSOR, "backward")
+@takes("self:T, gradient=None, retain_graph=None, create_graph=False, inputs=None")
+def _tensor_backward(a: Arguments) -> Value:
+    _run(a, [a.input], "gradient", position=1, fills=True)
+    return NONE
+
+
+@function("torch.autograd.backward")
+@takes(
+    "tensors, grad_tensors=None, retain_graph=None, create_graph=False, grad_variables=None, "
+    "inputs=None"
+)
+def _backward(a: Arguments) -> Value:
+    _run(a, _tensors(a, "tensors"), "grad_tensors", position=2, fills=True)
+    return NONE
+
+
+@function("torch.autograd.grad")
+@takes(
+    "outputs, inputs, grad_outputs=None, retain_graph=None, create_graph=False, only_inputs=True, "
+    "allow_unused=None, is_grads_batched=False, materialize_grads=False"
+)
+def _grad(a: Arguments) -> Value:
+    event = _run(a, _tensors(a, "outputs"), "grad_outputs", position=3, fills=False)
+    is_listed = isinstance(a["inputs"], Tensor) or as_elements(a.world, a["inputs"]) is not None
+    is_plain = attempt(lambda: not (a.flag("allow_unused") or a.flag("is_grads_batched")), False)
+    if not is_listed or not is_plain:
+        return Tuple(unknown_items("a gradient", like=Unknown("", depends=event.may_run)))
+    return Tuple(_gradient(a, tensor, event) for tensor in _tensors(a, "inputs"))
+
+
+def _gradient(a: Arguments, of: Tensor, event: Backward) -> Tensor:
+    facts = of.facts
+    gradient = new_result(a.call, "grad", facts.shape, facts.dtype, facts.device, None)
+    if attempt(lambda: a.flag("create_graph"), True):
+        # Which nodes a second derivative runs through depends on each op's formula.
+        node = Node("grad", a.call, event.roots)
+        a.world.graph.add(node, None, holds_data=None, may_reach=event.may_run, is_source=True)
+        return Tensor(gradient.facts._replace(node=node, requires_grad=None, is_leaf=None))
+    return gradient
+
+
+@getter(TENSOR, "grad", lambda call: NONE)
+@takes("self:T")
+def _accumulated_gradient(a: Arguments) -> Value:
+    facts = a.input.facts
+    gradient = new_result(a.call, "grad", facts.shape, facts.dtype, facts.device, None)
+    return Unknown("a gradient, or None", shadow=gradient)

@@ -1,0 +1,132 @@
+"""Context managers and decorators that switch a global mode."""
+
+from __future__ import annotations
+
+from torchpit.domain.calls import Call
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.objects import Bound, Class, Function, Instance, Native
+from torchpit.domain.values import FALSE, NONE, TRUE, Unknown, boolean
+from torchpit.library.arguments import Arguments
+from torchpit.library.registry import function, method
+from torchpit.library.rows import takes
+
+_SWITCH = Class("ModeSwitch")
+_WANTED, _BEFORE = "<wanted>", "<before>"
+
+
+def mode_switch(call: Call, **modes: Value) -> Instance:
+    """An object that sets these of the world's modes in a `with` block or a decorated function."""
+    switch = Instance(_SWITCH, call)
+    switch.slots.update({f"{_WANTED}{name}": value for name, value in modes.items()})
+    return switch
+
+
+def _wanted(switch: Value) -> dict[str, Value]:
+    assert isinstance(switch, Instance)
+    slots = switch.slots.items()
+    return {k.removeprefix(_WANTED): v for k, v in slots if k.startswith(_WANTED)}
+
+
+def _set_modes(call: Call, modes: dict[str, Value]) -> dict[str, Value]:
+    before = {name: call.world.modes.slots[name] for name in modes}
+    for name, value in modes.items():
+        call.world.heap.write(call.world.modes, name, value)
+    return before
+
+
+def _remember(call: Call, switch: Instance, before: dict[str, Value]) -> None:
+    for name, value in before.items():
+        call.world.heap.write(switch, f"{_BEFORE}{name}", value)
+
+
+@method(_SWITCH, "__enter__")
+def _enter(call: Call) -> Value:
+    switch = call.args[0]
+    assert isinstance(switch, Instance)
+    before = _set_modes(call, _wanted(switch))
+    if not any(switch.get(f"{_BEFORE}{name}") is not ABSENT for name in before):
+        _remember(call, switch, before)
+    return NONE
+
+
+@method(_SWITCH, "__exit__")
+def _exit(call: Call) -> Value:
+    switch = call.args[0]
+    assert isinstance(switch, Instance)
+    before = {name: switch.get(f"{_BEFORE}{name}") for name in _wanted(switch)}
+    _set_modes(call, {name: value for name, value in before.items() if value is not ABSENT})
+    _remember(call, switch, dict.fromkeys(before, ABSENT))
+    return NONE
+
+
+@method(_SWITCH, "__call__")
+def _decorate(call: Call) -> Value:
+    switch, decorated = call.args[0], call.args[-1]
+    _exit(call)  # `set_grad_enabled` took effect when it was made
+
+    def run(inner: Call) -> Value:
+        before = _set_modes(inner, _wanted(switch))
+        result = inner.machine.invoke(decorated, inner)
+        _set_modes(inner, before)
+        return result
+
+    return Native(getattr(decorated, "name", "decorated"), run, binds=True, holds=(decorated,))
+
+
+def as_flag(call: Call, value: Value) -> Value:
+    return boolean(call.machine.truth(value, call))
+
+
+def _switch_or_decorate(call: Call, **modes: Value) -> Value:
+    """`@torch.no_grad` works with and without parentheses."""
+    switch = mode_switch(call, **modes)
+    if call.args and isinstance(call.args[0], Function | Native | Bound):
+        return call.run(switch, call.args[0])
+    return switch
+
+
+function("torch.no_grad torch.autograd.no_grad")(lambda call: _switch_or_decorate(call, grad=FALSE))
+function("torch.enable_grad torch.autograd.enable_grad")(
+    lambda call: _switch_or_decorate(call, grad=TRUE)
+)
+
+
+@function("torch.inference_mode torch.autograd.inference_mode")
+@takes("mode=True")
+def _inference_mode(a: Arguments) -> Value:
+    is_on = True if isinstance(a["mode"], Function) else a.call.machine.truth(a["mode"], a.call)
+    is_off = not is_on if isinstance(is_on, bool) else is_on.negated
+    return _switch_or_decorate(a.call, grad=boolean(is_off), inference=boolean(is_on))
+
+
+@function("torch.set_grad_enabled torch.autograd.set_grad_enabled")
+@takes("mode")
+def _set_grad_enabled(a: Arguments) -> Value:
+    switch = mode_switch(a.call, grad=as_flag(a.call, a["mode"]))
+    _remember(a.call, switch, _set_modes(a.call, _wanted(switch)))
+    return switch
+
+
+@function("torch.is_grad_enabled")
+def _is_grad_enabled(call: Call) -> Value:
+    return call.world.mode("grad")
+
+
+@function("torch.set_default_dtype")
+@takes("d")
+def _set_default_dtype(a: Arguments) -> Value:
+    _set_modes(a.call, {"default_dtype": a["d"]})
+    return NONE
+
+
+@function("torch.set_default_device")
+@takes("device")
+def _set_default_device(a: Arguments) -> Value:
+    _set_modes(a.call, {"default_device": a["device"]})
+    return NONE
+
+
+@function("torch.set_default_tensor_type")
+def _set_default_tensor_type(call: Call) -> Value:
+    _set_modes(call, {"default_dtype": Unknown("a dtype"), "default_device": Unknown("a device")})
+    return NONE

@@ -1,0 +1,236 @@
+"""The shape, dtype, device and layout that elementwise operands give together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torchpit.domain.devices import Device
+from torchpit.domain.dims import Dim, conflict, exactly, is_equal, is_greater, usually
+from torchpit.domain.dtypes import Category, DType, promote
+from torchpit.domain.faults.devices import DevicesDiffer
+from torchpit.domain.faults.shapes import SizesDoNotBroadcast
+from torchpit.domain.heap import Value
+from torchpit.domain.layouts import (
+    CONTIGUOUS,
+    Layout,
+    channels_last_strides,
+    has_strides,
+    is_dense,
+    row_major_strides,
+    strided,
+    strides_in_order,
+)
+from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import Const, Integer, Unknown, alternatives, is_number
+from torchpit.library.arguments import Arguments, Undecided
+from torchpit.library.conversions import default_dtype
+
+_CATEGORY_OF_TYPE: dict[type | None, Category] = {
+    bool: Category.BOOL,
+    int: Category.INTEGER,
+    float: Category.FLOAT,
+    complex: Category.COMPLEX,
+}
+
+
+def broadcast(a: Arguments, shapes: Sequence[Shape]) -> Shape:
+    result: Shape = ()
+    for shape in shapes:
+        if shape != () and shape != result:
+            result = shape if result == () else _broadcast_pair(a, result, shape)
+    return result
+
+
+def _broadcast_pair(a: Arguments, first: Shape, second: Shape) -> Shape:
+    left, right = known_tail(first), known_tail(second)
+    # Beyond its known tail, an open shape may have any size.
+    rank = max(len(left), len(right))
+    padded = [
+        shape.last(rank) if isinstance(shape, OpenShape) else (1,) * (rank - len(shape)) + shape
+        for shape in (first, second)
+    ]
+    dims = []
+    for x, y in zip(*padded, strict=True):
+        if is_equal(x, y) or is_equal(y, 1) or is_equal(x, 1):
+            dims.append(y if is_equal(x, 1) and not is_equal(y, 1) else x)
+            continue
+        defaults = conflict(x, y)
+        if defaults is not None and all(conflict(size, 1) is not None for size in (x, y)):
+            a.fail(SizesDoNotBroadcast(a.call, (left, right)), defaults)
+        dims.append(y if _is_surely_wide(y) and not _is_surely_wide(x) else x)
+    if isinstance(first, tuple) and isinstance(second, tuple):
+        return tuple(dims)
+    for shape, other in ((first, second), (second, first)):
+        if isinstance(shape, OpenShape) and isinstance(other, tuple) and shape.tail == tuple(dims):
+            return shape
+    return OpenShape(tuple(dims))
+
+
+def _is_surely_wide(dim: Dim) -> bool:
+    return exactly(dim) == 0 or is_greater(usually(dim), 1)
+
+
+def promoted_dtype(a: Arguments, values: Sequence[Value | Tensor]) -> DType:
+    """As `torch.result_type`: 0-d tensors and numbers count only if their category is higher."""
+    sized: list[DType] = []
+    unsized: list[DType] = []
+    unranked: list[DType] = []
+    numbers: list[set[Category]] = []
+    for value in values:
+        if is_number(value):
+            numbers.append(_categories(value))
+            continue
+        if not isinstance(value, Tensor) or value.facts.dtype is None:
+            raise Undecided
+        shape = value.shape
+        group = sized if known_tail(shape) else unsized if shape == () else unranked
+        group.append(value.facts.dtype)
+    outcomes = {
+        _promote_groups(a, with_rank, without_rank, max((pick(c) for c in numbers), default=None))
+        for with_rank, without_rank in ((sized + unranked, unsized), (sized, unsized + unranked))
+        for pick in (min, max)
+    }
+    if len(outcomes) > 1 or (len(set(unranked)) > 1):
+        raise Undecided
+    return outcomes.pop()
+
+
+def _categories(number: Value) -> set[Category]:
+    found = set()
+    for leaf in alternatives(number):
+        if isinstance(leaf, Const):
+            found.add(_CATEGORY_OF_TYPE[type(leaf.value)])
+        elif isinstance(leaf, Integer) or (isinstance(leaf, Unknown) and leaf.python_type is int):
+            found.add(Category.INTEGER)
+        else:
+            found |= {Category.INTEGER, Category.FLOAT}
+    return found
+
+
+def _promote_groups(
+    a: Arguments, sized: list[DType], unsized: list[DType], number: Category | None
+) -> DType:
+    result: DType | None = None
+    for group in (sized, unsized):
+        own = None
+        for dtype in group:
+            own = dtype if own is None else promote(own, dtype)
+        if own is not None and (result is None or own.category > result.category):
+            if result is not None and own.category is Category.COMPLEX:
+                raise Undecided
+            result = own
+    if number is not None and (result is None or number > result.category):
+        by_category = {Category.BOOL: DType.bool, Category.INTEGER: DType.int64}
+        result = default_dtype(a.world) if number is Category.FLOAT else by_category.get(number)
+    if result is None:
+        raise Undecided
+    return result
+
+
+def common_device(a: Arguments, tensors: Sequence[Tensor]) -> Device | None:
+    """The device of operands that must share one. A 0-d CPU tensor may join any."""
+    found: Tensor | None = None
+    is_scalar_only = True
+    for tensor in tensors:
+        device = tensor.facts.device
+        if device is None or (device.kind == "cpu" and not known_tail(tensor.shape)):
+            is_scalar_only &= device is not None
+        elif found is None:
+            found = tensor
+        elif found.facts.device and found.facts.device.kind != device.kind:
+            is_certain = not (device.is_conditional or found.facts.device.is_conditional)
+            a.world.emit(DevicesDiffer(a.call, (found.facts, tensor.facts), is_certain=is_certain))
+            return None
+    if found is None:
+        return tensors[0].facts.device if tensors and is_scalar_only else None
+    return found.facts.device
+
+
+def elementwise_layout(a: Arguments, tensors: Sequence[Tensor], shape: Shape) -> Layout:
+    """An elementwise result is dense, in the order of its operands, the first one deciding."""
+    operands = [tensor for tensor in tensors if tensor.shape != ()]
+    if not operands or (isinstance(shape, tuple) and len(shape) < 2):
+        return CONTIGUOUS
+    first = a.layout(operands[0])
+    if isinstance(shape, OpenShape):
+        if all(a.layout(tensor).is_row_major for tensor in operands):
+            return CONTIGUOUS
+        if first.runs > 1 and all(tensor.shape is shape for tensor in operands):
+            return Layout(runs=first.runs)
+        raise Undecided
+    if all(t.facts.layout is not None and t.facts.layout.is_row_major for t in operands):
+        for tensor in operands:
+            a.layout(tensor)
+        return CONTIGUOUS
+    if len(operands) == len(tensors) and (shared := _shared_layout(a, operands, shape)):
+        return shared
+    return strided(shape, strides_in_order(shape, _slowest_first(a, operands, shape)))
+
+
+def _shared_layout(a: Arguments, operands: list[Tensor], dims: Dims) -> Layout | None:
+    """Torch's short cut for operands of one shape and one dense layout."""
+    if any(tensor.shape != dims or tensor.strides is None for tensor in operands):
+        return None
+    strides = [a.strides(tensor) for tensor in operands]
+    formats = [row_major_strides(dims), *([channels_last_strides(dims)] * (len(dims) == 4))]
+    for wanted in formats:
+        if all(has_strides(dims, own, wanted) for own in strides):
+            return strided(dims, wanted)
+    if len(set(strides)) == 1 and is_dense(dims, strides[0]):
+        return strided(dims, strides[0])
+    return None
+
+
+def _slowest_first(a: Arguments, operands: list[Tensor], dims: Dims) -> list[int]:
+    """Torch's insertion sort of the axes, in which a broadcast axis has no vote."""
+
+    def compare(i: int, j: int) -> int:
+        for tensor in operands:
+            x, y = (_voting_stride(a, tensor, dims, axis) for axis in (i, j))
+            if x == 0 or y == 0:
+                continue
+            if not is_equal(x, y):
+                return _sign(x, y)
+            if not is_equal(dims[i], dims[j]) and _sign(dims[i], dims[j]) > 0:
+                return 1
+        return 0
+
+    order = list(reversed(range(len(dims))))
+    for start in range(1, len(order)):
+        moving = start
+        for earlier in reversed(range(start)):
+            verdict = compare(order[earlier], order[moving])
+            if verdict < 0:
+                break
+            if verdict > 0:
+                order[earlier], order[moving] = order[moving], order[earlier]
+                moving = earlier
+    return order[::-1]
+
+
+def _voting_stride(a: Arguments, tensor: Tensor, dims: Dims, axis: int) -> Dim:
+    strides, own = a.strides(tensor), known_tail(tensor.shape)
+    axis_in_operand = axis - (len(dims) - len(own))
+    if axis_in_operand < 0 or (is_equal(own[axis_in_operand], 1) and not is_equal(dims[axis], 1)):
+        return 0
+    return strides[axis_in_operand]
+
+
+def _sign(x: Dim, y: Dim) -> int:
+    # Axes of size 1 can be put anywhere, so taking sizes to exceed 1 loses nothing.
+    if is_greater(x, y, sizes_exceed_one=True):
+        return 1
+    if is_greater(y, x, sizes_exceed_one=True):
+        return -1
+    raise Undecided
+
+
+def preserved_layout(a: Arguments, tensor: Tensor) -> Layout:
+    """The layout of a copy with `torch.preserve_format`, as `clone` and casts make."""
+    layout, dims = a.layout(tensor), tensor.dims
+    if layout.strides is None or dims is None:
+        return Layout(runs=layout.runs)
+    if is_dense(dims, layout.strides):
+        return Layout(layout.strides)
+    return strided(dims, strides_in_order(dims, _slowest_first(a, [tensor], dims)))

@@ -1,0 +1,132 @@
+"""The common choices that a row makes for shape, dtype, layout and saved tensors.
+
+Each takes the op's arguments. One that raises `Undecided` leaves its own fact unknown.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from torchpit.domain.devices import Device
+from torchpit.domain.dtypes import Category, DType
+from torchpit.domain.layouts import CONTIGUOUS, Layout
+from torchpit.domain.shapes import Shape
+from torchpit.domain.values import NONE, is_number
+from torchpit.library.arguments import Arguments, Undecided
+from torchpit.library.broadcasting import (
+    broadcast,
+    common_device,
+    elementwise_layout,
+    preserved_layout,
+    promoted_dtype,
+)
+from torchpit.library.conversions import default_dtype
+from torchpit.library.results import SAVES_NOTHING, SAVES_UNKNOWN, Saves
+
+ShapeChoice: TypeAlias = Callable[[Arguments], Shape]
+DTypeChoice: TypeAlias = Callable[[Arguments], DType | None]
+DeviceChoice: TypeAlias = Callable[[Arguments], Device | None]
+LayoutChoice: TypeAlias = Callable[[Arguments, Shape], Layout | None]
+SavesChoice: TypeAlias = Callable[[Arguments], Saves]
+
+
+def same_shape(a: Arguments) -> Shape:
+    return a.input.shape
+
+
+def broadcast_shape(a: Arguments) -> Shape:
+    return broadcast(a, [tensor.shape for tensor in a.tensors])
+
+
+def same_dtype(a: Arguments) -> DType | None:
+    return a.input.facts.dtype
+
+
+def always(dtype: DType) -> DTypeChoice:
+    return lambda _: dtype
+
+
+def promoted(a: Arguments) -> DType:
+    """Of the operands that take gradients, and the numbers in their places."""
+    numbers = [a[p.name] for p in a.parameters if p.mark == "S" and is_number(a[p.name])]
+    return promoted_dtype(a, [*(t for p, t in a.operands if p.mark != "I"), *numbers])
+
+
+def promoted_to_float(a: Arguments) -> DType | None:
+    dtype = promoted(a)
+    return dtype if dtype.category >= Category.FLOAT else default_dtype(a.world)
+
+
+def shared_device(a: Arguments) -> Device | None:
+    return common_device(a, a.tensors)
+
+
+def same_device(a: Arguments) -> Device | None:
+    return a.input.facts.device
+
+
+def contiguous(_: Arguments, __: Shape) -> Layout:
+    return CONTIGUOUS
+
+
+def unknown_layout(_: Arguments, __: Shape) -> None:
+    return None
+
+
+def same_layout(a: Arguments, _: Shape) -> Layout:
+    return a.layout(a.input)
+
+
+def preserved(a: Arguments, _: Shape) -> Layout:
+    return preserved_layout(a, a.input)
+
+
+def elementwise(a: Arguments, shape: Shape) -> Layout:
+    return elementwise_layout(a, a.tensors, shape)
+
+
+def contiguous_if_inputs_are(a: Arguments, _: Shape) -> Layout:
+    if not all(a.layout(tensor).is_row_major for tensor in a.tensors):
+        raise Undecided
+    return CONTIGUOUS
+
+
+def saves_nothing(_: Arguments) -> Saves:
+    return SAVES_NOTHING
+
+
+def saves_unknown(_: Arguments) -> Saves:
+    return SAVES_UNKNOWN
+
+
+def saves(*names: str, private: bool | None = False) -> SavesChoice:
+    """Always keeps these operands; "output" names the result."""
+
+    def choose(a: Arguments) -> Saves:
+        kept = tuple((p.name, tensor) for p, tensor in a.operands if p.name in names)
+        return Saves(kept, "output" in names, private)
+
+    return choose
+
+
+def saves_for(private: bool | None = False, **needs: str) -> SavesChoice:
+    """`input="other"` says that the gradient of `input` needs `other`, and so on."""
+
+    def choose(a: Arguments) -> Saves:
+        tensors = {p.name: tensor for p, tensor in a.operands}
+        names: list[str] = []
+        holds = private
+        for name, needed in needs.items():
+            requires_grad = tensors[name].facts.requires_grad if name in tensors else False
+            if requires_grad:
+                names += needed.split()
+            elif requires_grad is None:
+                holds = holds or None
+        # A number in an operand's place is kept as a tensor of its own.
+        if any(name not in tensors and a.values.get(name, NONE) != NONE for name in names):
+            holds = True
+        kept = tuple((name, tensors[name]) for name in dict.fromkeys(names) if name in tensors)
+        return Saves(kept, "output" in names, holds)
+
+    return choose

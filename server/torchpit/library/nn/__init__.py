@@ -1,0 +1,1 @@
+"""Modules, layers and losses. Each layer is defined through its functional op."""

@@ -1,0 +1,84 @@
+"""`torch.save` and `torch.load`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchpit.domain.calls import Call
+from torchpit.domain.devices import Device
+from torchpit.domain.events import Load, NamedDevice, Save
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.objects import Instance, Scope
+from torchpit.domain.values import NONE, Const, Integer, Unknown, alternatives
+from torchpit.library.conversions import as_device
+from torchpit.library.registry import function
+
+
+def _argument(call: Call, position: int, name: str) -> Value | None:
+    return call.args[position] if position < len(call.args) else call.kwargs.get(name)
+
+
+@function("torch.save torch.serialization.save")
+def _save(call: Call) -> Value:
+    saved, target = _argument(call, 0, "obj"), _argument(call, 1, "f")
+    if saved is not None and target is not None:
+        call.world.emit(Save(call, saved, call.world.resolve(target)))
+    return NONE
+
+
+@function("torch.load torch.serialization.load")
+def _load(call: Call) -> Value:
+    world = call.world
+    source = world.resolve(_argument(call, 0, "f") or ABSENT)
+    location = _argument(call, 1, "map_location")
+    has_map_location: bool | None = None if call.has_unknown_args else False
+    if location is not None:
+        # A None that a caller passed in is that caller's choice, not this line's mistake.
+        is_plain_none = any(v == NONE and site.text == "None" for site, v in call.written)
+        has_map_location = True if location != NONE else False if is_plain_none else None
+    is_round_trip = any(isinstance(e, Save) and e.target == source for e in world.events)
+    world.emit(Load(call, has_map_location, is_round_trip, tuple(_devices_in_scope(call))))
+    return Unknown("a checkpoint")
+
+
+def _devices_in_scope(call: Call) -> Iterator[NamedDevice]:
+    """Inner scopes first; in each, variables before attributes, and `device` before others."""
+    hidden: set[str] = set()
+    scope: Scope | None = call.scope
+    while scope is not None:
+        variables = {
+            name: call.world.resolve(value)
+            for name, value in scope.slots.items()
+            if name.isidentifier() and name not in hidden
+        }
+        hidden.update(variables)
+        for name in sorted(variables, key=lambda name: name.lower() != "device"):
+            if _is_device(call, name, variables[name]):
+                yield NamedDevice(name, as_device(call.world, variables[name]))
+        for name, value in variables.items():
+            held = (
+                call.world.resolve(value.get("device")) if isinstance(value, Instance) else ABSENT
+            )
+            if _is_device(call, "device", held):
+                yield NamedDevice(f"{name}.device", as_device(call.world, held))
+        scope = scope.parent
+
+
+def _is_device(call: Call, name: str, value: Value) -> bool:
+    """Whether `map_location` surely takes it. It takes no int, though `to` does."""
+    leaves = list(alternatives(value))
+    if any(isinstance(leaf, Const) and isinstance(leaf.value, int) for leaf in leaves):
+        return False
+    if any(isinstance(leaf, Integer) for leaf in leaves):
+        return False
+    is_named_so = name.lower().strip("_") in ("device", "dev")
+
+    def fits(leaf: Value) -> bool:
+        if isinstance(leaf, Unknown):
+            is_possible = leaf.python_type in (None, str) and leaf.default != NONE
+            return leaf.python_type is Device or (is_named_so and is_possible)
+        is_object = isinstance(leaf, Const) and isinstance(leaf.value, Device)
+        is_chosen = len(leaves) > 1 or is_named_so
+        return is_object or (is_chosen and as_device(call.world, leaf) is not None)
+
+    return all(map(fits, leaves))

@@ -1,0 +1,1 @@
+"""Tensor ops, one row each. Function, method, operator and in-place forms derive from it."""

@@ -1,0 +1,247 @@
+"""`view`, `reshape` and the ops that add, drop or repeat axes without moving elements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torchpit.domain.dims import (
+    Dim,
+    conflict,
+    divide_exactly,
+    exactly,
+    is_equal,
+    is_greater,
+    product,
+    settings_behind,
+    unknown_size,
+    usually,
+)
+from torchpit.domain.events import View
+from torchpit.domain.faults.shapes import ElementCountDiffers, StridesForbidView
+from torchpit.domain.heap import Value
+from torchpit.domain.layouts import CONTIGUOUS, Layout, strided
+from torchpit.domain.shapes import Dims, OpenShape, Shape
+from torchpit.domain.values import Const
+from torchpit.domain.viewing import layout_of_view, refuse_view
+from torchpit.library import choices
+from torchpit.library.arguments import Arguments, Undecided
+from torchpit.library.conversions import as_elements
+from torchpit.library.rows import Recipe, attempt, compute, op
+
+Target = Callable[[Arguments], Shape]
+_VIEW = Recipe(saves=choices.saves_nothing, device=choices.same_device, is_view=True)
+
+
+def fill_in(a: Arguments, count: Dim | None, written: Dims) -> Dims:
+    """`written` with its -1 worked out, for `count` elements."""
+    fault = ElementCountDiffers(a.call, a.input.facts, written)
+    given = [dim for dim in written if dim != -1]
+    if len(written) - len(given) > 1 or any(isinstance(d, int) and d < 0 for d in given):
+        a.fail()
+    rest = product(given)
+    if len(given) == len(written):
+        if count is not None:
+            a.require_equal(count, rest, fault)
+        return written
+    if rest == 0:
+        a.fail()
+    missing = None if count is None else divide_exactly(count, rest)
+    if missing is None and count is not None:
+        usual_count, usual_rest = usually(count), usually(rest)
+        if isinstance(usual_count, int) and isinstance(usual_rest, int) and usual_rest:
+            if usual_count % usual_rest:
+                a.fail(fault, settings_behind(count, rest))
+        missing = count // rest
+    return tuple(
+        (unknown_size() if missing is None else missing) if d == -1 else d for d in written
+    )
+
+
+def _written_shape(a: Arguments) -> Shape:
+    dims = a.input.dims
+    return fill_in(a, None if dims is None else product(dims), a.dims("shape"))
+
+
+def _shape_of_other(a: Arguments) -> Shape:
+    dims, other = a.input.dims, a.tensor("other").shape
+    return (
+        other if dims is None or isinstance(other, OpenShape) else fill_in(a, product(dims), other)
+    )
+
+
+def _layout_of_view(a: Arguments, target: Shape) -> Layout | None:
+    layout = a.layout(a.input)
+    if isinstance(target, OpenShape):
+        return CONTIGUOUS if layout.is_row_major else None
+    return layout_of_view(a.input.shape, layout, target)
+
+
+def _view(target_of: Target) -> Callable[[Arguments], Value]:
+    def view(a: Arguments) -> Value:
+        arguments = as_elements(a.world, a.values.get("shape", a.input)) or ()
+        if any(isinstance(v, Const) and not isinstance(v.value, int) for v in arguments):
+            raise Undecided  # a view as another dtype
+        target = attempt(lambda: target_of(a), OpenShape())
+        source, layout = a.input.facts, a.input.facts.layout
+        refusal = None
+        if layout is not None and isinstance(target, tuple):
+            refusal = refuse_view(a.input.shape, layout, target)
+        recipe = _VIEW._replace(shape=lambda _: target, layout=_layout_of_view)
+        if layout is None or refusal is None or not isinstance(target, tuple):
+            return a.world.emit(View(a.call, a.input, compute(a, "view", recipe))).result
+        # Go on as the fix would, so that what follows is still checked.
+        result = compute(a, "view", recipe._replace(layout=choices.contiguous, is_view=False))
+        is_certain = not (layout.is_presumed or refusal.needs_sizes_above_one)
+        event = a.world.emit(View(a.call, a.input, result))
+        a.world.emit(
+            StridesForbidView(
+                a.call, event, source, target, refusal.needs_sizes_above_one, is_certain=is_certain
+            )
+        )
+        return result
+
+    return view
+
+
+def reshaped(name: str, target_of: Target) -> Callable[[Arguments], Value]:
+    """A view where the strides allow one, and otherwise a copy."""
+
+    def reshape(a: Arguments) -> Value:
+        target = attempt(lambda: target_of(a), OpenShape())
+        layout, own = attempt(lambda: _layout_of_view(a, target), None), a.input.facts.layout
+        is_view = layout is not None and not a.uses_presumed_layout
+        if layout is None and own is not None and isinstance(target, tuple):
+            refusal = refuse_view(a.input.shape, own, target)
+            layout = None if refusal is None else CONTIGUOUS
+            a.uses_presumed_layout |= refusal is not None and refusal.needs_sizes_above_one
+        recipe = _VIEW._replace(shape=lambda _: target, layout=lambda *_: layout, is_view=is_view)
+        return compute(a, name, recipe)
+
+    return reshape
+
+
+def _flattened(a: Arguments) -> Shape:
+    start, end = a.integer("start_dim"), a.integer("end_dim")
+    shape = a.input.shape
+    if isinstance(shape, OpenShape):
+        if start >= 0 and end == -1:
+            return (*(shape.size(axis) for axis in range(start)), unknown_size())
+        if start >= 0 or end >= 0:
+            raise Undecided
+        tail = shape.last(max(-start, len(shape.tail)))
+        start, end = len(tail) + start, len(tail) + end
+        return OpenShape((*tail[:start], product(tail[start : end + 1]), *tail[end + 1 :]))
+    start, end = a.wrap_axis(start, len(shape)), a.wrap_axis(end, len(shape))
+    if start > end:
+        a.fail()
+    return (*shape[:start], product(shape[start : end + 1]), *shape[end + 1 :])
+
+
+def _flatten(a: Arguments) -> Value:
+    if a.input.dims and attempt(lambda: _flattened(a), None) == a.input.dims:
+        return a.input
+    return reshaped("flatten", _flattened)(a)
+
+
+def _unflattened(a: Arguments) -> Shape:
+    dims = a.shape()
+    if not dims or not a.dims("sizes"):
+        a.fail()
+    axis = a.axis("dim", len(dims))
+    return (*dims[:axis], *fill_in(a, dims[axis], a.dims("sizes")), *dims[axis + 1 :])
+
+
+def _unsqueezed(a: Arguments) -> Shape:
+    shape, axis = a.input.shape, a.integer("dim")
+    if isinstance(shape, OpenShape):
+        if axis >= 0:
+            return OpenShape(shape.tail if axis == 0 else ())
+        tail = shape.last(max(-axis - 1, len(shape.tail)))
+        axis += len(tail) + 1
+        return OpenShape((*tail[:axis], 1, *tail[axis:]))
+    axis = a.wrap_axis(axis, len(shape) + 1)
+    return (*shape[:axis], 1, *shape[axis:])
+
+
+def _unsqueezed_layout(a: Arguments, result: Shape) -> Layout:
+    layout = a.layout(a.input)
+    if layout.strides is None or isinstance(result, OpenShape):
+        return Layout(runs=layout.runs)
+    dims, strides, axis = a.shape(), layout.strides, a.axis("dim", len(result))
+    added = strides[axis] * dims[axis] if axis < len(dims) else 1
+    return strided(result, (*strides[:axis], added, *strides[axis:]))
+
+
+def _axes_kept_by_squeeze(a: Arguments) -> list[int]:
+    dims = a.shape()
+    chosen = a.axes("dim", len(dims)) if as_elements(a.world, a["dim"]) != () else None
+    candidates = [axis for axis in range(len(dims)) if chosen is None or axis in chosen]
+    if any(not is_equal(dims[axis], 1) and not _is_never_one(dims[axis]) for axis in candidates):
+        raise Undecided
+    return [axis for axis, dim in enumerate(dims) if axis not in candidates or exactly(dim) != 1]
+
+
+def _is_never_one(dim: Dim) -> bool:
+    """A batch counts as more than one sample, as it is on every step but perhaps the last."""
+    return conflict(dim, 1) is not None
+
+
+def _squeezed(a: Arguments) -> Shape:
+    shape = a.input.shape
+    if isinstance(shape, OpenShape) and shape.tail[-1:] == (1,) and a.dims("dim") == (-1,):
+        return OpenShape(shape.tail[:-1])
+    return tuple(a.shape()[axis] for axis in _axes_kept_by_squeeze(a))
+
+
+def _squeezed_layout(a: Arguments, result: Shape) -> Layout:
+    if a.layout(a.input).is_row_major:
+        return CONTIGUOUS
+    if isinstance(result, OpenShape):
+        raise Undecided
+    return strided(result, tuple(a.strides(a.input)[axis] for axis in _axes_kept_by_squeeze(a)))
+
+
+def _expanded(a: Arguments) -> Shape:
+    sizes = a.tensor("other").shape if "other" in a.values else a.dims("size")
+    own = a.input.shape
+    if isinstance(sizes, OpenShape):
+        return sizes
+    if isinstance(own, OpenShape):
+        return tuple(own.size(i - len(sizes)) if s == -1 else s for i, s in enumerate(sizes))
+    added = len(sizes) - len(own)
+    if added < 0 or -1 in sizes[:added]:
+        a.fail()
+    for old, new in zip(own, sizes[added:], strict=True):
+        if new != -1 and conflict(old, 1) is not None:
+            a.require_equal(old, new)
+    return tuple(own[i - added] if size == -1 else size for i, size in enumerate(sizes))
+
+
+def _expanded_layout(a: Arguments, result: Shape) -> Layout:
+    if isinstance(result, OpenShape):
+        raise Undecided
+    dims, strides = a.shape(), list(a.strides(a.input))
+    added = len(result) - len(dims)
+    for axis, (old, new) in enumerate(zip(dims, result[added:], strict=True)):
+        if is_equal(old, 1) and not is_equal(new, 1):
+            strides[axis] = 0
+        elif not is_equal(old, new) and not is_greater(old, 1):
+            raise Undecided
+    for axis in reversed(range(added)):
+        is_kept = is_equal(result[axis], 1) and bool(strides)
+        strides.insert(0, strides[0] * result[axis + 1] if is_kept else 0)
+    return strided(result, tuple(strides))
+
+
+_EXPAND = _VIEW._replace(shape=_expanded, layout=_expanded_layout, reorders=True)
+
+op(".view", "input:T, *shape", _view(_written_shape))
+op(".view_as", "input:T, other:I", _view(_shape_of_other))
+op("reshape", "input:T, *shape", reshaped("reshape", _written_shape))
+op(".reshape_as", "input:T, other:I", reshaped("reshape_as", _shape_of_other))
+op("flatten", "input:T, start_dim=0, end_dim=-1", _flatten)
+op("unflatten", "input:T, dim, sizes", _VIEW._replace(shape=_unflattened, layout=_layout_of_view))
+op("unsqueeze", "input:T, dim", _VIEW._replace(shape=_unsqueezed, layout=_unsqueezed_layout))
+op("squeeze", "input:T, *dim", _VIEW._replace(shape=_squeezed, layout=_squeezed_layout))
+op(".expand broadcast_to", "input:T, *size", _EXPAND)
+op(".expand_as", "input:T, other:I", _EXPAND)

@@ -1,0 +1,306 @@
+"""`range`, `zip`, `enumerate` and the other built-ins that work on iterables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torchpit.domain.calls import Call
+from torchpit.domain.conditions import Test
+from torchpit.domain.dims import (
+    Dim,
+    exactly,
+    is_equal,
+    unknown_integer,
+    unknown_size,
+    usually,
+)
+from torchpit.domain.heap import ABSENT, HeapObject, Value
+from torchpit.domain.joins import one_of
+from torchpit.domain.objects import Class, Instance
+from torchpit.domain.sequences import (
+    Items,
+    List,
+    Many,
+    Optional,
+    Tuple,
+    exact,
+    length,
+    samples,
+    unknown_items,
+)
+from torchpit.domain.values import NONE, Const, Lazy, Unknown, boolean, integer
+from torchpit.library.classes import class_of
+from torchpit.library.conversions import as_dim, shadow_of
+from torchpit.library.python.lists import (
+    append,
+    element_at,
+    representative,
+    reversed_items,
+    shuffled,
+)
+from torchpit.library.registry import function, method
+
+_LONGEST_UNROLLED_RANGE = 64
+_ITERATOR = Class("iterator")
+_PROGRESS_BAR = Class("tqdm")
+_SOURCE, _TAKEN = "<source>", "<taken>"
+
+
+def _first_argument(call: Call) -> Value:
+    return call.args[0] if call.args else call.kwargs.get("iterable", Unknown("an iterable"))
+
+
+@function("range")
+def _range(call: Call) -> Value:
+    bounds = [exactly(as_dim(call.world, value)) for value in call.args[:3]]
+    if not bounds or call.has_unknown_args or bounds[2:] == [0]:
+        return Tuple(unknown_items("an index"))
+    start, stop, step = [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]
+    if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
+        count: Dim = max(0, -((start - stop) // step))
+        if isinstance(count, int) and count <= _LONGEST_UNROLLED_RANGE:
+            return Tuple(map(Const, range(start, stop, step)))
+    else:
+        count = stop - start if step == 1 else unknown_size(minimum=0)
+    first: Items = (integer(start),)
+    later: Items = (integer(start + step * unknown_size()),)
+    usual = usually(count)
+    if not isinstance(usual, int) or usual > 1:
+        return Tuple([Many(first, later, count)])
+    # With the default settings there is no later pass, and perhaps no first one.
+    return Tuple([*_if_longer(call, count, 0, first), *_if_longer(call, count, 1, later)])
+
+
+def _if_longer(call: Call, count: Dim, than: int, then: Items) -> Items:
+    is_longer = call.machine.truth(
+        call.machine.operate("gt", integer(count), Const(than), call), call
+    )
+    if isinstance(is_longer, Test):
+        return (Optional(is_longer, then, (), unknown_size(minimum=0)),)
+    return then if is_longer else ()
+
+
+@function("enumerate")
+def _enumerate(call: Call) -> Value:
+    source = call.world.resolve(_first_argument(call))
+    start = call.args[1] if len(call.args) > 1 else call.kwargs.get("start", Const(0))
+    elements = exact(source.items) if isinstance(source, List | Tuple) else None
+    if elements is not None:
+        first = as_dim(call.world, start)
+        return Tuple(Tuple((integer(first + i), value)) for i, value in enumerate(elements))
+
+    def run(body: Callable[[Value], None]) -> None:
+        counter = HeapObject({"next": start})
+
+        def numbered(value: Value) -> None:
+            index = counter.slots["next"]
+            call.world.heap.write(
+                counter, "next", call.machine.operate("add", index, Const(1), call)
+            )
+            body(Tuple((index, value)))
+
+        call.machine.for_each(source, numbered, call)
+
+    return Lazy(run, (source,))
+
+
+@function("zip")
+def _zip(call: Call) -> Value:
+    if call.rest:
+        return _transposed(call)
+    columns = [call.machine.items(value, call) for value in call.args]
+    listed = [exact(column) for column in columns]
+    if all(column is not None for column in listed):
+        return Tuple(map(Tuple, zip(*(column or () for column in listed), strict=False)))
+    if () in columns:
+        return Tuple()
+    first = Tuple(element_at(call, column, 0) for column in columns)
+    if any(column is not None and len(column) == 1 for column in listed):
+        return Tuple([first])
+    later = Tuple(
+        representative(call, c if e is None else e[1:])
+        for c, e in zip(columns, listed, strict=True)
+    )
+    lengths = [length(column) for column in columns]
+    size = (
+        lengths[0]
+        if all(is_equal(lengths[0], other) for other in lengths)
+        else unknown_size(minimum=0)
+    )
+    return Tuple([Many((first,), (later,), size)])
+
+
+def _transposed(call: Call) -> Value:
+    """`zip(*rows)`, with any number of rows that are tuples of one length."""
+    rows = [call.world.single(row) for row in samples((*call.args, *call.rest))]
+    listed = [exact(row.items) if isinstance(row, List | Tuple) else None for row in rows]
+    if not listed or None in listed or len({len(row or ()) for row in listed}) > 1:
+        return Tuple(unknown_items("a column", like=one_of([*rows, NONE], "a column")))
+    count = length((*call.args, *call.rest))
+    columns = zip(*(row or () for row in listed), strict=True)
+    return Tuple(Tuple([Many(column[:1], column[-1:], count)]) for column in columns)
+
+
+@function("map")
+def _map(call: Call) -> Value:
+    result = List()
+    rows = _zip(call.forwarded(*call.args[1:]))
+
+    def add(row: Value) -> None:
+        arguments = exact(call.machine.items(row, call)) or ()
+        append(call.world, result, call.run(_first_argument(call), *arguments))
+
+    call.machine.for_each(rows, add, call)
+    return result
+
+
+@function("filter")
+def _filter(call: Call) -> Value:
+    result, keep = List(), _first_argument(call)
+
+    def add(value: Value) -> Value:
+        append(call.world, result, value)
+        return NONE
+
+    def consider(value: Value) -> None:
+        verdict = call.machine.truth(value if keep == NONE else call.run(keep, value), call)
+        call.world.branch(verdict, lambda: add(value), lambda: NONE)
+
+    call.machine.for_each(call.args[-1] if call.args else keep, consider, call)
+    return result
+
+
+@function("reversed")
+def _reversed(call: Call) -> Value:
+    return List(reversed_items(call.machine.items(_first_argument(call), call)))
+
+
+@function("sorted")
+def _sorted(call: Call) -> Value:
+    items = call.machine.items(_first_argument(call), call)
+    elements = exact(items) or ()
+    constants = [element.value for element in elements if isinstance(element, Const)]
+    kinds = {type(constant) for constant in constants}
+    if len(constants) == len(items) and kinds in ({int}, {str}, {float}) and not call.kwargs:
+        return List(map(Const, sorted(constants)))
+    return List(shuffled(items, keeps_length=True))
+
+
+@function("itertools.chain")
+def _chain(call: Call) -> Value:
+    parts = [call.machine.items(value, call) for value in call.args]
+    rest = unknown_items("a chained element", like=one_of([*samples(call.rest), NONE], ""))
+    return List([*(item for part in parts for item in part), *(rest if call.rest else ())])
+
+
+@function("itertools.cycle itertools.islice")
+def _some_of(call: Call) -> Value:
+    items = call.machine.items(_first_argument(call), call)
+    element = representative(call, items)
+    return List(
+        [
+            Many(
+                (element,),
+                (representative(call, call.machine.items(call.args[0], call)),),
+                unknown_size(),
+            )
+        ]
+    )
+
+
+@function("itertools.count")
+def _count(call: Call) -> Value:
+    first = call.args[0] if call.args else call.kwargs.get("start", Const(0))
+    return Tuple([Many((first,), (integer(unknown_integer()),), unknown_size())])
+
+
+@function("sum")
+def _sum(call: Call) -> Value:
+    total = HeapObject({"value": call.args[1] if len(call.args) > 1 else Const(0)})
+
+    def add(value: Value) -> None:
+        call.world.heap.write(
+            total, "value", call.machine.operate("add", total.slots["value"], value, call)
+        )
+
+    call.machine.for_each(_first_argument(call), add, call)
+    result: Value = total.slots["value"]
+    return result
+
+
+def _quantifier(is_all: bool) -> Callable[[Call], Value]:
+    def handle(call: Call) -> Value:
+        elements = exact(call.machine.items(_first_argument(call), call))
+        if elements is None:
+            return Unknown("a test of many elements", bool)
+        conditions = call.world.conditions
+        combine = conditions.all_of if is_all else conditions.any_of
+        return boolean(combine([call.machine.truth(element, call) for element in elements]))
+
+    return handle
+
+
+function("all")(_quantifier(True))
+function("any")(_quantifier(False))
+
+
+@function("len")
+def _length(call: Call) -> Value:
+    def measure(value: Value) -> Value:
+        cls = class_of(value)
+        if cls is not None and cls.find("__len__") is not ABSENT:
+            return call.run_method(value, "__len__")
+        if isinstance(value, Unknown) and value.shadow is not None:
+            return call.run_method(shadow_of(call, value), "__len__")
+        size = Unknown("a length", int, dim=unknown_size(minimum=0))
+        return value.members.setdefault("<len>", size) if isinstance(value, Unknown) else size
+
+    return call.world.each_alternative(_first_argument(call), measure)
+
+
+def _wrapping(cls: Class, call: Call, source: Value) -> Instance:
+    wrapper = Instance(cls, call)
+    wrapper.slots.update({_SOURCE: source, _TAKEN: Const(0)})
+    return wrapper
+
+
+function("iter")(lambda call: _wrapping(_ITERATOR, call, _first_argument(call)))
+
+
+@function("next")
+def _next(call: Call) -> Value:
+    iterator = call.world.single(_first_argument(call))
+    if isinstance(iterator, Instance) and iterator.cls is _ITERATOR:
+        taken = iterator.get(_TAKEN)
+        call.world.heap.write(iterator, _TAKEN, call.machine.operate("add", taken, Const(1), call))
+        items = call.machine.items(iterator.get(_SOURCE), call)
+        if isinstance(taken, Const) and len(call.args) == 1:
+            return element_at(call, items, taken.value)
+    else:
+        items = call.machine.items(iterator, call)
+    return call.world.join.merge_all([representative(call, items), *call.args[1:]])
+
+
+@method(_ITERATOR, "__iter__")
+@method(_PROGRESS_BAR, "__iter__")
+def _wrapped(call: Call) -> Value:
+    wrapper = call.args[0]
+    assert isinstance(wrapper, Instance)
+    source = wrapper.get(_SOURCE)
+    if wrapper.get(_TAKEN) == Const(0):
+        return Lazy(lambda body: call.machine.for_each(source, body, call), (source,))
+    return List(shuffled(call.machine.items(source, call)))
+
+
+method(_ITERATOR, "__next__ next")(_next)
+method(_PROGRESS_BAR, "__enter__")(lambda call: call.args[0])
+method(_PROGRESS_BAR, "__len__")(lambda _: integer(unknown_size()))
+method(
+    _PROGRESS_BAR, "__exit__ update close refresh set_description set_postfix set_postfix_str write"
+)(lambda _: NONE)
+function("tqdm.tqdm tqdm.auto.tqdm tqdm.notebook.tqdm tqdm.autonotebook.tqdm rich.progress.track")(
+    lambda call: _wrapping(_PROGRESS_BAR, call, _first_argument(call))
+)
+function("tqdm.trange tqdm.auto.trange tqdm.notebook.trange")(
+    lambda call: _wrapping(_PROGRESS_BAR, call, _range(call))
+)

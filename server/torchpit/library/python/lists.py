@@ -1,0 +1,260 @@
+"""Lists, tuples and sets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torchpit.domain.calls import Call
+from torchpit.domain.dims import exactly, unknown_integer, unknown_size
+from torchpit.domain.heap import Value
+from torchpit.domain.joins import one_of
+from torchpit.domain.sequences import (
+    MOST_ITEMS,
+    Items,
+    List,
+    Many,
+    Optional,
+    Tuple,
+    exact,
+    length,
+    samples,
+    unknown_items,
+)
+from torchpit.domain.values import NONE, Const, Either, Slice, Unknown, integer
+from torchpit.domain.world import World
+from torchpit.library.classes import LIST, SLICE, TUPLE
+from torchpit.library.conversions import as_dim
+from torchpit.library.registry import function, method
+
+
+def shuffled(items: Items, *, keeps_length: bool = False) -> Items:
+    """Some of the elements, in an order that is not known."""
+    listed = list(samples(items))
+    if not listed:
+        return ()
+    size = length(items) if keeps_length else unknown_size(minimum=0)
+    first, later = (one_of(listed, "an element at an unknown place") for _ in range(2))
+    return (Many((first,), (later,), size),)
+
+
+def as_set(items: Items) -> List:
+    """A set is a list whose order is not relied on."""
+    elements = exact(items)
+    if elements is not None and all(isinstance(element, Const) for element in elements):
+        return List(dict.fromkeys(elements))
+    return List(shuffled(items))
+
+
+def set_items(world: World, owner: List, items: Items) -> None:
+    world.heap.write(owner, List.ITEMS, items if len(items) <= MOST_ITEMS else shuffled(items))
+
+
+def append(world: World, owner: List, value: Value) -> None:
+    set_items(world, owner, (*owner.items, value))
+
+
+def representative(call: Call, items: Items) -> Value:
+    """One value that stands for any element."""
+    run = items[-1] if items else None
+    if len(items) == 1 and isinstance(run, Many) and len(run.later) == 1:
+        if isinstance(run.later[0], Value) and len(run.first) == 1:
+            return run.later[0]
+    listed = list(samples(items))
+    return call.world.join.merge_all(listed) if listed else Unknown("an element of nothing")
+
+
+def element_at(call: Call, items: Items, index: int, *, is_sampled: bool = True) -> Value:
+    """If `is_sampled`, an element of a loop's later pass may stand for the one asked for."""
+    backwards = index < 0
+    ahead, distance = (items[::-1], -1 - index) if backwards else (items, index)
+    for position, item in enumerate(ahead):
+        if isinstance(item, Value):
+            if position == distance:
+                return item
+            continue
+        if isinstance(item, Optional):
+            at = len(items) - 1 - position if backwards else position
+            before, after = items[:at], items[at + 1 :]
+            arms = [(*before, *arm, *after) for arm in (item.then, item.otherwise)]
+            decided = call.world.decide(item.test)
+            if isinstance(decided, bool):
+                return element_at(call, arms[not decided], index, is_sampled=is_sampled)
+            if not all(arms):
+                return element_at(call, arms[0] or arms[1], index, is_sampled=is_sampled)
+            break
+        own = exact(item.later if backwards else item.first)
+        if own and distance - position < len(own) and (is_sampled or not backwards):
+            return own[position - distance - 1 if backwards else distance - position]
+        break
+    if is_sampled and exact(items) is None:
+        return representative(call, items)
+    return one_of([*samples(items), Unknown("an element")], "an element at an unknown place")
+
+
+def slice_items(items: Items, start: int | None, stop: int | None, step: int = 1) -> Items:
+    if exact(items) is not None:
+        return items[start:stop:step]
+    if (start or 0, stop, step) == (0, None, 1):
+        return items
+    head, tail = items[: start or 0], items[len(items) + (stop or 0) :]
+    if step == 1 and (start or 0) >= 0 and (stop is None or stop < 0):
+        if exact(head) is not None and exact(tail) is not None:
+            return items[start:stop]
+    if step == 1 and not start and stop is not None and 0 <= stop <= len(items):
+        if exact(items[:stop]) is not None:
+            return items[:stop]
+    return shuffled(items)
+
+
+def _sequence(call: Call) -> List | Tuple:
+    sequence = call.args[0] if call.args else NONE
+    return sequence if isinstance(sequence, List | Tuple) else Tuple(unknown_items("a sequence"))
+
+
+def _like(sequence: List | Tuple, items: Items) -> Value:
+    if len(items) > MOST_ITEMS:
+        items = shuffled(items, keeps_length=True)
+    return List(items) if isinstance(sequence, List) else Tuple(items, is_size=sequence.is_size)
+
+
+def _known_index(world: World, value: Value) -> int | None:
+    dim = exactly(as_dim(world, value))
+    return dim if isinstance(dim, int) else None
+
+
+def _get_item(call: Call) -> Value:
+    world, sequence = call.world, _sequence(call)
+    index = world.resolve(call.args[1])
+    if isinstance(index, Either):
+        return world.each_alternative(index, lambda one: _get_item(call.forwarded(sequence, one)))
+    if not isinstance(index, Slice):
+        position = _known_index(world, index)
+        if position is None:
+            return representative(call, sequence.items)
+        return element_at(call, sequence.items, position)
+    parts = [index.start, index.stop, index.step]
+    bounds = [None if part == NONE else _known_index(world, part) for part in parts]
+    if bounds[2] == 0 or bounds.count(None) != parts.count(NONE):
+        return _like(sequence, shuffled(sequence.items))
+    return _like(sequence, slice_items(sequence.items, bounds[0], bounds[1], bounds[2] or 1))
+
+
+def _concatenate(call: Call) -> Value:
+    return _like(_sequence(call), _sequence(call).items + call.machine.items(call.args[1], call))
+
+
+def _prepend(call: Call) -> Value:
+    return _like(_sequence(call), call.machine.items(call.args[1], call) + _sequence(call).items)
+
+
+def _repeat(call: Call) -> Value:
+    sequence, count = _sequence(call), exactly(as_dim(call.world, call.args[1]))
+    items = sequence.items
+    if not items or (isinstance(count, int) and count * len(items) <= 64):
+        return _like(sequence, items * (count if isinstance(count, int) else 0))
+    return _like(sequence, (Many(items, items, count * length(items)),))
+
+
+for _cls in (LIST, TUPLE):
+    method(_cls, "__getitem__")(_get_item)
+    method(_cls, "__add__")(_concatenate)
+    method(_cls, "__radd__")(_prepend)
+    method(_cls, "__mul__ __rmul__")(_repeat)
+    method(_cls, "__len__")(lambda call: integer(length(_sequence(call).items)))
+    method(_cls, "index count")(lambda _: integer(unknown_integer()))
+
+
+def _given_items(call: Call) -> Items:
+    return call.machine.items(call.args[0], call) if call.args else ()
+
+
+method(LIST, "__new__")(lambda call: List(_given_items(call)))
+method(TUPLE, "__new__")(lambda call: Tuple(_given_items(call)))
+method(LIST, "copy")(lambda call: List(_sequence(call).items))
+method(SLICE, "__new__")(
+    lambda call: Slice(*(call.args[:3] if len(call.args) > 1 else (NONE, *call.args)))
+)
+function("set frozenset")(lambda call: as_set(_given_items(call)))
+
+
+@function("collections.deque")
+def _deque(call: Call) -> Value:
+    is_bounded = len(call.args) > 1 or "maxlen" in call.kwargs
+    return List([*_given_items(call), *(unknown_items("an old element") if is_bounded else ())])
+
+
+def _change(names: str, new_items: Callable[[Call, Items], Items]) -> None:
+    @method(LIST, names)
+    def handle(call: Call) -> Value:
+        owner = call.args[0]
+        if isinstance(owner, List):
+            set_items(call.world, owner, new_items(call, owner.items))
+        return owner if names == "__iadd__" else NONE
+
+
+def _extended(call: Call, items: Items) -> Items:
+    return items + call.machine.items(call.args[-1], call)
+
+
+def _inserted(call: Call, items: Items) -> Items:
+    position, value = _known_index(call.world, call.args[1]), call.args[-1]
+    if position == 0 or (position is not None and exact(items) is not None):
+        return (*items[:position], value, *items[position:])
+    return shuffled((*items, value), keeps_length=True)
+
+
+def _replaced(call: Call, items: Items) -> Items:
+    index, value = call.world.single(call.args[1]), call.args[2]
+    if isinstance(index, Slice):
+        return shuffled(items + call.machine.items(value, call))
+    position = _known_index(call.world, index)
+    if position is not None and exact(items) is not None and -len(items) <= position < len(items):
+        position %= len(items)
+        return (*items[:position], value, *items[position + 1 :])
+    element = one_of([*samples(items), value], "an element that may have been replaced")
+    return (Many((element,), (element,), length(items)),)
+
+
+def _without(call: Call, items: Items) -> Items:
+    index = call.world.single(call.args[1]) if len(call.args) > 1 else Const(-1)
+    if isinstance(index, Slice):
+        return () if (index.start, index.stop, index.step) == (NONE,) * 3 else shuffled(items)
+    position = _known_index(call.world, index)
+    is_listed = exact(items) is not None or (
+        position in (0, -1) and items and isinstance(items[position], Value)
+    )
+    if position is None or not is_listed or not -len(items) <= position < len(items):
+        return shuffled(items)
+    position %= len(items)
+    return (*items[:position], *items[position + 1 :])
+
+
+def reversed_items(items: Items) -> Items:
+    return items[::-1] if exact(items) is not None else shuffled(items, keeps_length=True)
+
+
+_change("append", lambda call, items: (*items, call.args[-1]))
+_change("add", lambda call, items: as_set((*items, call.args[-1])).items)
+_change("extend", _extended)
+_change("__iadd__", _extended)
+_change("insert", _inserted)
+_change("__setitem__", _replaced)
+_change("__delitem__", _without)
+_change("clear", lambda _, __: ())
+_change("reverse", lambda _, items: reversed_items(items))
+_change("sort", lambda _, items: shuffled(items, keeps_length=True))
+_change("remove discard", lambda _, items: shuffled(items))
+
+
+@method(LIST, "pop")
+def _pop(call: Call) -> Value:
+    popped = _get_item(call.forwarded(call.args[0], call.args[1] if call.args[1:] else Const(-1)))
+    call.run_method(call.args[0], "__delitem__", *call.args[1:])
+    return popped
+
+
+@function("random.shuffle np.random.shuffle")
+def _shuffle(call: Call) -> Value:
+    if call.args and isinstance(owner := call.world.single(call.args[0]), List):
+        set_items(call.world, owner, shuffled(owner.items, keeps_length=True))
+    return NONE

@@ -1,0 +1,158 @@
+"""Numbers and strings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from torchpit.domain.calls import Call
+from torchpit.domain.dims import is_greater, product, unknown_integer, unknown_size
+from torchpit.domain.heap import Value
+from torchpit.domain.joins import dim_of
+from torchpit.domain.sequences import List, Many, Tuple, exact, samples
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import NONE, Const, Integer, Unknown, boolean, integer, is_number
+from torchpit.domain.world import PathEnds
+from torchpit.library.classes import BOOL, FLOAT, INT, STR
+from torchpit.library.conversions import as_dims
+from torchpit.library.registry import Handler, define, function, method
+from torchpit.library.unseen import opaque_result
+
+_LONGEST_TEXT = 1000
+
+
+def _constants(call: Call) -> list[Any] | None:
+    values = [call.world.resolve(value) for value in call.args]
+    constants = [value.value for value in values if isinstance(value, Const)]
+    is_whole = len(constants) == len(values) and not call.kwargs and not call.has_unknown_args
+    return constants if is_whole else None
+
+
+def _folded(compute: Callable[..., Any], python_type: type | None) -> Handler:
+    """Works out a pure function of constants."""
+
+    def handle(call: Call) -> Value:
+        constants = _constants(call)
+        try:
+            result = None if constants is None else compute(*constants)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            result = None
+        if isinstance(result, list | tuple) and len(result) < _LONGEST_TEXT:
+            return (List if isinstance(result, list) else Tuple)(map(Const, result))
+        if isinstance(result, int | float) or (
+            isinstance(result, str) and len(result) < _LONGEST_TEXT
+        ):
+            return Const(result)
+        return Unknown("computed from values that are not known", python_type)
+
+    return handle
+
+
+for _name in ("sqrt", "log", "log2", "log10", "exp", "sin", "cos", "pow"):
+    function(f"math.{_name}")(_folded(getattr(math, _name), float))
+for _name in ("ceil", "floor", "gcd"):
+    function(f"math.{_name}")(_folded(getattr(math, _name), int))
+for _name in ("pi", "e", "inf"):
+    define(f"math.{_name} np.{_name}", Const(getattr(math, _name)))
+for _name in ("lower", "upper", "strip", "lstrip", "rstrip", "title", "removeprefix"):
+    method(STR, _name)(_folded(getattr(str, _name), str))
+for _name in ("startswith", "endswith", "isdigit", "__contains__"):
+    method(STR, _name)(_folded(getattr(str, _name), bool))
+method(STR, "split")(_folded(str.split, None))
+method(STR, "__len__")(_folded(len, int))
+method(STR, "__getitem__")(_folded(str.__getitem__, str))
+method(STR, "__new__")(
+    _folded(lambda value: str(value) if isinstance(value, str | int) else None, str)
+)
+method(STR, "join replace __add__ __radd__ __mul__ __rmul__ __mod__")(
+    lambda _: Unknown("text", str)
+)
+method(FLOAT, "__new__")(_folded(float, float))
+function("round")(_folded(round, float))
+function("divmod")(_folded(divmod, None))
+function("time.time time.perf_counter random.random random.uniform")(
+    lambda _: Unknown("a number", float)
+)
+function("random.randint random.randrange")(lambda _: integer(unknown_integer()))
+function("print")(lambda _: NONE)
+
+
+@method(STR, "format")
+def _format(call: Call) -> Value:
+    template, *fields = _constants(call) or [None]
+    is_plain = isinstance(template, str) and template.count("{") == template.count("{}") == len(
+        fields
+    )
+    if is_plain and all(isinstance(field, str | int) for field in fields):
+        return _folded(str.format, str)(call)
+    return Unknown("formatted text", str)
+
+
+@method(STR, "__iter__")
+def _characters(call: Call) -> Value:
+    text = call.args[0]
+    size = len(text.value) if isinstance(text, Const) else unknown_size(minimum=0)
+    if isinstance(text, Const) and len(text.value) <= 32:
+        return Tuple(map(Const, text.value))
+    return Tuple([Many((Unknown("a character", str),), (Unknown("a character", str),), size)])
+
+
+@method(INT, "__new__")
+def _int(call: Call) -> Value:
+    value = call.world.single(call.args[0]) if call.args else Const(0)
+    if isinstance(value, Unknown) and value.truncated is not None:
+        return integer(value.truncated)
+    is_int = isinstance(value, Integer) or (isinstance(value, Unknown) and value.python_type is int)
+    return value if is_int else _folded(int, int)(call)
+
+
+@method(BOOL, "__new__")
+def _bool(call: Call) -> Value:
+    return boolean(call.machine.truth(call.args[0], call) if call.args else False)
+
+
+@function("abs")
+def _absolute(call: Call) -> Value:
+    value = call.world.single(call.args[0]) if call.args else NONE
+    if isinstance(value, Tensor):
+        return call.run_method(value, "abs")
+    return _folded(abs, float)(call) if is_number(value) else opaque_result(call, "a magnitude")
+
+
+def _extreme(pick: Callable[..., Any]) -> Handler:
+    def handle(call: Call) -> Value:
+        items = call.machine.items(call.args[0], call) if len(call.args) == 1 else call.args
+        values = [call.world.single(value) for value in samples(items)]
+        if not values or call.kwargs or call.has_unknown_args:
+            return opaque_result(call, "an extreme")
+        if exact(items) is not None:
+            if all(isinstance(value, Const) for value in values):
+                return _folded(lambda *all_of: pick(all_of), float)(call.forwarded(*values))
+            dims = [dim for value in values if (dim := dim_of(value)) is not None]
+            sign = 1 if pick is max else -1
+            for dim in dims if len(dims) == len(values) else ():
+                if all(is_greater(sign * dim + 1, sign * other) for other in dims):
+                    return integer(dim)
+        return (
+            call.world.join.merge_all(values) if exact(items) else opaque_result(call, "an extreme")
+        )
+
+    return handle
+
+
+function("max")(_extreme(max))
+function("min")(_extreme(min))
+
+
+@function("math.prod")
+def _product(call: Call) -> Value:
+    elements = exact(call.machine.items(call.args[0], call)) if call.args else None
+    if elements is None or any(dim_of(call.world.single(e)) is None for e in elements):
+        return Unknown("a product", float)
+    return integer(product(as_dims(call.world, Tuple(elements)) or ()))
+
+
+@function("exit quit sys.exit os._exit")
+def _exit(_: Call) -> Value:
+    raise PathEnds

@@ -1,0 +1,198 @@
+"""Makes the tensor that an op gives, with its place in the autograd graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torchpit.domain.calls import Call
+from torchpit.domain.devices import Device
+from torchpit.domain.dtypes import DType, can_require_grad
+from torchpit.domain.events import Write
+from torchpit.domain.faults.autograd import LeafWritten
+from torchpit.domain.graph import Node, Saved, Storage
+from torchpit.domain.layouts import CONTIGUOUS, Layout
+from torchpit.domain.shapes import Shape
+from torchpit.domain.tensors import Facts, Origins, Tensor
+
+_MOST_TRACKED_VIEWS = 64
+
+
+class Saves(NamedTuple):
+    """What an op surely keeps for its backward pass."""
+
+    tensors: tuple[tuple[str, Tensor], ...] = ()  # each with its parameter's name
+    output: bool = False
+    private: bool | None = False  # data of its own, such as a dropout mask; None if not known
+
+    @property
+    def holds_data(self) -> bool | None:
+        return True if self.tensors or self.output else self.private
+
+
+SAVES_NOTHING = Saves()
+SAVES_UNKNOWN = Saves(private=None)
+
+
+def new_leaf(
+    call: Call,
+    shape: Shape,
+    dtype: DType | None,
+    device: Device | None,
+    requires_grad: bool | None = False,
+    layout: Layout | None = CONTIGUOUS,
+) -> Tensor:
+    origins = Origins(call, call, call, call, call)
+    node = Node(call.site.callee or "leaf", call)
+    tensor = Tensor(
+        Facts(shape, Storage(), node, dtype, device, layout, requires_grad, True, origins)
+    )
+    if requires_grad is not False:
+        node.leaf = tensor
+        call.world.graph.add(node, requires_grad, is_source=True)
+    return tensor
+
+
+def set_requires_grad(call: Call, tensor: Tensor, requires_grad: bool | None) -> None:
+    facts = tensor.facts
+    if facts.requires_grad == requires_grad and requires_grad is not None:
+        return
+    if facts.requires_grad is None and facts.is_leaf is None:
+        # It may have a graph already, which it then keeps.
+        node = Node("requires_grad_", call, (facts.node,))
+        call.world.graph.add(node, requires_grad, (facts.node,), is_source=True)
+    elif facts.is_leaf is False:
+        return
+    else:
+        node = Node("requires_grad_", call, (facts.node,))
+        node.leaf = tensor
+        if requires_grad is not False:
+            call.world.graph.add(node, requires_grad, is_source=True)
+    origins = facts.origins._replace(requires_grad=call)
+    changed = facts._replace(requires_grad=requires_grad, node=node, origins=origins)
+    call.world.heap.write(tensor, Tensor.FACTS, changed)
+
+
+def _requires_grad(call: Call, inputs: Sequence[Tensor], dtype: DType | None) -> bool | None:
+    if dtype is not None and not can_require_grad(dtype):
+        return False
+    is_recording = call.world.is_on("grad")
+    needs = {tensor.facts.requires_grad for tensor in inputs}
+    if is_recording is False or needs <= {False}:
+        return False
+    return True if is_recording and True in needs else None
+
+
+def new_result(
+    call: Call,
+    op: str,
+    shape: Shape,
+    dtype: DType | None,
+    device: Device | None,
+    layout: Layout | None,
+    *,
+    inputs: Sequence[Tensor] = (),
+    others: Sequence[Tensor] = (),
+    saves: Saves = SAVES_UNKNOWN,
+    view_of: Tensor | None = None,
+    reorders: bool = False,
+) -> Tensor:
+    """Gradients flow to `inputs`, and not to `others`. `reorders` marks ops like `transpose`."""
+    operands = [*inputs, *others]
+    requires_grad = _requires_grad(call, inputs, dtype)
+    node = Node(op, call, [tensor.facts.node for tensor in operands])
+    if requires_grad is not False:
+        parents = [tensor.facts.node for tensor in inputs]
+        call.world.graph.add(node, requires_grad, parents, holds_data=saves.holds_data)
+    is_leaf = None if requires_grad is None else not requires_grad
+    storage = Storage() if view_of is None else view_of.facts.storage
+    facts = Facts(shape, storage, node, dtype, device, layout, requires_grad, is_leaf)
+    facts = facts._replace(origins=_origins(call, facts, operands, reorders))
+    is_tracked_view = view_of is not None and view_of in inputs
+    if is_tracked_view and requires_grad is False and inputs[0].facts.requires_grad is not False:
+        # A view made under `no_grad` reports its base's flag, yet has no graph.
+        facts = facts._replace(requires_grad=None, is_leaf=None)
+    result = Tensor(facts, (view_of.base or view_of) if view_of and is_tracked_view else None)
+    if result.base is not None and len(storage.views) < _MOST_TRACKED_VIEWS:
+        storage.views.append(result)
+    if requires_grad is not False:
+        kept = [*saves.tensors, *([("output", result)] if saves.output else [])]
+        node.saved = tuple(_saved(role, tensor) for role, tensor in kept)
+    return result
+
+
+def _saved(role: str, tensor: Tensor) -> Saved:
+    storage = tensor.facts.storage
+    return Saved(tensor, storage, len(storage.writes), role)
+
+
+def _origins(call: Call, facts: Facts, operands: Sequence[Tensor], reorders: bool) -> Origins:
+    """A fact that an operand already had keeps that operand's origin."""
+    shape = dtype = device = layout = requires_grad = None
+    is_reordered = facts.layout is not None and not facts.layout.is_row_major
+    for operand in reversed(operands):
+        own = operand.facts
+        shape = own.origins.shape if operand.shape == facts.shape else shape
+        dtype = own.origins.dtype if own.dtype == facts.dtype else dtype
+        device = own.origins.device if own.device == facts.device else device
+        if is_reordered and not reorders and own.layout and not own.layout.is_row_major:
+            layout = own.origins.layout
+        if own.requires_grad == facts.requires_grad:
+            requires_grad = own.origins.requires_grad
+    if not facts.requires_grad and any(operand.facts.requires_grad for operand in operands):
+        requires_grad = call  # the graph is cut here
+    return Origins(
+        shape or call, dtype or call, device or call, layout or call, requires_grad or call
+    )
+
+
+def record_write(call: Call, op: str, target: Tensor) -> None:
+    """Counts a new version of the target's memory."""
+    if not call.world.is_hypothetical:
+        target.facts.storage.writes.append(call.world.emit(Write(call, target, op)))
+
+
+def write_in_place(
+    call: Call,
+    op: str,
+    target: Tensor,
+    *,
+    inputs: Sequence[Tensor] = (),
+    others: Sequence[Tensor] = (),
+    saves: Saves = SAVES_UNKNOWN,
+) -> None:
+    """Changes the elements of `target`. `inputs` are the other operands that take gradients."""
+    world, before = call.world, target.facts
+    base = target.base or target
+    if world.is_on("grad") and base.facts.is_leaf and base.facts.requires_grad:
+        if before.requires_grad:
+            world.emit(LeafWritten(call, base))
+        return
+    requires_grad = _requires_grad(call, [target, *inputs], before.dtype)
+    # Autograd copies the old elements if it needs them, but saves other operands as they are.
+    kept = [_saved(role, tensor) for role, tensor in saves.tensors if role != "input"]
+    record_write(call, op, target)
+    if requires_grad is False:
+        return
+    parents = [before.node, base.facts.node, *(tensor.facts.node for tensor in inputs)]
+    node = Node(op, call, [before.node, *(tensor.facts.node for tensor in (*inputs, *others))])
+    world.graph.add(node, requires_grad, parents, holds_data=saves.holds_data)
+    node.saved = (*kept, *([_saved("output", target)] if saves.output else []))
+    views = [view for view in before.storage.views if view.base is base]
+    for tensor in dict.fromkeys([target, base, *views]):
+        facts = tensor.facts
+        if facts.storage is not before.storage:
+            continue
+        is_sure = requires_grad or (facts.requires_grad and not facts.is_leaf)
+        origin = facts.origins.requires_grad if facts.requires_grad else call
+        facts = facts._replace(
+            node=node,
+            requires_grad=True if is_sure else facts.requires_grad or None,
+            is_leaf=False if is_sure else None,
+            origins=facts.origins._replace(requires_grad=origin),
+        )
+        world.heap.write(tensor, Tensor.FACTS, facts)
+
+
+def change_facts(call: Call, tensor: Tensor, facts: Facts) -> None:
+    call.world.heap.write(tensor, Tensor.FACTS, facts)

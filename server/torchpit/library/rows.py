@@ -1,0 +1,160 @@
+"""Turns one row of a table into its function, method, operator and in-place forms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from torchpit.domain.calls import Call
+from torchpit.domain.heap import Value
+from torchpit.domain.objects import Native
+from torchpit.domain.shapes import OpenShape
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import FALSE
+from torchpit.library import choices
+from torchpit.library.arguments import Arguments, Invalid, Undecided
+from torchpit.library.classes import TENSOR
+from torchpit.library.conversions import as_tensor
+from torchpit.library.registry import Handler, define
+from torchpit.library.results import SAVES_UNKNOWN, new_result, write_in_place
+from torchpit.library.unseen import opaque_result
+
+T = TypeVar("T")
+U = TypeVar("U")
+Body = Callable[[Arguments], Value]
+
+
+class Recipe(NamedTuple):
+    """One choice for each fact of one result."""
+
+    shape: choices.ShapeChoice = choices.same_shape
+    dtype: choices.DTypeChoice = choices.same_dtype
+    layout: choices.LayoutChoice = choices.contiguous
+    saves: choices.SavesChoice = choices.saves_unknown
+    device: choices.DeviceChoice = choices.shared_device
+    is_view: bool = False  # it shares the first operand's memory
+    reorders: bool = False  # like `transpose`, it is to blame for the layout that it gives
+    is_differentiable: bool = True
+    saves_in_place: choices.SavesChoice | None = None  # where that differs
+
+
+class Row(NamedTuple):
+    name: str
+    spellings: tuple[str, ...]
+    signature: str
+
+
+ROWS: list[Row] = []
+
+
+def attempt(choice: Callable[[], T], fallback: U) -> T | U:
+    try:
+        return choice()
+    except Undecided:
+        return fallback
+
+
+def compute(a: Arguments, name: str, recipe: Recipe) -> Tensor:
+    """One result of an op. Raises `Invalid`."""
+    shape = attempt(lambda: recipe.shape(a), None)
+    shape = OpenShape() if shape is None else shape
+    layout = attempt(lambda: recipe.layout(a, shape), None)
+    if layout is not None:
+        layout = layout._replace(is_presumed=a.uses_presumed_layout)
+    flows = [t for p, t in a.operands if p.mark != "I" and recipe.is_differentiable]
+    return new_result(
+        a.call,
+        name,
+        shape,
+        attempt(lambda: recipe.dtype(a), None),
+        attempt(lambda: recipe.device(a), None),
+        layout,
+        inputs=flows,
+        others=[tensor for tensor in a.tensors if tensor not in flows],
+        saves=attempt(lambda: recipe.saves(a), SAVES_UNKNOWN),
+        view_of=a.input if recipe.is_view else None,
+        reorders=recipe.reorders,
+    )
+
+
+def compute_in_place(a: Arguments, name: str, recipe: Recipe) -> Tensor:
+    target = a.input
+    attempt(lambda: recipe.shape(a), None)  # for its faults
+    attempt(lambda: recipe.device(a), None)
+    rest = a.operands[1:]
+    flows = [tensor for p, tensor in rest if p.mark != "I" and recipe.is_differentiable]
+    write_in_place(
+        a.call,
+        name,
+        target,
+        inputs=flows,
+        others=[tensor for _, tensor in rest if tensor not in flows],
+        saves=attempt(lambda: (recipe.saves_in_place or recipe.saves)(a), SAVES_UNKNOWN),
+    )
+    return target
+
+
+def handler_for(signature: str, body: Body) -> Handler:
+    """Binds the arguments. A call that cannot be followed, or that fails, gives an unknown."""
+
+    def handle(call: Call) -> Value:
+        try:
+            return body(Arguments(call, signature))
+        except Undecided:
+            return opaque_result(call, "arguments that are not known")
+        except Invalid as invalid:
+            if invalid.fault is not None:
+                call.world.emit(invalid.fault)
+            return opaque_result(call, "an op that fails")
+
+    return handle
+
+
+def takes(signature: str) -> Callable[[Body], Handler]:
+    """Makes a handler of a function that reads `Arguments`."""
+    return lambda body: handler_for(signature, body)
+
+
+def op(spellings: str, signature: str, recipe: Recipe | Body) -> None:
+    """Registers a row. Its first spelling names it.
+
+    `abs` is `torch.abs` and the method; `.view` is only a method; `F.relu` or `torch.cat` only
+    that function; `__add__` an operator, `__radd__` its reflection. `abs_`, `.fill_` and
+    `__iadd__` work in place, as does `inplace=True`. A function in place of the recipe serves
+    ops with several results or forms.
+    """
+    names = spellings.split()
+    name = names[0].rpartition(".")[2].strip("_")
+    ROWS.append(Row(name, tuple(names), signature))
+
+    def plain(a: Arguments) -> Value:
+        if not isinstance(recipe, Recipe):
+            return recipe(a)
+        if a.values.get("inplace", FALSE) != FALSE and attempt(lambda: a.flag("inplace"), False):
+            return compute_in_place(a, name, recipe)
+        return compute(a, name, recipe)
+
+    def in_place(a: Arguments) -> Value:
+        return compute_in_place(a, name, recipe) if isinstance(recipe, Recipe) else recipe(a)
+
+    for spelling in names:
+        short = spelling.rpartition(".")[2]
+        is_operator = short.startswith("__")
+        plain_twin = f"__{short[3:]}" in names
+        writes = short.startswith("__i") and plain_twin if is_operator else short.endswith("_")
+        handler = handler_for(signature, in_place if writes else plain)
+        if short.startswith("__r") and plain_twin:
+            handler = _reflected(handler)
+        if "." not in spelling or spelling.startswith("."):
+            TENSOR.slots[short] = Native(short, handler, binds=True)
+        if not is_operator and not spelling.startswith("."):
+            define(spelling if "." in spelling else f"torch.{spelling}", Native(short, handler))
+
+
+def _reflected(handler: Handler) -> Handler:
+    return lambda call: handler(call.forwarded(*reversed(call.args)))
+
+
+def receiver(call: Call) -> Tensor:
+    """The tensor on which a method or a property was called."""
+    return as_tensor(call, call.args[0])

@@ -1,0 +1,117 @@
+"""Calls into code that the analysis cannot see."""
+
+from __future__ import annotations
+
+from torchpit.domain.calls import Call
+from torchpit.domain.escapes import escape
+from torchpit.domain.events import Unseen
+from torchpit.domain.graph import Node
+from torchpit.domain.heap import Value
+from torchpit.domain.joins import depends_on
+from torchpit.domain.values import Unknown
+
+# Callees that change nothing in what they are given. Without these, everything would escape.
+_HARMLESS_PACKAGES = frozenset(
+    [
+        "PIL",
+        "collections",
+        "cv2",
+        "datetime",
+        "glob",
+        "json",
+        "logging",
+        "loguru",
+        "math",
+        "matplotlib",
+        "numpy",
+        "os",
+        "pandas",
+        "pathlib",
+        "pickle",
+        "pprint",
+        "random",
+        "re",
+        "rich",
+        "scipy",
+        "seaborn",
+        "shutil",
+        "sklearn",
+        "statistics",
+        "sys",
+        "time",
+        "timeit",
+        "tqdm",
+        "typing",
+        "wandb",
+        "warnings",
+        "yaml",
+    ]
+)
+_HARMLESS_PREFIXES = (
+    "builtins.",
+    "torch.backends.",
+    "torch.cuda.",
+    "torch.linalg.",
+    "torch.nn.functional.",
+    "torch.special.",
+    "torch.fft.",
+    "torch.utils.tensorboard.",
+    "torchvision.transforms.",
+    "torchvision.utils.",
+)
+HARMLESS_METHODS = frozenset(
+    [
+        "add_graph",
+        "add_histogram",
+        "add_image",
+        "add_images",
+        "add_scalar",
+        "add_scalars",
+        "add_text",
+        "critical",
+        "debug",
+        "error",
+        "exception",
+        "format",
+        "imshow",
+        "info",
+        "log",
+        "plot",
+        "set_description",
+        "set_postfix",
+        "warning",
+        "write",
+    ]
+)
+
+
+def is_harmless(name: str) -> bool:
+    """Whether calling the external `name` leaves its arguments as they are."""
+    is_plain_op = name.startswith("torch.") and name.count(".") == 1
+    if name.endswith("_"):
+        return False
+    return (
+        is_plain_op
+        or name.partition(".")[0] in _HARMLESS_PACKAGES
+        or name.startswith(_HARMLESS_PREFIXES)
+    )
+
+
+def opaque_result(call: Call, reason: str, *sources: Value) -> Unknown:
+    """An unknown that may have been computed from the call's arguments and `sources`."""
+    depends = 0
+    for value in (*call.args, *call.kwargs.values(), *sources):
+        depends |= depends_on(value)
+    node = call.world.graph.add(
+        Node("unknown", call), None, holds_data=None, may_reach=depends, is_source=True
+    )
+    return Unknown(reason, depends=node.may)
+
+
+def call_unseen(call: Call, name: str | None, *reached: Value) -> Unknown:
+    """The callee may change its arguments and `reached`, or hand them back."""
+    given = (*call.args, *call.kwargs.values(), *reached)
+    result = opaque_result(call, "an unknown call", *reached)
+    call.world.emit(Unseen(call, name, given))
+    escape(call.world, given)
+    return result

@@ -1,0 +1,1 @@
+"""Questions about what a run did: order, absence and provenance. Knows no rule."""

@@ -1,0 +1,44 @@
+"""What the names in a file held, merged over every time that they ran."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from pathlib import Path
+
+from torchpit.domain.joins import generalise_facts
+from torchpit.domain.objects import Instance
+from torchpit.domain.observations import Observation
+from torchpit.domain.tensors import Facts
+from torchpit.source.files import Site
+from torchpit.trace.timeline import Trace
+
+
+def observations_in(traces: Iterable[Trace], path: Path) -> dict[Site, list[Observation]]:
+    """What a script really passed takes the place of what was guessed for a function."""
+    found: dict[Site, list[Observation]] = {}
+    for trace in traces:
+        for site, observations in trace.run.observations.by_site.items():
+            if site.file.path == path:
+                found.setdefault(site, []).extend(observations)
+    return {
+        site: [o for o in observations if o.entry.function is None] or observations
+        for site, observations in found.items()
+    }
+
+
+def tensor_in(observations: Sequence[Observation]) -> Facts | None:
+    """What held every time; None if it was not always known to be a tensor."""
+    facts = [o.seen for o in observations if isinstance(o.seen, Facts)]
+    if not facts or len(facts) < len(observations):
+        return None
+    return reduce(lambda a, b: generalise_facts(None, b, a), facts)
+
+
+def instances_in(observations: Sequence[Observation]) -> list[Instance]:
+    return list(dict.fromkeys(o.seen for o in observations if isinstance(o.seen, Instance)))
+
+
+def is_assignment(site: Site) -> bool:
+    return isinstance(getattr(site.node, "ctx", None), ast.Store)

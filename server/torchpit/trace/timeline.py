@@ -1,0 +1,46 @@
+"""The events of one run, by kind and by order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from torchpit.domain.conditions import are_compatible
+from torchpit.domain.events import Event, Pass
+from torchpit.domain.runs import Run
+
+E = TypeVar("E", bound=Event)
+
+
+class Trace:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._by_kind: dict[type, list[Event]] = {}
+
+    def events(self, kind: type[E]) -> list[E]:
+        if kind not in self._by_kind:
+            self._by_kind[kind] = [event for event in self.run.events if isinstance(event, kind)]
+        return self._by_kind[kind]  # type: ignore[return-value]
+
+    def with_same_run(self, kind: type[E], event: Event) -> Iterator[E]:
+        """The events that can happen in a run in which `event` does."""
+        for other in self.events(kind):
+            if other.at.entry is event.at.entry and are_compatible(event.at.guard, other.at.guard):
+                yield other
+
+    def between(self, kind: type[E], first: Event, last: Event) -> list[E]:
+        """The events that can happen after `first` and before `last`."""
+        return [
+            event
+            for event in self.run.events[first.at.time + 1 : last.at.time]
+            if isinstance(event, kind)
+            and all(are_compatible(end.at.guard, event.at.guard) for end in (first, last))
+        ]
+
+
+def pass_left_between(first: Event, last: Event) -> Pass | None:
+    """If the two run in different passes of one loop, the pass of `first`."""
+    for own, other in zip(first.at.passes, last.at.passes, strict=False):
+        if own is not other:
+            return own if own.loop == other.loop and own.index < other.index else None
+    return None

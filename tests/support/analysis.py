@@ -1,0 +1,43 @@
+"""Analyses source text in this process, as the server does for an unsaved buffer."""
+
+import textwrap
+from pathlib import Path
+
+from torchpit.analysis.analyzer import check
+from torchpit.analysis.settings import Settings
+from torchpit.edits.fixes import apply_edits
+from torchpit.interpreter.entries import interpret
+from torchpit.source.snapshot import Snapshot, absolute
+from torchpit.trace.timeline import Trace
+
+ROOT = absolute("/project")
+MAIN = ROOT / "main.py"
+IMPORTS = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
+
+
+def program(source):
+    """Indented test text, with the usual imports above it."""
+    return IMPORTS + textwrap.dedent(source).lstrip("\n")
+
+
+def snapshot_of(source, **modules):
+    buffers = {ROOT / f"{name}.py": text for name, text in modules.items()}
+    return Snapshot([ROOT], {MAIN: source, **buffers})
+
+
+def trace_of(source, **modules):
+    snapshot = snapshot_of(source, **modules)
+    return Trace(interpret(snapshot, snapshot.read(MAIN), lambda: False))
+
+
+def findings_in(source, **modules):
+    report = check(snapshot_of(source, **modules), [MAIN], Settings(select=("ALL",)))
+    assert report.failures == []
+    assert report.skipped == []
+    return report.findings
+
+
+def fixed(source, fix, path: Path = MAIN):
+    edits = fix.resolve()
+    assert {edit.span.path for edit in edits} == {path}
+    return apply_edits(source, edits)
