@@ -30,18 +30,7 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
         err.tell("note", f"found no traceback in {log}")
 
     report = explain(snapshot, crashes, settings)
-    explained = {finding.crash for finding in report.findings}
-    causes = [crash for crash in crashes if not crash.is_consequence] or crashes
-    errors = [crash for crash in causes if not crash.is_warning] or causes
-    unexplained = list(dict.fromkeys(_quote(crash) for crash in errors if crash not in explained))
-    for quote in unexplained[:_MOST_UNEXPLAINED]:
-        err.tell("note", f"no enabled rule recognises {quote}")
-    if rest := unexplained[_MOST_UNEXPLAINED:]:
-        err.tell("note", f"and {counted(len(rest), 'more error')} that no enabled rule recognises")
-
-    # One problem is one finding, by however many routes the program reached it.
-    distinct = {(f.rule, f.message, f.span or f.frame): f for f in report.findings}
-    report.findings = list(distinct.values())
+    _mention_unexplained(crashes, [f.crash for f in report.findings if f.crash], err)
     return show_report(report, snapshot, arguments.output_format, log, out, err)
 
 
@@ -55,11 +44,25 @@ def _read(log: str, err: Console) -> list[Crash]:
     return list(read_crashes(standard_input()))
 
 
-def _quote(crash: Crash) -> str:
+def _mention_unexplained(crashes: list[Crash], explained: list[Crash], err: Console) -> None:
+    causes = [crash for crash in crashes if not crash.is_consequence] or crashes
+    errors = [crash for crash in causes if not crash.is_warning] or causes
+    # Crashes with one cause share one finding.
+    known = {_headline(crash) for crash in explained}
+    quotes = list(dict.fromkeys(_quote(crash) for crash in errors if _headline(crash) not in known))
+    for quote in quotes[:_MOST_UNEXPLAINED]:
+        err.tell("note", f"no rule recognises this, or its rule is ignored: {quote}")
+    if rest := quotes[_MOST_UNEXPLAINED:]:
+        err.tell("note", f"the same goes for {counted(len(rest), 'more error')}")
+
+
+def _headline(crash: Crash) -> str:
     message = crash.message.partition("\n")[0]
     if len(message) > _LONGEST_QUOTE:
         message = message[:_LONGEST_QUOTE] + "..."
+    return ": ".join(filter(None, [crash.exception, message])) or "a traceback that is cut off"
+
+
+def _quote(crash: Crash) -> str:
     frame = crash.user_frame
-    where = f" (at {frame.path}:{frame.line})" if frame else ""
-    error = ": ".join(filter(None, [crash.exception, message]))
-    return (error or "a traceback that is cut off") + where
+    return _headline(crash) + (f" (at {frame.path}:{frame.line})" if frame else "")

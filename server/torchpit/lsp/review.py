@@ -64,7 +64,8 @@ def _follow_crashes(job: Job, result: Review, should_stop: Callable[[], bool]) -
     snapshot = job.snapshot
     tracked = [moved for old in job.tracked if (moved := old.moved_to(snapshot))]
     result.has_dropped_crash = len(tracked) < len(job.tracked)
-    crashes = list(dict.fromkeys([*(old.crash for old in tracked), *job.new_crashes]))
+    # New ones first: of several crashes with one cause, only the first gets a finding.
+    crashes = list(dict.fromkeys([*job.new_crashes, *(old.crash for old in tracked)]))
     report = explain(snapshot, crashes, job.settings, should_stop) if crashes else Report()
     finding_of = {finding.crash: finding for finding in report.findings}
 

@@ -130,14 +130,15 @@ def _follow_input(server: _Server) -> None:
         server.parts.publisher.forget(params.text_document.uri)
         server.parts.scheduler.refresh()
 
+    # pygls passes the server to a first parameter whose type fits it, as `object` would.
     @server.feature(TERMINAL_OUTPUT)
-    def terminal_output(params: object) -> None:
+    def terminal_output(ls: _Server, params: object) -> None:
         text, cwd = getattr(params, "text", None), getattr(params, "cwd", None)
         if not isinstance(text, str):
-            server.parts.publisher.log(f"Ignored a {TERMINAL_OUTPUT}: `text` must be a string")
+            ls.parts.publisher.log(f"Ignored a {TERMINAL_OUTPUT}: `text` must be a string")
             return
         folder = file_path(cwd) if isinstance(cwd, str) else None
-        server.parts.terminals.receive(
+        ls.parts.terminals.receive(
             execution_id=str(getattr(params, "id", None)),
             text=text,
             cwd=str(folder) if folder else None,

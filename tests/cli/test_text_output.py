@@ -1,0 +1,97 @@
+import os
+import pty
+import re
+
+import pytest
+
+from tests.cli.programs import HELPER, USES_HELPER, VIEW, write
+
+
+def line_after(output, text):
+    lines = output.split("\n")
+    index = next(index for index, line in enumerate(lines) if text in line)
+    return lines[index], lines[index + 1]
+
+
+def test_full_shows_the_story_and_the_fix(torchpit, tmp_path):
+    write(tmp_path, train=VIEW)
+    output = torchpit("check").stdout
+    without_the_rule_s_words = re.sub(r"(?<=\]: ).*|(?<=--- ).*|(?<=help: ).*", "…", output)
+    assert without_the_rule_s_words.split("\n") == [
+        "error[view-non-contiguous]: …",
+        " --> train.py:5:8",
+        "   |",
+        " 4 | y = x.t()",
+        "   |     ----- …",
+        " 5 | flat = y.view(6)",
+        "   |        ^^^^^^^^^",
+        "   |",
+        "help: …",
+        " 5 - flat = y.view(6)",
+        " 5 + flat = y.contiguous().view(6)",
+        "   = for more, run `torchpit rule view-non-contiguous`",
+        "",
+        "Found 1 error in 1 file.",
+        "",
+    ]
+
+
+def test_concise_is_one_line_a_finding(torchpit, tmp_path):
+    write(tmp_path, train=VIEW)
+    finding, summary = torchpit("check", "--output-format", "concise").stdout.splitlines()
+    assert finding.startswith("train.py:5:8: error[view-non-contiguous]: ")
+    assert summary == "Found 1 error in 1 file."
+
+
+def test_related_line_in_another_file(torchpit, tmp_path):
+    write(tmp_path, helper=HELPER, train=USES_HELPER)
+    output = torchpit("check").stdout
+    assert output.index("--> helper.py:2:12") < output.index("::: train.py:4:")
+
+
+def test_underline_allows_for_tabs_wide_and_combining_characters(torchpit, tmp_path):
+    write(tmp_path, train=VIEW.replace("flat =", "if True:\n\t名 = '🔥e\u0301',"))
+    source, underline = line_after(torchpit("check").stdout, "名 =")
+    assert source == " 6 |     名 = '🔥e\u0301', y.view(6)"
+    assert underline == "   |" + " " * 17 + "^" * 9
+
+
+@pytest.mark.parametrize(
+    ("before", "encoding"),
+    [("名🔥", "ascii"), ("\x1b[2J\x07\x9b\u202e\f", "utf-8"), ("long " * 500, "utf-8")],
+)
+def test_any_line_is_shown_short_harmless_and_aligned(torchpit, tmp_path, before, encoding):
+    write(tmp_path, train=VIEW.replace("flat =", f"flat = '{before}',"))
+    output = torchpit("check", PYTHONIOENCODING=encoding).stdout
+    source, underline = line_after(output, "', y.view(6)")
+    assert source.index("y.view") == underline.index("^")
+    assert len(source) < 200
+    assert output.replace("\n", "").isprintable()
+
+
+def test_span_of_many_lines_is_shortened(torchpit, tmp_path):
+    write(tmp_path, train=VIEW.replace("view(6)", "view(\n" + "    1,\n" * 10 + "    6,\n)"))
+    excerpt = torchpit("check").stdout.partition("help:")[0]
+    assert excerpt.count("|     1,") == 2
+    assert "...\n 17 | )\n    | ^\n" in excerpt
+
+
+@pytest.mark.parametrize(("no_color", "is_coloured"), [("", True), ("1", False)])
+def test_colour_on_a_terminal(torchpit, tmp_path, no_color, is_coloured):
+    write(tmp_path, train=VIEW)
+    screen, terminal = pty.openpty()
+    torchpit("check", "--output-format", "concise", stdout=terminal, NO_COLOR=no_color)
+    output = os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert b"train.py:5:8" in output
+    assert (b"\x1b[" in output) == is_coloured
+
+
+def test_closed_pipe_keeps_the_exit_status(torchpit, tmp_path):
+    write(tmp_path, train=VIEW)
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = torchpit("check", stdout=writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, "")

@@ -1,0 +1,122 @@
+"""Plays an editor's part against the real server process."""
+
+import asyncio
+import re
+
+from lsprotocol import types
+
+_CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
+
+
+def capable_client(encoding="utf-16"):
+    return types.ClientCapabilities(
+        general=types.GeneralClientCapabilities(position_encodings=[encoding]),
+        workspace=types.WorkspaceClientCapabilities(
+            workspace_edit=types.WorkspaceEditClientCapabilities(document_changes=True)
+        ),
+        text_document=types.TextDocumentClientCapabilities(
+            hover=types.HoverClientCapabilities(content_format=[types.MarkupKind.Markdown]),
+            code_action=types.CodeActionClientCapabilities(
+                data_support=True, resolve_support=types.ClientCodeActionResolveOptions(["edit"])
+            ),
+        ),
+    )
+
+
+class Editor:
+    """Files are named by their path in the workspace, or by a whole URI."""
+
+    def __init__(self, client, folder):
+        self.client = client
+        self.folder = folder
+        self.texts = {}
+        self.versions = {}
+
+    async def start(self, capabilities=None):
+        folders = [types.WorkspaceFolder(self.folder.as_uri(), "project")]
+        params = types.InitializeParams(capabilities or capable_client(), workspace_folders=folders)
+        result = await self.client.initialize_session(params)
+        self.encoding = result.capabilities.position_encoding
+
+    def uri(self, name):
+        return name if ":" in name else (self.folder / name).as_uri()
+
+    def document(self, name):
+        return types.TextDocumentIdentifier(self.uri(name))
+
+    def open(self, name, text):
+        self.texts[name], self.versions[name] = text, 1
+        item = types.TextDocumentItem(self.uri(name), "python", 1, text)
+        self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
+
+    def change(self, name, text):
+        self.texts[name] = text
+        self.versions[name] += 1
+        self.client.text_document_did_change(
+            types.DidChangeTextDocumentParams(
+                types.VersionedTextDocumentIdentifier(self.versions[name], self.uri(name)),
+                [types.TextDocumentContentChangeWholeDocument(text)],
+            )
+        )
+
+    def save(self, name):
+        self.client.text_document_did_save(types.DidSaveTextDocumentParams(self.document(name)))
+
+    def close(self, name):
+        self.client.text_document_did_close(types.DidCloseTextDocumentParams(self.document(name)))
+
+    def print(self, text, **params):
+        self.client.protocol.notify("torchpit/terminalOutput", {"text": text, **params})
+
+    async def hover(self, name, position):
+        params = types.HoverParams(self.document(name), position)
+        return await asyncio.wait_for(self.client.text_document_hover_async(params), 60)
+
+    async def diagnostics(self, name):
+        """The diagnostics once the server has dealt with all that was sent."""
+        await self.hover(name, types.Position(0, 0))  # answered only after the analysis
+        return list(self.client.diagnostics.get(self.uri(name), []))
+
+    async def squiggles(self, name):
+        """The line (from 1), rule and origin of each diagnostic."""
+        found = await self.diagnostics(name)
+        return sorted((d.range.start.line + 1, d.code, d.data["origin"]) for d in found)
+
+    async def wait_for_diagnostics(self, name):
+        async def poll():
+            while not self.client.diagnostics.get(self.uri(name)):
+                await asyncio.sleep(0.02)
+
+        await asyncio.wait_for(poll(), 60)
+
+    async def actions(self, name, only=None):
+        """The actions at the file's one diagnostic."""
+        [diagnostic] = await self.diagnostics(name)
+        context = types.CodeActionContext([diagnostic], only=only)
+        params = types.CodeActionParams(self.document(name), diagnostic.range, context)
+        return list(await self.client.text_document_code_action_async(params))
+
+    async def apply(self, name, action):
+        edit = action.edit or (await self.client.code_action_resolve_async(action)).edit
+        if edit.changes:
+            edits = edit.changes[self.uri(name)]
+        else:
+            [change] = edit.document_changes
+            target, edits = change.text_document, change.edits
+            assert (target.uri, target.version) == (self.uri(name), self.versions[name])
+        text = self.texts[name]
+        for item in reversed(edits):
+            start, end = self._offset(text, item.range.start), self._offset(text, item.range.end)
+            text = text[:start] + item.new_text + text[end:]
+        self.change(name, text)
+        return text
+
+    def text_at(self, name, where):
+        text = self.texts[name]
+        return text[self._offset(text, where.start) : self._offset(text, where.end)]
+
+    def _offset(self, text, position):
+        # Not the product's conversion, which is under test.
+        start = [0, *(end.end() for end in re.finditer(r"\r\n?|\n", text))][position.line]
+        codec, size = _CODECS[self.encoding]
+        return start + len(text[start:].encode(codec)[: position.character * size].decode(codec))

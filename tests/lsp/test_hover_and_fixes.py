@@ -1,0 +1,85 @@
+import os
+
+import pytest
+from lsprotocol import types
+
+from tests.cli.programs import BACKWARD_TWICE, HELPER, USES_HELPER, VIEW, write
+from torchpit.analysis.catalogue import rule_named
+
+pytestmark = pytest.mark.asyncio
+
+
+async def hover_on_the_diagnostic(editor, name):
+    [diagnostic] = await editor.diagnostics(name)
+    return diagnostic, (await editor.hover(name, diagnostic.range.start)).contents
+
+
+async def test_hover_says_what_why_and_how(editor):
+    editor.open("train.py", VIEW)
+    diagnostic, hover = await hover_on_the_diagnostic(editor, "train.py")
+    assert hover.kind == types.MarkupKind.Markdown
+    assert hover.value.startswith("**view-non-contiguous**: ")
+    assert diagnostic.message in hover.value.replace("\\", "")
+    assert "- Line 4: " in hover.value
+    for heading in ("Why", "How to fix it"):
+        assert rule_named("view-non-contiguous").section(heading).strip() in hover.value
+
+
+async def test_file_name_in_a_hover_is_not_markup(editor):
+    editor.open("helper.py", HELPER)
+    editor.open("![a](b) <img>.py", USES_HELPER)
+    _, hover = await hover_on_the_diagnostic(editor, "helper.py")
+    assert r"!\[a\](b) \<img\>.py" in hover.value
+
+
+async def test_plain_client_gets_plain_text_and_inline_edits(new_editor):
+    editor = new_editor
+    await editor.start(types.ClientCapabilities())
+    editor.open("train.py", VIEW)
+    diagnostic, hover = await hover_on_the_diagnostic(editor, "train.py")
+    assert hover.kind == types.MarkupKind.PlainText
+    assert hover.value.startswith(f"view-non-contiguous: {diagnostic.message}")
+
+    actions = await editor.actions("train.py")
+    assert all(action.edit.changes for action in actions)
+    assert await editor.apply("train.py", actions[1]) == VIEW.replace("view", "reshape")
+
+
+async def test_fixes_come_best_first_and_each_ends_the_finding(editor):
+    editor.open("train.py", VIEW)
+    actions = await editor.actions("train.py")
+    assert [action.is_preferred for action in actions] == [True, False, False]
+    assert [action.edit for action in actions] == [None, None, None]
+    assert await editor.actions("train.py", only=["source.organizeImports"]) == []
+
+    comment = "  # torchpit: ignore[view-non-contiguous]"
+    for index, call in enumerate(["contiguous().view(6)", "reshape(6)", f"view(6){comment}"]):
+        action = (await editor.actions("train.py"))[index]
+        assert await editor.apply("train.py", action) == VIEW.replace("view(6)", call)
+        assert await editor.diagnostics("train.py") == []
+        editor.change("train.py", VIEW)
+
+
+async def test_fix_for_an_older_text_is_refused(editor):
+    editor.open("train.py", BACKWARD_TWICE)
+    action = (await editor.actions("train.py"))[0]
+    editor.save("train.py")
+    assert (await editor.client.code_action_resolve_async(action)).edit is not None
+
+    editor.change("train.py", "\n" + BACKWARD_TWICE)
+    assert (await editor.client.code_action_resolve_async(action)).edit is None
+    assert "has changed" in editor.client.messages[0].message
+
+
+class TestWhereLibcstCannotLoad:
+    @pytest.fixture
+    def server_environment(self, tmp_path_factory):
+        folder = tmp_path_factory.mktemp("broken")
+        write(folder, libcst="raise ImportError('no native module')")
+        return {**os.environ, "PYTHONPATH": str(folder)}
+
+    async def test_only_the_fixes_are_missing(self, editor):
+        editor.open("train.py", VIEW)
+        [action] = await editor.actions("train.py")
+        assert action.title == "Suppress view-non-contiguous on this line"
+        assert "no native module" in editor.client.log_messages[0].message
