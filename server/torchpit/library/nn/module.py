@@ -14,6 +14,7 @@ from torchpit.domain.layouts import channels_last_strides, strided
 from torchpit.domain.objects import Instance
 from torchpit.domain.sequences import List, Tuple, unknown_items
 from torchpit.domain.tensors import Tensor
+from torchpit.domain.training_events import ModuleCall, snapshot
 from torchpit.domain.values import FALSE, NONE, TRUE, Const, External, Unknown
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.classes import MODULE, PARAMETER
@@ -64,7 +65,16 @@ def _call(call: Call) -> Value:
     module, *args = call.args
     inner = call.forwarded(*args)
     inner.module = module if isinstance(module, Instance) else None
+    inputs = (*args, *call.kwargs.values())
+    before, began = tuple(snapshot(call.world, value) for value in inputs), len(call.world.events)
     result = call.machine.invoke(call.machine.attribute(module, "forward", call), inner)
+    if isinstance(module, Instance):
+        mode = call.world.resolve(module.get("training"))
+        is_training = bool(mode.value) if isinstance(mode, Const) else None
+        after, records = snapshot(call.world, result), call.world.is_on("grad")
+        call.world.emit(
+            ModuleCall(call, module, is_training, records, inputs, before, result, after, began)
+        )
     if isinstance(module, Instance) and HAS_HOOKS in module.slots:
         return opaque_result(call, "a hook may replace the output", result)
     return result

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from torchpit.domain.dims import Dim, product
 from torchpit.domain.escapes import IS_BUFFER
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance, is_instance
 from torchpit.domain.sequences import List, samples
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import Dict, Unknown, alternatives
+from torchpit.domain.values import Dict, Either, Unknown, alternatives
 from torchpit.library.classes import MODULE
 
 CHILDREN = "<children>"  # the slot of a container: a List, or a Dict by name
@@ -79,6 +80,23 @@ def is_fully_known(module: Instance) -> bool:
         if is_users and any(_may_be_module(member) for _, member in members(owner)):
             return False
     return True
+
+
+def parameter_count(module: Instance) -> Dim | None:
+    """The number of elements in all parameters, if each is known to be there."""
+    held = [value for owner in modules_in(module) for _, value in owner.attributes()]
+    if not is_fully_known(module) or any(
+        isinstance(value, Either)
+        and any(is_module(leaf) or isinstance(leaf, Tensor) for leaf in alternatives(value))
+        for value in held
+    ):
+        return None
+    total: Dim = 0
+    for parameter in tensors_in(module):
+        if parameter.dims is None:
+            return None
+        total = total + product(parameter.dims)
+    return total
 
 
 def _may_be_module(value: Value) -> bool:
