@@ -38,6 +38,6 @@ def findings_in(source, **modules):
 
 
 def fixed(source, fix, path: Path = MAIN):
-    edits = fix.resolve()
-    assert {edit.span.path for edit in edits} == {path}
+    edits = [edit for edit in fix.resolve() if edit.span.path == path]
+    assert edits
     return apply_edits(source, edits)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import io
+import re
 import tokenize
 from collections.abc import Iterator
 from functools import cached_property
@@ -108,7 +109,8 @@ class Site(NamedTuple):
     @property
     def brief(self) -> str:
         """The text on one short line, to quote in a message."""
-        text = " ".join(self.text.replace("`", "'").split())
+        text = re.sub(r"\(.*\)", "(…)", self.text, flags=re.S) if "\n" in self.text else self.text
+        text = " ".join(text.replace("`", "'").split())
         return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 1]}…"
 
     @property

@@ -11,6 +11,7 @@ import keyword
 import re
 import warnings
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from torchpit.source.positions import split_lines
@@ -74,7 +75,7 @@ def _repair_one(
     if not problem.line:
         return None
     progress = None
-    for extent, replacement in _candidates(lines, problem.line - 1):
+    for extent, replacement in _candidates(lines, problem):
         attempt = [*lines]
         attempt[extent.start : extent.stop] = [replacement, *[""] * (len(extent) - 1)]
         if attempt == lines:
@@ -89,9 +90,15 @@ def _repair_one(
     return progress
 
 
-def _candidates(lines: list[str], row: int) -> Iterator[tuple[range, str]]:
+def _candidates(lines: list[str], problem: SyntaxProblem) -> Iterator[tuple[range, str]]:
     statements = _statements(lines)
-    before = [index for index, extent in enumerate(statements) if extent.start <= row]
+    before = [index for index, extent in enumerate(statements) if extent.start < problem.line]
+    if before and "unexpected indent" in problem.message:  # its header is gone
+        yield from _orphaned_block(lines, statements, before[-1])
+    if "expected 'except'" in problem.message:
+        for extent in (statements[index] for index in reversed(before)):
+            if re.match(r"\s*try\s*:", lines[extent.start]):
+                yield extent[:1], lines[extent.start].replace("try", "if 1", 1)
     # Python often notices a mistake only in the statement after it.
     for index in before[:-3:-1]:
         extent = statements[index]
@@ -114,6 +121,16 @@ def _candidates(lines: list[str], row: int) -> Iterator[tuple[range, str]]:
                 range(extent.start, stop),
                 indent + _statement("\n".join(lines[extent.start : stop])),
             )
+
+
+def _orphaned_block(
+    lines: list[str], statements: list[range], index: int
+) -> Iterator[tuple[range, str]]:
+    outer = _indent(lines[statements[index - 1].start]) if index else ""
+    block = [*takewhile(lambda s: len(_indent(lines[s.start])) > len(outer), statements[index:])]
+    if len(block) > 1:
+        rows = range(block[0].start, block[-1].stop)
+        yield rows, outer + _statement("\n".join(lines[rows.start : rows.stop]))
 
 
 def _statements(lines: list[str]) -> list[range]:

@@ -1,0 +1,27 @@
+import re
+
+import pytest
+
+from torchpit.analysis.catalogue import HEADINGS, all_rules
+
+each_rule = pytest.mark.parametrize("entry", all_rules(), ids=lambda entry: entry.name)
+
+
+@each_rule
+def test_folder_rule_and_title_share_one_name(entry):
+    assert entry.rule.name == entry.name
+    assert entry.explanation.startswith(f"# {entry.name}\n\n")
+
+
+@each_rule
+def test_summary_is_one_short_sentence(entry):
+    assert entry.summary.endswith(".")
+    assert len(entry.summary) <= 100
+
+
+@each_rule
+def test_headings_are_the_fixed_ones_in_order(entry):
+    headings = re.findall(r"^## (.*)", entry.explanation, re.MULTILINE)
+    assert headings == [heading for heading in HEADINGS if heading in headings]
+    assert headings[:5] == list(HEADINGS[:5])
+    assert all(entry.section(heading) for heading in headings)

@@ -1,0 +1,57 @@
+"""A one-script project on disk that can be run, checked, explained and fixed."""
+
+import io
+
+from tests.support.analysis import fixed
+from tests.support.oracle import run_script
+from torchpit.analysis.analyzer import check, explain
+from torchpit.analysis.settings import Settings
+from torchpit.crashes.reader import read_crashes
+from torchpit.source.snapshot import Snapshot
+
+EVERY_RULE = Settings(select=("ALL",))
+
+
+class Project:
+    def __init__(self, folder, source, **modules):
+        self.folder, self.script = folder, folder / "main.py"
+        self.script.write_bytes(source.encode())
+        for name, text in modules.items():
+            (folder / f"{name}.py").write_bytes(text.encode())
+
+    @property
+    def source(self):
+        return self.script.read_bytes().decode()
+
+    def run(self, name="main"):
+        return run_script(self.folder / f"{name}.py")
+
+    def check(self, settings=EVERY_RULE):
+        report = check(Snapshot([self.folder]), [self.script], settings)
+        assert (report.failures, report.skipped) == ([], [])
+        return report.findings
+
+    def explain(self, output):
+        crashes = read_crashes(io.BytesIO(output.encode()), str(self.folder))
+        report = explain(Snapshot([self.folder]), crashes, EVERY_RULE)
+        assert report.failures == []
+        return report.findings
+
+    def crash(self):
+        """Runs the script, which must fail, and gives the one finding for its traceback."""
+        outcome = self.run()
+        assert outcome.status != 0, outcome.output
+        findings = self.explain(outcome.output)
+        assert len(findings) == 1, (findings, outcome.output)
+        return findings[0]
+
+    def apply(self, fix):
+        for path in {edit.span.path for edit in fix.resolve()}:
+            path.write_bytes(fixed(path.read_bytes().decode(), fix, path).encode())
+
+    def assert_runs(self):
+        outcome = self.run()
+        assert outcome.status == 0, outcome.output
+
+    def text_at(self, span):
+        return Snapshot([self.folder]).read(span.path).lines.between(span.start, span.end)
