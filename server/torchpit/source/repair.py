@@ -106,6 +106,7 @@ def _candidates(lines: list[str], problem: SyntaxProblem) -> Iterator[tuple[rang
         indent = _indent(text)
         yield extent, indent + _statement(text)
         yield extent, indent + _header(text)
+        yield extent, f"{indent}{_header(text)} pass"
         if len(extent) > 1:  # an open bracket in a header swallows the body
             yield extent[:1], indent + _header(lines[extent.start])
         for neighbour in statements[max(index - 1, 0) : index + 2]:
