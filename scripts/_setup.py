@@ -21,13 +21,14 @@ def say(text: str) -> None:
     print(text, flush=True)
 
 
+def nearby(path: Path) -> Path:
+    """Relative to where the user is, if it lies below that."""
+    return path.relative_to(Path.cwd()) if Path.cwd() in path.parents else path
+
+
 def as_typed(*words: str | Path) -> str:
-    """A command as the user would type it, with paths relative to where they are."""
-    here = Path.cwd()
-    shown = [
-        str(word.relative_to(here) if isinstance(word, Path) and here in word.parents else word)
-        for word in words
-    ]
+    """A command as the user would type it."""
+    shown = [str(nearby(word)) if isinstance(word, Path) else word for word in words]
     return subprocess.list2cmdline(shown) if WINDOWS else shlex.join(shown)
 
 

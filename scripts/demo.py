@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from _setup import ROOT, Venv, as_typed, say
+from _setup import ROOT, Venv, as_typed, nearby, say
 
-EXAMPLE = ROOT / "examples" / "sequence_classifier"
+EXAMPLE = nearby(ROOT / "examples" / "sequence_classifier")
 FOUND_PROBLEMS = 1
 
 

@@ -1,0 +1,88 @@
+"""What a user does in VS Code's window, through Playwright."""
+
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
+from playwright.sync_api import expect
+
+from tests.vscode.code_server import PROMPT
+
+
+class Workbench:
+    def __init__(self, page, screenshots):
+        self.page = page
+        self.keys = page.keyboard
+        self._screenshots = screenshots
+        self.editor = page.locator(".editor-instance .view-lines").first
+        self.squiggles = page.locator(".squiggly-error, .squiggly-warning, .squiggly-info")
+        self.problems = page.locator('[id="status.problems"]')
+        self.notifications = page.locator(".notifications-toasts")
+        self._panel = page.locator(".terminal-wrapper.active")
+        self.terminal = self._panel.locator(".xterm-rows").first
+
+    def screenshot(self, name):
+        self.page.screenshot(path=self._screenshots / f"{name}.png", animations="disabled")
+
+    def command(self, title):
+        self._pick(">" + title, title)
+
+    def open(self, name):
+        self._pick(name, name)
+        self.page.locator(f'.tab.active[data-resource-name="{name}"]').wait_for()
+
+    def save(self):
+        self.command("File: Save")
+        expect(self.page.locator(".tab.dirty")).to_have_count(0)
+
+    def squiggled_line(self):
+        """The text of the line that holds the first squiggle."""
+        _, y = self._squiggle_centre()
+        for line in self.editor.locator(".view-line").all():
+            box = line.bounding_box()
+            if box["y"] <= y < box["y"] + box["height"]:
+                return line.inner_text().replace("\xa0", " ").strip()
+        raise AssertionError("the squiggle is on no visible line")
+
+    def hover(self):
+        self.page.mouse.move(*self._squiggle_centre(), steps=5)
+        return self.page.locator(".monaco-hover:visible").first
+
+    def quick_fix(self, title, screenshot):
+        """Applies the first fix on offer, whose title must contain `title`."""
+        self.page.mouse.click(*self._squiggle_centre())
+        self.keys.press("Control+.")
+        expect(self.page.locator(".action-widget .monaco-list-row.focused")).to_contain_text(title)
+        self.screenshot(screenshot)
+        self.keys.press("Enter")
+
+    def new_terminal(self):
+        self.command("Terminal: Create New Terminal")
+        expect(self.terminal).to_contain_text(PROMPT)
+        # The mark beside the prompt shows that shell integration is ready.
+        self._panel.locator(".terminal-command-decoration").first.wait_for()
+
+    def run(self, line):
+        self._panel.locator(".xterm-helper-textarea").first.focus()
+        self.keys.type(line, delay=15)
+        self.keys.press("Enter")
+
+    def _squiggle_centre(self):
+        # Squiggles lie under the text layer, so the mouse has to go by coordinates. They are also
+        # redrawn often, and one that has just been replaced has no box.
+        box = None
+        while box is None:
+            box = self.squiggles.first.bounding_box()
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+    def _pick(self, query, label):
+        rows = self.page.locator(".quick-input-list .monaco-list-row")
+        row = rows.filter(has=self.page.get_by_text(label, exact=True)).first
+        # The list does not refresh when a command registers late.
+        for attempts_left in reversed(range(10)):
+            try:
+                self.keys.press("F1")
+                self.page.locator(".quick-input-box input").fill(query, timeout=8000)
+                row.click(timeout=8000)
+                return
+            except PlaywrightTimeout:
+                if not attempts_left:
+                    raise
+                self.keys.press("Escape")
