@@ -16,11 +16,13 @@ class OpenShape(HeapObject):
     __slots__ = ("_sizes", "rank", "tail")
     DIMS = "dims"
 
-    def __init__(self, tail: Dims = ()) -> None:
+    def __init__(self, tail: Dims = (), first: Dim | None = None) -> None:
         super().__init__({OpenShape.DIMS: None})
         self.tail = tail  # the last sizes, as far as they are known to exist
         self.rank = unknown_size(minimum=len(tail))
         self._sizes: dict[int, Dim] = {-1 - i: dim for i, dim in enumerate(reversed(tail))}
+        if first is not None:
+            self._sizes[0] = first
 
     def size(self, axis: int) -> Dim:
         if axis not in self._sizes:

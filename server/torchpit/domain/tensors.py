@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple, cast
 
+from torchpit.domain.bounds import Bounds, StampedBounds
 from torchpit.domain.devices import Device
 from torchpit.domain.dtypes import DType
 from torchpit.domain.graph import Node, Storage
@@ -37,6 +38,19 @@ class Facts(NamedTuple):
     requires_grad: bool | None = None
     is_leaf: bool | None = None
     origins: Origins = Origins()
+    stamped_bounds: StampedBounds | None = None
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """As of now: a later write forgets them, so an event that needs them keeps its own."""
+        stamped, storage = self.stamped_bounds, self.storage
+        if stamped is None or storage.is_exposed or stamped.storage is not storage:
+            return None
+        return stamped.bounds if stamped.version == len(storage.writes) else None
+
+    def with_bounds(self, bounds: Bounds | None) -> Facts:
+        stamped = bounds and StampedBounds(bounds, self.storage, len(self.storage.writes))
+        return self._replace(stamped_bounds=stamped)
 
     @property
     def is_contiguous(self) -> bool | None:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from torchpit.domain.bounds import Bounds, fits
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import Device
+from torchpit.domain.dims import is_equal, product
 from torchpit.domain.dtypes import DType, can_require_grad
 from torchpit.domain.events import Write
 from torchpit.domain.faults.autograd import LeafWritten
@@ -108,6 +110,8 @@ def new_result(
     storage = Storage() if view_of is None else view_of.facts.storage
     facts = Facts(shape, storage, node, dtype, device, layout, requires_grad, is_leaf)
     facts = facts._replace(origins=_origins(call, facts, operands, reorders))
+    if view_of is not None and view_of.facts.dtype == dtype:
+        facts = facts.with_bounds(bounds_among(view_of, shape, reorders))
     is_tracked_view = view_of is not None and view_of in inputs
     if is_tracked_view and requires_grad is False and inputs[0].facts.requires_grad is not False:
         # A view made under `no_grad` reports its base's flag, yet has no graph.
@@ -119,6 +123,16 @@ def new_result(
         kept = [*saves.tensors, *([("output", result)] if saves.output else [])]
         node.saved = tuple(_saved(role, tensor) for role, tensor in kept)
     return result
+
+
+def bounds_among(source: Tensor, shape: Shape, is_whole: bool = False) -> Bounds | None:
+    """For a result of this shape that holds elements of `source`, each once."""
+    bounds, dims = source.facts.bounds, source.dims
+    if bounds is None or is_whole or shape == source.shape:
+        return bounds
+    if dims is not None and isinstance(shape, tuple) and is_equal(product(dims), product(shape)):
+        return bounds
+    return bounds.of_part()
 
 
 def _saved(role: str, tensor: Tensor) -> Saved:
@@ -192,6 +206,14 @@ def write_in_place(
             origins=facts.origins._replace(requires_grad=origin),
         )
         world.heap.write(tensor, Tensor.FACTS, facts)
+
+
+def set_bounds(call: Call, tensor: Tensor, bounds: Bounds | None) -> Tensor:
+    """Only integer tensors have bounds, and only those that their dtype can hold."""
+    dtype = tensor.facts.dtype
+    if bounds is not None and dtype is not None and fits(bounds, dtype):
+        change_facts(call, tensor, tensor.facts.with_bounds(bounds))
+    return tensor
 
 
 def change_facts(call: Call, tensor: Tensor, facts: Facts) -> None:

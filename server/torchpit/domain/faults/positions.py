@@ -1,0 +1,32 @@
+"""Indices of the wrong type, or past the end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torchpit.domain.dims import Dim
+from torchpit.domain.faults import Fault
+from torchpit.domain.tensors import Facts
+
+
+@dataclass(eq=False, repr=False)
+class IndexIsNotInteger(Fault):
+    index: Facts
+
+
+@dataclass(eq=False, repr=False)
+class IndexOutOfRange(Fault):
+    """One that comes from a tensor's bounds is not certain: the tensor may not reach them."""
+
+    tensor: Facts
+    axis: int
+    size: Dim
+    value: Dim
+    index: Facts | None = None  # the tensor that holds the value
+
+
+@dataclass(eq=False, repr=False)
+class ScalarIndexed(Fault):
+    """`t[0]` on a 0-d tensor."""
+
+    tensor: Facts

@@ -1,0 +1,104 @@
+"""Reads and changes one axis of a shape, whether or not the rank is known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torchpit.domain.dims import Dim, unknown_size
+from torchpit.domain.layouts import CONTIGUOUS, Layout, strided
+from torchpit.domain.shapes import Dims, OpenShape, Shape, unknown_dims
+from torchpit.library import choices
+from torchpit.library.arguments import Arguments, Undecided
+from torchpit.library.rows import Recipe, attempt
+
+VIEW = Recipe(saves=choices.saves_nothing, device=choices.same_device, is_view=True)
+
+
+def axis_or_none(a: Arguments, name: str = "dim") -> int | None:
+    return attempt(lambda: a.integer(name), None)
+
+
+def size_at(a: Arguments, shape: Shape, axis: int | None) -> Dim:
+    if axis is None:
+        return unknown_size()
+    if isinstance(shape, OpenShape):
+        return shape.size(axis)
+    axis = a.wrap_axis(axis, len(shape))
+    return shape[axis] if shape else 1
+
+
+def replace_axis(a: Arguments, shape: Shape, axis: int | None, *sizes: Dim) -> Shape:
+    """`shape` with any number of sizes in the place of one."""
+    if axis is None:
+        is_open = isinstance(shape, OpenShape)
+        return OpenShape() if is_open else unknown_dims(_rank(shape) - 1 + len(sizes))
+    if isinstance(shape, OpenShape):
+        if axis >= 0:
+            return OpenShape(shape.tail[axis + 1 :], head=(*shape.first(axis), *sizes))
+        dims = shape.last(max(-axis, len(shape.tail)))
+        axis += len(dims)
+        return OpenShape((*dims[:axis], *sizes, *dims[axis + 1 :]))
+    axis = a.wrap_axis(axis, len(shape))
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def insert_axis(a: Arguments, shape: Shape, axis: int | None, size: Dim) -> Shape:
+    """`axis` counts in the result, as for `unsqueeze`."""
+    if axis is None:
+        return OpenShape() if isinstance(shape, OpenShape) else unknown_dims(len(shape) + 1)
+    if isinstance(shape, OpenShape):
+        if axis >= 0:
+            return OpenShape(shape.tail[axis:], head=(*shape.first(axis), size))
+        dims = shape.last(max(-axis - 1, len(shape.tail)))
+        axis += len(dims) + 1
+        return OpenShape((*dims[:axis], size, *dims[axis:]))
+    axis = a.wrap_axis(axis, len(shape) + 1)
+    return (*shape[:axis], size, *shape[axis:])
+
+
+def _rank(shape: Shape) -> int:
+    return 0 if isinstance(shape, OpenShape) else len(shape)
+
+
+def ranked(a: Arguments, name: str, rank: int) -> Dims:
+    """The sizes of an operand that must have this rank."""
+    dims = a.shape_of_rank(a.tensor(name), rank)
+    if len(dims) != rank:
+        a.fail()
+    return dims
+
+
+def view_with(shape: Shape, strides: Callable[[Arguments, Dims], Dims]) -> Recipe:
+    """A view of this shape, whose strides follow from those of the input."""
+
+    def layout(a: Arguments, _: Shape) -> Layout:
+        if isinstance(shape, OpenShape):
+            raise Undecided
+        return strided(shape, strides(a, a.strides(a.input)))
+
+    return VIEW._replace(shape=lambda _: shape, layout=layout)
+
+
+def part_along(a: Arguments, axis: int | None, *size: Dim) -> Recipe:
+    """A view of a stretch of one axis or, with no size, of one position on it."""
+    if a.input.shape == ():
+        a.fail()
+    shape = replace_axis(a, a.input.shape, axis, *size)
+
+    def strides(a: Arguments, own: Dims) -> Dims:
+        if size:
+            return own
+        if axis is None:
+            raise Undecided
+        return tuple(stride for i, stride in enumerate(own) if i != axis % len(own))
+
+    layout = a.input.facts.layout
+    if axis == 0 and layout is not None and layout.is_row_major:
+        return VIEW._replace(shape=lambda _: shape, layout=choices.same_layout)
+    return view_with(shape, strides)
+
+
+def contiguous_if_input_is(a: Arguments, shape: Shape) -> Layout:
+    if not (isinstance(shape, tuple) and len(shape) < 2) and not a.layout(a.input).is_row_major:
+        raise Undecided
+    return CONTIGUOUS
