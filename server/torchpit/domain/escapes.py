@@ -46,6 +46,7 @@ def escape(world: World, values: Iterable[Value]) -> None:
 
 def _forget_tensor(world: World, tensor: Tensor, is_owned: bool) -> None:
     facts = tensor.facts
+    facts.storage.is_exposed = True
     is_module_state = tensor.is_parameter or (is_owned and IS_BUFFER in tensor.slots)
     if is_module_state:
         facts = facts._replace(device=None, dtype=None)

@@ -10,7 +10,7 @@ from torchpit.domain.conditions import Guard
 from torchpit.domain.devices import Device
 from torchpit.domain.graph import Graph, Node
 from torchpit.domain.heap import Value
-from torchpit.domain.tensors import Tensor
+from torchpit.domain.tensors import Facts, Tensor
 from torchpit.source.files import Site
 
 
@@ -80,6 +80,14 @@ class View(Event):
 
     source: Tensor
     result: Tensor
+
+
+@dataclass(eq=False, repr=False)
+class ImplicitSoftmaxDim(Event):
+    """`softmax`, `log_softmax` or `softmin` with no `dim`."""
+
+    tensor: Facts
+    axis: int | None  # the one that torch picks, if the rank is known
 
 
 @dataclass(eq=False, repr=False)

@@ -14,10 +14,11 @@ if TYPE_CHECKING:
 class Storage:
     """Memory that views share. Its version is the number of writes."""
 
-    __slots__ = ("views", "writes")
+    __slots__ = ("is_exposed", "views", "writes")
 
     def __init__(self) -> None:
         self.writes: list[Write] = []  # on any path: each has its guard
+        self.is_exposed = False  # it may be written unseen, as through `.data`
         self.views: list[Tensor] = []  # made with a graph, so a write to one changes them all
 
 

@@ -75,6 +75,7 @@ def generalise_facts(test: Test | None, a: Facts, b: Facts) -> Facts:
         layout=_join_layouts(a, b),
         requires_grad=b.requires_grad if a.requires_grad == b.requires_grad else None,
         is_leaf=b.is_leaf if a.is_leaf == b.is_leaf else None,
+        stamped_bounds=b.stamped_bounds if a.stamped_bounds == b.stamped_bounds else None,
         origins=Origins(*(x or y for x, y in zip(a.origins, b.origins, strict=True))),
     )
 

@@ -10,12 +10,13 @@ from typing import NamedTuple, NoReturn
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, conflict, exactly
 from torchpit.domain.faults import Fault
+from torchpit.domain.faults.operands import NotATensor
 from torchpit.domain.faults.shapes import DimOutOfRange
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import Layout
-from torchpit.domain.sequences import List, Tuple, samples
+from torchpit.domain.sequences import List, Optional, Tuple, samples
 from torchpit.domain.shapes import Dims, OpenShape
-from torchpit.domain.tensors import Tensor
+from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import NONE, Const, Either, Unknown, alternatives, is_number
 from torchpit.library.conversions import as_dim, as_dims, as_elements, as_tensor
 
@@ -153,8 +154,16 @@ class Arguments:
                 p.name == name and p.mark in ("T", "I") and p.default is None
                 for p in self.parameters
             )
+            if is_required:
+                self._reject_non_tensor(name, self[name])
             self._tensors[name] = as_tensor(self.call, self[name], is_required=is_required)
         return self._tensors[name]
+
+    def _reject_non_tensor(self, name: str, value: Value, is_element: bool = False) -> None:
+        # An operator falls back on the other side's method, as in `tensor @ array`.
+        is_operator = isinstance(self.call.site.node, ast.BinOp | ast.AugAssign | ast.Compare)
+        if isinstance(value, List | Tuple | Array) and not is_operator:
+            self.fail(NotATensor(self.call, name, value, is_element))
 
     def tensor_list(self, name: str) -> list[Tensor]:
         elements = as_elements(self.world, self[name])
@@ -173,6 +182,9 @@ class Arguments:
             if parameter.mark == "L" and isinstance(
                 listed := self.world.single(value), List | Tuple
             ):
+                for item in listed.items if parameter.kind != "*" else ():
+                    for element in samples((item,)) if not isinstance(item, Optional) else ():
+                        self._reject_non_tensor(parameter.name, element, is_element=True)
                 found += [(parameter, as_tensor(self.call, v)) for v in samples(listed.items)]
             else:
                 found.append((parameter, self.tensor(parameter.name)))

@@ -8,6 +8,8 @@ from torchpit.domain.devices import Device
 from torchpit.domain.dims import Dim, conflict, exactly, is_equal, is_greater, usually
 from torchpit.domain.dtypes import Category, DType, promote
 from torchpit.domain.faults.devices import DevicesDiffer
+from torchpit.domain.faults.dtypes import ResultCannotBeCast
+from torchpit.domain.faults.operands import ResultDoesNotFitTarget
 from torchpit.domain.faults.shapes import SizesDoNotBroadcast
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import (
@@ -65,6 +67,22 @@ def _broadcast_pair(a: Arguments, first: Shape, second: Shape) -> Shape:
         if isinstance(shape, OpenShape) and isinstance(other, tuple) and shape.tail == tuple(dims):
             return shape
     return OpenShape(tuple(dims))
+
+
+def require_fit(a: Arguments, target: Tensor, shape: Shape) -> None:
+    """An in-place op may broadcast its other operands, but not its target."""
+    own, wanted = known_tail(target.shape), known_tail(shape)
+    fault = ResultDoesNotFitTarget(a.call, target.facts, wanted)
+    if target.dims is not None and len(wanted) > len(own):
+        a.fail(fault)
+    for size, needed in zip(reversed(own), reversed(wanted), strict=False):
+        a.require_equal(size, needed, fault)
+
+
+def require_castable(a: Arguments, target: Tensor, dtype: DType | None) -> None:
+    own = target.facts.dtype
+    if own is not None and dtype is not None and dtype.category > own.category:
+        a.fail(ResultCannotBeCast(a.call, target.facts, dtype))
 
 
 def _is_surely_wide(dim: Dim) -> bool:

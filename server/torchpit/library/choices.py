@@ -8,8 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
+from torchpit.domain.bounds import Bounds
 from torchpit.domain.devices import Device
 from torchpit.domain.dtypes import Category, DType
+from torchpit.domain.faults.dtypes import FloatOpOnInteger, MaskIsNotBool
 from torchpit.domain.layouts import CONTIGUOUS, Layout
 from torchpit.domain.shapes import Shape
 from torchpit.domain.values import NONE, is_number
@@ -29,6 +31,7 @@ DTypeChoice: TypeAlias = Callable[[Arguments], DType | None]
 DeviceChoice: TypeAlias = Callable[[Arguments], Device | None]
 LayoutChoice: TypeAlias = Callable[[Arguments, Shape], Layout | None]
 SavesChoice: TypeAlias = Callable[[Arguments], Saves]
+BoundsChoice: TypeAlias = Callable[[Arguments], Bounds | None]
 
 
 def same_shape(a: Arguments) -> Shape:
@@ -55,7 +58,43 @@ def promoted(a: Arguments) -> DType:
 
 def promoted_to_float(a: Arguments) -> DType | None:
     dtype = promoted(a)
-    return dtype if dtype.category >= Category.FLOAT else default_dtype(a.world)
+    return unless_widened(a, dtype if dtype.category >= Category.FLOAT else default_dtype(a.world))
+
+
+def floating(a: Arguments) -> DType | None:
+    """The input's dtype, for an op that rejects integers and bools."""
+    dtype = a.input.facts.dtype
+    if dtype is not None and dtype.category < Category.FLOAT:
+        a.fail(FloatOpOnInteger(a.call, a.input.facts))
+    return unless_widened(a, dtype)
+
+
+def unless_widened(a: Arguments, dtype: DType | None) -> DType | None:
+    """Autocast runs many ops on 16-bit floats in float32, and which depends on the device."""
+    is_narrow = dtype in (DType.float16, DType.bfloat16)
+    return None if is_narrow and a.world.is_on("autocast") is not False else dtype
+
+
+def real_part(dtype: DType | None) -> DType | None:
+    if dtype is None or dtype.category is not Category.COMPLEX:
+        return dtype
+    return DType.float32 if dtype is DType.complex64 else DType.float64
+
+
+def require_mask(a: Arguments, name: str, *also: DType) -> None:
+    mask = a.tensor(name).facts
+    if mask.dtype not in (None, DType.bool, *also):
+        a.fail(MaskIsNotBool(a.call, name, mask))
+
+
+def same_bounds(a: Arguments) -> Bounds | None:
+    """For a result that holds every element of the input, and no other value."""
+    return a.input.facts.bounds
+
+
+def part_of_bounds(a: Arguments) -> Bounds | None:
+    bounds = a.input.facts.bounds
+    return bounds and bounds.of_part()
 
 
 def shared_device(a: Arguments) -> Device | None:

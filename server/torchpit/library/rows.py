@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from torchpit.domain.bounds import Bounds
 from torchpit.domain.calls import Call
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Native
@@ -13,10 +14,11 @@ from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import FALSE
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Invalid, Undecided
+from torchpit.library.broadcasting import require_castable, require_fit
 from torchpit.library.classes import TENSOR
 from torchpit.library.conversions import as_tensor
 from torchpit.library.registry import Handler, define
-from torchpit.library.results import SAVES_UNKNOWN, new_result, write_in_place
+from torchpit.library.results import SAVES_UNKNOWN, new_result, set_bounds, write_in_place
 from torchpit.library.unseen import opaque_result
 
 T = TypeVar("T")
@@ -36,6 +38,7 @@ class Recipe(NamedTuple):
     reorders: bool = False  # like `transpose`, it is to blame for the layout that it gives
     is_differentiable: bool = True
     saves_in_place: choices.SavesChoice | None = None  # where that differs
+    bounds: choices.BoundsChoice | None = None  # a view keeps its base's without this
 
 
 class Row(NamedTuple):
@@ -62,7 +65,7 @@ def compute(a: Arguments, name: str, recipe: Recipe) -> Tensor:
     if layout is not None:
         layout = layout._replace(is_presumed=a.uses_presumed_layout)
     flows = [t for p, t in a.operands if p.mark != "I" and recipe.is_differentiable]
-    return new_result(
+    result = new_result(
         a.call,
         name,
         shape,
@@ -75,11 +78,20 @@ def compute(a: Arguments, name: str, recipe: Recipe) -> Tensor:
         view_of=a.input if recipe.is_view else None,
         reorders=recipe.reorders,
     )
+    return set_bounds(a.call, result, _bounds(a, recipe))
+
+
+def _bounds(a: Arguments, recipe: Recipe) -> Bounds | None:
+    return attempt(lambda: recipe.bounds(a) if recipe.bounds else None, None)
 
 
 def compute_in_place(a: Arguments, name: str, recipe: Recipe) -> Tensor:
     target = a.input
-    attempt(lambda: recipe.shape(a), None)  # for its faults
+    shape = attempt(lambda: recipe.shape(a), None)  # for its faults
+    if shape is not None and recipe.layout is choices.elementwise:
+        require_fit(a, target, shape)
+        require_castable(a, target, attempt(lambda: recipe.dtype(a), None))
+    bounds = _bounds(a, recipe)
     attempt(lambda: recipe.device(a), None)
     rest = a.operands[1:]
     flows = [tensor for p, tensor in rest if p.mark != "I" and recipe.is_differentiable]
@@ -91,7 +103,7 @@ def compute_in_place(a: Arguments, name: str, recipe: Recipe) -> Tensor:
         others=[tensor for _, tensor in rest if tensor not in flows],
         saves=attempt(lambda: (recipe.saves_in_place or recipe.saves)(a), SAVES_UNKNOWN),
     )
-    return target
+    return set_bounds(a.call, target, bounds)
 
 
 def handler_for(signature: str, body: Body) -> Handler:
