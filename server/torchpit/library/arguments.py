@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, conflict, exactly
 from torchpit.domain.faults import Fault
-from torchpit.domain.faults.operands import NotATensor
+from torchpit.domain.faults.arguments import NotATensor
 from torchpit.domain.faults.shapes import DimOutOfRange
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import Layout

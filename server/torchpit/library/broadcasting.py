@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from torchpit.domain.devices import Device
 from torchpit.domain.dims import Dim, conflict, exactly, is_equal, is_greater, usually
 from torchpit.domain.dtypes import Category, DType, promote
+from torchpit.domain.faults.arguments import ResultDoesNotFitTarget
 from torchpit.domain.faults.devices import DevicesDiffer
 from torchpit.domain.faults.dtypes import ResultCannotBeCast
-from torchpit.domain.faults.operands import ResultDoesNotFitTarget
 from torchpit.domain.faults.shapes import SizesDoNotBroadcast
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import (

@@ -61,6 +61,10 @@ def promoted_to_float(a: Arguments) -> DType | None:
     return unless_widened(a, dtype if dtype.category >= Category.FLOAT else default_dtype(a.world))
 
 
+def promoted_with_integer(a: Arguments) -> DType | None:
+    return DType.int64 if same_dtype(a) is DType.bool else unless_widened(a, same_dtype(a))
+
+
 def floating(a: Arguments) -> DType | None:
     """The input's dtype, for an op that rejects integers and bools."""
     dtype = a.input.facts.dtype
@@ -127,6 +131,12 @@ def elementwise(a: Arguments, shape: Shape) -> Layout:
 
 def contiguous_if_inputs_are(a: Arguments, _: Shape) -> Layout:
     if not all(a.layout(tensor).is_row_major for tensor in a.tensors):
+        raise Undecided
+    return CONTIGUOUS
+
+
+def contiguous_if_flat(_: Arguments, shape: Shape) -> Layout:
+    if not isinstance(shape, tuple) or len(shape) > 1:
         raise Undecided
     return CONTIGUOUS
 

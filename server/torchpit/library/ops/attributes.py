@@ -6,7 +6,8 @@ from torchpit.domain.calls import Call
 from torchpit.domain.conditions import HAS_CUDA
 from torchpit.domain.devices import Device
 from torchpit.domain.dims import exactly, product, unknown_size
-from torchpit.domain.dtypes import Category, DType
+from torchpit.domain.dtypes import DType, can_require_grad
+from torchpit.domain.faults.dtypes import IntegerRequiresGrad
 from torchpit.domain.graph import Node, Storage
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Class, Instance
@@ -183,10 +184,18 @@ def _has_cuda(_: Call) -> Value:
     return boolean(HAS_CUDA)
 
 
+def require_grad(a: Arguments, tensor: Tensor, requires_grad: bool | None) -> None:
+    dtype = tensor.facts.dtype
+    if dtype is None or can_require_grad(dtype):
+        set_requires_grad(a.call, tensor, requires_grad)
+    elif requires_grad:
+        a.fail(IntegerRequiresGrad(a.call, dtype, tensor.facts))
+
+
 @method(TENSOR, "requires_grad_")
 @takes("input:T, requires_grad=True")
 def _set_requires_grad(a: Arguments) -> Value:
-    set_requires_grad(a.call, a.input, attempt(lambda: a.flag("requires_grad"), None))
+    require_grad(a, a.input, attempt(lambda: a.flag("requires_grad"), None))
     return a.input
 
 
@@ -222,6 +231,7 @@ def _set_data(call: Call) -> Value:
 def _data(call: Call) -> Value:
     """It shares the memory but not the version, so autograd misses writes through it."""
     facts = receiver(call).facts
+    facts.storage.is_exposed = True
     return Tensor(
         facts._replace(
             storage=Storage(),
@@ -239,15 +249,3 @@ def _detach_in_place(call: Call) -> Value:
     node = Node("detach", call, (tensor.facts.node,))
     change_facts(call, tensor, tensor.facts._replace(node=node, requires_grad=False, is_leaf=True))
     return tensor
-
-
-@method(TENSOR, "item")
-def _item(call: Call) -> Value:
-    dtype = receiver(call).facts.dtype
-    is_integer = dtype is not None and dtype.category is Category.INTEGER
-    return Unknown("an element", int if is_integer else float)
-
-
-@method(TENSOR, "tolist")
-def _to_list(call: Call) -> Value:
-    return _item(call) if receiver(call).shape == () else Unknown("a tensor's elements")

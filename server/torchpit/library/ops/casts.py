@@ -15,6 +15,7 @@ from torchpit.domain.layouts import (
     has_strides,
     strided,
 )
+from torchpit.domain.objects import Native
 from torchpit.domain.shapes import Shape
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, Const, External, Unknown
@@ -37,6 +38,12 @@ CAST_METHODS = {
     "char": DType.int8,
     "byte": DType.uint8,
     "bool": DType.bool,
+}
+# The old tensor types, each of which names a dtype and a device.
+LEGACY_TYPES = {
+    f"{package}.{'BFloat16' if name == 'bfloat16' else name.title()}Tensor": (dtype, device)
+    for name, dtype in CAST_METHODS.items()
+    for package, device in (("torch", CPU), ("torch.cuda", CUDA))
 }
 _CHANNELS_LAST = {External("torch.channels_last"): 4, External("torch.channels_last_3d"): 5}
 
@@ -66,7 +73,8 @@ def destination_of(a: Arguments) -> Destination:
     for position, value in enumerate((as_elements(world, a["args"]) or ())[:2]):
         single = world.single(value)
         if isinstance(single, Tensor):
-            return Destination(True, single.facts.dtype, True, single.facts.device)
+            other = single.facts
+            return Destination(True, other.dtype, True, other.device, found.memory_format)
         if dtype := as_dtype(world, value):
             found = found._replace(changes_dtype=True, dtype=dtype)
         elif (device := as_device(world, value)) and position == 0:
@@ -105,6 +113,7 @@ def cast(a: Arguments, to: Destination) -> Value:
         if to.changes_device
         else False,
         False if to.memory_format == NONE else None,
+        "copy" in a.values and attempt(lambda: a.flag("copy"), None),
     ]
     if all(change is False for change in changes):
         if device != facts.device and device is not None and device.is_conditional:
@@ -117,7 +126,9 @@ def cast(a: Arguments, to: Destination) -> Value:
             return copied
         return copied if copied[:2] == a.layout(tensor)[:2] else None
 
-    recipe = Recipe(dtype=lambda _: dtype, device=lambda _: device, layout=layout)
+    recipe = Recipe(
+        dtype=lambda _: dtype, device=lambda _: device, layout=layout, bounds=choices.same_bounds
+    )
     is_format_only = to.memory_format != NONE
     result = compute(a, "to", recipe._replace(saves=choices.saves_nothing, reorders=is_format_only))
     if True not in changes:
@@ -152,7 +163,7 @@ def _contiguous(a: Arguments) -> Value:
     if is_already:
         return tensor
     recipe = Recipe(layout=lambda *_: layout, saves=choices.saves_nothing, reorders=True)
-    result = compute(a, "contiguous", recipe)
+    result = compute(a, "contiguous", recipe._replace(bounds=choices.same_bounds))
     if is_already is None:
         _may_be_the_same(a.call, result, tensor)
     return result
@@ -161,8 +172,17 @@ def _contiguous(a: Arguments) -> Value:
 def _type(a: Arguments) -> Value:
     if not attempt(lambda: a.given("dtype"), True):
         return Unknown("a type's name", str)
-    dtype = as_dtype(a.world, a["dtype"])
-    return cast(a, Destination(True, dtype, changes_device=dtype is None))
+
+    def cast_to(value: Value) -> Value:
+        name = value.name if isinstance(value, Native) else getattr(value, "value", None)
+        if isinstance(name, str) and name in LEGACY_TYPES:
+            dtype, device = LEGACY_TYPES[name]
+            return cast(a, Destination(True, dtype, True, device))
+        is_dtype = isinstance(value, Unknown) and value.python_type is DType
+        wanted = as_dtype(a.world, value)
+        return cast(a, Destination(True, wanted, changes_device=wanted is None and not is_dtype))
+
+    return a.world.each_alternative(a["dtype"], cast_to)
 
 
 def _type_as(a: Arguments) -> Value:
@@ -196,7 +216,9 @@ op(
     "clone",
     "input:T, *, memory_format=None",
     Recipe(
-        layout=lambda a, _: layout_in_format(a, a["memory_format"]), saves=choices.saves_nothing
+        layout=lambda a, _: layout_in_format(a, a["memory_format"]),
+        saves=choices.saves_nothing,
+        bounds=choices.same_bounds,
     ),
 )
 op("detach", "input:T", Recipe(layout=choices.same_layout, is_view=True, is_differentiable=False))

@@ -1,20 +1,24 @@
-"""Elementwise arithmetic, comparisons and activations."""
+"""Elementwise maths on one tensor."""
 
 from __future__ import annotations
 
-from torchpit.domain.dtypes import DType
+from torchpit.domain.dtypes import Category, DType
 from torchpit.library import choices
+from torchpit.library.arguments import Arguments
 from torchpit.library.choices import (
     DTypeChoice,
     SavesChoice,
-    promoted,
+    floating,
     promoted_to_float,
+    real_part,
     same_dtype,
     saves,
-    saves_for,
     saves_nothing,
 )
 from torchpit.library.rows import Recipe, op
+
+UNARY = "input:T"
+TO_BOOL = choices.always(DType.bool)
 
 
 def pointwise(dtype: DTypeChoice, saved: SavesChoice | None) -> Recipe:
@@ -28,41 +32,71 @@ def pointwise(dtype: DTypeChoice, saved: SavesChoice | None) -> Recipe:
     )
 
 
-_UNARY, _BINARY = "input:T", "input:S, other:S"
+def with_in_place(names: str) -> str:
+    """Adds the in-place twin of each plain name."""
+    plain = [name for name in names.split() if "." not in name and "__" not in name]
+    return " ".join([names, *(f"{name}_" for name in plain)])
 
-op(
-    "add .add_ __add__ __radd__ __iadd__",
-    f"{_BINARY}, *, alpha=1",
-    pointwise(promoted, saves_nothing),
-)
-op(
-    "sub .sub_ __sub__ __rsub__ __isub__",
-    f"{_BINARY}, *, alpha=1",
-    pointwise(promoted, saves_nothing),
-)
-op(
-    "mul .mul_ __mul__ __rmul__ __imul__",
-    _BINARY,
-    pointwise(promoted, saves_for(input="other", other="input")),
-)
-op(
-    "div .div_ __truediv__ __rtruediv__ __itruediv__",
-    _BINARY,
-    pointwise(promoted_to_float, saves_for(input="other", other="input other")),
-)
-op(
-    "pow .pow_ __pow__ __rpow__ __ipow__",
-    "input:S, exponent:S",
-    pointwise(promoted, saves("input", private=True)),
-)
-op("neg neg_ __neg__", _UNARY, pointwise(same_dtype, saves_nothing))
-op("abs abs_ __abs__", _UNARY, pointwise(same_dtype, saves("input")))
 
-for _name in ("exp", "sqrt", "rsqrt", "sigmoid", "tanh"):
-    op(f"{_name} {_name}_", _UNARY, pointwise(promoted_to_float, saves("output")))
-for _name in ("log", "sin", "cos"):
-    op(f"{_name} {_name}_", _UNARY, pointwise(promoted_to_float, saves("input")))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    op(f"{_name} __{_name}__", _BINARY, pointwise(choices.always(DType.bool), None))
+def family(rows: str, signature: str, recipe: Recipe) -> None:
+    """Ops that differ only in name, separated by commas. `special.x` is `torch.special.x`."""
+    for names in rows.replace("special.", "torch.special.").split(","):
+        op(with_in_place(names), signature, recipe)
 
-op("relu relu_ F.relu F.relu_", "input:T, inplace=False", pointwise(same_dtype, saves("output")))
+
+def _magnitude(a: Arguments) -> DType | None:
+    return real_part(same_dtype(a))
+
+
+def _same_if_integral(a: Arguments) -> DType | None:
+    dtype = same_dtype(a)
+    if dtype is not None and dtype.category >= Category.FLOAT:
+        a.fail()
+    return dtype
+
+
+family(
+    "exp, exp2 special.exp2, expm1 special.expm1, sqrt, rsqrt, reciprocal, tan,"
+    "sigmoid F.sigmoid special.expit, tanh F.tanh",
+    UNARY,
+    pointwise(promoted_to_float, saves("output")),
+)
+family(
+    "log, log2, log10, log1p special.log1p, sin, cos, sinh, cosh, asin arcsin, acos arccos,"
+    "atan arctan, asinh arcsinh, acosh arccosh, atanh arctanh, sinc special.sinc, i0 special.i0,"
+    "erf special.erf, erfc special.erfc, lgamma special.gammaln, special.entr,"
+    "digamma special.digamma special.psi",
+    UNARY,
+    pointwise(promoted_to_float, saves("input")),
+)
+family("erfinv special.erfinv", UNARY, pointwise(promoted_to_float, saves("input")))
+family(
+    "special.erfcx, special.i0e, special.i1, special.i1e, special.log_ndtr",
+    UNARY,
+    pointwise(promoted_to_float, saves("input", "output")),
+)
+family("special.ndtri", UNARY, pointwise(promoted_to_float, saves("output")))
+family("special.ndtr", UNARY, pointwise(promoted_to_float, saves(private=True)))
+family("deg2rad, rad2deg", UNARY, pointwise(promoted_to_float, saves_nothing))
+family("logit special.logit", "input:T, eps=None", pointwise(promoted_to_float, saves("input")))
+family(
+    "neg negative __neg__, ceil, floor, trunc fix, sign",
+    UNARY,
+    pointwise(same_dtype, saves_nothing),
+)
+family("frac", UNARY, pointwise(floating, saves_nothing))
+family("sgn", UNARY, pointwise(same_dtype, saves("input", "output")))
+family("round special.round", "input:T, *, decimals=0", pointwise(same_dtype, saves_nothing))
+family("abs absolute __abs__", UNARY, pointwise(_magnitude, saves("input")))
+family("square", UNARY, pointwise(choices.promoted_with_integer, saves("input")))
+family(
+    "nan_to_num",
+    "input:T, nan=0.0, posinf=None, neginf=None",
+    pointwise(same_dtype, saves("input")),
+)
+family("bitwise_not __invert__", UNARY, pointwise(_same_if_integral, None))
+family("logical_not", UNARY, pointwise(TO_BOOL, None))
+for _name in ("isnan", "isinf", "isfinite", "isposinf", "isneginf", "isreal", "signbit"):
+    op(_name, UNARY, pointwise(TO_BOOL, None))
+op("angle", UNARY, pointwise(lambda a: real_part(promoted_to_float(a)), saves("input")))
+op("positive __pos__", UNARY, lambda a: a.input)

@@ -1,0 +1,38 @@
+"""Arguments of the wrong kind, or with the wrong number of elements."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torchpit.domain.faults import Fault
+from torchpit.domain.heap import Value
+from torchpit.domain.shapes import Dims
+from torchpit.domain.tensors import Facts
+
+
+@dataclass(eq=False, repr=False)
+class NotATensor(Fault):
+    parameter: str
+    value: Value  # a `List`, a `Tuple` or an `Array`
+    is_element: bool = False  # of a list of tensors
+
+
+@dataclass(eq=False, repr=False)
+class TensorAsScalar(Fault):
+    tensor: Facts
+    use: str  # "bool", "item", "int", "float", or "element" of the list given to `torch.tensor`
+
+
+@dataclass(eq=False, repr=False)
+class ResultDoesNotFitTarget(Fault):
+    """An in-place op broadcasts its operands to more than its target holds."""
+
+    target: Facts
+    result: Dims
+
+
+@dataclass(eq=False, repr=False)
+class NothingToReduce(Fault):
+    """An op such as `max`, which has no answer for no elements."""
+
+    tensor: Facts

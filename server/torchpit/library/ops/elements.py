@@ -1,0 +1,86 @@
+"""Python values read out of a tensor."""
+
+from __future__ import annotations
+
+from torchpit.domain.dims import conflict
+from torchpit.domain.dtypes import Category
+from torchpit.domain.faults.arguments import TensorAsScalar
+from torchpit.domain.heap import Value
+from torchpit.domain.sequences import List, Many
+from torchpit.domain.shapes import Dims, known_tail
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import Unknown, boolean
+from torchpit.library.arguments import Arguments
+from torchpit.library.classes import TENSOR
+from torchpit.library.registry import method
+from torchpit.library.rows import op, takes
+
+_DEEPEST_LIST = 3
+
+
+def require_one_element(a: Arguments, tensor: Tensor, use: str) -> None:
+    conflicts = [
+        found for dim in known_tail(tensor.shape) if (found := conflict(dim, 1)) is not None
+    ]
+    if conflicts:
+        a.fail(TensorAsScalar(a.call, tensor.facts, use), min(conflicts, key=len))
+
+
+def _element(tensor: Tensor) -> Unknown:
+    dtype = tensor.facts.dtype
+    is_integer = dtype is not None and dtype.category is Category.INTEGER
+    return Unknown("an element", int if is_integer else float)
+
+
+@method(TENSOR, "item")
+@takes("input:T")
+def _item(a: Arguments) -> Value:
+    require_one_element(a, a.input, "item")
+    return _element(a.input)
+
+
+@method(TENSOR, "__int__")
+@takes("input:T")
+def _int(a: Arguments) -> Value:
+    require_one_element(a, a.input, "int")
+    return Unknown("an element", int)
+
+
+@method(TENSOR, "__float__")
+@takes("input:T")
+def _float(a: Arguments) -> Value:
+    require_one_element(a, a.input, "float")
+    return Unknown("an element", float)
+
+
+@method(TENSOR, "__bool__ is_nonzero")
+@takes("input:T")
+def _bool(a: Arguments) -> Value:
+    require_one_element(a, a.input, "bool")
+    version = len(a.input.facts.storage.writes)
+    return boolean(a.world.conditions.test(("truth", a.input, version)))
+
+
+def _nested(tensor: Tensor, dims: Dims) -> Value:
+    if not dims:
+        return _element(tensor)
+    return List([Many((_nested(tensor, dims[1:]),), (_nested(tensor, dims[1:]),), dims[0])])
+
+
+@method(TENSOR, "tolist")
+@takes("input:T")
+def _to_list(a: Arguments) -> Value:
+    dims = a.input.dims
+    if dims is None or len(dims) > _DEEPEST_LIST or 0 in dims:
+        return Unknown("a tensor's elements")
+    return _nested(a.input, dims)
+
+
+def _comparison(a: Arguments) -> Value:
+    for name in ("input", "other"):
+        a.tensor(name)
+    return Unknown("whether two tensors agree", bool)
+
+
+op("equal", "input:T, other:T", _comparison)
+op("allclose", "input:T, other:T, rtol=1e-05, atol=1e-08, equal_nan=False", _comparison)
