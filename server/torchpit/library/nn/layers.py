@@ -17,6 +17,7 @@ from torchpit.library.arguments import Arguments, Invalid, Undecided, parse_sign
 from torchpit.library.classes import MODULE
 from torchpit.library.conversions import as_device, as_dtype, default_dtype
 from torchpit.library.nn.module import this_module
+from torchpit.library.nn.opaque import ALL_WEIGHTS
 from torchpit.library.ops.factories import default_device
 from torchpit.library.registry import Handler, library_class, lookup, method
 from torchpit.library.results import new_leaf
@@ -25,6 +26,25 @@ from torchpit.library.unseen import opaque_result
 
 Setup = Callable[[Arguments], None]
 LAYERS: list[Class] = []
+FACTORY = "device=None, dtype=None"
+_NOT_ATTRIBUTES = ("self", "device", "dtype", "args", "kwargs")
+
+
+def base_layer(name: str, base: Class = MODULE) -> Class:
+    """A class that exists for `isinstance`. A user's subclass of it is not fully known."""
+    cls = library_class(f"nn.{name}", base)
+
+    @method(cls, "__init__")
+    def initialise(call: Call) -> Value:
+        if call.args and isinstance(module := call.args[0], Instance):
+            weights = new_leaf(call, OpenShape(), None, None, None, layout=None)
+            weights.is_parameter = True
+            for slot, value in {"training": TRUE, ALL_WEIGHTS: weights}.items():
+                call.world.heap.write(module, slot, value)
+            call.world.heap.write(module, Instance.IS_OPEN, TRUE)
+        return NONE
+
+    return cls
 
 
 def layer(
@@ -34,29 +54,31 @@ def layer(
     setup: Setup | None = None,
     base: Class = MODULE,
 ) -> Class:
-    """Every constructor argument becomes an attribute; `setup` then adds the weights."""
+    """`setup` adds the weights. What it leaves in `a.values` then becomes the attributes."""
     cls = library_class(" ".join(f"nn.{name}" for name in names.split()), base)
     full_signature = f"self, {signature}" if signature else "self"
 
     def initialise(call: Call) -> Value:
+        if not call.args or not isinstance(module := call.args[0], Instance):
+            return NONE
         try:
             a = Arguments(call, full_signature)
         except Undecided:
             a = Arguments(_with_unknown_arguments(call, full_signature), full_signature)
-        module = a["self"]
-        if isinstance(module, Instance):
-            for name, value in {**a.values, "training": TRUE}.items():
-                if name not in ("self", "device", "dtype"):
-                    a.world.heap.write(module, name, value)
-            try:
-                if setup is not None:
-                    setup(a)
-            except (Undecided, Invalid):
-                a.world.heap.write(module, Instance.IS_OPEN, TRUE)
+        a.world.heap.write(module, "training", TRUE)
+        try:
+            if setup is not None:
+                setup(a)
+        except (Undecided, Invalid):
+            a.world.heap.write(module, Instance.IS_OPEN, TRUE)
+        for name, value in a.values.items():
+            if name not in _NOT_ATTRIBUTES:
+                a.world.heap.write(module, name, value)
         return NONE
 
     method(cls, "__init__")(initialise)
     method(cls, "forward")(forward)
+    method(cls, "reset_parameters")(lambda _: NONE)
     LAYERS.append(cls)
     return cls
 
@@ -86,20 +108,24 @@ def _new_weight(
     )
 
 
-def _store(a: Arguments, name: str, tensor: Tensor, when: str | None) -> None:
-    truth = True if when is None else a.world.decide(a.call.machine.truth(a[when], a.call))
+def store(a: Arguments, name: str, tensor: Tensor, when: str | None = None) -> None:
+    """Makes `tensor` a member, in the order in which torch lists them."""
+    flags = (a.call.machine.truth(a[flag], a.call) for flag in (when or "").split())
+    truth = a.world.decide(a.world.conditions.all_of(flags))
     value = Either(truth, tensor, NONE) if isinstance(truth, Test) else tensor if truth else NONE
     tensor.name = name
     a.world.heap.write(this_module(a), name, value)
+    if name in a.values:  # the flag `bias` gives way to the parameter
+        a.values[name] = value
 
 
 def add_parameter(
     a: Arguments, name: str, shape: Callable[[], Shape], when: str | None = None
 ) -> None:
-    """`when` names the constructor's flag without which the parameter is None."""
+    """`when` names the constructor's flags without which the parameter is None."""
     parameter = _new_weight(a, shape, None, True)
     parameter.is_parameter = True
-    _store(a, name, parameter, when)
+    store(a, name, parameter, when)
 
 
 def add_buffer(
@@ -111,7 +137,20 @@ def add_buffer(
 ) -> None:
     buffer = _new_weight(a, shape, dtype, False)
     buffer.slots[IS_BUFFER] = TRUE
-    _store(a, name, buffer, when)
+    store(a, name, buffer, when)
+
+
+def attribute(a: Arguments, name: str) -> Value:
+    """An attribute of the layer whose method has these arguments."""
+    value = a.world.resolve(this_module(a).get(name))
+    if value is ABSENT:
+        raise Undecided
+    return value
+
+
+def keywords_of(signature: str) -> str:
+    """The names in a simple signature, as `through` takes them."""
+    return " ".join(part.partition("=")[0] for part in signature.split(", "))
 
 
 def through(functional: str, attributes: str = "") -> Handler:
@@ -121,7 +160,7 @@ def through(functional: str, attributes: str = "") -> Handler:
     """
 
     def forward(call: Call) -> Value:
-        module, *inputs = call.args
+        module, *inputs = call.args or (NONE,)
         kwargs = dict(call.kwargs)
         for keyword, _, attribute in (word.partition("=") for word in attributes.split()):
             value = module.get(attribute or keyword) if isinstance(module, Instance) else ABSENT

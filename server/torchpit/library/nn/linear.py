@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
-from torchpit.domain.shapes import OpenShape, Shape
+from torchpit.domain.faults.shapes import InnerSizesDiffer
+from torchpit.domain.shapes import Shape
 from torchpit.library.arguments import Arguments
-from torchpit.library.choices import saves_for
-from torchpit.library.nn.layers import add_parameter, layer, through
+from torchpit.library.choices import saves, saves_for
+from torchpit.library.nn.layers import FACTORY, add_parameter, layer, through
+from torchpit.library.nn.lazy import lazy_layer
+from torchpit.library.nn.operands import (
+    ranked_like,
+    require_features,
+    sizes_of,
+    uncopied,
+    weights_dtype,
+)
+from torchpit.library.results import Saves
 from torchpit.library.rows import Recipe, op
 
 
 def _linear_shape(a: Arguments) -> Shape:
-    weight, shape = a.shape("weight"), a.input.shape
-    if isinstance(shape, OpenShape):
-        return OpenShape((*shape.tail[:-1], *weight[:-1]))
-    if not shape or not weight:
-        a.fail()
-    a.require_equal(shape[-1], weight[-1])
-    return (*shape[:-1], *weight[:-1])
+    weight = a.tensor("weight")
+    # A weight out of sight is a matrix or a vector, so the result's last sizes are not known.
+    *outputs, expected = a.shape("weight") or a.fail()
+    *leading, arrives = sizes_of(a, a.input, 1, None)
+    fault = InnerSizesDiffer(a.call, a.input.facts, weight.facts, arrives, expected)
+    a.require_equal(arrives, expected, fault)
+    return ranked_like(a.input, (*leading, *outputs))
+
+
+def _linear_saves(a: Arguments) -> Saves:
+    is_folded = a.input.dims is None or len(a.input.dims) > 2
+    return uncopied(saves_for(input="weight", weight="input"), *["input"] * is_folded)(a)
 
 
 def _linear_weights(a: Arguments) -> None:
@@ -27,11 +42,44 @@ def _linear_weights(a: Arguments) -> None:
 op(
     "F.linear",
     "input:T, weight:T, bias:T=None",
-    Recipe(_linear_shape, saves=saves_for(input="weight", weight="input")),
+    Recipe(_linear_shape, weights_dtype, saves=_linear_saves),
 )
-layer(
+LINEAR = layer(
     "Linear",
-    "in_features, out_features, bias=True, device=None, dtype=None",
+    f"in_features, out_features, bias=True, {FACTORY}",
     through("F.linear", "weight bias"),
     _linear_weights,
+)
+lazy_layer(LINEAR, f"out_features, bias=True, {FACTORY}", _linear_weights, "in_features", -1)
+
+
+def _bilinear_shape(a: Arguments) -> Shape:
+    outputs, *expected = sizes_of(a, a.tensor("weight"), 3, 3)
+    for number, size in enumerate(expected, 1):
+        sizes_of(a, a.tensor(f"input{number}"), 1, None)
+        require_features(a, a.tensor(f"input{number}"), -1, size, f"in{number}_features")
+    known = a.input if a.input.dims is not None else a.tensor("input2")
+    return ranked_like(known, (*sizes_of(a, known, 1, None)[:-1], outputs))
+
+
+def _bilinear_weights(a: Arguments) -> None:
+    sizes = ("out_features", "in1_features", "in2_features")
+    add_parameter(a, "weight", lambda: tuple(map(a.dim, sizes)))
+    add_parameter(a, "bias", lambda: (a.dim("out_features"),), when="bias")
+
+
+op(
+    "F.bilinear torch.bilinear",
+    "input1:T, input2:T, weight:T, bias:T=None",
+    Recipe(
+        _bilinear_shape,
+        weights_dtype,
+        saves=uncopied(saves("input1", "input2", "weight"), "input1", "input2"),
+    ),
+)
+layer(
+    "Bilinear",
+    f"in1_features, in2_features, out_features, bias=True, {FACTORY}",
+    through("F.bilinear", "weight bias"),
+    _bilinear_weights,
 )

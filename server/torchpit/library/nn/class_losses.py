@@ -1,0 +1,189 @@
+"""Losses over class scores."""
+
+from __future__ import annotations
+
+from torchpit.domain.dims import is_equal
+from torchpit.domain.dtypes import Category, DType
+from torchpit.domain.faults.layers import (
+    LossShapesDiffer,
+    LossTargetDType,
+)
+from torchpit.domain.faults.operands import DTypesDiffer
+from torchpit.domain.shapes import Dims, OpenShape, Shape
+from torchpit.domain.values import Const
+from torchpit.library import choices
+from torchpit.library.arguments import Arguments, Undecided
+from torchpit.library.nn.criteria import REDUCTION, WEIGHTED_LOSS, loss
+from torchpit.library.nn.operands import (
+    may_autocast,
+    optional_tensor,
+    sizes_of,
+    uncopied,
+    unless_widened,
+    wide_dtype,
+)
+from torchpit.library.results import Saves
+from torchpit.library.rows import Recipe, attempt
+
+
+def _is_float(dtype: DType | None) -> bool | None:
+    return None if dtype is None else dtype.category is Category.FLOAT
+
+
+def _require_target(a: Arguments, name: str, expected: Dims, shown: Dims) -> None:
+    target = a.tensor("target")
+    fault = LossShapesDiffer(a.call, name, a.input.facts, target.facts, shown)
+    if target.dims is not None:
+        if len(target.dims) != len(expected):
+            a.fail(fault)
+        for own, wanted in zip(target.dims, expected, strict=True):
+            a.require_equal(own, wanted, fault)
+
+
+def _require_indices(a: Arguments, name: str) -> None:
+    target = a.tensor("target").facts
+    if target.dtype not in (None, DType.int64, DType.uint8):
+        a.fail(LossTargetDType(a.call, name, a.input.facts, target, needs_indices=True))
+    if target.dtype is DType.uint8 and len(a.input.dims or ()) > 2:
+        a.fail(LossTargetDType(a.call, name, a.input.facts, target, needs_indices=True))
+    weight, own = optional_tensor(a, "weight"), a.input.facts
+    if weight is not None and not may_autocast(a):
+        if None not in (own.dtype, weight.facts.dtype) and own.dtype is not weight.facts.dtype:
+            a.fail(DTypesDiffer(a.call, (own, weight.facts)))
+
+
+def _per_sample(a: Arguments) -> Dims:
+    """The scores' shape without the class axis."""
+    dims = a.shape()
+    sizes_of(a, a.input, 1, None)
+    return (dims[0], *dims[2:]) if len(dims) > 1 else ()
+
+
+def _indexed_shape(a: Arguments, name: str) -> Shape:
+    target = a.tensor("target")
+    if a.input.dims is None:
+        _require_indices(a, name)
+        # One score vector with a target of shape [1] gives a 0-d result.
+        return target.shape if target.dims and target.dims[1:] else OpenShape()
+    expected = _per_sample(a)
+    is_boxed = expected == () and len(target.dims or ()) == 1
+    _require_target(a, name, (1,) if is_boxed else expected, expected)
+    _require_indices(a, name)
+    return expected
+
+
+def _takes_probabilities(a: Arguments) -> bool:
+    """Torch reads the target as probabilities when it has the shape of the scores."""
+    scores, target = a.input.dims, a.tensor("target")
+    is_float = _is_float(target.facts.dtype)
+    if scores is None or target.dims is None:
+        if is_float is None:
+            raise Undecided
+        return is_float
+    if len(scores) != len(target.dims):
+        return False
+    if all(map(is_equal, scores, target.dims)):
+        return True
+    if is_float is None and len(scores) == 1:
+        raise Undecided
+    return is_float is not False
+
+
+def _cross_entropy_shape(a: Arguments) -> Shape:
+    takes_probabilities = attempt(lambda: _takes_probabilities(a), None)
+    if takes_probabilities is False:
+        return _indexed_shape(a, "cross_entropy")
+    expected, target = _per_sample(a), a.tensor("target").facts
+    if takes_probabilities:
+        _require_target(a, "cross_entropy", a.shape(), expected)
+        if _is_float(target.dtype) is False:
+            a.fail(LossTargetDType(a.call, "cross_entropy", a.input.facts, target, False))
+    return expected
+
+
+def _cross_entropy_dtype(a: Arguments) -> DType | None:
+    if not _takes_probabilities(a):
+        return wide_dtype(a)
+    weight = optional_tensor(a, "weight")
+    if weight is not None and weight.facts.dtype is not a.input.facts.dtype:
+        raise Undecided
+    return unless_widened(a, choices.promoted(a))
+
+
+def _cross_entropy_saves(a: Arguments) -> Saves:
+    takes_probabilities = attempt(lambda: _takes_probabilities(a), None)
+    if takes_probabilities is False:
+        return uncopied(choices.saves("target", "weight", private=True), "target")(a)
+    if takes_probabilities and a["label_smoothing"] == Const(0.0):
+        return uncopied(choices.saves_for(private=True, input="target weight"))(a)
+    return Saves(private=True)
+
+
+_PAIR = "input:T, target:T"
+_INDEXED = "weight:I=None, size_average=None, ignore_index=-100, reduce=None, reduction='mean'"
+loss(
+    "CrossEntropyLoss cross_entropy",
+    _PAIR,
+    f"{_INDEXED}, label_smoothing=0.0",
+    Recipe(_cross_entropy_shape, _cross_entropy_dtype, saves=_cross_entropy_saves),
+    base=WEIGHTED_LOSS,
+)
+loss(
+    "NLLLoss nll_loss",
+    "input:T, target:I",
+    _INDEXED,
+    Recipe(
+        lambda a: _indexed_shape(a, "nll_loss"),
+        wide_dtype,
+        saves=uncopied(choices.saves("input", "target", "weight"), "input", "target"),
+    ),
+    base=WEIGHTED_LOSS,
+)
+
+
+def _margin_shape(a: Arguments, name: str) -> Shape:
+    """The target has one class for each sample, or a row of them."""
+    batch, target = sizes_of(a, a.input, 0, 2)[:-1], a.tensor("target")
+    if target.facts.dtype not in (None, DType.int64):
+        a.fail(LossTargetDType(a.call, name, a.input.facts, target.facts, needs_indices=True))
+    if len(a.shape()) == 2:
+        expected = batch if name == "multi_margin_loss" else a.shape()
+        if name != "multi_margin_loss" or target.dims != ():
+            _require_target(a, name, expected, expected)
+    elif name == "multi_margin_loss":
+        raise Undecided
+    return batch
+
+
+loss(
+    "MultiMarginLoss multi_margin_loss",
+    "input:T, target:I",
+    f"p=1, margin=1.0, weight:I=None, {REDUCTION}",
+    Recipe(
+        lambda a: _margin_shape(a, "multi_margin_loss"),
+        wide_dtype,
+        saves=uncopied(choices.saves("input", "target", "weight")),
+    ),
+    base=WEIGHTED_LOSS,
+)
+loss(
+    "MultiLabelMarginLoss multilabel_margin_loss",
+    "input:T, target:I",
+    REDUCTION,
+    Recipe(
+        lambda a: _margin_shape(a, "multilabel_margin_loss"),
+        wide_dtype,
+        saves=uncopied(choices.saves("input", "target")),
+    ),
+)
+loss(
+    "CTCLoss ctc_loss",
+    "log_probs:T, targets:I, input_lengths, target_lengths",
+    "blank=0, reduction='mean', zero_infinity=False",
+    Recipe(
+        lambda a: a.shape()[1:-1],
+        wide_dtype,
+        saves=uncopied(choices.saves("log_probs", private=True)),
+        device=choices.same_device,
+    ),
+)

@@ -1,0 +1,108 @@
+"""Defines a loss in its functional and layer forms, and reduces its result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torchpit.domain.escapes import IS_BUFFER
+from torchpit.domain.heap import Value
+from torchpit.domain.layer_events import Loss
+from torchpit.domain.layouts import CONTIGUOUS, Layout
+from torchpit.domain.objects import Class
+from torchpit.domain.shapes import Shape
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import NONE, TRUE, Const, Unknown, alternatives
+from torchpit.library import choices
+from torchpit.library.arguments import Arguments, Undecided
+from torchpit.library.classes import MODULE
+from torchpit.library.nn.layers import keywords_of, layer, store, through
+from torchpit.library.rows import Recipe, attempt, compute, op
+from torchpit.library.unseen import opaque_result
+
+LEGACY = "size_average=None, reduce=None"
+REDUCTION = f"{LEGACY}, reduction='mean'"
+_REDUCING = (Const("mean"), Const("sum"), Const("batchmean"))
+
+
+def _reduction(a: Arguments) -> Value:
+    """The old flags `size_average` and `reduce` win over `reduction`."""
+    old = [a.values.get(name, NONE) for name in ("reduce", "size_average")]
+    if old == [NONE, NONE]:
+        return a["reduction"]
+    for name, otherwise in (("reduce", "none"), ("size_average", "sum")):
+        if not isinstance(a[name], Const):
+            return Unknown("a reduction that is not known", str)
+        if a[name] != NONE and not a.flag(name):
+            return Const(otherwise)
+    return Const("mean")
+
+
+def _is_reduced(a: Arguments) -> bool:
+    outcomes = {
+        True if value in _REDUCING else False if value == Const("none") else None
+        for value in alternatives(_reduction(a))
+    }
+    if outcomes not in ({True}, {False}):
+        raise Undecided
+    return outcomes == {True}
+
+
+def _setup(a: Arguments) -> None:
+    a.values["reduction"] = _reduction(a)
+    for name in ("size_average", "reduce"):
+        a.values.pop(name, None)
+    for name in ("weight", "pos_weight"):
+        if isinstance(given := a.values.get(name), Tensor):
+            buffer = Tensor(given.facts)
+            buffer.slots[IS_BUFFER] = TRUE
+            store(a, name, buffer)
+
+
+def _abstract(name: str, signature: str, base: Class) -> Class:
+    cls = layer(name, signature, lambda call: opaque_result(call, "no `forward`"), _setup, base)
+    del cls.slots["forward"]
+    return cls
+
+
+LOSS = _abstract("_Loss", REDUCTION, MODULE)
+WEIGHTED_LOSS = _abstract("_WeightedLoss", f"weight=None, {REDUCTION}", LOSS)
+
+
+def loss(
+    names: str,
+    operands: str,
+    options: str,
+    recipe: Recipe,
+    *,
+    layer_options: str | None = None,
+    base: Class = LOSS,
+    after: Callable[[Arguments, Tensor], None] | None = None,
+) -> None:
+    """`names` are the layer's and the op's. The recipe gives the result before its reduction."""
+    layer_name, name = names.split()
+
+    def shape(a: Arguments) -> Shape:
+        each = attempt(lambda: recipe.shape(a), None)
+        if _is_reduced(a):
+            return ()
+        if each is None:
+            raise Undecided
+        return each
+
+    def layout(a: Arguments, result: Shape) -> Layout | None:
+        return CONTIGUOUS if result == () else choices.contiguous_if_inputs_are(a, result)
+
+    reduced = recipe._replace(shape=shape, layout=layout)
+
+    def body(a: Arguments) -> Value:
+        result = compute(a, name, reduced)
+        target = a.tensor("target" if "target" in a.values else a.parameters[1].name)
+        a.world.emit(Loss(a.call, name, a.input.facts, target.facts, result.facts))
+        if after is not None:
+            after(a, result)
+        return result
+
+    op(f"F.{name}", f"{operands}, {options}", body)
+    own = layer_options or options.replace(":T", "").replace(":I", "")
+    kept = (k for k in keywords_of(own).split() if k not in ("*", "size_average", "reduce"))
+    layer(layer_name, own, through(f"F.{name}", " ".join(kept)), _setup, base)

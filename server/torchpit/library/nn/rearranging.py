@@ -1,0 +1,46 @@
+"""Layers that only reshape, pad or reorder."""
+
+from __future__ import annotations
+
+from torchpit.domain.sequences import Tuple
+from torchpit.domain.values import Const, is_number
+from torchpit.library.arguments import Arguments
+from torchpit.library.nn.layers import Setup, base_layer, layer, through
+from torchpit.library.rows import takes
+
+layer("Identity", "*args, **kwargs", takes("self, input")(lambda a: a["input"]))
+layer("Flatten", "start_dim=1, end_dim=-1", through("torch.flatten", "start_dim end_dim"))
+layer(
+    "Unflatten", "dim, unflattened_size", through("torch.unflatten", "dim sizes=unflattened_size")
+)
+layer("PixelShuffle", "upscale_factor", through("F.pixel_shuffle", "upscale_factor"))
+layer("PixelUnshuffle", "downscale_factor", through("F.pixel_unshuffle", "downscale_factor"))
+layer("ChannelShuffle", "groups", through("F.channel_shuffle", "groups"))
+
+
+def _padding_setup(count: int, mode: str) -> Setup:
+    def setup(a: Arguments) -> None:
+        if is_number(a["padding"]):
+            a.values["padding"] = Tuple([a["padding"]] * (2 * count))
+        a.values["<mode>"] = Const(mode)
+        if mode == "constant":
+            a.values.setdefault("value", Const(0.0))
+
+    return setup
+
+
+_PAD = "pad=padding mode=<mode>"
+_CONSTANT = base_layer("_ConstantPadNd")
+for _count in (1, 2, 3):
+    _fill, _setup = through("F.pad", f"{_PAD} value"), _padding_setup(_count, "constant")
+    _constant = layer(f"ConstantPad{_count}d", "padding, value", _fill, _setup, _CONSTANT)
+    layer(f"ZeroPad{_count}d", "padding", _fill, _setup, _constant)
+for _name, _mode in (
+    ("Reflection", "reflect"),
+    ("Replication", "replicate"),
+    ("Circular", "circular"),
+):
+    _base = base_layer(f"_{_name}PadNd")
+    for _count in (1, 2, 3):
+        _setup = _padding_setup(_count, _mode)
+        layer(f"{_name}Pad{_count}d", "padding", through("F.pad", _PAD), _setup, _base)
