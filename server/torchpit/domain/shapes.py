@@ -29,6 +29,14 @@ class OpenShape(HeapObject):
             self._sizes[axis] = unknown_size()
         return self._sizes[axis]
 
+    def first(self, count: int) -> Dims:
+        return tuple(self.size(axis) for axis in range(count))
+
+    def starting_with(self, head: Dims) -> OpenShape:
+        """Names the first sizes of a new shape. They may overlap its tail."""
+        self._sizes.update(enumerate(head))
+        return self
+
     def last(self, count: int) -> Dims:
         return tuple(self.size(axis) for axis in range(-count, 0))
 

@@ -57,15 +57,24 @@ class Facts(NamedTuple):
         return is_contiguous(settled(self.shape), self.layout)
 
 
+class Seal(NamedTuple):
+    """Why autograd cannot follow a write to a view."""
+
+    call: Call  # that made the view
+    has_siblings: bool  # it is one of several, as from `chunk`; else it was made under `no_grad`
+    version: int  # of its storage then
+
+
 class Tensor(HeapObject):
     """Besides its facts, its slots hold attributes that the user sets."""
 
-    __slots__ = ("base", "is_parameter", "name")
+    __slots__ = ("base", "is_parameter", "name", "seal")
     FACTS = "<facts>"
 
     def __init__(self, facts: Facts, base: Tensor | None = None) -> None:
         super().__init__({Tensor.FACTS: facts})
         self.base = base  # the tensor of which autograd knows this to be a view
+        self.seal: Seal | None = None
         self.is_parameter = False
         self.name: str | None = None  # the first variable or attribute that held it
 

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 from torchpit.domain.bounds import Bounds, fits
 from torchpit.domain.calls import Call
+from torchpit.domain.conditions import implies
 from torchpit.domain.devices import Device
 from torchpit.domain.dims import is_equal, product
 from torchpit.domain.dtypes import DType, can_require_grad
 from torchpit.domain.events import Write
-from torchpit.domain.faults.autograd import LeafWritten
+from torchpit.domain.faults.autograd import LeafWritten, SealedViewOutdated, SealedViewWritten
 from torchpit.domain.graph import Node, Saved, Storage
 from torchpit.domain.layouts import CONTIGUOUS, Layout
 from torchpit.domain.shapes import Shape
-from torchpit.domain.tensors import Facts, Origins, Tensor
+from torchpit.domain.tensors import Facts, Origins, Seal, Tensor
 
 _MOST_TRACKED_VIEWS = 64
 
@@ -104,6 +105,7 @@ def new_result(
     requires_grad = _requires_grad(call, inputs, dtype)
     node = Node(op, call, [tensor.facts.node for tensor in operands])
     if requires_grad is not False:
+        _check_seals(call, inputs)
         parents = [tensor.facts.node for tensor in inputs]
         call.world.graph.add(node, requires_grad, parents, holds_data=saves.holds_data)
     is_leaf = None if requires_grad is None else not requires_grad
@@ -117,6 +119,9 @@ def new_result(
         # A view made under `no_grad` reports its base's flag, yet has no graph.
         facts = facts._replace(requires_grad=None, is_leaf=None)
     result = Tensor(facts, (view_of.base or view_of) if view_of and is_tracked_view else None)
+    if view_of is not None and is_tracked_view:
+        is_unrecorded = call.world.is_on("grad") is call.world.is_on("inference") is False
+        result.seal = Seal(call, False, len(storage.writes)) if is_unrecorded else view_of.seal
     if result.base is not None and len(storage.views) < _MOST_TRACKED_VIEWS:
         storage.views.append(result)
     if requires_grad is not False:
@@ -133,6 +138,42 @@ def bounds_among(source: Tensor, shape: Shape, is_whole: bool = False) -> Bounds
     if dims is not None and isinstance(shape, tuple) and is_equal(product(dims), product(shape)):
         return bounds
     return bounds.of_part()
+
+
+def seal_as_siblings(call: Call, views: list[Tensor]) -> list[Tensor]:
+    """For the views that one op gives together."""
+    if call.world.is_on("grad"):
+        for view in views:
+            view.seal = Seal(call, True, len(view.facts.storage.writes))
+    return views
+
+
+def _check_seals(call: Call, inputs: Sequence[Tensor]) -> None:
+    world = call.world
+    for view in inputs:
+        seal = view.seal
+        if seal is None or not (view.base and view.base.facts.requires_grad):
+            continue
+        for write in view.facts.storage.writes[seal.version :]:
+            is_seen = write.at.entry is world.entry and implies(world.guard, write.at.guard)
+            if is_seen and world.is_on("grad"):
+                world.emit(SealedViewOutdated(call, view, seal, write))
+                # One bug gives one fault: go on as if it were a copy.
+                change_facts(call, view, view.facts._replace(storage=Storage()))
+                return
+
+
+def perhaps_used(call: Call, tensors: Sequence[Tensor], *, is_one_used: bool) -> Tensor:
+    """One input that stands for several, each of which takes part on only some paths."""
+    flags = {tensor.facts.requires_grad for tensor in tensors}
+    requires_grad = flags.pop() if flags == {False} or (flags == {True} and is_one_used) else None
+    node = Node("join", call, [tensor.facts.node for tensor in tensors])
+    if requires_grad is not False:
+        reach = 0
+        for tensor in tensors:
+            reach |= tensor.facts.node.may
+        call.world.graph.add(node, requires_grad, holds_data=None, may_reach=reach, is_source=True)
+    return Tensor(tensors[0].facts._replace(node=node, requires_grad=requires_grad))
 
 
 def _saved(role: str, tensor: Tensor) -> Saved:
@@ -178,6 +219,9 @@ def write_in_place(
     """Changes the elements of `target`. `inputs` are the other operands that take gradients."""
     world, before = call.world, target.facts
     base = target.base or target
+    if target.seal is not None and _requires_grad(call, [base, *inputs], before.dtype):
+        world.emit(SealedViewWritten(call, target, target.seal))
+        return
     if world.is_on("grad") and base.facts.is_leaf and base.facts.requires_grad:
         if before.requires_grad:
             world.emit(LeafWritten(call, base))

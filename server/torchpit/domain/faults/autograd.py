@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torchpit.domain.events import Backward, Write
 from torchpit.domain.faults import Fault
 from torchpit.domain.graph import Node, Saved
-from torchpit.domain.tensors import Facts, Tensor
+from torchpit.domain.tensors import Facts, Seal, Tensor
 
 
 @dataclass(eq=False, repr=False)
@@ -37,3 +37,27 @@ class RootIsNotScalar(Fault):
 @dataclass(eq=False, repr=False)
 class LeafWritten(Fault):
     leaf: Tensor
+
+
+@dataclass(eq=False, repr=False)
+class SealedViewWritten(Fault):
+    view: Tensor
+    seal: Seal
+
+
+@dataclass(eq=False, repr=False)
+class SealedViewOutdated(Fault):
+    """It is used after a write to its base."""
+
+    view: Tensor
+    seal: Seal
+    write: Write
+
+
+@dataclass(eq=False, repr=False)
+class InputNotDifferentiable(Fault):
+    """An input of `autograd.grad` that requires no grad, or that the outputs do not depend on."""
+
+    tensor: Tensor
+    index: int
+    is_unused: bool

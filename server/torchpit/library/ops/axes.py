@@ -34,7 +34,7 @@ def replace_axis(a: Arguments, shape: Shape, axis: int | None, *sizes: Dim) -> S
         return OpenShape() if is_open else unknown_dims(_rank(shape) - 1 + len(sizes))
     if isinstance(shape, OpenShape):
         if axis >= 0:
-            return OpenShape(shape.tail[axis + 1 :], head=(*shape.first(axis), *sizes))
+            return OpenShape(shape.tail[axis + 1 :]).starting_with((*shape.first(axis), *sizes))
         dims = shape.last(max(-axis, len(shape.tail)))
         axis += len(dims)
         return OpenShape((*dims[:axis], *sizes, *dims[axis + 1 :]))
@@ -48,7 +48,7 @@ def insert_axis(a: Arguments, shape: Shape, axis: int | None, size: Dim) -> Shap
         return OpenShape() if isinstance(shape, OpenShape) else unknown_dims(len(shape) + 1)
     if isinstance(shape, OpenShape):
         if axis >= 0:
-            return OpenShape(shape.tail[axis:], head=(*shape.first(axis), size))
+            return OpenShape(shape.tail[axis:]).starting_with((*shape.first(axis), size))
         dims = shape.last(max(-axis - 1, len(shape.tail)))
         axis += len(dims) + 1
         return OpenShape((*dims[:axis], size, *dims[axis:]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchpit.domain.dims import product, unknown_size
 from torchpit.domain.dtypes import DType
-from torchpit.domain.faults.operands import DTypesDiffer
+from torchpit.domain.faults.dtypes import DTypesDiffer
 from torchpit.domain.heap import Value
 from torchpit.domain.sequences import Many, Tuple
 from torchpit.domain.shapes import OpenShape, Shape, known_tail

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, exactly, is_greater, unknown_size
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import Layout, strided
-from torchpit.domain.sequences import Many, Tuple, exact
+from torchpit.domain.sequences import Tuple, exact
 from torchpit.domain.shapes import Dims, OpenShape
 from torchpit.domain.values import NONE, Const, Slice, is_number
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided, known
-from torchpit.library.classes import TENSOR
 from torchpit.library.conversions import as_dim, as_tensor
-from torchpit.library.registry import method
 from torchpit.library.results import SAVES_UNKNOWN, write_in_place
-from torchpit.library.rows import Recipe, attempt, compute, op, receiver
+from torchpit.library.rows import Recipe, attempt, compute, op
 
 _ELLIPSIS = Const(...)
 _MOST_UNROLLED_ROWS = 8
@@ -100,17 +97,3 @@ def _set_item(a: Arguments) -> Value:
 
 op("__getitem__", "input:T, index", _get_item)
 op("__setitem__", "input:T, index, value", _set_item)
-
-
-@method(TENSOR, "__iter__")
-def _rows(call: Call) -> Value:
-    tensor = receiver(call)
-    dims = tensor.dims
-    count = exactly(dims[0]) if dims else unknown_size(minimum=0)
-
-    def row(index: int) -> Value:
-        return call.machine.item(tensor, Const(index), call)
-
-    if isinstance(count, int) and count <= _MOST_UNROLLED_ROWS:
-        return Tuple(map(row, range(count)))
-    return Tuple([Many((row(0),), (row(0),), count)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchpit.domain.dims import Dim, conflict, product
 from torchpit.domain.dtypes import Category, DType
-from torchpit.domain.faults.operands import DTypesDiffer
+from torchpit.domain.faults.dtypes import DTypesDiffer
 from torchpit.domain.faults.shapes import InnerSizesDiffer, SizesDoNotBroadcast
 from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail
 from torchpit.domain.tensors import Tensor

@@ -17,10 +17,14 @@ from torchpit.domain.dims import (
     usually,
 )
 from torchpit.domain.events import View
-from torchpit.domain.faults.shapes import ElementCountDiffers, StridesForbidView
+from torchpit.domain.faults.shapes import (
+    ElementCountDiffers,
+    SizesDoNotBroadcast,
+    StridesForbidView,
+)
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import CONTIGUOUS, Layout, strided
-from torchpit.domain.shapes import Dims, OpenShape, Shape
+from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail
 from torchpit.domain.values import Const
 from torchpit.domain.viewing import layout_of_view, refuse_view
 from torchpit.library import choices
@@ -155,7 +159,7 @@ def _unsqueezed(a: Arguments) -> Shape:
     shape, axis = a.input.shape, a.integer("dim")
     if isinstance(shape, OpenShape):
         if axis >= 0:
-            return OpenShape(shape.tail if axis == 0 else ())
+            return OpenShape(shape.tail[axis:]).starting_with((*shape.first(axis), 1))
         tail = shape.last(max(-axis - 1, len(shape.tail)))
         axis += len(tail) + 1
         return OpenShape((*tail[:axis], 1, *tail[axis:]))
@@ -201,19 +205,29 @@ def _squeezed_layout(a: Arguments, result: Shape) -> Layout:
     return strided(result, tuple(a.strides(a.input)[axis] for axis in _axes_kept_by_squeeze(a)))
 
 
+def check_expands(a: Arguments, shape: Shape, target: Shape) -> None:
+    """`shape` must broadcast to `target`, in which -1 keeps a size."""
+    own, sizes = known_tail(shape), known_tail(target)
+    fault = SizesDoNotBroadcast(a.call, (own, sizes))
+    if len(own) > len(sizes) and isinstance(target, tuple):
+        a.fail(fault)
+    for old, new in zip(reversed(own), reversed(sizes), strict=False):
+        wide, unequal = conflict(old, 1), conflict(old, new)
+        if usually(new) != -1 and wide is not None and unequal is not None:
+            a.fail(fault, tuple(sorted({*wide, *unequal})))
+
+
 def _expanded(a: Arguments) -> Shape:
     sizes = a.tensor("other").shape if "other" in a.values else a.dims("size")
     own = a.input.shape
     if isinstance(sizes, OpenShape):
         return sizes
+    check_expands(a, own, sizes)
     if isinstance(own, OpenShape):
         return tuple(own.size(i - len(sizes)) if s == -1 else s for i, s in enumerate(sizes))
     added = len(sizes) - len(own)
-    if added < 0 or -1 in sizes[:added]:
+    if -1 in sizes[:added]:
         a.fail()
-    for old, new in zip(own, sizes[added:], strict=True):
-        if new != -1 and conflict(old, 1) is not None:
-            a.require_equal(old, new)
     return tuple(own[i - added] if size == -1 else size for i, size in enumerate(sizes))
 
 
