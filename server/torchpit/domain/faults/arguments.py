@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from torchpit.domain.bounds import Bounds
+from torchpit.domain.dims import Dim
 from torchpit.domain.faults import Fault
 from torchpit.domain.heap import Value
 from torchpit.domain.shapes import Dims
@@ -36,3 +38,13 @@ class NothingToReduce(Fault):
     """An op such as `max`, which has no answer for no elements."""
 
     tensor: Facts
+
+
+@dataclass(eq=False, repr=False)
+class ClassOutsideOneHot(Fault):
+    """It is not certain if the classes are drawn at random."""
+
+    tensor: Facts
+    bounds: Bounds
+    value: Dim
+    class_count: Dim
