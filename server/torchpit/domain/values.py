@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from torchpit.domain.conditions import Test, Truth
 from torchpit.domain.dims import Dim, Poly, Symbol, from_symbol, unknown_integer
+from torchpit.domain.dtypes import DType
 from torchpit.domain.heap import ABSENT, HeapObject, Value
 
 if TYPE_CHECKING:
@@ -95,8 +96,10 @@ class Unknown(HeapObject):
         "aliases",
         "default",
         "depends",
+        "dtype",
         "is_input",
         "made_by",
+        "make_part",
         "member_of",
         "members",
         "operands",
@@ -129,6 +132,9 @@ class Unknown(HeapObject):
         self.default: Value | None = None  # what it is in a run with no flags
         self.setting: str | None = None  # that default, as a user would name it
         self.made_by: str | None = None  # the harmless external function that returned it
+        self.dtype: DType | None = None  # what NumPy makes of it, for a number
+        # Describes an element better than `member` can. Its argument: the element is no row.
+        self.make_part: Callable[[bool], Unknown] | None = None
         self.truncated: Dim | None = None  # what `int` makes of it, for a float
         self.truth: Truth | None = None  # what `if` makes of it, for a comparison
         self.member_of: tuple[Value, str] | None = None

@@ -24,7 +24,9 @@ from torchpit.domain.faults import Fault
 from torchpit.domain.graph import Graph
 from torchpit.domain.heap import ABSENT, Contents, Heap, HeapObject, Value
 from torchpit.domain.joins import Joiner
+from torchpit.domain.objects import Function
 from torchpit.domain.values import FALSE, NONE, ROLE, TRUE, Const, Either, Unknown
+from torchpit.source.files import Site
 
 E = TypeVar("E", bound=Event)
 
@@ -41,6 +43,12 @@ class Region:
     def __init__(self, position: int, guard: Guard, forks: int, pending: int) -> None:
         self.position, self.guard, self.forks, self.pending = position, guard, forks, pending
         self.exits: list[_Exit] = []
+
+
+class Returned(NamedTuple):
+    function: Function
+    site: Site
+    value: Value
 
 
 class _Exit(NamedTuple):
@@ -74,6 +82,7 @@ class World:
         self.events: list[Event] = []
         self.backwards: list[Backward] = []  # of the current entry
         self.training_events = 0
+        self.returns: list[Returned] | None = None  # collected while the library asks for them
         self.entry = Entry()
         self.guard = ALWAYS
         self.passes: tuple[Pass, ...] = ()

@@ -125,6 +125,9 @@ def _unpack_one(frame: Frame, target: ast.Tuple | ast.List, value: Value) -> Val
 
 def _items_to_unpack(call: Call, value: Value, count: int | None) -> Items:
     if count is not None and isinstance(value, Unknown):
+        if value.make_part is not None:
+            for index in range(count):
+                value.members.setdefault(Const(index), value.make_part(True))
         return tuple(call.machine.item(value, Const(index), call) for index in range(count))
     if (
         count is not None

@@ -10,7 +10,7 @@ from torchpit.domain.conditions import Condition, Test, Truth
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Scope
 from torchpit.domain.values import NONE, Unknown
-from torchpit.domain.world import PathEnds
+from torchpit.domain.world import PathEnds, Returned
 from torchpit.interpreter import definitions, guarded, loops, names, operators
 from torchpit.interpreter.annotations import apply_annotation
 from torchpit.interpreter.expressions import OPERATOR_NAMES
@@ -122,7 +122,10 @@ def _jump(frame: Frame, target: Target | None, value: Value = NONE) -> None:
 
 
 def _return(frame: Frame, node: ast.Return) -> None:
-    _jump(frame, frame.on_return, NONE if node.value is None else frame.evaluate(node.value))
+    value = NONE if node.value is None else frame.evaluate(node.value)
+    if frame.world.returns is not None and frame.function is not None:
+        frame.world.returns.append(Returned(frame.function, frame.site(node), value))
+    _jump(frame, frame.on_return, value)
 
 
 def _raise(_: Frame, __: ast.Raise) -> None:

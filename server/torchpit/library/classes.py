@@ -31,6 +31,7 @@ MODULE = library_class("nn.Module")
 # A module whose code is out of sight. One parameter stands for all of its own.
 OPAQUE_MODULE = Class("Module", (MODULE,), has_unknown_base=True)
 ARRAY = library_class("np.ndarray")
+IMAGE = library_class("PIL.Image.Image")
 
 _CLASS_OF_CONSTANT: dict[type | None, Class] = {
     int: INT,

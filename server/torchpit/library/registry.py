@@ -22,6 +22,10 @@ _FOLDER_OF_PACKAGE = {
     "torch.utils.data": "data",
     "torch.distributions": "distributions",
     "numpy": "arrays",
+    "cv2": "arrays",
+    "matplotlib": "arrays",
+    "sklearn": "arrays",
+    "PIL": "vision",
     "torchvision": "vision",
     "einops": "patterns",
 }

@@ -128,6 +128,8 @@ def item_of_unknown(call: Call, unknown: Unknown, index: Value) -> Value:
     if any(isinstance(part, Slice) or part in (NONE, Const(...)) for part in parts):
         return _if_tensor(call, unknown, lambda shadow: call.machine.item(shadow, index, call))
     if isinstance(index, Const):
+        if unknown.make_part is not None and index not in unknown.members:
+            unknown.members[index] = unknown.make_part(isinstance(index.value, str))
         return member(unknown, index, index.value if isinstance(index.value, str) else None)
     return Unknown(unknown.reason, depends=depends_on(unknown), aliases=unknown.aliases)
 
@@ -199,7 +201,8 @@ def _call_by_role(call: Call, owner: Unknown, name: str) -> Value | None:
     def on(receiver: Value) -> Value:
         return machine.invoke(machine.attribute(receiver, name, call), call)
 
-    if name in _TENSOR_METHODS or _is_tensor_call(call, name):
+    is_converted = name == "numpy" and owner.shadow is not None
+    if name in _TENSOR_METHODS or is_converted or _is_tensor_call(call, name):
         return on(as_tensor(call, owner))
     if name in _MODULE_METHODS or (name in ("train", "eval") and not call.args and not call.kwargs):
         if owner.aliases:

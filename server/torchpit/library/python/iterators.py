@@ -269,7 +269,10 @@ function("iter")(lambda call: _wrapping(_ITERATOR, call, _first_argument(call)))
 
 @function("next")
 def _next(call: Call) -> Value:
-    iterator = call.world.single(_first_argument(call))
+    return call.world.each_alternative(_first_argument(call), lambda one: _next_of(call, one))
+
+
+def _next_of(call: Call, iterator: Value) -> Value:
     if isinstance(iterator, Instance) and iterator.cls is _ITERATOR:
         taken = iterator.get(_TAKEN)
         call.world.heap.write(iterator, _TAKEN, call.machine.operate("add", taken, Const(1), call))

@@ -8,6 +8,7 @@ from typing import Any
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import is_greater, product, unknown_integer, unknown_size
+from torchpit.domain.dtypes import DType
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import dim_of
 from torchpit.domain.sequences import List, Many, Tuple, exact, samples
@@ -49,6 +50,12 @@ def _folded(compute: Callable[..., Any], python_type: type | None) -> Handler:
     return handle
 
 
+def _surely_float(number: Value) -> Value:
+    if isinstance(number, Unknown):
+        number.dtype = DType.float64
+    return number
+
+
 for _name in ("sqrt", "log", "log2", "log10", "exp", "sin", "cos", "pow"):
     function(f"math.{_name}")(_folded(getattr(math, _name), float))
 for _name in ("ceil", "floor", "gcd"):
@@ -68,11 +75,10 @@ method(STR, "__new__")(
 method(STR, "join replace __add__ __radd__ __mul__ __rmul__ __mod__")(
     lambda _: Unknown("text", str)
 )
-method(FLOAT, "__new__")(_folded(float, float))
 function("round")(_folded(round, float))
 function("divmod")(_folded(divmod, None))
 function("time.time time.perf_counter random.random random.uniform")(
-    lambda _: Unknown("a number", float)
+    lambda _: _surely_float(Unknown("a number", float))
 )
 function("random.randint random.randrange")(lambda _: integer(unknown_integer()))
 function("print")(lambda _: NONE)
@@ -98,9 +104,19 @@ def _characters(call: Call) -> Value:
     return Tuple([Many((Unknown("a character", str),), (Unknown("a character", str),), size)])
 
 
+@method(FLOAT, "__new__")
+def _float(call: Call) -> Value:
+    value = call.world.single(call.args[0]) if call.args else NONE
+    if isinstance(value, Tensor):
+        return call.run_method(value, "__float__")
+    return _surely_float(_folded(float, float)(call))
+
+
 @method(INT, "__new__")
 def _int(call: Call) -> Value:
     value = call.world.single(call.args[0]) if call.args else Const(0)
+    if isinstance(value, Tensor):
+        return call.run_method(value, "__int__")
     if isinstance(value, Unknown) and value.truncated is not None:
         return integer(value.truncated)
     is_int = isinstance(value, Integer) or (isinstance(value, Unknown) and value.python_type is int)

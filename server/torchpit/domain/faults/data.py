@@ -1,0 +1,45 @@
+"""Data that cannot cross between NumPy, datasets and tensors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torchpit.domain.calls import Call
+from torchpit.domain.faults import Fault
+from torchpit.domain.heap import Value
+from torchpit.domain.objects import Function, Instance
+from torchpit.domain.tensors import Facts
+from torchpit.source.files import Site
+
+
+@dataclass(eq=False, repr=False)
+class SampleCannotBeCollated(Fault):
+    """Default collation meets None or a PIL image: in only some samples, if it is not certain."""
+
+    found: Value  # None, or the image, whose `made_by` opened it
+    place: tuple[object, ...]  # the indices and keys that lead to it within a sample
+    loader: Instance | None  # None where the program calls `default_collate` itself
+    getter: Function | None  # the user's `__getitem__`
+    returned_at: tuple[Site, ...]  # its `return`s that gave it; none if it ran off its end
+
+
+@dataclass(eq=False, repr=False)
+class NegativeStride(Fault):
+    """A reversed NumPy view becomes a tensor: on only some paths, if it is not certain."""
+
+    array: Facts
+    reversed_by: Call
+
+
+@dataclass(eq=False, repr=False)
+class ArrayFromTensorWithGrad(Fault):
+    tensor: Facts
+    source: Value  # the receiver or argument that is the tensor, or a list that holds it
+
+
+@dataclass(eq=False, repr=False)
+class ArrayFromTensorOnGpu(Fault):
+    """It is not certain where the program also allows the CPU."""
+
+    tensor: Facts
+    source: Value

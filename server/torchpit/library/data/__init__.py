@@ -1,0 +1,1 @@
+"""`torch.utils.data`: from a dataset to a batch."""

@@ -1,0 +1,65 @@
+"""Library classes that do little more than keep their constructor's arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torchpit.domain.calls import Call
+from torchpit.domain.dims import Dim, unknown_size
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.objects import Class, Instance
+from torchpit.domain.values import NONE, Unknown
+from torchpit.library.arguments import parse_signature
+from torchpit.library.classes import class_of
+from torchpit.library.conversions import as_dim
+from torchpit.library.registry import method
+
+
+def bound_loosely(call: Call, signature: str) -> dict[str, Value]:
+    """The arguments after `self`, by name. One that is missing or out of sight is unknown."""
+    parameters = parse_signature(signature)
+    positional = [p.name for p in parameters if p.kind == "positional"]
+    passed = {**dict(zip(positional, call.args[1:], strict=False)), **call.kwargs}
+    return {
+        p.name: passed.get(p.name)
+        or (None if call.has_unknown_args else p.default)
+        or Unknown("an argument out of sight")
+        for p in parameters
+    }
+
+
+def keeps_arguments(
+    cls: Class, signature: str, then: Callable[[Call, Instance], None] | None = None
+) -> None:
+    """Gives `cls` a constructor that makes an attribute of each argument."""
+
+    @method(cls, "__init__")
+    def initialise(call: Call) -> Value:
+        instance = call.args[0] if call.args else NONE
+        if isinstance(instance, Instance):
+            for name, value in bound_loosely(call, signature).items():
+                call.world.heap.write(instance, name, value)
+            if then is not None:
+                then(call, instance)
+        return NONE
+
+
+def own(call: Call, name: str) -> Value:
+    """An attribute of the call's receiver."""
+    receiver = call.args[0] if call.args else NONE
+    value = receiver.get(name) if isinstance(receiver, Instance) else ABSENT
+    return Unknown("an attribute that was never set") if value is ABSENT else value
+
+
+def argument(call: Call, position: int) -> Value:
+    return call.args[position] if position < len(call.args) else Unknown("a missing argument")
+
+
+def length_of(call: Call, sized: Value) -> Dim:
+    def measure(value: Value) -> Value:
+        cls = class_of(value)
+        if cls is None or cls.find("__len__") is ABSENT:
+            return Unknown("a length", int, dim=unknown_size())
+        return call.run_method(value, "__len__")
+
+    return as_dim(call.world, call.world.each_alternative(sized, measure))

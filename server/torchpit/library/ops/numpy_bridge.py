@@ -1,0 +1,81 @@
+"""Between tensors and NumPy arrays."""
+
+from __future__ import annotations
+
+from torchpit.domain.calls import Call
+from torchpit.domain.conditions import are_compatible
+from torchpit.domain.devices import CPU
+from torchpit.domain.faults.data import (
+    ArrayFromTensorOnGpu,
+    ArrayFromTensorWithGrad,
+    NegativeStride,
+)
+from torchpit.domain.graph import Node, Storage
+from torchpit.domain.heap import Value
+from torchpit.domain.reversal import reversal_of
+from torchpit.domain.shapes import OpenShape
+from torchpit.domain.tensors import Array, Tensor
+from torchpit.domain.values import Unknown
+from torchpit.library.arguments import Arguments
+from torchpit.library.classes import TENSOR
+from torchpit.library.registry import function, method
+from torchpit.library.results import new_leaf
+from torchpit.library.rows import attempt, takes
+
+
+def check_strides(call: Call, array: Array) -> None:
+    """Torch takes no reversed view, even where it would copy the elements."""
+    facts = array.tensor.facts
+    reversal = reversal_of(facts.node)
+    if reversal is not None and are_compatible(call.world.guard, reversal.guard):
+        call.world.emit(NegativeStride(call, facts, reversal.call, is_certain=reversal.is_certain))
+
+
+def tensor_from(call: Call, array: Array) -> Tensor:
+    """The tensor that shares the array's memory."""
+    check_strides(call, array)
+    facts = array.tensor.facts
+    node = Node("from_numpy", call, (facts.node,))
+    origins = facts.origins._replace(device=call, requires_grad=call)
+    return Tensor(facts._replace(storage=Storage(), node=node, origins=origins))
+
+
+def check_readable(call: Call, tensor: Tensor, source: Value) -> None:
+    """NumPy is about to read `tensor`, which is or lies in the argument `source`."""
+    world, facts = call.world, tensor.facts
+    if facts.device is not None and facts.device.kind != "cpu":
+        is_certain = not facts.device.is_conditional
+        world.emit(ArrayFromTensorOnGpu(call, facts, source, is_certain=is_certain))
+    if facts.requires_grad and world.is_on("grad"):
+        world.emit(ArrayFromTensorWithGrad(call, facts, source))
+
+
+def array_from(call: Call, tensor: Tensor) -> Array:
+    """The array that shares the tensor's memory."""
+    facts = tensor.facts
+    facts.storage.is_exposed = True  # writes through the array are not followed
+    own = new_leaf(call, facts.shape, facts.dtype, CPU, layout=facts.layout)
+    own.facts.node.inputs = (facts.node,)
+    return Array(own)
+
+
+@function("torch.from_numpy")
+@takes("ndarray")
+def _from_numpy(a: Arguments) -> Value:
+    def convert(value: Value) -> Value:
+        if isinstance(value, Array):
+            return tensor_from(a.call, value)
+        # Slices and arithmetic give an unknown array the sizes that a tensor would have.
+        shadow = value.shadow if isinstance(value, Unknown) else None
+        shape = OpenShape() if shadow is None else shadow.shape
+        return new_leaf(a.call, shape, None, CPU, layout=None)
+
+    return a.world.each_alternative(a["ndarray"], convert)
+
+
+@method(TENSOR, "numpy")
+@takes("input:T, *, force=False")
+def _numpy(a: Arguments) -> Value:
+    if not attempt(lambda: a.flag("force"), True):
+        check_readable(a.call, a.input, a.call.args[0])
+    return array_from(a.call, a.input)
