@@ -234,7 +234,8 @@ def write_in_place(
         return
     parents = [before.node, base.facts.node, *(tensor.facts.node for tensor in inputs)]
     node = Node(op, call, [before.node, *(tensor.facts.node for tensor in (*inputs, *others))])
-    world.graph.add(node, requires_grad, parents, holds_data=saves.holds_data)
+    # A write through a view frees its own node, so that it cannot run backward twice.
+    world.graph.add(node, requires_grad, parents, holds_data=bool(target.base) or saves.holds_data)
     node.saved = (*kept, *([_saved("output", target)] if saves.output else []))
     views = [view for view in before.storage.views if view.base is base]
     for tensor in dict.fromkeys([target, base, *views]):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from torchpit.domain.bounds import Bounds
 from torchpit.domain.dims import Dim
 from torchpit.domain.faults import Fault
 from torchpit.domain.tensors import Facts
@@ -16,13 +17,14 @@ class IndexIsNotInteger(Fault):
 
 @dataclass(eq=False, repr=False)
 class IndexOutOfRange(Fault):
-    """One that comes from a tensor's bounds is not certain: the tensor may not reach them."""
+    """It is not certain where the index is drawn at random."""
 
     tensor: Facts
     axis: int
     size: Dim
     value: Dim
     index: Facts | None = None  # the tensor that holds the value
+    bounds: Bounds | None = None  # of that tensor
 
 
 @dataclass(eq=False, repr=False)

@@ -6,24 +6,28 @@ from collections.abc import Sequence
 
 from torchpit.domain.conditions import are_nested, implies
 from torchpit.domain.dims import conflict, product
-from torchpit.domain.events import Backward
+from torchpit.domain.events import Backward, Unseen
 from torchpit.domain.faults.autograd import (
     GraphAlreadyFreed,
+    InputNotDifferentiable,
     RootIsNotScalar,
     RootNeedsNoGrad,
     SavedTensorChanged,
 )
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
+from torchpit.domain.objects import Bound, Function
 from torchpit.domain.sequences import List, Tuple, samples, unknown_items
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import NONE, Unknown
+from torchpit.domain.values import NONE, Const, Integer, Unknown
 from torchpit.library.arguments import Arguments
 from torchpit.library.classes import TENSOR
 from torchpit.library.conversions import as_elements, as_tensor
 from torchpit.library.registry import function, getter, method
 from torchpit.library.results import new_result
 from torchpit.library.rows import attempt, takes
+
+_COPYING_OPS = ("add", "sub", "clone", "cat", "stack", "sum", "mean", "neg")
 
 
 def _tensors(a: Arguments, name: str) -> list[Tensor]:
@@ -132,11 +136,66 @@ def _backward(a: Arguments) -> Value:
 )
 def _grad(a: Arguments) -> Value:
     event = _run(a, _tensors(a, "outputs"), "grad_outputs", position=3, fills=False)
+    _check_inputs(a, event)
     is_listed = isinstance(a["inputs"], Tensor) or as_elements(a.world, a["inputs"]) is not None
     is_plain = attempt(lambda: not (a.flag("allow_unused") or a.flag("is_grads_batched")), False)
     if not is_listed or not is_plain:
         return Tuple(unknown_items("a gradient", like=Unknown("", depends=event.may_run)))
     return Tuple(_gradient(a, tensor, event) for tensor in _tensors(a, "inputs"))
+
+
+def _check_inputs(a: Arguments, event: Backward) -> None:
+    values = (
+        (a["inputs"],) if isinstance(a["inputs"], Tensor) else as_elements(a.world, a["inputs"])
+    )
+    is_lenient = attempt(
+        lambda: (
+            a.flag("materialize_grads") or (a["allow_unused"] != NONE and a.flag("allow_unused"))
+        ),
+        True,
+    )
+    if any(root.requires_grad is False for root in event.roots):
+        return
+    for index, tensor in enumerate(values or ()):
+        if not isinstance(tensor, Tensor):
+            continue
+        if tensor.facts.requires_grad is False or (not is_lenient and _is_unused(a, tensor, event)):
+            is_unused = tensor.facts.requires_grad is not False
+            a.world.emit(InputNotDifferentiable(a.call, tensor, index, is_unused))
+            return
+
+
+def _is_unused(a: Arguments, tensor: Tensor, event: Backward) -> bool:
+    facts = tensor.facts
+    node = facts.node
+    if not facts.requires_grad or facts.storage.is_exposed or node.bit & event.may_run:
+        return False
+    # An op such as `to` may return its input, and a join is one of two tensors.
+    is_distinct = node.leaf is tensor or node.op in _COPYING_OPS
+    is_distinct |= bool(node.holds_data) and node.op != "join" and not node.is_presumed
+    reached = list(event.graph.members(event.may_run))
+    if not is_distinct or any(other.leaf is tensor for other in reached):
+        return False
+    if node.leaf is tensor and any(earlier.bit & event.may_run for earlier in node.inputs):
+        return False
+    if any(other.bit > node.bit and _may_hide_inputs(other) for other in reached):
+        return False
+    # A hook or a callback may use the tensor.
+    return not any(
+        isinstance(seen, Unseen)
+        and (seen.is_hole or any(isinstance(value, Function | Bound) for value in seen.reached))
+        for seen in a.world.events
+    )
+
+
+def _may_hide_inputs(node: Node) -> bool:
+    """Code out of sight got something that may hold tensors."""
+    call = node.call
+    if call is None or not (node.op == "unknown" or node.is_presumed):
+        return False
+    given = [*call.args[node.is_presumed :], *call.kwargs.values()]
+    is_plain = all(isinstance(value, Tensor | Const | Integer | Unknown) for value in given)
+    return call.has_unknown_args or not is_plain
 
 
 def _gradient(a: Arguments, of: Tensor, event: Backward) -> Tensor:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchpit.domain.dims import Dim, unknown_size
-from torchpit.domain.layouts import CONTIGUOUS, Layout, strided
+from torchpit.domain.dims import Dim, is_greater, unknown_size
+from torchpit.domain.heap import Value
+from torchpit.domain.layouts import CONTIGUOUS, Layout, channels_last_strides, strided
 from torchpit.domain.shapes import Dims, OpenShape, Shape, unknown_dims
+from torchpit.domain.tensors import Tensor
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
+from torchpit.library.results import change_facts, write_in_place
 from torchpit.library.rows import Recipe, attempt
 
 VIEW = Recipe(saves=choices.saves_nothing, device=choices.same_device, is_view=True)
@@ -98,7 +101,40 @@ def part_along(a: Arguments, axis: int | None, *size: Dim) -> Recipe:
     return view_with(shape, strides)
 
 
-def contiguous_if_input_is(a: Arguments, shape: Shape) -> Layout:
-    if not (isinstance(shape, tuple) and len(shape) < 2) and not a.layout(a.input).is_row_major:
+def in_place(name: str) -> Callable[[Arguments], Value]:
+    """Gives the input the shape and the strides of the view that the method `name` makes."""
+
+    def change(a: Arguments) -> Value:
+        target, call = a.input, a.call
+        view = call.run_method(target, name, *call.args[1:], **call.kwargs)
+        seen = view.facts if isinstance(view, Tensor) else None
+        write_in_place(call, name, target)
+        origins = target.facts.origins._replace(shape=call, layout=call)
+        shape, layout = (seen.shape, seen.layout) if seen else (OpenShape(), None)
+        change_facts(
+            call, target, target.facts._replace(shape=shape, layout=layout, origins=origins)
+        )
+        return target
+
+    return change
+
+
+def is_channels_last(tensor: Tensor) -> bool | None:
+    """As `suggest_memory_format`, without its finer points for sizes of 1."""
+    layout, dims, strides = tensor.facts.layout, tensor.dims, tensor.strides
+    if (dims is not None and len(dims) not in (4, 5)) or (layout and layout.is_row_major):
+        return False
+    if dims is None or strides is None:
+        return None
+    if is_greater(strides[1], strides[-1]):
+        return False
+    is_plain = is_greater(dims[1], 1) and strides == channels_last_strides(dims) and 0 not in dims
+    return True if is_plain else None
+
+
+def contiguous_unless_channels_last(a: Arguments, _: Shape) -> Layout:
+    if a.input.dims is None or len(a.input.dims) in (4, 5):
+        a.layout(a.input)
+    if is_channels_last(a.input) is not False:
         raise Undecided
     return CONTIGUOUS

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchpit.domain.dims import product, unknown_size
 from torchpit.domain.dtypes import DType
-from torchpit.domain.faults.dtypes import DTypesDiffer
+from torchpit.domain.faults.operands import DTypesDiffer
 from torchpit.domain.heap import Value
 from torchpit.domain.sequences import Many, Tuple
 from torchpit.domain.shapes import OpenShape, Shape, known_tail
@@ -13,7 +13,7 @@ from torchpit.library import choices
 from torchpit.library.arguments import Arguments
 from torchpit.library.broadcasting import broadcast
 from torchpit.library.choices import saves, saves_for
-from torchpit.library.ops.axes import axis_or_none, contiguous_if_input_is, replace_axis
+from torchpit.library.ops.axes import axis_or_none, replace_axis
 from torchpit.library.ops.indices import check_index
 from torchpit.library.rows import Recipe, compute, op
 
@@ -107,7 +107,7 @@ def _mask_selected(a: Arguments) -> Shape:
     return _count(a)
 
 
-_SCATTER = Recipe(_scattered, _dtype_of_both, contiguous_if_input_is, saves("index"))
+_SCATTER = Recipe(_scattered, _dtype_of_both, choices.contiguous, saves("index"))
 
 op(
     "gather",

@@ -1,99 +1,158 @@
-"""Subscripts: integers, slices, None and the ellipsis give views; tensors and lists copy."""
+"""Reading and writing by subscript: integers and slices give views; tensors and lists copy."""
 
 from __future__ import annotations
 
-from torchpit.domain.dims import Dim, exactly, is_greater, unknown_size
+from torchpit.domain.dims import is_greater, product, usually
+from torchpit.domain.dtypes import DType
+from torchpit.domain.faults.devices import DevicesDiffer
 from torchpit.domain.heap import Value
-from torchpit.domain.layouts import Layout, strided
-from torchpit.domain.sequences import Tuple, exact
-from torchpit.domain.shapes import Dims, OpenShape
-from torchpit.domain.values import NONE, Const, Slice, is_number
+from torchpit.domain.layouts import CONTIGUOUS, Layout, strided
+from torchpit.domain.sequences import List, Tuple, samples
+from torchpit.domain.shapes import OpenShape, Shape, known_tail
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import NONE, Slice, is_number
 from torchpit.library import choices
-from torchpit.library.arguments import Arguments, Undecided, known
-from torchpit.library.conversions import as_dim, as_tensor
-from torchpit.library.results import SAVES_UNKNOWN, write_in_place
+from torchpit.library.arguments import Arguments, Undecided
+from torchpit.library.conversions import as_tensor
+from torchpit.library.ops.axes import VIEW
+from torchpit.library.ops.reshaping import check_expands
+from torchpit.library.ops.subscripts import Kind, Part, Picked, parts_of, pick
+from torchpit.library.results import SAVES_UNKNOWN, Saves, write_in_place
 from torchpit.library.rows import Recipe, attempt, compute, op
 
-_ELLIPSIS = Const(...)
-_MOST_UNROLLED_ROWS = 8
+
+def _index_tensors(parts: list[Part]) -> list[Tensor]:
+    return [p.value for p in parts if isinstance(p.value, Tensor) and not p.is_basic]
 
 
-def _parts(a: Arguments) -> list[Value]:
-    index = a.world.single(a["index"])
-    parts = exact(index.items) if isinstance(index, Tuple) else (index,)
-    if parts is None:
-        raise Undecided
-    return [a.world.single(part) for part in parts]
+def _check_devices(a: Arguments, parts: list[Part]) -> None:
+    """An index on the CPU serves any tensor, but one on a GPU serves only that GPU."""
+    own = a.input.facts.device
+    for index in _index_tensors(parts):
+        device = index.facts.device
+        if own and device and device.kind not in ("cpu", own.kind) and known_tail(index.shape):
+            is_certain = not (own.is_conditional or device.is_conditional)
+            a.world.emit(DevicesDiffer(a.call, (a.input.facts, index.facts), is_certain=is_certain))
+            return
 
 
-def _is_basic(part: Value) -> bool:
-    if isinstance(part, Const) and isinstance(part.value, bool):
-        return False
-    return isinstance(part, Slice) or part in (NONE, _ELLIPSIS) or is_number(part)
+def _saved_indices(a: Arguments, parts: list[Part]) -> Saves:
+    """An index that must first move to the input's device is saved as a copy."""
+    is_copying = any(
+        part.kind is Kind.MASK or (part.kind is Kind.POSITIONS and known_tail(part.shape))
+        for part in parts
+    )
+    if not is_copying:
+        return SAVES_UNKNOWN
+    device = a.input.facts.device
+    kept = [
+        ("index", index)
+        for index in _index_tensors(parts)
+        if device and index.facts.device == device and known_tail(index.shape)
+        if index.facts.dtype in (DType.int64, DType.bool)
+    ]
+    return Saves(tuple(kept), private=True)
 
 
-def slice_length(a: Arguments, size: Dim, part: Slice) -> tuple[Dim, int]:
-    """The number of elements that a slice takes from `size`, and its step."""
-    step = 1 if part.step == NONE else known(as_dim(a.world, part.step))
-    if step <= 0:
-        a.fail()
-    start = 0 if part.start == NONE else as_dim(a.world, part.start)
-    stop = size if part.stop == NONE else as_dim(a.world, part.stop)
-    first, last, total = exactly(start), exactly(stop), exactly(size)
-    if part.start == NONE and part.stop == NONE:
-        return (size + step - 1) // step, step
-    if isinstance(first, int) and isinstance(last, int) and isinstance(total, int):
-        return len(range(total)[first:last:step]), step
-    if isinstance(first, int) and stop is size and first >= 0:
-        return (size - first + step - 1) // step, step
-    if isinstance(first, int) and isinstance(last, int) and first >= 0 > last:
-        return (size + last - first + step - 1) // step, step
-    if is_greater(start, -1) and is_greater(stop + 1, start) and is_greater(size + 1, stop):
-        return (stop - start + step - 1) // step, step
-    return unknown_size(), step
+def _is_whole(part: Part) -> bool:
+    value = part.value
+    return isinstance(value, Slice) and value.start == value.stop == value.step == NONE
 
 
-def _basic(a: Arguments, dims: Dims, strides: Dims) -> tuple[Dims, Dims]:
-    parts = _parts(a)
-    used = sum(part not in (NONE, _ELLIPSIS) for part in parts)
-    if used > len(dims) or parts.count(_ELLIPSIS) > 1:
-        a.fail()
-    at = parts.index(_ELLIPSIS) if _ELLIPSIS in parts else len(parts)
-    parts[at : at + 1] = [Slice()] * (len(dims) - used)
-    axes: list[tuple[Dim, Dim]] = []
-    axis = 0
-    for part in parts:
-        if part == NONE:
-            axes.append((1, strides[axis] * dims[axis] if axis < len(dims) else 1))
-            continue
-        if isinstance(part, Slice):
-            size, step = slice_length(a, dims[axis], part)
-            axes.append((size, strides[axis] * step))
-        axis += 1
-    return tuple(size for size, _ in axes), tuple(stride for _, stride in axes)
+def _keeps_rows_whole(parts: list[Part]) -> bool:
+    """Only the first axis is cut, and with no step."""
+    first, *rest = [part for part in parts if part.kind is not Kind.NEW_AXIS] or parts
+    has_step = isinstance(first.value, Slice) and first.value.step != NONE
+    return not has_step and all(_is_whole(part) or part.kind is Kind.ELLIPSIS for part in rest)
+
+
+def _view(a: Arguments, parts: list[Part], picked: Picked) -> Value:
+    def layout(a: Arguments, shape: Shape) -> Layout:
+        if a.layout(a.input).is_row_major and (not parts or _keeps_rows_whole(parts)):
+            return CONTIGUOUS
+        a.strides(a.input)
+        if isinstance(shape, OpenShape) or picked.strides is None:
+            raise Undecided
+        return strided(shape, picked.strides)
+
+    return compute(a, "slice", VIEW._replace(shape=lambda _: picked.shape, layout=layout))
 
 
 def _get_item(a: Arguments) -> Value:
-    if not all(map(_is_basic, _parts(a))):
-        recipe = Recipe(lambda _: OpenShape(), layout=choices.unknown_layout)
-        return compute(a, "index", recipe)
-    dims, strides = a.input.dims, a.input.strides
-    result = None if dims is None else attempt(lambda: _basic(a, dims, strides or dims), None)
+    parts = parts_of(a, a["index"])
+    picked = attempt(lambda: pick(a, parts), Picked(OpenShape()))
+    if all(part.is_basic for part in parts):
+        return _view(a, parts, picked)
+    _check_devices(a, parts)
+    saves = _saved_indices(a, parts)
 
-    def layout(a: Arguments, _: object) -> Layout | None:
-        a.strides(a.input)
-        return result and strided(*result)
+    def layout(a: Arguments, shape: Shape) -> Layout:
+        if saves is SAVES_UNKNOWN or any(part.kind is Kind.UNKNOWN for part in parts):
+            raise Undecided
+        ordering = [p.value for p in parts if p.kind is Kind.POSITIONS]
+        tensors = [a.input, *(t for t in ordering if isinstance(t, Tensor) and t.dims != (1,))]
+        is_flat = isinstance(shape, tuple) and len(shape) < 2
+        if not is_flat and not all(a.layout(tensor).is_row_major for tensor in tensors):
+            raise Undecided
+        return CONTIGUOUS
 
-    shape = OpenShape() if result is None else result[0]
-    recipe = Recipe(lambda _: shape, layout=layout, saves=choices.saves_nothing, is_view=True)
-    return compute(a, "slice", recipe)
+    recipe = Recipe(
+        lambda _: picked.shape,
+        layout=layout,
+        saves=lambda _: saves,
+        device=choices.same_device,
+        bounds=choices.part_of_bounds,
+    )
+    return compute(a, "index", recipe)
+
+
+def _check_value(a: Arguments, value: Tensor, target: Shape) -> None:
+    sizes = known_tail(value.shape)
+    while sizes and not is_greater(usually(sizes[0]), 1):
+        sizes = sizes[1:]  # torch drops leading sizes of 1
+    if 0 not in known_tail(target):
+        check_expands(a, sizes, target)
+
+
+def _write(a: Arguments, name: str, parts: list[Part], value: Value) -> None:
+    picked = attempt(lambda: pick(a, parts), Picked(OpenShape()))
+    sources = [] if is_number(value) else [as_tensor(a.call, value, is_required=False)]
+    if isinstance(value, Tensor):
+        _check_value(a, value, picked.shape)
+    _check_devices(a, parts)
+    saves = _saved_indices(a, parts)
+    dims = a.input.dims
+    is_smaller = bool(dims) and isinstance(picked.shape, tuple)
+    is_smaller = is_smaller and is_greater(product(dims or ()), product(known_tail(picked.shape)))
+    if all(p.is_basic for p in parts) and (
+        is_smaller or any(p.kind is Kind.INTEGER for p in parts)
+    ):
+        saves = Saves(private=True)  # a write through a view cannot run backward twice
+    write_in_place(a.call, name, a.input, inputs=sources, saves=saves)
 
 
 def _set_item(a: Arguments) -> Value:
-    sources = [] if is_number(a["value"]) else [as_tensor(a.call, a["value"], is_required=False)]
-    write_in_place(a.call, "setitem", a.input, inputs=sources, saves=SAVES_UNKNOWN)
+    _write(a, "setitem", parts_of(a, a["index"]), a["value"])
     return NONE
 
 
+def _put_in_place(a: Arguments) -> Value:
+    indices = a.world.single(a["indices"])
+    parts = [Part(Kind.UNKNOWN, indices)]
+    if isinstance(indices, List | Tuple):
+        if all(isinstance(index, Tensor) and index.dims for index in samples(indices.items)):
+            parts = parts_of(a, Tuple(indices.items))
+    _write(a, "index_put", parts, a["values"])
+    return a.input
+
+
+_PUT = "input:T, indices, values:T, accumulate=False"
+
 op("__getitem__", "input:T, index", _get_item)
 op("__setitem__", "input:T, index, value", _set_item)
+op("index_put_", _PUT, _put_in_place)
+op(
+    "index_put",
+    _PUT,
+    Recipe(layout=choices.preserved, saves=choices.saves(private=True), device=choices.same_device),
+)

@@ -2,28 +2,51 @@
 
 from __future__ import annotations
 
+from torchpit.domain.bounds import Reach
 from torchpit.domain.dims import Dim, is_greater, settings_behind, usually
 from torchpit.domain.dtypes import DType
 from torchpit.domain.faults.positions import IndexIsNotInteger, IndexOutOfRange
 from torchpit.domain.shapes import known_tail
 from torchpit.domain.tensors import Tensor
 from torchpit.library.arguments import Arguments
+from torchpit.library.ops.axes import size_at
 
 INDEX_DTYPES = (DType.int64, DType.int32)
 
 
-def check_position(a: Arguments, axis: int, value: Dim) -> None:
+def _outside(value: Dim, size: Dim, wraps: bool) -> tuple[str, ...] | None:
+    """The defaults under which `value` is no position on an axis, or None if it may be one."""
+    for defaults, (v, n) in (
+        ((), (value, size)),
+        (settings_behind(value, size), (usually(value), usually(size))),
+    ):
+        if is_greater(v + 1, n) or is_greater(-n if wraps else 0, v):
+            return defaults
+    return None
+
+
+def check_position(a: Arguments, axis: int, size: Dim, value: Dim) -> None:
     """`value` may count from the end of the input's axis."""
-    size = known_tail(a.input.shape)[axis]
-    fault = IndexOutOfRange(a.call, a.input.facts, axis, size, value)
-    if _is_outside(value, size):
-        a.fail(fault)
-    if _is_outside(usually(value), usually(size)):
-        a.fail(fault, settings_behind(value, size))
+    defaults = _outside(value, size, wraps=True)
+    if defaults is not None:
+        a.fail(IndexOutOfRange(a.call, a.input.facts, axis, size, value), defaults)
 
 
-def _is_outside(value: Dim, size: Dim) -> bool:
-    return is_greater(value + 1, size) or is_greater(-size, value)
+def check_bounds(a: Arguments, index: Tensor, axis: int, size: Dim, *, wraps: bool) -> None:
+    bounds = index.facts.bounds
+    if bounds is None or 0 in (*known_tail(index.shape), *known_tail(a.input.shape)):
+        return
+    is_wholly_past = is_greater(usually(bounds.low + 1), usually(size))
+    if bounds.reach is Reach.UNKNOWN and not is_wholly_past:
+        return
+    for value in (bounds.high, bounds.low):
+        defaults = _outside(value, size, wraps)
+        if defaults is not None:
+            fault = IndexOutOfRange(a.call, a.input.facts, axis, size, value, index.facts, bounds)
+            fault.is_certain = bounds.reach is Reach.SURELY or is_wholly_past
+            fault.defaults = defaults
+            a.world.emit(fault)
+            return
 
 
 def check_index_dtype(a: Arguments, index: Tensor) -> None:
@@ -35,5 +58,5 @@ def check_index_dtype(a: Arguments, index: Tensor) -> None:
 def check_index(a: Arguments, index: Tensor, axis: int | None, *, wraps: bool) -> None:
     """`index` holds positions on an axis of the input. With `wraps` they may be negative."""
     check_index_dtype(a, index)
-    if axis is not None and a.input.dims is not None:
-        a.wrap_axis(axis, len(a.input.dims))
+    if axis is not None:
+        check_bounds(a, index, axis, size_at(a, a.input.shape, axis), wraps=wraps)

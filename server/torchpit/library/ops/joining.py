@@ -20,7 +20,13 @@ from torchpit.domain.values import NONE, Unknown
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.broadcasting import common_device
 from torchpit.library.conversions import as_tensor
-from torchpit.library.ops.axes import axis_or_none, insert_axis, replace_axis, size_at
+from torchpit.library.ops.axes import (
+    axis_or_none,
+    insert_axis,
+    is_channels_last,
+    replace_axis,
+    size_at,
+)
 from torchpit.library.results import SAVES_NOTHING, new_result, perhaps_used
 from torchpit.library.rows import attempt, op
 
@@ -190,29 +196,16 @@ def _concatenated(a: Arguments, listed: Listed, axis: int | None) -> Shape:
     return replace_axis(a, common, axis, listed.total(size_of))
 
 
-def _is_channels_last(tensor: Tensor) -> bool | None:
-    """As `suggest_memory_format`, without its finer points for sizes of 1."""
-    layout, dims, strides = tensor.facts.layout, tensor.dims, tensor.strides
-    if (dims is not None and len(dims) not in (4, 5)) or (layout and layout.is_row_major):
-        return False
-    if dims is None or strides is None:
-        return None
-    if is_greater(strides[1], strides[-1]):
-        return False
-    is_plain = is_greater(dims[1], 1) and strides == channels_last_strides(dims) and 0 not in dims
-    return True if is_plain else None
-
-
 def _layout_of_cat(a: Arguments, listed: Listed, shape: Shape) -> Layout:
     """Contiguous, unless every part is channels-last."""
     if isinstance(shape, tuple) and len(shape) not in (4, 5):
         return CONTIGUOUS
-    plain = [part.tensor for part in listed.sure if _is_channels_last(part.tensor) is False]
+    plain = [part.tensor for part in listed.sure if is_channels_last(part.tensor) is False]
     if any(tensor.facts.layout and not tensor.facts.layout.is_presumed for tensor in plain):
         return CONTIGUOUS
     for tensor in plain or listed.tensors:
         a.layout(tensor)
-    verdicts = {_is_channels_last(tensor) for tensor in listed.tensors}
+    verdicts = {is_channels_last(tensor) for tensor in listed.tensors}
     if plain or verdicts == {False}:
         return CONTIGUOUS
     if verdicts != {True} or isinstance(shape, OpenShape):
@@ -234,7 +227,7 @@ def _layout_of_stack(a: Arguments, listed: Listed, shape: Shape) -> Layout:
     sure = [part.tensor for part in listed.sure if part.tensor in row_major]
     if not sure and len(row_major) < len(listed.tensors):
         is_last = a.axis("dim", len(shape)) == len(shape) - 1 if isinstance(shape, tuple) else True
-        if is_last or any(_is_channels_last(t) is not False for t in listed.tensors):
+        if is_last or any(is_channels_last(t) is not False for t in listed.tensors):
             raise Undecided
     for tensor in sure[:1] or listed.tensors:
         a.layout(tensor)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchpit.domain.dims import Dim, conflict, product
 from torchpit.domain.dtypes import Category, DType
-from torchpit.domain.faults.dtypes import DTypesDiffer
+from torchpit.domain.faults.operands import DTypesDiffer
 from torchpit.domain.faults.shapes import InnerSizesDiffer, SizesDoNotBroadcast
 from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail
 from torchpit.domain.tensors import Tensor
@@ -40,8 +40,17 @@ def contract(a: Arguments, left: Tensor, right: Tensor, arrives: Dim, expected: 
     a.require_equal(arrives, expected, fault)
 
 
-def _batch_of(shape: Shape) -> Shape:
+def batch_of(shape: Shape) -> Shape:
     return OpenShape(shape.tail[:-2]) if isinstance(shape, OpenShape) else shape[:-2]
+
+
+def matrix_of(a: Arguments, tensor: Tensor) -> Dims:
+    """The last two sizes."""
+    shape = tensor.shape
+    dims = shape.last(2) if isinstance(shape, OpenShape) else shape[-2:]
+    if len(dims) < 2:
+        a.fail()
+    return dims
 
 
 def extended(shape: Shape, *sizes: Dim) -> Shape:
@@ -59,7 +68,7 @@ def _matmul_shape(a: Arguments) -> Shape:
         contract(a, left, right, x[-1], y[-2] if len(y) > 1 else y[0])
     if isinstance(left.shape, OpenShape) and len(x) < 2:
         return OpenShape(y[1:][-1:])
-    batch = broadcast(a, [_batch_of(left.shape), _batch_of(right.shape)])
+    batch = broadcast(a, [batch_of(left.shape), batch_of(right.shape)])
     return extended(batch, *x[-2:-1], *y[1:][-1:])
 
 
@@ -164,11 +173,9 @@ def _kron_shape(a: Arguments) -> Shape:
 
 def _cdist_shape(a: Arguments) -> Shape:
     left, right = a.tensors
-    x, y = (t.shape.last(2) if isinstance(t.shape, OpenShape) else t.shape for t in a.tensors)
-    if min(len(x), len(y)) < 2:
-        a.fail()
+    x, y = matrix_of(a, left), matrix_of(a, right)
     contract(a, left, right, x[-1], y[-1])
-    return extended(broadcast(a, [_batch_of(left.shape), _batch_of(right.shape)]), x[-2], y[-2])
+    return extended(broadcast(a, [batch_of(left.shape), batch_of(right.shape)]), x[-2], y[-2])
 
 
 def agreed_dtype(a: Arguments) -> DType | None:

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from torchpit.domain.calls import Call
+from torchpit.domain.faults.shapes import WrongAxisCount
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import Layout, strided
-from torchpit.domain.shapes import OpenShape, Shape
+from torchpit.domain.shapes import OpenShape, Shape, known_tail
 from torchpit.domain.values import Const
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.choices import saves_nothing
 from torchpit.library.classes import TENSOR
+from torchpit.library.ops.axes import in_place
 from torchpit.library.registry import getter
 from torchpit.library.rows import Recipe, compute, op, takes
 
@@ -35,8 +37,8 @@ def reordered(order: Callable[[Arguments], Sequence[int]]) -> Recipe:
 
 def _permutation(a: Arguments) -> Sequence[int]:
     rank = len(a.dims("dims"))
-    if len(a.shape_of_rank(a.input, rank)) != rank:
-        a.fail()
+    if len(known_tail(a.input.shape)) > rank or len(a.shape_of_rank(a.input, rank)) != rank:
+        a.fail(WrongAxisCount(a.call, a.input.facts, rank))
     axes = a.axes("dims", rank)
     if len(set(axes)) != rank:
         a.fail()
@@ -54,8 +56,12 @@ def _swap(a: Arguments) -> Sequence[int]:
 def _swapped_open_shape(a: Arguments) -> Shape:
     shape = a.input.shape
     i, j = a.integer("dim0"), a.integer("dim1")
-    if not isinstance(shape, OpenShape) or max(i, j) >= 0:
+    if not isinstance(shape, OpenShape) or min(i, j) < 0 <= max(i, j):
         raise Undecided
+    if i >= 0:
+        head = list(shape.first(max(i, j) + 1))
+        head[i], head[j] = head[j], head[i]
+        return OpenShape(shape.tail[len(head) :]).starting_with(tuple(head))
     tail = list(shape.last(max(-i, -j, len(shape.tail))))
     tail[i], tail[j] = tail[j], tail[i]
     return OpenShape(tuple(tail))
@@ -109,6 +115,8 @@ def _moved(a: Arguments) -> Sequence[int]:
 op("permute", "input:T, *dims", reordered(_permutation))
 op("transpose swapdims swapaxes", "input:T, dim0, dim1", _transpose)
 op("t", "input:T", _t)
+op(".transpose_ .swapdims_ .swapaxes_", "input:T, dim0, dim1", in_place("transpose"))
+op(".t_", "input:T", in_place("t"))
 op("movedim moveaxis", "input:T, source, destination", reordered(_moved))
 
 

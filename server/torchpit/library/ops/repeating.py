@@ -10,7 +10,7 @@ from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.ops.axes import (
     axis_or_none,
-    contiguous_if_input_is,
+    contiguous_unless_channels_last,
     replace_axis,
     size_at,
 )
@@ -100,7 +100,7 @@ def _pad_saves(a: Arguments) -> Saves:
     mode = a.constant("mode")
     if mode in ("reflect", "replicate"):
         return choices.saves("input")(a) if a.world.is_on("autocast") is False else SAVES_UNKNOWN
-    return SAVES_NOTHING
+    return SAVES_NOTHING if mode == "constant" else SAVES_UNKNOWN
 
 
 def _pad_dtype(a: Arguments) -> DType | None:
@@ -171,7 +171,7 @@ def _diag_flat(a: Arguments) -> Shape:
 
 
 _MOVED = _COPY._replace(shape=_same_with_valid_axes, layout=choices.preserved)
-_FORMAT_KEEPING = _COPY._replace(layout=contiguous_if_input_is)
+_FORMAT_KEEPING = _COPY._replace(layout=contiguous_unless_channels_last)
 
 op(".repeat", "input:T, *repeats", _COPY._replace(shape=_repeated))
 op("tile", "input:T, *dims", _COPY._replace(shape=_tiled))
@@ -183,7 +183,7 @@ op(
 op("flip", "input:T, *dims", _MOVED)
 op("fliplr", "input:T", _COPY._replace(layout=choices.preserved))
 op("flipud", "input:T", _COPY._replace(layout=choices.preserved))
-op("roll", "input:T, shifts, dims=None", _MOVED._replace(layout=contiguous_if_input_is))
+op("roll", "input:T, shifts, dims=None", _MOVED._replace(layout=contiguous_unless_channels_last))
 op(
     "rot90",
     "input:T, k=1, dims=(0, 1)",

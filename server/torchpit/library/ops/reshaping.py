@@ -30,10 +30,18 @@ from torchpit.domain.viewing import layout_of_view, refuse_view
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.conversions import as_elements
-from torchpit.library.rows import Recipe, attempt, compute, op
+from torchpit.library.ops.axes import (
+    VIEW,
+    axis_or_none,
+    in_place,
+    insert_axis,
+    replace_axis,
+    size_at,
+)
+from torchpit.library.results import change_facts
+from torchpit.library.rows import attempt, compute, op
 
 Target = Callable[[Arguments], Shape]
-_VIEW = Recipe(saves=choices.saves_nothing, device=choices.same_device, is_view=True)
 
 
 def fill_in(a: Arguments, count: Dim | None, written: Dims) -> Dims:
@@ -90,7 +98,7 @@ def _view(target_of: Target) -> Callable[[Arguments], Value]:
         refusal = None
         if layout is not None and isinstance(target, tuple):
             refusal = refuse_view(a.input.shape, layout, target)
-        recipe = _VIEW._replace(shape=lambda _: target, layout=_layout_of_view)
+        recipe = VIEW._replace(shape=lambda _: target, layout=_layout_of_view)
         if layout is None or refusal is None or not isinstance(target, tuple):
             return a.world.emit(View(a.call, a.input, compute(a, "view", recipe))).result
         # Go on as the fix would, so that what follows is still checked.
@@ -118,7 +126,7 @@ def reshaped(name: str, target_of: Target) -> Callable[[Arguments], Value]:
             refusal = refuse_view(a.input.shape, own, target)
             layout = None if refusal is None else CONTIGUOUS
             a.uses_presumed_layout |= refusal is not None and refusal.needs_sizes_above_one
-        recipe = _VIEW._replace(shape=lambda _: target, layout=lambda *_: layout, is_view=is_view)
+        recipe = VIEW._replace(shape=lambda _: target, layout=lambda *_: layout, is_view=is_view)
         return compute(a, name, recipe)
 
     return reshape
@@ -148,23 +156,14 @@ def _flatten(a: Arguments) -> Value:
 
 
 def _unflattened(a: Arguments) -> Shape:
-    dims = a.shape()
-    if not dims or not a.dims("sizes"):
+    shape, axis = a.input.shape, a.integer("dim")
+    if shape == () or not a.dims("sizes"):
         a.fail()
-    axis = a.axis("dim", len(dims))
-    return (*dims[:axis], *fill_in(a, dims[axis], a.dims("sizes")), *dims[axis + 1 :])
+    return replace_axis(a, shape, axis, *fill_in(a, size_at(a, shape, axis), a.dims("sizes")))
 
 
 def _unsqueezed(a: Arguments) -> Shape:
-    shape, axis = a.input.shape, a.integer("dim")
-    if isinstance(shape, OpenShape):
-        if axis >= 0:
-            return OpenShape(shape.tail[axis:]).starting_with((*shape.first(axis), 1))
-        tail = shape.last(max(-axis - 1, len(shape.tail)))
-        axis += len(tail) + 1
-        return OpenShape((*tail[:axis], 1, *tail[axis:]))
-    axis = a.wrap_axis(axis, len(shape) + 1)
-    return (*shape[:axis], 1, *shape[axis:])
+    return insert_axis(a, a.input.shape, axis_or_none(a), 1)
 
 
 def _unsqueezed_layout(a: Arguments, result: Shape) -> Layout:
@@ -247,15 +246,34 @@ def _expanded_layout(a: Arguments, result: Shape) -> Layout:
     return strided(result, tuple(strides))
 
 
-_EXPAND = _VIEW._replace(shape=_expanded, layout=_expanded_layout, reorders=True)
+def _resize(a: Arguments) -> Value:
+    shape = attempt(
+        lambda: a.tensor("other").shape if "other" in a.values else a.dims("size"), OpenShape()
+    )
+    facts = a.input.facts.with_bounds(None)
+    origins = facts.origins._replace(shape=a.call)
+    change_facts(a.call, a.input, facts._replace(shape=shape, layout=None, origins=origins))
+    return a.input
+
+
+_EXPAND = VIEW._replace(shape=_expanded, layout=_expanded_layout, reorders=True)
 
 op(".view", "input:T, *shape", _view(_written_shape))
 op(".view_as", "input:T, other:I", _view(_shape_of_other))
 op("reshape", "input:T, *shape", reshaped("reshape", _written_shape))
 op(".reshape_as", "input:T, other:I", reshaped("reshape_as", _shape_of_other))
 op("flatten", "input:T, start_dim=0, end_dim=-1", _flatten)
-op("unflatten", "input:T, dim, sizes", _VIEW._replace(shape=_unflattened, layout=_layout_of_view))
-op("unsqueeze", "input:T, dim", _VIEW._replace(shape=_unsqueezed, layout=_unsqueezed_layout))
-op("squeeze", "input:T, *dim", _VIEW._replace(shape=_squeezed, layout=_squeezed_layout))
+op("unflatten", "input:T, dim, sizes", VIEW._replace(shape=_unflattened, layout=_layout_of_view))
+op("unsqueeze", "input:T, dim", VIEW._replace(shape=_unsqueezed, layout=_unsqueezed_layout))
+op("squeeze", "input:T, *dim", VIEW._replace(shape=_squeezed, layout=_squeezed_layout))
+op(".unsqueeze_", "input:T, dim", in_place("unsqueeze"))
+op(".squeeze_", "input:T, *dim", in_place("squeeze"))
+op(".resize_", "input:T, *size, memory_format=None", _resize)
+op(".resize_as_", "input:T, other:I, memory_format=None", _resize)
+op(
+    "ravel",
+    "input:T",
+    lambda a: a.call.run_method(a.call.run_method(a.input, "contiguous"), "view", Const(-1)),
+)
 op(".expand broadcast_to", "input:T, *size", _EXPAND)
 op(".expand_as", "input:T, other:I", _EXPAND)

@@ -127,8 +127,8 @@ def _rows(call: Call) -> Value:
 
 def _select(a: Arguments) -> Value:
     axis = axis_or_none(a)
-    if axis is not None and a.input.dims:
-        check_position(a, a.wrap_axis(axis, len(a.shape())), a.dim("index"))
+    if axis is not None and a.input.shape != ():
+        check_position(a, axis, _length(a), a.dim("index"))
     return _piece(a, "select")
 
 

@@ -1,0 +1,100 @@
+"""Views that bring tensors to a common or a greater rank, and views of complex numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torchpit.domain.dims import Dim, product, unknown_size
+from torchpit.domain.dtypes import DType
+from torchpit.domain.heap import Value
+from torchpit.domain.sequences import Tuple
+from torchpit.domain.shapes import Shape
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import NONE
+from torchpit.library import choices
+from torchpit.library.arguments import Arguments, Undecided
+from torchpit.library.broadcasting import broadcast
+from torchpit.library.conversions import as_elements, as_tensor, size_tuple
+from torchpit.library.ops.axes import replace_axis, size_at, view_with
+from torchpit.library.ops.joining import at_least
+from torchpit.library.ops.products import extended
+from torchpit.library.results import SAVES_NOTHING, new_result
+from torchpit.library.rows import compute, op
+
+
+def _each_tensor(a: Arguments) -> list[Tensor]:
+    """They come one by one, or as one list."""
+    values = as_elements(a.world, a["tensors"])
+    if values and len(values) == 1 and not isinstance(values[0], Tensor):
+        values = as_elements(a.world, values[0])
+    if not values:
+        raise Undecided
+    return [as_tensor(a.call, value) for value in values]
+
+
+def _in_shape(a: Arguments, tensor: Tensor, method: str, shape: Shape) -> Value:
+    if isinstance(shape, tuple):
+        return a.call.run_method(tensor, method, size_tuple(shape))
+    facts = tensor.facts
+    return new_result(
+        a.call, method, shape, facts.dtype, facts.device, None, inputs=[tensor], saves=SAVES_NOTHING
+    )
+
+
+def _meshgrid(a: Arguments) -> Value:
+    tensors = _each_tensor(a)
+    sizes = [unknown_size() if t.dims is None else product(t.dims) for t in tensors]
+    places = list(range(len(sizes)))
+    if a["indexing"] != NONE and a.constant("indexing") == "xy":
+        places[:2] = places[:2][::-1]
+    shape = tuple(sizes[place] for place in places)
+    grids = []
+    for tensor, place in zip(tensors, places, strict=True):
+        line = tuple(size if axis == place else 1 for axis, size in enumerate(shape))
+        lifted = as_tensor(a.call, _in_shape(a, tensor, "reshape", line))
+        grids.append(_in_shape(a, lifted, "expand", shape))
+    return Tuple(grids)
+
+
+def _broadcast_tensors(a: Arguments) -> Value:
+    tensors = _each_tensor(a)
+    shape = broadcast(a, [tensor.shape for tensor in tensors])
+    return Tuple([t if t.shape == shape else _in_shape(a, t, "expand", shape) for t in tensors])
+
+
+def _at_least(rank: int) -> Callable[[Arguments], Value]:
+    def lift(a: Arguments) -> Value:
+        tensor = a["tensor"]
+        if not isinstance(tensor, Tensor):
+            raise Undecided  # it may be a list
+        shape = at_least(rank)(tensor.shape)
+        return tensor if shape == tensor.shape else _in_shape(a, tensor, "view", shape)
+
+    return lift
+
+
+def _as_real(a: Arguments) -> Value:
+    def strides(_: Arguments, own: tuple[Dim, ...]) -> tuple[Dim, ...]:
+        return (*(2 * stride for stride in own), 1)
+
+    recipe = view_with(extended(a.input.shape, 2), strides)
+    dtype = choices.real_part(a.input.facts.dtype)
+    return compute(a, "view_as_real", recipe._replace(dtype=lambda _: dtype))
+
+
+def _as_complex(a: Arguments) -> Value:
+    shape = a.input.shape
+    a.require_equal(size_at(a, shape, -1), 2)
+    recipe = view_with(replace_axis(a, shape, -1), lambda _, own: tuple(s // 2 for s in own[:-1]))
+    dtype = {DType.float32: DType.complex64, DType.float64: DType.complex128, None: None}
+    return compute(
+        a, "view_as_complex", recipe._replace(dtype=lambda _: dtype.get(a.input.facts.dtype))
+    )
+
+
+op("torch.meshgrid", "*tensors, indexing=None", _meshgrid)
+op("torch.broadcast_tensors", "*tensors", _broadcast_tensors)
+for _rank in (1, 2, 3):
+    op(f"torch.atleast_{_rank}d", "tensor", _at_least(_rank))
+op("torch.view_as_real", "input:T", _as_real)
+op("torch.view_as_complex", "input:T", _as_complex)

@@ -1,0 +1,1 @@
+"""einops. These tables load when a program names the package."""
