@@ -5,50 +5,42 @@
 
 import copy
 import itertools
-import warnings
 from collections import Counter
 from functools import cache
 
 import pytest
 import torch
-from torch.testing._internal.common_methods_invocations import op_db
-from torch.utils._pytree import tree_leaves
 
-from tests.support.mirror import Mirror, Verdict, run_saving
-from torchpit.domain.heap import ABSENT
-from torchpit.domain.objects import Native
-from torchpit.library.classes import TENSOR
-from torchpit.library.registry import lookup
+from tests.support.op_entries import ENTRIES
+from tests.support.spellings import judge
 
-MOST_SAMPLES = 60  # of one op, dtype and layout; a few ops have thousands
+# A few ops have thousands of samples, so these are spread evenly over the first `MOST_MADE`.
+MOST_MADE = 200
+MOST_SAMPLES = 40  # with gradients
+MOST_PLAIN_SAMPLES = 3  # of each other dtype
+MOST_VARIANT_SAMPLES = 5  # for each further spelling
+MOST_ERRORS = 12
+# `op_db` swaps the first two arguments of these, to put a tensor that takes gradients first.
+SWAPPED = ("embedding", "embedding_bag", "einsum", "polygamma")
 
-
-def described(info):
-    """The row for an entry, in its function form or else its method form."""
-    function = lookup(f"torch.{info.name}")
-    if isinstance(function, Native):
-        return function
-    method = TENSOR.find(info.name)
-    return None if method is ABSENT else getattr(method, "function", method)
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-OPS = [info for info in op_db if described(info) is not None]
-
-
-def name_of(info):
-    return f"{info.name}.{info.variant_test_name}".rstrip(".")
+def spread(samples, count):
+    if len(samples) <= count:
+        return samples
+    return [samples[i * (len(samples) - 1) // (count - 1)] for i in range(count)]
 
 
 def samples_of(info):
     torch.manual_seed(0)
-    for dtype in (torch.float32, torch.float64, torch.int64, torch.bool):
-        if dtype in info.supported_dtypes("cpu"):
-            needs_grad = dtype is torch.float32 and info.supports_autograd
-            samples = info.sample_inputs("cpu", dtype, requires_grad=needs_grad)
-            for sample in itertools.islice(samples, MOST_SAMPLES if needs_grad else 6):
-                yield sample
-                if needs_grad and (transposed := with_swapped_strides(sample)):
-                    yield transposed
+    supported = info.supported_dtypes("cpu")
+    dtypes = [d for d in (torch.float32, torch.float64, torch.int64, torch.bool) if d in supported]
+    for index, dtype in enumerate(dtypes or [torch.complex64]):
+        needs_grad = not index and info.supports_autograd and dtype not in (torch.int64, torch.bool)
+        made = info.sample_inputs("cpu", dtype, requires_grad=needs_grad)
+        made = list(itertools.islice(made, 4 * MOST_PLAIN_SAMPLES if index else MOST_MADE))
+        yield from spread(made, MOST_PLAIN_SAMPLES if index else MOST_SAMPLES)
 
 
 def with_swapped_strides(sample):
@@ -64,41 +56,63 @@ def with_swapped_strides(sample):
     return twin
 
 
-def judge(info, sample):
-    """None if torch itself rejects the sample."""
-    args, mirror, verdict = (sample.input, *sample.args), Mirror(), Verdict()
-    claimed = mirror.run(described(info), args, sample.kwargs)
-    try:
-        real, saved = run_saving(info.op, args, sample.kwargs)
-    except Exception:
-        return None
-    verdict.wrong += [f"{type(fault).__name__}, though torch succeeds" for fault in mirror.faults]
-    mirror.compare(claimed, real, verdict)
-    first = next(iter(tree_leaves(real)), None)
-    while not isinstance(real, torch.Tensor) and getattr(claimed, "items", None):
-        claimed = claimed.items[0]
-    if isinstance(first, torch.Tensor):
-        mirror.compare_saved(claimed, first, saved, verdict)
-    return verdict
+def verdicts_on(spelling, samples):
+    for sample in samples:
+        args = (sample.input, *sample.args)
+        if spelling.rpartition(".")[2] in SWAPPED:
+            args = (args[1], args[0], *args[2:])
+        verdict, _ = judge(spelling, args, sample.kwargs)
+        if verdict is not None:
+            is_notable = verdict.wrong or verdict.unknown
+            yield f"{spelling}: {sample.summary()}" if is_notable else "", verdict
 
 
 @cache
-def verdicts_of(index):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        judged = (
-            (sample.summary(), judge(OPS[index], sample)) for sample in samples_of(OPS[index])
-        )
-        return [(summary, verdict) for summary, verdict in judged if verdict is not None]
+def verdicts_of(name):
+    """For the samples as they are in the first spelling that takes them, and for all else."""
+    info, spellings = ENTRIES[name]
+    samples, main, others = list(samples_of(info)), [], []
+    restrided = list(filter(None, map(with_swapped_strides, samples)))
+    for spelling in spellings:
+        if main:
+            others += verdicts_on(spelling, spread(samples + restrided, MOST_VARIANT_SAMPLES))
+        else:
+            main += verdicts_on(spelling, samples)
+            others += verdicts_on(spelling, spread(restrided, MOST_SAMPLES))
+    return main, others
 
 
-@pytest.mark.parametrize("index", range(len(OPS)), ids=[name_of(info) for info in OPS])
-def test_no_fact_is_wrong(index):
-    verdicts = verdicts_of(index)
-    unknown = Counter(fact for _, verdict in verdicts for fact in verdict.unknown)
+@pytest.mark.parametrize("name", ENTRIES)
+def test_no_fact_is_wrong(name):
+    main, others = verdicts_of(name)
+    unknown = Counter(fact for _, verdict in main for fact in verdict.unknown)
     if unknown:
-        example = next(summary for summary, verdict in verdicts if verdict.unknown)
-        print(f"\n{name_of(OPS[index])}: unknown of {len(verdicts)}: {dict(unknown)}; as {example}")
-    wrong = [f"{summary}: {verdict.wrong}" for summary, verdict in verdicts if verdict.wrong]
-    assert verdicts
+        example = next(summary for summary, verdict in main if verdict.unknown)
+        print(f"\n{name}: unknown of {len(main)}: {dict(unknown)}; as {example}")
+    wrong = [f"{summary}: {verdict.wrong}" for summary, verdict in main + others if verdict.wrong]
+    assert main
     assert not wrong, "\n".join(wrong[:5])
+
+
+def test_nearly_all_samples_of_at_least_300_ops_are_fully_known():
+    """Sizes that depend on the data, as those of `nonzero` do, count as unknown."""
+    verdicts = [verdict for name in ENTRIES for _, verdict in verdicts_of(name)[0]]
+    share = sum(not verdict.unknown for verdict in verdicts) / len(verdicts)
+    ops = {info.name for info, _ in ENTRIES.values()}
+    print(f"\n{share:.1%} of {len(verdicts)} samples of {len(ops)} ops are fully known")
+    assert len(ops) >= 300
+    assert share >= 0.95
+
+
+def test_an_error_input_gets_a_fault_only_if_torch_raises():
+    wrong, found = [], Counter()
+    for name, (info, spellings) in ENTRIES.items():
+        errors = info.error_inputs("cpu") if info.error_inputs_func else ()
+        for error in itertools.islice(errors, MOST_ERRORS):
+            sample = error.sample_input
+            verdict, faults = judge(spellings[0], (sample.input, *sample.args), sample.kwargs)
+            found.update(type(fault).__name__ for fault in faults)
+            if verdict is not None and verdict.wrong:
+                wrong.append(f"{name}: {sample.summary()}: {verdict.wrong}")
+    assert not wrong, "\n".join(wrong)
+    assert found["DimOutOfRange"] >= 20

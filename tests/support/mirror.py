@@ -50,10 +50,13 @@ class Mirror:
 
     def value(self, real):
         if isinstance(real, torch.Tensor):
-            return self.twins.setdefault(id(real), (real, self._tensor(real)))[1]
+            if id(real) not in self.twins:
+                self.twins[id(real)] = (real, self._tensor(real))
+            return self.twins[id(real)][1]
         if isinstance(real, list | tuple):
             items = [self.value(item) for item in real]
-            return List(items) if isinstance(real, list) else Tuple(items)
+            is_size = isinstance(real, torch.Size)
+            return List(items) if isinstance(real, list) else Tuple(items, is_size=is_size)
         if isinstance(real, dict):
             return Dict({Const(key): self.value(item) for key, item in real.items()})
         if isinstance(real, slice):
@@ -72,6 +75,12 @@ class Mirror:
         dtype = DType.__members__.get(str(real.dtype).removeprefix("torch."))
         layout = strided(tuple(real.shape), real.stride()) if real.layout == torch.strided else None
         return new_leaf(self.call, tuple(real.shape), dtype, CPU, real.requires_grad, layout)
+
+    def writable_copy(self, real):
+        """A clone in both worlds, which an in-place op may change."""
+        clone = real.clone()
+        self.twins[id(clone)] = (clone, self.call.run_method(self.value(real), "clone"))
+        return clone
 
     def run(self, callee, args, kwargs):
         values = {name: self.value(real) for name, real in kwargs.items()}

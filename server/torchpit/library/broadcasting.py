@@ -121,6 +121,8 @@ def _categories(number: Value) -> set[Category]:
             found.add(_CATEGORY_OF_TYPE[type(leaf.value)])
         elif isinstance(leaf, Integer) or (isinstance(leaf, Unknown) and leaf.python_type is int):
             found.add(Category.INTEGER)
+        elif isinstance(leaf, Unknown) and leaf.dtype is DType.float64:
+            found.add(Category.FLOAT)
         else:
             found |= {Category.INTEGER, Category.FLOAT}
     return found

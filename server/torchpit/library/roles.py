@@ -75,6 +75,7 @@ _SHARED_METHODS = frozenset(
         "transpose",
     ]
 )
+_MOST_OPERANDS = 8
 _NOT_MODULES = ("torch.nn.functional.", "torch.nn.init.", "torch.nn.utils.")
 
 
@@ -158,7 +159,8 @@ def operate_on_unknowns(
     """Arithmetic in which no side is known to be a tensor, though one may be. `size` if ints."""
     depends = depends_on(left) | depends_on(right)
     result = Unknown("arithmetic on unknowns", depends=depends, dim=size)
-    result.operands = (left, right)
+    leaves = [leaf for side in (left, right) for leaf in getattr(side, "operands", ()) or (side,)]
+    result.operands = tuple(dict.fromkeys(leaves)) if len(leaves) <= _MOST_OPERANDS else ()
     handler = TENSOR.find(method)
     sides = [side for side in (left, right) if isinstance(side, Unknown) and not is_number(side)]
     # Most such arithmetic is on plain numbers: follow it only where a tensor is in sight.
@@ -188,6 +190,7 @@ def call_unknown(callee: Unknown, call: Call) -> Value:
 def _call_undescribed_method(call: Call, tensor: Tensor, name: str) -> Value:
     result = opaque_result(call, f"`{name}` is not described", tensor)
     if name.endswith("_"):  # it may change the shape or the strides too, as `t_` does
+        tensor.facts.storage.is_exposed = True
         change_facts(call, tensor, shadow_of(call, result).facts)
         return tensor
     return result

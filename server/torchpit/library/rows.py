@@ -11,14 +11,20 @@ from torchpit.domain.heap import Value
 from torchpit.domain.objects import Native
 from torchpit.domain.shapes import OpenShape
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import FALSE
+from torchpit.domain.values import FALSE, NONE
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Invalid, Undecided
 from torchpit.library.broadcasting import require_castable, require_fit
 from torchpit.library.classes import TENSOR
 from torchpit.library.conversions import as_tensor
 from torchpit.library.registry import Handler, define
-from torchpit.library.results import SAVES_UNKNOWN, new_result, set_bounds, write_in_place
+from torchpit.library.results import (
+    SAVES_UNKNOWN,
+    change_facts,
+    new_result,
+    set_bounds,
+    write_in_place,
+)
 from torchpit.library.unseen import opaque_result
 
 T = TypeVar("T")
@@ -113,13 +119,24 @@ def handler_for(signature: str, body: Body) -> Handler:
         try:
             return body(Arguments(call, signature))
         except Undecided:
-            return opaque_result(call, "arguments that are not known")
+            return _unfollowed(call)
         except Invalid as invalid:
             if invalid.fault is not None:
                 call.world.emit(invalid.fault)
             return opaque_result(call, "an op that fails")
 
     return handle
+
+
+def _unfollowed(call: Call) -> Value:
+    """Its elements may change unseen, and an `out` tensor may be resized."""
+    result = opaque_result(call, "arguments that are not known")
+    if call.args and isinstance(first := call.world.resolve(call.args[0]), Tensor):
+        first.facts.storage.is_exposed = True
+    if isinstance(out := call.world.resolve(call.kwargs.get("out", NONE)), Tensor):
+        out.facts.storage.is_exposed = True
+        change_facts(call, out, out.facts._replace(shape=OpenShape(), layout=None))
+    return result
 
 
 def takes(signature: str) -> Callable[[Body], Handler]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from torchpit.domain.dims import conflict, exactly, product
 from torchpit.domain.dtypes import DType
 from torchpit.domain.events import ImplicitSoftmaxDim
-from torchpit.domain.shapes import OpenShape, Shape
+from torchpit.domain.shapes import Shape
 from torchpit.domain.values import NONE
 from torchpit.library import choices
-from torchpit.library.arguments import Arguments, Undecided
+from torchpit.library.arguments import Arguments
 from torchpit.library.choices import DTypeChoice, floating, same_dtype, saves
 from torchpit.library.conversions import as_dtype
-from torchpit.library.ops.along import checked_shape, with_size
+from torchpit.library.ops.along import checked_shape, size_along, with_size
 from torchpit.library.ops.pointwise import pointwise
 from torchpit.library.rows import Recipe, op
 
@@ -76,10 +76,9 @@ op(
 
 
 def _halved(a: Arguments) -> Shape:
-    shape, axis = checked_shape(a), a.integer("dim")
-    if shape == ():
+    if a.input.shape == ():
         a.fail()
-    size = shape.size(axis) if isinstance(shape, OpenShape) else shape[axis]
+    size = size_along(a)
     if exactly(size % 2) == 1:
         a.fail()
     return with_size(a, size // 2)
@@ -88,7 +87,7 @@ def _halved(a: Arguments) -> Shape:
 op(
     "F.glu",
     "input:T, dim=-1",
-    Recipe(_halved, floating, choices.contiguous_if_inputs_are, saves("input")),
+    Recipe(_halved, floating, choices.elementwise, saves("input")),
 )
 
 
@@ -103,9 +102,8 @@ def _softmax_shape(a: Arguments) -> Shape:
 def _softmax_dtype(a: Arguments) -> DType | None:
     if a["dtype"] != NONE:
         return as_dtype(a.world, a["dtype"])
-    if 0 in (a.input.dims or ()):  # torch returns before it looks at the dtype
-        raise Undecided
-    return floating(a)
+    # With no elements, torch returns before it looks at the dtype.
+    return same_dtype(a) if 0 in (a.input.dims or ()) else floating(a)
 
 
 _SOFTMAX = Recipe(_softmax_shape, _softmax_dtype, saves=saves("output"))

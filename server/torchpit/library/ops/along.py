@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from torchpit.domain.dims import Dim, unknown_size
-from torchpit.domain.shapes import OpenShape, Shape, unknown_dims
+from torchpit.domain.dims import Dim
+from torchpit.domain.shapes import Shape, unknown_dims
 from torchpit.domain.values import NONE, is_number
 from torchpit.library.arguments import Arguments, Undecided, known
 from torchpit.library.conversions import as_elements
+from torchpit.library.ops.axes import axis_or_none, replace_axis, size_at
 
 _MOST_AXES = 64
 
@@ -32,32 +33,23 @@ def checked_shape(a: Arguments) -> Shape:
 
 
 def size_along(a: Arguments) -> Dim:
-    shape, axes = checked_shape(a), written_axes(a)
-    if not axes:
-        return unknown_size()
-    if isinstance(shape, OpenShape):
-        return shape.size(axes[0])
-    return shape[axes[0]] if shape else 1
+    return size_at(a, a.input.shape, axis_or_none(a))
 
 
 def with_size(a: Arguments, size: Dim) -> Shape:
     """The input's shape with another size along `dim`."""
-    shape, axes = a.input.shape, written_axes(a)
-    if not axes:
-        return OpenShape() if isinstance(shape, OpenShape) else unknown_dims(len(shape))
-    return replaced(a, axes, size)
+    shape = checked_shape(a)
+    return shape if shape == () else replace_axis(a, shape, axis_or_none(a), size)
 
 
-def replaced(a: Arguments, axes: tuple[int, ...], size: Dim | None) -> Shape:
-    """The input's shape with `size` at each of `axes`, or without those axes."""
+def _folded(a: Arguments, axes: tuple[int, ...], keeps: bool) -> Shape:
     shape = a.input.shape
-    if isinstance(shape, OpenShape) and max(axes) >= 0:
-        return OpenShape()
-    dims = shape.last(max(len(shape.tail), -min(axes))) if isinstance(shape, OpenShape) else shape
-    chosen = {a.wrap_axis(axis, len(dims)) for axis in axes}
-    sizes = (size if axis in chosen else dim for axis, dim in enumerate(dims))
-    result = tuple(dim for dim in sizes if dim is not None)
-    return OpenShape(result) if isinstance(shape, OpenShape) else result
+    if isinstance(shape, tuple):
+        axes = tuple(a.wrap_axis(axis, len(shape)) for axis in axes)
+    # The farthest from its end goes first, so that the others keep their numbers.
+    for axis in sorted(set(axes), key=abs, reverse=True) if a.input.shape != () else ():
+        shape = replace_axis(a, shape, axis, *[1] * keeps)
+    return shape
 
 
 def reduced_shape(a: Arguments) -> Shape:
@@ -66,7 +58,7 @@ def reduced_shape(a: Arguments) -> Shape:
     checked_shape(a)
     keeps = "keepdim" in a.values and a.flag("keepdim")
     if axes:
-        return replaced(a, axes, 1 if keeps else None)
+        return _folded(a, axes, keeps)
     if axes == ():
         return (1,) * len(a.shape()) if keeps else ()
     rank = len(a.shape())

@@ -11,7 +11,7 @@ from torchpit.domain.shapes import Shape
 from torchpit.domain.values import NONE, Const, is_number
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
-from torchpit.library.broadcasting import broadcast
+from torchpit.library.broadcasting import broadcast, elementwise_layout
 from torchpit.library.choices import (
     BoundsChoice,
     promoted,
@@ -30,7 +30,6 @@ from torchpit.library.rows import Recipe, compute, op
 _BINARY = "input:S, other:S"
 _SCALED = f"{_BINARY}, *, alpha=1"
 _BOTH = saves("input", "other")
-EXTREME_OF_TWO = pointwise(promoted, _BOTH)
 
 
 def _operator(name: str) -> str:
@@ -51,20 +50,12 @@ def _quotient_dtype(a: Arguments) -> DType | None:
     return promoted(a) if a.given("rounding_mode") else promoted_to_float(a)
 
 
-def _quotient_saves(a: Arguments) -> Saves:
-    return saves_for(input="other", other="input other")(a)
-
-
 def _power_saves(a: Arguments) -> Saves:
     if is_number(a["exponent"]):
         return saves("input")(a)
     if a.tensor("exponent").facts.requires_grad:
         return saves("input", "exponent", "output")(a)
     return saves("input", "exponent")(a) if a.tensor("exponent").facts.dtype else saves("input")(a)
-
-
-def _remainder_saves(a: Arguments) -> Saves:
-    return saves_for(other="input other")(a)
 
 
 def _integral(a: Arguments) -> DType:
@@ -81,7 +72,11 @@ def _widened(a: Arguments) -> DType | None:
 _ADD = pointwise(promoted, saves_nothing)
 family("add __add__ __iadd__", _SCALED, _ADD._replace(bounds=_shifted(1)))
 family(f"sub subtract {_operator('sub')}", _SCALED, _ADD._replace(bounds=_shifted(-1)))
-op("torch.rsub", _SCALED, _ADD)
+op(
+    "torch.rsub",
+    _SCALED,
+    _ADD._replace(layout=lambda a, shape: elementwise_layout(a, a.tensors[::-1], shape)),
+)
 family(
     "mul multiply __mul__ __imul__",
     _BINARY,
@@ -90,22 +85,28 @@ family(
 family(
     "div divide true_divide __truediv__ __itruediv__",
     f"{_BINARY}, *, rounding_mode=None",
-    pointwise(_quotient_dtype, _quotient_saves),
+    pointwise(_quotient_dtype, saves_for(input="other", other="input other")),
 )
 # Torch multiplies by the reciprocal, so the divisor itself is not saved.
-op("__rtruediv__ __rdiv__", _BINARY, pointwise(promoted_to_float, saves(private=True)))
+op("__rtruediv__ __rdiv__", _BINARY, pointwise(promoted_to_float, saves_for(True, input="other")))
 family(f"floor_divide {_operator('floordiv')}", _BINARY, pointwise(promoted, choices.saves_unknown))
-family(f"remainder {_operator('mod')}, fmod", _BINARY, pointwise(promoted, _remainder_saves))
+family(
+    f"remainder {_operator('mod')}, fmod",
+    _BINARY,
+    pointwise(promoted, saves_for(other="input other")),
+)
 family(f"pow {_operator('pow')}", "input:S, exponent:S", pointwise(_widened, _power_saves))
 family(
     "atan2 arctan2, xlogy special.xlogy, special.xlog1py",
     _BINARY,
     pointwise(promoted_to_float, _BOTH),
 )
+family("igamma special.gammainc, igammac special.gammaincc", _BINARY, pointwise(promoted, _BOTH))
+family("heaviside", "input:T, values:T", pointwise(promoted, choices.saves_unknown))
 family("hypot", _BINARY, pointwise(promoted, saves_for(input="input output", other="other output")))
 family("copysign", _BINARY, pointwise(promoted_to_float, saves_for(input="input output")))
 for _name in ("maximum", "minimum", "fmax", "fmin", "logaddexp", "logaddexp2"):
-    op(_name, "input:T, other:T", EXTREME_OF_TWO)
+    op(_name, "input:T, other:T", pointwise(promoted, _BOTH))
 for _name, _long_name in {
     "eq": "",
     "ne": "not_equal",
@@ -133,12 +134,7 @@ for _name in ("add", "mul", "and", "or", "xor"):
     TENSOR.slots[f"__r{_name}__"] = TENSOR.slots[f"__{_name}__"]
 
 family(
-    "addcmul",
-    "input:T, tensor1:T, tensor2:T, *, value=1",
-    pointwise(_widened, saves_for(tensor1="tensor1 tensor2", tensor2="tensor1 tensor2")),
-)
-family(
-    "addcdiv",
+    "addcmul, addcdiv",
     "input:T, tensor1:T, tensor2:T, *, value=1",
     pointwise(_widened, saves_for(tensor1="tensor1 tensor2", tensor2="tensor1 tensor2")),
 )

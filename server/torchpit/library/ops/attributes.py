@@ -111,12 +111,20 @@ def _size(a: Arguments) -> Value:
     return integer(shape[a.wrap_axis(axis, len(shape))])
 
 
+def _stride(a: Arguments) -> Value:
+    """The strides of sizes of 1 are not followed exactly, so only their number is known."""
+    if a.given("dim"):
+        return integer(unknown_size(minimum=0))
+    return Tuple(integer(unknown_size(minimum=0)) for _ in a.shape())
+
+
 def _numel(a: Arguments) -> Value:
     dims = a.input.dims
     return integer(unknown_size(minimum=0) if dims is None else product(dims))
 
 
 op(".size", "input:T, dim=None", _size)
+op(".stride", "input:T, dim=None", _stride)
 op("numel .nelement", "input:T", _numel)
 
 

@@ -122,7 +122,7 @@ def cast(a: Arguments, to: Destination) -> Value:
 
     def layout(a: Arguments, _: Shape) -> Layout | None:
         copied = layout_in_format(a, to.memory_format)
-        if to.memory_format != NONE or True in changes:
+        if True in changes or to.memory_format in _CHANNELS_LAST:
             return copied
         return copied if copied[:2] == a.layout(tensor)[:2] else None
 

@@ -13,7 +13,8 @@ from torchpit.domain.shapes import OpenShape, Shape
 from torchpit.domain.values import is_number
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments
-from torchpit.library.ops.along import size_along, with_size
+from torchpit.library.ops.along import size_along
+from torchpit.library.ops.axes import axis_or_none, replace_axis
 from torchpit.library.rows import Body, Recipe, compute, op
 
 _INDICES = Recipe(dtype=choices.always(DType.int64), is_differentiable=False)
@@ -73,12 +74,13 @@ op(
 def _unique(name: str) -> Body:
     def body(a: Arguments) -> Value:
         count, is_flat = unknown_size(minimum=0), not a.given("dim")
-        shape = (count,) if is_flat else with_size(a, count)
-        layout = choices.contiguous_if_flat
+        shape = (count,) if is_flat else replace_axis(a, a.input.shape, axis_or_none(a), count)
+        is_first = is_flat or axis_or_none(a) == 0
+        layout = choices.contiguous if is_first else choices.contiguous_if_flat
         results = [compute(a, name, Recipe(lambda _: shape, layout=layout))]
         if a.flag("return_inverse"):
             inverse = choices.same_shape if is_flat else lambda a: (size_along(a),)
-            results.append(compute(a, name, _INDICES._replace(shape=inverse, layout=layout)))
+            results.append(compute(a, name, _INDICES._replace(shape=inverse)))
         if a.flag("return_counts"):
             results.append(compute(a, name, _INDICES._replace(shape=lambda _: (count,))))
         return results[0] if len(results) == 1 else Tuple(results)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchpit.domain.dims import conflict
-from torchpit.domain.dtypes import Category
+from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.faults.arguments import TensorAsScalar
 from torchpit.domain.heap import Value
 from torchpit.domain.sequences import List, Many
@@ -26,10 +26,18 @@ def require_one_element(a: Arguments, tensor: Tensor, use: str) -> None:
         a.fail(TensorAsScalar(a.call, tensor.facts, use), min(conflicts, key=len))
 
 
+def _python_float() -> Unknown:
+    number = Unknown("an element", float)
+    number.dtype = DType.float64
+    return number
+
+
 def _element(tensor: Tensor) -> Unknown:
     dtype = tensor.facts.dtype
-    is_integer = dtype is not None and dtype.category is Category.INTEGER
-    return Unknown("an element", int if is_integer else float)
+    category = None if dtype is None else dtype.category
+    if category is Category.FLOAT:
+        return _python_float()
+    return Unknown("an element", int if category is Category.INTEGER else float)
 
 
 @method(TENSOR, "item")
@@ -50,7 +58,7 @@ def _int(a: Arguments) -> Value:
 @takes("input:T")
 def _float(a: Arguments) -> Value:
     require_one_element(a, a.input, "float")
-    return Unknown("an element", float)
+    return _python_float()
 
 
 @method(TENSOR, "__bool__ is_nonzero")

@@ -29,7 +29,7 @@ from torchpit.library.conversions import (
 )
 from torchpit.library.ops.casts import layout_in_format
 from torchpit.library.results import new_leaf, set_bounds
-from torchpit.library.rows import attempt, op
+from torchpit.library.rows import Body, attempt, op
 
 OPTIONS = (
     "dtype=None, device=None, requires_grad=False, generator=None, pin_memory=False, layout=None"
@@ -159,7 +159,7 @@ def _step_count(start: Value, end: Value, step: Value) -> Dim:
     numbers = [v.value for v in (start, end, step) if isinstance(v, Const) and is_number(v)]
     try:
         low, high, by = numbers
-        return int(math.ceil((high - low) / by))
+        return math.ceil(float((high - low) / by))
     except (ArithmeticError, TypeError, ValueError):
         return unknown_size()
 
@@ -169,6 +169,10 @@ def _arange(a: Arguments) -> Value:
     if end == NONE:
         start, end = Const(0), start
     count = _step_count(Const(0) if start == NONE else start, end, step)
+    asked = as_dtype(a.world, a["dtype"])
+    is_truncated = a["dtype"] != NONE and (asked is None or not can_require_grad(asked))
+    if is_truncated and any(v != NONE and _whole(v) is None for v in (start, end, step)):
+        count = unknown_size()
     if is_greater(0, count):
         a.fail()
     dtype = dtype_of_numbers(a, "start", "end", "step")
@@ -198,6 +202,34 @@ def _window(a: Arguments) -> Value:
     return create(a, (a.dim("window_length"),), default_dtype(a.world), default_device(a))
 
 
+def _triangle_size(rows: int, columns: int, offset: int) -> int:
+    """How many elements lie on or below the diagonal at `offset`."""
+
+    def wedge(height: int) -> int:
+        return max(height, 0) * (max(height, 0) + 1) // 2
+
+    return (
+        wedge(rows + offset)
+        - wedge(offset)
+        - wedge(rows + offset - columns)
+        + wedge(offset - columns)
+    )
+
+
+def _triangle_indices(is_lower: bool) -> Body:
+    def count(a: Arguments) -> int:
+        rows, columns, offset = (a.integer(name) for name in ("row", "col", "offset"))
+        if is_lower:
+            return _triangle_size(rows, columns, offset)
+        return _triangle_size(columns, rows, -offset)
+
+    def body(a: Arguments) -> Value:
+        size: Dim = attempt(lambda: count(a), unknown_size(minimum=0))
+        return create(a, (2, size), DType.int64, default_device(a))
+
+    return body
+
+
 def _scalar(a: Arguments) -> Value:
     return create(a, (), default_dtype(a.world), default_device(a))
 
@@ -207,5 +239,11 @@ op("torch.linspace", f"start, end, steps, *, {OPTIONS}", _spaced)
 op("torch.logspace", f"start, end, steps, base=10.0, *, {OPTIONS}", _spaced)
 op("torch.eye", f"n, m=None, *, {OPTIONS}", _eye)
 op("torch.scalar_tensor", f"s, *, {OPTIONS}", _scalar)
+for _name in ("tril", "triu"):
+    op(
+        f"torch.{_name}_indices",
+        f"row, col, offset=0, *, {OPTIONS}",
+        _triangle_indices(_name == "tril"),
+    )
 for _name in ("hann", "hamming", "blackman", "bartlett"):
     op(f"torch.{_name}_window", f"window_length, periodic=True, *, {OPTIONS}", _window)

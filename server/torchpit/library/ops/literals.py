@@ -26,6 +26,7 @@ from torchpit.library.ops.attributes import require_grad
 from torchpit.library.ops.casts import LEGACY_TYPES
 from torchpit.library.ops.elements import require_one_element
 from torchpit.library.ops.factories import OPTIONS, create, default_device, requested_shape
+from torchpit.library.ops.numpy_bridge import check_strides
 from torchpit.library.registry import Handler, define, method
 from torchpit.library.results import set_bounds
 from torchpit.library.rows import Recipe, attempt, compute, handler_for, op
@@ -93,6 +94,8 @@ def _bounds(a: Arguments, data: _Data) -> Bounds | None:
 def _from_data(a: Arguments, value: Value, dtype: DType | None, device: Device | None) -> Tensor:
     value = a.world.single(value)
     source = value.tensor if isinstance(value, Array) else value
+    if isinstance(value, Array):
+        check_strides(a.call, value)
     if isinstance(source, Tensor):
         layout = attempt(lambda: preserved_layout(a, source), None)
         layout = layout and layout._replace(is_presumed=a.uses_presumed_layout)

@@ -63,13 +63,27 @@ family(
 )
 family(
     "log, log2, log10, log1p special.log1p, sin, cos, sinh, cosh, asin arcsin, acos arccos,"
-    "atan arctan, asinh arcsinh, acosh arccosh, atanh arctanh, sinc special.sinc, i0 special.i0,"
+    "atan arctan, sinc special.sinc, i0 special.i0, erfinv special.erfinv,"
     "erf special.erf, erfc special.erfc, lgamma special.gammaln, special.entr,"
     "digamma special.digamma special.psi",
     UNARY,
     pointwise(promoted_to_float, saves("input")),
 )
-family("erfinv special.erfinv", UNARY, pointwise(promoted_to_float, saves("input")))
+family(
+    "asinh arcsinh, acosh arccosh, atanh arctanh",
+    UNARY,
+    pointwise(promoted_to_float, saves("input"))._replace(saves_in_place=choices.saves_unknown),
+)
+op(
+    "torch.polygamma torch.special.polygamma",
+    "n, input:T",
+    pointwise(promoted_to_float, saves("input")),
+)
+family(
+    "mvlgamma special.multigammaln",
+    "input:T, p",
+    pointwise(promoted_to_float, saves("input"))._replace(layout=choices.contiguous_if_inputs_are),
+)
 family(
     "special.erfcx, special.i0e, special.i1, special.i1e, special.log_ndtr",
     UNARY,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from torchpit.domain.dims import product
 from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.heap import Value
+from torchpit.domain.layouts import CONTIGUOUS, Layout, strided, strides_in_order
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.shapes import Shape
 from torchpit.domain.values import NONE, Const, is_number
@@ -60,7 +61,6 @@ op(
     Recipe(
         reduced_shape,
         choices.always(DType.int64),
-        choices.contiguous_if_inputs_are,
         is_differentiable=False,
     ),
 )
@@ -73,7 +73,9 @@ def _spread(name: str, saved: choices.SavesChoice, with_mean: bool) -> Body:
         spread = compute(a, name, Recipe(reduced_shape, _real_float, saves=saved))
         if not with_mean:
             return spread
-        return Tuple((spread, compute(a, name, Recipe(reduced_shape, floating, saves=saved))))
+        return Tuple(
+            (spread, compute(a, name, Recipe(reduced_shape, floating, saves=saves("input"))))
+        )
 
     return body
 
@@ -81,8 +83,7 @@ def _spread(name: str, saved: choices.SavesChoice, with_mean: bool) -> Body:
 _SPREAD = "input:T, dim=None, unbiased=True, keepdim=False, *, correction=1"
 for _name, _saved in (("var", saves("input")), ("std", _BOTH)):
     op(_name, _SPREAD, _spread(_name, _saved, with_mean=False))
-for _name in ("var_mean", "std_mean"):
-    op(f"torch.{_name}", _SPREAD, _spread(_name, saves("input"), with_mean=True))
+    op(f"torch.{_name}_mean", _SPREAD, _spread(f"{_name}_mean", _saved, with_mean=True))
 
 
 def _norm_dtype(a: Arguments) -> DType | None:
@@ -124,11 +125,20 @@ def _quantile_shape(a: Arguments) -> Shape:
     return (product(levels), *rest)
 
 
+def _quantile_layout(a: Arguments, shape: Shape) -> Layout:
+    """The axis of the levels is the fastest in memory."""
+    if is_number(a["q"]) or not a.shape("q"):
+        return CONTIGUOUS
+    if not isinstance(shape, tuple):
+        raise Undecided
+    return strided(shape, strides_in_order(shape, [*range(1, len(shape)), 0]))
+
+
 for _name in ("quantile", "nanquantile"):
     op(
         _name,
         "input:T, q:S, dim=None, keepdim=False, *, interpolation='linear'",
-        Recipe(_quantile_shape, floating, choices.contiguous_if_flat, saves(private=True)),
+        Recipe(_quantile_shape, floating, _quantile_layout, saves(private=True)),
     )
 
 _SCAN = "input:T, dim, *, dtype=None"
@@ -156,8 +166,13 @@ def _differenced(a: Arguments) -> Shape:
     return with_size(a, max(left, 0) if isinstance(left, int) else left)
 
 
+def _difference_layout(a: Arguments, shape: Shape) -> Layout:
+    is_alone = len(a.tensors) == 1
+    return (choices.elementwise if is_alone else choices.contiguous_if_inputs_are)(a, shape)
+
+
 op(
     "diff",
     "input:T, n=1, dim=-1, prepend:T=None, append:T=None",
-    Recipe(_differenced, choices.promoted, choices.contiguous_if_inputs_are, saves_nothing),
+    Recipe(_differenced, choices.promoted, _difference_layout, saves_nothing),
 )

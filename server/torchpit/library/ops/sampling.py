@@ -61,8 +61,7 @@ def _randperm(a: Arguments) -> Value:
 def _normal(a: Arguments) -> Value:
     if a["size"] != NONE:
         return create(a, requested_shape(a), default_dtype(a.world), default_device(a))
-    layout = choices.contiguous_if_inputs_are
-    return compute(a, "normal", Recipe(choices.broadcast_shape, floating, layout, saves_nothing))
+    return compute(a, "normal", Recipe(choices.broadcast_shape, floating, saves=saves_nothing))
 
 
 def _multinomial_shape(a: Arguments) -> Shape:
@@ -158,4 +157,7 @@ for _least_rank, _names in {
 }.items():
     for _name in _names.split():
         _body = _initialiser(_name, _least_rank)
-        op(f"torch.nn.init.{_name}_", "tensor:T, *settings, **options", _body)
+        _spellings = f"torch.nn.init.{_name}_"
+        if _name not in ("trunc_normal", "ones", "zeros"):  # the others have an old name too
+            _spellings += f" torch.nn.init.{_name}"
+        op(_spellings, "tensor:T, *settings, **options", _body)

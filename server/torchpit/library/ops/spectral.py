@@ -16,6 +16,7 @@ from torchpit.library.ops.along import checked_shape, written_axes
 from torchpit.library.ops.factories import OPTIONS, create, default_device
 from torchpit.library.ops.pointwise import pointwise
 from torchpit.library.registry import getter
+from torchpit.library.results import SAVES_NOTHING, Saves
 from torchpit.library.rows import Body, Recipe, compute, handler_for, op
 
 _COMPLEX_OF: dict[DType | None, DType] = {
@@ -68,11 +69,27 @@ def _transformed(kind: str) -> choices.ShapeChoice:
 
 
 def _transform_layout(a: Arguments, shape: Shape) -> Layout:
-    """The transformed axes end up fastest in memory."""
+    """Unless the transformed axes are the last, their place in memory depends on the platform."""
     axes = _transformed_axes(a)
-    if isinstance(shape, tuple) and len(axes) == 1 and axes[0] in (-1, len(shape) - 1):
+    rank = len(shape) if isinstance(shape, tuple) else 0
+    if [axis - rank if axis >= 0 else axis for axis in axes] == list(range(-len(axes), 0)):
         return choices.contiguous_if_inputs_are(a, shape)
     return choices.contiguous_if_flat(a, shape)
+
+
+def _saves_signal(a: Arguments) -> Saves:
+    """A signal that is padded to length is a copy."""
+    if not a.given("n" if "n" in a.values else "s"):
+        return saves("input")(a)
+    return saves(private=True)(a)
+
+
+def _saves_if_real(a: Arguments) -> Saves:
+    dtype = a.input.facts.dtype
+    if dtype is None:
+        raise Undecided
+    is_direct = "n" in a.values and dtype.category is not Category.COMPLEX
+    return _saves_signal(a) if is_direct else SAVES_NOTHING
 
 
 for _name, _kind in (("fft", ""), ("ifft", ""), ("rfft", "from reals"), ("irfft", "to reals")):
@@ -80,7 +97,7 @@ for _name, _kind in (("fft", ""), ("ifft", ""), ("rfft", "from reals"), ("irfft"
         _transformed(_kind),
         _real_dtype if _kind == "to reals" else _complex_dtype,
         _transform_layout,
-        choices.saves_unknown,
+        _saves_signal if _kind == "from reals" else saves_nothing if _kind else _saves_if_real,
     )
     op(f"torch.fft.{_name}", "input:T, n=None, dim=-1, norm=None", _recipe)
     op(f"torch.fft.{_name}2", "input:T, s=None, dim=(-2, -1), norm=None", _recipe)
