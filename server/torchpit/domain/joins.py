@@ -14,11 +14,12 @@ from torchpit.domain.dims import (
     from_symbol,
     is_equal,
     is_greater,
+    unknown_size,
 )
 from torchpit.domain.graph import Graph, Storage
 from torchpit.domain.heap import ABSENT, HeapObject, Value
 from torchpit.domain.layouts import Layout
-from torchpit.domain.sequences import Items, List, Optional, Tuple, exact, length
+from torchpit.domain.sequences import Items, List, Many, Optional, Tuple, exact, is_oversized, length, samples
 from torchpit.domain.shapes import OpenShape, Shape, known_tail, settled
 from torchpit.domain.tensors import Array, Facts, Origins, Tensor
 from torchpit.domain.values import (
@@ -119,6 +120,20 @@ def one_of(values: list[Value], reason: str) -> Unknown:
     return Unknown(reason, python_type, depends=depends, aliases=tuple(dict.fromkeys(aliases)))
 
 
+def shuffled(items: Items, *, keeps_length: bool = False) -> Items:
+    """Some of the elements, in an order that is not known."""
+    listed = list(dict.fromkeys(samples(items)))
+    if not listed:
+        return ()
+    size = length(items) if keeps_length else unknown_size(minimum=0)
+    first, later = (one_of(listed, "an element at an unknown place") for _ in range(2))
+    return (Many((first,), (later,), size),)
+
+
+def bounded(items: Items) -> Items:
+    return shuffled(items, keeps_length=True) if is_oversized(items) else items
+
+
 def _python_type(value: Value) -> type | None:
     if isinstance(value, Const):
         return type(value.value) if isinstance(value.value, str | int | float) else None
@@ -188,7 +203,7 @@ class Joiner:
         if not then and not otherwise:
             return a
         size = join_dims(test, length(then), length(otherwise))
-        return (*a[:common], Optional(test, then, otherwise, size))
+        return bounded((*a[:common], Optional(test, then, otherwise, size)))
 
     def merge(self, value: Value) -> Value:
         """`value` with no alternatives, for a use that cannot follow each."""

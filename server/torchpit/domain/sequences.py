@@ -30,7 +30,7 @@ class Optional(NamedTuple):
 
 Items: TypeAlias = tuple["Value | Many | Optional", ...]
 
-MOST_ITEMS = 512  # longer sequences are summarised
+MOST_ITEMS = 256  # longer sequences are summarised
 
 
 class Tuple(Value):
@@ -83,6 +83,20 @@ def samples(items: Items) -> Iterator[Value]:
             yield from samples(item.first + item.later)
         else:
             yield from samples(item.then + item.otherwise)
+
+
+def is_oversized(items: Items) -> bool:
+    """Runs nest, so each loop or branch around an `append` can double a list's description."""
+    room, pending = MOST_ITEMS, [items]
+    while pending and room >= 0:
+        part = pending.pop()
+        room -= len(part)
+        for item in part:
+            if isinstance(item, Many):
+                pending += (item.first, item.later)
+            elif isinstance(item, Optional):
+                pending += (item.then, item.otherwise)
+    return room < 0
 
 
 def unknown_items(reason: str, *, like: Unknown | None = None) -> Items:

@@ -6,7 +6,7 @@ from typing import Any
 
 from torchpit.domain.dims import Dim, Symbol, from_symbol, is_greater, unknown_size
 from torchpit.domain.heap import ABSENT, Contents, Heap, Mark, Value
-from torchpit.domain.joins import dim_of, generalise_facts, one_of
+from torchpit.domain.joins import bounded, dim_of, generalise_facts, one_of
 from torchpit.domain.sequences import Items, List, Many, Tuple, exact, length, samples
 from torchpit.domain.tensors import Array, Facts, Tensor
 from torchpit.domain.values import Const, Dict, Either, Integer, Unknown, alternatives, is_number
@@ -33,7 +33,7 @@ class Widening:
         if added is None:
             self._heap.write(owner, List.ITEMS, _widen_items(before, now))
         elif added:
-            widened = (*before, Many(added, added, unknown_size(minimum=0) + length(added)))
+            widened = bounded((*before, Many(added, added, unknown_size(minimum=0) + length(added))))
             self._first_items[owner] = before, added, widened
             self._heap.write(owner, List.ITEMS, widened)
 
@@ -60,7 +60,8 @@ class Widening:
             start, first = before, ()
         is_regular = passes is not None and length(first) == length(later)
         size = passes * length(first) if passes is not None and is_regular else None
-        return (*start, Many(first, later, unknown_size(minimum=0) if size is None else size))
+        size = unknown_size(minimum=0) + length(first) if size is None else size
+        return bounded((*start, Many(first, later, size)))
 
 
 def _changes(heap: Heap, mark: Mark) -> Contents:
@@ -120,7 +121,7 @@ def _widen_tuple(before: Tuple, now: Tuple, keeps_flags: bool) -> Value:
     if old is None or new is None or len(old) != len(new):
         added = _appended(before.items, now.items)
         if added:
-            return Tuple((*before.items, Many(added, added, unknown_size())))
+            return Tuple(bounded((*before.items, Many(added, added, unknown_size()))))
         return Tuple(_widen_items(before.items, now.items))
     pairs = zip(old, new, strict=True)
     widened = (_widen(a, b, keeps_flags=keeps_flags) for a, b in pairs)

@@ -11,6 +11,7 @@ from torchpit.domain.conditions import negate
 from torchpit.domain.escapes import escape
 from torchpit.domain.events import Unseen
 from torchpit.domain.heap import Value
+from torchpit.domain.joins import bounded
 from torchpit.domain.objects import Class
 from torchpit.domain.sequences import Items, List, Tuple, exact
 from torchpit.domain.values import FALSE, NONE, Const, Dict, Either, Slice, Unknown, boolean
@@ -140,7 +141,7 @@ def _elements(frame: Frame, nodes: Sequence[ast.expr]) -> Items:
             found += frame.machine.items(frame.evaluate(node.value), frame.call_at(node))
         else:
             found += (frame.evaluate(node),)
-    return found
+    return bounded(found)
 
 
 def _dict(frame: Frame, node: ast.Dict) -> Value:

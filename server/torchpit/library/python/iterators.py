@@ -15,7 +15,7 @@ from torchpit.domain.dims import (
     usually,
 )
 from torchpit.domain.heap import ABSENT, HeapObject, Value
-from torchpit.domain.joins import one_of
+from torchpit.domain.joins import one_of, shuffled
 from torchpit.domain.objects import Class, Instance
 from torchpit.domain.sequences import (
     Items,
@@ -36,7 +36,6 @@ from torchpit.library.python.lists import (
     element_at,
     representative,
     reversed_items,
-    shuffled,
 )
 from torchpit.library.registry import function, method
 

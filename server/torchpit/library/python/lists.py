@@ -7,9 +7,8 @@ from collections.abc import Callable
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import exactly, unknown_integer, unknown_size
 from torchpit.domain.heap import Value
-from torchpit.domain.joins import one_of
+from torchpit.domain.joins import bounded, one_of, shuffled
 from torchpit.domain.sequences import (
-    MOST_ITEMS,
     Items,
     List,
     Many,
@@ -27,16 +26,6 @@ from torchpit.library.conversions import as_dim
 from torchpit.library.registry import function, method
 
 
-def shuffled(items: Items, *, keeps_length: bool = False) -> Items:
-    """Some of the elements, in an order that is not known."""
-    listed = list(samples(items))
-    if not listed:
-        return ()
-    size = length(items) if keeps_length else unknown_size(minimum=0)
-    first, later = (one_of(listed, "an element at an unknown place") for _ in range(2))
-    return (Many((first,), (later,), size),)
-
-
 def as_set(items: Items) -> List:
     """A set is a list whose order is not relied on."""
     elements = exact(items)
@@ -46,7 +35,7 @@ def as_set(items: Items) -> List:
 
 
 def set_items(world: World, owner: List, items: Items) -> None:
-    world.heap.write(owner, List.ITEMS, items if len(items) <= MOST_ITEMS else shuffled(items))
+    world.heap.write(owner, List.ITEMS, bounded(items))
 
 
 def append(world: World, owner: List, value: Value) -> None:
@@ -112,8 +101,7 @@ def _sequence(call: Call) -> List | Tuple:
 
 
 def _like(sequence: List | Tuple, items: Items) -> Value:
-    if len(items) > MOST_ITEMS:
-        items = shuffled(items, keeps_length=True)
+    items = bounded(items)
     return List(items) if isinstance(sequence, List) else Tuple(items, is_size=sequence.is_size)
 
 
