@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from torchpit.domain.bounds import Bounds
 from torchpit.domain.dims import Dim
 from torchpit.domain.faults import Fault
 from torchpit.domain.graph import Node
@@ -74,3 +75,24 @@ class LossTargetDType(Fault):
     target: Facts
     needs_indices: bool  # the target must be int64; else floating point, like the prediction
     in_backward: Node | None = None  # torch raises only when a backward pass reaches this node
+
+
+@dataclass(eq=False, repr=False)
+class ClassOutOfRange(Fault):
+    """It is not certain where the labels are drawn at random."""
+
+    loss: str
+    prediction: Facts
+    target: Facts
+    bounds: Bounds  # of the target
+    value: Dim
+    classes: Dim
+
+
+@dataclass(eq=False, repr=False)
+class StateShapeDiffers(Fault):
+    """The initial state of a recurrent layer."""
+
+    state: Facts
+    expected: Dims
+    is_last_batch: bool = False  # full batches pass

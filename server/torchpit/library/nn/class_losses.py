@@ -5,6 +5,7 @@ from __future__ import annotations
 from torchpit.domain.dims import is_equal
 from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.faults.layers import (
+    ClassOutOfRange,
     LossShapesDiffer,
     LossTargetDType,
 )
@@ -13,6 +14,7 @@ from torchpit.domain.shapes import Dims, OpenShape, Shape
 from torchpit.domain.values import Const
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
+from torchpit.library.nn.class_ranges import stray_value
 from torchpit.library.nn.criteria import REDUCTION, WEIGHTED_LOSS, loss
 from torchpit.library.nn.operands import (
     may_autocast,
@@ -50,6 +52,23 @@ def _require_indices(a: Arguments, name: str) -> None:
     if weight is not None and not may_autocast(a):
         if None not in (own.dtype, weight.facts.dtype) and own.dtype is not weight.facts.dtype:
             a.fail(DTypesDiffer(a.call, (own, weight.facts)))
+    _check_labels(a, name)
+
+
+def _check_labels(a: Arguments, name: str) -> None:
+    scores, target = a.input.shape, a.tensor("target")
+    if isinstance(scores, tuple):
+        classes = scores[min(1, len(scores) - 1)]
+    elif scores.tail and target.dims is not None and len(target.dims) < 2:
+        classes = scores.tail[-1]
+    else:
+        return
+    if (stray := stray_value(target, classes, a.dim("ignore_index"))) is not None:
+        fault = ClassOutOfRange(
+            a.call, name, a.input.facts, target.facts, stray.bounds, stray.value, classes
+        )
+        fault.defaults, fault.is_certain = stray.defaults, stray.is_certain
+        a.world.emit(fault)
 
 
 def _per_sample(a: Arguments) -> Dims:

@@ -77,6 +77,7 @@ def loss(
     layer_options: str | None = None,
     base: Class = LOSS,
     after: Callable[[Arguments, Tensor], None] | None = None,
+    instead: Callable[[Arguments], Value | None] | None = None,
 ) -> None:
     """`names` are the layer's and the op's. The recipe gives the result before its reduction."""
     layer_name, name = names.split()
@@ -95,6 +96,8 @@ def loss(
     reduced = recipe._replace(shape=shape, layout=layout)
 
     def body(a: Arguments) -> Value:
+        if instead is not None and (replaced := instead(a)) is not None:
+            return replaced
         result = compute(a, name, reduced)
         target = a.tensor("target" if "target" in a.values else a.parameters[1].name)
         a.world.emit(Loss(a.call, name, a.input.facts, target.facts, result.facts))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchpit.domain.dtypes import DType
-from torchpit.domain.faults.positions import IndexIsNotInteger
+from torchpit.domain.faults.positions import IndexIsNotInteger, IndexOutOfRange
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Descriptor, Native
 from torchpit.domain.shapes import Shape, known_tail, unknown_dims
@@ -13,6 +13,7 @@ from torchpit.library import choices
 from torchpit.library.arguments import Arguments
 from torchpit.library.classes import PARAMETER
 from torchpit.library.conversions import as_tensor
+from torchpit.library.nn.class_ranges import stray_value
 from torchpit.library.nn.layers import FACTORY, add_parameter, layer, store, through
 from torchpit.library.nn.module import this_module
 from torchpit.library.nn.operands import (
@@ -28,6 +29,14 @@ from torchpit.library.rows import Recipe, op, takes
 def _check_indices(a: Arguments) -> None:
     if a.input.facts.dtype not in (None, DType.int32, DType.int64):
         a.fail(IndexIsNotInteger(a.call, a.input.facts))
+    table = a.tensor("weight")
+    rows, _ = sizes_of(a, table, 2, 2)
+    if (stray := stray_value(a.input, rows)) is not None:
+        fault = IndexOutOfRange(
+            a.call, table.facts, 0, rows, stray.value, a.input.facts, stray.bounds
+        )
+        fault.defaults, fault.is_certain = stray.defaults, stray.is_certain
+        a.world.emit(fault)
 
 
 def _embedding_shape(a: Arguments) -> Shape:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from torchpit.domain.calls import Call
 from torchpit.domain.conditions import Test
+from torchpit.domain.dims import Dim
 from torchpit.domain.dtypes import DType
 from torchpit.domain.escapes import IS_BUFFER
 from torchpit.domain.heap import ABSENT, Value
@@ -15,7 +16,7 @@ from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, TRUE, Either, Unknown
 from torchpit.library.arguments import Arguments, Invalid, Undecided, parse_signature
 from torchpit.library.classes import MODULE
-from torchpit.library.conversions import as_device, as_dtype, default_dtype
+from torchpit.library.conversions import as_device, as_dim, as_dtype, default_dtype
 from torchpit.library.nn.module import this_module
 from torchpit.library.nn.opaque import ALL_WEIGHTS
 from torchpit.library.ops.factories import default_device
@@ -140,12 +141,26 @@ def add_buffer(
     store(a, name, buffer, when)
 
 
+def add_child(a: Arguments, name: str, cls: Class, *args: Value, **kwargs: Value) -> None:
+    child = a.call.run(cls, *args, **kwargs, device=a["device"], dtype=a["dtype"])
+    a.world.heap.write(this_module(a), name, child)
+
+
 def attribute(a: Arguments, name: str) -> Value:
     """An attribute of the layer whose method has these arguments."""
     value = a.world.resolve(this_module(a).get(name))
     if value is ABSENT:
         raise Undecided
     return value
+
+
+def size_of(a: Arguments, name: str) -> Dim:
+    return as_dim(a.world, attribute(a, name))
+
+
+def flag_of(a: Arguments, name: str) -> bool | None:
+    truth = a.world.decide(a.call.machine.truth(attribute(a, name), a.call))
+    return truth if isinstance(truth, bool) else None
 
 
 def keywords_of(signature: str) -> str:

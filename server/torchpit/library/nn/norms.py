@@ -7,12 +7,9 @@ from collections.abc import Callable
 from torchpit.domain.conditions import negate
 from torchpit.domain.dims import (
     Dim,
-    Symbol,
     is_equal,
     product,
     settings_behind,
-    substitute,
-    symbols_in,
     usually,
 )
 from torchpit.domain.dtypes import DType
@@ -40,6 +37,7 @@ from torchpit.library.nn.lazy import lazy_layer
 from torchpit.library.nn.operands import (
     HALF_DTYPES,
     in_format,
+    in_last_batch,
     is_channels_last,
     may_autocast,
     note_mode,
@@ -83,12 +81,8 @@ def _check_value_count(a: Arguments, name: str, count: Dim) -> None:
         a.fail(fault)
     if usually(count) == 1:
         a.fail(fault, settings_behind(count))
-
-    def in_last_batch(symbol: Symbol) -> Dim | None:
-        return symbol.last
-
-    last = substitute(count, in_last_batch)
-    if any(symbol.last is not None for symbol in symbols_in(count)) and usually(last) == 1:
+    last = in_last_batch(count)
+    if usually(last) == 1:
         fault.is_last_batch, fault.is_certain = True, False
         fault.defaults = settings_behind(count, last)
         a.world.emit(fault)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.domain.dims import Dim, is_greater, settings_behind, unknown_size, usually
+from torchpit.domain.dims import Dim, is_greater, settings_behind, substitute, usually
 from torchpit.domain.dtypes import DType
 from torchpit.domain.faults.layers import FeaturesDiffer, RankDiffers
 from torchpit.domain.faults.operands import DTypesDiffer
@@ -54,16 +54,16 @@ def shortfall(size: Dim, needed: Dim) -> tuple[str, ...] | None:
     return settings_behind(size, needed) if is_greater(usually(needed), usually(size)) else None
 
 
+def in_last_batch(size: Dim) -> Dim:
+    return substitute(size, lambda symbol: symbol.last)
+
+
 def per_axis(a: Arguments, name: str, count: int) -> Dims | None:
     """An int or a tuple, as one number for each spatial axis. None if it is not known."""
     dims = as_dims(a.world, a[name])
     if dims is not None and len(dims) not in (1, count):
         a.fail()
     return dims and dims * (count // len(dims))
-
-
-def or_unknown(dim: Dim | None) -> Dim:
-    return unknown_size() if dim is None else dim
 
 
 def optional_tensor(a: Arguments, name: str) -> Tensor | None:

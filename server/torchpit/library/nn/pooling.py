@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchpit.domain.dims import Dim, exactly, is_equal, is_greater, unknown_size
+from torchpit.domain.dims import is_equal, is_greater
 from torchpit.domain.dtypes import DType
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Class
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.shapes import Dims, Shape, unknown_dims
-from torchpit.domain.values import NONE, Const, is_number
+from torchpit.domain.values import NONE, is_number
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments
 from torchpit.library.classes import MODULE
@@ -25,7 +25,7 @@ from torchpit.library.nn.operands import (
     sizes_of,
     wide_dtype,
 )
-from torchpit.library.nn.windows import slide, spread, windows_of
+from torchpit.library.nn.windows import scaled, slide, spread, windows_of
 from torchpit.library.results import SAVES_NOTHING, SAVES_UNKNOWN, Saves
 from torchpit.library.rows import Body, Recipe, compute, op
 
@@ -72,17 +72,6 @@ def _fractional(a: Arguments, sizes: Dims) -> Dims:
     if len(ratios) != len(sizes):
         a.fail()
     return tuple(map(scaled, sizes, ratios))
-
-
-def scaled(size: Dim, factor: Value) -> Dim:
-    """`size` times a Python number, rounded down."""
-    if isinstance(factor, Const) and type(factor.value) in (int, float) and 0 < factor.value < 1e9:
-        if isinstance(number := exactly(size), int):
-            return int(number * factor.value)
-        numerator, denominator = float(factor.value).as_integer_ratio()
-        if denominator <= 1024:  # exact in binary, so that rounding cannot differ
-            return size * numerator // denominator
-    return unknown_size()
 
 
 def _unpooled(a: Arguments, sizes: Dims) -> Dims:

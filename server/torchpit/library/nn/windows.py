@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from torchpit.domain.dims import Dim, exactly, is_greater, unknown_size
 from torchpit.domain.faults.layers import InputTooSmall
+from torchpit.domain.heap import Value
 from torchpit.domain.shapes import Dims
-from torchpit.domain.values import NONE
+from torchpit.domain.values import NONE, Const, Integer
 from torchpit.library.arguments import Arguments
 from torchpit.library.conversions import as_elements
 from torchpit.library.nn.operands import per_axis, shortfall
@@ -62,6 +63,17 @@ def _starting_inside(size: Dim, count: Dim, window: Window) -> Dim:
         return count
     overhang = exactly((count - 1) * window.stride - size - window.padding)
     return count - (overhang >= 0) if isinstance(overhang, int) else unknown_size()
+
+
+def scaled(size: Dim, factor: Value) -> Dim:
+    """`size` times a Python number, rounded down."""
+    if isinstance(factor, Const) and type(factor.value) in (int, float) and 0 < factor.value < 1e9:
+        if isinstance(number := exactly(size), int):
+            return int(number * factor.value)
+        numerator, denominator = float(factor.value).as_integer_ratio()
+        if denominator <= 1024:  # exact in binary, so that rounding cannot differ
+            return size * numerator // denominator
+    return size * factor.dim if isinstance(factor, Integer) else unknown_size()
 
 
 def spread(sizes: Dims, windows: list[Window] | None, extra: Dims | None) -> Dims:
