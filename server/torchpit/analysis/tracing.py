@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 import traceback
@@ -17,6 +18,7 @@ from torchpit.trace.timeline import Trace
 
 _IMPORTED = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import|import[ \t]+([\w., \t]+))", re.M)
 _RECURSION_LIMIT = 4000  # each call that the interpreter follows costs it some twenty frames
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000  # a run frees almost nothing until it ends
 
 
 def empty_trace(file: SourceFile) -> Trace:
@@ -40,6 +42,7 @@ def trace_of(
     if not _may_use_torch(file):
         return empty_trace(file)
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     try:
         return Trace(interpret(snapshot, file, should_stop))
     except Cancelled:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
 _MOST_TERMS = 12
@@ -50,10 +50,22 @@ _CONSTANT: _Monomial = frozenset()
 class Poly:
     """Never constant: arithmetic returns an `int` when the symbols cancel."""
 
-    __slots__ = ("terms",)
+    __slots__ = ("_symbols", "terms")
 
     def __init__(self, terms: _Terms) -> None:
         self.terms = terms
+        self._symbols: tuple[Symbol, ...] | None = None
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]:
+        if self._symbols is None:
+            self._symbols = tuple(
+                symbol
+                for monomial in self.terms
+                for atom, _ in monomial
+                for symbol in _symbols_of_atom(atom)
+            )
+        return self._symbols
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Poly) and self.terms == other.terms
@@ -62,6 +74,8 @@ class Poly:
         return hash(frozenset(self.terms.items()))
 
     def __add__(self, other: Dim) -> Dim:
+        if other == 0:
+            return self
         terms = dict(self.terms)
         for monomial, coefficient in _terms(other).items():
             terms[monomial] = terms.get(monomial, 0) + coefficient
@@ -70,6 +84,8 @@ class Poly:
     def __mul__(self, other: Dim) -> Dim:
         if other == 1:
             return self
+        if isinstance(other, int):
+            return _normalised({monomial: c * other for monomial, c in self.terms.items()})
         terms: _Terms = {}
         for left, a in self.terms.items():
             for right, b in _terms(other).items():
@@ -129,14 +145,14 @@ def as_symbol(dim: Dim) -> Symbol | None:
     return None
 
 
-def symbols_in(dim: Dim) -> Iterator[Symbol]:
-    for monomial in _terms(dim):
-        for atom, _ in monomial:
-            if isinstance(atom, Symbol):
-                yield atom
-            else:
-                yield from symbols_in(atom.numerator)
-                yield from symbols_in(atom.denominator)
+def symbols_in(dim: Dim) -> tuple[Symbol, ...]:
+    return dim.symbols if isinstance(dim, Poly) else ()
+
+
+def _symbols_of_atom(atom: _Atom) -> tuple[Symbol, ...]:
+    if isinstance(atom, Symbol):
+        return (atom,)
+    return symbols_in(atom.numerator) + symbols_in(atom.denominator)
 
 
 def product(dims: Iterable[Dim]) -> Dim:
@@ -189,6 +205,8 @@ def exactly(dim: Dim) -> Dim:
 
 def usually(dim: Dim) -> Dim:
     """`dim` in a run with no flags, on a full batch."""
+    if all(symbol.usual is None for symbol in symbols_in(dim)):
+        return dim
     return substitute(dim, lambda symbol: symbol.usual)
 
 
@@ -207,10 +225,16 @@ def is_equal(a: Dim, b: Dim) -> bool:
 
 def is_greater(a: Dim, b: Dim, *, sizes_exceed_one: bool = False) -> bool:
     """Whether `a > b` can be proven, optionally taking every unknown size to be 2 or more."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a > b
     difference = exactly(a - b)
     if isinstance(difference, int):
         return difference > 0
-    # Write each atom as its minimum plus something non-negative, and look at the signs.
+    if all(c < 0 for monomial, c in difference.terms.items() if monomial):
+        return False
+    # With no negative term, the least value is the one at the minimums.
+    is_rising = all(c > 0 for monomial, c in difference.terms.items() if monomial)
+    # Otherwise write each atom as its minimum plus something non-negative, and look at the signs.
     shifted: Dim = 0
     for monomial, coefficient in difference.terms.items():
         term: Dim = coefficient
@@ -218,7 +242,8 @@ def is_greater(a: Dim, b: Dim, *, sizes_exceed_one: bool = False) -> bool:
             minimum = 2 if sizes_exceed_one else _minimum(atom)
             if minimum is None:
                 return False
-            term = term * product([from_symbol(atom) + minimum] * power)
+            factor = minimum if is_rising else from_symbol(atom) + minimum
+            term = term * product([factor] * power)
         shifted = shifted + term
     terms = _terms(shifted)
     return terms.get(_CONSTANT, 0) > 0 and all(c > 0 for c in terms.values())
@@ -321,6 +346,6 @@ def _floor_divide(numerator: Dim, denominator: Dim) -> Dim:
         numerator, extra = rest, whole
     else:
         extra = 0
-    if sum(1 for _ in symbols_in(numerator)) > _MOST_TERMS:
+    if len(symbols_in(numerator)) > _MOST_TERMS:
         return unknown_integer()
     return from_symbol(Quotient(numerator, denominator)) + extra
