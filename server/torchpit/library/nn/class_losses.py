@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchpit.domain.devices import CPU
 from torchpit.domain.dims import is_equal
 from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.faults.layers import (
@@ -195,6 +196,17 @@ loss(
         saves=uncopied(choices.saves("input", "target")),
     ),
 )
+
+
+def _ctc_saves(a: Arguments) -> Saves:
+    """With int32 targets, cuDNN may run, which keeps only its own gradient."""
+    scores, targets = a.input.facts, a.tensor("targets").facts
+    if targets.dtype is not DType.int64 and scores.device != CPU:
+        return Saves(private=True)
+    is_uncast = targets.dtype is DType.int64 and targets.device == scores.device is not None
+    return uncopied(choices.saves("log_probs", *["targets"] * is_uncast, private=True))(a)
+
+
 loss(
     "CTCLoss ctc_loss",
     "log_probs:T, targets:I, input_lengths, target_lengths",
@@ -202,7 +214,7 @@ loss(
     Recipe(
         lambda a: a.shape()[1:-1],
         wide_dtype,
-        saves=uncopied(choices.saves("log_probs", private=True)),
+        saves=_ctc_saves,
         device=choices.same_device,
     ),
 )

@@ -75,7 +75,9 @@ def _is_padded_first(a: Arguments) -> bool:
     if a.values.get("padding_mode", _ZEROS) != _ZEROS:
         return True
     if a["padding"] == _SAME:
-        return any(size % 2 != 1 for size in a.shape("weight")[2:])
+        kernel = a.shape("weight")[2:]
+        dilation = per_axis(a, "dilation", len(kernel)) or unknown_dims(len(kernel))
+        return any(d * (k - 1) % 2 != 0 for k, d in zip(kernel, dilation, strict=True))
     return a["padding"] != _VALID and as_dims(a.world, a["padding"]) is None
 
 

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchpit.domain.escapes import IS_BUFFER
 from torchpit.domain.heap import Value
 from torchpit.domain.layer_events import Loss
 from torchpit.domain.layouts import CONTIGUOUS, Layout
 from torchpit.domain.objects import Class
 from torchpit.domain.shapes import Shape
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import NONE, TRUE, Const, Unknown, alternatives
+from torchpit.domain.values import NONE, Const, Unknown, alternatives
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.classes import MODULE
-from torchpit.library.nn.layers import keywords_of, layer, store, through
+from torchpit.library.nn.layers import keep_as_buffers, keywords_of, layer, through
 from torchpit.library.rows import Recipe, attempt, compute, op
 from torchpit.library.unseen import opaque_result
 
@@ -51,11 +50,7 @@ def _setup(a: Arguments) -> None:
     a.values["reduction"] = _reduction(a)
     for name in ("size_average", "reduce"):
         a.values.pop(name, None)
-    for name in ("weight", "pos_weight"):
-        if isinstance(given := a.values.get(name), Tensor):
-            buffer = Tensor(given.facts)
-            buffer.slots[IS_BUFFER] = TRUE
-            store(a, name, buffer)
+    keep_as_buffers(a, "weight", "pos_weight")
 
 
 def _abstract(name: str, signature: str, base: Class) -> Class:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from torchpit.domain.dtypes import DType
 from torchpit.domain.heap import Value
 from torchpit.domain.shapes import OpenShape, Shape, known_tail
 from torchpit.domain.values import NONE
@@ -11,13 +10,9 @@ from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.broadcasting import broadcast
 from torchpit.library.nn.criteria import REDUCTION, loss
 from torchpit.library.nn.layers import layer, through
-from torchpit.library.nn.operands import sizes_of, uncopied, unless_widened
+from torchpit.library.nn.operands import sizes_of, uncopied, wide_float_dtype
 from torchpit.library.registry import lookup
 from torchpit.library.rows import Recipe, op
-
-
-def _dtype(a: Arguments) -> DType | None:
-    return unless_widened(a, choices.promoted_to_float(a))
 
 
 def _without_axis(a: Arguments, shape: Shape, axis: int, keeps: bool = False) -> Shape:
@@ -39,7 +34,7 @@ op(
     "x1:T, x2:T, dim=1, eps=1e-8",
     Recipe(
         lambda a: _without_axis(a, choices.broadcast_shape(a), a.integer("dim")),
-        _dtype,
+        wide_float_dtype,
         saves=uncopied(choices.saves_for(private=True, x1="x1", x2="x2")),
     ),
 )
@@ -49,7 +44,7 @@ op(
     "x1:T, x2:T, p=2.0, eps=1e-6, keepdim=False",
     Recipe(
         lambda a: _without_axis(a, choices.broadcast_shape(a), -1, a.flag("keepdim")),
-        _dtype,
+        wide_float_dtype,
         saves=choices.saves("output"),
     ),
 )
@@ -66,7 +61,7 @@ def _pairs(a: Arguments) -> Shape:
 op(
     "F.pdist torch.pdist",
     "input:T, p=2.0",
-    Recipe(_pairs, _dtype, saves=uncopied(choices.saves("input", "output"), "input")),
+    Recipe(_pairs, wide_float_dtype, saves=uncopied(choices.saves("input", "output"), "input")),
 )
 
 
@@ -81,14 +76,14 @@ loss(
     f"margin=0.0, {REDUCTION}",
     Recipe(
         _cosine_embedding_shape,
-        _dtype,
+        wide_float_dtype,
         saves=uncopied(
             choices.saves_for(private=True, input1="input1 input2", input2="input1 input2")
         ),
     ),
 )
 _TRIPLET = "anchor:T, positive:T, negative:T"
-_BY_DISTANCE = Recipe(_per_vector, _dtype, saves=choices.saves(private=True))
+_BY_DISTANCE = Recipe(_per_vector, wide_float_dtype, saves=choices.saves(private=True))
 loss(
     "TripletMarginLoss triplet_margin_loss",
     _TRIPLET,

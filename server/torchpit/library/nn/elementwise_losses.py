@@ -88,7 +88,7 @@ def _promoted(a: Arguments) -> DType | None:
 def _promoted_as_vectors(a: Arguments) -> DType | None:
     """The operands are broadcast first, so one that is 0-d counts in full."""
     dtypes = [tensor.facts.dtype for p, tensor in a.operands if p.mark == "T"]
-    if None in dtypes:
+    if None in dtypes or not dtypes:
         raise Undecided
     return unless_widened(a, reduce(promote, filter(None, dtypes)))
 
@@ -127,6 +127,11 @@ def _check_huber_backward(a: Arguments, result: Tensor) -> None:
         fault = _target_fault(a, "huber_loss")
         fault.in_backward, fault.is_certain = result.facts.node, False
         a.world.emit(fault)
+
+
+def _without_classes(a: Arguments) -> Shape:
+    dims, axis = known_tail(broadcast(a, [a.shape(), a.shape("target")])), len(a.shape()) - 1
+    return (*dims[:axis], *dims[axis + 1 :]) if axis >= 0 else a.fail()
 
 
 _NOT_FLOAT = (Category.BOOL, Category.INTEGER)
@@ -209,7 +214,7 @@ loss(
         saves=lambda a: (
             _PRIVATE(a)
             if a.flag("log_target")
-            else uncopied(choices.saves_for(private=True, input="target"))(a)
+            else uncopied(choices.saves_for(private=True, input="target", target="input target"))(a)
         ),
     ),
 )
@@ -254,7 +259,7 @@ loss(
     _PAIR,
     f"{_WEIGHT}, {REDUCTION}",
     Recipe(
-        lambda a: known_tail(broadcast(a, [a.shape(), a.shape("target")]))[:-1],
+        _without_classes,
         _promoted,
         saves=uncopied(choices.saves_for(private=True, input="input target weight")),
     ),

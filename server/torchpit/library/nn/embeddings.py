@@ -17,12 +17,13 @@ from torchpit.library.nn.class_ranges import stray_value
 from torchpit.library.nn.layers import FACTORY, add_parameter, layer, store, through
 from torchpit.library.nn.module import this_module
 from torchpit.library.nn.operands import (
+    is_row_major,
     optional_flag,
     ranked_like,
     sizes_of,
     uncopied,
 )
-from torchpit.library.results import change_facts, set_requires_grad
+from torchpit.library.results import Saves, change_facts, set_requires_grad
 from torchpit.library.rows import Recipe, op, takes
 
 
@@ -55,6 +56,11 @@ def _bags_shape(a: Arguments) -> Shape:
     return (*unknown_dims(1), width) if has_end is None else (count - has_end, width)
 
 
+def _embedding_saves(a: Arguments) -> Saves:
+    is_copied = a["max_norm"] != NONE and not is_row_major(a.input)
+    return Saves(private=True) if is_copied else Saves((("input", a.input),))
+
+
 def _table_dtype(a: Arguments) -> DType | None:
     return a.tensor("weight").facts.dtype
 
@@ -63,7 +69,7 @@ _NORMS = "max_norm=None, norm_type=2.0, scale_grad_by_freq=False"
 op(
     "F.embedding",
     f"input:I, weight:T, padding_idx=None, {_NORMS}, sparse=False",
-    Recipe(_embedding_shape, _table_dtype, saves=uncopied(choices.saves("input"), "input")),
+    Recipe(_embedding_shape, _table_dtype, saves=_embedding_saves),
 )
 op(
     "F.embedding_bag",
@@ -72,7 +78,7 @@ op(
     Recipe(
         _bags_shape,
         _table_dtype,
-        saves=uncopied(choices.saves("input", "weight", private=True), "input"),
+        saves=uncopied(choices.saves("input", "offsets", private=True), "input", "offsets"),
     ),
 )
 
@@ -117,7 +123,7 @@ for _cls in (
         "Embedding",
         f"num_embeddings, embedding_dim, padding_idx=None, {_NORMS}, sparse=False, _weight=None"
         f", _freeze=False, {FACTORY}",
-        through("F.embedding", "weight"),
+        through("F.embedding", "weight max_norm"),
         _table,
     ),
     layer(

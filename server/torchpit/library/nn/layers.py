@@ -141,6 +141,15 @@ def add_buffer(
     store(a, name, buffer, when)
 
 
+def keep_as_buffers(a: Arguments, *names: str) -> None:
+    """These arguments are copied, as moving the module leaves the originals alone."""
+    for name in names:
+        if isinstance(given := a.values.get(name), Tensor):
+            buffer = Tensor(given.facts)
+            buffer.slots[IS_BUFFER] = TRUE
+            store(a, name, buffer)
+
+
 def add_child(a: Arguments, name: str, cls: Class, *args: Value, **kwargs: Value) -> None:
     child = a.call.run(cls, *args, **kwargs, device=a["device"], dtype=a["dtype"])
     a.world.heap.write(this_module(a), name, child)

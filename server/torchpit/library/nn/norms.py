@@ -46,8 +46,10 @@ from torchpit.library.nn.operands import (
     sizes_of,
     uncopied,
     wide_dtype,
+    wide_float_dtype,
 )
 from torchpit.library.registry import Handler, lookup
+from torchpit.library.results import SAVES_NOTHING, SAVES_UNKNOWN, Saves
 from torchpit.library.rows import Recipe, attempt, compute, op, takes
 
 
@@ -109,11 +111,17 @@ def _batch_norm_layout(a: Arguments, shape: Shape) -> Layout:
     return in_format(shape, not a.layout(a.input).is_row_major)
 
 
+def _batch_norm_saves(a: Arguments) -> Saves:
+    if 0 in known_tail(a.input.shape):  # an empty batch takes another path
+        return SAVES_UNKNOWN if a["weight"] != NONE else SAVES_NOTHING
+    return choices.saves("input", "weight", "running_mean", "running_var")(a)
+
+
 _BATCH_NORM = Recipe(
     _keeping_shape(_check_batch_norm),
     _dtype,
     _batch_norm_layout,
-    choices.saves("input", "weight", "running_mean", "running_var"),
+    _batch_norm_saves,
 )
 
 
@@ -341,7 +349,7 @@ op(
     "input:T, size, alpha=1e-4, beta=0.75, k=1.0",
     Recipe(
         _keeping_shape(lambda a: sizes_of(a, a.input, 3, None)),
-        wide_dtype,
+        wide_float_dtype,
         choices.contiguous_if_inputs_are,
         choices.saves("input"),
     ),

@@ -13,7 +13,7 @@ from torchpit.domain.shapes import Dims, OpenShape, Shape
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, Const, is_number
 from torchpit.library.arguments import Arguments, Undecided
-from torchpit.library.choices import SavesChoice
+from torchpit.library.choices import SavesChoice, promoted_to_float
 from torchpit.library.conversions import as_dims
 from torchpit.library.results import Saves
 from torchpit.library.rows import attempt
@@ -97,6 +97,10 @@ def unless_widened(a: Arguments, dtype: DType | None) -> DType | None:
 
 def wide_dtype(a: Arguments) -> DType | None:
     return unless_widened(a, a.input.facts.dtype)
+
+
+def wide_float_dtype(a: Arguments) -> DType | None:
+    return unless_widened(a, promoted_to_float(a))
 
 
 def is_channels_last(a: Arguments, tensor: Tensor, channel_axis: int) -> bool:

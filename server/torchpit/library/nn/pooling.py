@@ -15,7 +15,7 @@ from torchpit.library import choices
 from torchpit.library.arguments import Arguments
 from torchpit.library.classes import MODULE
 from torchpit.library.conversions import as_dim, as_dims, as_elements
-from torchpit.library.nn.layers import base_layer, keywords_of, layer, through
+from torchpit.library.nn.layers import base_layer, keep_as_buffers, keywords_of, layer, through
 from torchpit.library.nn.operands import (
     in_format,
     is_channels_last,
@@ -24,6 +24,7 @@ from torchpit.library.nn.operands import (
     ranked_like,
     sizes_of,
     wide_dtype,
+    wide_float_dtype,
 )
 from torchpit.library.nn.windows import scaled, slide, spread, windows_of
 from torchpit.library.results import SAVES_NOTHING, SAVES_UNKNOWN, Saves
@@ -118,9 +119,10 @@ def _adaptive_average(count: int) -> Recipe:
     return general._replace(shape=shape, saves=saves)
 
 
-def _stride_defaults_to_kernel(a: Arguments) -> None:
-    if a["stride"] == NONE:
+def _setup(a: Arguments) -> None:
+    if a.values.get("stride") == NONE and "norm_type" not in a.values:
         a.values["stride"] = a["kernel_size"]
+    keep_as_buffers(a, "_random_samples")
 
 
 def _define(count: int) -> None:
@@ -129,9 +131,8 @@ def _define(count: int) -> None:
     ) -> None:
         layer_name, name = (f"{word}{count}d" for word in names.split())
         op(f"F.{name}", f"input:T, {signature}", row)
-        setup = _stride_defaults_to_kernel if "stride" in signature and base is not _LP else None
         layer(
-            layer_name, own or signature, through(f"F.{name}", keywords_of(signature)), setup, base
+            layer_name, own or signature, through(f"F.{name}", keywords_of(signature)), _setup, base
         )
 
     window, sliding = "kernel_size, stride=None, padding=0", _recipe(count, _slid)
@@ -153,7 +154,9 @@ def _define(count: int) -> None:
         "LPPool lp_pool",
         "norm_type, kernel_size, stride=None, ceil_mode=False",
         sliding._replace(
-            layout=choices.contiguous_if_inputs_are, saves=choices.saves("input", private=True)
+            dtype=wide_float_dtype,
+            layout=choices.contiguous_if_inputs_are,
+            saves=choices.saves("input", private=True),
         ),
         _LP,
     )
@@ -183,7 +186,7 @@ def _define(count: int) -> None:
         ),
     )
     unpool = through(f"F.max_unpool{count}d", "kernel_size stride padding")
-    layer(f"MaxUnpool{count}d", window, unpool, _stride_defaults_to_kernel, _UNPOOL)
+    layer(f"MaxUnpool{count}d", window, unpool, _setup, _UNPOOL)
 
 
 for _count in (1, 2, 3):

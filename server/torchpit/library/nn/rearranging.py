@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.values import Const, is_number
+from torchpit.library import choices
 from torchpit.library.arguments import Arguments
 from torchpit.library.nn.layers import Setup, base_layer, layer, through
-from torchpit.library.rows import takes
+from torchpit.library.rows import Recipe, op, takes
 
 layer("Identity", "*args, **kwargs", takes("self, input")(lambda a: a["input"]))
 layer("Flatten", "start_dim=1, end_dim=-1", through("torch.flatten", "start_dim end_dim"))
@@ -15,6 +16,11 @@ layer(
 )
 layer("PixelShuffle", "upscale_factor", through("F.pixel_shuffle", "upscale_factor"))
 layer("PixelUnshuffle", "downscale_factor", through("F.pixel_unshuffle", "downscale_factor"))
+op(
+    "F.channel_shuffle torch.channel_shuffle",
+    "input:T, groups",
+    Recipe(layout=choices.contiguous_if_inputs_are, saves=choices.saves_nothing),
+)
 layer("ChannelShuffle", "groups", through("F.channel_shuffle", "groups"))
 
 

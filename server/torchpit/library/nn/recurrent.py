@@ -148,20 +148,22 @@ class _Run:
 
 
 def _stack_saves(run: _Run, length: Dim, is_time_major: bool) -> Saves:
-    """What is saved on every device. Only the LSTM has one fused kernel on the CPU too."""
-    a = run.a
-    kept = run.products(run.data, "input", "weight_ih_l0")
-    kept = [(role, tensor) for role, tensor in kept if role != "input" or is_time_major]
-    is_fused = (
-        run.kind == "LSTM" and run.dtype is DType.float32 and flag_of(a, "proj_size") is False
-    )
-    is_fused = is_fused and as_packed(a["input"]) is None
+    """What the CPU saves, where only the LSTM has a fused kernel. cuDNN saves that and more."""
+    a, data, is_packed = run.a, run.data, as_packed(run.a["input"]) is not None
+    is_fused = run.kind == "LSTM" and run.dtype is DType.float32 and not is_packed
+    is_fused = is_fused and flag_of(a, "proj_size") is False
     is_trained = all(weight.facts.requires_grad for weight in run.weights.values())
-    for name, weight in run.weights.items():
-        if name.startswith("weight_") and name != "weight_ih_l0_reverse":
-            is_first = name == "weight_ih_l0"
-            if is_fused or (is_trained and is_greater(length, 1) and not is_first):
-                kept.append(("weight", weight))
+    has_history = is_greater(length, 1) or any(s.facts.requires_grad for s in run.states[:1])
+
+    def is_needed(name: str) -> bool:
+        if is_fused or name.startswith("weight_ih_l0"):
+            return is_fused or bool(data.facts.requires_grad)
+        return is_trained and name.startswith("weight_") and (has_history or "_hh" not in name)
+
+    kept = [("weight", w) for name, w in run.weights.items() if is_needed(name)]
+    operands = [("input", data)] * is_time_major + [("hx", s) for s in run.states if not is_packed]
+    if is_trained or is_fused:
+        kept += [(role, tensor) for role, tensor in operands if is_row_major(tensor)]
     return Saves(tuple(kept), is_fused and flag_of(a, "bidirectional") is False, True)
 
 
@@ -194,8 +196,10 @@ def _forward_stack(a: Arguments, kind: str) -> Value:
         for width in [size, size_of(a, "hidden_size")][: 1 + (kind == "LSTM")]
     ]
     if len(run.states) == len(shapes):
-        for state, shape in zip(run.states, shapes, strict=True):
-            _check_state(a, state, shape)
+        for index, state in enumerate(run.states):
+            _check_state(a, state, shapes[index])
+            if data.dims is None and state.dims is not None:
+                shapes[index] = state.dims
 
     sizes = (*dims[:-1], directions * size)
     layout = batch_first_layout(sizes) if is_first and len(dims) == 3 else None

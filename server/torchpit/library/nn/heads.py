@@ -1,25 +1,35 @@
-"""`AdaptiveLogSoftmaxWithLoss`, a classifier head that holds its own loss."""
+"""Classifier heads that hold their own loss."""
 
 from __future__ import annotations
 
 from itertools import pairwise
 
-from torchpit.domain.dims import exactly, unknown_size
+from torchpit.domain.dims import exactly, product, unknown_size
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import CONTIGUOUS
 from torchpit.domain.sequences import List, Tuple
 from torchpit.domain.shapes import OpenShape
-from torchpit.domain.values import FALSE, Const, integer
-from torchpit.library.arguments import Arguments
+from torchpit.domain.values import FALSE, NONE, Const, integer
+from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.broadcasting import common_device
 from torchpit.library.conversions import as_dims
 from torchpit.library.nn.containers import MODULE_LIST, SEQUENTIAL
-from torchpit.library.nn.layers import FACTORY, add_child, add_parameter, layer, size_of
+from torchpit.library.nn.criteria import WEIGHTED_LOSS
+from torchpit.library.nn.layers import (
+    FACTORY,
+    add_child,
+    add_parameter,
+    attribute,
+    keep_as_buffers,
+    layer,
+    size_of,
+)
 from torchpit.library.nn.linear import LINEAR
 from torchpit.library.nn.module import this_module
 from torchpit.library.nn.opaque import ALL_WEIGHTS
 from torchpit.library.nn.operands import matching_dtype, ranked_like, require_features, sizes_of
 from torchpit.library.nn.tree import tensors_in
+from torchpit.library.registry import lookup
 from torchpit.library.results import Saves, new_result
 from torchpit.library.rows import takes
 
@@ -74,4 +84,37 @@ layer(
     f"in_features, n_classes, cutoffs, div_value=4.0, head_bias=False, {FACTORY}",
     _forward,
     _clusters,
+)
+
+
+def _projection(a: Arguments) -> None:
+    keep_as_buffers(a, "weight")
+    extra = as_dims(a.world, a["out_features"])
+    outputs = unknown_size() if extra is None else a.dim("num_classes") * product(extra)
+    add_child(
+        a, "linear", LINEAR, a.values.pop("in_features"), integer(outputs), a.values.pop("bias")
+    )
+
+
+@takes("self, input:T, target:T")
+def _project_and_compare(a: Arguments) -> Value:
+    extra, ignored = as_dims(a.world, attribute(a, "out_features")), attribute(a, "ignore_index")
+    if extra is None or attribute(a, "options") != NONE:
+        raise Undecided
+    scores = a.call.run(attribute(a, "linear"), a.input)
+    if extra:
+        sizes = Tuple(map(integer, (size_of(a, "num_classes"), *extra)))
+        scores = a.call.run(lookup("torch.unflatten"), scores, Const(-1), sizes)
+    options = {name: attribute(a, name) for name in ("weight", "reduction", "label_smoothing")}
+    options["ignore_index"] = Const(-100) if ignored == NONE else ignored
+    return a.call.run(lookup("F.cross_entropy"), scores, a["target"], **options)
+
+
+layer(
+    "LinearCrossEntropyLoss",
+    f"in_features, num_classes, *, out_features=(), bias=False, {FACTORY}, reduction='mean'"
+    ", weight=None, ignore_index=None, label_smoothing=0.0, options=None",
+    _project_and_compare,
+    _projection,
+    WEIGHTED_LOSS,
 )
