@@ -18,6 +18,7 @@ from torchpit.domain.values import NONE, ROLE, Const, Either, External, Slice, U
 from torchpit.library.classes import BOOL, DEVICE, FLOAT, INT, MODULE, STR, TENSOR
 from torchpit.library.conversions import as_tensor, shadow_of
 from torchpit.library.nn.opaque import opaque_module
+from torchpit.library.registry import lookup
 from torchpit.library.results import change_facts, record_write
 from torchpit.library.unseen import HARMLESS_METHODS, call_unseen, is_harmless, opaque_result
 
@@ -126,6 +127,9 @@ def attribute_of_unknown(call: Call, unknown: Unknown, name: str) -> Value:
 
 def item_of_unknown(call: Call, unknown: Unknown, index: Value) -> Value:
     parts = list(samples(index.items)) if isinstance(index, Tuple) else [index]
+    is_table = unknown.member_of is not None and unknown.member_of[1] in ("loc", "iloc")
+    if len(parts) > 1 and any(map(_runs_backwards, parts)) and not is_table:
+        return call.machine.item(call.run(lookup("np.asarray"), unknown), index, call)
     if any(isinstance(part, Slice) or part in (NONE, Const(...)) for part in parts):
         return _if_tensor(call, unknown, lambda shadow: call.machine.item(shadow, index, call))
     if isinstance(index, Const):
@@ -133,6 +137,11 @@ def item_of_unknown(call: Call, unknown: Unknown, index: Value) -> Value:
             unknown.members[index] = unknown.make_part(isinstance(index.value, str))
         return member(unknown, index, index.value if isinstance(index.value, str) else None)
     return Unknown(unknown.reason, depends=depends_on(unknown), aliases=unknown.aliases)
+
+
+def _runs_backwards(part: Value) -> bool:
+    """No tensor takes such a slice."""
+    return isinstance(part, Slice) and part.step == Const(-1)
 
 
 def store_in_unknown(call: Call, unknown: Unknown, name: str | None, value: Value) -> None:

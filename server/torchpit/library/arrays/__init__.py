@@ -1,0 +1,1 @@
+"""NumPy, as far as it feeds tensors."""
