@@ -235,18 +235,21 @@ def is_greater(a: Dim, b: Dim, *, sizes_exceed_one: bool = False) -> bool:
     # With no negative term, the least value is the one at the minimums.
     is_rising = all(c > 0 for monomial, c in difference.terms.items() if monomial)
     # Otherwise write each atom as its minimum plus something non-negative, and look at the signs.
-    shifted: Dim = 0
+    # `Poly` gives up on many terms and would lose their signs, so these are multiplied out here.
+    shifted: _Terms = {}
     for monomial, coefficient in difference.terms.items():
-        term: Dim = coefficient
+        parts = [(_CONSTANT, coefficient)]
         for atom, power in monomial:
             minimum = 2 if sizes_exceed_one else _minimum(atom)
             if minimum is None:
                 return False
-            factor = minimum if is_rising else from_symbol(atom) + minimum
-            term = term * product([factor] * power)
-        shifted = shifted + term
-    terms = _terms(shifted)
-    return terms.get(_CONSTANT, 0) > 0 and all(c > 0 for c in terms.values())
+            factor = frozenset({(atom, 1)})
+            for _ in range(power):
+                raised = [] if is_rising else [(_combined(m, factor, 1), c) for m, c in parts]
+                parts = raised + [(m, c * minimum) for m, c in parts]
+        for own, c in parts:
+            shifted[own] = shifted.get(own, 0) + c
+    return shifted.get(_CONSTANT, 0) > 0 and all(c >= 0 for c in shifted.values())
 
 
 def is_different(a: Dim, b: Dim, *, sizes_exceed_one: bool = False) -> bool:

@@ -27,7 +27,8 @@ from torchpit.library.registry import function, getter, method
 from torchpit.library.results import new_result
 from torchpit.library.rows import attempt, takes
 
-_COPYING_OPS = ("add", "sub", "clone", "cat", "stack", "sum", "mean", "neg")
+# These save nothing, yet never hand back their input.
+_DISTINCT_OPS = ("add", "sub", "neg", "clone", "cat", "stack", "sum", "mean", "view", "unsqueeze")
 
 
 def _tensors(a: Arguments, name: str) -> list[Tensor]:
@@ -171,7 +172,7 @@ def _is_unused(a: Arguments, tensor: Tensor, event: Backward) -> bool:
     if not facts.requires_grad or facts.storage.is_exposed or node.bit & event.may_run:
         return False
     # An op such as `to` may return its input, and a join is one of two tensors.
-    is_distinct = node.leaf is tensor or node.op in _COPYING_OPS
+    is_distinct = node.leaf is tensor or node.op in _DISTINCT_OPS
     is_distinct |= bool(node.holds_data) and node.op != "join" and not node.is_presumed
     reached = list(event.graph.members(event.may_run))
     if not is_distinct or any(other.leaf is tensor for other in reached):

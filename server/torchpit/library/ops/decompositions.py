@@ -38,6 +38,11 @@ def _complex_dtype(a: Arguments) -> DType | None:
     return DType.complex128 if dtype is DType.float64 else DType.complex64
 
 
+def _saving(*names: str) -> choices.SavesChoice:
+    """Autocast may hand the op a copy."""
+    return lambda a: choices.saves(*(names if agreed_dtype(a) else ()), private=True)(a)
+
+
 def _result(
     sizes: Sizes,
     dtype: choices.DTypeChoice = agreed_dtype,
@@ -48,14 +53,14 @@ def _result(
         own = sizes(rows, columns, diagonal_length(rows, columns, 0))
         return extended(batch_of(a.input.shape), *own)
 
-    return Recipe(shape, dtype, layout, choices.saves(private=True))
+    return Recipe(shape, dtype, layout, _saving("output"))
 
 
 def _several(name: str, **recipes: Recipe) -> Callable[[Arguments], Value]:
     return lambda a: Tuple([compute(a, name, r) for r in recipes.values()], tuple(recipes))
 
 
-_NUMBER = _result(lambda m, n, k: ())
+_NUMBER = _result(lambda m, n, k: ())._replace(saves=_saving("input"))
 _SQUARE = _result(lambda m, n, k: (n, n), layout=_column_major)
 _SPECTRUM = _result(lambda m, n, k: (k,), _real_dtype)
 _ANY_LAYOUT = _SQUARE._replace(layout=choices.unknown_layout)
@@ -96,6 +101,15 @@ def _qr(a: Arguments) -> Value:
 
 
 def _solution(matrix: str, sides: str, takes_vectors: bool = False) -> Recipe:
+    def layout(a: Arguments, shape: Shape) -> Layout:
+        if (
+            len(a.shape(sides)) < max(2, len(a.shape(matrix)))
+            or not takes_vectors
+            or not a.flag("left")
+        ):
+            raise Undecided
+        return _column_major(a, shape)
+
     def shape(a: Arguments) -> Shape:
         left, right = a.tensor(matrix), a.tensor(sides)
         own = a.shape(sides)
@@ -109,7 +123,7 @@ def _solution(matrix: str, sides: str, takes_vectors: bool = False) -> Recipe:
             contract(a, left, right, matrix_of(a, left)[1], rows)
         return extended(broadcast(a, [batch_of(left.shape), batch_of(right.shape)]), rows, columns)
 
-    return _ANY_LAYOUT._replace(shape=shape)
+    return _SQUARE._replace(shape=shape, layout=layout, saves=_saving(matrix, "output"))
 
 
 _EIGENVALUES = _result(lambda m, n, k: (n,), _complex_dtype)
@@ -118,7 +132,7 @@ _RANK = _NUMBER._replace(dtype=choices.always(DType.int64), is_differentiable=Fa
 op("torch.linalg.inv inverse", "input:T", _SQUARE)
 op("torch.linalg.cholesky cholesky", "input:T, upper=False", _SQUARE)
 op("cholesky_inverse", "input:T, upper=False", _ANY_LAYOUT)
-op("torch.linalg.matrix_exp matrix_exp", "input:T", _ANY_LAYOUT)
+op("torch.linalg.matrix_exp matrix_exp", "input:T", _ANY_LAYOUT._replace(saves=_saving("input")))
 op(
     "torch.linalg.matrix_power matrix_power",
     "input:T, n",
@@ -129,12 +143,16 @@ op(
     "input:T, rcond=None, **options",
     _result(lambda m, n, k: (n, m), layout=choices.unknown_layout),
 )
-op("torch.linalg.det det", "input:T", _NUMBER)
+op("torch.linalg.det det", "input:T", _NUMBER._replace(saves=_saving("input", "output")))
 op("logdet", "input:T", _NUMBER)
 op(
     "torch.linalg.slogdet slogdet",
     "input:T",
-    _several("slogdet", sign=_NUMBER, logabsdet=_NUMBER._replace(dtype=_real_dtype)),
+    _several(
+        "slogdet",
+        sign=_NUMBER._replace(saves=_saving("input", "output")),
+        logabsdet=_NUMBER._replace(dtype=_real_dtype),
+    ),
 )
 op("torch.linalg.matrix_rank", "input:T, tol=None, **options", _RANK)
 op("torch.linalg.svdvals", "input:T, *, driver=None", _SPECTRUM)

@@ -120,7 +120,10 @@ class Contraction:
             {output.index(label) for label in output if not is_equal(own.get(label, 1), 1)}
             for own in self.widths
         )
-        rows, columns = sorted(left - right), sorted(right - left)
+        rows, columns = sorted(left - right), [i for i in range(len(shape)) if i not in left]
+        if rows and columns and columns[0] < rows[-1]:
+            # Which comes first then depends on which sizes are 1.
+            self.a.uses_presumed_layout |= not all(isinstance(size, int) for size in shape)
         if rows and columns and columns[-1] < rows[0]:
             rows, columns = columns, rows
         batch = [axis for axis in range(len(shape)) if axis not in rows + columns]

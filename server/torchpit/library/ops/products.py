@@ -131,7 +131,9 @@ def _sum_with_product(name: str, factors: str, ranks: tuple[int, int]) -> None:
         return dims
 
     signature = "input:T, {}:T, {}:T, *, beta=1, alpha=1".format(*names)
-    op(f"{name} .{name}_", signature, Recipe(shape, common_dtype, saves=_saves_factors(*names)))
+    # `addbmm_` resizes its target, which a row cannot say.
+    spellings = name if name == "addbmm" else f"{name} .{name}_"
+    op(spellings, signature, Recipe(shape, common_dtype, saves=_saves_factors(*names)))
 
 
 def _inner_shape(a: Arguments) -> Shape:
@@ -181,6 +183,15 @@ def _cdist_shape(a: Arguments) -> Shape:
 def agreed_dtype(a: Arguments) -> DType | None:
     dtypes = {tensor.facts.dtype for tensor in a.tensors}
     return dtypes.pop() if len(dtypes) == 1 and a.world.is_on("autocast") is False else None
+
+
+def _cdist_saves(a: Arguments) -> Saves:
+    """It works on contiguous copies of one batch shape."""
+    layouts = [tensor.facts.layout for tensor in a.tensors]
+    is_plain = all(own and own.is_row_major and not own.is_presumed for own in layouts)
+    if is_plain and a.shape("x1")[:-2] == a.shape("x2")[:-2] and agreed_dtype(a):
+        return choices.saves("x1", "x2", "output")(a)
+    return Saves(private=True)
 
 
 def _trace_shape(a: Arguments) -> Shape:
@@ -235,7 +246,7 @@ op(
 op(
     "torch.cdist",
     "x1:T, x2:T, p=2.0, compute_mode=None",
-    Recipe(_cdist_shape, agreed_dtype, saves=_holds_data),
+    Recipe(_cdist_shape, agreed_dtype, saves=_cdist_saves),
 )
 op("trace", "input:T", Recipe(_trace_shape, _trace_dtype, saves=choices.saves_nothing))
 op(

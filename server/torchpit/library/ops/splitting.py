@@ -45,6 +45,8 @@ def _run_of_pieces(a: Arguments, name: str, count: Dim, size: Dim | None = None)
 
 
 def _length(a: Arguments) -> Dim:
+    if a.input.shape == ():
+        a.fail()
     return size_at(a, a.input.shape, axis_or_none(a))
 
 
