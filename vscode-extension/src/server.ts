@@ -86,6 +86,10 @@ export class Server implements Receiver {
       {
         documentSelector: DOCUMENTS,
         outputChannel: this.log,
+        initializationOptions: () => ({
+          inlayHints: vscode.workspace.getConfiguration("torchpit").get("inlayHints"),
+        }),
+        synchronize: { configurationSection: "torchpit" },
         // Hovers quote logs and source files, which anyone may have written.
         markdown: { isTrusted: false, supportHtml: false },
         errorHandler: {

@@ -11,7 +11,7 @@ from torchpit.analysis.explaining import Explainer
 from torchpit.analysis.findings import Finding, Report, Skipped
 from torchpit.analysis.settings import Settings
 from torchpit.analysis.suppression import is_suppressed
-from torchpit.analysis.tracing import trace_of
+from torchpit.analysis.tracing import TraceCache, Tracer
 from torchpit.crashes.model import Crash
 from torchpit.domain.events import Event
 from torchpit.domain.faults import Fault
@@ -35,14 +35,16 @@ def check(
     paths: Sequence[Path],
     settings: Settings,
     should_stop: Callable[[], bool] = _never,
+    cache: TraceCache | None = None,
 ) -> Report:
     """Runs each file as an entry. Findings may lie in the files that it imports."""
     report = Report()
+    tracer = Tracer(snapshot, should_stop, cache, report.failures)
     rules = [entry.rule for entry in all_rules() if settings.enables(entry)]
     found: list[tuple[Finding, _FunctionKey | None]] = []
     called: set[_FunctionKey] = set()
     for file in _readable(snapshot, paths, report):
-        trace = trace_of(snapshot, file, should_stop, report.failures)
+        trace = tracer.trace(file)
         called |= trace.run.called_from_main
         found += _in_source(rules, trace, report.failures)
     # A guess about a function's arguments gives way once a real caller has been seen.
@@ -55,10 +57,11 @@ def explain(
     crashes: Sequence[Crash],
     settings: Settings,
     should_stop: Callable[[], bool] = _never,
+    cache: TraceCache | None = None,
 ) -> Report:
     """At most one finding for each crash."""
     report = Report()
-    explainer = Explainer(snapshot, should_stop, report.failures)
+    explainer = Explainer(Tracer(snapshot, should_stop, cache or TraceCache(), report.failures))
     enabled = {entry.name for entry in all_rules() if settings.enables(entry)}
     findings = (explainer.explain(crash) for crash in crashes)
     report.findings = _unique(snapshot, (f for f in findings if f and f.rule in enabled))

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from torchpit.analysis.catalogue import all_rules
 from torchpit.analysis.drafting import crash_finding, drafts_of
 from torchpit.analysis.findings import Finding
-from torchpit.analysis.tracing import empty_trace, trace_of
+from torchpit.analysis.tracing import Tracer, empty_trace
 from torchpit.crashes.evidence import Evidence
 from torchpit.crashes.model import Crash
 from torchpit.rulekit import Context, Rule, Signature
 from torchpit.source.files import SourceFile
-from torchpit.source.snapshot import Snapshot
 from torchpit.trace.timeline import Trace
 
 
 class Explainer:
-    def __init__(
-        self, snapshot: Snapshot, should_stop: Callable[[], bool], failures: list[str]
-    ) -> None:
-        self._snapshot, self._should_stop, self._failures = snapshot, should_stop, failures
-        self._traces: dict[Path, Trace] = {}
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer, self._snapshot, self._failures = tracer, tracer.snapshot, tracer.failures
 
     def explain(self, crash: Crash) -> Finding | None:
         """What the analysis confirms comes first, then what a message alone says."""
@@ -70,8 +66,4 @@ class Explainer:
         files = dict.fromkeys(place.file for place in evidence.places if place is not None)
         if evidence.place is None:
             return [empty_trace(SourceFile(Path(), ""))]
-        for file in files:
-            if file.path not in self._traces:
-                trace = trace_of(self._snapshot, file, self._should_stop, self._failures)
-                self._traces[file.path] = trace
-        return [self._traces[file.path] for file in files]
+        return [self._tracer.trace(file) for file in files]

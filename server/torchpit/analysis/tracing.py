@@ -7,6 +7,8 @@ import re
 import sys
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from torchpit.domain.observations import Observations
 from torchpit.domain.runs import Run
@@ -17,12 +19,13 @@ from torchpit.source.snapshot import Snapshot
 from torchpit.trace.timeline import Trace
 
 _IMPORTED = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import|import[ \t]+([\w., \t]+))", re.M)
+_MOST_CACHED_TRACES = 24
 _RECURSION_LIMIT = 4000  # each call that the interpreter follows costs it some twenty frames
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000  # a run frees almost nothing until it ends
 
 
 def empty_trace(file: SourceFile) -> Trace:
-    return Trace(Run(file, (file,), [], Observations(), frozenset(), frozenset()))
+    return Trace(Run(file, (file,), (), [], Observations(), frozenset(), frozenset()))
 
 
 def _may_use_torch(file: SourceFile) -> bool:
@@ -33,20 +36,51 @@ def _may_use_torch(file: SourceFile) -> bool:
     return not packages <= sys.stdlib_module_names
 
 
-def trace_of(
-    snapshot: Snapshot, file: SourceFile, should_stop: Callable[[], bool], failures: list[str]
-) -> Trace:
-    """Raises `Cancelled`. A bug of ours is added to `failures`, and costs only this file."""
-    if should_stop():
-        raise Cancelled
-    if not _may_use_torch(file):
-        return empty_trace(file)
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    try:
-        return Trace(interpret(snapshot, file, should_stop))
-    except Cancelled:
-        raise
-    except Exception:
-        failures.append(f"analysing {file.path} failed:\n{traceback.format_exc()}")
-        return empty_trace(file)
+class TraceCache:
+    """Recent traces, each good for as long as the files that it read, or missed, stay the same."""
+
+    def __init__(self) -> None:
+        self._traces: dict[tuple[Path, tuple[Path, ...]], Trace] = {}
+
+    def get(self, snapshot: Snapshot, path: Path) -> Trace | None:
+        trace = self._traces.pop((path, snapshot.roots), None)
+        if trace is None or any(snapshot.find(f.path) is not f for f in trace.run.files_read):
+            return None
+        if any(map(snapshot.has_file, trace.run.files_missed)):
+            return None
+        self.put(snapshot, trace)
+        return trace
+
+    def put(self, snapshot: Snapshot, trace: Trace) -> None:
+        self._traces[trace.run.file.path, snapshot.roots] = trace
+        if len(self._traces) > _MOST_CACHED_TRACES:
+            del self._traces[next(iter(self._traces))]
+
+
+@dataclass
+class Tracer:
+    snapshot: Snapshot
+    should_stop: Callable[[], bool] = lambda: False
+    cache: TraceCache | None = None
+    failures: list[str] = field(default_factory=list)  # torchpit's own bugs, with tracebacks
+
+    def trace(self, file: SourceFile) -> Trace:
+        """Raises `Cancelled`. A bug of ours costs only this file."""
+        if self.should_stop():
+            raise Cancelled
+        if not _may_use_torch(file):
+            return empty_trace(file)
+        if self.cache and (cached := self.cache.get(self.snapshot, file.path)):
+            return cached
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        try:
+            trace = Trace(interpret(self.snapshot, file, self.should_stop))
+        except Cancelled:
+            raise
+        except Exception:
+            self.failures.append(f"analysing {file.path} failed:\n{traceback.format_exc()}")
+            return empty_trace(file)
+        if self.cache:
+            self.cache.put(self.snapshot, trace)
+        return trace

@@ -31,6 +31,8 @@ def _run(arguments: argparse.Namespace) -> int:
         from torchpit.cli.check import run
     elif arguments.command == "explain":
         from torchpit.cli.explain import run
+    elif arguments.command == "shapes":
+        from torchpit.cli.shapes import run
     else:
         from torchpit.cli.rule import run
     return run(arguments, out, err)
@@ -75,9 +77,13 @@ def _parser() -> argparse.ArgumentParser:
 
     rule = command("rule", "explain one rule, or list them all")
     rule.add_argument("name", nargs="?", metavar="NAME", help="the rule to explain")
-    rule.add_argument(
-        "--output-format", choices=["text", "json"], default="text", help="(default: text)"
-    )
+
+    shapes = command("shapes", "show what is known of each tensor that a file assigns")
+    shapes.add_argument("file", metavar="FILE", help="a Python file")
+    for plain in (rule, shapes):
+        plain.add_argument(
+            "--output-format", choices=["text", "json"], default="text", help="(default: text)"
+        )
 
     server = command("server", "run the language server on standard input and output")
     # Some clients add this flag by themselves.

@@ -13,6 +13,7 @@ from torchpit.source.files import SourceFile
 class Run(NamedTuple):
     file: SourceFile
     files_read: tuple[SourceFile, ...]
+    files_missed: tuple[Path, ...]  # that an import looked for
     events: list[Event]
     observations: Observations
     called_from_main: frozenset[tuple[Path, int]]  # functions, by file and line

@@ -38,6 +38,7 @@ def interpret(snapshot: Snapshot, file: SourceFile, should_stop: Callable[[], bo
     return Run(
         file,
         tuple(machine.importer.files),
+        tuple(machine.importer.missed),
         machine.world.events,
         machine.observations,
         called_from_main,

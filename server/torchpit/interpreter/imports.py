@@ -37,6 +37,7 @@ class Importer:
         self._modules: dict[Path, ModuleScope | None] = {}
         self._resolving: set[ast.alias] = set()
         self.files: list[SourceFile] = [entry]
+        self.missed: set[Path] = set()
         self._search_path = self._folders_to_search(entry.path)
 
     def _folders_to_search(self, entry: Path) -> list[Path]:
@@ -124,8 +125,11 @@ class Importer:
         return Unknown(f"`{name}` was not found in its module") if found is ABSENT else found
 
     def _file_of(self, stem: Path) -> Path | None:
-        candidates = (stem / "__init__.py", stem.parent / f"{stem.name}.py")
-        return next((path for path in candidates if self._snapshot.has_file(path)), None)
+        for path in (stem / "__init__.py", stem.parent / f"{stem.name}.py"):
+            if path not in self.missed and self._snapshot.has_file(path):
+                return path
+            self.missed.add(path)
+        return None
 
     def _load(self, stem: Path, name: str, *, runs: bool) -> ModuleScope | None:
         """The module at a path with no suffix. A package on the way to another need not run."""
@@ -137,6 +141,7 @@ class Importer:
         file = self._snapshot.find(path)
         if file is None:
             self._modules[stem] = None
+            self.missed.add(path)
             return None
         with self._machine.world.heap.permanently():
             module = self._modules[stem] = new_module(name, path)

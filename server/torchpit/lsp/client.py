@@ -17,6 +17,7 @@ class Client:
     shows_markdown: bool = False
     resolves_edits: bool = False
     takes_versioned_edits: bool = False
+    refreshes_hints: bool = False
 
     @classmethod
     def described_by(cls, capabilities: types.ClientCapabilities, encoding: str | None) -> Client:
@@ -34,6 +35,7 @@ class Client:
             shows_markdown=types.MarkupKind.Markdown in formats[:1],
             resolves_edits=keeps_data and "edit" in resolvable,
             takes_versioned_edits=bool(offered("workspace.workspace_edit.document_changes")),
+            refreshes_hints=bool(offered("workspace.inlay_hint.refresh_support")),
         )
 
     def range_of(self, file: SourceFile, span: Span) -> types.Range:

@@ -9,7 +9,9 @@ from pathlib import Path
 from torchpit.analysis.analyzer import check, explain
 from torchpit.analysis.findings import Finding, Report
 from torchpit.analysis.settings import Settings
+from torchpit.analysis.shapes import FileShapes
 from torchpit.analysis.suppression import is_suppressed
+from torchpit.analysis.tracing import TraceCache
 from torchpit.crashes.model import Crash
 from torchpit.lsp.tracking import TrackedCrash
 from torchpit.source.positions import Span
@@ -25,6 +27,7 @@ class Job:
     settings: Settings
     tracked: tuple[TrackedCrash, ...]
     new_crashes: tuple[Crash, ...]
+    cache: TraceCache
 
 
 @dataclass
@@ -34,13 +37,14 @@ class Review:
     tracked: tuple[TrackedCrash, ...] = ()  # oldest first
     has_dropped_crash: bool = False  # the user has acted on one since the last review
     without_place: list[Finding] = field(default_factory=list)  # from the new crashes
+    shapes: dict[Path, FileShapes] = field(default_factory=dict)  # filled in on demand
     troubles: list[str] = field(default_factory=list)  # for the log
 
 
 def review(job: Job, should_stop: Callable[[], bool]) -> Review:
     """Changes nothing, so that a cancelled pass leaves no trace. Raises `Cancelled`."""
     result = Review(job.snapshot)
-    source = check(job.snapshot, job.entries, job.settings, should_stop)
+    source = check(job.snapshot, job.entries, job.settings, should_stop, job.cache)
     crashes = _follow_crashes(job, result, should_stop)
 
     from_crashes = [
@@ -66,7 +70,9 @@ def _follow_crashes(job: Job, result: Review, should_stop: Callable[[], bool]) -
     result.has_dropped_crash = len(tracked) < len(job.tracked)
     # New ones first: of several crashes with one cause, only the first gets a finding.
     crashes = list(dict.fromkeys([*job.new_crashes, *(old.crash for old in tracked)]))
-    report = explain(snapshot, crashes, job.settings, should_stop) if crashes else Report()
+    report = (
+        explain(snapshot, crashes, job.settings, should_stop, job.cache) if crashes else Report()
+    )
     finding_of = {finding.crash: finding for finding in report.findings}
 
     tracked = [old.renewed_by(finding_of.get(old.crash), snapshot) for old in tracked]

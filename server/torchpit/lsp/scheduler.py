@@ -6,9 +6,13 @@ import asyncio
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 from torchpit.analysis.analyzer import Cancelled
 from torchpit.analysis.settings import Settings
+from torchpit.analysis.shapes import FileShapes
+from torchpit.analysis.tracing import TraceCache, Tracer
 from torchpit.crashes.model import Crash
 from torchpit.lsp.documents import Documents
 from torchpit.lsp.review import Job, Review, review
@@ -26,6 +30,7 @@ class Scheduler:
         self._on_review = on_review
         self._settings = Settings()
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="analysis")
+        self._cache = TraceCache()  # only the worker touches it
         self._revision = 0
         self._task: asyncio.Task[None] | None = None
         self._latest: Review | None = None
@@ -49,6 +54,16 @@ class Scheduler:
             await asyncio.wait([self._task])
         return self._latest
 
+    async def shapes_in(self, current: Review, path: Path) -> FileShapes | None:
+        """None if an edit comes first. It may trace other scripts, so it waits to be asked for."""
+        if path not in current.shapes:
+            revision = self._revision
+            tracer = Tracer(current.snapshot, lambda: self._revision != revision, self._cache)
+            with suppress(Cancelled):
+                running = self._worker.submit(FileShapes, tracer, path)
+                current.shapes[path] = await asyncio.wrap_future(running)
+        return current.shapes.get(path) if current is self._latest else None
+
     def stop(self) -> None:
         self._overtake()
         self._worker.shutdown(wait=False, cancel_futures=True)
@@ -62,7 +77,7 @@ class Scheduler:
     async def _run(self, delay: float, revision: int) -> None:
         await asyncio.sleep(delay)
         snapshot, entries = self._documents.snapshot(), tuple(self._documents.open)
-        job = Job(snapshot, entries, self._settings, self._tracked, self._new_crashes)
+        job = Job(snapshot, entries, self._settings, self._tracked, self._new_crashes, self._cache)
         running = self._worker.submit(review, job, lambda: self._revision != revision)
         try:
             result = await asyncio.wrap_future(running)

@@ -17,6 +17,7 @@ from torchpit.lsp.documents import Document, Documents, file_path
 from torchpit.lsp.hover import hover_at
 from torchpit.lsp.review import Review
 from torchpit.lsp.scheduler import Scheduler
+from torchpit.lsp.shapes import inlay_hints, shape_hover
 from torchpit.lsp.terminals import Terminals
 
 TERMINAL_OUTPUT = "torchpit/terminalOutput"
@@ -46,6 +47,15 @@ class _Parts:
         self.fixes = QuickFixes(client, self.documents, self.publisher)
         self.scheduler = Scheduler(self.documents, self._on_review)
         self.terminals = Terminals(self.scheduler.add_crashes)
+        self.shows_hints = True
+
+    def configure(self, settings: object) -> None:
+        """A setting that is missing keeps its value."""
+        wanted = settings.get("inlayHints") if isinstance(settings, dict) else None
+        if isinstance(wanted, bool):
+            self.shows_hints = wanted
+        elif wanted is not None:
+            self.publisher.log("Ignored the setting `inlayHints`: it must be true or false")
 
     async def review_of(self, uri: str) -> tuple[Review, Path] | None:
         """None if the document is not open, or changes first: the request's place is then lost."""
@@ -93,12 +103,20 @@ def _follow_life_cycle(server: _Server) -> None:
     def initialize(params: types.InitializeParams) -> None:
         client = Client.described_by(params.capabilities, server.workspace.position_encoding)
         server.started = _Parts(server, client)
+        server.parts.configure(params.initialization_options)
         set_roots(folder_uris() or [server.workspace.root_uri or ""])
 
     @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
     def folders_changed(params: types.DidChangeWorkspaceFoldersParams) -> None:
         set_roots(folder_uris())
         server.parts.scheduler.refresh()
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
+    def settings_changed(params: types.DidChangeConfigurationParams) -> None:
+        if isinstance(params.settings, dict):
+            server.parts.configure(params.settings.get("torchpit"))
+            if server.parts.client.refreshes_hints:
+                server.workspace_inlay_hint_refresh(None)
 
     @server.feature(types.SHUTDOWN)
     def shutdown(params: None) -> None:
@@ -152,7 +170,21 @@ def _answer_requests(server: _Server) -> None:
     @server.feature(types.TEXT_DOCUMENT_HOVER)
     async def hover(params: types.HoverParams) -> types.Hover | None:
         reviewed = await server.parts.review_of(params.text_document.uri)
-        return hover_at(*reviewed, params.position, server.parts.client) if reviewed else None
+        if reviewed is None:
+            return None
+        if finding := hover_at(*reviewed, params.position, server.parts.client):
+            return finding
+        shapes = await server.parts.scheduler.shapes_in(*reviewed)
+        return shape_hover(shapes, params.position, server.parts.client) if shapes else None
+
+    @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
+    async def hints(params: types.InlayHintParams) -> list[types.InlayHint]:
+        parts = server.parts
+        reviewed = await parts.review_of(params.text_document.uri) if parts.shows_hints else None
+        if reviewed is None or "forward" not in reviewed[0].snapshot.read(reviewed[1]).text:
+            return []
+        shapes = await parts.scheduler.shapes_in(*reviewed)
+        return inlay_hints(shapes, params.range, parts.client) if shapes else []
 
     @server.feature(
         types.TEXT_DOCUMENT_CODE_ACTION,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def _is_skipped(folder: Path) -> bool:
     return any(os.path.exists(folder / marker) for marker in ("pyvenv.cfg", "conda-meta"))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=512)
 def _revision(path: Path, text: str) -> SourceFile:
     """Shares a file's tree among the snapshots in which its text is the same."""
     return SourceFile(path, text)
@@ -70,6 +71,17 @@ class Snapshot:
         """Every Python file in the workspace, and every buffer."""
         on_disk = (path for root in self.roots for path in python_files_under(root))
         return tuple(dict.fromkeys([*on_disk, *self._buffers]))
+
+    def python_files_in(self, folder: Path, depth: int) -> list[Path]:
+        """The Python files that lie exactly `depth` levels below a folder."""
+        found = {path for path in self._buffers if path.parents[depth - 1 : depth] == (folder,)}
+        with suppress(OSError):
+            parents = [folder]
+            for _ in range(depth - 1):
+                children = (child for parent in parents for child in parent.iterdir())
+                parents = [child for child in children if child.is_dir() and not _is_skipped(child)]
+            found.update(path for parent in parents for path in parent.glob("*.py"))
+        return sorted(found)
 
     def _text(self, path: Path) -> str:
         if path in self._buffers:

@@ -1,0 +1,40 @@
+"""Finds the scripts that lead to a module, as only they know what its functions are given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from torchpit.source.files import SourceFile
+from torchpit.source.snapshot import Snapshot
+
+_MOST_FILES_READ = 300
+_MOST_SCRIPTS = 3
+_IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t][^\n(]*(?:\([^)]*\))?", re.MULTILINE)
+
+
+def scripts_using(snapshot: Snapshot, file: SourceFile) -> list[SourceFile]:
+    """The nearest files that import it, directly or not, and are run rather than imported."""
+    paths = islice(_nearby_paths(snapshot, file.path), _MOST_FILES_READ)
+    nearby = filter(None, map(snapshot.find, paths))
+    imported = {f: set(re.findall(r"\w+", " ".join(_IMPORT.findall(f.text)))) for f in nearby}
+    chain, scripts = [file], []
+    for module in chain:
+        name = module.path.parent.name if module.path.stem == "__init__" else module.path.stem
+        users = [
+            other for other, names in imported.items() if name in names and other is not module
+        ]
+        chain += [user for user in users if user not in chain]
+        if module is not file and (not users or "__main__" in module.text):
+            scripts.append(module)
+    return sorted(scripts, key=lambda script: "test" in script.path.name)[:_MOST_SCRIPTS]
+
+
+def _nearby_paths(snapshot: Snapshot, path: Path) -> Iterator[Path]:
+    """The files in each folder above `path`, then in those folders' own subfolders."""
+    folders = [p for p in path.parents if any(p.is_relative_to(root) for root in snapshot.roots)]
+    for depth in (1, 2):
+        for folder in folders or [path.parent]:
+            yield from snapshot.python_files_in(folder, depth)

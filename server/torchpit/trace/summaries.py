@@ -1,0 +1,81 @@
+"""One-line descriptions of tensors and layers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from torchpit.domain.dims import Dim
+from torchpit.domain.joins import generalise_facts
+from torchpit.domain.objects import Instance
+from torchpit.domain.shapes import OpenShape, settled
+from torchpit.domain.tensors import Facts
+from torchpit.domain.training_events import ModuleCall, Snapshot
+from torchpit.library.nn.tree import is_module, parameter_count
+from torchpit.source.files import Site
+from torchpit.trace.timeline import Trace
+from torchpit.trace.wording import show_shape, shown_size
+
+_SEPARATOR = " · "
+
+
+def known_shape(facts: Facts) -> str | None:
+    """None where the text would say nothing."""
+    shape = settled(facts.shape)
+    if isinstance(shape, OpenShape) and all(shown_size(dim) is None for dim in shape.tail):
+        return None
+    return show_shape(shape)
+
+
+def tensor_summary(facts: Facts) -> str | None:
+    """Such as `float32 [batch, 16] · cuda · requires grad`."""
+    device = facts.device
+    parts = [
+        " ".join(filter(None, [facts.dtype and facts.dtype.name, known_shape(facts)])),
+        device and (f"{device.kind} by default" if device.is_conditional else device.kind),
+        "requires grad" if facts.requires_grad else None,
+        "not contiguous" if facts.is_contiguous is False else None,
+    ]
+    return _SEPARATOR.join(filter(None, parts)) or None
+
+
+def layer_summary(traces: Iterable[Trace], site: Site, held: Sequence[Instance]) -> str | None:
+    """Such as `Linear: [batch, 576] → [batch, 32] · 18,464 parameters`."""
+    if not held or not all(map(is_module, held)):
+        return None
+    calls = [call for trace in traces for call in trace.events(ModuleCall) if call.module in held]
+    calls = [call for call in calls if getattr(call.site.node, "func", None) is site.node] or calls
+    calls = [call for call in calls if call.at.entry.function is None] or calls
+    inputs = _show(_merged([call.input_facts for call in calls]), brackets="{}")
+    output = _show(_merged([call.output_facts for call in calls]))
+    counts = {_count(parameter_count(module)) for module in held}
+    parts = [
+        f"{inputs or '?'} → {output or '?'}" if inputs or output else None,
+        counts.pop() if len(counts) == 1 else None,
+    ]
+    text = _SEPARATOR.join(filter(None, parts))
+    return f"{' | '.join(sorted({module.cls.name for module in held}))}: {text}" if text else None
+
+
+def _count(count: Dim | None) -> str | None:
+    shown = None if count is None else shown_size(count)
+    if not isinstance(shown, int):
+        return None
+    return f"{shown:,} parameter{'' if shown == 1 else 's'}" if shown else "no parameters"
+
+
+def _merged(snapshots: Sequence[Snapshot]) -> Snapshot:
+    tensors = [snapshot for snapshot in snapshots if isinstance(snapshot, Facts)]
+    if tensors and len(tensors) == len(snapshots):
+        return reduce(lambda a, b: generalise_facts(None, a, b), tensors)
+    groups = [s for s in snapshots if s is not None and not isinstance(s, Facts)]
+    if len(groups) < len(snapshots) or len({len(group) for group in groups}) != 1:
+        return None
+    return tuple(map(_merged, zip(*groups, strict=True)))
+
+
+def _show(snapshot: Snapshot, brackets: str = "({})") -> str | None:
+    if snapshot is None or isinstance(snapshot, Facts):
+        return None if snapshot is None else known_shape(snapshot)
+    parts = [_show(part) for part in snapshot]
+    return brackets.format(", ".join(part or "?" for part in parts)) if any(parts) else None

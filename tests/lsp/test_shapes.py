@@ -1,0 +1,79 @@
+import pytest
+from lsprotocol import types
+
+from tests.lsp.editor import capable_client
+from tests.support.programs import MODEL, TRAIN
+
+pytestmark = pytest.mark.asyncio
+EVERYWHERE = types.Range(types.Position(0, 0), types.Position(99, 0))
+
+
+def position_of(text, needle):
+    before = text[: text.index(needle)]
+    column = len(before.rpartition("\n")[2].encode("utf-16-le")) // 2
+    return types.Position(before.count("\n"), column)
+
+
+async def hover_text(editor, name, needle):
+    hover = await editor.hover(name, position_of(editor.texts[name], needle))
+    return hover and hover.contents.value
+
+
+async def hints(editor):
+    params = types.InlayHintParams(editor.document("model.py"), EVERYWHERE)
+    found = await editor.client.text_document_inlay_hint_async(params)
+    return [(hint.position, hint.label) for hint in found]
+
+
+@pytest.fixture(autouse=True)
+def script_on_disk(tmp_path):
+    (tmp_path / "train.py").write_text(TRAIN)
+
+
+async def test_hover_on_a_tensor_uses_the_script_that_calls_the_model(editor):
+    editor.open("model.py", MODEL)
+    text = await hover_text(editor, "model.py", "maps = ")
+    assert text == "`float32 [batch, 16, 6, 6] · cuda · requires grad`"
+    assert await hover_text(editor, "model.py", "images):") == "`float32 [batch, 1, 8, 8] · cuda`"
+
+
+async def test_hover_on_a_layer_gives_its_shapes_and_parameter_count(editor):
+    editor.open("model.py", MODEL)
+    expected = "`Linear: [batch, 576] → [batch, 10] · 5,770 parameters`"
+    assert await hover_text(editor, "model.py", "head = ") == expected
+    assert await hover_text(editor, "model.py", "head(maps") == expected
+
+
+async def test_no_hover_where_nothing_is_known(editor):
+    editor.open("model.py", MODEL)
+    editor.open("train.py", TRAIN)
+    assert await hover_text(editor, "train.py", "other = ") is None
+    assert await hover_text(editor, "model.py", "名") is None
+
+
+async def test_an_unsaved_change_to_the_script_reaches_the_model(editor):
+    editor.open("model.py", MODEL)
+    assert "[batch, 1, 8, 8]" in await hover_text(editor, "model.py", "images):")
+    editor.open("train.py", TRAIN.replace("8, 8", "6, 11"))
+    assert "[batch, 1, 6, 11]" in await hover_text(editor, "model.py", "images):")
+
+
+async def test_inlay_hints_follow_each_assignment_in_forward(editor):
+    editor.open("model.py", MODEL)
+    assert await hints(editor) == [
+        (position_of(MODEL, "\n        top"), "[batch, 16, 6, 6]"),
+        (
+            position_of(MODEL, "\n        return"),
+            "top: [batch, 16, 3, 6]; bottom: [batch, 16, 3, 6]",
+        ),
+    ]
+
+
+async def test_a_setting_turns_the_hints_off_and_on(new_editor):
+    params = types.InitializeParams(capable_client(), initialization_options={"inlayHints": False})
+    await new_editor.client.initialize_session(params)
+    new_editor.open("model.py", MODEL)
+    assert await hints(new_editor) == []
+    change = types.DidChangeConfigurationParams({"torchpit": {"inlayHints": True}})
+    new_editor.client.workspace_did_change_configuration(change)
+    assert await hints(new_editor) != []
