@@ -149,6 +149,7 @@ for _cls in (LIST, TUPLE):
     method(_cls, "__radd__")(_prepend)
     method(_cls, "__mul__ __rmul__")(_repeat)
     method(_cls, "__len__")(lambda call: integer(length(_sequence(call).items)))
+    method(_cls, "__iter__")(_sequence)
     method(_cls, "index count")(lambda _: integer(unknown_integer()))
 
 
