@@ -130,10 +130,16 @@ def _cross_entropy_dtype(a: Arguments) -> DType | None:
     return unless_widened(a, choices.promoted(a))
 
 
+def _indexed_saves(a: Arguments, *names: str) -> Saves:
+    """Other ranks than these are first made contiguous, and reshaped."""
+    copied = () if len(a.input.dims or ()) in (1, 2, 4) else ("input", "target")
+    return uncopied(choices.saves(*names, private=True), *copied)(a)
+
+
 def _cross_entropy_saves(a: Arguments) -> Saves:
     takes_probabilities = attempt(lambda: _takes_probabilities(a), None)
     if takes_probabilities is False:
-        return uncopied(choices.saves("target", "weight", private=True), "target")(a)
+        return _indexed_saves(a, "target", "weight")
     if takes_probabilities and a["label_smoothing"] == Const(0.0):
         return uncopied(choices.saves_for(private=True, input="target weight"))(a)
     return Saves(private=True)
@@ -155,7 +161,7 @@ loss(
     Recipe(
         lambda a: _indexed_shape(a, "nll_loss"),
         wide_dtype,
-        saves=uncopied(choices.saves("input", "target", "weight"), "input", "target"),
+        saves=lambda a: _indexed_saves(a, "input", "target", "weight"),
     ),
     base=WEIGHTED_LOSS,
 )

@@ -86,7 +86,8 @@ def loss(
         return each
 
     def layout(a: Arguments, result: Shape) -> Layout | None:
-        return CONTIGUOUS if result == () else choices.contiguous_if_inputs_are(a, result)
+        is_flat = isinstance(result, tuple) and len(result) < 2
+        return CONTIGUOUS if is_flat else choices.contiguous_if_inputs_are(a, result)
 
     reduced = recipe._replace(shape=shape, layout=layout)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchpit.domain.heap import Value
 from torchpit.domain.shapes import OpenShape, Shape, known_tail
-from torchpit.domain.values import NONE
+from torchpit.domain.values import NONE, Const
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.broadcasting import broadcast
@@ -101,7 +101,7 @@ def _with_own_distance(a: Arguments) -> Value | None:
         for name in ("positive", "negative")
     )
     gap = a.call.run(lookup("torch.sub"), near, far)
-    each, reduction = a.call.run(lookup("torch.relu"), gap), a.constant("reduction")
+    each, reduction = a.call.run(lookup("torch.clamp_min"), gap, Const(0)), a.constant("reduction")
     return each if reduction == "none" else a.call.run(lookup("torch.mean"), each)
 
 

@@ -19,7 +19,9 @@ from torchpit.library.nn.operands import (
     uncopied,
     unless_widened,
     wide_dtype,
+    wide_float_dtype,
 )
+from torchpit.library.results import Saves
 from torchpit.library.rows import Recipe
 
 _PAIR = "input:T, target:T"
@@ -81,10 +83,6 @@ def _target_fault(a: Arguments, name: str) -> LossTargetDType:
     return LossTargetDType(a.call, name, a.input.facts, a.tensor("target").facts, False)
 
 
-def _promoted(a: Arguments) -> DType | None:
-    return unless_widened(a, choices.promoted(a))
-
-
 def _promoted_as_vectors(a: Arguments) -> DType | None:
     """The operands are broadcast first, so one that is 0-d counts in full."""
     dtypes = [tensor.facts.dtype for p, tensor in a.operands if p.mark == "T"]
@@ -132,6 +130,12 @@ def _check_huber_backward(a: Arguments, result: Tensor) -> None:
 def _without_classes(a: Arguments) -> Shape:
     dims, axis = known_tail(broadcast(a, [a.shape(), a.shape("target")])), len(a.shape()) - 1
     return (*dims[:axis], *dims[axis + 1 :]) if axis >= 0 else a.fail()
+
+
+def _poisson_saves(a: Arguments) -> Saves:
+    for_target = "input" if a.flag("log_input") else ""
+    needs = choices.saves_for(private=True, input="target", target=for_target)
+    return uncopied(needs)(a)
 
 
 _NOT_FLOAT = (Category.BOOL, Category.INTEGER)
@@ -210,7 +214,7 @@ loss(
     f"{REDUCTION}, log_target=False",
     Recipe(
         choices.broadcast_shape,
-        _refusing("kl_div", _NOT_FLOAT, _promoted),
+        _refusing("kl_div", _NOT_FLOAT, wide_float_dtype),
         saves=lambda a: (
             _PRIVATE(a)
             if a.flag("log_target")
@@ -224,8 +228,8 @@ loss(
     "log_input=True, full=False, size_average=None, eps=1e-8, reduce=None, reduction='mean'",
     Recipe(
         choices.broadcast_shape,
-        _promoted,
-        saves=uncopied(choices.saves_for(private=True, input="target", target="")),
+        wide_float_dtype,
+        saves=_poisson_saves,
     ),
 )
 loss(
@@ -233,7 +237,9 @@ loss(
     f"{_PAIR}, var:S",
     "full=False, eps=1e-6, reduction='mean'",
     Recipe(
-        lambda a: broadcast(a, [a.input.shape, a.tensor("target").shape]), _promoted, saves=_PRIVATE
+        lambda a: broadcast(a, [a.input.shape, a.tensor("target").shape]),
+        wide_float_dtype,
+        saves=_PRIVATE,
     ),
 )
 loss(
@@ -252,7 +258,7 @@ loss(
     "MarginRankingLoss margin_ranking_loss",
     "input1:T, input2:T, target:T",
     f"margin=0.0, {REDUCTION}",
-    Recipe(choices.broadcast_shape, _promoted, saves=_PRIVATE),
+    Recipe(choices.broadcast_shape, wide_float_dtype, saves=_PRIVATE),
 )
 loss(
     "MultiLabelSoftMarginLoss multilabel_soft_margin_loss",
@@ -260,7 +266,7 @@ loss(
     f"{_WEIGHT}, {REDUCTION}",
     Recipe(
         _without_classes,
-        _promoted,
+        wide_float_dtype,
         saves=uncopied(choices.saves_for(private=True, input="input target weight")),
     ),
     base=WEIGHTED_LOSS,

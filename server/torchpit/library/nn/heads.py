@@ -9,6 +9,7 @@ from torchpit.domain.heap import Value
 from torchpit.domain.layouts import CONTIGUOUS
 from torchpit.domain.sequences import List, Tuple
 from torchpit.domain.shapes import OpenShape
+from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import FALSE, NONE, Const, integer
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.broadcasting import common_device
@@ -99,7 +100,7 @@ def _projection(a: Arguments) -> None:
 @takes("self, input:T, target:T")
 def _project_and_compare(a: Arguments) -> Value:
     extra, ignored = as_dims(a.world, attribute(a, "out_features")), attribute(a, "ignore_index")
-    if extra is None or attribute(a, "options") != NONE:
+    if extra is None:
         raise Undecided
     scores = a.call.run(attribute(a, "linear"), a.input)
     if extra:
@@ -107,7 +108,18 @@ def _project_and_compare(a: Arguments) -> Value:
         scores = a.call.run(lookup("torch.unflatten"), scores, Const(-1), sizes)
     options = {name: attribute(a, name) for name in ("weight", "reduction", "label_smoothing")}
     options["ignore_index"] = Const(-100) if ignored == NONE else ignored
-    return a.call.run(lookup("F.cross_entropy"), scores, a["target"], **options)
+    loss = a.call.run(lookup("F.cross_entropy"), scores, a["target"], **options)
+    if attribute(a, "options") == NONE or not isinstance(loss, Tensor):
+        return loss
+    # In chunks, the same result comes from another graph.
+    facts, inputs = loss.facts, [*a.tensors, *tensors_in(this_module(a))]
+    known = facts.shape, facts.dtype, facts.device, facts.layout
+    return new_result(
+        a.call,
+        "linear_cross_entropy",
+        *known,
+        inputs=inputs,
+    )
 
 
 layer(

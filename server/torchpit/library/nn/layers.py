@@ -143,11 +143,16 @@ def add_buffer(
 
 def keep_as_buffers(a: Arguments, *names: str) -> None:
     """These arguments are copied, as moving the module leaves the originals alone."""
-    for name in names:
-        if isinstance(given := a.values.get(name), Tensor):
-            buffer = Tensor(given.facts)
-            buffer.slots[IS_BUFFER] = TRUE
-            store(a, name, buffer)
+
+    def as_buffer(value: Value) -> Value:
+        if isinstance(value, Either):
+            return Either(value.test, as_buffer(value.then), as_buffer(value.otherwise))
+        if isinstance(value, Tensor):
+            value = Tensor(value.facts)
+            value.slots[IS_BUFFER] = TRUE
+        return value
+
+    a.values.update({name: as_buffer(a[name]) for name in names if name in a.values})
 
 
 def add_child(a: Arguments, name: str, cls: Class, *args: Value, **kwargs: Value) -> None:

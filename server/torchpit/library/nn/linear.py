@@ -21,7 +21,6 @@ from torchpit.library.rows import Recipe, op
 
 def _linear_shape(a: Arguments) -> Shape:
     weight = a.tensor("weight")
-    # A weight out of sight is a matrix or a vector, so the result's last sizes are not known.
     *outputs, expected = a.shape("weight") or a.fail()
     *leading, arrives = sizes_of(a, a.input, 1, None)
     fault = InnerSizesDiffer(a.call, a.input.facts, weight.facts, arrives, expected)

@@ -99,6 +99,8 @@ def _keeping_shape(check: Callable[[Arguments], object]) -> choices.ShapeChoice:
 
 
 def _check_batch_norm(a: Arguments) -> None:
+    if 0 in known_tail(a.input.shape):
+        return
     batch, _, *sizes = _check_channels(a, "num_features")
     if a.flag("training"):
         _check_value_count(a, "batch_norm", batch * product(sizes))
@@ -266,7 +268,7 @@ def _check_group_norm(a: Arguments) -> None:
     if groups == 0:
         a.fail()
     a.require_equal(channels % groups, 0)
-    _check_value_count(a, "group_norm", batch * channels * product(sizes))
+    _check_value_count(a, "group_norm", batch * channels // groups * product(sizes))
 
 
 op(

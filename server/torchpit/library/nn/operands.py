@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchpit.domain.dims import Dim, is_greater, settings_behind, substitute, usually
-from torchpit.domain.dtypes import DType
+from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.faults.layers import FeaturesDiffer, RankDiffers
 from torchpit.domain.faults.operands import DTypesDiffer
 from torchpit.domain.heap import Value
@@ -13,7 +13,7 @@ from torchpit.domain.shapes import Dims, OpenShape, Shape
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, Const, is_number
 from torchpit.library.arguments import Arguments, Undecided
-from torchpit.library.choices import SavesChoice, promoted_to_float
+from torchpit.library.choices import SavesChoice, promoted
 from torchpit.library.conversions import as_dims
 from torchpit.library.results import Saves
 from torchpit.library.rows import attempt
@@ -100,7 +100,9 @@ def wide_dtype(a: Arguments) -> DType | None:
 
 
 def wide_float_dtype(a: Arguments) -> DType | None:
-    return unless_widened(a, promoted_to_float(a))
+    """For an op that is made of several, some of which turn integers into floats."""
+    dtype = promoted(a)
+    return unless_widened(a, dtype) if dtype.category is Category.FLOAT else None
 
 
 def is_channels_last(a: Arguments, tensor: Tensor, channel_axis: int) -> bool:

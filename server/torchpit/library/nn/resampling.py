@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import partial
 
-from torchpit.domain.dims import product
+from torchpit.domain.dims import is_greater, product
 from torchpit.domain.faults.layers import SpatialSizeCountDiffers
 from torchpit.domain.heap import Value
-from torchpit.domain.layouts import Layout
+from torchpit.domain.layouts import CONTIGUOUS, Layout
 from torchpit.domain.shapes import Dims, Shape, known_tail, unknown_dims
 from torchpit.domain.values import NONE, Const, is_number
 from torchpit.library import choices
@@ -69,11 +69,16 @@ def _interpolated(a: Arguments) -> Shape:
 
 
 def _interpolated_layout(a: Arguments, shape: Shape) -> Layout:
+    if len(a.input.dims or ()) == 3 and a.constant("mode") != "area":
+        return CONTIGUOUS
     return in_format(shape, is_channels_last(a, a.input, 1 - len(known_tail(shape))))
 
 
 def _interpolation_saves(a: Arguments) -> Saves:
-    return SAVES_UNKNOWN if a.constant("mode") == "area" else SAVES_NOTHING
+    if a.constant("mode") != "area":
+        return SAVES_NOTHING
+    is_pooled = is_greater(known_tail(_interpolated(a))[-1], 1)  # else it may be a mean
+    return choices.saves("input")(a) if is_pooled else SAVES_UNKNOWN
 
 
 _RESIZE = "size=None, scale_factor=None"
