@@ -11,7 +11,7 @@ from torchpit.domain.faults import Fault
 from torchpit.domain.faults.data import SampleCannotBeCollated
 from torchpit.domain.loading import LoaderIterated, LoaderMade, SamplerEpochSet
 from torchpit.domain.shapes import settled
-from torchpit.domain.values import NONE, TRUE, Const
+from torchpit.domain.values import NONE, TRUE, Const, alternatives
 
 HEADER = "from torch.utils.data import DataLoader, Dataset, DistributedSampler\n"
 
@@ -110,6 +110,16 @@ def test_loaders_report_their_options():
     assert (made.options.num_workers, made.options.pin_memory) == (Const(3), TRUE)
     assert iterated.options.collate_fn == NONE
     assert iterated.sample.shape == (2,)
+
+
+def test_options_that_depend_on_a_branch_keep_their_defaults():
+    source = """
+        options = {"num_workers": 2} if torch.cuda.is_available() else {}
+        x = next(iter(DataLoader(torch.zeros(8, 3), 4, **options)))
+    """
+    [made] = trace_of(HEADER + program(source)).events(LoaderMade)
+    assert list(alternatives(made.options.num_workers)) == [Const(2), Const(0)]
+    assert facts_of(source)["x"].shape[1:] == (3,)
 
 
 def dataset_with(body, options=""):

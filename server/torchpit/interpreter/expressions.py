@@ -10,7 +10,7 @@ from torchpit.domain.calls import Call
 from torchpit.domain.conditions import negate
 from torchpit.domain.escapes import escape
 from torchpit.domain.events import Unseen
-from torchpit.domain.heap import Value
+from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import bounded
 from torchpit.domain.objects import Class
 from torchpit.domain.sequences import Items, List, Tuple, exact
@@ -218,11 +218,26 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     for keyword in node.keywords:
         value = frame.evaluate(keyword.value)
         if keyword.arg is None:
-            _spread(call, frame.world.single(value))
+            _spread(call, _as_one_mapping(call, value))
         else:
             call.kwargs[keyword.arg] = value
             written.append((frame.site(keyword.value), value))
     return frame.machine.invoke(callee, call)
+
+
+def _as_one_mapping(call: Call, value: Value) -> Value:
+    """`{"pin_memory": True} if cuda else {}` becomes a dict with that key on some paths."""
+    value = call.world.resolve(value)
+    if isinstance(value, Either):
+        a, b = _as_one_mapping(call, value.then), _as_one_mapping(call, value.otherwise)
+        if isinstance(a, Dict) and isinstance(b, Dict):
+            join, left, right = call.world.join.values, a.entries(), b.entries()
+            entries = {
+                key: join(value.test, left.get(key, ABSENT), right.get(key, ABSENT))
+                for key in left | right
+            }
+            return Dict(entries, is_open=a.is_open or b.is_open)
+    return call.world.single(value)
 
 
 def _spread(call: Call, mapping: Value) -> None:

@@ -54,7 +54,7 @@ def view_of(
     if before is not None and before.axes is None and turned != frozenset():
         reversal = None  # this flip may undo the earlier one
     layout = like.facts.layout if like and turned == frozenset() else None
-    view = new_array(call, like and like.shape, facts.dtype, layout, [source])
+    view = new_array(call, like.shape if like else None, facts.dtype, layout, [source])
     if reversal is None:
         return view
     return Array(Tensor(view.tensor.facts._replace(node=ReversedView(call, facts.node, reversal))))
@@ -125,7 +125,9 @@ def _basic(call: Call, array: Array, parts: list[Value]) -> Array:
     steps = [_step(call, part) for part in parts]
     dims = array.tensor.dims
     if None in steps:
-        return new_array(call, like and like.shape, array.tensor.facts.dtype, None, [array])
+        return new_array(
+            call, like.shape if like else None, array.tensor.facts.dtype, None, [array]
+        )
     is_flipped = any(step is not None and step < 0 for step in steps)
     if dims is None and _ELLIPSIS in parts:
         drops = any(map(is_number, parts))
@@ -170,7 +172,7 @@ def _picked(call: Call, array: Array, parts: list[Value]) -> Array:
     if any(isinstance(part, Tensor | Tuple) for part in parts):
         like = None  # a tensor of one element counts as an int
     return new_array(
-        call, like and like.shape, facts.dtype, CONTIGUOUS if is_plain else None, [array]
+        call, like.shape if like else None, facts.dtype, CONTIGUOUS if is_plain else None, [array]
     )
 
 

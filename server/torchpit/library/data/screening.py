@@ -43,8 +43,8 @@ def refused_parts(
     elif is_uncollatable(value):
         yield Refused(value, place, tests)
     elif len(place) < _DEEPEST_PLACE:
-        for key, part in _parts(value):
-            yield from refused_parts(world, part, (*place, key), tests)
+        for key, inner in _parts(value):
+            yield from refused_parts(world, inner, (*place, key), tests)
 
 
 def _parts(value: Value) -> list[tuple[object, Value]]:

@@ -8,7 +8,7 @@ from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, unknown_size
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Class, Instance
-from torchpit.domain.values import NONE, Unknown
+from torchpit.domain.values import NONE, Either, Unknown, alternatives
 from torchpit.library.arguments import parse_signature
 from torchpit.library.classes import class_of
 from torchpit.library.conversions import as_dim
@@ -20,12 +20,23 @@ def bound_loosely(call: Call, signature: str) -> dict[str, Value]:
     parameters = parse_signature(signature)
     positional = [p.name for p in parameters if p.kind == "positional"]
     passed = {**dict(zip(positional, call.args[1:], strict=False)), **call.kwargs}
-    return {
-        p.name: passed.get(p.name)
-        or (None if call.has_unknown_args else p.default)
-        or Unknown("an argument out of sight")
-        for p in parameters
-    }
+
+    def value_of(name: str, default: Value | None) -> Value:
+        if default is None or call.has_unknown_args:
+            default = Unknown("an argument out of sight")
+        value = passed.get(name, ABSENT)
+        # `**options` hands over a key that it has on only some paths in this form.
+        held = value.aliases if isinstance(value, Unknown) and len(value.aliases) == 1 else (NONE,)
+        return _or_default(held[0] if ABSENT in alternatives(held[0]) else value, default)
+
+    return {p.name: value_of(p.name, p.default) for p in parameters}
+
+
+def _or_default(value: Value, default: Value) -> Value:
+    if isinstance(value, Either) and ABSENT in alternatives(value):
+        then, otherwise = _or_default(value.then, default), _or_default(value.otherwise, default)
+        return Either(value.test, then, otherwise)
+    return default if value is ABSENT else value
 
 
 def keeps_arguments(
