@@ -20,8 +20,8 @@ class Program:
         self.lines, self.names, self.layers = [], {}, {}
         self.facts = {}  # (line, name) -> what the tensor was just after that line
         self.error = None  # the message of the last line
-        self._slip_rate = self.random.choice([0, 0, 0.03, 0.08])
-        self._count = 0
+        self._slip_rate = self.random.choice([0, 0.03, 0.06])
+        self._count = self._last_slip = 0
         torch.manual_seed(seed)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -72,8 +72,11 @@ class Program:
                     self.facts[len(self.lines), name] = real_facts(value)
 
     def slips(self):
-        """Whether to get this detail wrong."""
-        return self.random.random() < self._slip_rate
+        """Whether to get this detail wrong. A line has one such mistake at most."""
+        is_wrong = self._last_slip < len(self.lines) and self.random.random() < self._slip_rate
+        if is_wrong:
+            self._last_slip = len(self.lines)
+        return is_wrong
 
     def new_name(self, prefix="t"):
         self._count += 1

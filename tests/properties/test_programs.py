@@ -18,8 +18,11 @@ from torchpit.domain.faults import Fault
 SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "700")))
 FREED, STALE = "backward through the graph a second time", "modified by an inplace operation"
 OUTDATED = "its base or another view of its base has been modified"
-# Torch checks these before anything else that is wrong with a write.
-FORBIDDEN_WRITE = "leaf Variable that requires grad|modified inplace"
+# For each kind of line, what torch names first if the line has two errors.
+EARLIER_CHECKS = {
+    r"\] = |[+*]= |copy_": "leaf Variable that requires grad|modified inplace|too many indices",
+    r"backward|autograd": "only for scalar outputs|refers to a single memory location",
+}
 MESSAGES = {
     # A graph can be both freed and stale, and torch names whichever it meets first.
     "GraphAlreadyFreed": f"{FREED}|{STALE}",
@@ -71,11 +74,12 @@ def disagreements(program, trace):
         if program.error is None or fault.site.line != len(program.lines):
             yield f"line {fault.site.line} runs, though {type(fault).__name__} is predicted"
     expected = [MESSAGES[type(fault).__name__] for fault in faults]
-    if expected and re.search(r"\] = |[+*]= |copy_", program.lines[-1]):
-        expected.append(FORBIDDEN_WRITE)
+    if expected:
+        expected += [m for kind, m in EARLIER_CHECKS.items() if re.search(kind, program.lines[-1])]
     if expected and program.error and not re.search("|".join(expected), program.error):
         yield f"{[type(fault).__name__ for fault in faults]} is really: {program.error}"
-    claims = claims_in([trace], MAIN)
+    # A line that fails unforeseen may teach the analysis a rank that its operand lacks.
+    claims = claims_in([trace], MAIN) if faults or not program.error else {}
     for (line, name), real in program.facts.items():
         if claims.get((line, name)) is not None:
             yield from (

@@ -14,11 +14,12 @@ if TYPE_CHECKING:
 class Storage:
     """Memory that views share. Its version is the number of writes."""
 
-    __slots__ = ("is_exposed", "views", "writes")
+    __slots__ = ("is_exposed", "perhaps_shared", "views", "writes")
 
     def __init__(self) -> None:
         self.writes: list[Write] = []  # on any path: each has its guard
         self.is_exposed = False  # it may be written unseen, as through `.data`
+        self.perhaps_shared: list[Tensor] = []  # each may be a view of it, or a copy
         self.views: list[Tensor] = []  # made with a graph, so a write to one changes them all
 
 

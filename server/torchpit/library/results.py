@@ -148,6 +148,44 @@ def seal_as_siblings(call: Call, views: list[Tensor]) -> list[Tensor]:
     return views
 
 
+def perhaps_view(
+    call: Call, result: Tensor, source: Tensor, *, may_be_same: bool = False
+) -> Tensor:
+    """For a result that was made as a copy, but may share the memory of `source`."""
+    for one, other in ((result, source), (source, result)):
+        if len(shared := one.facts.storage.perhaps_shared) < _MOST_TRACKED_VIEWS:
+            shared.append(other)
+    facts = result.facts
+    if facts.requires_grad is False and source.facts.requires_grad is not False:
+        facts = facts._replace(requires_grad=None, is_leaf=None)
+    if may_be_same and facts.is_leaf != source.facts.is_leaf:
+        facts = facts._replace(is_leaf=None)
+    change_facts(call, result, facts)
+    return result
+
+
+def _doubt_sharers(call: Call, storage: Storage, write: Node) -> None:
+    """A write with a graph may have reached them."""
+    for sharer in storage.perhaps_shared:
+        for tensor in dict.fromkeys([sharer, sharer.base or sharer, *sharer.facts.storage.views]):
+            facts = tensor.facts
+            if facts.requires_grad and facts.is_leaf:
+                continue
+            requires_grad = facts.requires_grad or None
+            node = Node("join", call, (facts.node, write))
+            call.world.graph.add(
+                node,
+                requires_grad,
+                [facts.node],
+                holds_data=None,
+                may_reach=write.may,
+                is_source=True,
+            )
+            is_leaf = facts.is_leaf if requires_grad else None
+            changed = facts._replace(node=node, requires_grad=requires_grad, is_leaf=is_leaf)
+            change_facts(call, tensor, changed)
+
+
 def _check_seals(call: Call, inputs: Sequence[Tensor]) -> None:
     world = call.world
     for view in inputs:
@@ -205,6 +243,9 @@ def record_write(call: Call, op: str, target: Tensor) -> None:
     """Counts a new version of the target's memory."""
     if not call.world.is_hypothetical:
         target.facts.storage.writes.append(call.world.emit(Write(call, target, op)))
+        for sharer in target.facts.storage.perhaps_shared:
+            if sharer.facts.bounds is not None:
+                change_facts(call, sharer, sharer.facts.with_bounds(None))
 
 
 def write_in_place(
@@ -237,6 +278,7 @@ def write_in_place(
     # A write through a view frees its own node, so that it cannot run backward twice.
     world.graph.add(node, requires_grad, parents, holds_data=bool(target.base) or saves.holds_data)
     node.saved = (*kept, *([_saved("output", target)] if saves.output else []))
+    _doubt_sharers(call, before.storage, node)
     views = [view for view in before.storage.views if view.base is base]
     for tensor in dict.fromkeys([target, base, *views]):
         facts = tensor.facts

@@ -14,11 +14,13 @@ from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.results import change_facts, write_in_place
 from torchpit.library.rows import Recipe, attempt
 
+MOST_AXES = 256  # far more than a tensor has; a shape of unknown rank would grow to any number
 VIEW = Recipe(saves=choices.saves_nothing, device=choices.same_device, is_view=True)
 
 
 def axis_or_none(a: Arguments, name: str = "dim") -> int | None:
-    return attempt(lambda: a.integer(name), None)
+    axis = attempt(lambda: a.integer(name), None)
+    return None if axis is None or abs(axis) > MOST_AXES else axis
 
 
 def size_at(a: Arguments, shape: Shape, axis: int | None) -> Dim:

@@ -18,7 +18,7 @@ from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.broadcasting import broadcast
 from torchpit.library.conversions import as_elements, as_tensor
 from torchpit.library.ops.products import agreed_dtype, common_dtype
-from torchpit.library.results import Saves
+from torchpit.library.results import Saves, perhaps_view
 from torchpit.library.rows import Recipe, compute, op
 
 Labels = Sequence[str]
@@ -138,7 +138,8 @@ class Contraction:
             lambda _: Saves(private=holds),
             choices.shared_device,
         )
-        return compute(self.a, "einsum", recipe)
+        result = compute(self.a, "einsum", recipe)
+        return result if holds else perhaps_view(self.a.call, result, self.a.input)
 
 
 def take_operands(a: Arguments, values: Sequence[Value]) -> None:

@@ -17,7 +17,7 @@ from torchpit.library.conversions import as_tensor
 from torchpit.library.ops.axes import VIEW
 from torchpit.library.ops.reshaping import check_expands
 from torchpit.library.ops.subscripts import Kind, Part, Picked, parts_of, pick
-from torchpit.library.results import SAVES_UNKNOWN, Saves, write_in_place
+from torchpit.library.results import SAVES_UNKNOWN, Saves, perhaps_view, write_in_place
 from torchpit.library.rows import Recipe, attempt, compute, op
 
 
@@ -103,7 +103,8 @@ def _get_item(a: Arguments) -> Value:
         device=choices.same_device,
         bounds=choices.part_of_bounds,
     )
-    return compute(a, "index", recipe)
+    result = compute(a, "index", recipe)
+    return perhaps_view(a.call, result, a.input) if saves is SAVES_UNKNOWN else result
 
 
 def _check_value(a: Arguments, value: Tensor, target: Shape) -> None:

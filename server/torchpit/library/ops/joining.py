@@ -44,7 +44,7 @@ class Listed:
         value = a.world.single(a[a.parameters[0].name])
         if isinstance(value, Unknown):
             self.items = unknown_items("an element of a list", like=value)
-        elif isinstance(value, List | Tuple):
+        elif isinstance(value, List | Tuple) and a.operands:  # which rejects what is no tensor
             self.items = value.items
         else:
             raise Undecided
@@ -60,6 +60,8 @@ class Listed:
     def _walk(self, items: Items, is_sure: bool) -> Iterator[Part]:
         for item in items:
             if isinstance(item, Value):
+                if is_sure:
+                    self._a.reject_non_tensor(self._a.parameters[0].name, item, is_element=True)
                 tensor = as_tensor(self._a.call, item, is_required=is_sure)
                 shape = self._shapes[id(item)] = self._lift(tensor.shape)
                 yield Part(tensor, shape, is_sure)

@@ -89,7 +89,7 @@ def _matmul_saves(a: Arguments) -> Saves:
     saves = saves_for(input="other", other="input")(a)
     if a.world.is_on("autocast") is not False:
         return Saves(private=saves.holds_data)
-    left, right = a.tensors
+    left, right = a.tensor("input"), a.tensor("other")
     is_kept = {
         "input": _is_used_as_it_is(left, right, is_left=True),
         "other": _is_used_as_it_is(right, left, is_left=False),
@@ -174,7 +174,7 @@ def _kron_shape(a: Arguments) -> Shape:
 
 
 def _cdist_shape(a: Arguments) -> Shape:
-    left, right = a.tensors
+    left, right = a.tensor("x1"), a.tensor("x2")
     x, y = matrix_of(a, left), matrix_of(a, right)
     contract(a, left, right, x[-1], y[-1])
     return extended(broadcast(a, [batch_of(left.shape), batch_of(right.shape)]), x[-2], y[-2])

@@ -31,6 +31,7 @@ from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.conversions import as_elements
 from torchpit.library.ops.axes import (
+    MOST_AXES,
     VIEW,
     axis_or_none,
     in_place,
@@ -38,7 +39,7 @@ from torchpit.library.ops.axes import (
     replace_axis,
     size_at,
 )
-from torchpit.library.results import change_facts
+from torchpit.library.results import change_facts, perhaps_view
 from torchpit.library.rows import attempt, compute, op
 
 Target = Callable[[Arguments], Shape]
@@ -102,8 +103,11 @@ def _view(target_of: Target) -> Callable[[Arguments], Value]:
         if layout is None or refusal is None or not isinstance(target, tuple):
             return a.world.emit(View(a.call, a.input, compute(a, "view", recipe))).result
         # Go on as the fix would, so that what follows is still checked.
-        result = compute(a, "view", recipe._replace(layout=choices.contiguous, is_view=False))
         is_certain = not (layout.is_presumed or refusal.needs_sizes_above_one)
+        a.uses_presumed_layout = not is_certain
+        result = compute(a, "view", recipe._replace(layout=choices.contiguous, is_view=False))
+        if not is_certain:
+            perhaps_view(a.call, result, a.input)
         event = a.world.emit(View(a.call, a.input, result))
         a.world.emit(
             StridesForbidView(
@@ -127,7 +131,12 @@ def reshaped(name: str, target_of: Target) -> Callable[[Arguments], Value]:
             layout = None if refusal is None else CONTIGUOUS
             a.uses_presumed_layout |= refusal is not None and refusal.needs_sizes_above_one
         recipe = VIEW._replace(shape=lambda _: target, layout=lambda *_: layout, is_view=is_view)
-        return compute(a, name, recipe)
+        result = compute(a, name, recipe)
+        if not is_view and (layout is None or a.uses_presumed_layout):
+            return perhaps_view(a.call, result, a.input, may_be_same=name == "flatten")
+        if name == "flatten" and a.input.dims is None and a.input.facts.is_leaf is not False:
+            change_facts(a.call, result, result.facts._replace(is_leaf=None))  # it may be flat
+        return result
 
     return reshape
 
@@ -136,6 +145,8 @@ def _flattened(a: Arguments) -> Shape:
     start, end = a.integer("start_dim"), a.integer("end_dim")
     shape = a.input.shape
     if isinstance(shape, OpenShape):
+        if abs(start) > MOST_AXES:
+            raise Undecided
         if start >= 0 and end == -1:
             return (*(shape.size(axis) for axis in range(start)), unknown_size())
         if start >= 0 or end >= 0:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from torchpit.domain.dims import Dim, exactly, is_greater, unknown_size, usually
+from torchpit.domain.dims import Dim, Poly, exactly, is_greater, unknown_size, usually
 from torchpit.domain.dtypes import DType
 from torchpit.domain.faults.positions import ScalarIndexed
 from torchpit.domain.faults.shapes import WrongAxisCount
@@ -128,10 +128,10 @@ def _bound(a: Arguments, value: Value) -> Dim | None:
 def _span(size: Dim, start: Dim | None, stop: Dim | None) -> Dim | None:
     if start is None and stop is None:
         return size
-    ends = [None if end is None else exactly(end) for end in (start, stop)]
+    low, high = (None if end is None else exactly(end) for end in (start, stop))
     total = exactly(size)
-    if isinstance(total, int) and all(end is None or isinstance(end, int) for end in ends):
-        return len(range(total)[slice(*ends)])
+    if isinstance(total, int) and not isinstance(low, Poly) and not isinstance(high, Poly):
+        return len(range(total)[low:high])
     first = 0 if start is None else _position(size, start)
     last = size if stop is None else _position(size, stop)
     if first is None or last is None:
@@ -141,8 +141,8 @@ def _span(size: Dim, start: Dim | None, stop: Dim | None) -> Dim | None:
     if is_trimmed and is_greater(size + 1, last) and not is_greater(0, usually(last - first)):
         return last - first
     is_inside = all(
-        is_greater(usually(high + 1), usually(low))
-        for low, high in ((0, first), (first, last), (last, size))
+        is_greater(usually(end + 1), usually(begin))
+        for begin, end in ((0, first), (first, last), (last, size))
     )
     return last - first if is_inside else None
 
@@ -205,25 +205,28 @@ def _apply_basic(
     a: Arguments, parts: list[Part], dims: Dims, strides: Dims, offset: int
 ) -> Iterator[_Axis]:
     """`dims` are the input's sizes from the axis `offset` on."""
-    axis = 0
+    axis, is_empty = 0, False
+    advanced = []
     for part in parts:
         value = part.value
         if part.kind is Kind.NEW_AXIS:
             yield _Axis(1, strides[axis] * dims[axis] if axis < len(dims) else 1)
         elif isinstance(value, Slice):
             size, step = slice_length(a, dims[axis], value)
+            is_empty |= exactly(size) == 0
             yield _Axis(size, strides[axis] * step)
+        elif part.kind is Kind.INTEGER:
+            _check(a, part, dims[axis : axis + 1], axis + offset)
         else:
-            _check(a, part, dims[axis : axis + part.width], axis + offset)
-            if part.kind is not Kind.INTEGER:
-                yield _Axis(1, picks=part.shape)
+            advanced.append((part, dims[axis : axis + part.width], axis + offset))
+            yield _Axis(1, picks=part.shape)
         axis += part.width
+    for checked in advanced if not is_empty and 0 not in dims else ():
+        _check(a, *checked)
 
 
 def _check(a: Arguments, part: Part, dims: Dims, axis: int) -> None:
     value = part.value
-    if part.kind is not Kind.INTEGER and 0 in known_tail(a.input.shape):
-        return
     if not isinstance(value, Tensor):
         listed = (exact(value.items) or ()) if isinstance(value, List | Tuple) else (value,)
         for position in listed:
