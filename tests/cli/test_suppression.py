@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from torchpit.analysis.suppression import is_suppressed, suppression_edit
-from torchpit.edits.fixes import apply_edits
+from torchpit.edits.text import apply_edits
 from torchpit.source.files import SourceFile
 from torchpit.source.positions import Span
 

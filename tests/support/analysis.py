@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torchpit.analysis.analyzer import check
 from torchpit.analysis.settings import Settings
-from torchpit.edits.fixes import apply_edits
+from torchpit.edits.text import apply_edits
 from torchpit.interpreter.entries import interpret
 from torchpit.source.snapshot import Snapshot, absolute
 from torchpit.trace.timeline import Trace

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from torchpit.analysis.catalogue import all_rules
-from torchpit.analysis.drafting import drafts_of, source_finding
+from torchpit.analysis.drafting import Drafter, source_finding
 from torchpit.analysis.explaining import Explainer
 from torchpit.analysis.findings import Finding, Report, Skipped
 from torchpit.analysis.settings import Settings
@@ -40,13 +40,14 @@ def check(
     """Runs each file as an entry. Findings may lie in the files that it imports."""
     report = Report()
     tracer = Tracer(snapshot, should_stop, cache, report.failures)
+    drafter = Drafter(tracer, settings)
     rules = [entry.rule for entry in all_rules() if settings.enables(entry)]
     found: list[tuple[Finding, _FunctionKey | None]] = []
     called: set[_FunctionKey] = set()
     for file in _readable(snapshot, paths, report):
         trace = tracer.trace(file)
         called |= trace.run.called_from_main
-        found += _in_source(rules, trace, report.failures)
+        found += _in_source(rules, trace, drafter)
     # A guess about a function's arguments gives way once a real caller has been seen.
     report.findings = _tidied(snapshot, (f for f, guessed in found if guessed not in called))
     return report
@@ -61,7 +62,8 @@ def explain(
 ) -> Report:
     """At most one finding for each crash."""
     report = Report()
-    explainer = Explainer(Tracer(snapshot, should_stop, cache or TraceCache(), report.failures))
+    tracer = Tracer(snapshot, should_stop, cache or TraceCache(), report.failures)
+    explainer = Explainer(tracer, Drafter(tracer, settings))
     enabled = {entry.name for entry in all_rules() if settings.enables(entry)}
     findings = (explainer.explain(crash) for crash in crashes)
     report.findings = _unique(snapshot, (f for f in findings if f and f.rule in enabled))
@@ -84,13 +86,13 @@ def _readable(snapshot: Snapshot, paths: Sequence[Path], report: Report) -> Iter
 
 
 def _in_source(
-    rules: list[Rule], trace: Trace, failures: list[str]
+    rules: list[Rule], trace: Trace, drafter: Drafter
 ) -> Iterator[tuple[Finding, _FunctionKey | None]]:
     for rule in rules:
         for kind, handler in rule.handlers:
             for event in trace.events(kind):
                 if not event.at.is_handled:
-                    for draft in drafts_of(rule, handler, event, trace, None, failures):
+                    for draft in drafter.drafts(rule, handler, event, trace):
                         yield source_finding(rule, event, draft), _guessed_function(event)
 
 

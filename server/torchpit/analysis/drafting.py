@@ -7,6 +7,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from torchpit.analysis.findings import Finding
+from torchpit.analysis.settings import Settings
+from torchpit.analysis.tracing import Tracer
 from torchpit.crashes.evidence import Evidence
 from torchpit.domain.events import Event
 from torchpit.domain.faults import Fault
@@ -16,22 +18,30 @@ from torchpit.trace.timeline import Trace
 T = TypeVar("T")
 
 
-def drafts_of(
-    rule: Rule,
-    handler: Callable[[T, Context], None],
-    subject: T,
-    trace: Trace,
-    crash: Evidence | None,
-    failures: list[str],
-) -> list[Draft]:
-    """A rule that fails loses only its own findings."""
-    context = Context(trace, crash)
-    try:
-        handler(subject, context)
-    except Exception:
-        failures.append(f"the rule {rule.name} failed:\n{traceback.format_exc()}")
-        return []
-    return context.drafts
+class Drafter:
+    def __init__(self, tracer: Tracer, settings: Settings) -> None:
+        self._failures = tracer.failures
+        self._torch_version = settings.torch_version or tracer.installed_torch_version
+
+    def context(self, trace: Trace, crash: Evidence | None) -> Context:
+        return Context(trace, self._torch_version, crash)
+
+    def drafts(
+        self,
+        rule: Rule,
+        handler: Callable[[T, Context], None],
+        subject: T,
+        trace: Trace,
+        crash: Evidence | None = None,
+    ) -> list[Draft]:
+        """A rule that fails loses only its own findings."""
+        context = self.context(trace, crash)
+        try:
+            handler(subject, context)
+        except Exception:
+            self._failures.append(f"the rule {rule.name} failed:\n{traceback.format_exc()}")
+            return []
+        return context.drafts
 
 
 def source_finding(rule: Rule, event: Event, draft: Draft) -> Finding:

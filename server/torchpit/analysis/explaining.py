@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from torchpit.analysis.catalogue import all_rules
-from torchpit.analysis.drafting import crash_finding, drafts_of
+from torchpit.analysis.drafting import Drafter, crash_finding
 from torchpit.analysis.findings import Finding
 from torchpit.analysis.tracing import Tracer, empty_trace
 from torchpit.crashes.evidence import Evidence
 from torchpit.crashes.model import Crash
-from torchpit.rulekit import Context, Rule, Signature
+from torchpit.rulekit import Rule, Signature
 from torchpit.source.files import SourceFile
 from torchpit.trace.timeline import Trace
 
 
 class Explainer:
-    def __init__(self, tracer: Tracer) -> None:
-        self._tracer, self._snapshot, self._failures = tracer, tracer.snapshot, tracer.failures
+    def __init__(self, tracer: Tracer, drafter: Drafter) -> None:
+        self._tracer, self._snapshot, self._drafter = tracer, tracer.snapshot, drafter
 
     def explain(self, crash: Crash) -> Finding | None:
         """What the analysis confirms comes first, then what a message alone says."""
@@ -41,8 +41,8 @@ class Explainer:
             drafts = [
                 draft
                 for trace in traces
-                for draft in drafts_of(
-                    rule, signature.handler, evidence, trace, evidence, self._failures
+                for draft in self._drafter.drafts(
+                    rule, signature.handler, evidence, trace, evidence
                 )
             ]
             if drafts:
@@ -55,10 +55,10 @@ class Explainer:
     ) -> Iterator[Finding]:
         if signature.confirms is None:
             return
-        for event in Context(trace, evidence).at_crash(signature.confirms):
+        for event in self._drafter.context(trace, evidence).at_crash(signature.confirms):
             for kind, handler in rule.handlers:
                 if isinstance(event, kind):
-                    for draft in drafts_of(rule, handler, event, trace, evidence, self._failures):
+                    for draft in self._drafter.drafts(rule, handler, event, trace, evidence):
                         yield crash_finding(rule, evidence, draft)
 
     def _traces_for(self, evidence: Evidence) -> list[Trace]:

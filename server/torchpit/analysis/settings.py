@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from torchpit.analysis.catalogue import RuleEntry, all_rules, suggestion
 
 _EVERY_RULE = "ALL"
+_OFF_BY_DEFAULT = ("performance",)  # such advice is often noise
 
 
 class SettingsError(Exception):
@@ -17,6 +18,7 @@ class SettingsError(Exception):
 class Settings:
     select: tuple[str, ...] = ()  # rules, categories or ALL; none means the default set
     ignore: tuple[str, ...] = ()
+    torch_version: tuple[int, int] | None = None  # None: that of the project's environment
 
     def __post_init__(self) -> None:
         valid = {_EVERY_RULE, *(name for e in all_rules() for name in (e.name, e.category))}
@@ -30,4 +32,4 @@ class Settings:
         for name in (entry.name, entry.category, _EVERY_RULE):
             if name in self.ignore or name in self.select:
                 return name not in self.ignore
-        return not self.select
+        return not self.select and entry.category not in _OFF_BY_DEFAULT

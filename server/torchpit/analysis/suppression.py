@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from torchpit.edits.fixes import TextEdit
+from torchpit.edits.text import TextEdit
 from torchpit.source.files import SourceFile
 from torchpit.source.positions import Position, Span
 

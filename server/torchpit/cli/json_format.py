@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 from torchpit.analysis.findings import Finding
 from torchpit.cli.console import shown_path
-from torchpit.edits.fixes import Fix, TextEdit
+from torchpit.edits.fixes import Fix
+from torchpit.edits.text import TextEdit
 from torchpit.source.positions import Span
 
 ResolvedFixes = Iterable[tuple[Fix, list[TextEdit]]]

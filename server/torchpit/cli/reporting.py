@@ -11,7 +11,8 @@ from torchpit.analysis.settings import Settings, SettingsError
 from torchpit.cli.console import BadInput, Console, ExitStatus, counted, shown_path
 from torchpit.cli.json_format import as_json
 from torchpit.cli.text_format import show_concise, show_full
-from torchpit.edits.fixes import Fix, FixesUnavailable, TextEdit
+from torchpit.edits.fixes import Fix, FixesUnavailable
+from torchpit.edits.text import TextEdit
 from torchpit.rulekit import Severity
 from torchpit.source.snapshot import Snapshot
 

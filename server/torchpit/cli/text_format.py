@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from torchpit.analysis.findings import Finding
 from torchpit.cli.console import Console, Piece, Style, shown_path
-from torchpit.edits.fixes import Fix, TextEdit, apply_edits
+from torchpit.edits.fixes import Fix
+from torchpit.edits.text import TextEdit, apply_edits
 from torchpit.rulekit import Severity
 from torchpit.source.files import SourceFile
 from torchpit.source.positions import Span, split_lines

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from torchpit.domain.graph import Node
-from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.heap import ABSENT, HeapObject, Value
 from torchpit.domain.joins import one_of
 from torchpit.domain.objects import Bound, Instance, Native
 from torchpit.domain.sequences import List, Many, Tuple, samples, unknown_items
@@ -24,7 +24,7 @@ from torchpit.domain.values import (
 from torchpit.domain.world import World
 
 STATE = "<state>"  # the slot of a library object whose facts are lost when it escapes
-IS_BUFFER = "<is buffer>"
+IS_BUFFER = Tensor.IS_BUFFER
 
 
 def escape(world: World, values: Iterable[Value]) -> None:
@@ -36,6 +36,8 @@ def escape(world: World, values: Iterable[Value]) -> None:
         if id(value) in seen:
             continue
         seen.add(id(value))
+        if isinstance(value, HeapObject):
+            world.escapes.setdefault(value, {}).setdefault(world.entry, len(world.events))
         if isinstance(value, Tensor):
             _forget_tensor(world, value, is_owned)
         elif isinstance(value, Instance):

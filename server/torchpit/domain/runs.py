@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchpit.domain.events import Entry, Event
+from torchpit.domain.heap import Value
 from torchpit.domain.observations import Observations
 from torchpit.source.files import SourceFile
 
@@ -15,6 +16,7 @@ class Run(NamedTuple):
     files_read: tuple[SourceFile, ...]
     files_missed: tuple[Path, ...]  # that an import looked for
     events: list[Event]
+    escapes: dict[Value, dict[Entry, int]]
     observations: Observations
     called_from_main: frozenset[tuple[Path, int]]  # functions, by file and line
     cut_short: frozenset[Entry]  # by the budget

@@ -75,12 +75,16 @@ class World:
                 "grad": TRUE,
                 "inference": FALSE,
                 "autocast": FALSE,
+                "autocast_device": NONE,
+                "autocast_dtype": NONE,
                 "default_dtype": Const(DType.float32),
                 "default_device": NONE,
             }
         )
+        self.files = HeapObject()  # what `torch.save` wrote, by its target
         self.events: list[Event] = []
         self.backwards: list[Backward] = []  # of the current entry
+        self.escapes: dict[Value, dict[Entry, int]] = {}  # when each object first escaped
         self.training_events = 0
         self.returns: list[Returned] | None = None  # collected while the library asks for them
         self.entry = Entry()

@@ -2,43 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from torchpit.source.files import Site
-from torchpit.source.positions import LineTable, Span
-
-
-class TextEdit(NamedTuple):
-    span: Span
-    text: str
-
-
-class AppendMethodCall(NamedTuple):
-    """`expression` becomes `expression.method()`."""
-
-    site: Site
-    method: str
-
-
-class RenameMethod(NamedTuple):
-    """`x.old(…)` becomes `x.method(…)`."""
-
-    site: Site
-    method: str
-
-
-class SetKeyword(NamedTuple):
-    """Passes `name=code` to a call, in place of the value that it has."""
-
-    site: Site
-    name: str
-    code: str
-    position: int | None = None  # where the call could pass it without the name
-
-
-Edit = AppendMethodCall | RenameMethod | SetKeyword
+from torchpit.edits.descriptions import AddImport, Edit, StatementEdit
+from torchpit.edits.lines import text_edits_for
+from torchpit.edits.text import TextEdit, apply_edits, combined
+from torchpit.source.files import SourceFile
 
 
 class FixesUnavailable(Exception):
@@ -56,18 +25,30 @@ class Fix:
 
         Raises `FixesUnavailable`.
         """
-        try:
-            from torchpit.edits.rewrite import text_edit_for
-        except ImportError as error:
-            raise FixesUnavailable(f"libcst cannot be loaded: {error}") from error
-        changes = [text_edit_for(edit) for edit in self.edits]
-        resolved = [change for change in changes if change is not None]
-        return sorted(set(resolved)) if len(resolved) == len(changes) else None
+        changes: list[TextEdit] = []
+        for edit in sorted(self.edits, key=lambda edit: not isinstance(edit, AddImport)):
+            own = _text_edits(edit)
+            if own is None:
+                return None
+            changes += own
+        resolved = combined(changes)
+        files = {
+            edit.file if isinstance(edit, AddImport) else edit.site.file for edit in self.edits
+        }
+        return resolved if resolved and all(_still_parses(f, resolved) for f in files) else None
 
 
-def apply_edits(text: str, edits: Iterable[TextEdit]) -> str:
-    """`text` after edits that do not overlap."""
-    lines = LineTable(text)
-    for span, replacement in sorted(edits, reverse=True):
-        text = text[: lines.offset(span.start)] + replacement + text[lines.offset(span.end) :]
-    return text
+def _text_edits(edit: Edit) -> list[TextEdit] | None:
+    if isinstance(edit, StatementEdit):
+        return text_edits_for(edit)
+    try:
+        from torchpit.edits.rewrite import text_edit_for
+    except ImportError as error:
+        raise FixesUnavailable(f"libcst cannot be loaded: {error}") from error
+    change = text_edit_for(edit)
+    return None if change is None else [change]
+
+
+def _still_parses(file: SourceFile, edits: list[TextEdit]) -> bool:
+    text = apply_edits(file.text, [edit for edit in edits if edit.span.path == file.path])
+    return len(SourceFile(file.path, text).parsed.problems) <= len(file.parsed.problems)

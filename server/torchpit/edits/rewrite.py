@@ -4,7 +4,16 @@ from __future__ import annotations
 
 import libcst as cst
 
-from torchpit.edits.fixes import AppendMethodCall, Edit, RenameMethod, SetKeyword, TextEdit
+from torchpit.edits.descriptions import (
+    AppendMethodCall,
+    ExpressionEdit,
+    RemoveKeyword,
+    RenameMethod,
+    Replace,
+    SetKeyword,
+)
+from torchpit.edits.templates import filled_template
+from torchpit.edits.text import TextEdit
 from torchpit.source.files import Site
 from torchpit.source.positions import Span
 
@@ -13,8 +22,10 @@ _BINDS_TIGHTLY = (cst.Name, cst.Attribute, cst.Call, cst.Subscript)
 _TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 
 
-def text_edit_for(edit: Edit) -> TextEdit | None:
+def text_edit_for(edit: ExpressionEdit) -> TextEdit | None:
     """None if libcst cannot parse the expression, or it has another form than the edit needs."""
+    if isinstance(edit, Replace):
+        return _smallest_edit(edit.site, filled_template(edit))
     try:
         # The brackets let the expression span lines, whatever their indentation.
         module = cst.parse_module(f"[{edit.site.text}]")
@@ -30,6 +41,8 @@ def text_edit_for(edit: Edit) -> TextEdit | None:
         changed = _append_method_call(expression, edit)
     elif isinstance(edit, RenameMethod):
         changed = _rename_method(expression, edit)
+    elif isinstance(edit, RemoveKeyword):
+        changed = _remove_keyword(expression, edit)
     else:
         changed = _set_keyword(expression, edit)
     return None if changed is None else _smallest_edit(edit.site, module.code_for_node(changed))
@@ -38,13 +51,27 @@ def text_edit_for(edit: Edit) -> TextEdit | None:
 def _append_method_call(expression: cst.BaseExpression, edit: AppendMethodCall) -> cst.Call:
     if not isinstance(expression, _BINDS_TIGHTLY) and not expression.lpar:
         expression = expression.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
-    return cst.Call(cst.Attribute(expression, cst.Name(edit.method)))
+    arguments = cst.ensure_type(cst.parse_expression(f"f({edit.arguments})"), cst.Call).args
+    return cst.Call(cst.Attribute(expression, cst.Name(edit.method)), arguments)
 
 
 def _rename_method(call: cst.BaseExpression, edit: RenameMethod) -> cst.Call | None:
     if not isinstance(call, cst.Call) or not isinstance(call.func, cst.Attribute):
         return None
     return call.with_changes(func=call.func.with_changes(attr=cst.Name(edit.method)))
+
+
+def _remove_keyword(call: cst.BaseExpression, edit: RemoveKeyword) -> cst.Call | None:
+    if not isinstance(call, cst.Call):
+        return None
+    kept = [arg for arg in call.args if arg.keyword is None or arg.keyword.value != edit.name]
+    last = call.args[-1] if call.args else None
+    if kept and last is not None and kept[-1] is not last:
+        ending = {"comma": last.comma, "whitespace_after_arg": last.whitespace_after_arg}
+        kept[-1] = kept[-1].with_changes(**ending)
+    changed = call.with_changes(args=kept)
+    code = cst.Module([]).code_for_node
+    return changed if code(changed).count("#") == code(call).count("#") else None
 
 
 def _set_keyword(call: cst.BaseExpression, edit: SetKeyword) -> cst.Call | None:

@@ -20,6 +20,9 @@ from torchpit.interpreter.budget import ENTRY_STEPS, MAIN_STEPS, Budget, OutOfSt
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.imports import new_module
 from torchpit.interpreter.machine import Interpreter
+from torchpit.library.nn.module import move
+from torchpit.library.nn.tree import is_module
+from torchpit.library.ops.casts import Destination
 from torchpit.library.registry import load_core
 from torchpit.source.files import Site, SourceFile
 from torchpit.source.snapshot import Snapshot
@@ -40,6 +43,7 @@ def interpret(snapshot: Snapshot, file: SourceFile, should_stop: Callable[[], bo
         tuple(machine.importer.files),
         tuple(machine.importer.missed),
         machine.world.events,
+        machine.world.escapes,
         machine.observations,
         called_from_main,
         frozenset(entries.cut_short),
@@ -99,6 +103,7 @@ class _Entries:
                 receiver = [Instance(owner, call)]
             else:
                 receiver = [owner if kind == "classmethod" else self._instance(owner, call)]
+                self._forget_placement(receiver[0], call)
         # A decorator such as `no_grad` is part of the function.
         is_wrapped = isinstance(decorated, Native) and function in decorated.holds
         if isinstance(decorated, Unknown):
@@ -110,6 +115,12 @@ class _Entries:
         result = self._machine.invoke(decorated if is_wrapped and decorated else function, inner)
         if isinstance(result, Lazy):
             self._machine.items(result, call)
+
+    def _forget_placement(self, module: Value, call: Call) -> None:
+        """A caller or a framework that is out of sight may have moved the module."""
+        if isinstance(module, Instance) and is_module(module):
+            if module.cls.has_unknown_base or self.main_instances.get(module.cls) is not module:
+                move(call, module, Destination(changes_device=True))
 
     def _instance(self, cls: Class, call: Call) -> Instance:
         """One that the script built, or else one built from unknown arguments."""

@@ -12,7 +12,8 @@ from lsprotocol import types
 
 from torchpit.analysis.findings import Finding
 from torchpit.analysis.suppression import suppression_edit
-from torchpit.edits.fixes import Fix, FixesUnavailable, TextEdit
+from torchpit.edits.fixes import Fix, FixesUnavailable
+from torchpit.edits.text import TextEdit
 from torchpit.lsp.client import Client
 from torchpit.lsp.diagnostics import Publisher
 from torchpit.lsp.documents import Documents

@@ -54,6 +54,10 @@ class SourceFile:
     def tree(self) -> ast.Module:
         return self.parsed.tree
 
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+
     def span_of(self, node: Located) -> Span:
         start = self.lines.from_units(node.lineno, node.col_offset, "utf-8")
         end_line = node.end_lineno or node.lineno

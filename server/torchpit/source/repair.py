@@ -55,6 +55,11 @@ def parse_with_repair(text: str) -> Parsed:
     return Parsed(outcome, tuple(problems))
 
 
+def parse_or_none(text: str) -> ast.Module | None:
+    outcome = _parse(text)
+    return outcome if isinstance(outcome, ast.Module) else None
+
+
 def _parse(text: str) -> ast.Module | SyntaxProblem:
     try:
         with warnings.catch_warnings():

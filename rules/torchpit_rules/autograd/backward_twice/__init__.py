@@ -9,8 +9,8 @@ from torchpit.rulekit import (
     SetKeyword,
     Severity,
     Site,
-    autograd_faults,
     events,
+    faults,
     graphs,
     note,
 )
@@ -18,8 +18,8 @@ from torchpit.rulekit import (
 rule = Rule("backward-twice", severity=Severity.ERROR)
 
 
-@rule.on(autograd_faults.GraphAlreadyFreed)
-def in_source(fault: autograd_faults.GraphAlreadyFreed, ctx: Context) -> None:
+@rule.on(faults.GraphAlreadyFreed)
+def in_source(fault: faults.GraphAlreadyFreed, ctx: Context) -> None:
     doubt = ""
     if ctx.crash is None and not fault.is_certain:
         is_conditional = all(not e.at.guard <= fault.at.guard for e in fault.earlier)
@@ -29,7 +29,7 @@ def in_source(fault: autograd_faults.GraphAlreadyFreed, ctx: Context) -> None:
 
 @rule.on_crash(
     r"Trying to backward through the graph a second time",
-    confirms=autograd_faults.GraphAlreadyFreed,
+    confirms=faults.GraphAlreadyFreed,
 )
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     found = [

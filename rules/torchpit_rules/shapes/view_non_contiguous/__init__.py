@@ -11,9 +11,9 @@ from torchpit.rulekit import (
     Severity,
     Site,
     events,
+    faults,
     note,
     provenance,
-    shape_faults,
     wording,
 )
 
@@ -22,8 +22,8 @@ rule = Rule("view-non-contiguous", severity=Severity.ERROR)
 _RESHAPE_FOR = {"view": "reshape", "view_as": "reshape_as"}
 
 
-@rule.on(shape_faults.StridesForbidView)
-def in_source(fault: shape_faults.StridesForbidView, ctx: Context) -> None:
+@rule.on(faults.StridesForbidView)
+def in_source(fault: faults.StridesForbidView, ctx: Context) -> None:
     cause = provenance.origin_of(fault.tensor, "layout")
     message = "`view` cannot give this shape"
     if wording.is_worth_showing(fault.tensor.shape) and wording.is_worth_showing(fault.target):
@@ -36,13 +36,13 @@ def in_source(fault: shape_faults.StridesForbidView, ctx: Context) -> None:
     _report(ctx, fault.site, message, because, [fault.view])
 
 
-def _exception(fault: shape_faults.StridesForbidView) -> str:
+def _exception(fault: faults.StridesForbidView) -> str:
     is_presumed = fault.tensor.layout is not None and fault.tensor.layout.is_presumed
     reasons = ["a size is 1"] if fault.needs_sizes_above_one else []
     return " or ".join([*reasons, *(["the input comes already permuted"] if is_presumed else [])])
 
 
-@rule.on_crash(r"view size is not compatible with input", confirms=shape_faults.StridesForbidView)
+@rule.on_crash(r"view size is not compatible with input", confirms=faults.StridesForbidView)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     call = None if crash.library_functions else crash.only_call(*_RESHAPE_FOR)
     if call is not None:

@@ -1,4 +1,4 @@
-"""All that a rule may import."""
+"""What a rule is, and how it reports."""
 
 from __future__ import annotations
 
@@ -9,35 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from torchpit.crashes.evidence import Evidence
 from torchpit.domain import events
-from torchpit.domain.conditions import HAS_CUDA
-from torchpit.domain.faults import autograd as autograd_faults
-from torchpit.domain.faults import shapes as shape_faults
-from torchpit.edits.fixes import AppendMethodCall, Fix, RenameMethod, SetKeyword
+from torchpit.edits.fixes import Fix
 from torchpit.source.files import Site
 from torchpit.source.positions import Span
-from torchpit.trace import graphs, provenance, wording
 from torchpit.trace.timeline import Trace
-
-__all__ = [
-    "HAS_CUDA",
-    "AppendMethodCall",
-    "Context",
-    "Evidence",
-    "Fix",
-    "Note",
-    "RenameMethod",
-    "Rule",
-    "SetKeyword",
-    "Severity",
-    "Site",
-    "autograd_faults",
-    "events",
-    "graphs",
-    "note",
-    "provenance",
-    "shape_faults",
-    "wording",
-]
 
 E = TypeVar("E", bound=events.Event)
 Place = Site | Span
@@ -74,8 +49,11 @@ class Draft(NamedTuple):
 
 
 class Context:
-    def __init__(self, trace: Trace, crash: Evidence | None = None) -> None:
+    def __init__(
+        self, trace: Trace, torch_version: tuple[int, int], crash: Evidence | None
+    ) -> None:
         self.trace = trace
+        self.torch_version = torch_version
         self.crash = crash  # the traceback that this is meant to explain
         self.drafts: list[Draft] = []
 

@@ -1,0 +1,145 @@
+"""Carries out the edits that add, remove, move or indent whole statements."""
+
+from __future__ import annotations
+
+import ast
+import re
+from itertools import takewhile
+
+from torchpit.edits.descriptions import (
+    AddImport,
+    DeleteStatement,
+    InsertStatement,
+    MoveStatement,
+    StatementEdit,
+    WrapInBlock,
+)
+from torchpit.edits.text import TextEdit
+from torchpit.source.files import Site, SourceFile
+from torchpit.source.positions import Position, Span
+from torchpit.source.syntax import block_of, statement_of
+
+
+def text_edits_for(edit: StatementEdit) -> list[TextEdit] | None:
+    """None if a statement shares its line with another."""
+    if isinstance(edit, AddImport):
+        return [_add_import(edit)]
+    file, rows = edit.site.file, _rows(edit.site)
+    if rows is None:
+        return None
+    if isinstance(edit, InsertStatement):
+        lines = [_indent(file, rows) + line if line else "" for line in edit.code.split("\n")]
+        return [_insert(file, rows.stop if edit.after else _with_comments(file, rows).start, lines)]
+    if isinstance(edit, DeleteStatement):
+        return [_remove(edit.site, rows)]
+    return _move(edit, rows) if isinstance(edit, MoveStatement) else _wrap(edit, rows)
+
+
+def _rows(site: Site) -> range | None:
+    statement = statement_of(site)
+    _, start, end = statement.span
+    lines = site.file.lines
+    rest = lines.line(end.line)[end.column :].strip()
+    if lines.line(start.line)[: start.column].strip() or (rest and not rest.startswith("#")):
+        return None
+    decorators = getattr(statement.node, "decorator_list", ())
+    return range(decorators[0].lineno if decorators else start.line, end.line + 1)
+
+
+def _with_comments(file: SourceFile, rows: range) -> range:
+    start, comment = rows.start, f"{_indent(file, rows)}#"
+    in_strings = _rows_in_strings(file)
+    while start > 1 and file.lines.line(start - 1).startswith(comment):
+        if start - 1 in in_strings or start == 2:  # the first line may be a `#!` or `coding:` line
+            break
+        start -= 1
+    return range(start, rows.stop)
+
+
+def _indent(file: SourceFile, rows: range) -> str:
+    line = file.lines.line(rows.start)
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def _line_end(file: SourceFile) -> str:
+    found = re.search(r"\r\n?|\n", file.text)
+    return found[0] if found else "\n"
+
+
+def _start_of(file: SourceFile, row: int) -> Position:
+    return file.lines.position(file.lines.offset(Position(row, 0)))
+
+
+def _insert(file: SourceFile, row: int, lines: list[str]) -> TextEdit:
+    at, end = _start_of(file, row), _line_end(file)
+    text = end + end.join(lines) if at.column else end.join(lines) + end  # no line end at the end
+    return TextEdit(Span(file.path, at, at), text)
+
+
+def _remove(site: Site, rows: range) -> TextEdit:
+    file, statement = site.file, statement_of(site)
+    if len(block_of(site)) == 1:
+        return TextEdit(statement.span, "pass")
+    return TextEdit(Span(file.path, Position(rows.start, 0), _start_of(file, rows.stop)), "")
+
+
+def _move(edit: MoveStatement, rows: range) -> list[TextEdit] | None:
+    file, beside = edit.site.file, _rows(edit.beside)
+    if beside is None or edit.beside.file is not file or beside.start in rows:
+        return None
+    old, new, in_strings = _indent(file, rows), _indent(file, beside), _rows_in_strings(file)
+    rows = rows if len(block_of(edit.site)) == 1 else _with_comments(file, rows)
+    moved = [
+        line if row in in_strings or not line.strip() else new + line.removeprefix(old)
+        for row in rows
+        for line in [file.lines.line(row)]
+    ]
+    target = beside.stop if edit.after else _with_comments(file, beside).start
+    return [_remove(edit.site, rows), _insert(file, target, moved)]
+
+
+def _wrap(edit: WrapInBlock, rows: range) -> list[TextEdit] | None:
+    file, last = edit.site.file, statement_of(edit.last or edit.site)
+    last_rows = _rows(last)
+    if last_rows is None or last not in block_of(edit.site) or last_rows.start < rows.start:
+        return None
+    indent, unit, in_strings = _indent(file, rows), _indent_unit(file), _rows_in_strings(file)
+    first = _with_comments(file, rows).start
+    header = f"{indent}{edit.header}{_line_end(file)}"
+    return [
+        TextEdit(Span(file.path, at, at), (header if row == first else "") + unit)
+        for row in range(first, last_rows.stop)
+        for at in [Position(row, 0)]
+        if row not in in_strings and file.lines.line(row).strip()
+    ]
+
+
+def _indent_unit(file: SourceFile) -> str:
+    for node in file.tree.body:
+        body = getattr(node, "body", None)
+        if body and body[0].lineno > node.lineno:
+            return _indent(file, range(body[0].lineno, body[0].lineno))
+    return "    "
+
+
+def _rows_in_strings(file: SourceFile) -> set[int]:
+    """The lines that begin inside a string, where white space is part of the value."""
+    rows: set[int] = set()
+    for node in ast.walk(file.tree):
+        if isinstance(node, ast.Constant | ast.JoinedStr) and node.end_lineno != node.lineno:
+            if re.search(r"\"\"\"|'''|\\\r?\n", Site(file, node).text):
+                rows.update(range(node.lineno + 1, (node.end_lineno or 0) + 1))
+    return rows
+
+
+def _add_import(edit: AddImport) -> TextEdit:
+    """Before the first import, which is also before any use; but after `__future__`."""
+    file = edit.file
+
+    def must_come_first(node: ast.stmt) -> bool:
+        is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        return is_docstring or (isinstance(node, ast.ImportFrom) and node.module == "__future__")
+
+    following = file.tree.body[len([*takewhile(must_come_first, file.tree.body)]) :]
+    rows = _rows(Site(file, following[0])) if following else None
+    return _insert(file, rows.start if rows else len(file.lines.lines) + 1, [edit.code])

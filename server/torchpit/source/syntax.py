@@ -1,0 +1,81 @@
+"""Where a site stands among the statements around it. Fixes need this; findings should not."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from torchpit.source.files import Located, Site
+
+
+def ancestors(site: Site) -> Iterator[Site]:
+    """The expressions and statements around a site, innermost first."""
+    node = site.file.parents.get(site.node)
+    while node is not None:
+        if isinstance(node, Located):
+            yield Site(site.file, node)
+        node = site.file.parents.get(node)
+
+
+def statement_of(site: Site) -> Site:
+    return next(s for s in (site, *ancestors(site)) if isinstance(s.node, ast.stmt))
+
+
+def function_of(site: Site) -> Site | None:
+    kinds = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+    return next((s for s in ancestors(site) if isinstance(s.node, kinds)), None)
+
+
+def block_of(site: Site) -> list[Site]:
+    """The statement of `site` and its siblings, in order."""
+    statement = statement_of(site).node
+    for _, body in ast.iter_fields(site.file.parents[statement]):
+        if isinstance(body, list) and statement in body:
+            return [Site(site.file, node) for node in body]
+    return []
+
+
+def is_statement(site: Site) -> bool:
+    """Whether an expression stands alone, so that its value is thrown away."""
+    return isinstance(site.file.parents.get(site.node), ast.Expr)
+
+
+def is_literal(site: Site) -> bool:
+    return isinstance(site.node, ast.Constant)
+
+
+def argument_of(call: Site, name: str, position: int | None = None) -> Site | None:
+    """The expression that a call passes for a parameter, if it is written out."""
+    if not isinstance(call.node, ast.Call):
+        return None
+    for keyword in call.node.keywords:
+        if keyword.arg == name:
+            return Site(call.file, keyword.value)
+    before = [] if position is None else call.node.args[: position + 1]
+    if (
+        position is None
+        or len(before) <= position
+        or any(isinstance(a, ast.Starred) for a in before)
+    ):
+        return None
+    return Site(call.file, before[-1])
+
+
+def assigned_to(site: Site) -> Site | None:
+    """The one target to which the expression is assigned."""
+    parent = site.file.parents.get(site.node)
+    if isinstance(parent, ast.Assign) and parent.value is site.node and len(parent.targets) == 1:
+        return Site(site.file, parent.targets[0])
+    if isinstance(parent, ast.AnnAssign) and parent.value is site.node:
+        return Site(site.file, parent.target)
+    return None
+
+
+def sides_of(assignment: Site) -> tuple[Site, Site] | None:
+    """The target and the value of a plain or augmented assignment."""
+    file, node = assignment
+    if isinstance(node, ast.Assign) and len(node.targets) == 1:
+        return Site(file, node.targets[0]), Site(file, node.value)
+    if isinstance(node, ast.AugAssign | ast.AnnAssign) and node.value is not None:
+        return Site(file, node.target), Site(file, node.value)
+    return None
