@@ -19,7 +19,17 @@ from torchpit.domain.dims import (
 from torchpit.domain.graph import Graph, Storage
 from torchpit.domain.heap import ABSENT, HeapObject, Value
 from torchpit.domain.layouts import Layout
-from torchpit.domain.sequences import Items, List, Many, Optional, Tuple, exact, is_oversized, length, samples
+from torchpit.domain.sequences import (
+    Items,
+    List,
+    Many,
+    Optional,
+    Tuple,
+    exact,
+    is_oversized,
+    length,
+    samples,
+)
 from torchpit.domain.shapes import OpenShape, Shape, known_tail, settled
 from torchpit.domain.tensors import Array, Facts, Origins, Tensor
 from torchpit.domain.values import (
@@ -79,6 +89,16 @@ def generalise_facts(test: Test | None, a: Facts, b: Facts) -> Facts:
         stamped_bounds=b.stamped_bounds if a.stamped_bounds == b.stamped_bounds else None,
         origins=Origins(*(x or y for x, y in zip(a.origins, b.origins, strict=True))),
     )
+
+
+def as_module_state(merged: Tensor, *sources: Tensor) -> Tensor:
+    """A tensor that is a parameter or a buffer on some path still moves with its module."""
+    merged.is_parameter = all(source.is_parameter for source in sources)
+    if not merged.is_parameter and any(
+        s.is_parameter or Tensor.IS_BUFFER in s.slots for s in sources
+    ):
+        merged.slots[Tensor.IS_BUFFER] = Const(True)
+    return merged
 
 
 def dim_of(value: Value) -> Dim | None:
@@ -173,7 +193,7 @@ class Joiner:
         if a is b:
             return a
         if isinstance(a, Tensor) and isinstance(b, Tensor):
-            return Tensor(self.facts(test, a.facts, b.facts))
+            return as_module_state(Tensor(self.facts(test, a.facts, b.facts)), a, b)
         if isinstance(a, Array) and isinstance(b, Array):
             return Array(Tensor(self.facts(test, a.tensor.facts, b.tensor.facts)))
         if isinstance(a, Tuple) and isinstance(b, Tuple):

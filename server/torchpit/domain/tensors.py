@@ -70,6 +70,7 @@ class Tensor(HeapObject):
 
     __slots__ = ("base", "is_parameter", "name", "seal")
     FACTS = "<facts>"
+    IS_BUFFER = "<is buffer>"
 
     def __init__(self, facts: Facts, base: Tensor | None = None) -> None:
         super().__init__({Tensor.FACTS: facts})

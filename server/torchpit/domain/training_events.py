@@ -55,6 +55,12 @@ class Wrap(Event):
 
 
 @dataclass(eq=False, repr=False)
+class WrapperContext(Event):
+    wrapper: Value
+    name: str  # "join" or "no_sync"
+
+
+@dataclass(eq=False, repr=False)
 class Compile(Event):
     """`torch.compile`, of a module or a function."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torchpit.domain.dims import Dim, Symbol, from_symbol, is_greater, unknown_size
 from torchpit.domain.heap import ABSENT, Contents, Heap, Mark, Value
-from torchpit.domain.joins import bounded, dim_of, generalise_facts, one_of
+from torchpit.domain.joins import as_module_state, bounded, dim_of, generalise_facts, one_of
 from torchpit.domain.sequences import Items, List, Many, Tuple, exact, length, samples
 from torchpit.domain.tensors import Array, Facts, Tensor
 from torchpit.domain.values import Const, Dict, Either, Integer, Unknown, alternatives, is_number
@@ -33,7 +33,9 @@ class Widening:
         if added is None:
             self._heap.write(owner, List.ITEMS, _widen_items(before, now))
         elif added:
-            widened = bounded((*before, Many(added, added, unknown_size(minimum=0) + length(added))))
+            widened = bounded(
+                (*before, Many(added, added, unknown_size(minimum=0) + length(added)))
+            )
             self._first_items[owner] = before, added, widened
             self._heap.write(owner, List.ITEMS, widened)
 
@@ -98,7 +100,7 @@ def _widen(before: Any, now: Any, *, keeps_flags: bool) -> Any:
         return now
     if isinstance(before, Tensor) and isinstance(now, Tensor):
         facts = _widen_facts(before.facts, now.facts)
-        return now if facts is now.facts else Tensor(facts, now.base)
+        return now if facts is now.facts else as_module_state(Tensor(facts, now.base), now)
     if isinstance(before, Array) and isinstance(now, Array):
         return Array(_widen(before.tensor, now.tensor, keeps_flags=keeps_flags))
     if isinstance(before, Tuple) and isinstance(now, Tuple):

@@ -8,15 +8,23 @@ from torchpit.domain.calls import Call
 from torchpit.domain.conditions import Truth
 from torchpit.domain.escapes import IS_BUFFER, escape
 from torchpit.domain.heap import ABSENT, HeapObject, Value
-from torchpit.domain.objects import Bound, Class, Descriptor, Function, Instance, Native
+from torchpit.domain.objects import (
+    Bound,
+    Class,
+    Descriptor,
+    Function,
+    Instance,
+    Native,
+    is_instance,
+)
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import NONE, Const, Either, External, Unknown
+from torchpit.domain.values import NONE, TRUE, Const, Either, External, Unknown
 from torchpit.domain.world import World
 from torchpit.interpreter.frames import ModuleScope
 from torchpit.interpreter.names import present
 from torchpit.library import roles
-from torchpit.library.classes import class_of
+from torchpit.library.classes import MODULE, class_of
 from torchpit.library.python.classes import Super
 from torchpit.library.registry import lookup
 
@@ -42,6 +50,9 @@ def read(machine: Interpreter, owner: Value, name: str, call: Call) -> Value:
         return found
     if isinstance(owner, Unknown):
         return roles.attribute_of_unknown(call, owner, name)
+    if isinstance(owner, Instance) and (finder := owner.cls.find("<member>")) is not ABSENT:
+        if (found := present(world, call.run(finder, owner, Const(name)))) is not ABSENT:
+            return found
     if isinstance(owner, Instance) and (fallback := owner.cls.find("__getattr__")) is not ABSENT:
         return call.run(fallback, owner, Const(name))
     return _guess(owner, name)
@@ -82,7 +93,9 @@ def _bound(found: Value, receiver: Value | None, cls: Class, call: Call) -> Valu
 def _guess(owner: Value, name: str) -> Value:
     """An attribute that was not seen: the same unknown each time, through which `owner` escapes."""
     receiver = owner.receiver if isinstance(owner, Super) else owner
-    guess = Unknown(f"the attribute `{name}` was not seen", aliases=(receiver,))
+    # Functions that initialise weights try these names on every kind of layer.
+    aliases = () if name in ("weight", "bias") and is_instance(receiver, MODULE) else (receiver,)
+    guess = Unknown(f"the attribute `{name}` was not seen", aliases=aliases)
     guess.member_of = (receiver, name)
     if isinstance(owner, Instance):
         guess.serial = owner.serial
@@ -133,6 +146,8 @@ def _write(world: World, owner: Value, name: str, value: Value, call: Call) -> N
         roles.store_in_unknown(call, owner, name, value)
     elif isinstance(described, Descriptor) and described.setter is not None:
         call.run(described.setter, owner, value)
+    elif _is_stored_elsewhere(owner, name, value, call):
+        return
     elif isinstance(owner, Instance | Tensor | ModuleScope) or (
         isinstance(owner, Class) and owner.site
     ):
@@ -141,11 +156,20 @@ def _write(world: World, owner: Value, name: str, value: Value, call: Call) -> N
         escape(world, [value])
 
 
+def _is_stored_elsewhere(owner: Value, name: str, value: Value, call: Call) -> bool:
+    """A library class's `<assign>` sees each assignment, and returns True to take it over."""
+    hook = owner.cls.find("<assign>") if isinstance(owner, Instance) else ABSENT
+    return (
+        isinstance(hook, Native) and hook.handler(call.forwarded(owner, Const(name), value)) == TRUE
+    )
+
+
 def _as_stored(owner: HeapObject, name: str, value: Value) -> Value:
     """A tensor assigned over a module's buffer is the buffer from then on."""
     old = owner.slots.get(name)
-    if isinstance(old, Tensor) and IS_BUFFER in old.slots and isinstance(value, Tensor):
+    was_buffer = isinstance(old, Tensor) and IS_BUFFER in old.slots
+    if (was_buffer or f"{IS_BUFFER}{name}" in owner.slots) and isinstance(value, Tensor):
         if IS_BUFFER not in value.slots and not value.is_parameter:
             value = Tensor(value.facts, value.base)
-            value.slots[IS_BUFFER] = old.slots[IS_BUFFER]
+            value.slots[IS_BUFFER] = TRUE
     return value

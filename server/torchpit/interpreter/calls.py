@@ -19,6 +19,8 @@ from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind, give_name
 from torchpit.interpreter.operators import special_method
 from torchpit.library import roles
+from torchpit.library.nn.calling import call_forward_directly
+from torchpit.library.nn.tree import is_module
 from torchpit.library.unseen import call_unseen
 from torchpit.source.files import Site
 
@@ -31,6 +33,8 @@ def invoke(machine: Interpreter, callee: Value, call: Call) -> Value:
     if isinstance(callee, Native):
         return callee.handler(call)
     if isinstance(callee, Bound):
+        if isinstance(callee.receiver, Instance) and _is_direct_forward(callee, call):
+            return call_forward_directly(call, callee.receiver, callee)
         return invoke(machine, callee.function, call.forwarded(callee.receiver, *call.args))
     if isinstance(callee, Function):
         return _call_function(machine, callee, call)
@@ -49,6 +53,13 @@ def invoke(machine: Interpreter, callee: Value, call: Call) -> Value:
     if (found := special_method(callee, "__call__")) is not ABSENT:
         return invoke(machine, found, call.forwarded(callee, *call.args))
     return call_unseen(call, call.site.callee, callee)
+
+
+def _is_direct_forward(method: Bound, call: Call) -> bool:
+    if call.module is method.receiver or getattr(method.function, "name", None) != "forward":
+        return False
+    is_written_so = call.site.callee == "forward" and not call.site.text.startswith("super(")
+    return is_written_so and is_module(method.receiver)
 
 
 def _instantiate(machine: Interpreter, cls: Class, call: Call) -> Value:

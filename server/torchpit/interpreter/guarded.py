@@ -25,6 +25,7 @@ _TORCH_ERRORS = {
     "ValueError",
     "IndexError",
     "TypeError",
+    "AttributeError",
 }
 
 

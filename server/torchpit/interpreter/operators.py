@@ -10,13 +10,14 @@ from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, product
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import depends_on, dim_of
-from torchpit.domain.objects import Class, Instance
+from torchpit.domain.objects import Class, Instance, Native
 from torchpit.domain.sequences import List, Tuple
 from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import (
     NONE,
     Const,
     Either,
+    External,
     Integer,
     Unknown,
     alternatives,
@@ -25,6 +26,7 @@ from torchpit.domain.values import (
 )
 from torchpit.library import roles
 from torchpit.library.classes import class_of
+from torchpit.library.registry import lookup
 from torchpit.library.unseen import call_unseen, opaque_result
 
 _FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -160,6 +162,10 @@ def item(owner: Value, index: Value, call: Call) -> Value:
             return call.machine.invoke(found, call.forwarded(one, index))
         if isinstance(one, Unknown):
             return roles.item_of_unknown(call, one, call.world.single(index))
+        if isinstance(one, External) and isinstance(
+            row := lookup(f"{one.name}.__getitem__"), Native
+        ):
+            return row.handler(call.forwarded(index))
         if isinstance(one, Class):  # `Generic[T]`
             return one
         return Unknown("an element that is not known", aliases=(one,))

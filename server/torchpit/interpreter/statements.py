@@ -12,7 +12,7 @@ from torchpit.domain.objects import Scope
 from torchpit.domain.values import NONE, Unknown
 from torchpit.domain.world import PathEnds, Returned
 from torchpit.interpreter import definitions, guarded, loops, names, operators
-from torchpit.interpreter.annotations import apply_annotation
+from torchpit.interpreter.annotations import apply_annotation, check_declared_shape
 from torchpit.interpreter.expressions import OPERATOR_NAMES
 from torchpit.interpreter.frames import Frame, Target
 
@@ -123,6 +123,8 @@ def _jump(frame: Frame, target: Target | None, value: Value = NONE) -> None:
 
 def _return(frame: Frame, node: ast.Return) -> None:
     value = NONE if node.value is None else frame.evaluate(node.value)
+    if frame.function is not None:
+        check_declared_shape(frame, value, getattr(frame.function.node, "returns", None))
     if frame.world.returns is not None and frame.function is not None:
         frame.world.returns.append(Returned(frame.function, frame.site(node), value))
     _jump(frame, frame.on_return, value)

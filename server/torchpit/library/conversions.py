@@ -55,6 +55,11 @@ def as_tensor(call: Call, value: Value, *, is_required: bool = True) -> Tensor:
     value = world.resolve(value)
     if isinstance(value, Either) and is_required and NONE in (value.then, value.otherwise):
         return as_tensor(call, value.otherwise if value.then == NONE else value.then)
+    if isinstance(value, Either) and NONE in (value.then, value.otherwise):
+        present = value.otherwise if value.then == NONE else value.then
+        if isinstance(present, Tensor) and present.facts.requires_grad is False:
+            # Such as a frozen layer's optional bias: there or not, it takes no gradient.
+            return Tensor(Facts(OpenShape(), Storage(), present.facts.node, requires_grad=False))
     value = world.single(value)
     if isinstance(value, Tensor):
         return value
@@ -118,6 +123,8 @@ def as_device(world: World, value: Value) -> Device | None:
     if isinstance(value, Unknown) and value.default is not None:
         usual = as_device(world, value.default)
         return usual and usual._replace(is_conditional=True)
+    if isinstance(value, Integer) or (isinstance(value, Unknown) and value.python_type is int):
+        return CUDA  # a rank, or another index of a GPU
     constant = value.value if isinstance(value, Const) else None
     if isinstance(constant, str):
         return parse_device(constant)

@@ -28,6 +28,13 @@ _FOLDER_OF_PACKAGE = {
     "PIL": "vision",
     "torchvision": "vision",
     "einops": "patterns",
+    "jaxtyping": "declarations",
+    "torch.distributed": "processes",
+    "torch.multiprocessing": "processes",
+    "multiprocessing": "processes",
+    "threading": "processes",
+    "accelerate": "frameworks",
+    "transformers": "frameworks",
 }
 # Private homes of public names: `torch.nn.modules.conv.Conv2d` is `torch.nn.Conv2d`.
 _PRIVATE_HOME = re.compile(

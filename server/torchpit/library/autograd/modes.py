@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from torchpit.domain.calls import Call
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Bound, Class, Function, Instance, Native
@@ -34,6 +36,30 @@ def _set_modes(call: Call, modes: dict[str, Value]) -> dict[str, Value]:
     return before
 
 
+def run_in_modes(call: Call, modes: dict[str, Value], run: Callable[[], Value]) -> Value:
+    before = _set_modes(call, modes)
+    result = run()
+    _set_modes(call, before)
+    return result
+
+
+def _on_entering(call: Call, switch: Value) -> dict[str, Value]:
+    """Autocast that is switched off for one type of device stays on for another."""
+    world, modes = call.world, _wanted(switch)
+    if "autocast_device" not in modes:
+        return modes
+    stays = {name: world.mode(name) for name in modes}
+    if stays["autocast_device"] == modes["autocast_device"]:
+        stays["autocast"] = FALSE
+    elif stays["autocast"] != FALSE:
+        stays["autocast"] = Unknown("a mode")
+    is_on = world.decide(call.machine.truth(modes["autocast"], call))
+    if isinstance(is_on, bool):
+        return modes if is_on else stays
+    modes["autocast"] = TRUE
+    return {name: world.join.values(is_on, modes[name], stays[name]) for name in modes}
+
+
 def _remember(call: Call, switch: Instance, before: dict[str, Value]) -> None:
     for name, value in before.items():
         call.world.heap.write(switch, f"{_BEFORE}{name}", value)
@@ -43,7 +69,7 @@ def _remember(call: Call, switch: Instance, before: dict[str, Value]) -> None:
 def _enter(call: Call) -> Value:
     switch = call.args[0]
     assert isinstance(switch, Instance)
-    before = _set_modes(call, _wanted(switch))
+    before = _set_modes(call, _on_entering(call, switch))
     if not any(switch.get(f"{_BEFORE}{name}") is not ABSENT for name in before):
         _remember(call, switch, before)
     return NONE
@@ -65,10 +91,8 @@ def _decorate(call: Call) -> Value:
     _exit(call)  # `set_grad_enabled` took effect when it was made
 
     def run(inner: Call) -> Value:
-        before = _set_modes(inner, _wanted(switch))
-        result = inner.machine.invoke(decorated, inner)
-        _set_modes(inner, before)
-        return result
+        modes = _on_entering(inner, switch)
+        return run_in_modes(inner, modes, lambda: inner.machine.invoke(decorated, inner))
 
     return Native(getattr(decorated, "name", "decorated"), run, binds=True, holds=(decorated,))
 

@@ -11,6 +11,7 @@ from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Instance, Scope
 from torchpit.domain.values import NONE, Const, Integer, Unknown, alternatives
 from torchpit.library.conversions import as_device
+from torchpit.library.nn.copies import Copier
 from torchpit.library.registry import function
 
 
@@ -22,7 +23,12 @@ def _argument(call: Call, position: int, name: str) -> Value | None:
 def _save(call: Call) -> Value:
     saved, target = _argument(call, 0, "obj"), _argument(call, 1, "f")
     if saved is not None and target is not None:
-        call.world.emit(Save(call, saved, call.world.resolve(target)))
+        world, target = call.world, call.world.resolve(target)
+        world.emit(Save(call, saved, target))
+        for other in list(world.files.slots):
+            if not (isinstance(other, Const) and isinstance(target, Const)):  # it may be this file
+                world.heap.write(world.files, other, ABSENT)
+        world.heap.write(world.files, target, Copier(call).copy(saved))
     return NONE
 
 
@@ -38,7 +44,16 @@ def _load(call: Call) -> Value:
         has_map_location = True if location != NONE else False if is_plain_none else None
     is_round_trip = any(isinstance(e, Save) and e.target == source for e in world.events)
     world.emit(Load(call, has_map_location, is_round_trip, tuple(_devices_in_scope(call))))
-    return Unknown("a checkpoint")
+
+    def place(device: Device | None) -> Device | None:
+        if has_map_location is False or location == NONE:
+            return device
+        return None if location is None else as_device(world, location)
+
+    def read(saved: Value) -> Value:
+        return Unknown("a checkpoint") if saved is ABSENT else Copier(call, place).copy(saved)
+
+    return world.each_alternative(world.files.slots.get(source, ABSENT), read)
 
 
 def _devices_in_scope(call: Call) -> Iterator[NamedDevice]:

@@ -1,39 +1,39 @@
-"""`nn.Module` itself, and `nn.Parameter`."""
+"""`nn.Module`'s state (members, mode, device, dtype, frozen weights), and `nn.Parameter`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable
 
 from torchpit.domain.calls import Call
+from torchpit.domain.conditions import Condition, Test
 from torchpit.domain.devices import CPU, CUDA
 from torchpit.domain.dtypes import can_require_grad
 from torchpit.domain.escapes import IS_BUFFER, escape
 from torchpit.domain.events import ZeroGrad
-from torchpit.domain.heap import Value
+from torchpit.domain.faults.dtypes import IntegerRequiresGrad
+from torchpit.domain.faults.modules import AssignedBeforeInit
+from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.layouts import channels_last_strides, strided
 from torchpit.domain.objects import Instance
-from torchpit.domain.sequences import List, Tuple, unknown_items
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.training_events import ModuleCall, snapshot
-from torchpit.domain.values import FALSE, NONE, TRUE, Const, External, Unknown
+from torchpit.domain.training_events import ModeChange
+from torchpit.domain.values import FALSE, NONE, TRUE, Const, External, Unknown, boolean
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.classes import MODULE, PARAMETER
-from torchpit.library.conversions import as_tensor
+from torchpit.library.conversions import as_device, as_dtype, as_tensor
 from torchpit.library.nn.tree import (
+    UNNAMED,
+    held,
     hidden_parts,
     is_fully_known,
     is_module,
-    members,
-    modules_in,
     tensors_in,
+    walk,
 )
 from torchpit.library.ops.casts import CAST_METHODS, TO_SIGNATURE, Destination, destination_of
-from torchpit.library.registry import Handler, method
+from torchpit.library.registry import Handler, function, method
 from torchpit.library.results import change_facts, new_leaf, set_requires_grad
 from torchpit.library.rows import attempt, takes
-from torchpit.library.unseen import opaque_result
-
-HAS_HOOKS = "<has hooks>"
 
 
 def this_module(a: Arguments) -> Instance:
@@ -43,168 +43,207 @@ def this_module(a: Arguments) -> Instance:
     return module
 
 
+def perhaps(call: Call, action: Callable[[], object]) -> None:
+    """Keeps only what holds whether or not `action` runs."""
+
+    def run() -> Value:
+        action()
+        return NONE
+
+    call.world.branch(Test(Condition()), run, lambda: NONE)
+
+
+def _change(call: Call, module: Instance, action: Callable[[Instance], None]) -> Value:
+    """`action` may also reach the known modules behind the unknown members."""
+    action(module)
+    hidden = hidden_parts(module)
+    if modules := [part for part in hidden if isinstance(part, Instance)]:
+        perhaps(call, lambda: list(map(action, modules)))
+    escape(call.world, [part for part in hidden if isinstance(part, Tensor)])
+    return module
+
+
 @method(PARAMETER, "__new__")
 @takes("data:T, requires_grad=True")
 def _new_parameter(a: Arguments) -> Value:
     data = a.input.facts
     requires_grad = attempt(lambda: a.flag("requires_grad"), None)
+    if requires_grad and data.dtype is not None and not can_require_grad(data.dtype):
+        a.fail(IntegerRequiresGrad(a.call, data.dtype, data))
     parameter = new_leaf(a.call, data.shape, data.dtype, data.device, requires_grad, data.layout)
     parameter.is_parameter = True
     return parameter
 
 
 @method(MODULE, "__init__")
-@takes("self, *args, **kwargs")
-def _init(a: Arguments) -> Value:
-    a.world.heap.write(this_module(a), "training", TRUE)
+def _init(call: Call) -> Value:
+    if call.args and isinstance(call.args[0], Instance):
+        call.world.heap.write(call.args[0], "training", TRUE)
     return NONE
 
 
-@method(MODULE, "__call__")
-def _call(call: Call) -> Value:
-    module, *args = call.args
-    inner = call.forwarded(*args)
-    inner.module = module if isinstance(module, Instance) else None
-    inputs = (*args, *call.kwargs.values())
-    before, began = tuple(snapshot(call.world, value) for value in inputs), len(call.world.events)
-    result = call.machine.invoke(call.machine.attribute(module, "forward", call), inner)
-    if isinstance(module, Instance):
-        mode = call.world.resolve(module.get("training"))
-        is_training = bool(mode.value) if isinstance(mode, Const) else None
-        after, records = snapshot(call.world, result), call.world.is_on("grad")
-        call.world.emit(
-            ModuleCall(call, module, is_training, records, inputs, before, result, after, began)
-        )
-    if isinstance(module, Instance) and HAS_HOOKS in module.slots:
-        return opaque_result(call, "a hook may replace the output", result)
-    return result
+@method(MODULE, "<assign>")
+def check_assignment(call: Call) -> Value:
+    module, name, value = call.args
+    assert isinstance(module, Instance) and isinstance(name, Const)
+    if module.get("training") is ABSENT and module.cls.site and not module.is_open:
+        if is_module(value) or (isinstance(value, Tensor) and value.is_parameter):
+            if module.cls.find("__setattr__") is ABSENT:
+                call.world.emit(AssignedBeforeInit(call, module, name.value))
+                call.world.heap.write(module, "training", TRUE)  # one bug gives one fault
+    return NONE
 
 
-@method(MODULE, "register_forward_hook register_forward_pre_hook")
-@takes("self, hook, **kwargs")
-def _register_hook(a: Arguments) -> Value:
-    a.world.heap.write(this_module(a), HAS_HOOKS, TRUE)
-    return Unknown("a hook's handle")
+@method(MODULE, "train")
+@takes("self, mode=True")
+def _train(a: Arguments) -> Value:
+    truth = a.world.decide(a.call.machine.truth(a["mode"], a.call))
+    mode = boolean(truth)
+    seen: set[Value] = set()
 
-
-def _set_mode(a: Arguments, mode: Value) -> Value:
-    for module in modules_in(this_module(a)):
+    def set_mode(module: Instance) -> None:
+        seen.add(module)
         a.world.heap.write(module, "training", mode)
-    escape(a.world, hidden_parts(this_module(a)))
-    return a["self"]
+        for _, child, _ in held(module):
+            if isinstance(child, Instance) and is_module(child) and child not in seen:
+                if child.cls.find("train") is MODULE.find("train"):
+                    set_mode(child)
+                else:
+                    a.call.run_method(child, "train", mode)
+
+    a.world.emit(ModeChange(a.call, this_module(a), truth if isinstance(truth, bool) else None))
+    return _change(a.call, this_module(a), set_mode)
 
 
-method(MODULE, "train")(takes("self, mode=True")(lambda a: _set_mode(a, a["mode"])))
 method(MODULE, "eval")(takes("self")(lambda a: a.call.run_method(a["self"], "train", FALSE)))
 
 
-def _move(a: Arguments, to: Destination) -> Value:
-    module = this_module(a)
-    for tensor in [*tensors_in(module), *tensors_in(module, buffers=True)]:
-        facts = tensor.facts
-        if to.changes_device:
-            facts = facts._replace(device=to.device, origins=facts.origins._replace(device=a.call))
-        if to.changes_dtype and (facts.dtype is None or can_require_grad(facts.dtype)):
-            facts = facts._replace(dtype=to.dtype, origins=facts.origins._replace(dtype=a.call))
-        if to.memory_format != NONE and (tensor.dims is None or len(tensor.dims) in (4, 5)):
-            layout = None
-            if tensor.dims and to.memory_format == External("torch.channels_last"):
-                layout = strided(tensor.dims, channels_last_strides(tensor.dims))
-            facts = facts._replace(layout=layout, origins=facts.origins._replace(layout=a.call))
-        change_facts(a.call, tensor, facts)
-    escape(a.world, hidden_parts(module))
-    return module
+def _move_tensor(call: Call, tensor: Tensor, to: Destination) -> None:
+    facts = tensor.facts
+    if to.changes_device:
+        facts = facts._replace(device=to.device, origins=facts.origins._replace(device=call))
+    # A buffer of unknown dtype may hold integers, which stay as they are.
+    if to.changes_dtype and (can_require_grad(facts.dtype) if facts.dtype else tensor.is_parameter):
+        facts = facts._replace(dtype=to.dtype, origins=facts.origins._replace(dtype=call))
+    if to.memory_format != NONE and (tensor.dims is None or len(tensor.dims) in (4, 5)):
+        layout = None
+        if tensor.dims and to.memory_format == External("torch.channels_last"):
+            layout = strided(tensor.dims, channels_last_strides(tensor.dims))
+        facts = facts._replace(layout=layout, origins=facts.origins._replace(layout=call))
+    change_facts(call, tensor, facts)
 
 
-def _mover(to: Destination) -> Handler:
-    return takes("self, *args, **kwargs")(lambda a: _move(a, to))
+def state_tensors(module: Instance) -> list[Tensor]:
+    return [member.value for member in walk(module) if isinstance(member.value, Tensor)]
 
 
-method(MODULE, "to")(takes(f"self, {TO_SIGNATURE}")(lambda a: _move(a, destination_of(a))))
-method(MODULE, "cuda")(_mover(Destination(changes_device=True, device=CUDA)))
-method(MODULE, "cpu")(_mover(Destination(changes_device=True, device=CPU)))
+def move(call: Call, module: Instance, to: Destination) -> Value:
+    def move_all(one: Instance) -> None:
+        for tensor in state_tensors(one):
+            _move_tensor(call, tensor, to)
+
+    return _change(call, module, move_all)
+
+
+def _mover(signature: str, destination: Callable[[Arguments], Destination]) -> Handler:
+    def handle(call: Call) -> Value:
+        module = call.world.resolve(call.args[0]) if call.args else NONE
+        if not isinstance(module, Instance):
+            return Unknown("a module")
+        anywhere = Destination(changes_dtype=True, changes_device=True)
+        to = attempt(lambda: destination(Arguments(call, f"self, {signature}")), anywhere)
+        return move(call, module, to)
+
+    return handle
+
+
+def _moves_to(names: str, to: Destination) -> None:
+    method(MODULE, names)(_mover("*args, **kwargs", lambda _: to))
+
+
+method(MODULE, "to")(_mover(TO_SIGNATURE, destination_of))
+method(MODULE, "to_empty")(
+    _mover(
+        "*, device, recurse=True",
+        lambda a: Destination(changes_device=True, device=as_device(a.world, a["device"])),
+    )
+)
+_moves_to("cuda", Destination(changes_device=True, device=CUDA))
+_moves_to("cpu", Destination(changes_device=True, device=CPU))
+_moves_to("xpu ipu mtia", Destination(changes_device=True))
+_moves_to("share_memory", Destination())
 for _name in ("float", "double", "half", "bfloat16"):
-    method(MODULE, _name)(_mover(Destination(True, CAST_METHODS[_name])))
+    _moves_to(_name, Destination(True, CAST_METHODS[_name]))
 
 
-def _lister(listing: str) -> None:
-    """Registers `parameters` and `named_parameters`, or another such pair."""
-
-    def listed(module: Instance) -> Iterable[tuple[Value, str]]:
-        if listing == "modules":
-            return modules_in(module).items()
-        if listing == "children":
-            return [(member, name) for name, member in members(module) if is_module(member)]
-        return tensors_in(module, buffers=listing == "buffers").items()
-
-    def handle(a: Arguments, with_names: bool) -> Value:
-        module = this_module(a)
-        is_complete = is_fully_known(module)
-
-        def entry(value: Value, name: str) -> Value:
-            label = Const(name) if is_complete else Unknown("a member's name", str)
-            return Tuple((label, value)) if with_names else value
-
-        known = [entry(*pair) for pair in listed(module)]
-        rest = Unknown("a member out of sight", aliases=tuple(hidden_parts(module)))
-        return List([*known, *(() if is_complete else unknown_items(rest.reason, like=rest))])
-
-    method(MODULE, listing)(takes("self, recurse=True")(lambda a: handle(a, False)))
-    method(MODULE, f"named_{listing}")(takes("self")(lambda a: handle(a, True)))
-
-
-for _name in ("parameters", "buffers", "modules", "children"):
-    _lister(_name)
+@method(MODULE, "type")
+@takes("self, dst_type")
+def _type(a: Arguments) -> Value:
+    dtype = as_dtype(a.world, a["dst_type"])
+    return move(a.call, this_module(a), Destination(True, dtype, changes_device=dtype is None))
 
 
 @method(MODULE, "requires_grad_")
 @takes("self, requires_grad=True")
 def _freeze(a: Arguments) -> Value:
-    for parameter in tensors_in(this_module(a)):
-        set_requires_grad(a.call, parameter, attempt(lambda: a.flag("requires_grad"), None))
-    escape(a.world, hidden_parts(this_module(a)))
-    return a["self"]
+    flag = attempt(lambda: a.flag("requires_grad"), None)
+
+    def freeze(module: Instance) -> None:
+        for parameter in tensors_in(module):
+            set_requires_grad(a.call, parameter, flag)
+
+    return _change(a.call, this_module(a), freeze)
 
 
 @method(MODULE, "zero_grad")
 @takes("self, set_to_none=True")
 def _zero_grad(a: Arguments) -> Value:
-    a.world.emit(ZeroGrad(a.call, a["self"], tuple(tensors_in(this_module(a)))))
+    module = this_module(a)
+    parameters = tuple(tensors_in(module)) if is_fully_known(module) else None
+    a.world.emit(ZeroGrad(a.call, module, parameters))
     return NONE
 
 
-@method(MODULE, "apply")
-@takes("self, fn")
-def _apply(a: Arguments) -> Value:
-    for module in reversed(modules_in(this_module(a))):
-        a.call.run(a["fn"], module)
-    return a["self"]
-
-
-@method(MODULE, "add_module register_module register_parameter")
-@takes("self, name, value")
-def _register(a: Arguments) -> Value:
-    name = a["name"]
+def _register(a: Arguments, value: Value) -> Value:
+    name, module = a["name"], this_module(a)
     if isinstance(name, Const) and isinstance(name.value, str):
-        a.call.machine.set_attribute(a["self"], name.value, a["value"], a.call)
+        a.call.machine.set_attribute(module, name.value, value, a.call)
     else:
-        module = this_module(a)
-        a.world.heap.write(module, f"member {len(module.slots)}", a["value"])
+        a.call.machine.set_attribute(module, f"{UNNAMED}{len(module.slots)}", value, a.call)
         a.world.heap.write(module, Instance.IS_OPEN, TRUE)
     return NONE
+
+
+method(MODULE, "add_module register_module")(
+    takes("self, name, module")(lambda a: _register(a, a["module"]))
+)
+method(MODULE, "register_parameter")(takes("self, name, param")(lambda a: _register(a, a["param"])))
+
+
+def _as_buffer(call: Call, value: Value) -> Value:
+    def copy(one: Value) -> Value:
+        if one == NONE:
+            return one
+        # A copy, as moving the module replaces the buffer and leaves the original alone.
+        buffer = Tensor(as_tensor(call, one, is_required=False).facts)
+        buffer.slots[IS_BUFFER] = TRUE
+        return buffer
+
+    return call.world.each_alternative(value, copy)
 
 
 @method(MODULE, "register_buffer")
 @takes("self, name, tensor, persistent=True")
 def _register_buffer(a: Arguments) -> Value:
-    value = a["tensor"]
-    if value != NONE:
-        # A copy, as moving the module replaces the buffer and leaves the original alone.
-        value = Tensor(as_tensor(a.call, value).facts)
-        value.slots[IS_BUFFER] = TRUE
-    return a.call.run(MODULE.find("add_module"), a["self"], a["name"], value)
+    if isinstance(a["name"], Const):  # a tensor that is assigned later is a buffer too
+        a.world.heap.write(this_module(a), f"{IS_BUFFER}{a.constant('name')}", TRUE)
+    return _register(a, _as_buffer(a.call, a["tensor"]))
 
 
-@method(MODULE, "state_dict load_state_dict extra_repr")
-def _leaves_the_module_as_it_is(call: Call) -> Value:
-    return Unknown("a module's state")
+@function("nn.Buffer")
+@takes("data, *, persistent=True")
+def _new_buffer(a: Arguments) -> Value:
+    return _as_buffer(a.call, a["data"])
+
+
+method(MODULE, "extra_repr _get_name")(lambda _: Unknown("text", str))

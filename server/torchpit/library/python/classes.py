@@ -111,7 +111,7 @@ def _set_attribute(call: Call) -> Value:
         for own, old in owner.attributes():
             if not isinstance(old, Instance | Unknown) and not isinstance(value, Instance):
                 call.world.heap.write(owner, own, one_of([old, value], "perhaps replaced"))
-        call.world.heap.write(owner, f"member {len(owner.slots)}", value)
+        call.machine.set_attribute(owner, f"member {len(owner.slots)}", value, call)
         call.world.heap.write(owner, Instance.IS_OPEN, TRUE)
     else:
         escape(call.world, [value])

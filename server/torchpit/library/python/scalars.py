@@ -66,6 +66,7 @@ for _name in ("lower", "upper", "strip", "lstrip", "rstrip", "title", "removepre
     method(STR, _name)(_folded(getattr(str, _name), str))
 for _name in ("startswith", "endswith", "isdigit", "__contains__"):
     method(STR, _name)(_folded(getattr(str, _name), bool))
+method(STR, "find")(_folded(str.find, int))
 method(STR, "split")(_folded(str.split, None))
 method(STR, "__len__")(_folded(len, int))
 method(STR, "__getitem__")(_folded(str.__getitem__, str))

@@ -1,0 +1,27 @@
+"""The numbers that tell the processes of one job apart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from torchpit.domain.conditions import Test
+from torchpit.domain.dims import unknown_integer, unknown_size
+
+RANK = unknown_size("rank", minimum=0)
+LOCAL_RANK = unknown_size("local_rank", minimum=0)
+WORLD_SIZE = unknown_size("world_size")
+GPU_COUNT = unknown_size("gpus", minimum=0)
+# Programs give these variables a default of -1, to mean that no launcher set them.
+RANK_VARIABLES = {name: unknown_integer(name.lower()) for name in ("RANK", "LOCAL_RANK")}
+
+_RANKS = (RANK, LOCAL_RANK, *RANK_VARIABLES.values())
+
+
+def rank_tests(guard: Iterable[Test]) -> list[Test]:
+    """The tests in `guard` that compare a rank with a number that it has in only some processes."""
+    found = []
+    for test in guard:
+        subject, number = test.condition.equality or (None, None)
+        if any(subject == rank for rank in _RANKS) and isinstance(number, int) and number >= 0:
+            found.append(test)
+    return found

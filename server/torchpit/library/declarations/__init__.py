@@ -1,0 +1,1 @@
+"""Annotations that declare shapes and dtypes."""

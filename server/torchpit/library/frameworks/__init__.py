@@ -1,0 +1,1 @@
+"""Frameworks that move, wrap and train a model on the user's behalf."""

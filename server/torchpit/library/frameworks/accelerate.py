@@ -1,0 +1,125 @@
+"""Hugging Face Accelerate. Its launcher chooses devices and precision, so both are unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torchpit.domain.calls import Call
+from torchpit.domain.devices import Device
+from torchpit.domain.dims import unknown_size
+from torchpit.domain.events import Unseen
+from torchpit.domain.heap import Value
+from torchpit.domain.objects import Class, Instance, is_instance
+from torchpit.domain.ranks import LOCAL_RANK, RANK, WORLD_SIZE
+from torchpit.domain.sequences import Tuple
+from torchpit.domain.training_events import Collective
+from torchpit.domain.values import NONE, TRUE, Const, Lazy, Unknown, integer
+from torchpit.library.autograd.precision import unknown_autocast
+from torchpit.library.autograd.runtime import neutral_context
+from torchpit.library.nn.calling import MAY_AUTOCAST
+from torchpit.library.nn.module import move
+from torchpit.library.nn.tree import is_module
+from torchpit.library.nn.utilities import clip_norm, clip_values
+from torchpit.library.nn.wrappers import map_tensors, placed
+from torchpit.library.ops.casts import Destination
+from torchpit.library.registry import getter, library_class, lookup, method
+from torchpit.library.unseen import call_unseen, opaque_result
+
+ACCELERATOR = library_class("accelerate.Accelerator accelerate.accelerator.Accelerator")
+_SHARD = Class("DataLoaderShard", has_unknown_base=True)
+_LOADER = "<loader>"
+
+
+@method(ACCELERATOR, "__init__")
+def _init(call: Call) -> Value:
+    if call.args and isinstance(call.args[0], Instance):
+        call.world.heap.write(call.args[0], Instance.IS_OPEN, TRUE)
+    return NONE
+
+
+def _prepared(call: Call, value: Value) -> Value:
+    loader = lookup("torch.utils.data.DataLoader")
+    if isinstance(value, Instance) and is_module(value):
+        move(call, value, Destination(changes_device=True))
+        call.world.heap.write(value, MAY_AUTOCAST, TRUE)
+        call.world.heap.write(value, Instance.IS_OPEN, TRUE)  # it may be wrapped
+    elif isinstance(loader, Class) and is_instance(value, loader):
+        shard = Instance(_SHARD, call)
+        shard.slots[_LOADER] = value
+        return shard
+    elif isinstance(value, Unknown):
+        prepared = call_unseen(call.with_args(value), "prepare")
+        prepared.aliases = value.aliases
+        return prepared
+    return value
+
+
+@method(ACCELERATOR, "prepare")
+def _prepare(call: Call) -> Value:
+    if call.rest or len(call.args) < 2:
+        return call_unseen(call, "prepare", Tuple(call.rest))
+    world = call.world
+    prepared = [world.each_alternative(v, lambda one: _prepared(call, one)) for v in call.args[1:]]
+    return prepared[0] if len(prepared) == 1 else Tuple(prepared)
+
+
+@method(ACCELERATOR, "prepare_model prepare_optimizer prepare_scheduler prepare_data_loader")
+def _prepare_one(call: Call) -> Value:
+    return _prepare(call.forwarded(*call.args[:2]))
+
+
+@method(_SHARD, "__iter__")
+def _batches(call: Call) -> Value:
+    shard = call.args[0] if call.args else NONE
+    loader = shard.get(_LOADER) if isinstance(shard, Instance) else Unknown("a loader")
+
+    def run(body: Callable[[Value], None]) -> None:
+        def each(batch: Value) -> None:
+            body(map_tensors(call.world, batch, lambda tensor: placed(call, tensor, None)))
+
+        call.machine.for_each(loader, each, call)
+
+    return Lazy(run, (loader,))
+
+
+method(_SHARD, "__len__")(lambda _: integer(unknown_size()))
+
+
+@method(ACCELERATOR, "backward")
+def _backward(call: Call) -> Value:
+    if len(call.args) != 2 or call.has_unknown_args:
+        return call_unseen(call, "backward")
+    return call.run_method(call.args[1], "backward", **call.kwargs)
+
+
+@method(ACCELERATOR, "wait_for_everyone gather gather_for_metrics reduce pad_across_processes")
+def _collective(call: Call) -> Value:
+    call.world.emit(Collective(call, call.site.callee or "gather", has_own_group=False))
+    return opaque_result(call, "values from every process")
+
+
+method(ACCELERATOR, "clip_grad_norm_")(lambda call: clip_norm(call.forwarded(*call.args[1:])))
+method(ACCELERATOR, "clip_grad_value_")(lambda call: clip_values(call.forwarded(*call.args[1:])))
+method(ACCELERATOR, "unwrap_model")(lambda call: (*call.args[1:], Unknown("a module"))[0])
+method(ACCELERATOR, "autocast")(unknown_autocast)
+method(ACCELERATOR, "main_process_first local_main_process_first")(neutral_context)
+method(ACCELERATOR, "print log init_trackers end_training save save_state save_model")(
+    lambda _: NONE
+)
+getter(ACCELERATOR, "device")(lambda _: Unknown("the device that the launcher chose", Device))
+getter(ACCELERATOR, "num_processes")(lambda _: integer(WORLD_SIZE))
+getter(ACCELERATOR, "process_index")(lambda _: integer(RANK))
+getter(ACCELERATOR, "local_process_index")(lambda _: integer(LOCAL_RANK))
+getter(ACCELERATOR, "is_main_process")(
+    lambda call: call.machine.operate("eq", integer(RANK), Const(0), call)
+)
+getter(ACCELERATOR, "is_local_main_process")(
+    lambda call: call.machine.operate("eq", integer(LOCAL_RANK), Const(0), call)
+)
+
+
+@method(ACCELERATOR, "accumulate no_sync")
+def _accumulate(call: Call) -> Value:
+    """Inside, the optimizer may skip `step` and `zero_grad`."""
+    call.world.emit(Unseen(call, "accumulate", call.args))
+    return neutral_context(call)

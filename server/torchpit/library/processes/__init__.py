@@ -1,0 +1,1 @@
+"""Process groups, collectives, and code that runs in other processes and threads."""
