@@ -59,6 +59,8 @@ WORKING = [
     "m = nn.DataParallel(Net())\nm.module.fc, m.device_ids, getattr(m, 'fc', None)",
     "m = nn.DataParallel(Net())\ntry: m.fc\nexcept AttributeError: m.module.fc",
     "torch.compile(Net()).fc",
+    "class Base(nn.Module):\n def build(self): pass\n def __init__(self):\n  super().__init__()\n"
+    "  self.build()\n  torch.optim.Adam(self.parameters())\n  self(x)",
     "class A(Net):\n def forward(self, x): return self.fc(x.cuda())",
     "h = w * 2\nh.retain_grad()\ntorch.optim.Adam([h])",
     "m = nn.Module()\neval('lambda m: m.add_module(\"a\", Net())')(m)\n"

@@ -13,7 +13,7 @@ from torchpit.domain.values import Const, Unknown
 from torchpit.library.autograd.modes import run_in_modes
 from torchpit.library.classes import MODULE
 from torchpit.library.nn.hooks import after_hooks, before_hooks
-from torchpit.library.nn.tree import CHILDREN
+from torchpit.library.nn.tree import CHILDREN, may_have_more
 from torchpit.library.registry import method
 from torchpit.library.unseen import call_unseen, opaque_result
 
@@ -41,9 +41,9 @@ def _recorded(call: Call, module: Instance, run: Callable[[Call], Value], is_dir
     return result
 
 
-def _lacks_forward(module: Instance) -> bool:
+def _lacks_forward(call: Call, module: Instance) -> bool:
     """The library's own classes have one, described or not, unless they only hold things."""
-    if module.is_open or module.get("forward") is not ABSENT:
+    if may_have_more(call.world, module) or module.get("forward") is not ABSENT:
         return False
     return module.cls.find("forward") is ABSENT and all(
         cls.site is not None or cls is MODULE or MODULE not in cls.mro or CHILDREN in module.slots
@@ -56,7 +56,7 @@ def _call(call: Call) -> Value:
     module = call.args[0] if call.args else None
     if not isinstance(module, Instance):
         return call_unseen(call, "forward")
-    if _lacks_forward(module):
+    if _lacks_forward(call, module):
         call.world.emit(ForwardMissing(call, module))
         return opaque_result(call, "a call that fails")
 

@@ -25,6 +25,7 @@ from torchpit.library.nn.tree import (
     hidden_parts,
     is_module,
     may_be_module,
+    may_have_more,
     own_attributes,
     walk,
 )
@@ -77,7 +78,7 @@ def _flat_listing(a: Arguments, kind: str, entry: Entry) -> Items:
         return isinstance(value, Unknown) or kind == "modules"
 
     members = [member for member in everything if is_wanted(member.value)]
-    if not members and module.is_open:
+    if not members and may_have_more(a.world, module):
         members = [Member(None, Unknown(_HIDDEN), False)]
     is_hidden = any(isinstance(member.value, Unknown) for member in members)
     aliases = hidden_parts(module) if is_hidden else []

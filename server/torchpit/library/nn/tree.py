@@ -12,6 +12,7 @@ from torchpit.domain.objects import Instance, is_instance
 from torchpit.domain.sequences import Items, List, Many, Tuple, samples
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import ROLE, Const, Dict, Either, Unknown, alternatives
+from torchpit.domain.world import World
 from torchpit.library.classes import MODULE
 
 CHILDREN = "<children>"  # the slot of a container: a List, or a Dict by name
@@ -143,6 +144,12 @@ def walk(module: Instance, *, recurse: bool = True) -> Iterator[Member]:
 
 def _is_unfinished(module: Instance) -> bool:
     return module.is_open and CHILDREN not in module.slots
+
+
+def may_have_more(world: World, module: Instance) -> bool:
+    """Code out of sight may have added members, or it stands for an instance of a subclass."""
+    is_symbolic = module.made_by is not None and module.made_by.site == world.entry.function
+    return module.is_open or is_symbolic
 
 
 def _is_state(value: Value) -> bool:
