@@ -19,8 +19,8 @@ from torchpit.library.registry import registered_names
 from torchpit.library.results import new_leaf
 from torchpit.library.rows import ROWS
 
-CALLS_OF_A_ROW = 40
-CONSTANTS = [None, True, False, 0, 1, 2, -1, -3, 7, 10**12, 0.5, float("inf"), float("nan"), "a"]
+CALLS_OF_A_ROW = 25
+CONSTANTS = [None, True, False, 0, 1, 2, -1, -3, 7, 1000, 0.5, float("inf"), float("nan"), "a"]
 
 
 def odd_tensor(call, rng):

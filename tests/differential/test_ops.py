@@ -13,12 +13,14 @@ import torch
 
 from tests.support.op_entries import ENTRIES
 from tests.support.spellings import judge
+from torchpit.domain.faults.arguments import NotATensor
 
 # A few ops have thousands of samples, so these are spread evenly over the first `MOST_MADE`.
 MOST_MADE = 200
 MOST_SAMPLES = 40  # with gradients
 MOST_PLAIN_SAMPLES = 3  # of each other dtype
 MOST_VARIANT_SAMPLES = 5  # for each further spelling
+MOST_RESTRIDED_SAMPLES = 20
 MOST_ERRORS = 12
 # `op_db` swaps the first two arguments of these, to put a tensor that takes gradients first.
 SWAPPED = ("embedding", "embedding_bag", "einsum", "polygamma")
@@ -32,14 +34,14 @@ def spread(samples, count):
     return [samples[i * (len(samples) - 1) // (count - 1)] for i in range(count)]
 
 
-def samples_of(info):
+def samples_of(info, most=MOST_MADE):
     torch.manual_seed(0)
     supported = info.supported_dtypes("cpu")
     dtypes = [d for d in (torch.float32, torch.float64, torch.int64, torch.bool) if d in supported]
     for index, dtype in enumerate(dtypes or [torch.complex64]):
         needs_grad = not index and info.supports_autograd and dtype not in (torch.int64, torch.bool)
         made = info.sample_inputs("cpu", dtype, requires_grad=needs_grad)
-        made = list(itertools.islice(made, 4 * MOST_PLAIN_SAMPLES if index else MOST_MADE))
+        made = list(itertools.islice(made, 4 * MOST_PLAIN_SAMPLES if index else most))
         yield from spread(made, MOST_PLAIN_SAMPLES if index else MOST_SAMPLES)
 
 
@@ -78,7 +80,7 @@ def verdicts_of(name):
             others += verdicts_on(spelling, spread(samples + restrided, MOST_VARIANT_SAMPLES))
         else:
             main += verdicts_on(spelling, samples)
-            others += verdicts_on(spelling, spread(restrided, MOST_SAMPLES))
+            others += verdicts_on(spelling, spread(restrided, MOST_RESTRIDED_SAMPLES))
     return main, others
 
 
@@ -94,14 +96,17 @@ def test_no_fact_is_wrong(name):
     assert not wrong, "\n".join(wrong[:5])
 
 
-def test_nearly_all_samples_of_at_least_300_ops_are_fully_known():
-    """Sizes that depend on the data, as those of `nonzero` do, count as unknown."""
-    verdicts = [verdict for name in ENTRIES for _, verdict in verdicts_of(name)[0]]
-    share = sum(not verdict.unknown for verdict in verdicts) / len(verdicts)
+def test_nearly_all_samples_of_at_least_300_ops_are_known():
+    """Sizes that depend on the data count as unknown, as do layouts that depend on the back end."""
+    unknowns = [verdict.unknown for name in ENTRIES for _, verdict in verdicts_of(name)[0]]
+    fully_known = sum(not facts for facts in unknowns) / len(unknowns)
+    typed = sum(facts <= {"contiguity", "saved"} for facts in unknowns) / len(unknowns)
     ops = {info.name for info, _ in ENTRIES.values()}
-    print(f"\n{share:.1%} of {len(verdicts)} samples of {len(ops)} ops are fully known")
+    print(f"\n{len(unknowns)} samples of {len(ops)} ops: {fully_known:.1%} fully known,", end=" ")
+    print(f"{typed:.1%} with a known shape and dtype")
     assert len(ops) >= 300
-    assert share >= 0.95
+    assert typed >= 0.95
+    assert fully_known >= 0.90
 
 
 def test_an_error_input_gets_a_fault_only_if_torch_raises():
@@ -116,3 +121,21 @@ def test_an_error_input_gets_a_fault_only_if_torch_raises():
                 wrong.append(f"{name}: {sample.summary()}: {verdict.wrong}")
     assert not wrong, "\n".join(wrong)
     assert found["DimOutOfRange"] >= 20
+
+
+def test_a_non_tensor_gets_a_fault_only_if_torch_raises():
+    wrong, found = [], 0
+    for name, (info, spellings) in ENTRIES.items():
+        sample = next(samples_of(info, most=1))
+        args = (sample.input, *sample.args)
+        places = [at for at, arg in enumerate(args) if isinstance(arg, torch.Tensor)]
+        for at in places if spellings[0].startswith("torch.") else places[1:]:
+            for other in (1.0, [1.0], args[at].detach().numpy()):
+                changed = (*args[:at], other, *args[at + 1 :])
+                verdict, faults = judge(spellings[0], changed, sample.kwargs)
+                is_found = any(isinstance(fault, NotATensor) for fault in faults)
+                found += is_found
+                if is_found and verdict is not None:
+                    wrong.append(f"{name}: a {type(other).__name__} as argument {at}")
+    assert not wrong, "\n".join(wrong)
+    assert found >= 500

@@ -14,7 +14,7 @@ from torchpit.domain.faults import Fault
 from torchpit.domain.layouts import strided
 from torchpit.domain.sequences import List, Tuple, exact
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import Const, Dict, External, Slice, Unknown
+from torchpit.domain.values import Const, Dict, External, Integer, Slice, Unknown
 from torchpit.interpreter.budget import MAIN_STEPS, Budget
 from torchpit.interpreter.imports import new_module
 from torchpit.interpreter.machine import Interpreter
@@ -111,6 +111,8 @@ class Mirror:
             verdict.unknown |= (
                 {"result"} if isinstance(real, torch.Tensor | list | tuple) else set()
             )
+        elif isinstance(claimed, Integer) and type(real) is int:
+            verdict.unknown.add("value")
         elif isinstance(claimed, Const) and not isinstance(real, torch.Tensor):
             verdict.wrong += [] if claimed.value == real else [f"{claimed} is really {real}"]
         else:

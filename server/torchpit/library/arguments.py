@@ -17,7 +17,7 @@ from torchpit.domain.layouts import Layout
 from torchpit.domain.sequences import List, Optional, Tuple, samples
 from torchpit.domain.shapes import Dims, OpenShape
 from torchpit.domain.tensors import Array, Tensor
-from torchpit.domain.values import NONE, Const, Either, Unknown, alternatives, is_number
+from torchpit.domain.values import NONE, Const, Either, Integer, Unknown, alternatives, is_number
 from torchpit.library.conversions import as_dim, as_dims, as_elements, as_tensor
 
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "self": "input"}
@@ -155,14 +155,17 @@ class Arguments:
                 for p in self.parameters
             )
             if is_required:
-                self._reject_non_tensor(name, self[name])
+                self.reject_non_tensor(name, self[name])
             self._tensors[name] = as_tensor(self.call, self[name], is_required=is_required)
         return self._tensors[name]
 
-    def _reject_non_tensor(self, name: str, value: Value, is_element: bool = False) -> None:
+    def reject_non_tensor(self, name: str, value: Value, is_element: bool = False) -> None:
         # An operator falls back on the other side's method, as in `tensor @ array`.
         is_operator = isinstance(self.call.site.node, ast.BinOp | ast.AugAssign | ast.Compare)
-        if isinstance(value, List | Tuple | Array) and not is_operator:
+        is_other = isinstance(value, List | Tuple | Array) or (
+            isinstance(value, Const | Integer) and is_number(value) and not is_element
+        )
+        if is_other and not is_operator:
             self.fail(NotATensor(self.call, name, value, is_element))
 
     def tensor_list(self, name: str) -> list[Tensor]:
@@ -177,6 +180,8 @@ class Arguments:
         found = []
         for parameter in self.parameters:
             value = self[parameter.name]
+            if parameter.mark in ("T", "I") and parameter.default is None:
+                self.reject_non_tensor(parameter.name, value)
             if not parameter.mark or value == NONE or is_number(value):
                 continue
             if parameter.mark == "L" and isinstance(
@@ -184,7 +189,7 @@ class Arguments:
             ):
                 for item in listed.items if parameter.kind != "*" else ():
                     for element in samples((item,)) if not isinstance(item, Optional) else ():
-                        self._reject_non_tensor(parameter.name, element, is_element=True)
+                        self.reject_non_tensor(parameter.name, element, is_element=True)
                 found += [(parameter, as_tensor(self.call, v)) for v in samples(listed.items)]
             else:
                 found.append((parameter, self.tensor(parameter.name)))

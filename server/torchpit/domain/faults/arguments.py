@@ -15,7 +15,7 @@ from torchpit.domain.tensors import Facts
 @dataclass(eq=False, repr=False)
 class NotATensor(Fault):
     parameter: str
-    value: Value  # a `List`, a `Tuple` or an `Array`
+    value: Value  # a `List`, a `Tuple`, an `Array` or a number
     is_element: bool = False  # of a list of tensors
 
 

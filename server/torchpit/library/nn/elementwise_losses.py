@@ -234,7 +234,7 @@ loss(
 )
 loss(
     "GaussianNLLLoss gaussian_nll_loss",
-    f"{_PAIR}, var:S",
+    "input:T, target:S, var:S",
     "full=False, eps=1e-6, reduction='mean'",
     Recipe(
         lambda a: broadcast(a, [a.input.shape, a.tensor("target").shape]),
@@ -262,7 +262,7 @@ loss(
 )
 loss(
     "MultiLabelSoftMarginLoss multilabel_soft_margin_loss",
-    _PAIR,
+    "input:T, target:S",
     f"{_WEIGHT}, {REDUCTION}",
     Recipe(
         _without_classes,

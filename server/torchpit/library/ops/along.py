@@ -7,9 +7,7 @@ from torchpit.domain.shapes import Shape, unknown_dims
 from torchpit.domain.values import NONE, is_number
 from torchpit.library.arguments import Arguments, Undecided, known
 from torchpit.library.conversions import as_elements
-from torchpit.library.ops.axes import axis_or_none, replace_axis, size_at
-
-_MOST_AXES = 64
+from torchpit.library.ops.axes import MOST_AXES, axis_or_none, replace_axis, size_at
 
 
 def written_axes(a: Arguments, name: str = "dim") -> tuple[int, ...] | None:
@@ -18,7 +16,7 @@ def written_axes(a: Arguments, name: str = "dim") -> tuple[int, ...] | None:
         axes = () if a.values.get(name, NONE) == NONE else tuple(map(known, a.dims(name)))
     except Undecided:
         return None
-    if any(abs(axis) > _MOST_AXES for axis in axes) and a.input.dims is None:
+    if any(abs(axis) > MOST_AXES for axis in axes) and a.input.dims is None:
         return None
     return axes
 

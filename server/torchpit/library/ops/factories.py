@@ -19,6 +19,7 @@ from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, Const, External, Unknown, is_number
 from torchpit.library.arguments import Arguments
 from torchpit.library.broadcasting import promoted_dtype
+from torchpit.library.choices import floating
 from torchpit.library.conversions import (
     as_device,
     as_dim,
@@ -90,6 +91,12 @@ def create_like(a: Arguments) -> Tensor:
     return create(a, a.input.shape, facts.dtype, facts.device, layout)
 
 
+def _random_like(a: Arguments) -> Tensor:
+    if a["dtype"] == NONE and 0 not in (a.input.dims or ()):
+        floating(a)
+    return create_like(a)
+
+
 def dtype_of_numbers(a: Arguments, *names: str) -> DType | None:
     values = [a[name] for name in names if a[name] != NONE]
     if not all(map(is_number, values)):
@@ -119,10 +126,12 @@ def filled(a: Arguments, tensor: Tensor, value: Value) -> Tensor:
 
 
 _SIZED = f"*size, memory_format=None, {OPTIONS}"
-for _name in ("zeros", "ones", "empty", "rand", "randn"):
+for _name in ("rand", "randn"):
+    op(f"torch.{_name}", _SIZED, _of_size)
+    op(f"torch.{_name}_like", f"input:I, {LIKE_OPTIONS}", _random_like)
+for _name in ("zeros", "ones", "empty"):
     op(f"torch.{_name}", _SIZED, _of_size)
     op(f"torch.{_name}_like", f"input:I, {LIKE_OPTIONS}", create_like)
-for _name in ("zeros", "ones", "empty"):
     op(f".new_{_name}", f"input:I, *size, {OPTIONS}", _new)
 op(
     "torch.full",

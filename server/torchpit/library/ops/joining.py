@@ -27,7 +27,7 @@ from torchpit.library.ops.axes import (
     replace_axis,
     size_at,
 )
-from torchpit.library.results import SAVES_NOTHING, new_result, perhaps_used
+from torchpit.library.results import SAVES_NOTHING, Saves, new_result, perhaps_used
 from torchpit.library.rows import attempt, op
 
 
@@ -115,7 +115,9 @@ class Listed:
         devices = {tensor.facts.device for tensor in self.tensors}
         return devices.pop() if len(devices) == 1 else None
 
-    def result(self, name: str, shape: Shape, layout: Layout | None) -> Tensor:
+    def result(
+        self, name: str, shape: Shape, layout: Layout | None, saves: Saves = SAVES_NOTHING
+    ) -> Tensor:
         a = self._a
         if a.values.get("out", NONE) != NONE:
             raise Undecided
@@ -126,7 +128,7 @@ class Listed:
         if layout is not None:
             layout = layout._replace(is_presumed=a.uses_presumed_layout)
         return new_result(
-            a.call, name, shape, self.dtype, self.device, layout, inputs=inputs, saves=SAVES_NOTHING
+            a.call, name, shape, self.dtype, self.device, layout, inputs=inputs, saves=saves
         )
 
 
@@ -288,7 +290,7 @@ def _pad_sequence(a: Arguments) -> Value:
         sizes = (listed.total(lambda _: 1), longest)
         leading = attempt(lambda: sizes if a.flag("batch_first") else sizes[::-1], unknown_dims(2))
         shape = (*leading, *dims[1:])
-    return listed.result("pad_sequence", shape, CONTIGUOUS)
+    return listed.result("pad_sequence", shape, CONTIGUOUS, Saves(private=None))
 
 
 op("torch.cat torch.concat torch.concatenate", "tensors:L, dim=0", _cat)

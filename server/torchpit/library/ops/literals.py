@@ -56,7 +56,7 @@ def _read(a: Arguments, value: Value, depth: int = 0) -> _Data:
     is_listed = exact(value.items) is not None
     leaves = [leaf for part in parts for leaf in part.leaves]
     # All the elements have one shape, so any that is known tells it.
-    shapes = [part.shape for part in parts if isinstance(part.shape, tuple)]
+    shapes: list[Shape] = [part.shape for part in parts if isinstance(part.shape, tuple)]
     if parts and not shapes:
         return _Data(OpenShape(), leaves, False)
     inner = reduce(lambda x, y: join_shapes(None, x, y), shapes) if shapes else ()

@@ -124,7 +124,11 @@ op(
 op("zero_", "input:T", _OVERWRITE)
 op("fill_", "input:T, value:S", _OVERWRITE._replace(bounds=_filled_bounds))
 op("torch.fill", "input:T, value:S", _OVERWRITE._replace(layout=choices.preserved))
-op(".fill_diagonal_", "input:T, fill_value, wrap=False", _OVERWRITE)
+op(
+    ".fill_diagonal_",
+    "input:T, fill_value, wrap=False",
+    _OVERWRITE._replace(saves=choices.saves_unknown),
+)
 
 
 def _copied_shape(a: Arguments) -> Shape:
