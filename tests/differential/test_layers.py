@@ -296,11 +296,16 @@ def error_inputs():
                 yield from ((name, error.module_error_input) for error in errors)
 
 
-def test_error_inputs_of_the_wrong_size_or_rank_get_one_fault():
+def test_error_inputs_get_the_fault_that_torch_describes():
     kinds = {
         "inconsistent input_size": "FeaturesDiffer",
-        "input.size(-1) must be equal": "FeaturesDiffer",
-        "Expected input to be": "RankDiffers",
+        "D input (got": "RankDiffers",
+        "to match target batch_size": "LossShapesDiffer",
+        "Expected target size [": "LossShapesDiffer",
+        "Expected floating point type for target": "LossTargetDType",
+        "expected target dtype to be Long": "LossTargetDType",
+        "does not match weight dtype": "DTypesDiffer",
+        "argument #1 'indices'": "IndexIsNotInteger",
         "doesn't match hidden0 batch size": "StateShapeDiffers",
         "inconsistent hidden_size": "StateShapeDiffers",
     }

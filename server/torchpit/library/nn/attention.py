@@ -21,14 +21,14 @@ from torchpit.library.nn.layers import (
     FACTORY,
     add_child,
     add_parameter,
+    add_unlisted_weights,
     attribute,
     flag_of,
     layer,
     size_of,
+    weights_of,
 )
 from torchpit.library.nn.linear import LINEAR
-from torchpit.library.nn.module import this_module
-from torchpit.library.nn.opaque import ALL_WEIGHTS
 from torchpit.library.nn.operands import (
     is_above_zero,
     is_row_major,
@@ -40,7 +40,6 @@ from torchpit.library.nn.operands import (
     sizes_of,
 )
 from torchpit.library.nn.packing import batch_first_layout
-from torchpit.library.nn.tree import tensors_in
 from torchpit.library.registry import method
 from torchpit.library.results import Saves, change_facts, new_result
 from torchpit.library.rows import Recipe, op, takes
@@ -88,7 +87,7 @@ def _weights(a: Arguments) -> None:
         for letter, size in sizes.items():
             add_parameter(a, f"{letter}_proj_weight", partial(tuple, (width, size)))
     else:
-        add_parameter(a, ALL_WEIGHTS, OpenShape)
+        add_unlisted_weights(a)
     add_parameter(a, "in_proj_bias", lambda: (3 * width,), when="bias")
     add_child(a, "out_proj", LINEAR, integer(width), integer(width), a.values.pop("bias"))
     for name in ("bias_k", "bias_v"):
@@ -148,7 +147,7 @@ def _scores_shape(a: Arguments, query: Dims, key: Dims, is_first: bool | None) -
 )
 def _forward(a: Arguments) -> Value:
     query, key, _ = _checked_sizes(a)
-    weights = {name: weight for weight, name in tensors_in(this_module(a)).items()}
+    weights = weights_of(a)
     first = next(iter(weights.values()), a.input)
     dtype, device = matching_dtype(a, a.input, first), common_device(a, [*a.tensors, first])
     is_first = False if len(a.input.dims or ()) == 2 else flag_of(a, "batch_first")

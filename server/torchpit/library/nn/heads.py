@@ -8,7 +8,6 @@ from torchpit.domain.dims import exactly, product, unknown_size
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import CONTIGUOUS
 from torchpit.domain.sequences import List, Tuple
-from torchpit.domain.shapes import OpenShape
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import FALSE, NONE, Const, integer
 from torchpit.library.arguments import Arguments, Undecided
@@ -19,7 +18,7 @@ from torchpit.library.nn.criteria import WEIGHTED_LOSS
 from torchpit.library.nn.layers import (
     FACTORY,
     add_child,
-    add_parameter,
+    add_unlisted_weights,
     attribute,
     keep_as_buffers,
     layer,
@@ -27,7 +26,6 @@ from torchpit.library.nn.layers import (
 )
 from torchpit.library.nn.linear import LINEAR
 from torchpit.library.nn.module import this_module
-from torchpit.library.nn.opaque import ALL_WEIGHTS
 from torchpit.library.nn.operands import matching_dtype, ranked_like, require_features, sizes_of
 from torchpit.library.nn.tree import tensors_in
 from torchpit.library.registry import lookup
@@ -38,7 +36,7 @@ from torchpit.library.rows import takes
 def _clusters(a: Arguments) -> None:
     cutoffs, width = as_dims(a.world, a["cutoffs"]), exactly(a.dim("in_features"))
     if not cutoffs:
-        add_parameter(a, ALL_WEIGHTS, OpenShape)
+        add_unlisted_weights(a)
         return
     shortlist = integer(cutoffs[0] + len(cutoffs))
     add_child(a, "head", LINEAR, a["in_features"], shortlist, a["head_bias"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.domain.calls import Call
-from torchpit.domain.conditions import Test
+from torchpit.domain.conditions import Condition, Test
 from torchpit.domain.dims import Dim
 from torchpit.domain.dtypes import DType
 from torchpit.domain.escapes import IS_BUFFER
@@ -19,6 +19,7 @@ from torchpit.library.classes import MODULE
 from torchpit.library.conversions import as_device, as_dim, as_dtype, default_dtype
 from torchpit.library.nn.module import this_module
 from torchpit.library.nn.opaque import ALL_WEIGHTS
+from torchpit.library.nn.tree import tensors_in
 from torchpit.library.ops.factories import default_device
 from torchpit.library.registry import Handler, library_class, lookup, method
 from torchpit.library.results import new_leaf
@@ -129,6 +130,13 @@ def add_parameter(
     store(a, name, parameter, when)
 
 
+def add_unlisted_weights(a: Arguments) -> None:
+    """One parameter stands for any number of them, whose names or count are not known."""
+    weights = _new_weight(a, OpenShape, None, True)
+    weights.is_parameter = True
+    a.world.heap.write(this_module(a), ALL_WEIGHTS, Either(Test(Condition()), weights, NONE))
+
+
 def add_buffer(
     a: Arguments,
     name: str,
@@ -166,6 +174,11 @@ def attribute(a: Arguments, name: str) -> Value:
     if value is ABSENT:
         raise Undecided
     return value
+
+
+def weights_of(a: Arguments) -> dict[str, Tensor]:
+    found = tensors_in(this_module(a)).items()
+    return {name or str(index): weight for index, (weight, name) in enumerate(found)}
 
 
 def size_of(a: Arguments, name: str) -> Dim:

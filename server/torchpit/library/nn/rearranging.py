@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from torchpit.domain.heap import Value
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.values import Const, is_number
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments
 from torchpit.library.nn.layers import Setup, base_layer, layer, through
+from torchpit.library.nn.operands import sizes_of
+from torchpit.library.registry import Handler
 from torchpit.library.rows import Recipe, op, takes
 
 layer("Identity", "*args, **kwargs", takes("self, input")(lambda a: a["input"]))
@@ -36,6 +39,19 @@ def _padding_setup(count: int, mode: str) -> Setup:
 
 
 _PAD = "pad=padding mode=<mode>"
+
+
+def _circular_forward(count: int) -> Handler:
+    pad = through("F.pad", _PAD)
+
+    @takes("self, input:T")
+    def forward(a: Arguments) -> Value:
+        sizes_of(a, a.input, count + 1, count + 2)
+        return pad(a.call)
+
+    return forward
+
+
 _CONSTANT = base_layer("_ConstantPadNd")
 for _count in (1, 2, 3):
     _fill, _setup = through("F.pad", f"{_PAD} value"), _padding_setup(_count, "constant")
@@ -49,4 +65,5 @@ for _name, _mode in (
     _base = base_layer(f"_{_name}PadNd")
     for _count in (1, 2, 3):
         _setup = _padding_setup(_count, _mode)
-        layer(f"{_name}Pad{_count}d", "padding", through("F.pad", _PAD), _setup, _base)
+        _forward = _circular_forward(_count) if _mode == "circular" else through("F.pad", _PAD)
+        layer(f"{_name}Pad{_count}d", "padding", _forward, _setup, _base)

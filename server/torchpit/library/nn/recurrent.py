@@ -20,14 +20,14 @@ from torchpit.library.conversions import as_elements, as_tensor
 from torchpit.library.nn.layers import (
     FACTORY,
     add_parameter,
+    add_unlisted_weights,
     attribute,
     base_layer,
     flag_of,
     layer,
     size_of,
+    weights_of,
 )
-from torchpit.library.nn.module import this_module
-from torchpit.library.nn.opaque import ALL_WEIGHTS
 from torchpit.library.nn.operands import (
     in_last_batch,
     is_above_zero,
@@ -39,7 +39,6 @@ from torchpit.library.nn.operands import (
     sizes_of,
 )
 from torchpit.library.nn.packing import as_packed, batch_first_layout, batch_size_of, repacked
-from torchpit.library.nn.tree import tensors_in
 from torchpit.library.registry import method
 from torchpit.library.results import Saves, new_result
 from torchpit.library.rows import takes
@@ -78,7 +77,7 @@ def _stack_weights(a: Arguments, kind: str) -> None:
             _add_gates(a, kind, suffix, (inputs, size), when)
             add_parameter(a, f"weight_hr{suffix}", lambda: (size, hidden), f"{when} proj_size")
     if listed != layers:
-        add_parameter(a, ALL_WEIGHTS, OpenShape)
+        add_unlisted_weights(a)
 
 
 def _states(a: Arguments, kind: str) -> list[Tensor]:
@@ -109,7 +108,7 @@ class _Run:
     def __init__(self, a: Arguments, kind: str, data: Tensor) -> None:
         self.a, self.kind, self.data = a, kind, data
         self.states = _states(a, kind)
-        self.weights = {name: weight for weight, name in tensors_in(this_module(a)).items()}
+        self.weights = weights_of(a)
         first = next(iter(self.weights.values()), data)
         self.dtype = matching_dtype(a, data, first)
         self.device = common_device(a, [data, first, *self.states])
@@ -209,8 +208,10 @@ def _forward_stack(a: Arguments, kind: str) -> Value:
         CONTIGUOUS if is_first is False else layout,
         _stack_saves(run, length, is_first is False),
     )
-    drops = is_above_zero(attribute(a, "dropout"))
-    drops = drops and {0: False, 1: False}.get(exactly(size_of(a, "num_layers")), True)
+    # Dropout acts only between layers.
+    layers = size_of(a, "num_layers")
+    is_deep = is_greater(layers, 1) or (False if exactly(layers) == 1 else None)
+    drops = False if is_deep is False else is_above_zero(attribute(a, "dropout")) and is_deep
     is_training = flag_of(a, "training")
     a.world.emit(ModeDependentOp(a.call, kind.lower(), is_training, True, drops, output.facts))
     sequence: Value = output

@@ -102,11 +102,11 @@ for _mode in ("nearest", "bilinear"):
 
 def _sampled(a: Arguments) -> Shape:
     grid = a.tensor("grid")
-    points = sizes_of(a, grid, 4, 5)
-    rank = len(a.input.dims or grid.dims or ()) or {2: 4, 3: 5}.get(points[-1])
-    if rank is None:
-        raise Undecided
     sizes_of(a, a.input, 4, 5)
+    points = sizes_of(a, grid, 4, 5)
+    rank = len(a.input.dims or grid.dims or ()) or points[-1] + 2
+    if rank not in (4, 5) or not isinstance(rank, int):
+        raise Undecided
     dims, points = sizes_of(a, a.input, rank, rank), sizes_of(a, grid, rank, rank)
     a.require_equal(points[-1], rank - 2)
     return (*dims[:2], *points[1:-1])

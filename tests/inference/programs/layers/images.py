@@ -14,9 +14,8 @@ conv = nn.Conv2d(3, args.width, 3, stride=2, padding=1)
 h = conv(x)  # -> float32 [2, 4, 5, 5] cpu grad contiguous
 area = torch.zeros(conv.kernel_size[0] * conv.kernel_size[1])  # -> [9]
 first = next(iter(conv.parameters()))  # -> [4, 3, 3, 3] leaf
-last = nn.Conv2d(3, 4, 3, 2, 1)(
-    torch.randn(2, 9, 9, 3).permute(0, 3, 1, 2)
-)  # -> [2, 4, 5, 5] strided
+pixels = torch.randn(2, 9, 9, 3).permute(0, 3, 1, 2)
+last = nn.Conv2d(3, 4, 3, 2, 1)(pixels)  # -> [2, 4, 5, 5] strided
 kept = F.max_pool2d(nn.BatchNorm2d(4)(last), 2)  # -> [2, 4, 2, 2] strided
 up = F.interpolate(h, scale_factor=2, mode="bilinear")  # -> [2, 4, 10, 10] contiguous
 back = nn.ConvTranspose2d(args.width, 1, 4, 2, 1)(h)  # -> [2, 1, 10, 10]

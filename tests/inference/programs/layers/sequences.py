@@ -11,9 +11,8 @@ args = parser.parse_args([])
 
 ids = torch.randint(0, 10, (3, 5))
 words = nn.Embedding(10, 8)(ids)  # -> float32 [3, 5, 8] grad
-fixed = nn.Embedding.from_pretrained(torch.ones(10, 4).double())(
-    ids
-)  # -> float64 [3, 5, 4] no-grad
+vectors = torch.ones(10, 4).double()
+fixed = nn.Embedding.from_pretrained(vectors)(ids)  # -> float64 [3, 5, 4] no-grad
 
 lstm = nn.LSTM(8, 6, args.layers, batch_first=True, bidirectional=True)
 lstm.flatten_parameters()
