@@ -44,7 +44,7 @@ MESSAGES = {
     "PatternDoesNotFit": r"einsum\(\)",
     "IndexIsNotInteger": "used as indices must be|Expected dtype int32",
     "IndexOutOfRange": "out of bounds|out of range",
-    "DTypesDiffer": "same dtype|expected scalar type|dtype to be equal",
+    "DTypesDiffer": "same dtype|expected scalar type|dtype to be equal|mixed dtype",
     "WeightDTypeDiffers": "same dtype|should be the same|mixed dtype|expected scalar type",
     "FeaturesDiffer": "channels|normalized_shape|running_mean",
     "RankDiffers": "normalized_shape|at least 1D",

@@ -1,5 +1,7 @@
 """Faults of products, joins, subscripts and patterns, each beside a near miss that runs."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from tests.support.analysis import program, trace_of
@@ -83,6 +85,14 @@ def test_the_fault_is_real_and_the_near_miss_is_silent(fault, bad, good):
 def test_which_devices_an_index_may_have(line, is_fault):
     source = program("cpu = torch.arange(3)\ngpu = cpu.cuda()\n") + line
     assert [name for name, _ in faults_in(source)] == ["DevicesDiffer"] * is_fault
+
+
+@pytest.mark.parametrize(("write", "is_freed"), [("v += 1", True), ("v.transpose_(0, 0)", False)])
+def test_a_write_through_a_view_runs_backward_once(write, is_freed):
+    source = program(SETUP) + f"v = (w + 1)[0]\n{write}\nv.sum().backward()\nv.sum().backward()"
+    assert [name for name, _ in faults_in(source)] == ["GraphAlreadyFreed"] * is_freed
+    with pytest.raises(RuntimeError, match="second time") if is_freed else nullcontext():
+        exec(source, {})
 
 
 def test_the_alternatives_of_a_list_are_not_compared():

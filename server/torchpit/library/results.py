@@ -276,7 +276,8 @@ def write_in_place(
     parents = [before.node, base.facts.node, *(tensor.facts.node for tensor in inputs)]
     node = Node(op, call, [before.node, *(tensor.facts.node for tensor in (*inputs, *others))])
     # A write through a view frees its own node, so that it cannot run backward twice.
-    world.graph.add(node, requires_grad, parents, holds_data=bool(target.base) or saves.holds_data)
+    is_through_view = target.base is not None and saves != SAVES_UNKNOWN
+    world.graph.add(node, requires_grad, parents, holds_data=is_through_view or saves.holds_data)
     node.saved = (*kept, *([_saved("output", target)] if saves.output else []))
     _doubt_sharers(call, before.storage, node)
     views = [view for view in before.storage.views if view.base is base]

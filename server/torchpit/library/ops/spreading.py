@@ -1,25 +1,21 @@
-"""Views that bring tensors to a common or a greater rank, and views of complex numbers."""
+"""Views that bring tensors to a common or a greater rank."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchpit.domain.dims import Dim, product, unknown_size
-from torchpit.domain.dtypes import DType
+from torchpit.domain.dims import product, unknown_size
 from torchpit.domain.heap import Value
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.shapes import Shape
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE
-from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.broadcasting import broadcast
 from torchpit.library.conversions import as_elements, as_tensor, size_tuple
-from torchpit.library.ops.axes import replace_axis, size_at, view_with
 from torchpit.library.ops.joining import at_least
-from torchpit.library.ops.products import extended
 from torchpit.library.results import SAVES_NOTHING, new_result
-from torchpit.library.rows import compute, op
+from torchpit.library.rows import op
 
 
 def _each_tensor(a: Arguments) -> list[Tensor]:
@@ -73,28 +69,7 @@ def _at_least(rank: int) -> Callable[[Arguments], Value]:
     return lift
 
 
-def _as_real(a: Arguments) -> Value:
-    def strides(_: Arguments, own: tuple[Dim, ...]) -> tuple[Dim, ...]:
-        return (*(2 * stride for stride in own), 1)
-
-    recipe = view_with(extended(a.input.shape, 2), strides)
-    dtype = choices.real_part(a.input.facts.dtype)
-    return compute(a, "view_as_real", recipe._replace(dtype=lambda _: dtype))
-
-
-def _as_complex(a: Arguments) -> Value:
-    shape = a.input.shape
-    a.require_equal(size_at(a, shape, -1), 2)
-    recipe = view_with(replace_axis(a, shape, -1), lambda _, own: tuple(s // 2 for s in own[:-1]))
-    dtype = {DType.float32: DType.complex64, DType.float64: DType.complex128, None: None}
-    return compute(
-        a, "view_as_complex", recipe._replace(dtype=lambda _: dtype.get(a.input.facts.dtype))
-    )
-
-
 op("torch.meshgrid", "*tensors, indexing=None", _meshgrid)
 op("torch.broadcast_tensors", "*tensors", _broadcast_tensors)
 for _rank in (1, 2, 3):
     op(f"torch.atleast_{_rank}d", "tensor", _at_least(_rank))
-op("torch.view_as_real", "input:T", _as_real)
-op("torch.view_as_complex", "input:T", _as_complex)
