@@ -48,6 +48,8 @@ class Workbench:
     def quick_fix(self, title, screenshot):
         """Applies the first fix on offer, whose title must contain `title`."""
         self.page.mouse.click(*self._squiggle_centre())
+        # Soon after a click VS Code asks for actions itself, which cancels a request under way.
+        self.page.locator("[class*='gutter-lightbulb'], .lightBulbWidget:visible").first.wait_for()
         self.keys.press("Control+.")
         expect(self.page.locator(".action-widget .monaco-list-row.focused")).to_contain_text(title)
         self.screenshot(screenshot)
