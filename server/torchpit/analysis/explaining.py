@@ -21,7 +21,7 @@ class Explainer:
         self._tracer, self._snapshot, self._drafter = tracer, tracer.snapshot, drafter
 
     def explain(self, crash: Crash) -> Finding | None:
-        """What the analysis confirms comes first, then what a message alone says."""
+        """What the analysis confirms comes first, then what a message alone says, by rank."""
         message = " ".join(crash.message.split())
         matching = [
             (entry.rule, signature)
@@ -29,6 +29,7 @@ class Explainer:
             for signature in entry.rule.signatures
             if signature.pattern.search(message)
         ]
+        matching.sort(key=lambda match: match[1].rank)
         if not matching:
             return None
         evidence = Evidence(crash, self._snapshot)

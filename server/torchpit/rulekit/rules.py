@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import Any, NamedTuple, TypeVar
 
 from torchpit.crashes.evidence import Evidence
@@ -84,10 +84,19 @@ class Context:
 CrashHandler = Callable[[Evidence, Context], None]
 
 
+class Rank(IntEnum):
+    """The order in which the signatures that match one crash are tried."""
+
+    SPECIFIC = 0
+    GENERAL = 1  # a message that another rule may know more about
+    LAST_RESORT = 2  # it knows only where the error happened
+
+
 class Signature(NamedTuple):
     pattern: re.Pattern[str]
     confirms: type[events.Event] | None
     handler: CrashHandler
+    rank: Rank
 
 
 class Rule:
@@ -109,7 +118,11 @@ class Rule:
         return register
 
     def on_crash(
-        self, pattern: str, *, confirms: type[events.Event] | None = None
+        self,
+        pattern: str,
+        *,
+        confirms: type[events.Event] | None = None,
+        rank: Rank = Rank.SPECIFIC,
     ) -> Callable[[CrashHandler], CrashHandler]:
         """Runs the function for a crash whose message matches.
 
@@ -118,7 +131,7 @@ class Rule:
         """
 
         def register(handler: CrashHandler) -> CrashHandler:
-            self.signatures.append(Signature(re.compile(pattern), confirms, handler))
+            self.signatures.append(Signature(re.compile(pattern), confirms, handler, rank))
             return handler
 
         return register
