@@ -92,6 +92,7 @@ class World:
         self.passes: tuple[Pass, ...] = ()
         self.is_handled = False
         self.is_hypothetical = False  # an op is tried on a value that may be no tensor
+        self.is_timed = False  # a clock has been read
         self._forks = 0
         self.pending_exits = 0
 

@@ -11,15 +11,18 @@ from torchpit.domain.conditions import negate
 from torchpit.domain.escapes import escape
 from torchpit.domain.events import Unseen
 from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.joins import bounded
-from torchpit.domain.objects import Class
-from torchpit.domain.sequences import Items, List, Tuple, exact
+from torchpit.domain.joins import bounded, shuffled
+from torchpit.domain.objects import Class, Native
+from torchpit.domain.op_events import Discarded
+from torchpit.domain.sequences import MOST_ITEMS, Items, List, Tuple, exact
+from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import FALSE, NONE, Const, Dict, Either, Slice, Unknown, boolean
 from torchpit.interpreter import comparisons, loops, names, operators
 from torchpit.interpreter.definitions import make_function
 from torchpit.interpreter.frames import Frame
 from torchpit.library.python.classes import Super
 from torchpit.library.python.lists import as_set
+from torchpit.library.waiting import note_read
 from torchpit.source.repair import HOLE
 
 OPERATOR_NAMES: dict[type, str] = {
@@ -144,6 +147,13 @@ def _elements(frame: Frame, nodes: Sequence[ast.expr]) -> Items:
     return bounded(found)
 
 
+def _tuple(frame: Frame, node: ast.Tuple) -> Value:
+    result = Tuple(_elements(frame, node.elts))
+    if result.weight > MOST_ITEMS:
+        return Tuple(shuffled(result.items, keeps_length=True))
+    return result
+
+
 def _dict(frame: Frame, node: ast.Dict) -> Value:
     result, call = Dict(), frame.call_at(node)
     for key, value in zip(node.keys, node.values, strict=True):
@@ -159,6 +169,8 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Value:
     for part in node.values:
         is_field = isinstance(part, ast.FormattedValue)
         value = frame.evaluate(part.value if isinstance(part, ast.FormattedValue) else part)
+        if is_field and frame.world.is_timed:
+            note_read(frame.call_at(node), [value])
         is_plain = not is_field or (
             getattr(part, "format_spec", 0),
             getattr(part, "conversion", 0),
@@ -190,7 +202,14 @@ def _yield(frame: Frame, node: ast.Yield | ast.YieldFrom) -> Value:
     return Unknown("what a generator is sent")
 
 
-def _call(frame: Frame, node: ast.Call) -> Value:
+def evaluate_statement(frame: Frame, node: ast.Expr) -> None:
+    if isinstance(node.value, ast.Call):
+        _call(frame, node.value, is_discarded=True)
+    else:
+        frame.evaluate(node.value)
+
+
+def _call(frame: Frame, node: ast.Call, is_discarded: bool = False) -> Value:
     if isinstance(node.func, ast.Name) and node.func.id == HOLE:
         return _hole(frame, node)
     if isinstance(node.func, ast.Name) and node.func.id == "super":
@@ -222,7 +241,21 @@ def _call(frame: Frame, node: ast.Call) -> Value:
         else:
             call.kwargs[keyword.arg] = value
             written.append((frame.site(keyword.value), value))
-    return frame.machine.invoke(callee, call)
+    result = frame.machine.invoke(callee, call)
+    if is_discarded and written:
+        _note_discarded(call, callee, result)
+    return result
+
+
+def _note_discarded(call: Call, callee: Value, result: Value) -> None:
+    is_method = not isinstance(callee, Native)
+    operands = [call.written[0][1]] if is_method else call.args
+    if not operands or (is_method and call.site.receiver is None):
+        return
+    operand = call.world.resolve(operands[0])
+    tensor, made = (v.shadow if isinstance(v, Unknown) else v for v in (operand, result))
+    if isinstance(tensor, Tensor) and isinstance(made, Tensor):
+        call.world.emit(Discarded(call, operand, tensor.facts, is_method))
 
 
 def _as_one_mapping(call: Call, value: Value) -> Value:
@@ -283,7 +316,7 @@ _HANDLERS: dict[type, Callable[[Frame, Any], Value]] = {
     ast.BoolOp: _boolean,
     ast.Compare: _compare,
     ast.IfExp: _conditional,
-    ast.Tuple: lambda frame, node: Tuple(_elements(frame, node.elts)),
+    ast.Tuple: _tuple,
     ast.List: lambda frame, node: List(_elements(frame, node.elts)),
     ast.Set: lambda frame, node: as_set(_elements(frame, node.elts)),
     ast.Dict: _dict,

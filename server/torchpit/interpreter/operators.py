@@ -13,6 +13,7 @@ from torchpit.domain.joins import depends_on, dim_of
 from torchpit.domain.objects import Class, Instance, Native
 from torchpit.domain.sequences import List, Tuple
 from torchpit.domain.tensors import Array, Tensor
+from torchpit.domain.timing import Elapsed, Reading
 from torchpit.domain.values import (
     NONE,
     Const,
@@ -69,6 +70,8 @@ def binary(name: str, left: Value, right: Value, call: Call) -> Value:
     plain = name if name in _FUNCTIONS else name[1:]
     if isinstance(left, Const) and isinstance(right, Const):
         return _on_constants(plain, left.value, right.value)
+    if plain == "sub" and isinstance(left, Reading) and isinstance(right, Reading):
+        world.emit(Elapsed(call, right.event, left.event))
     if is_number(left) and is_number(right):
         return _on_numbers(plain, left, right)
     attempts = [(left, f"__{name}__", right), (left, f"__{plain}__", right)]

@@ -13,7 +13,7 @@ from torchpit.domain.values import NONE, Unknown
 from torchpit.domain.world import PathEnds, Returned
 from torchpit.interpreter import definitions, guarded, loops, names, operators
 from torchpit.interpreter.annotations import apply_annotation, check_declared_shape
-from torchpit.interpreter.expressions import OPERATOR_NAMES
+from torchpit.interpreter.expressions import OPERATOR_NAMES, evaluate_statement
 from torchpit.interpreter.frames import Frame, Target
 
 
@@ -149,7 +149,7 @@ def _declare(frame: Frame, node: ast.Global | ast.Nonlocal) -> None:
 
 # By name, as some of these classes are newer than the oldest supported Python.
 _HANDLERS: dict[str, Callable[[Frame, Any], object]] = {
-    "Expr": lambda frame, node: frame.evaluate(node.value),
+    "Expr": evaluate_statement,
     "Assign": _assign,
     "AnnAssign": _annotated,
     "AugAssign": _augmented,

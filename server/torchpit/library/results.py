@@ -17,6 +17,7 @@ from torchpit.domain.graph import Node, Saved, Storage
 from torchpit.domain.layouts import CONTIGUOUS, Layout
 from torchpit.domain.shapes import Shape
 from torchpit.domain.tensors import Facts, Origins, Seal, Tensor
+from torchpit.library.waiting import note_op
 
 _MOST_TRACKED_VIEWS = 64
 
@@ -47,6 +48,7 @@ def new_leaf(
 ) -> Tensor:
     origins = Origins(call, call, call, call, call)
     node = Node(call.site.callee or "leaf", call)
+    node.shape = shape
     tensor = Tensor(
         Facts(shape, Storage(), node, dtype, device, layout, requires_grad, True, origins)
     )
@@ -104,6 +106,7 @@ def new_result(
     operands = [*inputs, *others]
     requires_grad = _requires_grad(call, inputs, dtype)
     node = Node(op, call, [tensor.facts.node for tensor in operands])
+    node.shape = shape
     if requires_grad is not False:
         _check_seals(call, inputs)
         parents = [tensor.facts.node for tensor in inputs]
@@ -114,6 +117,7 @@ def new_result(
     facts = facts._replace(origins=_origins(call, facts, operands, reorders))
     if view_of is not None and view_of.facts.dtype == dtype:
         facts = facts.with_bounds(bounds_among(view_of, shape, reorders))
+    note_op(call, op, facts, (tensor.facts for tensor in operands))
     is_tracked_view = view_of is not None and view_of in inputs
     if is_tracked_view and requires_grad is False and inputs[0].facts.requires_grad is not False:
         # A view made under `no_grad` reports its base's flag, yet has no graph.

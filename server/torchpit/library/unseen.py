@@ -9,6 +9,7 @@ from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import depends_on
 from torchpit.domain.values import Unknown
+from torchpit.library.waiting import note_read
 
 # Callees that change nothing in what they are given. Without these, everything would escape.
 _HARMLESS_PACKAGES = frozenset(
@@ -99,6 +100,7 @@ def is_harmless(name: str) -> bool:
 
 def opaque_result(call: Call, reason: str, *sources: Value) -> Unknown:
     """An unknown that may have been computed from the call's arguments and `sources`."""
+    note_read(call, (*call.args, *call.kwargs.values(), *sources))
     depends = 0
     for value in (*call.args, *call.kwargs.values(), *sources):
         depends |= depends_on(value)

@@ -7,6 +7,7 @@ from torchpit.domain.dims import is_greater
 from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import dim_of
+from torchpit.domain.op_events import ExpMinusOne
 from torchpit.domain.shapes import Shape
 from torchpit.domain.values import NONE, Const, is_number
 from torchpit.library import choices
@@ -46,6 +47,12 @@ def _shifted(sign: int) -> BoundsChoice:
     return choose
 
 
+def _difference_dtype(a: Arguments) -> DType | None:
+    if a["other"] in (Const(1), Const(1.0)) and a.operands and a.input.facts.node.op == "exp":
+        a.world.emit(ExpMinusOne(a.call, a.input.facts))
+    return promoted(a)
+
+
 def _quotient_dtype(a: Arguments) -> DType | None:
     return promoted(a) if a.given("rounding_mode") else promoted_to_float(a)
 
@@ -71,7 +78,11 @@ def _widened(a: Arguments) -> DType | None:
 
 _ADD = pointwise(promoted, saves_nothing)
 family("add __add__ __iadd__", _SCALED, _ADD._replace(bounds=_shifted(1)))
-family(f"sub subtract {_operator('sub')}", _SCALED, _ADD._replace(bounds=_shifted(-1)))
+family(
+    f"sub subtract {_operator('sub')}",
+    _SCALED,
+    _ADD._replace(dtype=_difference_dtype, bounds=_shifted(-1)),
+)
 op(
     "torch.rsub",
     _SCALED,

@@ -14,11 +14,13 @@ from torchpit.library.arguments import Arguments
 from torchpit.library.classes import TENSOR
 from torchpit.library.registry import method
 from torchpit.library.rows import op, takes
+from torchpit.library.waiting import note_read
 
 _DEEPEST_LIST = 3
 
 
 def require_one_element(a: Arguments, tensor: Tensor, use: str) -> None:
+    note_read(a.call, [tensor])
     conflicts = [
         found for dim in known_tail(tensor.shape) if (found := conflict(dim, 1)) is not None
     ]
@@ -78,6 +80,7 @@ def _nested(tensor: Tensor, dims: Dims) -> Value:
 @method(TENSOR, "tolist")
 @takes("input:T")
 def _to_list(a: Arguments) -> Value:
+    note_read(a.call, [a.input])
     dims = a.input.dims
     if dims is None or len(dims) > _DEEPEST_LIST or 0 in dims:
         return Unknown("a tensor's elements")
@@ -85,8 +88,7 @@ def _to_list(a: Arguments) -> Value:
 
 
 def _comparison(a: Arguments) -> Value:
-    for name in ("input", "other"):
-        a.tensor(name)
+    note_read(a.call, [a.tensor("input"), a.tensor("other")])
     return Unknown("whether two tensors agree", bool)
 
 

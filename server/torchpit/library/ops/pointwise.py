@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from torchpit.domain.dtypes import Category, DType
+from torchpit.domain.op_events import Logarithm
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments
 from torchpit.library.choices import (
@@ -48,6 +49,12 @@ def _magnitude(a: Arguments) -> DType | None:
     return real_part(same_dtype(a))
 
 
+def _noted_logarithm(a: Arguments) -> DType | None:
+    facts = a.input.facts
+    a.world.emit(Logarithm(a.call, facts, bool(facts.storage.writes) or facts.storage.is_exposed))
+    return promoted_to_float(a)
+
+
 def _same_if_integral(a: Arguments) -> DType | None:
     dtype = same_dtype(a)
     if dtype is not None and dtype.category >= Category.FLOAT:
@@ -61,8 +68,9 @@ family(
     UNARY,
     pointwise(promoted_to_float, saves("output")),
 )
+family("log, log2, log10", UNARY, pointwise(_noted_logarithm, saves("input")))
 family(
-    "log, log2, log10, log1p special.log1p, sin, cos, sinh, cosh, asin arcsin, acos arccos,"
+    "log1p special.log1p, sin, cos, sinh, cosh, asin arcsin, acos arccos,"
     "atan arctan, sinc special.sinc, i0 special.i0, erfinv special.erfinv,"
     "erf special.erf, erfc special.erfc, lgamma special.gammaln, special.entr,"
     "digamma special.digamma special.psi",

@@ -19,6 +19,7 @@ from torchpit.library.classes import BOOL, FLOAT, INT, STR
 from torchpit.library.conversions import as_dims
 from torchpit.library.registry import Handler, define, function, method
 from torchpit.library.unseen import opaque_result
+from torchpit.library.waiting import note_read
 
 _LONGEST_TEXT = 1000
 
@@ -78,15 +79,21 @@ method(STR, "join replace __add__ __radd__ __mul__ __rmul__ __mod__")(
 )
 function("round")(_folded(round, float))
 function("divmod")(_folded(divmod, None))
-function("time.time time.perf_counter random.random random.uniform")(
+function("random.random random.uniform")(
     lambda _: _surely_float(Unknown("a number", float))
 )
 function("random.randint random.randrange")(lambda _: integer(unknown_integer()))
-function("print")(lambda _: NONE)
+
+
+@function("print")
+def _print(call: Call) -> Value:
+    note_read(call, call.args)
+    return NONE
 
 
 @method(STR, "format")
 def _format(call: Call) -> Value:
+    note_read(call, call.args)
     template, *fields = _constants(call) or [None]
     is_plain = isinstance(template, str) and template.count("{") == template.count("{}") == len(
         fields

@@ -1,0 +1,34 @@
+"""Records when work is queued on the GPU, and when the host waits for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from torchpit.domain.calls import Call
+from torchpit.domain.heap import Value
+from torchpit.domain.tensors import Facts
+from torchpit.domain.timing import GpuWork, HostWait
+from torchpit.domain.values import Const, is_number
+
+_COSTLY = ("matmul", "mm", "bmm", "addmm", "einsum", "linear", "conv", "scaled_dot", "fft")
+# The size of their result depends on the elements.
+_WAITING = ("nonzero", "unique", "masked_select", "bincount", "argwhere")
+
+
+def note_op(call: Call, op: str, result: Facts, operands: Iterable[Facts]) -> None:
+    if not call.world.is_timed:
+        return
+    kind = result.device and result.device.kind
+    if op == "to":
+        if kind == "cpu" or any(operand.device != result.device for operand in operands):
+            call.world.emit(HostWait(call, is_upload=kind != "cpu"))
+    elif op.startswith(_WAITING):
+        call.world.emit(HostWait(call))
+    elif kind == "cuda" and op.startswith(_COSTLY):
+        call.world.emit(GpuWork(call, result))
+
+
+def note_read(call: Call, values: Iterable[Value]) -> None:
+    """Python code looks at these values, as `print` does."""
+    if call.world.is_timed and not all(isinstance(v, Const) or is_number(v) for v in values):
+        call.world.emit(HostWait(call))
