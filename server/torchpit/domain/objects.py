@@ -48,7 +48,7 @@ class Function(Value):
 class Native(Value):
     """A callable that the library describes."""
 
-    __slots__ = ("binds", "handler", "holds", "name")
+    __slots__ = ("binds", "handler", "holds", "name", "needs")
 
     def __init__(
         self,
@@ -57,9 +57,11 @@ class Native(Value):
         *,
         binds: bool = False,
         holds: tuple[Value, ...] = (),
+        needs: int = 0,
     ) -> None:
         self.name, self.handler = name, handler
         self.binds = binds  # as a class's attribute it is a method
+        self.needs = needs  # positional arguments, without which the handler is not called
         self.holds = holds  # what it wraps
 
 

@@ -34,7 +34,7 @@ MOST_ITEMS = 256  # longer sequences are summarised
 
 
 class Tuple(Value):
-    __slots__ = ("fields", "is_size", "items")
+    __slots__ = ("fields", "is_size", "items", "weight")
 
     def __init__(
         self,
@@ -44,6 +44,8 @@ class Tuple(Value):
         is_size: bool = False,
     ) -> None:
         self.items: Items = tuple(items)
+        # Counts nested elements too, as `x = (x, x)` doubles them in one step.
+        self.weight: int = sum(getattr(item, "weight", 1) for item in self.items)
         self.fields = fields  # of a named tuple
         self.is_size = is_size  # a `torch.Size`
 

@@ -19,6 +19,7 @@ from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind, give_name
 from torchpit.interpreter.operators import special_method
 from torchpit.library import roles
+from torchpit.library.nn.building import note_built
 from torchpit.library.nn.calling import call_forward_directly
 from torchpit.library.nn.tree import is_module
 from torchpit.library.unseen import call_unseen
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 def invoke(machine: Interpreter, callee: Value, call: Call) -> Value:
     callee = machine.world.resolve(callee)
     if isinstance(callee, Native):
+        if len(call.args) < callee.needs:
+            return call_unseen(call, callee.name)
         return callee.handler(call)
     if isinstance(callee, Bound):
         if isinstance(callee.receiver, Instance) and _is_direct_forward(callee, call):
@@ -75,6 +78,7 @@ def _instantiate(machine: Interpreter, cls: Class, call: Call) -> Value:
     elif cls.has_unknown_base or cls.site is None:
         call_unseen(call, cls.name)
     machine.instances[cls] = instance
+    note_built(call, instance)
     return instance
 
 

@@ -62,13 +62,15 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
 
 def _name(frame: Frame, node: ast.Name) -> Value:
     value = names.read(frame, node.id)
+    frame.machine.observations.add_read(frame.site(node), frame.world, frame.scope, value)
     frame.machine.observations.add(frame.site(node), frame.world, value)
     return value
 
 
 def _attribute(frame: Frame, node: ast.Attribute) -> Value:
-    value = frame.machine.attribute(frame.evaluate(node.value), node.attr, frame.call_at(node))
-    value = frame.world.resolve(value)
+    owner = frame.evaluate(node.value)
+    value = frame.world.resolve(frame.machine.attribute(owner, node.attr, frame.call_at(node)))
+    frame.machine.observations.add_read(frame.site(node), frame.world, owner, value)
     frame.machine.observations.add(frame.site(node), frame.world, value)
     return value
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -53,7 +54,7 @@ class Importer:
     def run_import(self, frame: Frame, node: ast.Import) -> None:
         for alias in node.names:
             name = alias.name if alias.asname else alias.name.partition(".")[0]
-            self._bind(frame, alias, alias.asname or name, lambda name=name: self._absolute(name))  # type: ignore[misc]
+            self._bind(frame, alias, alias.asname or name, partial(self._absolute, name))
 
     def run_import_from(self, frame: Frame, node: ast.ImportFrom) -> None:
         def source() -> Value:

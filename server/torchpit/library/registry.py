@@ -43,6 +43,10 @@ _PRIVATE_HOME = re.compile(
     r"(?:\.[a-z_]\w*)+(\.\w+)$"
 )
 
+_OPERANDS = {"__setitem__": 3} | {
+    f"__{name}__": 2 for name in ["getitem", "contains", "add", "radd", "iadd", "mul", "rmul"]
+}
+
 _names: dict[str, Value] = {}
 
 
@@ -74,12 +78,17 @@ def library_class(names: str, *bases: Class) -> Class:
     return cls
 
 
-def method(cls: Class, names: str) -> Callable[[Handler], Handler]:
-    """The receiver is the call's first argument. A `__new__` replaces construction whole."""
+def method(cls: Class, names: str, *, needs: int = 1) -> Callable[[Handler], Handler]:
+    """The receiver is the call's first argument. A `__new__` replaces construction whole.
+
+    `needs` counts the positional arguments, with the receiver, that the handler relies on.
+    """
 
     def register(handler: Handler) -> Handler:
         for name in names.split():
-            cls.slots[name] = Native(name, handler, binds=name != "__new__")
+            binds = name != "__new__"
+            least = _OPERANDS.get(name, needs) if binds else 0
+            cls.slots[name] = Native(name, handler, binds=binds, needs=least)
         return handler
 
     return register

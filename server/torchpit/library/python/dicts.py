@@ -108,12 +108,12 @@ def _default(call: Call) -> Value:
     return call.args[2] if len(call.args) > 2 else NONE
 
 
-@method(DICT, "get")
+@method(DICT, "get", needs=2)
 def _get(call: Call) -> Value:
     return _read(call, _this(call), call.args[1], lambda: _default(call))
 
 
-@method(DICT, "pop __delitem__")
+@method(DICT, "pop __delitem__", needs=2)
 def _pop(call: Call) -> Value:
     value = _get(call)
     slot = _key(call.world.single(call.args[1]))
@@ -121,7 +121,7 @@ def _pop(call: Call) -> Value:
     return value
 
 
-@method(DICT, "setdefault")
+@method(DICT, "setdefault", needs=2)
 def _set_default(call: Call) -> Value:
     value = _get(call)
     store(call, _this(call), call.args[1], value)

@@ -7,7 +7,7 @@ from torchpit.domain.heap import Value
 from torchpit.domain.objects import Class, Instance, Native
 from torchpit.domain.sequences import exact
 from torchpit.domain.values import NONE, Lazy, Unknown
-from torchpit.library.registry import function, library_class, method
+from torchpit.library.registry import define, function, library_class, method
 from torchpit.library.unseen import call_unseen
 
 GENERATOR = "<generator>"  # the slot of a context manager whose `yield` runs the `with` block
@@ -54,10 +54,14 @@ def _reduce(call: Call) -> Value:
     return result
 
 
-for _name in ("add", "mul"):
-    function(f"operator.{_name}")(
-        lambda call, name=_name: call.machine.operate(name, call.args[0], call.args[-1], call)  # type: ignore[misc]
+def _operator(name: str) -> Native:
+    return Native(
+        name, lambda call: call.machine.operate(name, call.args[0], call.args[1], call), needs=2
     )
+
+
+for _name in ("add", "mul"):
+    define(f"operator.{_name}", _operator(_name))
 
 
 @function("contextlib.contextmanager")

@@ -36,6 +36,7 @@ from torchpit.library.python.lists import (
     element_at,
     representative,
     reversed_items,
+    slice_items,
 )
 from torchpit.library.registry import function, method
 
@@ -194,17 +195,31 @@ def _chain(call: Call) -> Value:
 
 @function("itertools.cycle itertools.islice")
 def _some_of(call: Call) -> Value:
-    items = call.machine.items(_first_argument(call), call)
-    element = representative(call, items)
-    return List(
-        [
-            Many(
-                (element,),
-                (representative(call, call.machine.items(call.args[0], call)),),
-                unknown_size(),
-            )
-        ]
-    )
+    def element() -> Items:
+        return (representative(call, call.machine.items(_first_argument(call), call)),)
+
+    return List([Many(element(), element(), unknown_size())])
+
+
+@function("itertools.pairwise")
+def _pairwise(call: Call) -> Value:
+    source = List(call.machine.items(_first_argument(call), call))
+    return _zip(call.with_args(source, List(slice_items(source.items, 1, None))))
+
+
+@function("itertools.product")
+def _product(call: Call) -> Value:
+    sources = [List(call.machine.items(value, call)) for value in call.args]
+    if call.kwargs or call.has_unknown_args:
+        return Tuple(unknown_items("a combination", like=one_of([*sources, NONE], "")))
+
+    def run(body: Callable[[Value], None], chosen: tuple[Value, ...] = ()) -> None:
+        if len(chosen) == len(sources):
+            body(Tuple(chosen))
+        else:
+            call.machine.for_each(sources[len(chosen)], lambda v: run(body, (*chosen, v)), call)
+
+    return Lazy(run, tuple(sources))
 
 
 @function("itertools.count")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.domain.calls import Call
-from torchpit.domain.dims import exactly, unknown_integer, unknown_size
+from torchpit.domain.dims import exactly, unknown_integer
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import bounded, one_of, shuffled
 from torchpit.domain.sequences import (
@@ -172,8 +172,8 @@ def _deque(call: Call) -> Value:
     return List([*_given_items(call), *(unknown_items("an old element") if is_bounded else ())])
 
 
-def _change(names: str, new_items: Callable[[Call, Items], Items]) -> None:
-    @method(LIST, names)
+def _change(names: str, new_items: Callable[[Call, Items], Items], needs: int = 1) -> None:
+    @method(LIST, names, needs=needs)
     def handle(call: Call) -> Value:
         owner = call.args[0]
         if isinstance(owner, List):
@@ -226,7 +226,7 @@ _change("append", lambda call, items: (*items, call.args[-1]))
 _change("add", lambda call, items: as_set((*items, call.args[-1])).items)
 _change("extend", _extended)
 _change("__iadd__", _extended)
-_change("insert", _inserted)
+_change("insert", _inserted, needs=3)
 _change("__setitem__", _replaced)
 _change("__delitem__", _without)
 _change("clear", lambda _, __: ())
