@@ -83,3 +83,13 @@ class TestWhereLibcstCannotLoad:
         [action] = await editor.actions("train.py")
         assert action.title == "Suppress view-non-contiguous on this line"
         assert "no native module" in editor.client.log_messages[0].message
+
+
+async def test_hover_does_not_repeat_a_message_that_the_client_shows(new_editor):
+    options = {"hoversDiagnostics": True}
+    params = types.InitializeParams(types.ClientCapabilities(), initialization_options=options)
+    await new_editor.client.initialize_session(params)
+    new_editor.open("train.py", VIEW)
+    diagnostic, hover = await hover_on_the_diagnostic(new_editor, "train.py")
+    assert hover.value.startswith("How to fix it")
+    assert diagnostic.message not in hover.value

@@ -117,3 +117,20 @@ def test_without_python_it_says_what_to_do_and_that_works(open_project, code_ser
     setting.fill(sys.executable)
     setting.blur()
     expect_problems(bench, errors=1)
+
+
+def test_shapes_show_on_hover_and_as_hints_that_a_setting_hides(open_project):
+    bench = open_project({"train.py": TRAIN.replace(".view(", ".reshape(")})
+    bench.open("train.py")
+    expect(bench.editor).to_contain_text("features.transpose(1, 2) [8, 16, 32]")
+    bench.editor.get_by_text("by_channel").first.hover(force=True)
+    hover = bench.page.locator(".monaco-hover:visible").first
+    expect(hover).to_contain_text("float32 [8, 16, 32] · cpu · requires grad · not contiguous")
+    bench.screenshot("shapes")
+
+    bench.command("Preferences: Open Settings (UI)")
+    bench.page.keyboard.type("torchpit.inlayHints")
+    bench.page.locator('[data-key="torchpit.inlayHints"] .setting-value-checkbox').click()
+    bench.open("train.py")
+    expect(bench.editor).to_contain_text("features.transpose(1, 2)")
+    expect(bench.editor).not_to_contain_text("[8, 16, 32]")

@@ -88,6 +88,7 @@ export class Server implements Receiver {
         outputChannel: this.log,
         initializationOptions: () => ({
           inlayHints: vscode.workspace.getConfiguration("torchpit").get("inlayHints"),
+          hoversDiagnostics: true,
         }),
         synchronize: { configurationSection: "torchpit" },
         // Hovers quote logs and source files, which anyone may have written.

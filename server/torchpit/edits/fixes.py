@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+from contextlib import suppress
 from dataclasses import dataclass
 
 from torchpit.edits.descriptions import AddImport, Edit, StatementEdit
@@ -36,6 +38,12 @@ class Fix:
             edit.file if isinstance(edit, AddImport) else edit.site.file for edit in self.edits
         }
         return resolved if resolved and all(_still_parses(f, resolved) for f in files) else None
+
+
+def prepare_fixes() -> None:
+    """Loads libcst ahead of time: an editor gives up on a first fix that is slow to come."""
+    with suppress(ImportError):
+        importlib.import_module("torchpit.edits.rewrite")
 
 
 def _text_edits(edit: Edit) -> list[TextEdit] | None:

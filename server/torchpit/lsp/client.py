@@ -18,6 +18,7 @@ class Client:
     resolves_edits: bool = False
     takes_versioned_edits: bool = False
     refreshes_hints: bool = False
+    hovers_diagnostics: bool = False  # its own hover shows the message and the related lines
 
     @classmethod
     def described_by(cls, capabilities: types.ClientCapabilities, encoding: str | None) -> Client:

@@ -14,7 +14,7 @@ from torchpit.lsp.client import Client
 from torchpit.lsp.markup import as_markdown, one_line
 from torchpit.lsp.review import Review
 
-_SECTIONS = ("Why", "How to fix it")
+_SECTIONS = ("How to fix it", "Why")
 _FENCE = re.compile(r"^```.*\n?", re.MULTILINE)
 
 
@@ -24,27 +24,30 @@ def hover_at(review: Review, path: Path, at: types.Position, client: Client) -> 
     found = [placed for placed in review.by_file.get(path, []) if placed[0].covers(position)]
     if not found:
         return None
-    is_markdown = client.shows_markdown
-    texts = ["\n\n".join(_paragraphs(finding, path, is_markdown)) for _, finding in found]
-    kind = types.MarkupKind.Markdown if is_markdown else types.MarkupKind.PlainText
+    texts = ["\n\n".join(_paragraphs(finding, path, client)) for _, finding in found]
+    kind = types.MarkupKind.Markdown if client.shows_markdown else types.MarkupKind.PlainText
     innermost = max(span for span, _ in found)
     contents = types.MarkupContent(kind, "\n\n---\n\n".join(texts))
     return types.Hover(contents, client.range_of(file, innermost))
 
 
-def _paragraphs(finding: Finding, path: Path, is_markdown: bool) -> Iterator[str]:
+def _paragraphs(finding: Finding, path: Path, client: Client) -> Iterator[str]:
+    is_markdown = client.shows_markdown
     quoted = as_markdown if is_markdown else one_line
 
     def strong(text: str) -> str:
         return f"**{text}**" if is_markdown else text
 
     origin = " (seen in a traceback)" if finding.origin == "traceback" else ""
-    yield f"{strong(finding.rule)}{origin}: {quoted(finding.message)}"
+    if not client.hovers_diagnostics:
+        yield f"{strong(finding.rule)}{origin}: {quoted(finding.message)}"
+    elif origin:
+        yield f"{strong(finding.rule)}{origin}"
     story = []
     for span, message in finding.related:
         in_file = "" if span.path == path else f" of {span.path.name}"
         story.append("- " + quoted(f"Line {span.start.line}{in_file}: {message}"))
-    if story:
+    if story and not client.hovers_diagnostics:
         yield "\n".join(story)
     rule = rule_named(finding.rule)
     for heading in _SECTIONS:

@@ -64,6 +64,9 @@ class Scheduler:
                 current.shapes[path] = await asyncio.wrap_future(running)
         return current.shapes.get(path) if current is self._latest else None
 
+    def in_background(self, work: Callable[[], None]) -> None:
+        self._worker.submit(work)
+
     def stop(self) -> None:
         self._overtake()
         self._worker.shutdown(wait=False, cancel_futures=True)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import logging
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from torchpit import __version__
+from torchpit.edits.fixes import prepare_fixes
 from torchpit.lsp.actions import QuickFixes
 from torchpit.lsp.client import Client
 from torchpit.lsp.diagnostics import Publisher
@@ -67,6 +69,8 @@ class _Parts:
 
     def _on_review(self, review: Review) -> None:
         self.publisher.publish(review)
+        if review.by_file:
+            self.scheduler.in_background(prepare_fixes)
         if review.has_dropped_crash:
             self.terminals.expect_repeats()
 
@@ -102,8 +106,11 @@ def _follow_life_cycle(server: _Server) -> None:
     @server.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
         client = Client.described_by(params.capabilities, server.workspace.position_encoding)
+        options = params.initialization_options
+        if isinstance(options, dict) and options.get("hoversDiagnostics") is True:
+            client = replace(client, hovers_diagnostics=True)
         server.started = _Parts(server, client)
-        server.parts.configure(params.initialization_options)
+        server.parts.configure(options)
         set_roots(folder_uris() or [server.workspace.root_uri or ""])
 
     @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
