@@ -16,9 +16,10 @@ from torchpit.domain.dims import (
     is_greater,
     unknown_size,
 )
-from torchpit.domain.graph import Graph, Storage
+from torchpit.domain.graph import Graph, Node, Storage
 from torchpit.domain.heap import ABSENT, HeapObject, Value
 from torchpit.domain.layouts import Layout
+from torchpit.domain.ranks import SizeByRank, rank_tests
 from torchpit.domain.sequences import (
     Items,
     List,
@@ -52,7 +53,8 @@ def join_dims(test: Test | None, a: Dim, b: Dim) -> Dim:
     minimum = next((m for m in (1, 0) if is_greater(a, m - 1) and is_greater(b, m - 1)), None)
     first, second = as_symbol(a), as_symbol(b)
     name = first.name if first and second and first.name == second.name else None
-    symbol = Symbol(name, minimum=minimum)
+    is_by_rank = test is not None and bool(rank_tests([test]))
+    symbol = (SizeByRank if is_by_rank else Symbol)(name, minimum=minimum)
     if test is not None and test.usually is not None and test.condition.settings:
         symbol.usual = a if test.usually else b
         symbol.setting = ", ".join(test.condition.settings)
@@ -124,6 +126,16 @@ def depends_on(value: Value) -> int:
     return mask
 
 
+def read_from(*values: Value) -> Node | None:
+    """A tensor or an array whose elements went into one of these, outside autograd."""
+    for value in values:
+        if isinstance(value, Array):
+            return value.tensor.facts.node
+        if isinstance(value, Unknown) and value.read_from is not None:
+            return value.read_from
+    return None
+
+
 def one_of(values: list[Value], reason: str) -> Unknown:
     """An unknown that is one of `values`, so that what is done to it reaches them."""
     types = {_python_type(value) for value in values}
@@ -137,7 +149,9 @@ def one_of(values: list[Value], reason: str) -> Unknown:
             aliases.append(value)
     is_numeric = len(types) > 1 and all(map(is_number, values))
     python_type = float if is_numeric else types.pop() if len(types) == 1 else None
-    return Unknown(reason, python_type, depends=depends, aliases=tuple(dict.fromkeys(aliases)))
+    result = Unknown(reason, python_type, depends=depends, aliases=tuple(dict.fromkeys(aliases)))
+    result.read_from = read_from(*values)
+    return result
 
 
 def shuffled(items: Items, *, keeps_length: bool = False) -> Items:

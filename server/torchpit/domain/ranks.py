@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from torchpit.domain.conditions import Test
-from torchpit.domain.dims import unknown_integer, unknown_size
+from torchpit.domain.dims import Dim, Poly, Symbol, from_symbol, unknown_integer, unknown_size
 
 RANK = unknown_size("rank", minimum=0)
 LOCAL_RANK = unknown_size("local_rank", minimum=0)
@@ -15,6 +15,23 @@ GPU_COUNT = unknown_size("gpus", minimum=0)
 RANK_VARIABLES = {name: unknown_integer(name.lower()) for name in ("RANK", "LOCAL_RANK")}
 
 _RANKS = (RANK, LOCAL_RANK, *RANK_VARIABLES.values())
+
+
+class SizeByRank(Symbol):
+    """A size that is not known, except that it differs from one process to another."""
+
+    __slots__ = ()
+
+
+def varies_by_rank(dim: Dim) -> bool:
+    """A rank inside a floor division does not count: such shares are often equal."""
+    atoms = (atom for term in dim.terms for atom, _ in term) if isinstance(dim, Poly) else ()
+    return any(isinstance(atom, SizeByRank) or from_symbol(atom) in _RANKS for atom in atoms)
+
+
+def count_from(total: Dim) -> Dim:
+    """An unknown count that grows with `total`."""
+    return from_symbol(SizeByRank()) if varies_by_rank(total) else unknown_size()
 
 
 def rank_tests(guard: Iterable[Test]) -> list[Test]:

@@ -52,6 +52,7 @@ class Wrap(Event):
     wrapper: Instance
     module: Value
     kind: str  # "DataParallel", "DistributedDataParallel" or "compile"
+    trainable: dict[Tensor, str | None]  # the parameters that surely require grad, by dotted path
 
 
 @dataclass(eq=False, repr=False)
@@ -133,6 +134,7 @@ class ScalerCall(Event):
     is_enabled: bool | None
     argument: Value  # the loss or the optimizer
     result: Value
+    half_parameter: Facts | None = None  # one of the optimizer's that is float16 and is trained
 
 
 @dataclass(eq=False, repr=False)

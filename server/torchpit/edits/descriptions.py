@@ -67,6 +67,13 @@ class MoveStatement(NamedTuple):
     after: bool = False
 
 
+class RenameFunction(NamedTuple):
+    """Changes the name in a `def`, and nowhere else."""
+
+    site: Site
+    name: str
+
+
 class WrapInBlock(NamedTuple):
     """Indents a run of sibling statements under a header such as `with torch.no_grad():`."""
 
@@ -81,5 +88,7 @@ class AddImport(NamedTuple):
 
 
 ExpressionEdit = AppendMethodCall | RenameMethod | SetKeyword | RemoveKeyword | Replace
-StatementEdit = InsertStatement | DeleteStatement | MoveStatement | WrapInBlock | AddImport
+StatementEdit = (
+    InsertStatement | DeleteStatement | MoveStatement | RenameFunction | WrapInBlock | AddImport
+)
 Edit = ExpressionEdit | StatementEdit

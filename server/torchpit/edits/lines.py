@@ -11,10 +11,12 @@ from torchpit.edits.descriptions import (
     DeleteStatement,
     InsertStatement,
     MoveStatement,
+    RenameFunction,
     StatementEdit,
     WrapInBlock,
 )
 from torchpit.edits.text import TextEdit
+from torchpit.source.definitions import name_span
 from torchpit.source.files import Site, SourceFile
 from torchpit.source.positions import Position, Span
 from torchpit.source.syntax import block_of, statement_of
@@ -24,6 +26,9 @@ def text_edits_for(edit: StatementEdit) -> list[TextEdit] | None:
     """None if a statement shares its line with another."""
     if isinstance(edit, AddImport):
         return [_add_import(edit)]
+    if isinstance(edit, RenameFunction):
+        span = name_span(edit.site)
+        return None if span is None else [TextEdit(span, edit.name)]
     file, rows = edit.site.file, _rows(edit.site)
     if rows is None:
         return None

@@ -18,13 +18,16 @@ from torchpit.domain.objects import (
     is_instance,
 )
 from torchpit.domain.sequences import Tuple
+from torchpit.domain.step_events import GradientAccess
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, TRUE, Const, Either, External, Unknown
 from torchpit.domain.world import World
 from torchpit.interpreter.frames import ModuleScope
 from torchpit.interpreter.names import present
 from torchpit.library import roles
+from torchpit.library.autograd.flags import check_flag
 from torchpit.library.classes import MODULE, class_of
+from torchpit.library.nn.building import note_missing_attribute
 from torchpit.library.python.classes import Super
 from torchpit.library.registry import lookup
 
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
 def read(machine: Interpreter, owner: Value, name: str, call: Call) -> Value:
     world = machine.world
     owner = world.resolve(owner)
+    _note_gradient(call, owner, name)
     if isinstance(owner, Either):
         if NONE in (owner.then, owner.otherwise):  # reading from None would raise
             return read(
@@ -55,7 +59,14 @@ def read(machine: Interpreter, owner: Value, name: str, call: Call) -> Value:
             return found
     if isinstance(owner, Instance) and (fallback := owner.cls.find("__getattr__")) is not ABSENT:
         return call.run(fallback, owner, Const(name))
+    if isinstance(owner, Instance):
+        note_missing_attribute(call, owner, name)
     return _guess(owner, name)
+
+
+def _note_gradient(call: Call, owner: Value, name: str) -> None:
+    if name in ("grad", "_grad") and not isinstance(owner, External):
+        call.world.emit(GradientAccess(call))
 
 
 def _find(world: World, owner: Value, name: str, call: Call) -> Value:
@@ -136,12 +147,14 @@ def write(machine: Interpreter, owner: Value, name: str, value: Value, call: Cal
         _write(machine.world, one, name, value, call)
         return NONE
 
+    _note_gradient(call, owner, name)
     machine.world.each_alternative(owner, write_to)
 
 
 def _write(world: World, owner: Value, name: str, value: Value, call: Call) -> None:
     cls = class_of(owner)
     described = ABSENT if cls is None else cls.find(name)
+    check_flag(call, owner, name, value)
     if isinstance(owner, Unknown):
         roles.store_in_unknown(call, owner, name, value)
     elif isinstance(described, Descriptor) and described.setter is not None:

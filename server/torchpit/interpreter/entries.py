@@ -20,6 +20,7 @@ from torchpit.interpreter.budget import ENTRY_STEPS, MAIN_STEPS, Budget, OutOfSt
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.imports import new_module
 from torchpit.interpreter.machine import Interpreter
+from torchpit.library.nn.building import note_built
 from torchpit.library.nn.module import move
 from torchpit.library.nn.tree import is_module
 from torchpit.library.ops.casts import Destination
@@ -137,6 +138,7 @@ class _Entries:
                 inner = call.forwarded(instance)
                 inner.has_unknown_args = True
                 self._machine.invoke(initialiser, inner)
+        note_built(call, instance, is_symbolic=True)
         # Its other methods, and its users, may have run in any order.
         for name, value in instance.attributes():
             if name == "training" or value == NONE:

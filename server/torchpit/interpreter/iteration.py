@@ -11,7 +11,9 @@ from torchpit.domain.dims import Dim, divide_exactly, unknown_size
 from torchpit.domain.events import Pass
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import depends_on, dim_of
+from torchpit.domain.module_events import LoopByRank
 from torchpit.domain.objects import Instance
+from torchpit.domain.ranks import varies_by_rank
 from torchpit.domain.sequences import (
     Items,
     List,
@@ -93,15 +95,15 @@ def for_each(machine: Interpreter, iterable: Value, body: Body, call: Call) -> N
         if isinstance(source, Lazy):
             source.for_each(body)
         else:
-            _Loop(machine, body, call.site).run(source)
+            _Loop(machine, body, call).run(source)
         return NONE
 
     machine.world.each_alternative(iterable, run)
 
 
 class _Loop:
-    def __init__(self, machine: Interpreter, body: Body, site: Site) -> None:
-        self._machine, self._world, self._body, self._site = machine, machine.world, body, site
+    def __init__(self, machine: Interpreter, body: Body, call: Call) -> None:
+        self._machine, self._world, self._body, self._call = machine, machine.world, body, call
         self._first_step = machine.budget.spent
         self._index = 0
 
@@ -119,6 +121,8 @@ class _Loop:
         self._world.branch(item.test, lambda: self.run(item.then), lambda: self.run(item.otherwise))
 
     def _run_many(self, item: Many) -> None:
+        if varies_by_rank(item.length):
+            self._world.emit(LoopByRank(self._call))
         mark = self._world.heap.mark()
         self.run(item.first)
         widening = Widening(self._world.heap, mark)
@@ -130,7 +134,7 @@ class _Loop:
 
     def _run_one(self, value: Value) -> None:
         self._index += 1
-        with one_pass(self._world, self._site, self._index - 1):
+        with one_pass(self._world, self._call.site, self._index - 1):
             self._body(value)
 
     def _run_and_summarise(self, value: Value, following: Items) -> bool:

@@ -17,6 +17,7 @@ from torchpit.domain.dims import (
 )
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import dim_of
+from torchpit.domain.ranks import count_from
 
 
 class Batching(NamedTuple):
@@ -37,7 +38,7 @@ def batching_of(call: Call, total: Dim, batch_size: Value, drop_last: Value) -> 
     symbol = Symbol("batch", usual=full, setting=FULL_BATCH, is_exact=drops is True or full == 1)
     usual_total = usually(total)
     if not (isinstance(usual_total, int) and isinstance(usual_full, int) and usual_total > 0):
-        return Batching(from_symbol(symbol), total if full == 1 else unknown_size())
+        return Batching(from_symbol(symbol), total if full == 1 else count_from(total))
     if drops is True:
         count = total // full if usual_total >= usual_full else unknown_size()
         return Batching(from_symbol(symbol), count)

@@ -11,7 +11,7 @@ from torchpit.domain.faults.modules import AttributeBehindWrapper
 from torchpit.domain.graph import Storage
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Class, Instance, Native, is_instance
-from torchpit.domain.sequences import List, Many, Optional, Tuple
+from torchpit.domain.sequences import List, Many, Optional, Tuple, length
 from torchpit.domain.shapes import OpenShape, Shape
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.training_events import Compile, Wrap, WrapperContext
@@ -20,7 +20,8 @@ from torchpit.domain.world import World
 from torchpit.library.autograd.runtime import neutral_context
 from torchpit.library.classes import MODULE
 from torchpit.library.nn.module import move, state_tensors
-from torchpit.library.nn.tree import is_module
+from torchpit.library.nn.scattering import note_unsplit_arguments
+from torchpit.library.nn.tree import is_module, tensors_in
 from torchpit.library.ops.casts import Destination
 from torchpit.library.registry import function, library_class, method
 from torchpit.library.results import new_result
@@ -30,6 +31,7 @@ DATA_PARALLEL = library_class("nn.DataParallel", MODULE)
 DISTRIBUTED = library_class("nn.DistributedDataParallel", MODULE)
 COMPILED = Class("OptimizedModule", (MODULE,))
 _MOVES_INPUTS, _IS_UNCONDITIONAL = "<moves inputs>", "<is unconditional>"
+_DEVICE_IDS = "<device ids>"
 # What a wrapper, or any module, has besides the methods that are described.
 _OWN_NAMES = (
     "T_destination batched_grad_copy broadcast_bucket_size broadcast_buffers bucket_bytes_cap "
@@ -125,7 +127,9 @@ def _wrap(call: Call, wrapper: Instance, slot: str, module: Value, kind: str) ->
     world.heap.write(wrapper, "training", TRUE)
     world.heap.write(wrapper, slot, module)
     world.heap.write(wrapper, _IS_UNCONDITIONAL, FALSE if world.guard else TRUE)
-    world.emit(Wrap(call, wrapper, module, kind))
+    parameters = tensors_in(module) if isinstance(module, Instance) else {}
+    trainable = {tensor: path for tensor, path in parameters.items() if tensor.facts.requires_grad}
+    world.emit(Wrap(call, wrapper, module, kind, trainable))
 
 
 def _init(call: Call, cls: Class) -> Value:
@@ -139,6 +143,7 @@ def _init(call: Call, cls: Class) -> Value:
     _wrap(call, wrapper, "module", module, cls.name)
     device_ids = given.get("device_ids", Unknown("devices") if call.has_unknown_args else NONE)
     call.world.heap.write(wrapper, _MOVES_INPUTS, TRUE if cls is DATA_PARALLEL else device_ids)
+    call.world.heap.write(wrapper, _DEVICE_IDS, device_ids)
     call.world.heap.write(wrapper, "dim", (*call.args[4:5], given.get("dim", Const(0)))[0])
     if cls is DATA_PARALLEL and _gpu_of(wrapper) is None:
         # With exactly one GPU, it moves the module there.
@@ -170,6 +175,11 @@ def _distributed_forward(call: Call) -> Value:
     return _run_inner(call, wrapper) if isinstance(wrapper, Instance) else call_unseen(call, None)
 
 
+def _may_use_several(wrapper: Instance) -> bool:
+    devices = wrapper.get(_DEVICE_IDS)
+    return not isinstance(devices, List | Tuple) or length(devices.items) != 1
+
+
 @method(DATA_PARALLEL, "forward")
 def _parallel_forward(call: Call) -> Value:
     """Follows the run on one GPU, then forgets the sizes that gathering from several changes."""
@@ -180,6 +190,8 @@ def _parallel_forward(call: Call) -> Value:
     inputs = [call.world.resolve(value) for value in (*call.args[1:], *call.kwargs.values())]
     batches: list[Dim] = [v.dims[0] for v in inputs if isinstance(v, Tensor) and v.dims]
     splits_first = wrapper.get("dim") == Const(0)
+    if splits_first and wrapper.cls.find("scatter") is ABSENT and _may_use_several(wrapper):
+        note_unsplit_arguments(call, inputs)
 
     def gathered(tensor: Tensor) -> Value:
         dims, facts = tensor.dims, tensor.facts

@@ -1,0 +1,63 @@
+"""What the processes of a distributed job do, and where they part ways."""
+
+from __future__ import annotations
+
+from torchpit.domain.conditions import Guard, Test, decide
+from torchpit.domain.events import Backward, Event, Pass
+from torchpit.domain.ranks import WORLD_SIZE, rank_tests
+from torchpit.domain.training_events import ModuleCall, Wrap
+from torchpit.source.files import Site
+from torchpit.trace.timeline import Trace
+
+DISTRIBUTED = "DistributedDataParallel"
+
+
+def rank_conditions(guard: Guard) -> list[Test]:
+    """The tests that let only some ranks get here, also behind `not distributed or rank == 0`."""
+    if any(test.outcome and test.condition.equality == (WORLD_SIZE, 1) for test in guard):
+        return []
+    implied = set(guard)
+    for test in guard:
+        open_parts = [part for part in test.condition.parts if decide(part, guard) is not True]
+        if not test.outcome and len(open_parts) == 1:
+            implied.add(open_parts[0].negated)
+    return rank_tests(implied)
+
+
+def distributed_wraps(trace: Trace) -> list[Wrap]:
+    return [wrap for wrap in trace.events(Wrap) if wrap.kind == DISTRIBUTED]
+
+
+def synchronised_steps(trace: Trace, wrap: Wrap) -> list[tuple[ModuleCall, Backward]]:
+    """Each forward pass through the wrapper, with the backward pass that reduces its gradients."""
+    steps, forward = [], None
+    for event in trace.run.events[wrap.at.time :]:
+        if event.at.entry is not wrap.at.entry:
+            break
+        if isinstance(event, ModuleCall) and event.module is wrap.wrapper:
+            forward = event if event.records_graph is not False else forward
+        elif isinstance(event, Backward) and event.fills_grads and forward is not None:
+            if any(node.leaf is not None for node in event.graph.members(event.may_run)):
+                steps.append((forward, event))
+                forward = None
+    return steps
+
+
+def runs_in_loop(event: Event, loop: Site, outer: tuple[Pass, ...]) -> bool:
+    """Whether `event` is in a pass of `loop`, directly within these passes of other loops."""
+    passes, depth = event.at.passes, len(outer)
+    return len(passes) > depth and passes[:depth] == outer and passes[depth].loop == loop
+
+
+def names_for(trace: Trace, value: object, within: Site) -> list[Site]:
+    """The variables and attributes in a statement that held this object whenever they ran."""
+    return sorted(
+        (
+            site
+            for site, observations in trace.run.observations.by_site.items()
+            if site.file is within.file and within.includes_line(site.line)
+            for seen in [[o.seen for o in observations if o.entry is observations[0].entry]]
+            if all(one is value for one in seen) and site.is_dotted_name
+        ),
+        key=lambda site: site.span,
+    )
