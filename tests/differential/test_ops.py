@@ -105,8 +105,7 @@ def test_nearly_all_samples_of_at_least_300_ops_are_known():
     print(f"\n{len(unknowns)} samples of {len(ops)} ops: {fully_known:.1%} fully known,", end=" ")
     print(f"{typed:.1%} with a known shape and dtype")
     assert len(ops) >= 300
-    assert typed >= 0.95
-    assert fully_known >= 0.90
+    assert fully_known >= 0.95
 
 
 def test_an_error_input_gets_a_fault_only_if_torch_raises():

@@ -181,9 +181,7 @@ def _define(count: int) -> None:
     op(
         f"F.max_unpool{count}d",
         f"input:T, indices:I, {window}, output_size=None",
-        _recipe(count, _unpooled)._replace(
-            layout=choices.contiguous_if_inputs_are, saves=choices.saves("indices")
-        ),
+        _recipe(count, _unpooled)._replace(saves=choices.saves("indices")),
     )
     unpool = through(f"F.max_unpool{count}d", "kernel_size stride padding")
     layer(f"MaxUnpool{count}d", window, unpool, _setup, _UNPOOL)

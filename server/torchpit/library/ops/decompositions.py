@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from torchpit.domain.devices import CPU
 from torchpit.domain.dims import Dim
 from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.heap import Value
@@ -15,6 +16,7 @@ from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.broadcasting import broadcast
 from torchpit.library.ops.products import agreed_dtype, batch_of, contract, extended, matrix_of
 from torchpit.library.ops.splitting import diagonal_length
+from torchpit.library.results import SAVES_NOTHING, Saves
 from torchpit.library.rows import Recipe, attempt, compute, op
 
 Sizes = Callable[[Dim, Dim, Dim], tuple[Dim, ...]]  # of rows, columns and the lesser of them
@@ -25,6 +27,16 @@ def _column_major(_: Arguments, shape: Shape) -> Layout:
         raise Undecided
     *batch, rows, columns = range(len(shape))
     return strided(shape, strides_in_order(shape, [*batch, columns, rows]))
+
+
+def _on_the_cpu(layout: choices.LayoutChoice) -> choices.LayoutChoice:
+    """For an order that comes from LAPACK, which a GPU's solvers need not share."""
+
+    def choose(a: Arguments, shape: Shape) -> Layout | None:
+        is_plain = all(t.facts.device == CPU and a.layout(t).is_row_major for t in a.tensors)
+        return layout(a, shape) if is_plain else None
+
+    return choose
 
 
 def _real_dtype(a: Arguments) -> DType | None:
@@ -63,7 +75,9 @@ def _several(name: str, **recipes: Recipe) -> Callable[[Arguments], Value]:
 _NUMBER = _result(lambda m, n, k: ())._replace(saves=_saving("input"))
 _SQUARE = _result(lambda m, n, k: (n, n), layout=_column_major)
 _SPECTRUM = _result(lambda m, n, k: (k,), _real_dtype)
-_ANY_LAYOUT = _SQUARE._replace(layout=choices.unknown_layout)
+_LAPACK_ORDER = _on_the_cpu(_column_major)
+_LAPACK_SQUARE = _SQUARE._replace(layout=_LAPACK_ORDER)
+_ROW_ORDER = _on_the_cpu(choices.contiguous)
 
 
 def _factor(sizes: Sizes, is_full: bool | None) -> Recipe:
@@ -74,7 +88,7 @@ def _factor(sizes: Sizes, is_full: bool | None) -> Recipe:
             return unknown_dims(2)
         return (sum(sizes(m, n, 0)),) * 2 if is_full else sizes(m, n, k)
 
-    return _result(chosen, layout=choices.unknown_layout)
+    return _result(chosen, layout=_LAPACK_ORDER)
 
 
 def _svd(a: Arguments) -> Value:
@@ -88,7 +102,7 @@ def _old_svd(a: Arguments) -> Value:
     u, v = _factor(lambda m, n, k: (m, k), is_full), _factor(lambda m, n, k: (n, k), is_full)
     if not a.flag("compute_uv"):
         raise Undecided
-    return _several("svd", U=u, S=_SPECTRUM, V=v)(a)
+    return _several("svd", U=u, S=_SPECTRUM, V=v._replace(layout=_ROW_ORDER))(a)
 
 
 def _qr(a: Arguments) -> Value:
@@ -101,12 +115,12 @@ def _qr(a: Arguments) -> Value:
 
 
 def _solution(matrix: str, sides: str, takes_vectors: bool = False) -> Recipe:
-    def layout(a: Arguments, shape: Shape) -> Layout:
-        if (
-            len(a.shape(sides)) < max(2, len(a.shape(matrix)))
-            or not takes_vectors
-            or not a.flag("left")
-        ):
+    def layout(a: Arguments, shape: Shape) -> Layout | None:
+        if not takes_vectors:
+            return _LAPACK_ORDER(a, shape)
+        if len(a.shape(sides)) == 1 or a.shape(sides) == a.shape(matrix)[:-1]:
+            return choices.contiguous(a, shape) if len(a.shape(matrix)) == 2 else None
+        if not a.flag("left"):
             raise Undecided
         return _column_major(a, shape)
 
@@ -126,22 +140,41 @@ def _solution(matrix: str, sides: str, takes_vectors: bool = False) -> Recipe:
     return _SQUARE._replace(shape=shape, layout=layout, saves=_saving(matrix, "output"))
 
 
+def _power_layout(a: Arguments, shape: Shape) -> Layout | None:
+    return (_LAPACK_ORDER if a.integer("n") == -1 else _ROW_ORDER)(a, shape)
+
+
+def _power_saves(a: Arguments) -> Saves:
+    power = a.integer("n")
+    if power in (0, 1):
+        return SAVES_NOTHING
+    return _saving(*(["input"] if power > 1 else ["output"] if power == -1 else []))(a)
+
+
 _EIGENVALUES = _result(lambda m, n, k: (n,), _complex_dtype)
 _RANK = _NUMBER._replace(dtype=choices.always(DType.int64), is_differentiable=False)
 
 op("torch.linalg.inv inverse", "input:T", _SQUARE)
 op("torch.linalg.cholesky cholesky", "input:T, upper=False", _SQUARE)
-op("cholesky_inverse", "input:T, upper=False", _ANY_LAYOUT)
-op("torch.linalg.matrix_exp matrix_exp", "input:T", _ANY_LAYOUT._replace(saves=_saving("input")))
+op(
+    "cholesky_inverse",
+    "input:T, upper=False",
+    _LAPACK_SQUARE._replace(saves=_saving("input", "output")),
+)
+op(
+    "torch.linalg.matrix_exp matrix_exp",
+    "input:T",
+    _SQUARE._replace(layout=_ROW_ORDER, saves=_saving("input")),
+)
 op(
     "torch.linalg.matrix_power matrix_power",
     "input:T, n",
-    _ANY_LAYOUT._replace(saves=choices.saves_unknown),
+    _SQUARE._replace(layout=_power_layout, saves=_power_saves),
 )
 op(
     "torch.linalg.pinv pinverse",
     "input:T, rcond=None, **options",
-    _result(lambda m, n, k: (n, m), layout=choices.unknown_layout),
+    _result(lambda m, n, k: (n, m), layout=_ROW_ORDER)._replace(saves=_saving("input", "output")),
 )
 op("torch.linalg.det det", "input:T", _NUMBER._replace(saves=_saving("input", "output")))
 op("logdet", "input:T", _NUMBER)
@@ -167,7 +200,7 @@ op(
     "torch.linalg.eig",
     "input:T",
     _several(
-        "eig", eigenvalues=_EIGENVALUES, eigenvectors=_ANY_LAYOUT._replace(dtype=_complex_dtype)
+        "eig", eigenvalues=_EIGENVALUES, eigenvectors=_LAPACK_SQUARE._replace(dtype=_complex_dtype)
     ),
 )
 op("torch.linalg.svd", "input:T, full_matrices=True, *, driver=None", _svd)
@@ -179,4 +212,8 @@ op(
     "A:T, B:T, *, upper, left=True, unitriangular=False",
     _solution("A", "B"),
 )
-op("cholesky_solve", "input:T, input2:T, upper=False", _solution("input2", "input"))
+op(
+    "cholesky_solve",
+    "input:T, input2:T, upper=False",
+    _solution("input2", "input")._replace(saves=_saving("input", "input2", "output")),
+)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from torchpit.domain.dims import Dim, is_greater, product, unknown_size
 from torchpit.domain.dtypes import DType
+from torchpit.domain.layouts import CONTIGUOUS, Layout, strided, strides_of
 from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail, unknown_dims
 from torchpit.domain.values import NONE, Const, is_number
 from torchpit.library import choices
@@ -79,6 +80,19 @@ def _rotated(a: Arguments) -> Shape:
     elif turns and turns % 2:
         dims[i], dims[j] = dims[j], dims[i]
     return tuple(dims)
+
+
+def _rotated_layout(a: Arguments, shape: Shape) -> Layout | None:
+    """A quarter turn is a flip and then a transpose."""
+    turns = a.integer("k") % 4
+    if turns == 0:
+        return CONTIGUOUS
+    strides = strides_of(a.shape(), choices.preserved(a, a.shape()))
+    if strides is None or isinstance(shape, OpenShape):
+        return None
+    i, j = a.axes("dims", len(shape))
+    swapped = {i: j, j: i} if turns % 2 else {}
+    return strided(shape, tuple(strides[swapped.get(axis, axis)] for axis in range(len(shape))))
 
 
 def _padded(a: Arguments) -> Shape:
@@ -187,7 +201,7 @@ op("roll", "input:T, shifts, dims=None", _MOVED._replace(layout=contiguous_unles
 op(
     "rot90",
     "input:T, k=1, dims=(0, 1)",
-    _COPY._replace(shape=_rotated, layout=choices.unknown_layout),
+    _COPY._replace(shape=_rotated, layout=_rotated_layout),
 )
 op(
     "F.pad",

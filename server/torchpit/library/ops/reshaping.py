@@ -25,11 +25,12 @@ from torchpit.domain.faults.shapes import (
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import CONTIGUOUS, Layout, strided
 from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail
-from torchpit.domain.values import Const
+from torchpit.domain.values import NONE, Const
 from torchpit.domain.viewing import layout_of_view, refuse_view
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.conversions import as_elements
+from torchpit.library.edge_sizes import compare_with_batch
 from torchpit.library.ops.axes import (
     MOST_AXES,
     VIEW,
@@ -58,6 +59,8 @@ def fill_in(a: Arguments, count: Dim | None, written: Dims) -> Dims:
         return written
     if rest == 0:
         a.fail()
+    if written[0] != -1 and (own := a.input.dims):
+        compare_with_batch(a.call, own[0], written[0])
     missing = None if count is None else divide_exactly(count, rest)
     if missing is None and count is not None:
         usual_count, usual_rest = usually(count), usually(rest)
@@ -263,7 +266,9 @@ def _resize(a: Arguments) -> Value:
     )
     facts = a.input.facts.with_bounds(None)
     origins = facts.origins._replace(shape=a.call)
-    change_facts(a.call, a.input, facts._replace(shape=shape, layout=None, origins=origins))
+    is_plain = a["memory_format"] == NONE and facts.layout is not None and facts.layout.is_row_major
+    layout = facts.layout if is_plain else None
+    change_facts(a.call, a.input, facts._replace(shape=shape, layout=layout, origins=origins))
     return a.input
 
 

@@ -59,17 +59,24 @@ def _broadcast_tensors(a: Arguments) -> Value:
 
 
 def _at_least(rank: int) -> Callable[[Arguments], Value]:
-    def lift(a: Arguments) -> Value:
-        tensor = a["tensor"]
+    def lift_each(a: Arguments) -> Value:
+        given = as_elements(a.world, a["tensors"]) or ()
+        if len(given) != 1:
+            return Tuple(lift(a, tensor) for tensor in given)
+        listed = as_elements(a.world, given[0])
+        return lift(a, given[0]) if listed is None else Tuple(lift(a, t) for t in listed)
+
+    def lift(a: Arguments, tensor: Value) -> Value:
+        tensor = a.world.single(tensor)
         if not isinstance(tensor, Tensor):
             raise Undecided  # it may be a list
         shape = at_least(rank)(tensor.shape)
         return tensor if shape == tensor.shape else _in_shape(a, tensor, "view", shape)
 
-    return lift
+    return lift_each
 
 
 op("torch.meshgrid", "*tensors, indexing=None", _meshgrid)
 op("torch.broadcast_tensors", "*tensors", _broadcast_tensors)
 for _rank in (1, 2, 3):
-    op(f"torch.atleast_{_rank}d", "tensor", _at_least(_rank))
+    op(f"torch.atleast_{_rank}d", "*tensors", _at_least(_rank))
