@@ -8,16 +8,19 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from torchpit.domain.calls import Call
     from torchpit.domain.events import Write
+    from torchpit.domain.gradient_events import SwitchMade
+    from torchpit.domain.shapes import Shape
     from torchpit.domain.tensors import Tensor
 
 
 class Storage:
     """Memory that views share. Its version is the number of writes."""
 
-    __slots__ = ("is_exposed", "perhaps_shared", "views", "writes")
+    __slots__ = ("inference", "is_exposed", "perhaps_shared", "views", "writes")
 
     def __init__(self) -> None:
         self.writes: list[Write] = []  # on any path: each has its guard
+        self.inference: SwitchMade | None = None  # the `inference_mode` in which it was made
         self.is_exposed = False  # it may be written unseen, as through `.data`
         self.perhaps_shared: list[Tensor] = []  # each may be a view of it, or a copy
         self.views: list[Tensor] = []  # made with a graph, so a write to one changes them all
@@ -38,6 +41,7 @@ class Node:
     __slots__ = (
         "bit",
         "call",
+        "flows",
         "holds_data",
         "inputs",
         "is_presumed",
@@ -47,6 +51,8 @@ class Node:
         "op",
         "requires_grad",
         "saved",
+        "shape",
+        "switch",
     )
 
     def __init__(self, op: str, call: Call | None, inputs: Sequence[Node] = ()) -> None:
@@ -61,6 +67,9 @@ class Node:
         self.is_presumed = False  # `holds_data` is a guess about a model that cannot be seen
         self.saved: tuple[Saved, ...] = ()
         self.leaf: Tensor | None = None
+        self.flows = 0  # so many of the first inputs would get gradients, if it were recorded
+        self.switch: SwitchMade | None = None  # what may have kept it from being recorded
+        self.shape: Shape | None = None  # of what it gave
 
 
 class Graph:

@@ -19,6 +19,7 @@ from torchpit.domain.shapes import Dims, OpenShape
 from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import NONE, Const, Either, Integer, Unknown, alternatives, is_number
 from torchpit.library.conversions import as_dim, as_dims, as_elements, as_tensor
+from torchpit.library.edge_sizes import compare_with_batch
 
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "self": "input"}
 _PARAMETER = re.compile(r"(\*{0,2})(\w*)(?::(\w))?(?:=(\([^)]*\)|[^,]+))?(?:, |$)")
@@ -248,6 +249,7 @@ class Arguments:
         defaults = conflict(a, b)
         if defaults is not None:
             self.fail(fault, defaults)
+        compare_with_batch(self.call, a, b)
 
     def fail(self, fault: Fault | None = None, defaults: tuple[str, ...] = ()) -> NoReturn:
         if fault is not None:

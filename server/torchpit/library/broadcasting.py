@@ -27,6 +27,7 @@ from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import Const, Integer, Unknown, alternatives, is_number
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.conversions import default_dtype
+from torchpit.library.edge_sizes import compare_with_batch
 
 _CATEGORY_OF_TYPE: dict[type | None, Category] = {
     bool: Category.BOOL,
@@ -60,6 +61,7 @@ def _broadcast_pair(a: Arguments, first: Shape, second: Shape) -> Shape:
         defaults = conflict(x, y)
         if defaults is not None and all(conflict(size, 1) is not None for size in (x, y)):
             a.fail(SizesDoNotBroadcast(a.call, (left, right)), defaults)
+        compare_with_batch(a.call, x, y)
         dims.append(y if _is_surely_wide(y) and not _is_surely_wide(x) else x)
     if isinstance(first, tuple) and isinstance(second, tuple):
         return tuple(dims)

@@ -12,7 +12,13 @@ from torchpit.domain.devices import Device
 from torchpit.domain.dims import is_equal, product
 from torchpit.domain.dtypes import DType, can_require_grad
 from torchpit.domain.events import Write
-from torchpit.domain.faults.autograd import LeafWritten, SealedViewOutdated, SealedViewWritten
+from torchpit.domain.faults.autograd import (
+    InferenceTensorUsed,
+    LeafWritten,
+    SealedViewOutdated,
+    SealedViewWritten,
+)
+from torchpit.domain.gradient_events import RequiresGradSet
 from torchpit.domain.graph import Node, Saved, Storage
 from torchpit.domain.layouts import CONTIGUOUS, Layout
 from torchpit.domain.shapes import Shape
@@ -38,6 +44,20 @@ SAVES_NOTHING = Saves()
 SAVES_UNKNOWN = Saves(private=None)
 
 
+def _new_storage(call: Call) -> Storage:
+    storage = Storage()
+    if call.world.is_on("inference"):
+        storage.inference = call.world.grad_switch()
+    return storage
+
+
+def _check_inference(call: Call, tensor: Tensor, *, is_written: bool, is_certain: bool) -> None:
+    switch = tensor.facts.storage.inference
+    if switch is not None and call.world.is_on("inference") is False:
+        fault = InferenceTensorUsed(call, tensor, switch, is_written, is_certain=is_certain)
+        call.world.emit(fault)
+
+
 def new_leaf(
     call: Call,
     shape: Shape,
@@ -50,7 +70,7 @@ def new_leaf(
     node = Node(call.site.callee or "leaf", call)
     node.shape = shape
     tensor = Tensor(
-        Facts(shape, Storage(), node, dtype, device, layout, requires_grad, True, origins)
+        Facts(shape, _new_storage(call), node, dtype, device, layout, requires_grad, True, origins)
     )
     if requires_grad is not False:
         node.leaf = tensor
@@ -73,6 +93,7 @@ def set_requires_grad(call: Call, tensor: Tensor, requires_grad: bool | None) ->
         node.leaf = tensor
         if requires_grad is not False:
             call.world.graph.add(node, requires_grad, is_source=True)
+    call.world.emit(RequiresGradSet(call, tensor, requires_grad))
     origins = facts.origins._replace(requires_grad=call)
     changed = facts._replace(requires_grad=requires_grad, node=node, origins=origins)
     call.world.heap.write(tensor, Tensor.FACTS, changed)
@@ -108,11 +129,15 @@ def new_result(
     node = Node(op, call, [tensor.facts.node for tensor in operands])
     node.shape = shape
     if requires_grad is not False:
+        for _, tensor in saves.tensors:
+            _check_inference(call, tensor, is_written=False, is_certain=bool(requires_grad))
         _check_seals(call, inputs)
         parents = [tensor.facts.node for tensor in inputs]
         call.world.graph.add(node, requires_grad, parents, holds_data=saves.holds_data)
     is_leaf = None if requires_grad is None else not requires_grad
-    storage = Storage() if view_of is None else view_of.facts.storage
+    node.flows = len(inputs) if dtype is None or can_require_grad(dtype) else 0
+    node.switch = None if requires_grad else call.world.grad_switch()
+    storage = _new_storage(call) if view_of is None else view_of.facts.storage
     facts = Facts(shape, storage, node, dtype, device, layout, requires_grad, is_leaf)
     facts = facts._replace(origins=_origins(call, facts, operands, reorders))
     if view_of is not None and view_of.facts.dtype == dtype:
@@ -243,10 +268,10 @@ def _origins(call: Call, facts: Facts, operands: Sequence[Tensor], reorders: boo
     )
 
 
-def record_write(call: Call, op: str, target: Tensor) -> None:
+def record_write(call: Call, op: str, target: Tensor, *, is_counted: bool = True) -> None:
     """Counts a new version of the target's memory."""
     if not call.world.is_hypothetical:
-        target.facts.storage.writes.append(call.world.emit(Write(call, target, op)))
+        target.facts.storage.writes.append(call.world.emit(Write(call, target, op, is_counted)))
         for sharer in target.facts.storage.perhaps_shared:
             if sharer.facts.bounds is not None:
                 change_facts(call, sharer, sharer.facts.with_bounds(None))
@@ -264,18 +289,20 @@ def write_in_place(
     """Changes the elements of `target`. `inputs` are the other operands that take gradients."""
     world, before = call.world, target.facts
     base = target.base or target
+    _check_inference(call, target, is_written=True, is_certain=True)
     if target.seal is not None and _requires_grad(call, [base, *inputs], before.dtype):
         world.emit(SealedViewWritten(call, target, target.seal))
         return
     if world.is_on("grad") and base.facts.is_leaf and base.facts.requires_grad:
         if before.requires_grad:
-            world.emit(LeafWritten(call, base))
+            world.emit(LeafWritten(call, base, tuple(tensor.facts for tensor in inputs)))
         return
     requires_grad = _requires_grad(call, [target, *inputs], before.dtype)
     # Autograd copies the old elements if it needs them, but saves other operands as they are.
     kept = [_saved(role, tensor) for role, tensor in saves.tensors if role != "input"]
     record_write(call, op, target)
     if requires_grad is False:
+        _remember_sources(call, op, target, inputs)
         return
     parents = [before.node, base.facts.node, *(tensor.facts.node for tensor in inputs)]
     node = Node(op, call, [before.node, *(tensor.facts.node for tensor in (*inputs, *others))])
@@ -283,6 +310,8 @@ def write_in_place(
     is_through_view = target.base is not None and saves != SAVES_UNKNOWN
     world.graph.add(node, requires_grad, parents, holds_data=is_through_view or saves.holds_data)
     node.saved = (*kept, *([_saved("output", target)] if saves.output else []))
+    if not world.is_hypothetical:
+        before.storage.writes[-1].node = node
     _doubt_sharers(call, before.storage, node)
     views = [view for view in before.storage.views if view.base is base]
     for tensor in dict.fromkeys([target, base, *views]):
@@ -298,6 +327,17 @@ def write_in_place(
             origins=facts.origins._replace(requires_grad=origin),
         )
         world.heap.write(tensor, Tensor.FACTS, facts)
+
+
+def _remember_sources(call: Call, op: str, target: Tensor, inputs: Sequence[Tensor]) -> None:
+    """A write without a graph still belongs to the story of why there is none."""
+    facts = target.facts
+    if facts.requires_grad is False and facts.node.leaf is None and op in ("add", "add_"):
+        sources = [tensor.facts.node for tensor in inputs if tensor.facts.node.inputs]
+        if sources and call.world.is_on("grad") and not facts.node.inputs:
+            node = Node(op, call, sources)
+            node.flows = len(sources)
+            change_facts(call, target, facts._replace(node=node))
 
 
 def set_bounds(call: Call, tensor: Tensor, bounds: Bounds | None) -> Tensor:

@@ -12,6 +12,7 @@ from torchpit.domain.tensors import Tensor
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Invalid, Undecided
 from torchpit.library.broadcasting import broadcast
+from torchpit.library.edge_sizes import compare_with_batch
 from torchpit.library.nn.criteria import REDUCTION, WEIGHTED_LOSS, loss
 from torchpit.library.nn.operands import (
     is_above_zero,
@@ -46,6 +47,8 @@ def _same_shape(name: str) -> choices.ShapeChoice:
     def shape(a: Arguments) -> Shape:
         if (defaults := _difference(a)) is not None:
             a.fail(_shape_fault(a, name), defaults)
+        for pair in zip(a.input.dims or (), a.tensor("target").dims or (), strict=False):
+            compare_with_batch(a.call, *pair)
         return a.input.dims or a.tensor("target").dims or a.input.shape
 
     return shape

@@ -7,12 +7,13 @@ from torchpit.domain.dtypes import DType
 from torchpit.domain.faults.arguments import NothingToReduce
 from torchpit.domain.heap import Value
 from torchpit.domain.sequences import Tuple
-from torchpit.domain.shapes import Shape
+from torchpit.domain.shapes import Shape, known_tail
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, Const, is_number
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.choices import saves
+from torchpit.library.edge_sizes import reduce_over
 from torchpit.library.ops.along import (
     checked_shape,
     reduced_shape,
@@ -32,6 +33,8 @@ def _picked_shape(a: Arguments) -> Shape:
     dims = a.input.dims
     if dims and axes is not None and 0 in ([dims[axis] for axis in axes] or dims):
         a.fail(NothingToReduce(a.call, a.input.facts))
+    if axes == ():
+        reduce_over(a.call, a.input.facts, known_tail(a.input.shape))
     return shape
 
 

@@ -7,13 +7,14 @@ from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import CONTIGUOUS, Layout, strided, strides_in_order
 from torchpit.domain.sequences import Tuple
-from torchpit.domain.shapes import Shape
+from torchpit.domain.shapes import Shape, known_tail
 from torchpit.domain.values import NONE, Const, is_number
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.broadcasting import broadcast
 from torchpit.library.choices import DTypeChoice, floating, real_part, saves, saves_nothing
 from torchpit.library.conversions import as_dtype
+from torchpit.library.edge_sizes import reduce_over
 from torchpit.library.ops.along import checked_shape, reduced_shape, size_along, with_size
 from torchpit.library.results import Saves
 from torchpit.library.rows import Body, Recipe, compute, op
@@ -43,9 +44,15 @@ def _real_float(a: Arguments) -> DType | None:
     return real_part(floating(a))
 
 
+def _averaged_shape(a: Arguments) -> Shape:
+    if a["dim"] == NONE:
+        reduce_over(a.call, a.input.facts, known_tail(a.input.shape))
+    return reduced_shape(a)
+
+
 op("sum", _TYPED, Recipe(reduced_shape, _accumulated, saves=saves_nothing))
 op("nansum", _TYPED, Recipe(reduced_shape, _accumulated, saves=saves("input")))
-op("mean", _TYPED, Recipe(reduced_shape, _unless_given(floating), saves=saves_nothing))
+op("mean", _TYPED, Recipe(_averaged_shape, _unless_given(floating), saves=saves_nothing))
 op("nanmean", _TYPED, Recipe(reduced_shape, _unless_given(floating), saves=saves("input")))
 op("prod", _TYPED, Recipe(reduced_shape, _accumulated, saves=_BOTH))
 op(

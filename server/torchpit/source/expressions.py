@@ -1,0 +1,111 @@
+"""The parts of an expression, and what its names stand for. For fixes."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from torchpit.source.files import Site
+from torchpit.source.syntax import ancestors, function_of, sides_of
+
+
+def is_name(site: Site) -> bool:
+    """A variable or an attribute of one, which costs nothing to evaluate again."""
+    node = site.node
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name)
+
+
+def integer_in(site: Site) -> int | None:
+    node, sign = site.node, 1
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        node, sign = node.operand, -1
+    return sign * node.value if isinstance(node, ast.Constant) and type(node.value) is int else None
+
+
+def factors_of(site: Site) -> list[Site]:
+    """`a * (b * c)` has three. Anything but a product is its own only factor."""
+    file, node = site
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+        return [*factors_of(Site(file, node.left)), *factors_of(Site(file, node.right))]
+    return [site]
+
+
+def _unstarred(site: Site, nodes: list[ast.expr]) -> list[Site] | None:
+    if any(isinstance(node, ast.Starred) for node in nodes):
+        return None
+    return [Site(site.file, node) for node in nodes]
+
+
+def elements_of(site: Site) -> list[Site] | None:
+    """Of a list or a tuple that is written out."""
+    return _unstarred(site, site.node.elts) if isinstance(site.node, ast.List | ast.Tuple) else None
+
+
+def positional_arguments(call: Site) -> list[Site] | None:
+    return _unstarred(call, call.node.args) if isinstance(call.node, ast.Call) else None
+
+
+def callee_of(call: Site) -> Site | None:
+    return Site(call.file, call.node.func) if isinstance(call.node, ast.Call) else None
+
+
+def subscripted(site: Site) -> tuple[Site, Site] | None:
+    """The `x` and the `i` of `x[i]`."""
+    file, node = site
+    if not isinstance(node, ast.Subscript):
+        return None
+    return Site(file, node.value), Site(file, node.slice)
+
+
+def _targets(scope: ast.AST, text: str) -> Iterator[ast.Name | ast.Attribute]:
+    for node in ast.walk(scope):
+        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            if ast.unparse(node) == text:
+                yield node
+
+
+def _parameters(function: Site | None) -> list[str]:
+    if function is None or not isinstance(function.node, ast.FunctionDef | ast.Lambda):
+        return []
+    signature = function.node.args
+    return [p.arg for p in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs)]
+
+
+def parameter_in(site: Site) -> tuple[str, int] | None:
+    """The name and position, if this is a parameter that its function never rebinds."""
+    function = function_of(site)
+    names = _parameters(function)
+    if function is None or site.text not in names or any(_targets(function.node, site.text)):
+        return None
+    return site.text, names.index(site.text)
+
+
+def is_only_use(site: Site) -> bool:
+    """Whether the function around a name mentions it nowhere else."""
+    function = function_of(site)
+    names = (n for n in ast.walk(function.node) if isinstance(n, ast.Name)) if function else ()
+    return sum(name.id == site.text for name in names) == 1
+
+
+def is_settled_before(name: str, site: Site) -> bool:
+    """Whether a variable gets its only value before `site` runs."""
+    function = function_of(site)
+    local = list(_targets(function.node, name)) if function else []
+    if name in _parameters(function):
+        return not local
+    targets = local or list(_targets(site.file.tree, name))
+    is_global_in_function = function is not None and not local
+    return len(targets) <= 1 and all(is_global_in_function or t.lineno < site.line for t in targets)
+
+
+def assigned_value(site: Site) -> Site | None:
+    """The expression from which a name gets its value, if the file assigns it only once."""
+    if not is_name(site) or parameter_in(site):
+        return None
+    function = function_of(site)
+    local = list(_targets(function.node, site.text)) if function else []
+    targets = local or list(_targets(site.file.tree, site.text))
+    sides = sides_of(next(ancestors(Site(site.file, targets[0])))) if len(targets) == 1 else None
+    return sides[1] if sides else None
