@@ -9,6 +9,7 @@ from torchpit.analysis.catalogue import all_rules
 from torchpit.analysis.drafting import Drafter, source_finding
 from torchpit.analysis.explaining import Explainer
 from torchpit.analysis.findings import Finding, Report, Skipped
+from torchpit.analysis.problems import one_for_each_problem
 from torchpit.analysis.settings import Settings
 from torchpit.analysis.suppression import is_suppressed
 from torchpit.analysis.tracing import TraceCache, Tracer
@@ -59,13 +60,18 @@ def explain(
     settings: Settings,
     should_stop: Callable[[], bool] = _never,
     cache: TraceCache | None = None,
+    earlier: Sequence[Crash] = (),
 ) -> Report:
-    """At most one finding for each crash."""
+    """One finding for each problem in an output. `earlier` crashes, from others, stand alone."""
     report = Report()
     tracer = Tracer(snapshot, should_stop, cache or TraceCache(), report.failures)
     explainer = Explainer(tracer, Drafter(tracer, settings))
     enabled = {entry.name for entry in all_rules() if settings.enables(entry)}
-    findings = (explainer.explain(crash) for crash in crashes)
+    problems = one_for_each_problem([explainer.explain(crash, crashes) for crash in crashes])
+    report.unexplained = [
+        crash for crash, finding, _ in problems if finding is None or finding.rule not in enabled
+    ]
+    findings = (one.finding for one in (*problems, *map(explainer.explain, earlier)))
     report.findings = _unique(snapshot, (f for f in findings if f and f.rule in enabled))
     return report
 

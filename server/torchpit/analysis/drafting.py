@@ -58,6 +58,8 @@ def source_finding(rule: Rule, event: Event, draft: Draft) -> Finding:
 def crash_finding(rule: Rule, evidence: Evidence, draft: Draft) -> Finding:
     crash, message = evidence.crash, draft.message
     severity = Severity.WARNING if crash.is_warning else Severity.ERROR
+    if crash.is_warning and draft.severity in (Severity.INFO, Severity.HINT):
+        severity = draft.severity or severity
     if evidence.places and evidence.places[-1] is not None and evidence.places[-1].is_stale:
         message += " (the file has changed since the run, so this may be the wrong line)"
     return Finding(rule.name, severity, message, draft.span, draft.related, draft.fixes, crash)

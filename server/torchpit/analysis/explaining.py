@@ -2,42 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from torchpit.analysis.catalogue import all_rules
 from torchpit.analysis.drafting import Drafter, crash_finding
 from torchpit.analysis.findings import Finding
+from torchpit.analysis.problems import Explained
 from torchpit.analysis.tracing import Tracer, empty_trace
 from torchpit.crashes.evidence import Evidence
 from torchpit.crashes.model import Crash
-from torchpit.rulekit import Rule, Signature
+from torchpit.rulekit import Rank, Rule, Signature
 from torchpit.source.files import SourceFile
 from torchpit.trace.timeline import Trace
+
+
+@cache
+def _signatures() -> list[tuple[re.Pattern[str], Rule, Signature]]:
+    """In the order in which they are tried."""
+    found = [
+        (re.compile(signature.pattern), entry.rule, signature)
+        for entry in all_rules()
+        for signature in entry.rule.signatures
+    ]
+    return sorted(found, key=lambda each: each[2].rank)
 
 
 class Explainer:
     def __init__(self, tracer: Tracer, drafter: Drafter) -> None:
         self._tracer, self._snapshot, self._drafter = tracer, tracer.snapshot, drafter
 
-    def explain(self, crash: Crash) -> Finding | None:
+    def explain(self, crash: Crash, output: Sequence[Crash] = ()) -> Explained:
         """What the analysis confirms comes first, then what a message alone says, by rank."""
-        message = " ".join(crash.message.split())
+        evidence = Evidence(crash, self._snapshot, output)
         matching = [
-            (entry.rule, signature)
-            for entry in all_rules()
-            for signature in entry.rule.signatures
-            if signature.pattern.search(message)
+            (rule, signature)
+            for pattern, rule, signature in _signatures()
+            if any(map(pattern.search, evidence.texts))
         ]
-        matching.sort(key=lambda match: match[1].rank)
         if not matching:
-            return None
-        evidence = Evidence(crash, self._snapshot)
+            return Explained(crash)
         traces = self._traces_for(evidence)
         for trace in traces:
             for rule, signature in matching:
                 for finding in self._confirmed(rule, signature, evidence, trace):
-                    return finding
+                    return Explained(crash, finding, Rank.SPECIFIC)
         for rule, signature in matching:
             drafts = [
                 draft
@@ -48,8 +59,8 @@ class Explainer:
             ]
             if drafts:
                 best = max(drafts, key=lambda draft: (bool(draft.related), bool(draft.fixes)))
-                return crash_finding(rule, evidence, best)
-        return None
+                return Explained(crash, crash_finding(rule, evidence, best), signature.rank)
+        return Explained(crash)
 
     def _confirmed(
         self, rule: Rule, signature: Signature, evidence: Evidence, trace: Trace

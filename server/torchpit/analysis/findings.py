@@ -41,5 +41,6 @@ class Skipped(NamedTuple):
 @dataclass
 class Report:
     findings: list[Finding] = field(default_factory=list)
+    unexplained: list[Crash] = field(default_factory=list)  # no enabled rule knows them
     skipped: list[Skipped] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # torchpit's own bugs, with tracebacks

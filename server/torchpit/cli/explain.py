@@ -6,6 +6,7 @@ import os
 from argparse import Namespace
 
 from torchpit.analysis.analyzer import explain
+from torchpit.analysis.findings import Report
 from torchpit.cli.console import BadInput, Console, ExitStatus, counted, standard_input
 from torchpit.cli.reporting import settings_from, show_report
 from torchpit.crashes.model import Crash
@@ -30,7 +31,7 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
         err.tell("note", f"found no traceback in {log}")
 
     report = explain(snapshot, crashes, settings)
-    _mention_unexplained(crashes, [f.crash for f in report.findings if f.crash], err)
+    _mention_unexplained(report, err)
     return show_report(report, snapshot, arguments.output_format, log, out, err)
 
 
@@ -44,12 +45,10 @@ def _read(log: str, err: Console) -> list[Crash]:
     return list(read_crashes(standard_input()))
 
 
-def _mention_unexplained(crashes: list[Crash], explained: list[Crash], err: Console) -> None:
-    causes = [crash for crash in crashes if not crash.is_consequence] or crashes
-    errors = [crash for crash in causes if not crash.is_warning] or causes
-    # Crashes with one cause share one finding.
-    known = {_headline(crash) for crash in explained}
-    quotes = list(dict.fromkeys(_quote(crash) for crash in errors if _headline(crash) not in known))
+def _mention_unexplained(report: Report, err: Console) -> None:
+    errors = [crash for crash in report.unexplained if not crash.is_warning]
+    has_failed = errors or any(f.crash and not f.crash.is_warning for f in report.findings)
+    quotes = list(dict.fromkeys(map(_quote, errors if has_failed else report.unexplained)))
     for quote in quotes[:_MOST_UNEXPLAINED]:
         err.tell("note", f"no rule recognises this, or its rule is ignored: {quote}")
     if rest := quotes[_MOST_UNEXPLAINED:]:

@@ -14,13 +14,21 @@ from torchpit.source.snapshot import Snapshot
 
 
 class Evidence:
-    def __init__(self, crash: Crash, snapshot: Snapshot) -> None:
+    def __init__(self, crash: Crash, snapshot: Snapshot, output: Sequence[Crash] = ()) -> None:
         self.crash = crash
+        self.others = [other for other in output if other is not crash]  # in the same output
         self._snapshot = snapshot
 
     @property
     def message(self) -> str:
         return self.crash.message
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """What signatures are matched against, each on one line."""
+        crash = self.crash
+        headlines = [f"{crash.exception}: {crash.message}"] if crash.exception else []
+        return [" ".join(text.split()) for text in (crash.message, *headlines, *crash.assertions)]
 
     @cached_property
     def places(self) -> list[Place | None]:

@@ -15,6 +15,7 @@ _PROCESS_NUMBER = re.compile(r"(?i)\b(pid|rank|process|worker|gpu|device|cuda|re
 _DEATH_OF_ANOTHER = re.compile(
     r"ChildFailedError|ProcessExitedException|BrokenProcessPool|CalledProcessError|SignalException"
     r"|DataLoader worker \(pid.*(?:exited unexpectedly|killed by signal: Terminated)"
+    r"|DataLoader timed out after"
     r"|Connection (?:closed|reset) by peer|remote process exited|BrokenPipeError"
     r"|ExceptionGroup: |EOFError: Ran out of input.*spawn\.py|process \d+ terminated with"
 )
@@ -56,7 +57,7 @@ class Folder:
         return is_new
 
     def _marked(self, crash: Crash) -> Crash:
-        if self._has_seen_error and _is_summary(crash):
+        if self._has_seen_error and is_summary(crash):
             return replace(crash, follows="summary")
         return crash
 
@@ -115,12 +116,13 @@ def _is_fragment(piece: Crash, wholes: list[tuple[Crash, str]]) -> bool:
 
 
 def _can_be_root_cause(crash: Crash) -> bool:
-    if crash.is_warning or _is_summary(crash):
+    if crash.is_warning or is_summary(crash):
         return False
     return bool(crash.call_chain or crash.assertions or "bus error" in crash.message)
 
 
-def _is_summary(crash: Crash) -> bool:
+def is_summary(crash: Crash) -> bool:
+    """Whether it only reports that another process failed, or that this one is being torn down."""
     is_teardown = crash.frames[0].function == "__del__" if crash.frames else "::" in crash.exception
     if is_teardown:
         return True

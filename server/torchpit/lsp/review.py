@@ -69,10 +69,11 @@ def _follow_crashes(job: Job, result: Review, should_stop: Callable[[], bool]) -
     tracked = [moved for old in job.tracked if (moved := old.moved_to(snapshot))]
     result.has_dropped_crash = len(tracked) < len(job.tracked)
     # New ones first: of several crashes with one cause, only the first gets a finding.
-    crashes = list(dict.fromkeys([*job.new_crashes, *(old.crash for old in tracked)]))
-    report = (
-        explain(snapshot, crashes, job.settings, should_stop, job.cache) if crashes else Report()
-    )
+    fresh = list(dict.fromkeys(job.new_crashes))
+    earlier = [old.crash for old in tracked if old.crash not in fresh]
+    report = Report()
+    if fresh or earlier:
+        report = explain(snapshot, fresh, job.settings, should_stop, job.cache, earlier)
     finding_of = {finding.crash: finding for finding in report.findings}
 
     tracked = [old.renewed_by(finding_of.get(old.crash), snapshot) for old in tracked]

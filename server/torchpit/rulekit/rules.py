@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, IntEnum
 from typing import Any, NamedTuple, TypeVar
@@ -90,10 +89,11 @@ class Rank(IntEnum):
     SPECIFIC = 0
     GENERAL = 1  # a message that another rule may know more about
     LAST_RESORT = 2  # it knows only where the error happened
+    ANY_ERROR = 3  # it knows nothing but the failing line
 
 
 class Signature(NamedTuple):
-    pattern: re.Pattern[str]
+    pattern: str  # compiled on first use, as a `check` imports every rule and needs none
     confirms: type[events.Event] | None
     handler: CrashHandler
     rank: Rank
@@ -124,14 +124,14 @@ class Rule:
         confirms: type[events.Event] | None = None,
         rank: Rank = Rank.SPECIFIC,
     ) -> Callable[[CrashHandler], CrashHandler]:
-        """Runs the function for a crash whose message matches.
+        """Runs the function for a crash whose message, `Class: message` or CUDA assertion matches.
 
         If an event of the kind `confirms` agrees with the traceback, the rule's report on that
         event is used instead.
         """
 
         def register(handler: CrashHandler) -> CrashHandler:
-            self.signatures.append(Signature(re.compile(pattern), confirms, handler, rank))
+            self.signatures.append(Signature(pattern, confirms, handler, rank))
             return handler
 
         return register

@@ -1,0 +1,91 @@
+"""Tells causes from consequences among the explained crashes of one output."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from torchpit.analysis.findings import Finding
+from torchpit.crashes.folding import is_summary
+from torchpit.crashes.model import Crash
+from torchpit.rulekit import Rank
+
+# After one of these, every CUDA call of the process fails in the same words.
+_LASTING_CUDA_ERROR = re.compile(r"device-side assert|illegal memory access|launch failure")
+
+
+class Explained(NamedTuple):
+    crash: Crash
+    finding: Finding | None = None
+    rank: Rank = Rank.ANY_ERROR
+
+
+def one_for_each_problem(explained: Sequence[Explained]) -> list[Explained]:
+    """Drops the crashes that only follow from another. What no rule knows stays, unexplained."""
+    causes = [one for chain in _chains(explained) for one in _causes_in(chain)]
+    causes = list(_without_echoes(_without_summaries(causes)))
+    failed = {one.finding.rule for one in causes if one.finding and not one.crash.is_warning}
+    return [one for one in causes if not _only_foretells(one, failed)]
+
+
+def _chains(explained: Sequence[Explained]) -> list[list[Explained]]:
+    """Each error with those that were raised while it was handled."""
+    chains: list[list[Explained]] = []
+    for one in explained:
+        if chains and chains[-1][-1].crash.is_handled and one.crash.follows:
+            chains[-1].append(one)
+        else:
+            chains.append([one])
+    return chains
+
+
+def _causes_in(chain: list[Explained]) -> list[Explained]:
+    """The error that is known best, or else the one that ended the program."""
+    known = [one for one in chain if one.finding]
+    if not known:
+        return chain[-1:]
+    best, last = min(known, key=lambda one: one.rank), chain[-1]
+    # A handler's second attempt can fail for a reason of its own.
+    is_another_problem = (
+        last.crash.follows == "context"
+        and last.rank is Rank.SPECIFIC
+        and not is_summary(last.crash)
+        and _rule(last) != _rule(best)
+    )
+    return [best, last] if is_another_problem else [best]
+
+
+def _rule(one: Explained) -> str | None:
+    return one.finding.rule if one.finding else None
+
+
+def _without_summaries(causes: list[Explained]) -> list[Explained]:
+    """The death of a worker, a peer or a rank is news only if nothing says why it died."""
+    errors = [one for one in causes if not one.crash.is_warning]
+    summaries = [one for one in errors if one.crash.follows == "summary" or is_summary(one.crash)]
+    own = [one for one in errors if one not in summaries]
+    if any(one.finding or one.crash.failing_frame for one in own):
+        return [one for one in causes if one not in summaries]
+    # The reader marks those that follow an error, which may be in an earlier part of the output.
+    news = [one for one in summaries if own or one.crash.follows != "summary"]
+    best = min(news, key=lambda one: (not one.finding, one.rank), default=None)
+    return [one for one in causes if one is best or one not in summaries]
+
+
+def _without_echoes(causes: list[Explained]) -> Iterator[Explained]:
+    echoes = [one for one in causes if _is_lasting(one.crash)]
+    first = min(echoes, key=lambda one: (one.rank, not one.crash.failing_frame), default=None)
+    return (one for one in causes if one is first or one not in echoes)
+
+
+def _is_lasting(crash: Crash) -> bool:
+    headline = crash.message.partition("\n")[0]
+    return bool(crash.assertions or _LASTING_CUDA_ERROR.search(headline))
+
+
+def _only_foretells(one: Explained, failed: set[str]) -> bool:
+    """A warning with no line of its own, in an output that also has its rule's error."""
+    finding = one.finding
+    is_placeless = finding is not None and finding.span is None and finding.frame is None
+    return one.crash.is_warning and is_placeless and _rule(one) in failed
