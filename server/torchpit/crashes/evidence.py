@@ -8,6 +8,7 @@ from functools import cached_property
 
 from torchpit.crashes.locate import Place, locate
 from torchpit.crashes.model import Crash
+from torchpit.crashes.paths import package_of
 from torchpit.source.files import Site
 from torchpit.source.positions import Position, Span
 from torchpit.source.snapshot import Snapshot
@@ -54,6 +55,21 @@ class Evidence:
         chain, failing = self.crash.call_chain, self.crash.failing_frame
         start = max((i + 1 for i, frame in enumerate(chain) if frame is failing), default=0)
         return [frame.function for frame in chain[start:]]
+
+    @property
+    def packages(self) -> set[str]:
+        """The installed packages that the traceback passes through."""
+        return {name for frame in self.crash.call_chain if (name := package_of(frame.path))}
+
+    @property
+    def packages_below(self) -> list[str]:
+        """Those that the user's last frame led into, outermost first."""
+        chain = self.crash.call_chain
+        below = chain[len(chain) - len(self.library_functions) :]
+        return [name for frame in below if (name := package_of(frame.path))]
+
+    def last_library(self, besides: tuple[str, ...] = ()) -> str | None:
+        return next((name for name in reversed(self.packages_below) if name not in besides), None)
 
     def only_call(self, *names: str) -> Site | None:
         """The call of one of these names that failed, unless the line leaves it in doubt."""

@@ -37,6 +37,14 @@ def is_user_code(path: str) -> bool:
     return not (path.startswith("<") or path == "sys" or _NOT_THE_USERS.search(path))
 
 
+def package_of(path: str) -> str | None:
+    """The installed package that holds a file."""
+    found = re.search(r"(?:-packages|\.egg)/(?!.*(?:-packages|\.egg)/)(\w+)", _with_slashes(path))
+    if found:
+        return found[1]
+    return "torch" if not is_user_code(path) and "torch" in parts_of(path)[:-1] else None
+
+
 def is_absolute(path: str) -> bool:
     return re.match(r"[/\\~]|[A-Za-z]:", path) is not None
 

@@ -24,7 +24,7 @@ def filled_template(edit: Replace) -> str:
         if _meaning(fill()) != meaning:
             texts[index] = f"({part.text})"
     code = fill()
-    if isinstance(edit.site.node, ast.stmt):
+    if isinstance(edit.site.node, ast.stmt | ast.keyword):
         return code
     return code if _in_statement(edit, code) == _in_statement(edit, f"({code})") else f"({code})"
 

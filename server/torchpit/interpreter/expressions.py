@@ -11,7 +11,7 @@ from torchpit.domain.conditions import negate
 from torchpit.domain.escapes import escape
 from torchpit.domain.events import Unseen
 from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.joins import bounded, shuffled
+from torchpit.domain.joins import bounded, depends_on, shuffled
 from torchpit.domain.objects import Class, Native
 from torchpit.domain.op_events import Discarded
 from torchpit.domain.sequences import MOST_ITEMS, Items, List, Tuple, exact
@@ -20,10 +20,12 @@ from torchpit.domain.values import FALSE, NONE, Const, Dict, Either, Slice, Unkn
 from torchpit.interpreter import comparisons, loops, names, operators
 from torchpit.interpreter.definitions import make_function
 from torchpit.interpreter.frames import Frame
+from torchpit.library.keeping import note_sum
 from torchpit.library.python.classes import Super
 from torchpit.library.python.lists import as_set
 from torchpit.library.waiting import note_read
 from torchpit.source.repair import HOLE
+from torchpit.source.syntax import assigned_to
 
 OPERATOR_NAMES: dict[type, str] = {
     ast.Add: "add",
@@ -60,8 +62,10 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
     return Unknown("syntax that is not followed") if handler is None else handler(frame, node)
 
 
-def _name(frame: Frame, node: ast.Name) -> Value:
+def _name(frame: Frame, node: ast.Name, is_called: bool = False) -> Value:
     value = names.read(frame, node.id)
+    if not is_called:
+        frame.machine.uses.add_variable(frame, node, value)
     frame.machine.observations.add_read(frame.site(node), frame.world, frame.scope, value)
     frame.machine.observations.add(frame.site(node), frame.world, value)
     return value
@@ -70,6 +74,7 @@ def _name(frame: Frame, node: ast.Name) -> Value:
 def _attribute(frame: Frame, node: ast.Attribute) -> Value:
     owner = frame.evaluate(node.value)
     value = frame.world.resolve(frame.machine.attribute(owner, node.attr, frame.call_at(node)))
+    frame.machine.uses.add_attribute(frame, node, owner, value)
     frame.machine.observations.add_read(frame.site(node), frame.world, owner, value)
     frame.machine.observations.add(frame.site(node), frame.world, value)
     return value
@@ -96,6 +101,11 @@ def _binary(frame: Frame, node: ast.BinOp) -> Value:
         right, call = frame.evaluate(link.right), frame.call_at(link)
         call.written = [(frame.site(link.left), value), (frame.site(link.right), right)]
         value = operators.binary(OPERATOR_NAMES[type(link.op)], value, right, call)
+    if frame.world.passes and len(chain) == 1 and isinstance(node.op, ast.Add):
+        (left, old), term = call.written
+        target = assigned_to(call.site) if depends_on(value) else None
+        if target is not None and target.text == left.text:
+            note_sum(call, depends_on(old), term, value)
     return value
 
 
@@ -222,6 +232,8 @@ def _call(frame: Frame, node: ast.Call, is_discarded: bool = False) -> Value:
         written.append((frame.site(node.func.value), receiver))
         callee = frame.machine.attribute(receiver, node.func.attr, frame.call_at(node.func))
         frame.machine.observations.add(frame.site(node.func), frame.world, callee)
+    elif isinstance(node.func, ast.Name):
+        callee = _name(frame, node.func, is_called=True)
     else:
         callee = frame.evaluate(node.func)
     positional: Items = ()
@@ -243,6 +255,10 @@ def _call(frame: Frame, node: ast.Call, is_discarded: bool = False) -> Value:
         else:
             call.kwargs[keyword.arg] = value
             written.append((frame.site(keyword.value), value))
+    if isinstance(node.func, ast.Attribute):
+        frame.machine.uses.add_attribute(frame, node.func, receiver, callee, call)
+    else:
+        frame.machine.uses.add_variable(frame, node.func, callee, call)
     result = frame.machine.invoke(callee, call)
     if is_discarded and written:
         _note_discarded(call, callee, result)

@@ -53,6 +53,7 @@ class Importer:
 
     def run_import(self, frame: Frame, node: ast.Import) -> None:
         for alias in node.names:
+            self._machine.uses.add_import(frame, node, alias.name)
             name = alias.name if alias.asname else alias.name.partition(".")[0]
             self._bind(frame, alias, alias.asname or name, partial(self._absolute, name))
 
@@ -68,6 +69,9 @@ class Importer:
             return lambda: self._member_of(source(), name)
 
         for alias in node.names:
+            if not node.level:
+                dotted, local = f"{node.module}.{alias.name}", alias.asname or alias.name
+                self._machine.uses.add_import(frame, node, dotted, local)
             if alias.name == "*":
                 frame.module.star_imports.append(Deferred(source))
             else:

@@ -26,6 +26,7 @@ from torchpit.interpreter import (
 from torchpit.interpreter.budget import Budget
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.imports import Importer
+from torchpit.interpreter.uses import Uses
 from torchpit.source.files import SourceFile
 from torchpit.source.snapshot import Snapshot
 
@@ -37,6 +38,7 @@ class Interpreter:
         self.budget = budget
         self.importer: Importer = Importer(self, snapshot, entry)
         self.observations = Observations()
+        self.uses = Uses()
         self.cleanups: list[Callable[[], object]] = []
         self.running: list[tuple[Function, Value | None]] = []  # each with its first argument
         # What entry points need: what the entry file defines, and which parts of it ran.

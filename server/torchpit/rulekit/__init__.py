@@ -53,6 +53,8 @@ from torchpit.rulekit.rules import note as note
 from torchpit.source import bindings as bindings
 from torchpit.source import definitions as definitions
 from torchpit.source import expressions as expressions
+from torchpit.source import endings as endings
+from torchpit.source import scripts as scripts
 from torchpit.source import syntax as syntax
 from torchpit.source import visibility as visibility
 from torchpit.source.files import Site as Site

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from torchpit.source.files import Site
+from torchpit.source.files import Site, SourceFile
 from torchpit.source.syntax import ancestors, function_of, sides_of
 
 
@@ -45,6 +45,13 @@ def elements_of(site: Site) -> list[Site] | None:
 
 def positional_arguments(call: Site) -> list[Site] | None:
     return _unstarred(call, call.node.args) if isinstance(call.node, ast.Call) else None
+
+
+def keywords(call: Site) -> dict[str, Site] | None:
+    """Each `name=value` of a call, unless `**` may pass more."""
+    if not isinstance(call.node, ast.Call) or any(k.arg is None for k in call.node.keywords):
+        return None
+    return {k.arg: Site(call.file, k) for k in call.node.keywords if k.arg}
 
 
 def callee_of(call: Site) -> Site | None:
@@ -109,3 +116,12 @@ def assigned_value(site: Site) -> Site | None:
     targets = local or list(_targets(site.file.tree, site.text))
     sides = sides_of(next(ancestors(Site(site.file, targets[0])))) if len(targets) == 1 else None
     return sides[1] if sides else None
+
+
+def is_target(site: Site) -> bool:
+    return isinstance(getattr(site.node, "ctx", None), ast.Store)
+
+
+def subscripts_on(file: SourceFile, line: int) -> list[Site]:
+    nodes = (node for node in ast.walk(file.tree) if isinstance(node, ast.Subscript))
+    return [Site(file, node) for node in nodes if node.lineno == line]

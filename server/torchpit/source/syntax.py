@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from torchpit.source.files import Located, Site
@@ -79,3 +80,25 @@ def sides_of(assignment: Site) -> tuple[Site, Site] | None:
     if isinstance(node, ast.AugAssign | ast.AnnAssign) and node.value is not None:
         return Site(file, node.target), Site(file, node.value)
     return None
+
+
+def may_depend_on_version(site: Site) -> bool:
+    """Whether a `try`, or a test of a version or a feature, may decide if `site` runs."""
+    asks = re.compile(r"(?i)version|hasattr|getattr|\bdir\(|legacy|torch_?\d|_torch\b|\btorch_")
+
+    def is_such_a_test(node: ast.AST) -> bool:
+        return isinstance(node, ast.If | ast.IfExp) and bool(asks.search(ast.unparse(node.test)))
+
+    for around in ancestors(site):
+        if is_such_a_test(around.node) or _catches_missing_names(around.node):
+            return True
+        before = [s.node for s in block_of(around) if s.line < site.line]
+        exits = (n for n in before if isinstance(n, ast.If) and isinstance(n.body[-1], ast.Return))
+        if any(map(is_such_a_test, exits)):
+            return True
+    return False
+
+
+def _catches_missing_names(node: ast.AST) -> bool:
+    caught = [ast.unparse(h.type) if h.type else "Exception" for h in getattr(node, "handlers", ())]
+    return bool(re.search(r"(Import|ModuleNotFound|Attribute|Type)Error|Exception", str(caught)))

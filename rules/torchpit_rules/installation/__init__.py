@@ -1,0 +1,1 @@
+"""Drivers, builds and versions of PyTorch."""

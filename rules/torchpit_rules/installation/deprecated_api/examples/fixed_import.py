@@ -1,0 +1,3 @@
+from math import inf
+
+best_loss = inf

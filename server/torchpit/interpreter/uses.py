@@ -1,0 +1,96 @@
+"""Records which of PyTorch's names a program uses."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable
+
+from torchpit.domain.calls import Call
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.name_events import Form, NameUsed
+from torchpit.domain.objects import Class, Function, Native
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import External
+from torchpit.interpreter.frames import Frame
+from torchpit.library.classes import class_of
+from torchpit.library.nn.tree import is_module
+from torchpit.library.registry import lookup
+from torchpit.source.files import SourceFile
+
+_PACKAGES = ("torch.", "torchvision.", "functorch.")
+
+
+class Uses:
+    def __init__(self) -> None:
+        self._seen: set[Hashable] = set()
+        self._imported: dict[str, dict[SourceFile, str]] = {}  # by the name of the variable
+        self._last_name: dict[Value, str] = {}  # the tables give one value to several names
+
+    def add_import(self, frame: Frame, node: ast.stmt, name: str, local: str | None = None) -> None:
+        if name.startswith(_PACKAGES) and (node, name) not in self._seen:
+            self._seen.add((node, name))
+            frame.world.emit(NameUsed(frame.call_at(node), name, "import", frame.site(node)))
+            if local is not None:
+                self._imported.setdefault(local, {})[frame.file] = name
+
+    def add_variable(
+        self, frame: Frame, node: ast.expr, value: Value, call: Call | None = None
+    ) -> None:
+        """`call` is the call of `value`, if it is called here."""
+        imports = self._imported.get(node.id) if isinstance(node, ast.Name) else None
+        if not (imports or call) or (node, call is None) in self._seen:
+            return
+        name = imports.get(frame.file) if imports else None
+        if name is not None and lookup(name) == value:
+            self._add(frame, node, name, value, call, "call" if call else "read")
+        elif call and (name := self._name_of(value)):
+            self._add(frame, node, name, value, call, "alias")
+
+    def add_attribute(
+        self,
+        frame: Frame,
+        node: ast.Attribute,
+        owner: Value,
+        value: Value,
+        call: Call | None = None,
+    ) -> None:
+        if (node, call is None) in self._seen:
+            return
+        form: Form = "call" if call else "read"
+        if isinstance(owner, External):
+            self._add(frame, node, f"{owner.name}.{node.attr}", value, call, form)
+        elif home := _home_of_member(frame.world.resolve(owner), node.attr, call is not None):
+            self._add(frame, node, f"{home}.{node.attr}", ABSENT, call, form, is_member=True)
+        elif call:
+            self.add_variable(frame, node, value, call)
+
+    def _name_of(self, value: Value) -> str | None:
+        if isinstance(value, External):
+            return value.name
+        return self._last_name.get(value) if isinstance(value, Native | Class) else None
+
+    def _add(
+        self,
+        frame: Frame,
+        node: ast.expr,
+        name: str,
+        value: Value,
+        call: Call | None,
+        form: Form,
+        is_member: bool = False,
+    ) -> None:
+        self._seen.add((node, call is None))
+        if name.startswith(_PACKAGES):
+            if isinstance(value, Native | Class):
+                self._last_name[value] = name
+            use = NameUsed(call or frame.call_at(node), name, form, frame.site(node), is_member)
+            frame.world.emit(use)
+
+
+def _home_of_member(owner: Value, name: str, is_called: bool) -> str | None:
+    if isinstance(owner, Tensor):
+        return None if name in owner.slots else "torch.Tensor"
+    if is_called and is_module(owner) and name not in getattr(owner, "slots", ()):
+        cls = class_of(owner)
+        return None if cls is None or isinstance(cls.find(name), Function) else "torch.nn.Module"
+    return None
