@@ -12,12 +12,13 @@ from torchpit.edits.descriptions import (
     InsertStatement,
     MoveStatement,
     RenameFunction,
+    RemoveContext,
     StatementEdit,
     WrapInBlock,
 )
 from torchpit.edits.text import TextEdit
-from torchpit.source.definitions import name_span
 from torchpit.source.files import Site, SourceFile
+from torchpit.source.outline import name_span
 from torchpit.source.positions import Position, Span
 from torchpit.source.syntax import block_of, statement_of
 
@@ -35,6 +36,8 @@ def text_edits_for(edit: StatementEdit) -> list[TextEdit] | None:
     if isinstance(edit, InsertStatement):
         lines = [_indent(file, rows) + line if line else "" for line in edit.code.split("\n")]
         return [_insert(file, rows.stop if edit.after else _with_comments(file, rows).start, lines)]
+    if isinstance(edit, RemoveContext):
+        return _remove_context(edit.site, rows)
     if isinstance(edit, DeleteStatement):
         return [_remove(edit.site, rows)]
     return _move(edit, rows) if isinstance(edit, MoveStatement) else _wrap(edit, rows)
@@ -116,6 +119,28 @@ def _wrap(edit: WrapInBlock, rows: range) -> list[TextEdit] | None:
         for row in range(first, last_rows.stop)
         for at in [Position(row, 0)]
         if row not in in_strings and file.lines.line(row).strip()
+    ]
+
+
+def _remove_context(site: Site, rows: range) -> list[TextEdit] | None:
+    file, node = statement_of(site)
+    own = range(site.line, site.span.end.line + 1)
+    if any("#" in file.lines.line(row) for row in own):
+        return None
+    header = TextEdit(Span(file.path, Position(own.start, 0), _start_of(file, own.stop)), "")
+    if site.node in getattr(node, "decorator_list", ()):
+        return [header]
+    if not isinstance(node, ast.With) or len(node.items) > 1 or node.items[0].optional_vars:
+        return None
+    first = node.body[0].lineno
+    if first in own or own.start != node.lineno:
+        return None
+    outer, inner = _indent(file, rows), _indent(file, range(first, first))
+    in_strings = _rows_in_strings(file)
+    return [header] + [
+        TextEdit(Span(file.path, Position(row, 0), Position(row, len(inner))), outer)
+        for row in range(own.stop, rows.stop)
+        if row not in in_strings and file.lines.line(row).startswith(inner)
     ]
 
 

@@ -314,6 +314,8 @@ def _super(frame: Frame, node: ast.Call) -> Value:
     function = frame.function
     after: Value | None = function.owner if function else None
     receiver = next((own for f, own in reversed(frame.machine.running) if f is function), None)
+    if len(node.args) == 1:
+        return Unknown("`super` without an object, which reaches no base class")
     if len(node.args) == 2:
         after, receiver = map(frame.evaluate, node.args)
     cls = receiver if isinstance(receiver, Class) else getattr(receiver, "cls", None)

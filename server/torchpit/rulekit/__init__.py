@@ -33,6 +33,7 @@ from torchpit.edits.descriptions import DeleteStatement as DeleteStatement
 from torchpit.edits.descriptions import Edit as Edit
 from torchpit.edits.descriptions import InsertStatement as InsertStatement
 from torchpit.edits.descriptions import MoveStatement as MoveStatement
+from torchpit.edits.descriptions import RemoveContext as RemoveContext
 from torchpit.edits.descriptions import RemoveKeyword as RemoveKeyword
 from torchpit.edits.descriptions import RenameFunction as RenameFunction
 from torchpit.edits.descriptions import RenameMethod as RenameMethod
@@ -52,8 +53,9 @@ from torchpit.rulekit.rules import Signature as Signature
 from torchpit.rulekit.rules import note as note
 from torchpit.source import bindings as bindings
 from torchpit.source import definitions as definitions
-from torchpit.source import expressions as expressions
 from torchpit.source import endings as endings
+from torchpit.source import expressions as expressions
+from torchpit.source import outline as outline
 from torchpit.source import scripts as scripts
 from torchpit.source import syntax as syntax
 from torchpit.source import visibility as visibility
@@ -63,6 +65,7 @@ from torchpit.trace import absence as absence
 from torchpit.trace import blocks as blocks
 from torchpit.trace import carriers as carriers
 from torchpit.trace import carrying as carrying
+from torchpit.trace import cuts as cuts
 from torchpit.trace import graphs as graphs
 from torchpit.trace import inference as inference
 from torchpit.trace import members as members

@@ -7,7 +7,7 @@ from torchpit.domain.heap import Value
 from torchpit.domain.module_events import ModuleBuilt
 from torchpit.domain.objects import Function, Instance
 from torchpit.domain.tensors import Tensor
-from torchpit.library.nn.tree import is_module, tensors_in
+from torchpit.library.nn.tree import is_module, modules_in, tensors_in
 from torchpit.source.files import Site
 from torchpit.trace.timeline import Trace
 
@@ -70,3 +70,15 @@ def is_made_within(part: Instance | Tensor, site: Site) -> bool:
 
 def is_layer(value: Value) -> bool:
     return is_module(value)
+
+
+def largest_parts(module: Instance, weights: set[Tensor]) -> dict[Instance | Tensor, str]:
+    """The fewest layers and parameters that make up `weights`, by dotted path."""
+    parts: dict[Instance | Tensor, str] = {}
+    left = set(weights)
+    for layer, path in modules_in(module).items():
+        own = set(weights_of(layer))
+        if path and own and own <= left:
+            parts[layer] = path
+            left -= own
+    return parts | {t: path for t, path in tensors_in(module).items() if t in left and path}

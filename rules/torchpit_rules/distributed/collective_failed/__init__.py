@@ -1,0 +1,64 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import Context, Evidence, Rank, Rule, Severity
+
+rule = Rule("collective-failed", severity=Severity.ERROR)
+
+_UNEVEN = "one of them crashed, ran fewer steps, or skipped a collective"
+_NCCL_ADVICE = {
+    "Duplicate GPU": "two ranks use one GPU: call `torch.cuda.set_device(local_rank)` in each",
+    "out of memory": "a GPU has no memory left for NCCL's buffers",
+    "remote process exited": "another rank has gone: look for the first error in its log",
+    "system error": "a system call failed: check `/dev/shm` and `NCCL_SOCKET_IFNAME`, and run with "
+    "`NCCL_DEBUG=INFO`",
+    "invalid usage": "check that each rank has a GPU of its own, and run with `NCCL_DEBUG=INFO`",
+    "cuda error": "CUDA failed inside it: run with `NCCL_DEBUG=INFO` to see how",
+}
+
+
+@rule.on_crash(
+    r"Watchdog caught collective operation timeout|Timed out waiting \d+ ?ms for (send|recv) operation"
+    r"|failed to pass monitoredBarrier|NCCL communicator was aborted|NCCL operations have failed or timed out"
+)
+def timed_out(crash: Evidence, ctx: Context) -> None:
+    operation = re.search(r"OpType=(\w+)", crash.message)
+    limit = re.search(r"Timeout\(ms\)=(\d+)|waiting (\d+) ?ms", crash.message)
+    subject = f"`{operation[1].strip('_').lower()}`" if operation else "a collective"
+    waited = f" {int(limit[1] or limit[2]) / 1000:g} s" if limit else " in vain"
+    ctx.report(crash.span, f"{subject} waited{waited} for the other ranks: {_UNEVEN}")
+
+
+@rule.on_crash(r"Connection (reset|closed) by peer|Socket Timeout|Broken pipe", rank=Rank.GENERAL)
+def peer_left(crash: Evidence, ctx: Context) -> None:
+    """Any network library can print these words."""
+    last = crash.crash.frames[-1].path.replace("\\", "/") if crash.crash.frames else ""
+    is_ours = (
+        "gloo" in crash.message
+        or "torch/distributed/" in last
+        or "DistNetwork" in crash.crash.exception
+    )
+    if is_ours:
+        ctx.report(crash.span, "another rank has left the job: it crashed, or ran fewer steps")
+
+
+@rule.on_crash(r"NCCL [Ee]rror|nccl\w+Error|ncclInvalid(Usage|Argument)", rank=Rank.GENERAL)
+def in_nccl(crash: Evidence, ctx: Context) -> None:
+    text = " ".join(crash.message.split()).lower()
+    advice = next((advice for sign, advice in _NCCL_ADVICE.items() if sign.lower() in text), None)
+    ctx.report(crash.span, f"NCCL failed; {advice or 'run with `NCCL_DEBUG=INFO` to see why'}")
+
+
+@rule.on_crash(
+    r"Detected mismatch between collectives on ranks|op\.preamble\.length <= op\.nbytes"
+    r"|DDP expects same model across all ranks|appears not to match (sizes|strides) of the same param"
+)
+def ranks_disagree(crash: Evidence, ctx: Context) -> None:
+    is_model = "same model" in crash.message or "same param" in crash.message
+    what = (
+        "built different models"
+        if is_model
+        else "call different collectives, or pass different sizes"
+    )
+    ctx.report(crash.span, f"the ranks {what}")

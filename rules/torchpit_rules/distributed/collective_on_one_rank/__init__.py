@@ -1,0 +1,95 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Fix,
+    MoveStatement,
+    Rule,
+    Severity,
+    Site,
+    conditions,
+    events,
+    note,
+    outline,
+    replicas,
+    syntax,
+    training_events,
+)
+
+rule = Rule("collective-on-one-rank", severity=Severity.WARNING)
+
+_ABOUT_RANK = re.compile(r"rank|(?<!__)main|master|primary|chief", re.IGNORECASE)
+
+
+@rule.on(training_events.Collective)
+def in_source(collective: training_events.Collective, ctx: Context) -> None:
+    tests = replicas.rank_conditions(collective.at.guard)
+    if collective.has_own_group or not tests or _may_be_matched(collective, tests, ctx):
+        return
+    ranks = [
+        test.condition.equality[1] for test in tests if test.outcome and test.condition.equality
+    ]
+    who = f"only rank {ranks[0]} reaches" if ranks else "not every rank reaches"
+    # The line to change is the one under the test, which may be the call of a helper.
+    place = next((s for s in collective.stack if _is_under_rank_test(s)), collective.site)
+    ctx.report(
+        place,
+        f"{who} `{collective.name}`, which waits for all of them, so the job hangs",
+        because=[note(collective.site, "every rank has to make this call")]
+        * (place != collective.site),
+        fixes=_hoisting(collective) if len(tests) == 1 else [],
+    )
+
+
+def _is_under_rank_test(site: Site) -> bool:
+    return any(_ABOUT_RANK.search(test.text) for test in outline.tests_around(site))
+
+
+def _may_be_matched(
+    collective: training_events.Collective, tests: list[conditions.Test], ctx: Context
+) -> bool:
+    """The other ranks make the same call elsewhere, or run code that is out of sight."""
+    guard = collective.at.guard
+    for other in ctx.trace.events(training_events.Collective):
+        if other.name == collective.name and other.stack != collective.stack:
+            own = replicas.rank_conditions(other.at.guard)
+            is_unexplained = any(
+                test.usually is None and not test.condition.equality
+                for test in other.at.guard - guard
+            )
+            if is_unexplained or (own and set(own) != set(tests)):
+                return True
+    for unseen in ctx.trace.events(events.Unseen):
+        others = replicas.rank_conditions(unseen.at.guard)
+        if unseen.is_hole or any(test.negated in others for test in tests):
+            return True
+    # A function that nothing calls may be one half of a pair.
+    return collective.at.entry.function is not None and not any(test.outcome for test in tests)
+
+
+def _hoisting(collective: training_events.Collective) -> list[Fix]:
+    statement = syntax.statement_of(collective.site)
+    found, block = outline.plain_if_around(statement), syntax.block_of(statement)
+    if found is None or not _ABOUT_RANK.search(found[1].text) or len(block) == 1:
+        return []
+    if not syntax.is_statement(collective.site):
+        return []
+    is_last_barrier = statement == block[-1] and collective.name == "barrier"
+    if statement != block[0] and not is_last_barrier:
+        return []
+    # What only this rank has set cannot be passed by the others.
+    scope = syntax.function_of(statement)
+    private = {
+        name
+        for other in (outline.body_of(scope) if scope else syntax.block_of(found[0]))
+        if any(_ABOUT_RANK.search(test.text) for test in outline.tests_within(other))
+        for inner in outline.body_of(other)
+        if _is_under_rank_test(inner)
+        for name in outline.names_in(inner, assigned=True)
+    }
+    if private & outline.names_in(statement):
+        return []
+    edit = MoveStatement(statement, found[0], after=is_last_barrier)
+    return [Fix(f"Call `{collective.name}` on every rank", (edit,))]

@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+from torchpit.rulekit import Context, Rule, Severity, module_events, wording
+
+rule = Rule("data-parallel-unsplit-input", severity=Severity.WARNING)
+
+
+@rule.on(module_events.UnsplitArgument)
+def in_source(unsplit: module_events.UnsplitArgument, ctx: Context) -> None:
+    world = unsplit.call.world
+    written = (site for site, v in unsplit.call.written if world.resolve(v) is unsplit.argument)
+    site = next(written, None)
+    size = wording.shown_size(unsplit.length)
+    elements = f"all {size} elements" if isinstance(size, int) else "every element"
+    message = (
+        f"`DataParallel` does not split {f'`{site.brief}`' if site else 'an argument'} with the "
+        f"batch: on several GPUs each replica gets {elements}"
+    )
+    if unsplit.holds_tensors:
+        message += ", each tensor cut along its first dimension"
+    else:
+        message += ", but only its share of the tensors"
+    ctx.report(site or unsplit.site, message)

@@ -1,0 +1,76 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Fix,
+    Rule,
+    Severity,
+    Site,
+    WrapInBlock,
+    absence,
+    events,
+    module_events,
+    note,
+    outline,
+    replicas,
+    syntax,
+    training_events,
+)
+
+rule = Rule("ddp-uneven-inputs", severity=Severity.WARNING)
+
+_HANG = "so the ranks that go on wait for ever in `backward()`"
+
+
+@rule.on(training_events.Wrap)
+def in_source(wrap: training_events.Wrap, ctx: Context) -> None:
+    if wrap.kind != replicas.DISTRIBUTED or "process_group" in wrap.call.kwargs:
+        return
+    trace = ctx.trace
+    steps = replicas.synchronised_steps(trace, wrap)
+    for forward, backward in steps:
+        # `no_sync` puts off the exchange, so the number of passes is then free.
+        if not absence.never(
+            trace, training_events.WrapperContext, about=[wrap.wrapper], after=wrap, before=backward
+        ):
+            return
+        waits = [note(backward.site, "each `backward()` waits for every rank")]
+        for loop in trace.between(module_events.LoopByRank, wrap, forward):
+            if replicas.runs_in_loop(backward, loop.site, loop.at.passes):
+                header = outline.header_of(loop.site)
+                message = f"the number of steps depends on the rank, {_HANG}"
+                fixes = _joining(loop.site, forward, wrap, ctx)
+                ctx.report(header, message, because=waits, fixes=fixes)
+                return
+        if _is_skipped_by_rank(backward, wrap, [other for _, other in steps]):
+            ctx.report(backward.site, f"only some ranks take this step, {_HANG}")
+            return
+
+
+def _is_skipped_by_rank(
+    backward: events.Backward, wrap: training_events.Wrap, others: list[events.Backward]
+) -> bool:
+    tests = set(replicas.rank_conditions(backward.at.guard)) - wrap.at.guard
+    return (
+        bool(tests)
+        and all(other.site == backward.site for other in others)
+        and not any(test.negated in other.at.guard for test in tests for other in others)
+    )
+
+
+def _joining(
+    loop: Site, forward: training_events.ModuleCall, wrap: training_events.Wrap, ctx: Context
+) -> list[Fix]:
+    # `join` stands in for the wrapper's own collectives only.
+    collectives = ctx.trace.with_same_run(training_events.Collective, forward)
+    has_own = any(any(p.loop == loop for p in one.at.passes) for one in collectives)
+    names = replicas.names_for(ctx.trace, wrap.wrapper, loop)
+    if has_own or not names or syntax.statement_of(loop) != loop:
+        return []
+    if any(
+        "sync_batchnorm" in file.text or "SyncBatchNorm" in file.text
+        for file in ctx.trace.run.files_read
+    ):
+        return []
+    header = f"with {names[0].text}.join():"
+    return [Fix(f"Wrap the loop in `{header}`", (WrapInBlock(loop, header),))]

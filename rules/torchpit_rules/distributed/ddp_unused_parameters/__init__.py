@@ -1,0 +1,156 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    AppendMethodCall,
+    Context,
+    Evidence,
+    Fix,
+    Rule,
+    SetKeyword,
+    Severity,
+    Site,
+    absence,
+    events,
+    members,
+    note,
+    objects,
+    replicas,
+    syntax,
+    tensors,
+    training_events,
+    values,
+)
+
+rule = Rule("ddp-unused-parameters", severity=Severity.ERROR)
+
+_LENIENT = ("find_unused_parameters", "static_graph")
+_MOST_NAMED = 3
+
+
+@rule.on(training_events.Wrap)
+def in_source(wrap: training_events.Wrap, ctx: Context) -> None:
+    call = wrap.call
+    if wrap.kind != replicas.DISTRIBUTED or call.has_unknown_args or len(call.args) > 4:
+        return
+    if any(call.kwargs.get(flag, values.FALSE) != values.FALSE for flag in _LENIENT):
+        return
+    steps = replicas.synchronised_steps(ctx.trace, wrap)
+    if len(steps) < 2 or wrap.wrapper.cls.site is not None:
+        return
+    forward = steps[1][0]
+    if any(unseen.is_hole for unseen in ctx.trace.with_same_run(events.Unseen, wrap)):
+        return
+    if not absence.never(
+        ctx.trace, events.Save, lambda _: False, about=[wrap.module], after=wrap, before=forward
+    ):
+        return
+    if unused := _unused(wrap, ctx):
+        is_sure = ctx.crash is not None or steps[0][1].at.guard == forward.at.guard == wrap.at.guard
+        _report(ctx, wrap, unused, forward.site, None if is_sure else Severity.WARNING)
+
+
+def _unused(wrap: training_events.Wrap, ctx: Context) -> dict[tensors.Tensor, str]:
+    passes = [b for b in ctx.trace.with_same_run(events.Backward, wrap) if b.at.time > wrap.at.time]
+    if not passes:
+        return {}
+    mask = 0
+    for backward in passes:
+        mask |= backward.may_run
+    reached = {node.leaf for node in passes[-1].graph.members(mask)}
+    if reached.isdisjoint(wrap.trainable):  # the analysis has lost the graph
+        return {}
+    return {
+        weight: path
+        for weight, path in wrap.trainable.items()
+        if weight not in reached and path and not absence.has_escaped(ctx.trace, weight, passes[-1])
+    }
+
+
+def _report(
+    ctx: Context,
+    wrap: training_events.Wrap,
+    unused: dict[tensors.Tensor, str],
+    failing: Site | None,
+    severity: Severity | None = None,
+) -> None:
+    assert isinstance(wrap.module, objects.Instance)
+    parts = members.largest_parts(wrap.module, set(unused))
+    sites = [making.site for part in parts if (making := members.making_of(part))]
+    named = ", ".join(f"`{path}`" for path in list(parts.values())[:_MOST_NAMED])
+    named += f" and {len(parts) - _MOST_NAMED} more" if len(parts) > _MOST_NAMED else ""
+    because = [note(wrap.site, "this expects a gradient for every parameter")]
+    because += [note(failing, "the second step raises here")] if failing else []
+    fixes = []
+    used = [members.making_of(weight) for weight in wrap.trainable if weight not in unused]
+    is_shared = any(c.site in sites for making in used if making for c in making.stack())
+    if len(sites) == len(parts) and not is_shared and _is_only_model(sites, wrap, ctx):
+        edits = tuple(AppendMethodCall(s, "requires_grad_", "False") for s in dict.fromkeys(sites))
+        fixes.append(Fix(f"Freeze {named}", edits))
+    ctx.report(
+        sites[0] if sites else wrap.site,
+        f"the loss does not depend on {named}, so `DistributedDataParallel` raises in the second step",
+        because=because,
+        fixes=[*fixes, _searching(wrap.site)],
+        severity=severity,
+    )
+
+
+def _is_only_model(sites: list[Site], wrap: training_events.Wrap, ctx: Context) -> bool:
+    """Whether freezing at these places can harm no other use of the layers."""
+    for site in sites:
+        target = syntax.assigned_to(site)
+        name = target.text.rpartition(".")[2] if target else None
+        if name is None or any(
+            len(re.findall(rf"\.{name}\b", f.text)) > (f is site.file)
+            for f in ctx.trace.run.files_read
+        ):
+            return False
+    return True
+
+
+def _searching(wrapping: Site) -> Fix:
+    edit = SetKeyword(wrapping, "find_unused_parameters", "True")
+    return Fix("Pass `find_unused_parameters=True`", (edit,))
+
+
+@rule.on_crash(r"Expected to have finished reduction in the prior iteration")
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    calls = ctx.at_crash(training_events.ModuleCall)
+    wraps = [
+        w
+        for w in replicas.distributed_wraps(ctx.trace)
+        if any(c.module is w.wrapper for c in calls)
+    ]
+    is_searching = re.search(r"Since `?find_unused_parameters=True`? is enabled", crash.message)
+    if wraps and not is_searching and (unused := _unused(wraps[0], ctx)):
+        _report(ctx, wraps[0], unused, calls[0].site)
+        return
+    message = "some parameters got no gradient in the previous step"
+    if named := re.search(
+        r"Parameters which did not receive grad for rank \d+: (.{1,120})", crash.message
+    ):
+        message += f" ({named[1].strip()})"
+    elif named := re.search(
+        r"indices which did not receive grad for rank \d+: ([\d ]{1,60})", crash.message
+    ):
+        message += f" (at {', '.join(named[1].split())} among the trainable ones)"
+    if is_searching:
+        ctx.report(crash.span, f"{message}: an output of `forward` does not reach the loss")
+        return
+    because = [note(wrap.site, "this expects a gradient for every parameter") for wrap in wraps[:1]]
+    fixes = [_searching(wrap.site) for wrap in wraps[:1] if wrap.wrapper.cls.site is None]
+    ctx.report(
+        crash.span, f"{message}: use them in the loss, or freeze them", because=because, fixes=fixes
+    )
+
+
+@rule.on_crash(r"Expected to mark a variable ready only once|has been marked as ready twice")
+def marked_twice(crash: Evidence, ctx: Context) -> None:
+    named = re.search(r"Parameter at index \d+ with name ([\w.]+)", crash.message)
+    ctx.report(
+        crash.span,
+        f"{f'`{named[1]}`' if named else 'a parameter'} got a gradient twice in one step: it is used "
+        "outside `forward`, or in `checkpoint` without `use_reentrant=False`",
+    )

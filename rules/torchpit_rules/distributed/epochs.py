@@ -1,0 +1,48 @@
+"""The runs of a loader that train a model, and the loop of epochs around them."""
+
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    InsertStatement,
+    Site,
+    events,
+    loading,
+    outline,
+    replicas,
+)
+
+
+def is_within(event: events.Event, run: loading.LoaderIterated) -> bool:
+    """The event comes in the pass that reads the loader's first batch."""
+    passes = run.at.passes
+    return event.at.time > run.at.time and event.at.passes[: len(passes)] == passes
+
+
+def trains_on(run: loading.LoaderIterated, ctx: Context) -> bool:
+    return any(
+        is_within(b, run) and b.fills_grads for b in ctx.trace.with_same_run(events.Backward, run)
+    )
+
+
+def next_run(
+    run: loading.LoaderIterated, ctx: Context
+) -> tuple[loading.LoaderIterated, Site] | None:
+    """The same loader's run in the next pass of a loop, and that loop."""
+    for later in ctx.trace.with_same_run(loading.LoaderIterated, run):
+        if later.loader is run.loader and later.site == run.site and later.at.time > run.at.time:
+            pairs = zip(run.at.passes[:-1], later.at.passes[:-1], strict=False)
+            own, other = next(((a, b) for a, b in pairs if a is not b), (None, None))
+            return (later, own.loop) if own and other and own.loop == other.loop else None
+    return None
+
+
+def setting_epoch(
+    run: loading.LoaderIterated, loop: Site, path: str, ctx: Context
+) -> InsertStatement | None:
+    """`loader.sampler.set_epoch(epoch)`, where `path` is `sampler`."""
+    counter, body = outline.counter_of(loop), outline.body_of(loop)
+    names = replicas.names_for(ctx.trace, run.loader, loop)
+    if counter in (None, "_") or not names or any(map(outline.is_assigned, names)):
+        return None
+    return InsertStatement(body[0], f"{names[0].text}.{path}.set_epoch({counter})")

@@ -1,0 +1,93 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import Context, Evidence, Rule, Severity, note, training_events
+
+rule = Rule("process-group-setup", severity=Severity.ERROR)
+
+_VARIABLES = "RANK|LOCAL_RANK|WORLD_SIZE|LOCAL_WORLD_SIZE|MASTER_ADDR|MASTER_PORT"
+_SET_UP = (
+    "init_process_group",
+    "_create_c10d_store",
+    "_call_store",
+    "_create_tcp_store",
+    "next_rendezvous",
+)
+
+
+def _is_during_set_up(crash: Evidence) -> bool:
+    is_ours = (
+        "DistNetworkError" in crash.crash.exception or "DistStoreError" in crash.crash.exception
+    )
+    return is_ours or any(frame.function in _SET_UP for frame in crash.crash.call_chain)
+
+
+@rule.on_crash(r"Default process group (has not been|is not) initialized")
+def not_initialised(crash: Evidence, ctx: Context) -> None:
+    groups = ctx.trace.events(training_events.ProcessGroup)
+    created = [note(group.site, "this has to run first") for group in groups if group.is_created]
+    message = (
+        "this needs a process group: call `init_process_group` first, and start with `torchrun`"
+    )
+    if any("batchnorm" in frame.path for frame in crash.crash.frames):
+        message = "`SyncBatchNorm` needs a process group: use plain `BatchNorm` in a single process"
+    ctx.report(crash.span, message, because=created[:1])
+
+
+@rule.on_crash(rf"environment variable ({_VARIABLES}) expected, but not set|^'({_VARIABLES})'$")
+def variable_unset(crash: Evidence, ctx: Context) -> None:
+    name = re.search(_VARIABLES, crash.message)
+    if name and (crash.crash.exception == "KeyError" or "expected" in crash.message):
+        ctx.report(
+            crash.span, f"`{name[0]}` is not set: start the script with `torchrun`, which sets it"
+        )
+
+
+@rule.on_crash(r"server socket has failed to (listen|bind)|[Aa]ddress already in use|EADDRINUSE")
+def port_taken(crash: Evidence, ctx: Context) -> None:
+    if "server socket" in crash.message or _is_during_set_up(crash):
+        port = re.search(r"(?:port: |\]:|0\.0\.0\.0:)(\d+)", crash.message)
+        ctx.report(
+            crash.span,
+            f"{f'port {port[1]}' if port else 'the port'} is taken, perhaps by an earlier run: "
+            "choose another with `torchrun --master-port` or `MASTER_PORT`",
+        )
+
+
+@rule.on_crash(
+    r"client socket has (timed out|failed to connect)|Timed out after \d+ seconds waiting for clients"
+    r"|Timed out initializing process group|connection to the C10d store has failed"
+    r"|Socket Timeout|connect\(\) timed out"
+)
+def ranks_missing(crash: Evidence, ctx: Context) -> None:
+    if re.search(r"Socket Timeout|connect\(\)", crash.message) and not _is_during_set_up(crash):
+        return
+    joined = re.search(r"(\d+)/(\d+) clients joined", crash.message)
+    problem = (
+        f"only {joined[1]} of {joined[2]} ranks joined"
+        if joined
+        else "the ranks did not find each other"
+    )
+    ctx.report(crash.span, f"{problem}: check the world size, `MASTER_ADDR` and `MASTER_PORT`")
+
+
+@rule.on_crash(r"trying to initialize the default process group twice")
+def initialised_twice(crash: Evidence, ctx: Context) -> None:
+    ctx.report(crash.span, "the process group exists already: check `dist.is_initialized()` first")
+
+
+@rule.on_crash(
+    r"Distributed package doesn't have (NCCL|MPI) built in|ProcessGroupNCCL is only supported with GPUs"
+)
+def backend_missing(crash: Evidence, ctx: Context) -> None:
+    backend = "MPI" if "MPI" in crash.message else "NCCL"
+    ctx.report(
+        crash.span,
+        f'{backend} cannot be used with this build or machine: pass the backend `"gloo"`',
+    )
+
+
+@rule.on_crash(r"use_libuv was requested but PyTorch was buil[dt] without libuv")
+def libuv_missing(crash: Evidence, ctx: Context) -> None:
+    ctx.report(crash.span, "this build has no libuv: set `USE_LIBUV=0`")

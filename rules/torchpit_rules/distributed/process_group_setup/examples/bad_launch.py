@@ -1,0 +1,6 @@
+import os
+
+import torch.distributed as dist
+
+os.environ.pop("RANK", None)
+dist.init_process_group("gloo")

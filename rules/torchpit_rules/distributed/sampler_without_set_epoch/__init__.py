@@ -1,0 +1,51 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Fix,
+    Rule,
+    Severity,
+    Value,
+    absence,
+    events,
+    loading,
+    note,
+    objects,
+    outline,
+    values,
+)
+from torchpit_rules.distributed.epochs import next_run, setting_epoch, trains_on
+
+rule = Rule("sampler-without-set-epoch", severity=Severity.WARNING)
+
+
+@rule.on(loading.LoaderIterated)
+def in_source(run: loading.LoaderIterated, ctx: Context) -> None:
+    given, path = run.options.sampler, "sampler"
+    grouping = run.options.batch_sampler
+    if isinstance(grouping, objects.Instance) and grouping.cls.name == "BatchSampler":
+        given, path = grouping.get("sampler"), "batch_sampler.sampler"
+    sampler = next(filter(_shuffles_by_epoch, values.alternatives(given)), None)
+    following = next_run(run, ctx) if sampler else None
+    if not isinstance(sampler, objects.Instance) or following is None or not trains_on(run, ctx):
+        return
+    later, loop = following
+    about = [sampler, run.loader]
+    if not absence.never(ctx.trace, loading.SamplerEpochSet, about=about, after=run, before=later):
+        return
+    # A call on a value that the analysis could not tie to this sampler.
+    if any(unseen.name == "set_epoch" for unseen in ctx.trace.between(events.Unseen, run, later)):
+        return
+    edit = setting_epoch(run, loop, path, ctx) if sampler is given else None
+    ctx.report(
+        outline.header_of(loop),
+        "without `set_epoch`, the `DistributedSampler` gives the same order in every epoch",
+        because=[note(sampler.made_by.site, "it shuffles by the epoch")] if sampler.made_by else [],
+        fixes=[Fix(f"Call `{edit.code}`", (edit,))] if edit else [],
+    )
+
+
+def _shuffles_by_epoch(sampler: Value) -> bool:
+    if not isinstance(sampler, objects.Instance) or sampler.cls.site is not None:
+        return False
+    return sampler.cls.name == "DistributedSampler" and sampler.get("shuffle") == values.TRUE

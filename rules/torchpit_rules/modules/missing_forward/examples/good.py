@@ -1,0 +1,14 @@
+import torch
+from torch import nn
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(4, 2)
+
+    def forward_features(self, x):
+        return self.fc(x)
+
+
+print(Net().forward_features(torch.randn(3, 4)))

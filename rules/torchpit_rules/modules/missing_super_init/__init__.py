@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    InsertStatement,
+    MoveStatement,
+    Replace,
+    Rule,
+    Severity,
+    Site,
+    events,
+    faults,
+    note,
+    objects,
+    outline,
+    syntax,
+)
+
+rule = Rule("missing-super-init", severity=Severity.ERROR)
+
+_BASE_CALL = re.compile(r"(super\((\w+, *\w+)?\)|(?!super\b)[\w.]+)\.__init__\(")
+_BOTCHED_CALL = re.compile(r"super(\(\w+\))?\.__init__\(\)|super\([\w, ]*\)\.__init__")
+
+
+@rule.on(faults.AssignedBeforeInit)
+def in_source(fault: faults.AssignedBeforeInit, ctx: Context) -> None:
+    constructor = syntax.function_of(fault.site)
+    body = outline.body_of(constructor) if constructor else []
+    late = next((s for s in body if _BASE_CALL.match(s.text) and s.line > fault.site.line), None)
+    if ctx.crash is None and late is None and _may_have_run_unseen(fault, ctx):
+        return
+    message = f"`{fault.name}` is assigned before `super().__init__()` has run"
+    because = [note(late, "it runs only here")] if late else []
+    fixes = []
+    if constructor and outline.name_of(constructor) == "__init__":
+        fixes = _move(late, body, fault.site) if late else _add(constructor, body, fault.module)
+    ctx.report(fault.site, message, because=because, fixes=fixes)
+
+
+def _may_have_run_unseen(fault: faults.AssignedBeforeInit, ctx: Context) -> bool:
+    """`super()` reaches the module without naming it."""
+    return any(
+        unseen.at.time < fault.at.time
+        and (unseen.is_hole or re.search(r"\bsuper\b(?!\(\w+\)\.)", unseen.site.text))
+        and fault.call.parent in unseen.call.stack()
+        for unseen in ctx.trace.with_same_run(events.Unseen, fault)
+    )
+
+
+def _move(late: Site, body: list[Site], assignment: Site) -> list[Fix]:
+    passed = [s for s in body[: body.index(late)] if s.span.end >= assignment.span.end]
+    assigned = {name for s in passed for name in outline.names_in(s, assigned=True)}
+    if not passed or assigned & outline.names_in(late) or "self." in late.text:
+        return []
+    return [Fix("Call the base constructor first", (MoveStatement(late, passed[0]),))]
+
+
+def _add(constructor: Site, body: list[Site], module: objects.Instance) -> list[Fix]:
+    classes = list(module.cls.mro)
+    while classes and getattr(classes[0].slots.get("__init__"), "node", 0) is not constructor.node:
+        classes.pop(0)
+    base = module.cls.find("__init__", classes[0]) if classes else None
+    if isinstance(base, objects.Function):
+        needs_arguments = outline.required_parameters(base.node) > 1
+    else:
+        needs_arguments = any(
+            c.site is None and c.name not in ("Module", "object") for c in classes
+        )
+    if base is None or needs_arguments or any(_BASE_CALL.match(s.text) for s in body):
+        return []
+    botched = next((s for s in body if _BOTCHED_CALL.fullmatch(s.text)), None)
+    call = "super().__init__()"
+    edit = Replace(botched, call) if botched else InsertStatement(body[0], call)
+    return [Fix(f"Call `{call}` first", (edit,))]
+
+
+@rule.on_crash(
+    r"cannot assign \w+ before Module\.__init__\(\) call", confirms=faults.AssignedBeforeInit
+)
+def assigned_early(crash: Evidence, ctx: Context) -> None:
+    ctx.report(crash.span, "this is assigned before `super().__init__()` has run")
+
+
+@rule.on_crash(r"has no attribute '_(modules|parameters|buffers|\w+_hooks)'")
+def used_without_init(crash: Evidence, ctx: Context) -> None:
+    named = re.search(r"'(\w+)' object has no attribute '(\w+)'", crash.message)
+    if named is None or crash.library_functions[-1:] != ["__getattr__"]:
+        return
+    message = f"`{named[1]}` has no `{named[2]}`: its `__init__` must call `super().__init__()`"
+    if named[2] not in ("_modules", "_parameters", "_buffers", "_backward_hooks", "_forward_hooks"):
+        message += ", or else it was pickled whole by an older PyTorch"
+    ctx.report(crash.span, message)

@@ -1,0 +1,144 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    Rank,
+    RenameFunction,
+    Replace,
+    Rule,
+    Severity,
+    Site,
+    conditions,
+    members,
+    module_events,
+    note,
+    outline,
+    syntax,
+)
+from torchpit_rules.modules.typos import misspelt_constructor, nearest
+
+rule = Rule("module-missing-attribute", severity=Severity.ERROR)
+
+_ADVICE = {
+    "module": "only a wrapper such as `DataParallel` has one",
+    "device": "ask a parameter, as in `next(model.parameters()).device`",
+    "dtype": "ask a parameter, as in `next(model.parameters()).dtype`",
+    "predict": "call the module itself",
+    "fit": "PyTorch leaves the training loop to you",
+    "save": "use `torch.save(model.state_dict(), path)`",
+}
+
+
+@rule.on(module_events.AttributeNotFound)
+def in_source(read: module_events.AttributeNotFound, ctx: Context) -> None:
+    module, name = read.module, read.name
+    built = members.building_of(ctx.trace, module)
+    known = [
+        *(built.attributes if built else dict(module.attributes())),
+        *members.methods_of(module),
+    ]
+    close = nearest(name, (other for other in known if other not in (name, "training")), 0.66)
+    is_sure = ctx.crash is not None or _is_sure(read, built, ctx)
+    if not is_sure and not (close and built and _is_likely(read, built, close, ctx)):
+        return
+    severity = None if is_sure else Severity.WARNING
+    message = f"`{module.cls.name}` has no attribute `{name}`"
+    if (constructor := misspelt_constructor(module)) is not None:
+        ctx.report(
+            outline.name_span(constructor) or constructor,
+            f"`{outline.name_of(constructor)}` is not `__init__`, so it never runs",
+            because=[note(read.site, message)],
+            fixes=[Fix("Rename it to `__init__`", (RenameFunction(constructor, "__init__"),))],
+            severity=severity,
+        )
+        return
+    is_set_later = built is None or name in built.attributes or _is_set_somewhere(name, ctx)
+    close = [] if is_set_later or name in _ADVICE else close[:3]
+    if close:
+        message += f"; did you mean {' or '.join(f'`{other}`' for other in close)}?"
+    elif name in _ADVICE:
+        message += f": {_ADVICE[name]}"
+    elif is_set_later:
+        message += " when this line runs"
+    # Renaming helps only if that member is otherwise idle: else the layer is missing.
+    idle = [other for other in close if not _is_read_somewhere(other, ctx)]
+    is_slip = len(close) == 1 and re.sub(r"\d", "", close[0]) != re.sub(r"\d", "", name)
+    meant = close if is_slip else idle
+    ctx.report(read.site, message, fixes=_renaming(read.site, meant), severity=severity)
+
+
+def _is_set_somewhere(name: str, ctx: Context) -> bool:
+    mentions = outline.mentions_of(name, ctx.trace.run.files_read)
+    return any(outline.is_assigned(site) or syntax.is_literal(site) for site in mentions)
+
+
+def _is_read_somewhere(name: str, ctx: Context) -> bool:
+    mentions = outline.mentions_of(name, ctx.trace.run.files_read)
+    return not all(map(outline.is_assigned, mentions))
+
+
+def _is_sure(
+    read: module_events.AttributeNotFound, built: module_events.ModuleBuilt | None, ctx: Context
+) -> bool:
+    """Under a condition, the line may be meant for a module of another class or configuration."""
+    if not read.is_closed or read.at.entry.function is not None or built is None:
+        return False
+    if any(file.parsed.problems for file in ctx.trace.run.files_read):
+        return False
+    if not built.at.guard - read.at.guard and read.at.guard == _guard_of_script(built, ctx):
+        return True
+    is_defined = any(f"def {read.name}(" in file.text for file in ctx.trace.run.files_read)
+    is_own = members.module_running(read.call) is read.module
+    return is_own and not is_defined and not _is_set_somewhere(read.name, ctx)
+
+
+def _guard_of_script(built: module_events.ModuleBuilt, ctx: Context) -> conditions.Guard:
+    """What holds whichever model is chosen."""
+    others = (
+        e for e in ctx.trace.events(module_events.ModuleBuilt) if e.at.entry is built.at.entry
+    )
+    return built.at.guard.intersection(*(other.at.guard for other in others))
+
+
+def _is_likely(
+    read: module_events.AttributeNotFound,
+    built: module_events.ModuleBuilt,
+    close: list[str],
+    ctx: Context,
+) -> bool:
+    """A slip in `forward`, in a file that never builds the model. Only a subclass could mend it."""
+    name, files = read.module.cls.name, ctx.trace.run.files_read
+    if not built.is_symbolic or not built.is_closed or not members.forward_around(read.call):
+        return False
+    if any(re.search(rf"class \w+\(.*\b{name}\b", file.text) for file in files):
+        return False
+    is_layer = all(members.is_layer(built.attributes.get(other, built.module)) for other in close)
+    is_plain = not read.at.guard and not re.search(r"Base|Abstract|Mixin|^_", name)
+    return is_layer and is_plain and not _is_set_somewhere(read.name, ctx)
+
+
+def _renaming(site: Site, meant: list[str]) -> list[Fix]:
+    owner = outline.object_of(site)
+    if owner is None or len(meant) != 1:
+        return []
+    return [Fix(f"Use `{meant[0]}`", (Replace(site, f"{{0}}.{meant[0]}", (owner,)),))]
+
+
+@rule.on_crash(r"'\w+' object has no attribute '\w+'", rank=Rank.GENERAL)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    named = re.search(r"'(\w+)' object has no attribute '(\w+)'", " ".join(crash.message.split()))
+    if named is None:
+        return
+    for read in ctx.at_crash(module_events.AttributeNotFound):
+        if (read.module.cls.name, read.name) == named.groups():
+            in_source(read, ctx)
+            return
+    last = crash.crash.frames[-1] if crash.crash.frames else None
+    is_from_module = last and last.function == "__getattr__" and last.path.endswith("module.py")
+    if is_from_module or crash.crash.exception.endswith("ModuleAttributeError"):
+        advice = _ADVICE.get(named[2], "it is misspelt, or nothing has assigned it yet")
+        ctx.report(crash.span, f"`{named[1]}` has no attribute `{named[2]}`: {advice}")

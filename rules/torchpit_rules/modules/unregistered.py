@@ -1,0 +1,243 @@
+"""The ways in which a module can own weights that its `parameters()` does not list."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torchpit.rulekit import (
+    Context,
+    Fix,
+    Replace,
+    Site,
+    absence,
+    events,
+    expressions,
+    members,
+    module_events,
+    objects,
+    outline,
+    sequences,
+    spelling_of,
+    syntax,
+    tensors,
+    training_events,
+    values,
+)
+
+_LOST = "so `parameters()` omits it and it is never trained"
+# These work without training, and are often made where they are needed.
+_USEFUL_UNTRAINED = ("LayerNorm", "GroupNorm", "RMSNorm", "InstanceNorm", "PReLU")
+_MOVES = ("to", "cuda", "float", "double", "half", "type")
+
+
+class Unregistered(NamedTuple):
+    place: Site
+    message: str
+    fixes: list[Fix]
+
+
+def _is_handled(weights: list[tensors.Tensor], ctx: Context) -> bool:
+    """The program hands them to an optimizer itself, or another module registers them."""
+    optimizers = ctx.trace.events(training_events.NewOptimizer)
+    steps = ctx.trace.events(events.Step)
+    holders = [
+        *(optimizer.parameters for optimizer in optimizers),
+        *(step.parameters or () for step in steps),
+        *(built.parameters for built in ctx.trace.events(module_events.ModuleBuilt)),
+    ]
+    return not weights or any(weight in held for held in holders for weight in weights)
+
+
+def _assignments(built: module_events.ModuleBuilt, name: str) -> list[Site]:
+    classes = [cls.site for cls in built.module.cls.mro if cls.site is not None]
+    return [
+        site
+        for site in outline.mentions_of(name, dict.fromkeys(cls.file for cls in classes))
+        if outline.is_assigned(site)
+        and any(cls.file is site.file and cls.includes_line(site.line) for cls in classes)
+    ]
+
+
+def _assigned_value(target: Site) -> Site | None:
+    sides = syntax.sides_of(syntax.statement_of(target))
+    return sides[1] if sides and sides[0] == target else None
+
+
+def _may_be_handled_unseen(built: module_events.ModuleBuilt, name: str, ctx: Context) -> bool:
+    """Other code takes the member by name, or the class lists its parameters in its own way."""
+    if not built.is_closed or {"parameters", "named_parameters"} & {
+        *members.methods_of(built.module)
+    }:
+        return True
+    for site in outline.mentions_of(name, ctx.trace.run.files_read):
+        text = syntax.statement_of(site).text
+        if re.search(r"[pP]arameters\(|\bparams\b|optim|Module(List|Dict)|Sequential\(\*", text):
+            if not outline.is_assigned(site) and ".append(" not in text.partition("\n")[0]:
+                return True
+    return False
+
+
+def in_containers(built: module_events.ModuleBuilt, ctx: Context) -> Iterator[Unregistered]:
+    for name, parts in built.strays.items():
+        own = [part for part in parts if members.is_made_within(part, built.site)]
+        if _is_handled([w for part in own for w in members.weights_of(part)], ctx):
+            continue
+        if all(_is_only_evaluated(part, ctx) for part in own):
+            continue
+        targets = _assignments(built, name)
+        value = _assigned_value(targets[0]) if len(targets) == 1 else None
+        # A list of one is the usual way to keep a module out of `state_dict` on purpose.
+        if not targets or (value and len(parts) == len(expressions.elements_of(value) or ()) == 1):
+            continue
+        if _may_be_handled_unseen(built, name, ctx):
+            continue
+        if any(absence.has_escaped(ctx.trace, part, built) for part in own):
+            continue
+        container = built.attributes[name]
+        is_dict = isinstance(container, values.Dict)
+        kind = "dict" if is_dict else "tuple" if isinstance(container, sequences.Tuple) else "list"
+        are_layers = isinstance(own[0], objects.Instance)
+        message = (
+            f"`{name}` is a plain {kind}, so `parameters()`, `to()` and `state_dict()` miss "
+            f"its {'layers' if are_layers else 'parameters'}, which are never trained"
+        )
+        wrapper = f"{'Module' if are_layers else 'Parameter'}{'Dict' if is_dict else 'List'}"
+        fits = value is not None and _can_wrap(container, are_layers, name)
+        yield Unregistered(targets[0], message, _wrapping(value, wrapper) if value and fits else [])
+
+
+def _is_only_evaluated(part: objects.Instance | tensors.Tensor, ctx: Context) -> bool:
+    calls = [c for c in ctx.trace.events(training_events.ModuleCall) if c.module is part]
+    return bool(calls) and all(call.records_graph is False for call in calls)
+
+
+def _can_wrap(container: object, are_layers: bool, name: str) -> bool:
+    if name in ("modules", "children", "parameters", "buffers"):
+        return False
+    if isinstance(container, values.Dict):
+        keys = [getattr(key, "value", None) for key in container.entries()]
+        parts = list(container.entries().values())
+        reserved = ("train", "eval", "type", "to", "forward", "keys", "values", "items", "update")
+        if not all(isinstance(k, str) and k and "." not in k and k not in reserved for k in keys):
+            return False
+    elif isinstance(container, sequences.List | sequences.Tuple):
+        parts = list(sequences.samples(container.items))
+    else:
+        return False
+    return all(members.is_layer(p) if are_layers else isinstance(p, tensors.Tensor) for p in parts)
+
+
+def _wrapping(value: Site, wrapper: str) -> list[Fix]:
+    name = spelling_of(f"torch.nn.{wrapper}", value)
+    if value.text in ("[]", "{}", "list()", "dict()"):
+        edit = Replace(value, f"{name.code}()")
+    elif expressions.is_name(value) and _grows_afterwards(value):
+        return []  # the wrapper copies the list
+    else:
+        edit = Replace(value, f"{name.code}({{0}})", (value,))
+    return [Fix(f"Use `{name.code}`", (edit, *name.imports))]
+
+
+def _grows_afterwards(variable: Site) -> bool:
+    function = syntax.function_of(variable)
+    later = (s for s in outline.body_of(function or variable) if s.span.end > variable.span.end)
+    return any(variable.text in outline.names_in(statement) for statement in later)
+
+
+def plain_tensors(
+    built: module_events.ModuleBuilt, ctx: Context, *, is_needed: bool
+) -> Iterator[Unregistered]:
+    """`is_needed`: the module has no parameters at all, and an optimizer asks for some."""
+    for name, tensor in built.attributes.items():
+        if not isinstance(tensor, tensors.Tensor) or tensor.is_parameter:
+            continue
+        making, facts = members.making_of(tensor), tensor.facts
+        if making is None or facts.requires_grad is False or tensor.IS_BUFFER in tensor.slots:
+            continue
+        target = syntax.assigned_to(making.site)
+        if target is None or not target.text.endswith(f".{name}") or _is_handled([tensor], ctx):
+            continue
+        lost = [
+            site
+            for site in (making.site.receiver, *(site for site, _ in making.written))
+            if site is not None and site.callee == "Parameter"
+        ]
+        is_weight = (
+            facts.is_leaf and facts.requires_grad and (is_needed or _is_weight(making.site, ctx))
+        )
+        if not (lost or is_weight) or _may_be_handled_unseen(built, name, ctx):
+            continue
+        if lost and (found := _lost_parameter(name, making.site, lost[0], tensor)) is not None:
+            yield found
+        elif not lost:
+            message = f"`{name}` is a plain tensor and no `nn.Parameter`, {_LOST}"
+            yield Unregistered(target, message, _wrapping(making.site, "Parameter"))
+
+
+def _is_weight(making: Site, ctx: Context) -> bool:
+    """Inputs require grad too where a program differentiates with respect to them."""
+    optimizers = ctx.trace.events(training_events.NewOptimizer)
+    is_listed = bool(optimizers) and all(optimizer.is_complete for optimizer in optimizers)
+    reads_gradients = any(re.search(r"\bgrad\b", file.text) for file in ctx.trace.run.files_read)
+    return "randn" in making.text and is_listed and not reads_gradients
+
+
+def _lost_parameter(
+    name: str, whole: Site, parameter: Site, result: tensors.Tensor
+) -> Unregistered | None:
+    step, facts = whole.callee, result.facts
+    message = f"`{name}` is computed from a `Parameter` and is not one itself, {_LOST}"
+    if step in _MOVES:
+        moves = step in ("to", "cuda") and (facts.device is None or facts.device.kind != "cpu")
+        if facts.is_leaf is not False and not moves:
+            return None
+        where = "" if facts.is_leaf is False and not moves else "on a GPU, "
+        message = f"{where}`.{step}()` makes `{name}` a plain tensor, {_LOST}"
+    data, wrapper = expressions.positional_arguments(parameter), expressions.callee_of(parameter)
+    fixes = []
+    if data and wrapper and len(data) == 1:
+        lines, span = whole.file.lines, whole.span
+        before = lines.between(span.start, parameter.span.start)
+        after = lines.between(parameter.span.end, span.end)
+        options = lines.between(data[0].span.end, parameter.span.end)
+        template = f"{wrapper.text}({before}{{0}}{after}{options}"
+        if "{" not in before + after + options and "#" not in whole.text:
+            edit = Replace(whole, template, (data[0],))
+            fixes = [Fix("Make the `Parameter` last", (edit,))]
+    return Unregistered(whole, message, fixes)
+
+
+def built_in_forward(call: training_events.ModuleCall, ctx: Context) -> Unregistered | None:
+    layer, making = call.module, call.module.made_by
+    if (
+        making is None
+        or call.records_graph is False
+        or layer.cls.name.startswith(_USEFUL_UNTRAINED)
+    ):
+        return None
+    owner = members.forward_around(making)
+    if owner is None or members.module_running(making) is not owner:
+        return None
+    weights = members.weights_of(layer)
+    if not all(members.is_made_within(weight, making.site) for weight in weights):
+        return None
+    if _is_handled(weights, ctx) or absence.has_escaped(ctx.trace, layer, call):
+        return None
+    function, statement = syntax.function_of(making.site), syntax.statement_of(making.site)
+    sides = syntax.sides_of(statement)
+    if function is None or re.search(
+        r"\.(weight|bias)\b|state_dict|init\w*[.(]|\.apply\(", function.text
+    ):
+        return None  # a fixed filter, whose weights are set by hand
+    is_kept = sides is None or "." in sides[0].text or "[" in sides[0].text
+    if is_kept and making.site.text not in call.site.text and outline.tests_around(making.site):
+        return None  # built on the first call only
+    if any(outer.callee == "Sequential" for outer in syntax.ancestors(making.site)):
+        return None
+    message = (
+        f"this `{layer.cls.name}` is built anew, with random weights, in each `forward`, "
+        "so it is never trained: build it in `__init__`"
+    )
+    return Unregistered(making.site, message, [])

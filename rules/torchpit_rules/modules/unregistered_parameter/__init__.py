@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Rule,
+    Severity,
+    faults,
+    module_events,
+    note,
+    training_events,
+)
+from torchpit_rules.modules.unregistered import (
+    Unregistered,
+    built_in_forward,
+    in_containers,
+    plain_tensors,
+)
+
+rule = Rule("unregistered-parameter", severity=Severity.WARNING)
+
+_EMPTY = "the optimizer gets an empty parameter list"
+
+
+@rule.on(module_events.ModuleBuilt)
+def when_built(built: module_events.ModuleBuilt, ctx: Context) -> None:
+    for found in (*in_containers(built, ctx), *plain_tensors(built, ctx, is_needed=False)):
+        ctx.report(found.place, found.message, fixes=found.fixes)
+
+
+@rule.on(training_events.ModuleCall)
+def when_called(call: training_events.ModuleCall, ctx: Context) -> None:
+    if (found := built_in_forward(call, ctx)) is not None:
+        ctx.report(found.place, found.message, fixes=found.fixes)
+
+
+@rule.on(faults.NoParameters)
+def when_optimized(fault: faults.NoParameters, ctx: Context) -> None:
+    causes = _causes(fault, ctx)
+    if causes:
+        because = [note(fault.site, _EMPTY)]
+        place, message, fixes = causes[0]
+        ctx.report(place, message, because=because, fixes=fixes, severity=Severity.ERROR)
+    elif ctx.crash is not None or not fault.at.guard:
+        ctx.report(fault.site, _EMPTY, severity=Severity.ERROR)
+
+
+def _causes(fault: faults.NoParameters, ctx: Context) -> list[Unregistered]:
+    """What the latest module without parameters was meant to hold."""
+    modules = ctx.trace.with_same_run(module_events.ModuleBuilt, fault)
+    empty = [built for built in modules if built.at.time < fault.at.time and not built.parameters]
+    causes = [
+        found
+        for built in reversed(empty)
+        for found in (*in_containers(built, ctx), *plain_tensors(built, ctx, is_needed=True))
+    ]
+    calls = ctx.trace.with_same_run(training_events.ModuleCall, fault) if empty else ()
+    return [*causes, *filter(None, (built_in_forward(call, ctx) for call in calls))]
+
+
+@rule.on_crash(r"optimizer got an empty parameter list", confirms=faults.NoParameters)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    ctx.report(
+        crash.span,
+        f"{_EMPTY}: the layers are in a plain list or dict, are all frozen and filtered out, or "
+        "`parameters()` was already consumed",
+    )
