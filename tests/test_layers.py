@@ -25,7 +25,14 @@ LAYERS = [
     "cli",
     "__main__",
 ]
-ONLY_USER = {"libcst": "edits", "pygls": "lsp", "lsprotocol": "lsp", "torchpit_rules": "analysis"}
+ONLY_USER = {
+    "tomli": "analysis",
+    "tomllib": "analysis",
+    "libcst": "edits",
+    "pygls": "lsp",
+    "lsprotocol": "lsp",
+    "torchpit_rules": "analysis",
+}
 NETWORK = {"socket", "http", "ssl", "urllib.request"}
 SERVER_FILES = [path for path in sorted(SERVER.rglob("*.py")) if path != SERVER / "__init__.py"]
 RULE_FILES = [path for path in sorted(RULES.rglob("*.py")) if "examples" not in path.parts]

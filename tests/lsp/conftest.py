@@ -12,8 +12,9 @@ PYTHON = os.environ.get("TORCHPIT_TEST_PYTHON", sys.executable)
 
 
 @pytest.fixture
-def server_environment():
-    return dict(os.environ)
+def server_environment(tmp_path_factory):
+    home = str(tmp_path_factory.mktemp("home"))  # where `torchpit run` hands crashes over
+    return {**os.environ, "HOME": home, "USERPROFILE": home}
 
 
 @pytest_asyncio.fixture

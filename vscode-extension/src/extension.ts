@@ -1,6 +1,7 @@
+import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import { Server } from "./server";
-import { Relay } from "./terminal/relay";
+import { type Execution, Relay } from "./terminal/relay";
 
 let running: Server | undefined;
 
@@ -8,6 +9,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const log = vscode.window.createOutputChannel("torchpit", { log: true });
   const server = new Server(context.extensionPath, log);
   const relay = new Relay(server);
+  const runs = new WeakMap<vscode.TerminalShellExecution, Execution>();
   running = server;
 
   const startFor = (document: vscode.TextDocument) => {
@@ -20,9 +22,21 @@ export function activate(context: vscode.ExtensionContext): void {
     log,
     vscode.window.onDidStartTerminalShellExecution(({ execution }) => {
       // VS Code replays nothing, so `read` must be called before any `await`.
+      const run = {
+        id: randomUUID(),
+        cwd: execution.cwd?.toString(),
+        command: execution.commandLine.value,
+      };
+      runs.set(execution, run);
       relay
-        .follow(execution.read(), execution.cwd?.toString())
+        .follow(execution.read(), run)
         .catch((error) => log.error("Could not read a terminal's output:", error));
+    }),
+    vscode.window.onDidEndTerminalShellExecution(({ execution, exitCode }) => {
+      const run = runs.get(execution);
+      if (run !== undefined && exitCode === 0) {
+        void server.reportSuccess(run);
+      }
     }),
     vscode.workspace.onDidOpenTextDocument(startFor),
     vscode.workspace.onDidChangeConfiguration((change) => {

@@ -11,9 +11,10 @@ import {
 } from "vscode-languageclient/node";
 import { findInterpreter } from "./python/discovery";
 import { ISOLATION_FLAGS, NO_PYTHON } from "./python/interpreter";
-import type { Receiver, TerminalOutput } from "./terminal/relay";
+import type { Execution, Receiver, TerminalOutput } from "./terminal/relay";
 
 const TERMINAL_OUTPUT = new NotificationType<TerminalOutput>("torchpit/terminalOutput");
+const COMMAND_SUCCEEDED = new NotificationType<Execution>("torchpit/commandSucceeded");
 const DOCUMENTS = [
   { scheme: "file", language: "python" },
   { scheme: "untitled", language: "python" },
@@ -56,6 +57,13 @@ export class Server implements Receiver {
     await client
       ?.sendNotification(TERMINAL_OUTPUT, output)
       .catch((error) => this.log.debug("Terminal output did not reach the server:", error));
+  }
+
+  async reportSuccess(execution: Execution): Promise<void> {
+    const client = await this.client;
+    await client
+      ?.sendNotification(COMMAND_SUCCEEDED, execution)
+      .catch((error) => this.log.debug("A command's end did not reach the server:", error));
   }
 
   private async launch(): Promise<LanguageClient | undefined> {
@@ -101,6 +109,8 @@ export class Server implements Receiver {
       },
     );
     await client.start();
+    // The client registers the server's commands, so they exist only from here on.
+    void vscode.commands.executeCommand("setContext", "torchpit.hasStarted", true);
     afterStart = client.createDefaultErrorHandler();
     return client;
   }

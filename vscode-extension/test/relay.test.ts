@@ -45,7 +45,7 @@ async function* stream(...chunks: string[]): AsyncGenerator<string> {
 
 async function relayed(...chunks: string[]): Promise<SlowReceiver> {
   const receiver = new SlowReceiver();
-  await new Relay(receiver).follow(stream(...chunks), "file:///project");
+  await new Relay(receiver).follow(stream(...chunks), { id: "1", cwd: "file:///project" });
   await receiver.becomeReady();
   return receiver;
 }
@@ -81,7 +81,7 @@ test("a crash is sent while its command still runs", async () => {
     await settle();
     seenMeanwhile = receiver.text();
   }
-  await new Relay(receiver).follow(nestedShell(), undefined);
+  await new Relay(receiver).follow(nestedShell(), { id: "b" });
   assert.equal(seenMeanwhile, CRASH);
 });
 
@@ -90,8 +90,8 @@ test("a running server gets all output, each command under its own id", async ()
   receiver.start();
   const relay = new Relay(receiver);
   await Promise.all([
-    relay.follow(stream("a", "1\n", "a2\n"), undefined),
-    relay.follow(stream("b1\n", "b", "2\n"), undefined),
+    relay.follow(stream("a", "1\n", "a2\n"), { id: "a" }),
+    relay.follow(stream("b1\n", "b", "2\n"), { id: "b" }),
   ]);
   await receiver.becomeReady();
   const ids = new Set(receiver.received.map(({ id }) => id));
@@ -107,8 +107,8 @@ test("a flood loses its oldest lines, but not its crash nor another command's en
   const receiver = new SlowReceiver();
   receiver.start();
   const relay = new Relay(receiver);
-  await relay.follow(stream("first\n"), undefined);
-  await relay.follow(stream(`${"=".repeat(99)}\n`.repeat(MAX_BACKLOG / 50) + CRASH), undefined);
+  await relay.follow(stream("first\n"), { id: "b" });
+  await relay.follow(stream(`${"=".repeat(99)}\n`.repeat(MAX_BACKLOG / 50) + CRASH), { id: "b" });
   await receiver.becomeReady();
 
   const flood = receiver.text(receiver.received.at(-1)?.id);
@@ -124,7 +124,7 @@ test("a stream that breaks still ends its command", async () => {
     yield CRASH;
     throw new Error("terminal closed");
   }
-  await assert.rejects(new Relay(receiver).follow(broken(), undefined), /terminal closed/);
+  await assert.rejects(new Relay(receiver).follow(broken(), { id: "b" }), /terminal closed/);
   await receiver.becomeReady();
   assert.equal(receiver.text(), CRASH);
   assert.equal(receiver.received.at(-1)?.done, true);

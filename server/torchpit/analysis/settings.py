@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from torchpit.analysis.catalogue import RuleEntry, all_rules, suggestion
 
@@ -19,6 +20,8 @@ class Settings:
     select: tuple[str, ...] = ()  # rules, categories or ALL; none means the default set
     ignore: tuple[str, ...] = ()
     torch_version: tuple[int, int] | None = None  # None: that of the project's environment
+    path_mappings: tuple[tuple[str, Path], ...] = ()  # a folder as printed, and where it is here
+    log_files: tuple[tuple[Path, str], ...] = ()  # patterns, each with its folder
 
     def __post_init__(self) -> None:
         valid = {_EVERY_RULE, *(name for e in all_rules() for name in (e.name, e.category))}

@@ -10,19 +10,19 @@ from pathlib import Path
 from torchpit.analysis.analyzer import check
 from torchpit.analysis.findings import Finding, Skipped
 from torchpit.cli.console import BadInput, Console, ExitStatus, counted, shown_path, standard_input
-from torchpit.cli.reporting import settings_from, show_report
+from torchpit.cli.reporting import settings_in, show_report
 from torchpit.source.files import UnreadableSource, decode_source
 from torchpit.source.snapshot import Snapshot, absolute, python_files_under
 
 
 def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
-    settings = settings_from(arguments)
     names: list[str] = arguments.paths or ["-" if arguments.stdin_filename else "."]
     buffers = _piped_file(names, arguments.stdin_filename)
     given = [absolute(name) for name in names if name != "-"]
     here = Path.cwd()
     outside = [path for path in given if os.path.isdir(path) and not path.is_relative_to(here)]
     snapshot = Snapshot([here, *outside], buffers)
+    settings = settings_in(_common_folder([*buffers, *given]), arguments.select, arguments.ignore)
 
     found = list(dict.fromkeys([*buffers, *(item for path in given for item in _files_at(path))]))
     files = [item for item in found if isinstance(item, Path)]
@@ -42,6 +42,14 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     scope = counted(len(checked), "file")
     status = show_report(report, snapshot, arguments.output_format, scope, out, err)
     return status if len(checked) == len(found) else ExitStatus.BAD_INPUT
+
+
+def _common_folder(paths: list[Path]) -> Path:
+    try:
+        common = Path(os.path.commonpath(paths))
+    except ValueError:  # several drives
+        return Path.cwd()
+    return common if os.path.isdir(common) else common.parent
 
 
 def _piped_file(names: list[str], stdin_filename: str | None) -> dict[Path, str]:

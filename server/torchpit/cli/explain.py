@@ -8,7 +8,7 @@ from argparse import Namespace
 from torchpit.analysis.analyzer import explain
 from torchpit.analysis.findings import Report
 from torchpit.cli.console import BadInput, Console, ExitStatus, counted, standard_input
-from torchpit.cli.reporting import settings_from, show_report
+from torchpit.cli.reporting import settings_in, show_report
 from torchpit.crashes.model import Crash
 from torchpit.crashes.reader import read_crashes
 from torchpit.source.snapshot import Snapshot, absolute
@@ -18,10 +18,11 @@ _LONGEST_QUOTE = 200
 
 
 def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
-    settings = settings_from(arguments)
     if not os.path.isdir(arguments.root):
         raise BadInput(f"--root {arguments.root} is not a folder")
-    snapshot = Snapshot([absolute(arguments.root)])
+    root = absolute(arguments.root)
+    settings = settings_in(root, arguments.select, arguments.ignore)
+    snapshot = Snapshot([root], path_mappings=settings.path_mappings)
     log = "standard input" if arguments.log == "-" else arguments.log
     try:
         crashes = list(dict.fromkeys(_read(arguments.log, err)))

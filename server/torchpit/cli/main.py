@@ -27,6 +27,10 @@ def _run(arguments: argparse.Namespace) -> int:
 
         return serve()
     out, err = Console(sys.stdout), Console(sys.stderr)
+    if arguments.command == "run":
+        from torchpit.cli import run as running
+
+        return running.run(arguments, out, err)
     if arguments.command == "check":
         from torchpit.cli.check import run
     elif arguments.command == "explain":
@@ -74,6 +78,9 @@ def _parser() -> argparse.ArgumentParser:
         "--root", default=".", metavar="DIR", help="where the sources are (default: .)"
     )
     _add_report_options(explain)
+
+    run = command("run", "run a command, explain its crash, and show that in the open editors")
+    run.add_argument("words", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="what to run")
 
     rule = command("rule", "explain one rule, or list them all")
     rule.add_argument("name", nargs="?", metavar="NAME", help="the rule to explain")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from torchpit.analysis.findings import Finding, Report
 from torchpit.analysis.settings import Settings, SettingsError
+from torchpit.analysis.settings_file import settings_for
 from torchpit.cli.console import BadInput, Console, ExitStatus, counted, shown_path
 from torchpit.cli.json_format import as_json
 from torchpit.cli.text_format import show_concise, show_full
@@ -17,9 +19,13 @@ from torchpit.rulekit import Severity
 from torchpit.source.snapshot import Snapshot
 
 
-def settings_from(arguments: Namespace) -> Settings:
+def settings_in(folder: Path, select: Sequence[str] = (), ignore: Sequence[str] = ()) -> Settings:
+    """`--select` takes the place of the file's choice of rules, and `--ignore` adds to it."""
     try:
-        return Settings(select=tuple(arguments.select), ignore=tuple(arguments.ignore))
+        stored = settings_for(folder)
+        if select:
+            stored = replace(stored, select=tuple(select), ignore=())
+        return replace(stored, ignore=(*stored.ignore, *ignore))
     except SettingsError as error:
         raise BadInput(str(error)) from error
 

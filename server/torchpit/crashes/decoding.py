@@ -27,14 +27,29 @@ def decoded_blocks(stream: BinaryIO) -> Iterator[str]:
             yield decoder.decode(block)
             block = stream.read(_BLOCK)
         return
-    block, rest = block.removeprefix(codecs.BOM_UTF8), b""
+    lines, block = LineDecoder(), block.removeprefix(codecs.BOM_UTF8)
     while block:
-        block = rest + block
-        end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
-        end = end or (len(block) if len(block) > _BLOCK else 0)
-        yield _decode_lines(block[:end])
-        rest, block = block[end:], stream.read(_BLOCK)
-    yield _decode_lines(rest)
+        yield lines.decode(block)
+        block = stream.read(_BLOCK)
+    yield lines.finish()
+
+
+class LineDecoder:
+    """Holds back the end of a piece until its line is whole."""
+
+    def __init__(self) -> None:
+        self._rest = b""
+
+    def decode(self, piece: bytes) -> str:
+        piece = self._rest + piece
+        end = max(piece.rfind(b"\n"), piece.rfind(b"\r")) + 1
+        end = end or (len(piece) if len(piece) > _BLOCK else 0)
+        self._rest = piece[end:]
+        return _decode_lines(piece[:end])
+
+    def finish(self) -> str:
+        rest, self._rest = self._rest, b""
+        return _decode_lines(rest)
 
 
 def _wide_encoding(head: bytes) -> str | None:

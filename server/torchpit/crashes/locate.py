@@ -43,10 +43,14 @@ def locate(frame: Frame, snapshot: Snapshot, cwd: str | None) -> Place | None:
 def _named_file(printed: str, snapshot: Snapshot, cwd: str | None) -> SourceFile | None:
     """The workspace file at exactly the printed path."""
     printed = printed.replace("\\", "/")
+    for remote, local in sorted(snapshot.path_mappings, key=lambda mapping: -len(mapping[0])):
+        folder = remote.replace("\\", "/").rstrip("/") + "/"
+        if printed.startswith(folder):
+            return _read_inside(absolute(local / printed.removeprefix(folder)), snapshot)
     if printed.startswith("~/"):
         printed = os.path.expanduser(printed)
-    for folder in [cwd] if cwd else snapshot.roots or [""]:
-        if file := _read_inside(absolute(os.path.join(folder, printed)), snapshot):
+    for base in [cwd] if cwd else snapshot.roots or [""]:
+        if file := _read_inside(absolute(os.path.join(base, printed)), snapshot):
             return file
     return None
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 # "cause": raised `from` the error before it. "context": raised while that error was handled.
 # "summary": a launcher, peer, destructor or exception group fails because something else did.
@@ -25,6 +25,18 @@ class Frame:
     is_cropped: bool = False  # `code` may be only the start of the line
 
 
+class Execution(NamedTuple):
+    """One run of a command."""
+
+    id: str
+    command: str | None = None
+    cwd: str | None = None
+
+    def repeats(self, other: Execution) -> bool:
+        is_alike = (self.command, self.cwd) == (other.command, other.cwd)
+        return self.command is not None and is_alike and self.id != other.id
+
+
 @dataclass(frozen=True)
 class Crash:
     exception: str  # as printed, with its module; empty if cut off or printed by native code
@@ -38,6 +50,7 @@ class Crash:
     assertions: tuple[str, ...] = ()  # one line for each CUDA kernel assertion that failed
     follows: Link | None = None  # how it derives from another crash in the same output
     is_handled: bool = False  # the program caught it, and raised the next crash in its chain
+    execution: Execution | None = field(default=None, compare=False)  # for live output
 
     @property
     def is_consequence(self) -> bool:

@@ -30,6 +30,7 @@ class Publisher:
         self._documents = documents
         self._published: dict[str, types.PublishDiagnosticsParams | None] = {}
         self._logged: list[str] = []
+        self._settings_mistake: str | None = None
 
     def publish(self, review: Review) -> None:
         self._publish_diagnostics(review)
@@ -37,6 +38,12 @@ class Publisher:
         for message, severity in list(messages.items())[:_MOST_MESSAGES_AT_ONCE]:
             kind = _SEVERITIES[severity][1]
             self._server.window_show_message(types.ShowMessageParams(kind, message))
+        if review.settings_mistake not in (None, self._settings_mistake):
+            message = as_notification(f"torchpit: {review.settings_mistake}")
+            self._server.window_show_message(
+                types.ShowMessageParams(types.MessageType.Error, message)
+            )
+        self._settings_mistake = review.settings_mistake
         for trouble in review.troubles:
             if trouble not in self._logged:
                 self.log(trouble)

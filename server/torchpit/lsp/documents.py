@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -63,5 +64,6 @@ class Documents:
     def version_of(self, path: Path) -> int | None:
         return self.open[path].version if path in self.open else None
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.roots, {path: document.text for path, document in self.open.items()})
+    def snapshot(self, path_mappings: Iterable[tuple[str, Path]] = ()) -> Snapshot:
+        texts = {path: document.text for path, document in self.open.items()}
+        return Snapshot(self.roots, texts, path_mappings)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchpit.analysis.analyzer import check, explain
@@ -38,6 +38,7 @@ class Review:
     has_dropped_crash: bool = False  # the user has acted on one since the last review
     without_place: list[Finding] = field(default_factory=list)  # from the new crashes
     shapes: dict[Path, FileShapes] = field(default_factory=dict)  # filled in on demand
+    settings_mistake: str | None = None
     troubles: list[str] = field(default_factory=list)  # for the log
 
 
@@ -53,6 +54,13 @@ def review(job: Job, should_stop: Callable[[], bool]) -> Review:
         if not is_suppressed(tracked.files[tracked.span.path], tracked.finding.rule, tracked.span)
     ]
     confirmed = {(finding.rule, finding.span) for finding in from_crashes}
+    foreseen = {(finding.rule, finding.span) for finding in source.findings}
+    from_crashes = [
+        replace(f, message=f"{f.message} (confirmed by a run)")
+        if (f.rule, f.span) in foreseen
+        else f
+        for f in from_crashes
+    ]
     from_source = [f for f in source.findings if (f.rule, f.span) not in confirmed]
     for finding in [*from_crashes, *from_source]:
         if finding.span:

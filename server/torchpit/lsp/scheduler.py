@@ -10,10 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from torchpit.analysis.analyzer import Cancelled
-from torchpit.analysis.settings import Settings
+from torchpit.analysis.settings import Settings, SettingsError
+from torchpit.analysis.settings_file import settings_for
 from torchpit.analysis.shapes import FileShapes
 from torchpit.analysis.tracing import TraceCache, Tracer
-from torchpit.crashes.model import Crash
+from torchpit.crashes.model import Crash, Execution
 from torchpit.lsp.documents import Documents
 from torchpit.lsp.review import Job, Review, review
 from torchpit.lsp.tracking import TrackedCrash
@@ -28,7 +29,7 @@ class Scheduler:
     def __init__(self, documents: Documents, on_review: Callable[[Review], None]) -> None:
         self._documents = documents
         self._on_review = on_review
-        self._settings = Settings()
+        self.settings = Settings()
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="analysis")
         self._cache = TraceCache()  # only the worker touches it
         self._revision = 0
@@ -47,6 +48,17 @@ class Scheduler:
         if waiting != self._new_crashes:
             self._new_crashes = waiting
             self.refresh()
+
+    def forget_crashes(self, matches: Callable[[Crash], bool] = lambda _: True) -> None:
+        before = len(self._tracked), len(self._new_crashes)
+        self._tracked = tuple(old for old in self._tracked if not matches(old.crash))
+        self._new_crashes = tuple(crash for crash in self._new_crashes if not matches(crash))
+        if before != (len(self._tracked), len(self._new_crashes)):
+            self.refresh()
+
+    def forget_earlier_runs(self, success: Execution) -> None:
+        """Its own crashes stay: `python train.py | tee log` crashes with exit status 0."""
+        self.forget_crashes(lambda c: c.execution is not None and success.repeats(c.execution))
 
     async def current(self) -> Review | None:
         """The review of the documents as they are now, once there is one."""
@@ -71,6 +83,15 @@ class Scheduler:
         self._overtake()
         self._worker.shutdown(wait=False, cancel_futures=True)
 
+    def _reload_settings(self) -> str | None:
+        """After a mistake in the file, the last good settings stay in force."""
+        folders = self._documents.roots or [path.parent for path in self._documents.open]
+        try:
+            self.settings = settings_for(folders[0]) if folders else Settings()
+        except SettingsError as error:
+            return str(error)
+        return None
+
     def _overtake(self) -> None:
         self._revision += 1
         self._latest = None
@@ -79,8 +100,12 @@ class Scheduler:
 
     async def _run(self, delay: float, revision: int) -> None:
         await asyncio.sleep(delay)
-        snapshot, entries = self._documents.snapshot(), tuple(self._documents.open)
-        job = Job(snapshot, entries, self._settings, self._tracked, self._new_crashes, self._cache)
+        mistake = self._reload_settings()
+        snapshot, entries = (
+            self._documents.snapshot(self.settings.path_mappings),
+            tuple(self._documents.open),
+        )
+        job = Job(snapshot, entries, self.settings, self._tracked, self._new_crashes, self._cache)
         running = self._worker.submit(review, job, lambda: self._revision != revision)
         try:
             result = await asyncio.wrap_future(running)
@@ -89,5 +114,6 @@ class Scheduler:
         except Exception:
             # The crashes go too: kept, one of them might fail every later pass.
             result = Review(snapshot, troubles=[traceback.format_exc()])
+        result.settings_mistake = mistake
         self._latest, self._tracked, self._new_crashes = result, result.tracked, ()
         self._on_review(result)

@@ -11,6 +11,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from torchpit import __version__
+from torchpit.crashes.model import Execution
 from torchpit.edits.fixes import prepare_fixes
 from torchpit.lsp.actions import QuickFixes
 from torchpit.lsp.client import Client
@@ -21,8 +22,11 @@ from torchpit.lsp.review import Review
 from torchpit.lsp.scheduler import Scheduler
 from torchpit.lsp.shapes import inlay_hints, shape_hover
 from torchpit.lsp.terminals import Terminals
+from torchpit.lsp.watching import Watcher
 
 TERMINAL_OUTPUT = "torchpit/terminalOutput"
+COMMAND_SUCCEEDED = "torchpit/commandSucceeded"
+CLEAR_CRASHES = "torchpit.clearCrashes"
 _THREAD_STACK_BYTES = 16 * 2**20  # the default on macOS and musl is too small for deep analysis
 
 
@@ -49,6 +53,7 @@ class _Parts:
         self.fixes = QuickFixes(client, self.documents, self.publisher)
         self.scheduler = Scheduler(self.documents, self._on_review)
         self.terminals = Terminals(self.scheduler.add_crashes)
+        self.watcher = Watcher(self.documents, self.scheduler)
         self.shows_hints = True
 
     def configure(self, settings: object) -> None:
@@ -83,6 +88,7 @@ class _Server(LanguageServer):
         self.was_shut_down = False
         _follow_life_cycle(self)
         _follow_input(self)
+        _follow_commands(self)
         _answer_requests(self)
 
     @property
@@ -113,6 +119,10 @@ def _follow_life_cycle(server: _Server) -> None:
         server.parts.configure(options)
         set_roots(folder_uris() or [server.workspace.root_uri or ""])
 
+    @server.feature(types.INITIALIZED)
+    def initialized(params: types.InitializedParams) -> None:
+        server.parts.scheduler.refresh()  # reads the settings, which may name logs to follow
+
     @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
     def folders_changed(params: types.DidChangeWorkspaceFoldersParams) -> None:
         set_roots(folder_uris())
@@ -128,6 +138,8 @@ def _follow_life_cycle(server: _Server) -> None:
     @server.feature(types.SHUTDOWN)
     def shutdown(params: None) -> None:
         server.was_shut_down = True
+        if server.started:
+            server.started.watcher.stop()
 
 
 def _follow_input(server: _Server) -> None:
@@ -155,20 +167,34 @@ def _follow_input(server: _Server) -> None:
         server.parts.publisher.forget(params.text_document.uri)
         server.parts.scheduler.refresh()
 
+
+def _follow_commands(server: _Server) -> None:
+    def execution_in(params: object) -> Execution:
+        command, cwd = getattr(params, "command", None), getattr(params, "cwd", None)
+        folder = file_path(cwd) if isinstance(cwd, str) else None
+        return Execution(
+            str(getattr(params, "id", None)),
+            command.strip() if isinstance(command, str) else None,
+            str(folder) if folder else None,
+        )
+
     # pygls passes the server to a first parameter whose type fits it, as `object` would.
     @server.feature(TERMINAL_OUTPUT)
     def terminal_output(ls: _Server, params: object) -> None:
-        text, cwd = getattr(params, "text", None), getattr(params, "cwd", None)
-        if not isinstance(text, str):
+        text, is_done = getattr(params, "text", None), getattr(params, "done", None) is True
+        if isinstance(text, str):
+            ls.parts.terminals.receive(execution_in(params), text, is_done)
+        else:
             ls.parts.publisher.log(f"Ignored a {TERMINAL_OUTPUT}: `text` must be a string")
-            return
-        folder = file_path(cwd) if isinstance(cwd, str) else None
-        ls.parts.terminals.receive(
-            execution_id=str(getattr(params, "id", None)),
-            text=text,
-            cwd=str(folder) if folder else None,
-            is_done=getattr(params, "done", None) is True,
-        )
+
+    @server.feature(COMMAND_SUCCEEDED)
+    def command_succeeded(ls: _Server, params: object) -> None:
+        ls.parts.scheduler.forget_earlier_runs(execution_in(params))
+
+    @server.command(CLEAR_CRASHES)
+    def clear_crashes(ls: _Server) -> None:
+        ls.parts.scheduler.forget_crashes()
+        ls.parts.terminals.expect_repeats()
 
 
 def _answer_requests(server: _Server) -> None:

@@ -12,6 +12,7 @@ from torchpit.analysis.findings import Finding
 from torchpit.analysis.suppression import statement_lines
 from torchpit.crashes.locate import locate
 from torchpit.crashes.model import Crash, Frame
+from torchpit.edits.descriptions import AddImport
 from torchpit.lsp.line_diff import LineDiff
 from torchpit.source.files import SourceFile
 from torchpit.source.positions import Span
@@ -49,7 +50,12 @@ class TrackedCrash:
         spans = [
             span,
             *(places[f] for f in (crash.failing_frame, crash.user_frame) if f in places),
-            *(edit.site.span for fix in finding.fixes for edit in fix.edits),
+            *(
+                edit.site.span
+                for fix in finding.fixes
+                for edit in fix.edits
+                if not isinstance(edit, AddImport)
+            ),
         ]
         watched = frozenset(
             _Statement(at.path, *statement_lines(snapshot.read(at.path), at)) for at in spans

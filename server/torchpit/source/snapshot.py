@@ -40,7 +40,13 @@ def _revision(path: Path, text: str) -> SourceFile:
 class Snapshot:
     """Reads each file at most once, so that one analysis sees one text."""
 
-    def __init__(self, roots: Iterable[Path], buffers: Mapping[Path, str] | None = None) -> None:
+    def __init__(
+        self,
+        roots: Iterable[Path],
+        buffers: Mapping[Path, str] | None = None,
+        path_mappings: Iterable[tuple[str, Path]] = (),
+    ) -> None:
+        self.path_mappings = tuple(path_mappings)  # folders of other machines, and theirs here
         self.roots = tuple(absolute(root) for root in roots)
         self._buffers = {absolute(path): text for path, text in (buffers or {}).items()}
         self._files: dict[Path, SourceFile] = {}

@@ -1,6 +1,5 @@
 /** Carries commands' output to the server in order, within a fixed amount of memory. */
 
-import { randomUUID } from "node:crypto";
 import { stripVTControlCharacters } from "node:util";
 import { LineReader } from "./lines";
 
@@ -9,8 +8,12 @@ export interface TerminalOutput {
   readonly id: string;
   readonly text: string;
   readonly cwd?: string;
+  readonly command?: string;
   readonly done?: boolean;
 }
+
+/** One run of a command, and the parameters of `torchpit/commandSucceeded`. */
+export type Execution = Pick<TerminalOutput, "id" | "cwd" | "command">;
 
 export interface Receiver {
   readonly started: boolean;
@@ -33,8 +36,7 @@ export class Relay {
   constructor(private readonly receiver: Receiver) {}
 
   /** Reads one command's output to its end. Only a Python error or warning starts the server. */
-  async follow(chunks: AsyncIterable<string>, cwd: string | undefined): Promise<void> {
-    const id = randomUUID();
+  async follow(chunks: AsyncIterable<string>, execution: Execution): Promise<void> {
     const lines = new LineReader();
     let held = "";
     const offer = (text: string, done = false) => {
@@ -45,11 +47,11 @@ export class Relay {
       }
       this.receiver.start();
       for (const piece of [held, text].filter(Boolean)) {
-        this.enqueue({ id, cwd, text: piece });
+        this.enqueue({ ...execution, text: piece });
       }
       held = "";
       if (done) {
-        this.enqueue({ id, cwd, text: "", done });
+        this.enqueue({ ...execution, text: "", done });
       }
     };
 
