@@ -234,10 +234,10 @@ def built_in_forward(call: training_events.ModuleCall, ctx: Context) -> Unregist
     is_kept = sides is None or "." in sides[0].text or "[" in sides[0].text
     if is_kept and making.site.text not in call.site.text and outline.tests_around(making.site):
         return None  # built on the first call only
-    if any(outer.callee == "Sequential" for outer in syntax.ancestors(making.site)):
-        return None
+    chains = [outer for outer in syntax.ancestors(making.site) if outer.callee == "Sequential"]
+    place, kind = (chains[-1], "Sequential") if chains else (making.site, layer.cls.name)
     message = (
-        f"this `{layer.cls.name}` is built anew, with random weights, in each `forward`, "
+        f"this `{kind}` is built anew, with random weights, in each `forward`, "
         "so it is never trained: build it in `__init__`"
     )
-    return Unregistered(making.site, message, [])
+    return Unregistered(place, message, [])

@@ -34,6 +34,13 @@ def count_from(total: Dim) -> Dim:
     return from_symbol(SizeByRank()) if varies_by_rank(total) else unknown_size()
 
 
+def chosen_by(index: Dim, options: Iterable[Dim | None]) -> Dim | None:
+    """The size that `sizes[rank]` gives, if that is what this is and the sizes differ."""
+    sizes = set(options) if index in _RANKS else set()
+    differ = len(sizes) > 1 and all(isinstance(size, int) for size in sizes)
+    return from_symbol(SizeByRank(minimum=None)) if differ else None
+
+
 def rank_tests(guard: Iterable[Test]) -> list[Test]:
     """The tests in `guard` that compare a rank with a number that it has in only some processes."""
     found = []

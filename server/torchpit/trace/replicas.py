@@ -18,7 +18,8 @@ def rank_conditions(guard: Guard) -> list[Test]:
         return []
     implied = set(guard)
     for test in guard:
-        open_parts = [part for part in test.condition.parts if decide(part, guard) is not True]
+        parts = test.condition.parts
+        open_parts = [p for p in parts if decide(p, guard) is not True and not p.usually]
         if not test.outcome and len(open_parts) == 1:
             implied.add(open_parts[0].negated)
     return rank_tests(implied)

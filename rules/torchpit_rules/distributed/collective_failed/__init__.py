@@ -19,8 +19,9 @@ _NCCL_ADVICE = {
 
 
 @rule.on_crash(
-    r"Watchdog caught collective operation timeout|Timed out waiting \d+ ?ms for (send|recv) operation"
-    r"|failed to pass monitoredBarrier|NCCL communicator was aborted|NCCL operations have failed or timed out"
+    r"Watchdog caught collective operation timeout|failed to pass monitoredBarrier"
+    r"|Timed out waiting \d+ ?ms for (send|recv) operation"
+    r"|NCCL communicator was aborted|NCCL operations have failed or timed out"
 )
 def timed_out(crash: Evidence, ctx: Context) -> None:
     operation = re.search(r"OpType=(\w+)", crash.message)
@@ -52,7 +53,7 @@ def in_nccl(crash: Evidence, ctx: Context) -> None:
 
 @rule.on_crash(
     r"Detected mismatch between collectives on ranks|op\.preamble\.length <= op\.nbytes"
-    r"|DDP expects same model across all ranks|appears not to match (sizes|strides) of the same param"
+    r"|DDP expects same model across all ranks|not to match (sizes|strides) of the same param"
 )
 def ranks_disagree(crash: Evidence, ctx: Context) -> None:
     is_model = "same model" in crash.message or "same param" in crash.message

@@ -65,6 +65,13 @@ def _joining(
     collectives = ctx.trace.with_same_run(training_events.Collective, forward)
     has_own = any(any(p.loop == loop for p in one.at.passes) for one in collectives)
     names = replicas.names_for(ctx.trace, wrap.wrapper, loop)
+    target = syntax.assigned_to(wrap.site)
+    if (
+        target
+        and target.file is loop.file
+        and syntax.function_of(target) == syntax.function_of(loop)
+    ):
+        names += [target] if wrap.at.guard == forward.at.guard and target.is_dotted_name else []
     if has_own or not names or syntax.statement_of(loop) != loop:
         return []
     if any(

@@ -90,7 +90,8 @@ def _report(
         fixes.append(Fix(f"Freeze {named}", edits))
     ctx.report(
         sites[0] if sites else wrap.site,
-        f"the loss does not depend on {named}, so `DistributedDataParallel` raises in the second step",
+        f"the loss does not depend on {named}, so "
+        "`DistributedDataParallel` raises in the second step",
         because=because,
         fixes=[*fixes, _searching(wrap.site)],
         severity=severity,
@@ -151,6 +152,6 @@ def marked_twice(crash: Evidence, ctx: Context) -> None:
     named = re.search(r"Parameter at index \d+ with name ([\w.]+)", crash.message)
     ctx.report(
         crash.span,
-        f"{f'`{named[1]}`' if named else 'a parameter'} got a gradient twice in one step: it is used "
-        "outside `forward`, or in `checkpoint` without `use_reentrant=False`",
+        f"{f'`{named[1]}`' if named else 'a parameter'} got a gradient twice in one step: "
+        "it is used outside `forward`, or in `checkpoint` without `use_reentrant=False`",
     )

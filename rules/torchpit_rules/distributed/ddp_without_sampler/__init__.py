@@ -30,7 +30,8 @@ _RANK = re.compile(r"rank|world_size|process_index|shard", re.IGNORECASE)
 # Uses of the rank that cannot give a process data of its own.
 _SET_UP = re.compile(
     r"process_group|device|cuda|\.to\(|print\(|\blog|spawn\(|environ|getenv|add_argument|import "
-    r"|^\s*(#|def |(el)?if |(self\.)?\w*(rank|world_size)\w* ?=)|\b(setup|cleanup|main|train|run)\w*\(",
+    r"|^\s*(#|def |(el)?if |(self\.)?\w*(rank|world_size)\w* ?=)"
+    r"|\b(setup|cleanup|main|train|run)\w*\(",
     re.IGNORECASE,
 )
 

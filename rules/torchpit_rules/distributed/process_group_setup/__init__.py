@@ -56,7 +56,8 @@ def port_taken(crash: Evidence, ctx: Context) -> None:
 
 
 @rule.on_crash(
-    r"client socket has (timed out|failed to connect)|Timed out after \d+ seconds waiting for clients"
+    r"client socket has (timed out|failed to connect)"
+    r"|Timed out after \d+ seconds waiting for clients"
     r"|Timed out initializing process group|connection to the C10d store has failed"
     r"|Socket Timeout|connect\(\) timed out"
 )
@@ -78,7 +79,8 @@ def initialised_twice(crash: Evidence, ctx: Context) -> None:
 
 
 @rule.on_crash(
-    r"Distributed package doesn't have (NCCL|MPI) built in|ProcessGroupNCCL is only supported with GPUs"
+    r"Distributed package doesn't have (NCCL|MPI) built in"
+    r"|ProcessGroupNCCL is only supported with GPUs"
 )
 def backend_missing(crash: Evidence, ctx: Context) -> None:
     backend = "MPI" if "MPI" in crash.message else "NCCL"

@@ -18,7 +18,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     if error == "StopIteration":
         message += "`parameters()` is empty in a replica, so take the device or dtype from an input"
     elif replica != "0":
-        message += "replica 0 passed, so look for a fixed device, or a share of the batch that is too small"
+        message += "replica 0 passed, so look for a fixed device or a fixed batch size"
     else:
         message += "run on one GPU to see whether splitting the batch is the cause"
     ctx.report(crash.span, message)

@@ -3,6 +3,7 @@ from __future__ import annotations
 import re
 
 from torchpit.rulekit import (
+    Call,
     Context,
     Evidence,
     Fix,
@@ -14,10 +15,12 @@ from torchpit.rulekit import (
     Site,
     events,
     faults,
+    members,
     note,
     objects,
     outline,
     syntax,
+    training_events,
 )
 
 rule = Rule("missing-super-init", severity=Severity.ERROR)
@@ -31,7 +34,7 @@ def in_source(fault: faults.AssignedBeforeInit, ctx: Context) -> None:
     constructor = syntax.function_of(fault.site)
     body = outline.body_of(constructor) if constructor else []
     late = next((s for s in body if _BASE_CALL.match(s.text) and s.line > fault.site.line), None)
-    if ctx.crash is None and late is None and _may_have_run_unseen(fault, ctx):
+    if ctx.crash is None and late is None and _may_have_run_unseen(fault, fault.call.parent, ctx):
         return
     message = f"`{fault.name}` is assigned before `super().__init__()` has run"
     because = [note(late, "it runs only here")] if late else []
@@ -41,13 +44,41 @@ def in_source(fault: faults.AssignedBeforeInit, ctx: Context) -> None:
     ctx.report(fault.site, message, because=because, fixes=fixes)
 
 
-def _may_have_run_unseen(fault: faults.AssignedBeforeInit, ctx: Context) -> bool:
+@rule.on(training_events.ModuleCall)
+def when_called(call: training_events.ModuleCall, ctx: Context) -> None:
+    """A module with no layers of its own gets through its constructor."""
+    module = call.module
+    if module.cls.site is None or call.is_training is not None or call.is_direct:
+        return
+    built, constructor = (
+        members.building_of(ctx.trace, module),
+        members.methods_of(module).get("__init__"),
+    )
+    if (
+        built is None
+        or constructor is None
+        or "training" in built.attributes
+        or not built.is_closed
+    ):
+        return
+    if "__init__(" in "".join(statement.text for statement in outline.body_of(constructor)):
+        return
+    if ctx.crash is not None or not _may_have_run_unseen(built, built.call, ctx):
+        ctx.report(
+            outline.name_span(constructor) or constructor,
+            f"`{module.cls.name}` never calls `super().__init__()`, so it cannot be called",
+            because=[note(call.site, "it is called here")],
+            fixes=_add(constructor, outline.body_of(constructor), module),
+        )
+
+
+def _may_have_run_unseen(before: events.Event, building: Call | None, ctx: Context) -> bool:
     """`super()` reaches the module without naming it."""
     return any(
-        unseen.at.time < fault.at.time
+        unseen.at.time < before.at.time
         and (unseen.is_hole or re.search(r"\bsuper\b(?!\(\w+\)\.)", unseen.site.text))
-        and fault.call.parent in unseen.call.stack()
-        for unseen in ctx.trace.with_same_run(events.Unseen, fault)
+        and (building is None or building.site in unseen.stack or building in unseen.call.stack())
+        for unseen in ctx.trace.with_same_run(events.Unseen, before)
     )
 
 
@@ -89,6 +120,11 @@ def assigned_early(crash: Evidence, ctx: Context) -> None:
 def used_without_init(crash: Evidence, ctx: Context) -> None:
     named = re.search(r"'(\w+)' object has no attribute '(\w+)'", crash.message)
     if named is None or crash.library_functions[-1:] != ["__getattr__"]:
+        return
+    for call in ctx.trace.events(training_events.ModuleCall):
+        if call.module.cls.name == named[1] and not ctx.drafts:
+            when_called(call, ctx)
+    if ctx.drafts:
         return
     message = f"`{named[1]}` has no `{named[2]}`: its `__init__` must call `super().__init__()`"
     if named[2] not in ("_modules", "_parameters", "_buffers", "_backward_hooks", "_forward_hooks"):

@@ -50,10 +50,9 @@ def _is_batch(size: Dim, batches: list[Dim]) -> bool:
 def _are_samples(sequence: List | Tuple, elements: list[Value], batches: list[Dim]) -> bool:
     """A length that equals the batch size may be chance, as with the levels of a pyramid."""
     size = length(sequence.items)
-    for element in elements:
-        if isinstance(element, Tensor) and element.dims:
-            if any(is_equal(element.dims[0], batch) for batch in (size, *batches)):
-                return False
+    firsts = [e.dims[0] for e in elements if isinstance(e, Tensor) and e.dims]
+    if firsts and all(any(is_equal(n, batch) for batch in (size, *batches)) for n in firsts):
+        return False
     if _is_named_batch(size):
         return True
     if isinstance(sequence, Tuple) and sequence.is_size:

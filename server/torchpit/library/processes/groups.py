@@ -91,8 +91,9 @@ def _is_available(call: Call) -> Value:
 
 @function("torch.distributed.is_initialized")
 def _is_initialized(call: Call) -> Value:
-    changes = sum(isinstance(event, ProcessGroup) for event in call.world.events)
-    return boolean(call.world.conditions.test(("has a process group", changes)))
+    changes = [event for event in call.world.events if isinstance(event, ProcessGroup)]
+    usually = True if changes and changes[-1].is_created and not changes[-1].at.guard else None
+    return boolean(call.world.conditions.test(("has a process group", len(changes)), usually))
 
 
 @function("torch.distributed.algorithms.Join torch.distributed.algorithms.join.Join")

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import exactly, unknown_integer
 from torchpit.domain.heap import Value
-from torchpit.domain.joins import bounded, one_of, shuffled
+from torchpit.domain.joins import bounded, dim_of, one_of, shuffled
+from torchpit.domain.ranks import chosen_by
 from torchpit.domain.sequences import (
     Items,
     List,
@@ -23,6 +24,7 @@ from torchpit.domain.values import NONE, Const, Either, Slice, Unknown, integer
 from torchpit.domain.world import World
 from torchpit.library.classes import LIST, SLICE, TUPLE
 from torchpit.library.conversions import as_dim
+from torchpit.library.keeping import note_append
 from torchpit.library.registry import function, method
 
 
@@ -118,7 +120,8 @@ def _get_item(call: Call) -> Value:
     if not isinstance(index, Slice):
         position = _known_index(world, index)
         if position is None:
-            return representative(call, sequence.items)
+            size = chosen_by(dim_of(index) or 0, map(dim_of, samples(sequence.items)))
+            return representative(call, sequence.items) if size is None else integer(size)
         return element_at(call, sequence.items, position)
     parts = [index.start, index.stop, index.step]
     bounds = [None if part == NONE else _known_index(world, part) for part in parts]
@@ -222,7 +225,12 @@ def reversed_items(items: Items) -> Items:
     return items[::-1] if exact(items) is not None else shuffled(items, keeps_length=True)
 
 
-_change("append", lambda call, items: (*items, call.args[-1]))
+def _appended(call: Call, items: Items) -> Items:
+    note_append(call, call.args[0], items)
+    return (*items, call.args[-1])
+
+
+_change("append", _appended)
 _change("add", lambda call, items: as_set((*items, call.args[-1])).items)
 _change("extend", _extended)
 _change("__iadd__", _extended)
@@ -242,8 +250,7 @@ def _pop(call: Call) -> Value:
     return popped
 
 
-@function("random.shuffle np.random.shuffle")
-def _shuffle(call: Call) -> Value:
+def shuffle(call: Call) -> Value:
     if call.args and isinstance(owner := call.world.single(call.args[0]), List):
         set_items(call.world, owner, shuffled(owner.items, keeps_length=True))
     return NONE

@@ -1,0 +1,138 @@
+import textwrap
+
+import pytest
+
+from tests.support.analysis import findings_in, fixed, program
+from tests.support.project import Project
+from torchpit.analysis.catalogue import all_rules
+
+RULES = {entry.name for entry in all_rules() if entry.category == "distributed"}
+HEAD = """\
+import os
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel as DDP
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+"""
+MODEL = """\
+model = DDP(nn.Linear(4, 1))
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+def step(x):
+    optimizer.zero_grad()
+    model(x).mean().backward()
+    optimizer.step()
+"""
+DATA = "data = TensorDataset(torch.randn(64, 4))\n"
+SAMPLED = DATA + "loader = DataLoader(data, 8, sampler=DistributedSampler(data))\n"
+EPOCH = "def run(batches):\n    for (x,) in batches:\n        step(x)\n"
+PARALLEL = "class Net(nn.Module):\n    def forward(self, x, extra=None):\n        return x\nmodel = nn.DataParallel(Net())\n"
+HEADS = """\
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.extra = nn.Linear(4, 4), nn.Linear(4, 4)
+    def forward(self, x):
+        return {}
+model = DDP(Net())
+for _ in range(10):
+    model(torch.ones(2, 4))[0].sum().backward()
+"""
+
+
+def job(*parts):
+    return program(HEAD + "".join(map(textwrap.dedent, parts)))
+
+
+def found(source):
+    return [finding for finding in findings_in(source) if finding.rule in RULES]
+
+
+UNEVEN, ONE_RANK, UNSPLIT = (
+    "ddp-uneven-inputs",
+    "collective-on-one-rank",
+    "data-parallel-unsplit-input",
+)
+REPORTED = {
+    "steps by a test of the rank": (UNEVEN, job(MODEL, "for _ in range(5 if rank == 0 else 3):\n    step(torch.ones(2, 4))\n"), "with model.join():"),
+    "steps from a table": (UNEVEN, job(MODEL, "for _ in range([5, 3][rank]):\n    step(torch.ones(2, 4))\n"), "with model.join():"),
+    "dataset by rank": (UNEVEN, job(MODEL, "loader = DataLoader(TensorDataset(torch.ones(40 + 8 * rank, 4)), 4)\nfor epoch in range(3):\n    for (x,) in loader:\n        step(x)\n"), "    with model.join():"),
+    "one rank skips": (UNEVEN, job(MODEL, "for i in range(100):\n    if rank == 1:\n        continue\n    step(torch.ones(2, 4))\n"), None),
+    "epoch in a helper": ("sampler-without-set-epoch", job(MODEL, SAMPLED, EPOCH, "for epoch in range(9):\n    run(loader)\n"), "loader.sampler.set_epoch(epoch)"),
+    "epoch set once": ("sampler-without-set-epoch", job(MODEL, SAMPLED, EPOCH, "loader.sampler.set_epoch(0)\nfor epoch in range(9):\n    run(loader)\n"), "set_epoch(epoch)"),
+    "no sampler": ("ddp-without-sampler", job(MODEL, DATA, EPOCH, "run(DataLoader(data, 8))\n"), "DistributedSampler(data, shuffle=False)"),
+    "barrier after saving": (ONE_RANK, job("if rank == 0:\n    print('saved')\n    dist.barrier()\n"), "\ndist.barrier()"),
+    "in a helper": (ONE_RANK, job("def mean(x):\n    dist.all_reduce(x)\n    return x\nif int(os.environ['RANK']) == 0:\n    print(mean(torch.ones(1)))\n"), None),
+    "behind is_main": (ONE_RANK, job("def is_main():\n    return not dist.is_initialized() or dist.get_rank() == 0\nif is_main():\n    dist.barrier()\n"), None),
+    "only the source has it": (ONE_RANK, job("if rank == 0:\n    seed = torch.ones(1)\nif rank == 0:\n    dist.broadcast(seed, 0)\n    print(seed)\n"), None),
+    "tensors from collate": (UNSPLIT, program(PARALLEL + "def collate(batch):\n    return torch.stack([b[0] for b in batch]), [b[1] for b in batch]\ndata = torch.utils.data.TensorDataset(torch.ones(50, 4), torch.ones(50, 3, 4))\nfor x, boxes in torch.utils.data.DataLoader(data, 8, collate_fn=collate):\n    model(x, boxes)\n"), None),
+    "tolist": (UNSPLIT, program(PARALLEL + "model(torch.ones(8, 4), extra=torch.randint(1, 4, (8,)).tolist())\n"), None),
+    "ragged boxes": (UNSPLIT, program(PARALLEL + "model(torch.ones(4, 9), [torch.ones(n, 4) for n in (2, 4, 3, 1)])\n"), None),
+    "dropped output": ("ddp-unused-parameters", job(HEADS.format("self.body(x), self.extra(x)")), "find_unused_parameters=True"),
+    "counter": ("parallel-wrapper-attribute", program("net = nn.Linear(2, 2)\nnet.steps = 0\nmodel = nn.DataParallel(net)\nmodel.steps += 1\n"), '.steps += 1'),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("rule", "source", "mended"), REPORTED.values(), ids=REPORTED)
+def test_one_finding_with_its_fix(rule, source, mended):
+    (finding,) = found(source)
+    assert finding.rule == rule
+    assert bool(finding.fixes) == bool(mended)
+    if mended:
+        assert mended in fixed(source, finding.fixes[0])
+        assert found(fixed(source, finding.fixes[0])) == []
+
+
+SILENT = {
+    "equal shares": job(MODEL, "for x in torch.ones(8, 2, 4)[rank :: dist.get_world_size()]:\n    step(x)\n"),
+    "a step in each arm": job(MODEL, "for _ in range(9):\n    if rank == 0:\n        step(torch.ones(2, 4))\n    else:\n        step(torch.zeros(2, 4))\n"),
+    "logging on one rank": job(MODEL, "for _ in range(9):\n    step(torch.ones(2, 4))\n    if rank != 0:\n        continue\n    print('step')\n"),
+    "validation sampler": job(MODEL, SAMPLED, "for epoch in range(9):\n    for (x,) in loader:\n        print(model(x))\n"),
+    "epoch set in a helper": job(MODEL, SAMPLED, EPOCH, "import tools\nfor epoch in range(9):\n    tools.begin(loader, epoch)\n    run(loader)\n"),
+    "seeded by rank": job(MODEL, "torch.manual_seed(rank)\n", DATA, EPOCH, "run(DataLoader(data, 8))\n"),
+    "a sampler with a flag": job(MODEL, DATA.replace("data =", "noise ="), EPOCH, "import sys\nrun(DataLoader(noise, 8, sampler=DistributedSampler(noise) if sys.argv[1:] else None))\n"),
+    "gather in each arm": job("x = torch.ones(1)\nif rank == 0:\n    dist.gather(x, [x, x])\nelse:\n    dist.gather(x)\n"),
+    "main first": job("if rank > 0:\n    dist.barrier()\nif rank == 0:\n    dist.barrier()\n"),
+    "a group of its own": job("group = dist.new_group([0])\nif rank == 0:\n    dist.barrier(group)\n"),
+    "one device": program(PARALLEL.replace("Net())", "Net(), device_ids=[0])") + "model(torch.ones(8, 4), list(range(8)))\n"),
+    "used by unknown code": job("import tools\n", HEADS.format("tools.mix(self.body(x), self.extra)")),
+    "used through its weight": job(HEADS.format("F.linear(self.body(x), self.extra.weight, self.extra.bias)")),
+    "recomputed": job("from torch.utils.checkpoint import checkpoint\n", HEADS.format("checkpoint(self.extra, self.body(x), use_reentrant=True)")),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("source", SILENT.values(), ids=SILENT)
+def test_working_idioms_are_silent(source):
+    assert found(source) == []
+
+
+def example_log(rule, name):
+    entry = next(entry for entry in all_rules() if entry.name == rule)
+    return (entry.folder / "examples" / name).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("rule", "log", "words"),
+    [
+        ("launcher-summary", "killed.log", "rank 1 was ended by SIGKILL"),
+        ("collective-failed", "watchdog.log", "`allreduce` waited 600 s"),
+        ("collective-failed", "duplicate_gpu.log", "two ranks use one GPU"),
+        ("process-group-setup", "port_taken.log", "port 29500 is taken"),
+        ("replica-failure", "no_parameters.log", "`parameters()` is empty in a replica"),
+    ],
+)
+def test_messages_use_the_values_in_the_log(rule, log, words, tmp_path):
+    (finding,) = Project(tmp_path, "").explain(example_log(rule, log))
+    assert words in finding.message
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "OSError: [Errno 98] Address already in use",
+        "ConnectionResetError: [Errno 104] Connection reset by peer",
+    ],
+)
+def test_errors_of_other_network_code_get_no_advice(error, tmp_path):
+    log = f'Traceback (most recent call last):\n  File "/job/serve.py", line 3, in <module>\n    serve()\n{error}\n'
+    assert Project(tmp_path, "").explain(log) == []
