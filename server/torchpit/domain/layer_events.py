@@ -14,6 +14,7 @@ class Loss(Event):
     prediction: Facts
     target: Facts
     result: Facts
+    is_gpu_autocast: bool = False  # autocast is surely on for CUDA
 
 
 @dataclass(eq=False, repr=False)

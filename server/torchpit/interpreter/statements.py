@@ -8,6 +8,7 @@ from typing import Any
 
 from torchpit.domain.conditions import Condition, Test, Truth
 from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.joins import depends_on
 from torchpit.domain.objects import Scope
 from torchpit.domain.values import NONE, Unknown
 from torchpit.domain.world import PathEnds, Returned
@@ -15,6 +16,7 @@ from torchpit.interpreter import definitions, guarded, loops, names, operators
 from torchpit.interpreter.annotations import apply_annotation, check_declared_shape
 from torchpit.interpreter.expressions import OPERATOR_NAMES, evaluate_statement
 from torchpit.interpreter.frames import Frame, Target
+from torchpit.library.keeping import note_sum
 
 
 def execute(frame: Frame, node: ast.stmt) -> None:
@@ -40,21 +42,26 @@ def _annotated(frame: Frame, node: ast.AnnAssign) -> None:
 def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     target, call = node.target, frame.call_at(node)
 
-    def updated(old: Value) -> Value:
+    def updated(old: Value, owner: Value) -> Value:
+        frame.machine.observations.add_read(frame.site(target), frame.world, owner, old)
         right = frame.evaluate(node.value)
         call.written = [(frame.site(target), old), (frame.site(node.value), right)]
-        return operators.binary(f"i{OPERATOR_NAMES[type(node.op)]}", old, right, call)
+        held = depends_on(old) if frame.world.passes and isinstance(node.op, ast.Add) else None
+        new = operators.binary(f"i{OPERATOR_NAMES[type(node.op)]}", old, right, call)
+        if held is not None:
+            note_sum(call, held, call.written[1], new)
+        return new
 
     if isinstance(target, ast.Subscript):
         owner, index = frame.evaluate(target.value), frame.evaluate(target.slice)
         old = operators.item(owner, index, frame.call_at(target))
-        operators.set_item(owner, index, updated(old), call)
+        operators.set_item(owner, index, updated(old, owner), call)
     elif isinstance(target, ast.Attribute):
         owner = frame.evaluate(target.value)
         old = frame.machine.attribute(owner, target.attr, call)
-        frame.machine.set_attribute(owner, target.attr, updated(old), call)
+        frame.machine.set_attribute(owner, target.attr, updated(old, owner), call)
     else:
-        names.assign(frame, target, updated(names.read(frame, target.id)))
+        names.assign(frame, target, updated(names.read(frame, target.id), frame.scope))
 
 
 def _delete(frame: Frame, node: ast.Delete) -> None:

@@ -60,6 +60,7 @@ from torchpit.source import scripts as scripts
 from torchpit.source import syntax as syntax
 from torchpit.source import visibility as visibility
 from torchpit.source.files import Site as Site
+from torchpit.source.files import SourceFile as SourceFile
 from torchpit.source.positions import Span as Span
 from torchpit.trace import absence as absence
 from torchpit.trace import blocks as blocks

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from torchpit.domain.conditions import are_compatible
 from torchpit.domain.events import Event, Unseen
 from torchpit.domain.heap import Value
-from torchpit.domain.objects import Instance
-from torchpit.domain.values import Unknown
+from torchpit.domain.objects import Bound, Function, Instance, Native
+from torchpit.domain.sequences import List, Tuple, samples
+from torchpit.domain.values import Unknown, alternatives
+from torchpit.source.files import Site
 from torchpit.trace.timeline import Trace
 
 E = TypeVar("E", bound=Event)
@@ -28,39 +31,70 @@ def never(
 
     The stretch lies strictly between `after` and `before`, of which at least one is given. `about`
     are the objects that such an event would involve. The answer is False if code out of sight may
-    have done it: a statement that does not parse, an unknown call once one of the objects has
-    escaped, the part that the budget cut off, or the unknown caller of a function.
+    have done it: a statement that does not parse, an unknown call that is given one of the user's
+    functions or comes once one of the objects has escaped, the part that the budget cut off, or
+    the unknown caller of a function.
     """
     ends = [end for end in (after, before) if end is not None]
-    entry, objects = ends[0].at.entry, list(about)
+    entry = ends[0].at.entry
     if (entry.function is not None and len(ends) < 2) or (
         before is None and entry in trace.run.cut_short
     ):
         return False
     start = 0 if after is None else after.at.time + 1
-    stop = len(trace.run.events) if before is None else before.at.time
-    escaped_at = min((_escape_time(trace, value, ends[0]) for value in objects), default=stop + 1)
-    for event in trace.run.events[start:stop]:
-        if event.at.entry is not entry or not isinstance(event, kind | Unseen):
-            continue
-        if all(are_compatible(end.at.guard, event.at.guard) for end in ends):
-            if isinstance(event, kind) and matches(event):
-                return False
-            if isinstance(event, Unseen) and (event.is_hole or escaped_at <= event.at.time + 1):
-                return False
-    return True
+    stop = None if before is None else before.at.time
+
+    def can_happen(event: Event) -> bool:
+        return event.at.entry is entry and all(
+            are_compatible(end.at.guard, event.at.guard) for end in ends
+        )
+
+    if any(can_happen(event) and matches(event) for event in trace.during(kind, start, stop)):
+        return False
+    unseen = [event for event in trace.during(Unseen, start, stop) if can_happen(event)]
+    if any(event.is_hole or any(_functions_in(event.reached)) for event in unseen):
+        return False
+    return not unseen or _escape_time(trace, about, unseen[-1]) > unseen[-1].at.time + 1
 
 
 def has_escaped(trace: Trace, value: Value, before: Event) -> bool:
     """Whether code out of sight may hold `value` by the time of an event."""
-    return _escape_time(trace, value, before) <= before.at.time
+    return _escape_time(trace, [value], before) <= before.at.time
 
 
-def _escape_time(trace: Trace, value: Value, event: Event) -> int:
-    if isinstance(value, Unknown) or (isinstance(value, Instance) and value.cls.has_unknown_base):
+def _escape_time(trace: Trace, values: Iterable[Value], event: Event) -> int:
+    """When the first of them escaped. Only the time up to `event` is searched fully."""
+    objects = [leaf for value in values for leaf in alternatives(value)]
+    if any(isinstance(value, Unknown) or _has_unknown_base(value) for value in objects):
         return 0
-    escapes = trace.run.escapes.get(value, {})
-    times = (
-        time for entry, time in escapes.items() if entry is event.at.entry or not entry.function
-    )
+    times = [
+        time
+        for value in objects
+        for entry, time in trace.run.escapes.get(value, {}).items()
+        if entry is event.at.entry or not entry.function
+    ]
+    names = {name for value in objects if (name := getattr(value, "name", None))}
+    for unseen in trace.during(Unseen, 0, event.at.time) if names else ():
+        if unseen.at.entry is event.at.entry or not unseen.at.entry.function:
+            # A callback can use what it names, whenever its holder calls it.
+            texts = (Site(f.file, f.node).text for f in _functions_in(unseen.reached))
+            if any(names.intersection(re.findall(r"\w+", text)) for text in texts):
+                times.append(unseen.at.time + 1)
     return min(times, default=len(trace.run.events) + 2)
+
+
+def _has_unknown_base(value: Value) -> bool:
+    return isinstance(value, Instance) and value.cls.has_unknown_base
+
+
+def _functions_in(values: Iterable[Value], depth: int = 3) -> Iterator[Function]:
+    """The user's functions among the values, also inside wrappers and lists."""
+    for value in (leaf for given in values for leaf in alternatives(given)) if depth else ():
+        if isinstance(value, Function):
+            yield value
+        elif isinstance(value, Bound):
+            yield from _functions_in([value.function], depth - 1)
+        elif isinstance(value, Native):
+            yield from _functions_in(value.holds, depth - 1)
+        elif isinstance(value, List | Tuple):
+            yield from _functions_in(samples(value.items), depth - 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -10,6 +11,10 @@ from torchpit.domain.events import Event, Pass
 from torchpit.domain.runs import Run
 
 E = TypeVar("E", bound=Event)
+
+
+def _time(event: Event) -> int:
+    return event.at.time
 
 
 class Trace:
@@ -21,6 +26,12 @@ class Trace:
         if kind not in self._by_kind:
             self._by_kind[kind] = [event for event in self.run.events if isinstance(event, kind)]
         return self._by_kind[kind]  # type: ignore[return-value]
+
+    def during(self, kind: type[E], start: int, stop: int | None = None) -> list[E]:
+        """The events from the time `start` until just before `stop`, of any entry or path."""
+        found = self.events(kind)
+        first = bisect_left(found, start, key=_time)
+        return found[first : None if stop is None else bisect_left(found, stop, key=_time)]
 
     def with_same_run(self, kind: type[E], event: Event) -> Iterator[E]:
         """The events that can happen in a run in which `event` does."""

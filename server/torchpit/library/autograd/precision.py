@@ -11,6 +11,7 @@ from torchpit.domain.training_events import ScalerCall
 from torchpit.domain.values import NONE, TRUE, Const, Unknown, boolean
 from torchpit.library.arguments import Arguments
 from torchpit.library.autograd.modes import as_flag, mode_switch
+from torchpit.library.autograd.optimizers import parameters_of
 from torchpit.library.conversions import as_device, as_tensor
 from torchpit.library.registry import function, library_class, method
 from torchpit.library.results import new_result
@@ -93,7 +94,9 @@ def _enabled(a: Arguments) -> bool | None:
 
 def _record(a: Arguments, name: str, argument: Value = NONE, result: Value = NONE) -> Value:
     if isinstance(scaler := a["self"], Instance):
-        a.world.emit(ScalerCall(a.call, scaler, name, _enabled(a), argument, result))
+        trained = (p.facts for p in parameters_of(argument)[0] if p.facts.requires_grad)
+        half = next((facts for facts in trained if facts.dtype is DType.float16), None)
+        a.world.emit(ScalerCall(a.call, scaler, name, _enabled(a), argument, result, half))
     return result
 
 

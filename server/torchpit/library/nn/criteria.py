@@ -20,6 +20,7 @@ from torchpit.library.unseen import opaque_result
 
 LEGACY = "size_average=None, reduce=None"
 REDUCTION = f"{LEGACY}, reduction='mean'"
+_CUDA = Const("cuda")
 _REDUCING = (Const("mean"), Const("sum"), Const("batchmean"))
 
 
@@ -28,6 +29,8 @@ def _reduction(a: Arguments) -> Value:
     old = [a.values.get(name, NONE) for name in ("reduce", "size_average")]
     if old == [NONE, NONE]:
         return a["reduction"]
+    if isinstance(a["size_average"], Tensor):  # the class is called as if it were an instance
+        a.call.machine.truth(a["size_average"], a.call)
     for name, otherwise in (("reduce", "none"), ("size_average", "sum")):
         if not isinstance(a[name], Const):
             return Unknown("a reduction that is not known", str)
@@ -96,7 +99,8 @@ def loss(
             return replaced
         result = compute(a, name, reduced)
         target = a.tensor("target" if "target" in a.values else a.parameters[1].name)
-        a.world.emit(Loss(a.call, name, a.input.facts, target.facts, result.facts))
+        is_cast = bool(a.world.is_on("autocast")) and a.world.mode("autocast_device") == _CUDA
+        a.world.emit(Loss(a.call, name, a.input.facts, target.facts, result.facts, is_cast))
         if after is not None:
             after(a, result)
         return result

@@ -17,6 +17,7 @@ from torchpit.domain.layouts import (
 )
 from torchpit.domain.objects import Native
 from torchpit.domain.shapes import Shape
+from torchpit.domain.step_events import Transfer
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, Const, External, Unknown
 from torchpit.library import choices
@@ -131,6 +132,8 @@ def cast(a: Arguments, to: Destination) -> Value:
     )
     is_format_only = to.memory_format != NONE
     result = compute(a, "to", recipe._replace(saves=choices.saves_nothing, reorders=is_format_only))
+    if device and facts.device and device.kind != facts.device.kind:
+        a.world.emit(Transfer(a.call, facts, result.facts))
     if True not in changes:
         _may_be_the_same(a.call, result, tensor)
     return result

@@ -5,9 +5,11 @@ from __future__ import annotations
 from torchpit.domain.dims import conflict
 from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.faults.arguments import TensorAsScalar
+from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.sequences import List, Many
 from torchpit.domain.shapes import Dims, known_tail
+from torchpit.domain.step_events import ElementsRead
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import Unknown, boolean
 from torchpit.library.arguments import Arguments
@@ -28,6 +30,12 @@ def require_one_element(a: Arguments, tensor: Tensor, use: str) -> None:
         a.fail(TensorAsScalar(a.call, tensor.facts, use), min(conflicts, key=len))
 
 
+def _note_gpu_read(a: Arguments) -> None:
+    device = a.input.facts.device
+    if device is not None and device.kind == "cuda":
+        a.world.emit(ElementsRead(a.call))
+
+
 def _python_float() -> Unknown:
     number = Unknown("an element", float)
     number.dtype = DType.float64
@@ -42,11 +50,17 @@ def _element(tensor: Tensor) -> Unknown:
     return Unknown("an element", int if category is Category.INTEGER else float)
 
 
+def _taken_out(a: Arguments, number: Unknown) -> Unknown:
+    number.read_from = Node("item", a.call, (a.input.facts.node,))
+    return number
+
+
 @method(TENSOR, "item")
 @takes("input:T")
 def _item(a: Arguments) -> Value:
     require_one_element(a, a.input, "item")
-    return _element(a.input)
+    _note_gpu_read(a)
+    return _taken_out(a, _element(a.input))
 
 
 @method(TENSOR, "__int__")
@@ -60,7 +74,8 @@ def _int(a: Arguments) -> Value:
 @takes("input:T")
 def _float(a: Arguments) -> Value:
     require_one_element(a, a.input, "float")
-    return _python_float()
+    _note_gpu_read(a)
+    return _taken_out(a, _python_float())
 
 
 @method(TENSOR, "__bool__ is_nonzero")
@@ -81,6 +96,7 @@ def _nested(tensor: Tensor, dims: Dims) -> Value:
 @takes("input:T")
 def _to_list(a: Arguments) -> Value:
     note_read(a.call, [a.input])
+    _note_gpu_read(a)
     dims = a.input.dims
     if dims is None or len(dims) > _DEEPEST_LIST or 0 in dims:
         return Unknown("a tensor's elements")

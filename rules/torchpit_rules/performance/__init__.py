@@ -1,0 +1,1 @@
+"""Code that is right but slow. These rules are off by default."""

@@ -1,0 +1,11 @@
+# not run: it is slow only on a GPU
+import torch
+from torch import nn
+
+model = nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for x in torch.randn(24, 4).split(8):
+    optimizer.zero_grad()
+    model(x).mean().backward()
+    optimizer.step()
+    torch.cuda.empty_cache()

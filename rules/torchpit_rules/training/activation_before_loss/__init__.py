@@ -1,0 +1,121 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    AppendMethodCall,
+    Call,
+    Context,
+    DeleteStatement,
+    Fix,
+    RenameMethod,
+    Replace,
+    Rule,
+    Severity,
+    Site,
+    carriers,
+    events,
+    inference,
+    layer_events,
+    note,
+    placement,
+    shapes,
+    spelling_of,
+    syntax,
+    tensors,
+    training_events,
+    updates,
+    values,
+)
+
+rule = Rule("activation-before-loss", severity=Severity.WARNING)
+
+_TWICE = "so the loss stays high and its gradients are small"
+_EXPECTS_LOGITS = {
+    ("softmax", "cross_entropy"): f"applies its own softmax, {_TWICE}",
+    ("sigmoid", "binary_cross_entropy_with_logits"): f"applies its own sigmoid, {_TWICE}",
+    ("softmax", "binary_cross_entropy_with_logits"): f"expects logits, {_TWICE}",
+}
+
+
+@rule.on(layer_events.Loss)
+def in_source(loss: layer_events.Loss, ctx: Context) -> None:
+    node = carriers.producer(loss.prediction.node)
+    call, name = node.call, f"`{loss.site.callee or loss.name}`"
+    if call is None or loss.prediction.storage.writes:
+        return
+    layer = _layer_in(call)
+    place, used = layer or call.site, [note(loss.site, "the loss takes it here")]
+    if problem := _EXPECTS_LOGITS.get((node.op, loss.name)):
+        # A softmax keeps the order of the classes, but a threshold on a sigmoid would move.
+        is_removable = node.op == "softmax" or _feeds_only_losses(ctx, call)
+        fixes = _removed(call, layer, node.op) if is_removable else []
+        message = f"the result of this {node.op} goes to {name}, which {problem}"
+        ctx.report(place, message, because=used, fixes=fixes)
+    elif loss.name == "nll_loss" and node.op == "softmax":
+        message = f"{name} expects log-probabilities but gets the probabilities of this softmax"
+        ctx.report(place, message, because=used, fixes=_made_logarithmic(call, layer))
+    elif loss.name == "nll_loss" and node.op == "linear" and _trains_weights(ctx, loss):
+        ctx.report(
+            loss.site,
+            f"{name} expects log-probabilities but gets logits, so the loss falls without bound",
+            because=[note(place, "no `log_softmax` follows this layer")],
+            fixes=_with_log_softmax(loss),
+        )
+
+
+def _layer_in(call: Call) -> Site | None:
+    """The constructor of the layer that makes this call, if it is one of torch's."""
+    layer = call.module
+    if layer is None or layer.cls.site is not None or layer.made_by is None:
+        return None
+    return layer.made_by.site if layer.made_by.site.callee == layer.cls.name else None
+
+
+def _feeds_only_losses(ctx: Context, activation: Call) -> bool:
+    models = {call.module for call in activation.stack()}
+    forwards = [f for f in ctx.trace.events(training_events.ModuleCall) if f.module in models]
+    return all(inference.loss_on(ctx.trace, forward) for forward in forwards)
+
+
+def _removed(call: Call, layer: Site | None, op: str) -> list[Fix]:
+    title = f"Remove the {op}; apply it only where probabilities are needed"
+    is_own_call = call.module is not None and call.site.callee == call.module.name
+    if layer is not None and not (is_own_call and syntax.assigned_to(layer)):
+        identity = spelling_of("torch.nn.Identity", layer)
+        return [Fix(title, (Replace(layer, f"{identity.code}()"), *identity.imports))]
+    written = next((outer.written for outer in call.stack() if outer.written), ())
+    operand = next((s for s, value in written if isinstance(value, _MAY_BE_TENSOR)), None)
+    if layer is not None:
+        operand = syntax.argument_of(call.site, "input", 0)
+    if operand is None or not placement.is_within(operand, call.site):
+        return []
+    target = syntax.assigned_to(call.site)
+    if target is not None and target.text == operand.text:
+        return [Fix(title, (DeleteStatement(call.site),))]
+    return [Fix(title, (Replace(call.site, "{0}", (operand,)),))]
+
+
+_MAY_BE_TENSOR = (tensors.Tensor, values.Unknown)
+
+
+def _made_logarithmic(call: Call, layer: Site | None) -> list[Fix]:
+    site, name = (layer, "LogSoftmax") if layer else (call.site, "log_softmax")
+    if site.receiver is None or site.callee not in ("Softmax", "softmax"):
+        return []
+    return [Fix(f"Use `{name}`", (RenameMethod(site, name),))]
+
+
+def _trains_weights(ctx: Context, loss: layer_events.Loss) -> bool:
+    """An attack or a saliency map uses `nll_loss` on logits to pick out one of them."""
+    step = next(updates.later(ctx.trace, events.Step, loss), None)
+    backward = next(updates.later(ctx.trace, events.Backward, loss), None)
+    if step is None or backward is None or not backward.runs & loss.result.node.bit:
+        return False
+    weights = [w for w in updates.known_parameters(ctx.trace, step) if w.is_parameter]
+    return updates.fills(backward, weights)
+
+
+def _with_log_softmax(loss: layer_events.Loss) -> list[Fix]:
+    logits, shape = syntax.argument_of(loss.site, "input", 0), shapes.settled(loss.prediction.shape)
+    if logits is None or (isinstance(shape, tuple) and len(shape) < 2):
+        return []
+    return [Fix("Apply `log_softmax` first", (AppendMethodCall(logits, "log_softmax", "dim=1"),))]

@@ -1,0 +1,30 @@
+"""Where `zero_grad()` belongs."""
+
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Site,
+    events,
+    placement,
+    syntax,
+    updates,
+    values,
+)
+
+
+def optimizer_in(step: events.Step) -> Site | None:
+    """The expression for the optimizer in `optimizer.step()` or `scaler.step(optimizer)`."""
+    written = next((call.written for call in step.call.stack() if call.written), ())
+    named = (site for site, value in written if step.optimizer in values.alternatives(value))
+    return next((site for site in named if site.is_dotted_name), None)
+
+
+def start_of_step(ctx: Context, step: events.Step) -> Site | None:
+    """The statement beside the step that begins its backward passes, unless they accumulate."""
+    backward = updates.first_backward_for(ctx.trace, step)
+    pair = backward and placement.siblings(backward, step)
+    if backward is None or pair is None or pair[1] != syntax.statement_of(step.site):
+        return None
+    is_skippable = step.at.guard != backward.at.guard and placement.is_plain(pair[0])
+    return None if is_skippable else pair[0]

@@ -1,0 +1,10 @@
+import torch
+from torch import nn
+
+model = nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+before = model.bias.item()
+for x in torch.randn(24, 4).split(8):
+    optimizer.zero_grad()
+    model(x).mean().backward()
+assert model.bias.item() != before

@@ -1,0 +1,60 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    AppendMethodCall,
+    Context,
+    Fix,
+    Rule,
+    Severity,
+    events,
+    faults,
+    inference,
+    note,
+    step_events,
+    timeline,
+    updates,
+)
+
+rule = Rule("graph-accumulated", severity=Severity.WARNING)
+
+Kept = step_events.Kept
+
+
+@rule.on(Kept)
+def in_source(kept: Kept, ctx: Context) -> None:
+    trace = ctx.trace
+    passes = list(trace.with_same_run(events.Backward, kept))
+    if not passes or kept.at.passes[0] not in {own for b in passes for own in b.at.passes[:1]}:
+        return
+    following = (k for k in updates.later(trace, Kept, kept) if k.site == kept.site)
+    holding = (k for k in following if k.holder is kept.holder and k.held & kept.result.bit)
+    left = next(filter(None, (timeline.pass_left_between(kept, k) for k in holding)), None)
+    if left is None:
+        return
+    # Its own step has freed the graph, so no later step can want it.
+    own = [b for b in passes if left in b.at.passes and _frees(b, kept)]
+    others = passes if kept.holder is None else [b for b in passes if left not in b.at.passes]
+    if not own or any(backward.may_run & kept.result.bit for backward in others):
+        return
+    conversions = trace.with_same_run(faults.ArrayFromTensorWithGrad, kept)
+    if any(fault.tensor.node.may & kept.result.bit for fault in conversions):
+        return  # that crash has the same cause
+    place = inference.where_handed_over(kept)
+    holder = "a running sum" if kept.holder is None else "a list"
+    because = [] if place == kept.expression else [note(kept.site, "it is kept here")]
+    ctx.report(
+        place,
+        f"`{place.brief}` goes into {holder} with its autograd graph, so memory grows at every "
+        "step",
+        because=because,
+        fixes=[Fix(f"Detach `{place.brief}`", (AppendMethodCall(place, "detach"),))],
+    )
+
+
+def _frees(backward: events.Backward, kept: Kept) -> bool:
+    node = kept.tensor.node
+    if backward.retains_graph is not False or not backward.fills_grads:
+        return False
+    if not kept.tensor.requires_grad:  # a root has a graph, or torch raises
+        return any(root.bit & node.must for root in backward.roots)
+    return bool(inference.computed_nodes(backward.graph, backward.runs & node.must))

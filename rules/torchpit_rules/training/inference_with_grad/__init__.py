@@ -1,0 +1,108 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Fix,
+    InsertStatement,
+    Rule,
+    Severity,
+    Site,
+    WrapInBlock,
+    events,
+    faults,
+    inference,
+    note,
+    placement,
+    spelling_of,
+    step_events,
+    syntax,
+    timeline,
+    training_events,
+    updates,
+)
+
+rule = Rule("inference-with-grad", severity=Severity.WARNING)
+
+ModuleCall, Kept = training_events.ModuleCall, step_events.Kept
+
+
+@rule.on(ModuleCall)
+def in_source(forward: ModuleCall, ctx: Context) -> None:
+    trace = ctx.trace
+    # The unknown caller of a function may switch the graph off, or use it.
+    if not forward.records_graph or forward.at.entry.function is not None:
+        return
+    if not inference.is_outermost(forward) or not _is_wasted(ctx, forward):
+        return
+    kept = _growing_holder(ctx, forward)
+    if forward.is_training is not False:
+        is_in_use = forward.at.passes and inference.source_of_weights(trace, forward)
+        if not (kept or is_in_use) or not inference.is_training_over(trace, forward):
+            return
+    outermost = [f for f in trace.with_same_run(ModuleCall, forward) if inference.is_outermost(f)]
+    needed = [f for f in outermost if f.records_graph and inference.is_differentiated(trace, f)]
+    site = inference.own_site(forward, needed)
+    if site is None or not _is_first_of_its_kind(ctx, forward, outermost):
+        return
+    message = f"`{site.brief}` builds an autograd graph that no `backward()` uses"
+    fixes = _without_graph(ctx, site, needed)
+    if kept is None:
+        message += ", which costs memory and time"
+        ctx.report(site, message, fixes=fixes, severity=Severity.INFO)
+    else:
+        message += f", and `{kept.site.brief}` keeps that of every batch in memory"
+        ctx.report(site, message, because=[note(kept.site, "the graph is kept here")], fixes=fixes)
+
+
+def _is_wasted(ctx: Context, forward: ModuleCall) -> bool:
+    trace, outputs = ctx.trace, inference.outputs_of(forward)
+    if not any(output.requires_grad for output in outputs):
+        return False
+    if not inference.uses_weights(forward) or inference.is_differentiated(trace, forward):
+        return False
+    bits = sum({output.node.bit for output in outputs})
+    unseen = updates.later(trace, events.Unseen, forward)
+    if any(updates.may_differentiate(event, bits) for event in unseen):
+        return False
+    conversions = updates.later(trace, faults.ArrayFromTensorWithGrad, forward)
+    if any(fault.tensor.node.may & bits for fault in conversions):
+        return False  # that crash has the same cause
+    return inference.is_training_over(trace, forward, in_own_pass=True)
+
+
+def _is_first_of_its_kind(ctx: Context, forward: ModuleCall, outermost: list[ModuleCall]) -> bool:
+    """One block cures an encoder and the decoder after it."""
+    before = [f for f in outermost if f.at.time < forward.began and f.site != forward.site]
+    if not before or before[-1].at.passes != forward.at.passes:
+        return True
+    is_same_block = before[-1].records_graph and before[-1].call.scope is forward.call.scope
+    return not (is_same_block and forward.at.passes and _is_wasted(ctx, before[-1]))
+
+
+def _growing_holder(ctx: Context, forward: ModuleCall) -> Kept | None:
+    bits = sum({output.node.bit for output in inference.outputs_of(forward)})
+    found = list(updates.later(ctx.trace, Kept, forward))
+    for kept in (k for k in found if k.tensor.requires_grad and k.tensor.node.must & bits):
+        for other in found:
+            if other.site == kept.site and other.held & kept.result.bit:
+                if timeline.pass_left_between(kept, other) in forward.at.passes:
+                    return kept
+    return None
+
+
+def _without_graph(ctx: Context, site: Site, needed: list[ModuleCall]) -> list[Fix]:
+    trace, no_grad = ctx.trace, spelling_of("torch.no_grad", site)
+    training = [*needed, *trace.events(events.Backward), *trace.events(events.Step)]
+    fixes, function = [], syntax.function_of(site)
+    if function and placement.is_plain_function(function):
+        if not placement.leads_to(
+            function, [*training, *trace.events(training_events.NewOptimizer)]
+        ):
+            edit = InsertStatement(function, f"@{no_grad.code}()")
+            fixes.append(Fix(f"Decorate the function with `{edit.code}`", (edit, *no_grad.imports)))
+    free = [s for s in placement.statements_around(site) if not placement.leads_to(s, training)]
+    block = next((s for s in reversed(free) if placement.is_loop(s)), free[0] if free else None)
+    if block is not None and not placement.is_generator(block):
+        wrap = WrapInBlock(block, f"with {no_grad.code}():")
+        fixes.append(Fix(f"Wrap it in `{no_grad.code}()`", (wrap, *no_grad.imports)))
+    return fixes

@@ -1,0 +1,106 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Fix,
+    InsertStatement,
+    Rule,
+    Severity,
+    carriers,
+    events,
+    inference,
+    layer_events,
+    note,
+    placement,
+    syntax,
+    training_events,
+    updates,
+)
+from torchpit_rules.training.modes import block_around, name_layers
+
+rule = Rule("missing-eval", severity=Severity.WARNING)
+
+ModuleCall = training_events.ModuleCall
+
+
+@rule.on(ModuleCall)
+def in_source(forward: ModuleCall, ctx: Context) -> None:
+    trace = ctx.trace
+    if not forward.is_training or not inference.is_outermost(forward):
+        return
+    ops = inference.mode_dependent_ops(trace, forward)
+    ops = [op for op in ops if op.is_training and op.changes_result]
+    if not ops or not _is_evaluation(ctx, forward) or _is_on_purpose(ctx, forward):
+        return
+    use = inference.use_of(forward)
+    training = [f for f in trace.events(ModuleCall) if f.module is forward.module]
+    training = [f for f in training if f.records_graph and inference.is_differentiated(trace, f)]
+    site = inference.own_site(forward, training)
+    if site is None:
+        return
+    is_at_use = use.site not in {site for other in training for site in other.stack}
+    name = f"`{use.name.brief}`" if use.name else "the model"
+    ctx.report(
+        use.site if is_at_use else site,
+        f"{name} is evaluated in training mode, so its {name_layers(ops)} "
+        f"change{'' if ' and ' in name_layers(ops) else 's'} the results",
+        because=[note(ops[0].site, "this works differently in training mode")]
+        if ops[0].site != use.site
+        else [],
+        fixes=_switched(ctx, forward, use) if is_at_use else [],
+    )
+
+
+def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
+    trace, made = ctx.trace, inference.use_of(forward).model.made_by
+    if forward.at.entry.function is not None:
+        # Its caller may set the mode of any model that it did not build itself.
+        if made is None or made.scope is not forward.call.scope or forward.records_graph:
+            return False
+    if forward.records_graph is None or inference.is_differentiated(trace, forward):
+        return False
+    loss = inference.loss_on(trace, forward)
+    # Before more training, it may be a teacher, a target network or a rollout.
+    if not inference.is_training_over(trace, forward, in_own_pass=loss is not None):
+        return False
+    if loss is not None and not _is_only_reported(ctx, loss):
+        return False
+    if inference.is_timed(trace, forward) and not any(trace.events(events.Backward)):
+        return not forward.records_graph or not trace.events(training_events.NewOptimizer)
+    if syntax.is_statement(forward.site):  # as when it refreshes the statistics of batch norm
+        return False
+    if inference.source_of_weights(trace, forward) or inference.is_pretrained(forward):
+        return True
+    return not forward.records_graph and forward.at.entry.function is None and loss is not None
+
+
+def _is_only_reported(ctx: Context, loss: layer_events.Loss) -> bool:
+    passes = updates.later(ctx.trace, events.Backward, loss)
+    return not any(loss.result.node in carriers.lineage(r) for b in passes for r in b.roots)
+
+
+def _is_on_purpose(ctx: Context, forward: ModuleCall) -> bool:
+    trace, change = ctx.trace, inference.last_mode_change(ctx.trace, forward)
+    if change is not None and not trace.between(events.Backward, change, forward):
+        return True
+    if inference.is_sampled(trace, forward) and not inference.is_timed(trace, forward):
+        return True
+    # A GAN's generator is commonly sampled as it was trained.
+    return inference.is_generator(trace, forward) and not inference.loss_on(trace, forward)
+
+
+def _switched(ctx: Context, forward: ModuleCall, use: inference.Use) -> list[Fix]:
+    trace = ctx.trace
+    block = block_around(use, trace.events(events.Backward))
+    if block is None or use.name is None:
+        return []
+    code = f"{use.name.text}.eval()"
+    edits = [InsertStatement(block, code)]
+    first = next(f for f in trace.events(ModuleCall) if use.site in f.stack)
+    resumed = next(updates.later(trace, events.Backward, first), None)
+    changes = trace.between(training_events.ModeChange, first, resumed) if resumed else []
+    if resumed and not any(c.is_training and c.module is use.model for c in changes):
+        if placement.can_leave(block):
+            return []
+        edits.append(InsertStatement(block, f"{use.name.text}.train()", after=True))
+    return [Fix(f"Call `{code}` first", tuple(edits))]

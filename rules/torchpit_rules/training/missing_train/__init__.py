@@ -1,0 +1,114 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    InsertStatement,
+    Rule,
+    Severity,
+    conditions,
+    events,
+    inference,
+    note,
+    training_events,
+    updates,
+)
+from torchpit_rules.training.modes import block_around, name_layers
+
+rule = Rule("missing-train", severity=Severity.WARNING)
+
+ModuleCall = training_events.ModuleCall
+_RECURRENT = ("rnn", "lstm", "gru")
+
+
+@rule.on(ModuleCall)
+def in_source(forward: ModuleCall, ctx: Context) -> None:
+    trace = ctx.trace
+    if forward.is_training is not False or not forward.records_graph:
+        return
+    if not inference.is_outermost(forward) or not _is_trained(ctx, forward):
+        return
+    change = inference.last_mode_change(trace, forward)
+    if change is None or not _is_left_over(ctx, change, forward):
+        return
+    ops = [op for op in inference.mode_dependent_ops(trace, forward) if op.is_training is False]
+    changed = [op for op in ops if op.changes_result]
+    devices = [op.result.device for op in ops if op.name in _RECURRENT]
+    if any(device and device.kind == "cuda" for device in devices):
+        _report(ctx, forward, change, "on a GPU the backward pass of its recurrent layer raises")
+    elif changed:
+        _report(ctx, forward, change, f"training goes on with its {name_layers(changed)} fixed")
+
+
+def _is_trained(ctx: Context, forward: ModuleCall) -> bool:
+    trace, nodes = ctx.trace, inference.graph_of(forward)
+    backward = next(updates.later(trace, events.Backward, forward), None)
+    if backward is None or not inference.computed_nodes(backward.graph, backward.runs & nodes):
+        return False
+    step = next(updates.later(trace, events.Step, backward), None)
+    if step is None or not backward.fills_grads:
+        return False
+    # An attack differentiates the model in eval mode, and clears the gradients again.
+    if trace.between(events.ZeroGrad, backward, step) or trace.between(
+        training_events.ModeChange, forward, step
+    ):
+        return False
+    weights = inference.parameters_in(inference.use_of(forward).model)
+    return updates.fills(backward, weights & updates.known_parameters(trace, step))
+
+
+def _is_left_over(ctx: Context, change: training_events.ModeChange, forward: ModuleCall) -> bool:
+    """Whether `eval()` was meant for an evaluation, rather than to freeze layers for training."""
+    trace = ctx.trace
+    if not conditions.are_nested(forward.at.guard, change.at.guard):
+        return False
+    calls = [f for f in updates.earlier(trace, ModuleCall, forward) if f.module is forward.module]
+    since = [f for f in calls if f.at.time > change.at.time]
+    if not since or any(f.stack == forward.stack for f in since[-1:]):
+        return False
+    if any(f.is_training and f.stack == forward.stack for f in calls):
+        return True
+    # Training has not begun, but the call is in a function that only evaluates.
+    scope = change.call.scope
+    is_apart = all(call.scope is not scope for call in forward.call.stack())
+    return is_apart and since[-1].call.scope is scope and since[-1].records_graph is False
+
+
+def _report(
+    ctx: Context, forward: ModuleCall, change: training_events.ModeChange, effect: str
+) -> None:
+    use, trace = inference.use_of(forward), ctx.trace
+    others = [f for f in trace.events(ModuleCall) if f.records_graph is False]
+    others = [f for f in others if f.module is forward.module]
+    block, fixes = block_around(use, [change, *others]), []
+    if block is not None and use.name is not None:
+        code = f"{use.name.text}.train()"
+        fixes = [Fix(f"Call `{code}` first", (InsertStatement(block, code),))]
+    name = f"`{use.name.brief}`" if use.name else "the model"
+    ctx.report(
+        use.site,
+        f"{name} is still in eval mode, so {effect}",
+        because=[note(change.site, "eval mode is set here, and nothing sets it back")],
+        fixes=fixes,
+    )
+
+
+@rule.on_crash(r"(cudnn|miopen) RNN backward can only be called in training mode")
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    effect = "the backward pass of its recurrent layer raises on a GPU"
+    for backward in ctx.at_crash(events.Backward):
+        for forward in updates.earlier(ctx.trace, ModuleCall, backward):
+            if forward.is_training or not inference.is_outermost(forward):
+                continue
+            ops = inference.mode_dependent_ops(ctx.trace, forward)
+            change = inference.last_mode_change(ctx.trace, forward)
+            is_used = any(op.result.node.bit & backward.runs for op in ops if op.name in _RECURRENT)
+            if is_used and change and _is_trained(ctx, forward):
+                _report(ctx, forward, change, effect)
+                return
+    ctx.report(
+        crash.only_call("backward", "grad") or crash.span,
+        "a recurrent layer ran in eval mode, in which cuDNN has no backward pass: call `train()` "
+        "before the forward pass",
+    )

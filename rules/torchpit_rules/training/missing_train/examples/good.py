@@ -1,0 +1,14 @@
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+x = torch.randn(8, 4)
+model.eval()  # fine-tune with fixed statistics
+for _ in range(3):
+    optimizer.zero_grad()
+    F.mse_loss(model(x), x).backward()
+    optimizer.step()
+    with torch.no_grad():
+        print(F.mse_loss(model(x), x))

@@ -1,0 +1,32 @@
+"""What the rules about `train()` and `eval()` share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torchpit.rulekit import (
+    Site,
+    events,
+    inference,
+    layer_events,
+    placement,
+)
+
+_LAYERS = {"batch_norm": "batch norm", "instance_norm": "instance norm"}
+
+
+def name_layers(ops: Sequence[layer_events.ModeDependentOp]) -> str:
+    return " and ".join(dict.fromkeys(_LAYERS.get(op.name, "dropout") for op in ops))
+
+
+def block_around(use: inference.Use, others: Sequence[events.Event]) -> Site | None:
+    """The statement before which to set the mode: the widest loop that leads to no other event."""
+    found = None
+    for statement in placement.statements_around(use.site) if use.name else ():
+        if use.name is None or placement.leads_to(statement, others):
+            break
+        if placement.is_changed_in(statement, use.name):
+            break
+        if found is None or placement.is_loop(statement) or statement.text.startswith("with "):
+            found = statement
+    return found

@@ -1,0 +1,10 @@
+import torch
+from torch import nn
+
+model = nn.Linear(4, 1)
+optimizer = torch.optim.Adam(model.parameters())
+for x in torch.randn(24, 4).split(8):
+    optimizer.zero_grad()
+    model(x).mean().backward()
+    optimizer.step()
+assert optimizer.state[model.bias]["step"] == 3

@@ -1,0 +1,40 @@
+"""What a training step does on the side: with gradients, with its results, and between devices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torchpit.domain.events import Event
+from torchpit.domain.graph import Node
+from torchpit.domain.heap import Value
+from torchpit.domain.tensors import Facts
+from torchpit.source.files import Site
+
+
+@dataclass(eq=False, repr=False)
+class GradientAccess(Event):
+    """The program reads or assigns some `.grad`, so it may clear or apply gradients by hand."""
+
+
+@dataclass(eq=False, repr=False)
+class Kept(Event):
+    """In a loop, a tensor that may have a graph is appended to a list or added to a sum."""
+
+    tensor: Facts
+    expression: Site  # that gives the tensor
+    holder: Value | None  # the list; None for a sum
+    held: int  # the nodes of the list's elements, or all that the sum had reached
+    result: Node  # through which the holder keeps the tensor
+
+
+@dataclass(eq=False, repr=False)
+class Transfer(Event):
+    """A tensor is copied to another kind of device."""
+
+    source: Facts
+    result: Facts
+
+
+@dataclass(eq=False, repr=False)
+class ElementsRead(Event):
+    """`item()`, `tolist()` or `float()` of a tensor that is on a GPU."""

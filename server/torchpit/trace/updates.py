@@ -1,0 +1,134 @@
+"""The cycle of a training step: which backward passes feed which optimizer, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import TypeVar
+
+from torchpit.domain.conditions import are_compatible
+from torchpit.domain.events import Backward, Event, Pass, Step, Unseen, ZeroGrad
+from torchpit.domain.heap import Value
+from torchpit.domain.joins import depends_on
+from torchpit.domain.objects import Instance
+from torchpit.domain.step_events import GradientAccess
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.training_events import NewOptimizer, ScalerCall
+from torchpit.domain.values import Dict, Unknown, alternatives
+from torchpit.trace import absence
+from torchpit.trace.timeline import Trace
+
+E = TypeVar("E", bound=Event)
+
+
+def _beside(event: Event, others: list[E]) -> Iterator[E]:
+    for other in others:
+        if other.at.entry is event.at.entry and are_compatible(event.at.guard, other.at.guard):
+            yield other
+
+
+def earlier(trace: Trace, kind: type[E], event: Event) -> Iterator[E]:
+    """What can happen before an event, the latest first."""
+    return _beside(event, trace.during(kind, 0, event.at.time)[::-1])
+
+
+def later(trace: Trace, kind: type[E], event: Event) -> Iterator[E]:
+    return _beside(event, trace.during(kind, event.at.time + 1))
+
+
+def is_in_pass(event: Event, own: Pass | None) -> bool:
+    """With no pass, anywhere in the run."""
+    return own is None or own in event.at.passes
+
+
+def innermost_pass(event: Event) -> Pass | None:
+    return event.at.passes[-1] if event.at.passes else None
+
+
+def creation_of(trace: Trace, optimizer: Value) -> NewOptimizer | None:
+    return next((new for new in trace.events(NewOptimizer) if new.optimizer is optimizer), None)
+
+
+def known_parameters(trace: Trace, event: Step | ZeroGrad) -> set[Tensor]:
+    new = creation_of(trace, event.optimizer if isinstance(event, Step) else event.owner)
+    return set(event.parameters or (new.parameters if new else ()))
+
+
+def leaves_of(backward: Backward, *, surely: bool = False) -> set[Tensor]:
+    """The leaves whose gradients it may fill."""
+    graph = backward.graph
+    reached = (backward.runs if surely else backward.may_run) & graph.sources
+    found = {node.leaf for node in graph.members(reached) if node.leaf is not None}
+    named = found if backward.inputs is None else found.intersection(backward.inputs)
+    return named if backward.fills_grads else set()
+
+
+def fills(backward: Backward, parameters: Collection[Tensor]) -> bool:
+    """Whether the loss was surely computed from one of them."""
+    return not leaves_of(backward, surely=True).isdisjoint(parameters)
+
+
+def is_plain_weight(weight: Tensor) -> bool:
+    """Whether the graph knows it as itself, unlike one that stands for those of two branches."""
+    return (
+        weight.is_parameter
+        and weight.facts.node.leaf in (weight, None)
+        and (weight.facts.node.op != "join")
+    )
+
+
+def may_hide_weights(backward: Backward) -> bool:
+    """Whether the loss went through code out of sight after it had a graph."""
+    graph = backward.graph
+    return any(
+        node.is_presumed or (node.op == "unknown" and node.may != node.bit)
+        for node in graph.members(backward.may_run)
+    )
+
+
+def scaling_of(trace: Trace, backward: Backward) -> ScalerCall | None:
+    """The `scaler.scale(loss)` that this pass starts from."""
+    for call in earlier(trace, ScalerCall, backward):
+        if call.method == "scale" and call.is_enabled is not False:
+            is_root = any(root.call is call.call for root in backward.roots)
+            return call if is_root or call.site == backward.site.receiver else None
+    return None
+
+
+def may_concern(event: Step | ZeroGrad, owner: Value, parameters: Collection[Tensor]) -> bool:
+    """Whether it may be about this optimizer, or about some of its parameters."""
+    own = event.optimizer if isinstance(event, Step) else event.owner
+    if own is owner or (event.parameters is None and isinstance(event, ZeroGrad)):
+        return True
+    if isinstance(own, Unknown):  # such as an environment, which has a `step` too
+        return not event.call.args or bool(own.aliases)
+    return event.parameters is None or not set(event.parameters).isdisjoint(parameters)
+
+
+def are_gradients_left_alone(
+    trace: Trace, about: Collection[Value], after: Event, before: Event | None
+) -> bool:
+    """Whether no code of the user's, in or out of sight, can touch `.grad` in this stretch."""
+    return absence.never(trace, GradientAccess, about=about, after=after, before=before)
+
+
+def may_differentiate(unseen: Unseen, nodes: int = -1) -> bool:
+    """Whether code out of sight may run a backward pass through some of the nodes."""
+    given = [leaf for value in unseen.reached for leaf in alternatives(value)]
+    given += [entry for value in given if isinstance(value, Dict) for entry in value.slots.values()]
+    return unseen.is_hole or any(depends_on(value) & nodes for value in given)
+
+
+def first_backward_for(trace: Trace, step: Step) -> Backward | None:
+    """The first of the backward passes that follow each other directly before a step."""
+    found = None
+    for backward in earlier(trace, Backward, step):
+        is_apart = found is not None and trace.between(Step, backward, found)
+        if is_apart or not is_in_pass(backward, innermost_pass(step)):
+            break
+        found = backward if backward.fills_grads else found
+    return found
+
+
+def name_of(value: Value, otherwise: str) -> str:
+    """For a message: its variable in backticks, else a description."""
+    return f"`{value.name}`" if isinstance(value, Instance) and value.name else otherwise
