@@ -32,6 +32,17 @@ def scripts_using(snapshot: Snapshot, file: SourceFile) -> list[SourceFile]:
     return sorted(scripts, key=lambda script: "test" in script.path.name)[:_MOST_SCRIPTS]
 
 
+def few_scripts_in(snapshot: Snapshot) -> list[SourceFile]:
+    """The files at the top of the workspace that nothing there imports, unless they are many."""
+    paths = [path for root in snapshot.roots for path in snapshot.python_files_in(root, 1)]
+    files = list(filter(None, map(snapshot.find, paths[:_MOST_FILES_READ])))
+    imported = {
+        name for f in files for name in re.findall(r"\w+", " ".join(_IMPORT.findall(f.text)))
+    }
+    scripts = [file for file in files if file.path.stem not in imported and "import" in file.text]
+    return scripts if len(scripts) <= _MOST_SCRIPTS else []
+
+
 def _nearby_paths(snapshot: Snapshot, path: Path) -> Iterator[Path]:
     """The files in each folder above `path`, then in those folders' own subfolders."""
     folders = [p for p in path.parents if any(p.is_relative_to(root) for root in snapshot.roots)]

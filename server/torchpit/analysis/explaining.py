@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from torchpit.analysis.callers import few_scripts_in
 from torchpit.analysis.catalogue import all_rules
 from torchpit.analysis.drafting import Drafter, crash_finding
 from torchpit.analysis.findings import Finding
@@ -45,6 +46,8 @@ class Explainer:
         if not matching:
             return Explained(crash)
         traces = self._traces_for(evidence)
+        if crash.failing_frame is None and any(each.is_placeless for _, each in matching):
+            traces += map(self._tracer.trace, self._scripts_behind(evidence))
         for trace in traces:
             for rule, signature in matching:
                 for finding in self._confirmed(rule, signature, evidence, trace):
@@ -72,6 +75,12 @@ class Explainer:
                 if isinstance(event, kind):
                     for draft in self._drafter.drafts(rule, handler, event, trace, evidence):
                         yield crash_finding(rule, evidence, draft)
+
+    def _scripts_behind(self, evidence: Evidence) -> list[SourceFile]:
+        """Where the output's other tracebacks start, or else what the workspace has to run."""
+        starts = (Evidence(other, self._snapshot).places[:1] for other in evidence.others)
+        files = dict.fromkeys(place.file for start in starts for place in start if place)
+        return list(files) or few_scripts_in(self._snapshot)
 
     def _traces_for(self, evidence: Evidence) -> list[Trace]:
         """The script that ran, then each file on the way to the failure."""

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from torchpit.domain.calls import Call
 from torchpit.domain.events import Event
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance
+from torchpit.domain.world import Returned
 
 
 class LoaderOptions(NamedTuple):
@@ -27,6 +29,27 @@ class LoaderOptions(NamedTuple):
     persistent_workers: Value
 
 
+class Workers(NamedTuple):
+    """The processes that a loader starts in the usual run."""
+
+    count: int | None  # None: one for each core
+    defaults: tuple[str, ...]  # the settings on which `count` rests
+    start_method: str | None  # "default" leaves it to the platform; None: it is not known
+
+    @property
+    def are_spawned(self) -> bool:
+        """Whether they surely start afresh, importing the script and unpickling the dataset."""
+        return self.start_method in ("spawn", "forkserver")
+
+
+class Held(NamedTuple):
+    """Something that each worker gets a copy of."""
+
+    value: Value
+    option: str  # the loader's argument through which it goes
+    path: tuple[str, ...] | None  # the attributes that lead to it, if attributes alone do
+
+
 @dataclass(eq=False, repr=False)
 class LoaderMade(Event):
     loader: Instance
@@ -40,6 +63,25 @@ class LoaderIterated(Event):
     loader: Instance
     options: LoaderOptions
     sample: Value
+    returns: tuple[Returned, ...] = ()  # those of the user's `__getitem__`s, innermost first
+    workers: Workers | None = None
+    generators: tuple[Held, ...] = ()  # the random ones, if there are workers
+    worker_setup: Call | None = None  # what `worker_init_fn` did has this in its stack
+
+
+@dataclass(eq=False, repr=False)
+class WorkerInfoRead(Event):
+    """`get_worker_info()`."""
+
+
+@dataclass(eq=False, repr=False)
+class StartMethodSet(Event):
+    is_forced: bool
+
+
+@dataclass(eq=False, repr=False)
+class SharingStrategySet(Event):
+    strategy: Value
 
 
 @dataclass(eq=False, repr=False)
@@ -49,14 +91,14 @@ class SamplerEpochSet(Event):
 
 @dataclass(eq=False, repr=False)
 class NumbersDrawn(Event):
-    """NumPy draws random numbers."""
-
-    generator: Instance | None  # None: the global one
+    generator: Instance | None  # None: the library's global one
+    library: str = "numpy"  # or "random" or "torch"
 
 
 @dataclass(eq=False, repr=False)
 class GeneratorSeeded(Event):
-    """A NumPy generator is made or seeded."""
+    """A random generator is made or seeded."""
 
     generator: Instance | None
     seed: Value
+    library: str = "numpy"

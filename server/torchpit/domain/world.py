@@ -21,11 +21,12 @@ from torchpit.domain.dims import FULL_BATCH
 from torchpit.domain.dtypes import DType
 from torchpit.domain.events import Backward, Entry, Event, Moment, Pass, Step
 from torchpit.domain.faults import Fault
+from torchpit.domain.gradient_events import GradSwitch, SwitchMade
 from torchpit.domain.graph import Graph
 from torchpit.domain.heap import ABSENT, Contents, Heap, HeapObject, Value
 from torchpit.domain.joins import Joiner
 from torchpit.domain.objects import Function
-from torchpit.domain.values import FALSE, NONE, ROLE, TRUE, Const, Either, Unknown
+from torchpit.domain.values import FALSE, NONE, ROLE, TRUE, Const, Either, Unknown, alternatives
 from torchpit.source.files import Site
 
 E = TypeVar("E", bound=Event)
@@ -73,12 +74,14 @@ class World:
         self.modes = HeapObject(
             {
                 "grad": TRUE,
+                "grad_switch": NONE,
                 "inference": FALSE,
                 "autocast": FALSE,
                 "autocast_device": NONE,
                 "autocast_dtype": NONE,
                 "default_dtype": Const(DType.float32),
                 "default_device": NONE,
+                "<start method>": NONE,
             }
         )
         self.files = HeapObject()  # what `torch.save` wrote, by its target
@@ -107,8 +110,14 @@ class World:
         value = self.mode(mode)
         return bool(value.value) if isinstance(value, Const) else None
 
+    def grad_switch(self) -> SwitchMade | None:
+        """What turned grad mode off, if it may be off."""
+        switches = () if self.is_on("grad") else alternatives(self.mode("grad_switch"))
+        return next((one.made for one in switches if isinstance(one, GradSwitch)), None)
+
     def emit(self, event: E) -> E:
-        event.at = Moment(len(self.events), self.entry, self.guard, self.passes, self.is_handled)
+        time, nodes = len(self.events), len(self.graph.nodes)
+        event.at = Moment(time, self.entry, self.guard, self.passes, self.is_handled, nodes)
         if isinstance(event, Fault):
             if self.is_hypothetical or (event.defaults and is_unusual(self.guard)):
                 return event

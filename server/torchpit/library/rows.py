@@ -15,6 +15,7 @@ from torchpit.domain.values import FALSE, NONE
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Invalid, Undecided
 from torchpit.library.broadcasting import require_castable, require_fit
+from torchpit.library.chance import RANDOM_OPS, drawing
 from torchpit.library.classes import TENSOR
 from torchpit.library.conversions import as_tensor
 from torchpit.library.registry import Handler, define
@@ -174,6 +175,8 @@ def op(spellings: str, signature: str, recipe: Recipe | Body) -> None:
         handler = handler_for(signature, in_place if writes else plain)
         if short.startswith("__r") and plain_twin:
             handler = _reflected(handler)
+        if name in RANDOM_OPS:
+            handler = drawing(handler)
         if "." not in spelling or spelling.startswith("."):
             TENSOR.slots[short] = Native(short, handler, binds=True)
         if not is_operator and not spelling.startswith("."):

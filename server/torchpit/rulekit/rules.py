@@ -49,8 +49,13 @@ class Draft(NamedTuple):
 
 class Context:
     def __init__(
-        self, trace: Trace, torch_version: tuple[int, int], crash: Evidence | None
+        self,
+        trace: Trace,
+        torch_version: tuple[int, int],
+        crash: Evidence | None,
+        found_by: Callable[[str], list[Draft]] = lambda _: [],
     ) -> None:
+        self.found_by = found_by  # what the rule of this name reports in the same trace
         self.trace = trace
         self.torch_version = torch_version
         self.crash = crash  # the traceback that this is meant to explain
@@ -97,6 +102,7 @@ class Signature(NamedTuple):
     confirms: type[events.Event] | None
     handler: CrashHandler
     rank: Rank
+    is_placeless: bool
 
 
 class Rule:
@@ -123,15 +129,17 @@ class Rule:
         *,
         confirms: type[events.Event] | None = None,
         rank: Rank = Rank.SPECIFIC,
+        is_placeless: bool = False,
     ) -> Callable[[CrashHandler], CrashHandler]:
         """Runs the function for a crash whose message, `Class: message` or CUDA assertion matches.
 
         If an event of the kind `confirms` agrees with the traceback, the rule's report on that
-        event is used instead.
+        event is used instead. `is_placeless`: the message may come with no frame of the user's, and
+        the function then gets the traces of the scripts that may have run.
         """
 
         def register(handler: CrashHandler) -> CrashHandler:
-            self.signatures.append(Signature(pattern, confirms, handler, rank))
+            self.signatures.append(Signature(pattern, confirms, handler, rank, is_placeless))
             return handler
 
         return register

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from torchpit.domain.calls import Call
 from torchpit.domain.faults import Fault
 from torchpit.domain.heap import Value
+from torchpit.domain.loading import Held, LoaderIterated
 from torchpit.domain.objects import Function, Instance
 from torchpit.domain.tensors import Facts
 from torchpit.source.files import Site
@@ -21,6 +22,31 @@ class SampleCannotBeCollated(Fault):
     loader: Instance | None  # None where the program calls `default_collate` itself
     getter: Function | None  # the user's `__getitem__`
     returned_at: tuple[Site, ...]  # its `return`s that gave it; none if it ran off its end
+
+
+@dataclass(eq=False, repr=False)
+class BatchRequiresGrad(Fault):
+    """A worker has to hand over a tensor that is a part of a graph."""
+
+    epoch: LoaderIterated
+    tensors: tuple[Facts, ...]
+
+
+@dataclass(eq=False, repr=False)
+class GpuTensorInLoader(Fault):
+    """A forked worker uses the GPU, or the loader pins a batch that is there."""
+
+    epoch: LoaderIterated
+    tensor: Facts
+    is_pinned: bool  # it fails for that reason alone
+
+
+@dataclass(eq=False, repr=False)
+class WorkerArgumentNotPicklable(Fault):
+    """It is not certain where the platform chooses how workers start."""
+
+    epoch: LoaderIterated
+    held: Held
 
 
 @dataclass(eq=False, repr=False)

@@ -5,22 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.domain.calls import Call
+from torchpit.domain.dims import unknown_integer
 from torchpit.domain.dtypes import DType
 from torchpit.domain.heap import Value
 from torchpit.domain.loading import GeneratorSeeded, NumbersDrawn
 from torchpit.domain.objects import Class, Instance
 from torchpit.domain.shapes import Shape
-from torchpit.domain.values import NONE, is_number
+from torchpit.domain.values import NONE, integer, is_number
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.arrays.converting import array_or_scalar, first_array, new_array
 from torchpit.library.arrays.dtypes import scalar
 from torchpit.library.arrays.factories import asked_dtype, asked_shape
+from torchpit.library.chance import RANDOM_GENERATOR
 from torchpit.library.conversions import as_elements
-from torchpit.library.registry import function, library_class, lookup, method
+from torchpit.library.python.lists import shuffle
+from torchpit.library.registry import function, library_class, method
 from torchpit.library.rows import Body, attempt, handler_for
 
-GENERATOR = library_class("np.random.Generator")
-RANDOM_STATE = library_class("np.random.RandomState")
+GENERATOR = library_class("np.random.Generator", RANDOM_GENERATOR)
+RANDOM_STATE = library_class("np.random.RandomState", RANDOM_GENERATOR)
 _BOTH = (GENERATOR, RANDOM_STATE)
 
 
@@ -120,7 +123,7 @@ def _permutation(a: Arguments) -> Value:
 def _integer(a: Arguments) -> Value:
     """The old interface gives a Python int where it is asked for one number."""
     if a["size"] == a["dtype"] == NONE and attempt(lambda: _sized(DType.int64)(a), None):
-        return a.call.run(lookup("random.randrange"))
+        return integer(unknown_integer())
     return _sized(DType.int64)(a)
 
 
@@ -140,5 +143,4 @@ _draw("poisson", "lam=1.0, size=None", _INTEGERS)
 _draw("binomial", "n, p, size=None", _INTEGERS)
 _draw("choice", "a, size=None, replace=True, p=None", _choice)
 _draw("permutation", "a", _permutation)
-for _cls in _BOTH:
-    method(_cls, "shuffle")(lambda call: call.run(lookup("random.shuffle"), *call.args[1:2]))
+_draw("shuffle", "x, axis=0", lambda a: shuffle(a.call))

@@ -63,7 +63,6 @@ function(
     "torch.cuda.set_device torch.cuda.manual_seed torch.cuda.manual_seed_all torch.mps.manual_seed "
     "torch.cuda.reset_peak_memory_stats torch.serialization.add_safe_globals"
 )(lambda _: NONE)
-function("torch.manual_seed torch.random.manual_seed")(lambda _: Unknown("a generator"))
 
 
 @function("torch.jit.is_scripting torch.jit.is_tracing torch.compiler.is_compiling")

@@ -16,6 +16,7 @@ from torchpit.domain.sequences import List, Many, Tuple, exact, samples
 from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import NONE, Const, Dict, Integer, Unknown, is_number
 from torchpit.domain.world import Returned
+from torchpit.library.data import workers
 from torchpit.library.data.batching import Batching
 from torchpit.library.data.collation import Collation, possible_values
 from torchpit.library.data.datasets import ITERABLE_DATASET, SUBSET, any_index
@@ -52,15 +53,27 @@ class Epoch:
         self._call.machine.for_each(passes, lambda _: body(self._batch()), self._call)
 
     def _batch(self) -> Value:
+        began = len(self._world.events)
         reading = self._read()
-        if self._is_first_batch:
-            sample = self._world.join.merge_all(reading.candidates[:1])
-            self._world.emit(LoaderIterated(self._call, self._loader, self._options, sample))
+        epoch = self._announce(reading) if self._is_first_batch else None
         batch = self._world.each_alternative(
             self._options.collate_fn, lambda collate: self._collated(reading, collate)
         )
+        if epoch is not None:
+            workers.screen_batch(epoch, batch, began)
         self._is_first_batch = False
         return batch
+
+    def _announce(self, reading: _Reading) -> LoaderIterated:
+        call, world, options = self._call, self._world, self._options
+        sample = world.join.merge_all(reading.candidates[:1])
+        epoch = LoaderIterated(call, self._loader, options, sample, tuple(reading.returns))
+        epoch.workers = workers.workers_of(world, options)
+        if epoch.workers is not None:
+            epoch.generators = workers.generators_in(world, options)
+            epoch.worker_setup = workers.set_up_worker(call, options)
+        workers.screen_arguments(world.emit(epoch))
+        return epoch
 
     def _read(self) -> _Reading:
         world, outer = self._world, self._world.returns
@@ -72,7 +85,7 @@ class Epoch:
         return _Reading(candidates, [r for r in returns if r.function.name == "__getitem__"])
 
     def _candidates(self, dataset: Value) -> list[Value]:
-        call = self._call
+        call = self._call.with_args()  # so that the loader's call is in the dataset's stack
         if isinstance(dataset, List | Tuple) or is_instance(dataset, ITERABLE_DATASET):
             listed = list(dict.fromkeys(samples(call.machine.items(dataset, call))))
             if len(listed) > _MOST_CANDIDATES:

@@ -6,7 +6,7 @@ from torchpit.domain.calls import Call
 from torchpit.domain.dims import unknown_size
 from torchpit.domain.faults.data import SampleCannotBeCollated
 from torchpit.domain.heap import Value
-from torchpit.domain.loading import LoaderMade, LoaderOptions
+from torchpit.domain.loading import LoaderMade, LoaderOptions, WorkerInfoRead
 from torchpit.domain.objects import Instance, is_instance
 from torchpit.domain.sequences import exact, length, samples
 from torchpit.domain.values import NONE, Const, Lazy, Unknown, integer, is_number
@@ -60,7 +60,12 @@ keeps_arguments(
     _made,
 )
 method(DATA_LOADER, "__len__")(lambda call: own(call, _BATCHES))
-function("torch.utils.data.get_worker_info")(lambda _: Unknown("a worker's description"))
+
+
+@function("torch.utils.data.get_worker_info")
+def _worker_info(call: Call) -> Value:
+    call.world.emit(WorkerInfoRead(call))
+    return Unknown("a worker's description")
 
 
 @method(DATA_LOADER, "__iter__")

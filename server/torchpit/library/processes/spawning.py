@@ -7,16 +7,18 @@ from contextlib import suppress
 
 from torchpit.domain.calls import Call
 from torchpit.domain.heap import Value
+from torchpit.domain.loading import SharingStrategySet, StartMethodSet
 from torchpit.domain.objects import Class, Instance, is_instance
 from torchpit.domain.ranks import LOCAL_RANK
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.training_events import Spawn
-from torchpit.domain.values import FALSE, NONE, TRUE, Const, Dict, Unknown, integer
+from torchpit.domain.values import FALSE, NONE, TRUE, Const, Dict, External, Unknown, integer
 from torchpit.domain.world import PathEnds
 from torchpit.library.autograd.modes import run_in_modes
 from torchpit.library.nn.module import perhaps
 from torchpit.library.registry import function, library_class, method
 
+START_METHOD = "<start method>"  # a slot of the modes, and of a context
 _WORKER = Class("Worker")
 _PROCESS = library_class("multiprocessing.Process torch.multiprocessing.Process", _WORKER)
 library_class("threading.Thread", _WORKER)
@@ -24,7 +26,7 @@ _CONTEXT = Class("Context", attributes={"Process": _PROCESS})
 _FRESH_MODES: dict[str, Value] = {"grad": TRUE, "inference": FALSE, "autocast": FALSE}
 
 
-def _in_process(call: Call, run: Callable[[], Value]) -> None:
+def in_process(call: Call, run: Callable[[], Value]) -> None:
     """The parent sees nothing of what the child changes, and goes on if the child exits."""
     world = call.world
     mark, guard = world.heap.mark(), world.guard
@@ -61,7 +63,9 @@ def _spawn(call: Call) -> Value:
     def run() -> Value:
         return _invoke(call, target, given["args"], NONE, integer(LOCAL_RANK))
 
-    _in_process(call, lambda: run_in_modes(call, _FRESH_MODES, run))
+    # The children of a spawned process are spawned too.
+    modes = {**_FRESH_MODES, START_METHOD: given.get("start_method", Const("spawn"))}
+    in_process(call, lambda: run_in_modes(call, modes, run))
     return Unknown("the processes, or None")
 
 
@@ -94,7 +98,7 @@ def _start(call: Call) -> Value:
         return run_in_modes(call, _FRESH_MODES, lambda: call.run_method(worker, "run"))
 
     if is_process:
-        _in_process(call, run)
+        in_process(call, run)
     else:  # at any later line, it may or may not have finished
         perhaps(call, run)
     return NONE
@@ -102,6 +106,30 @@ def _start(call: Call) -> Value:
 
 method(_WORKER, "join terminate kill close")(lambda _: NONE)
 method(_WORKER, "is_alive")(lambda _: Unknown("a flag", bool))
-function("multiprocessing.get_context torch.multiprocessing.get_context")(
-    lambda call: Instance(_CONTEXT, call)
+
+
+@function("multiprocessing.get_context torch.multiprocessing.get_context")
+def _context(call: Call) -> Value:
+    context = Instance(_CONTEXT, call)
+    context.slots[START_METHOD] = _given(call, ("method",)).get("method", NONE)
+    return context
+
+
+@function("multiprocessing.set_start_method torch.multiprocessing.set_start_method")
+def _set_start_method(call: Call) -> Value:
+    given = _given(call, ("method", "force"))
+    call.world.heap.write(call.world.modes, START_METHOD, given.get("method", Unknown("a name")))
+    call.world.emit(StartMethodSet(call, given.get("force", FALSE) != FALSE))
+    return NONE
+
+
+@function("torch.multiprocessing.set_sharing_strategy")
+def _set_sharing_strategy(call: Call) -> Value:
+    strategy = _given(call, ("new_strategy",)).get("new_strategy", NONE)
+    call.world.emit(SharingStrategySet(call, call.world.resolve(strategy)))
+    return NONE
+
+
+function("multiprocessing.cpu_count torch.multiprocessing.cpu_count")(
+    lambda call: call.run(External("os.cpu_count"))
 )

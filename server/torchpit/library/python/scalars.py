@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from torchpit.domain.calls import Call
-from torchpit.domain.dims import is_greater, product, unknown_integer, unknown_size
+from torchpit.domain.dims import is_greater, product, unknown_size
 from torchpit.domain.dtypes import DType
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import dim_of
@@ -79,10 +79,6 @@ method(STR, "join replace __add__ __radd__ __mul__ __rmul__ __mod__")(
 )
 function("round")(_folded(round, float))
 function("divmod")(_folded(divmod, None))
-function("random.random random.uniform")(
-    lambda _: _surely_float(Unknown("a number", float))
-)
-function("random.randint random.randrange")(lambda _: integer(unknown_integer()))
 
 
 @function("print")

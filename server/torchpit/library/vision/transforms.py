@@ -10,6 +10,7 @@ from torchpit.domain.conditions import Condition, Test
 from torchpit.domain.dims import exactly, is_equal
 from torchpit.domain.heap import HeapObject, Value
 from torchpit.domain.layouts import CONTIGUOUS
+from torchpit.domain.loading import NumbersDrawn
 from torchpit.domain.objects import Class, Instance
 from torchpit.domain.shapes import Dims, OpenShape
 from torchpit.domain.tensors import Array, Tensor
@@ -74,6 +75,8 @@ def _transform(
         )
         if len(call.args) != 2 or is_changed:
             return opaque_result(call, "a transform that is not followed")
+        if transform.cls.name.startswith(("Random", "ColorJitter")):
+            call.world.emit(NumbersDrawn(call, None, "torch"))
         made: Call = options.slots["call"]
         args = (call.args[1], *made.args)
         inner = Call(call.machine, made.site, call.scope, call, args, dict(made.kwargs))

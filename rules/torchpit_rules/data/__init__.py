@@ -1,0 +1,1 @@
+"""Datasets, loaders and their worker processes."""

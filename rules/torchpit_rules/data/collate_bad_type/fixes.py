@@ -1,0 +1,100 @@
+"""Ways to skip a sample that is missing, and to convert an image."""
+
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Edit,
+    Fix,
+    InsertStatement,
+    Replace,
+    SetKeyword,
+    Site,
+    endings,
+    expressions,
+    faults,
+    loading,
+    objects,
+    scripts,
+    spelling_of,
+    syntax,
+    values,
+)
+from torchpit_rules.data import loaders
+
+_FILTER = """\
+def {name}(samples):
+    return {collate}([sample for sample in samples if sample is not None])"""
+
+
+def epoch_of(fault: faults.SampleCannotBeCollated, ctx: Context) -> loading.LoaderIterated | None:
+    return next((e for e in ctx.trace.events(loading.LoaderIterated) if e.call is fault.call), None)
+
+
+def marks_a_skip(statement: Site) -> bool:
+    return re.fullmatch(r"return[ (]*(?:None[, ]*)*\)?", statement.text) is not None
+
+
+def skipping(
+    fault: faults.SampleCannotBeCollated, epoch: loading.LoaderIterated | None, last: Site
+) -> list[Fix]:
+    """`last` is the statement after which the caller has `None`."""
+    if fault.is_certain or epoch is None or len(fault.returned_at) > 1:
+        return []
+    return [*_next_sample(fault, epoch, last), *([] if fault.place else _filtering(epoch))]
+
+
+def _next_sample(
+    fault: faults.SampleCannotBeCollated, epoch: loading.LoaderIterated, last: Site
+) -> list[Fix]:
+    getter, dataset, options = fault.getter, epoch.options.dataset, epoch.options
+    # Under a subset or a sampler, the next sample may belong to another split.
+    takes_all = options.sampler == options.batch_sampler == values.NONE
+    if getter is None or not isinstance(dataset, objects.Instance) or not takes_all:
+        return []
+    names = endings.parameter_names(Site(getter.file, getter.node))
+    has_length = isinstance(dataset.cls.find("__len__"), objects.Function)
+    if dataset.cls.find("__getitem__") is not getter or len(names) != 2 or not has_length:
+        return []
+    if not expressions.is_settled_before(names[1], last):
+        return []
+    code = f"return {names[0]}[({names[1]} + 1) % len({names[0]})]"
+    is_replaced = marks_a_skip(last) or last.text == "pass"
+    edit = Replace(last, code) if is_replaced else InsertStatement(last, code, after=True)
+    return [Fix("Return the next sample in its place", (edit,))]
+
+
+def _filtering(epoch: loading.LoaderIterated) -> list[Fix]:
+    made = loaders.made_at(epoch)
+    if not loaders.can_edit(epoch) or epoch.options.batch_size == values.Const(1):
+        return []
+    name = scripts.unused_name("collate_without_none", made.file)
+    collate = spelling_of("torch.utils.data.default_collate", scripts.top_statement(made))
+    edits = (
+        *collate.imports,
+        loaders.define_above(made, _FILTER.format(name=name, collate=collate.code)),
+        loaders.set_option(epoch, "collate_fn", name),
+    )
+    return [Fix("Leave such samples out, in a `collate_fn`", edits)]
+
+
+def to_tensor(fault: faults.SampleCannotBeCollated, site: Site) -> list[Fix]:
+    """`site` is the `return` of the image, or the call that makes a dataset of torchvision."""
+    spelt = spelling_of("torchvision.transforms.ToTensor", site)
+    edit: Edit | None = None
+    if not fault.is_certain:
+        return []
+    if returned := endings.returned_by(site):
+        parts = expressions.elements_of(returned) if len(fault.place) == 1 else None
+        index = fault.place[0] if fault.place else None
+        image = parts[index] if parts and isinstance(index, int) else None
+        if target := image if fault.place else returned:
+            edit = Replace(target, f"{spelt.code}()({{0}})", (target,))
+    elif fault.getter is None and fault.place == (0,) and site.callee is not None:
+        has_few_positionals = len(expressions.positional_arguments(site) or ()) < 2
+        if has_few_positionals and syntax.argument_of(site, "transform") is None:
+            edit = SetKeyword(site, "transform", f"{spelt.code}()")
+    # An import of torchvision could fail where the project has only PIL.
+    return [Fix("Convert with `ToTensor`", (edit,))] if edit and not spelt.imports else []

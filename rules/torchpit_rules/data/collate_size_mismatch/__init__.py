@@ -1,0 +1,94 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    Rule,
+    Severity,
+    Value,
+    loading,
+    note,
+    scripts,
+    sequences,
+    spelling_of,
+    tensors,
+    values,
+)
+from torchpit_rules.data import loaders
+
+rule = Rule("collate-size-mismatch", severity=Severity.ERROR)
+
+_PAD_ONLY = """\
+def {name}(samples):
+    return {pad}(samples, batch_first=True)"""
+_PAD_FIRST = """\
+def {name}(samples):
+    sequences, *others = zip(*samples)
+    return {pad}(sequences, batch_first=True), *map({collate}, others)"""
+
+
+@rule.on_crash(
+    r"stack expects each tensor to be equal size|Sizes of tensors must match"
+    r"|Tensors must have same number of dimensions|inconsistent tensor sizes"
+    r"|each element in list of batch should be of equal size"
+    r"|Trying to resize storage that is not resizable"
+)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    if not loaders.is_in_default_collate(crash) and "list of batch" not in crash.message:
+        return None
+    shapes = [
+        re.findall(r"\d+", s) for s in re.findall(r"\[([\d, ]*)\]\s+at\s+entry", crash.message)
+    ]
+    message = "the samples of a batch differ in size: resize them, or pad them in a `collate_fn`"
+    if len(shapes) == 2:
+        first, second = (f"[{', '.join(shape)}]" for shape in shapes)
+        message = f"samples of shape {first} and {second} cannot be stacked: {_advice(*shapes)}"
+    elif "list of batch" in crash.message:
+        message = "the samples of a batch hold lists of different lengths: pad in a `collate_fn`"
+    epoch = loaders.epoch_at_crash(crash, ctx)
+    if epoch is None:
+        return ctx.report(crash.span, message)
+    returns = dict.fromkeys(returned.site for returned in epoch.returns)
+    because = [
+        *(note(s, "the samples come from here") for s in returns),
+        loaders.reading_note(epoch),
+    ]
+    fixes = _padding(epoch) if [len(shape) for shape in shapes] == [1, 1] else []
+    return ctx.report(loaders.made_at(epoch), message, because=because, fixes=fixes)
+
+
+def _advice(first: list[str], second: list[str]) -> str:
+    if len(first) != len(second):
+        return "give every sample the same dimensions"
+    if len(first) != 3:
+        return "pad them in a `collate_fn`"
+    if first[0] != second[0] and {first[0], second[0]} <= {"1", "3", "4"}:
+        return 'give every image the same channels, as with `convert("RGB")`'
+    return "resize or crop them to one height and width, or pad them in a `collate_fn`"
+
+
+def _is_scalar(value: Value) -> bool:
+    return value.dims == () if isinstance(value, tensors.Tensor) else values.is_number(value)
+
+
+def _padding(epoch: loading.LoaderIterated) -> list[Fix]:
+    """Only for one sequence with labels, as a padded target needs a value that the loss ignores."""
+    sample, made = epoch.sample, loaders.made_at(epoch)
+    parts = sequences.exact(sample.items) if isinstance(sample, sequences.Tuple) else (sample,)
+    if not parts or not isinstance(parts[0], tensors.Tensor) or not all(map(_is_scalar, parts[1:])):
+        return []
+    if not loaders.can_edit(epoch) or epoch.options.collate_fn != values.NONE:
+        return []
+    top, name = scripts.top_statement(made), scripts.unused_name("collate_padded", made.file)
+    pad = spelling_of("torch.nn.utils.rnn.pad_sequence", top)
+    collate = spelling_of("torch.utils.data.default_collate", top)
+    template = _PAD_ONLY if parts[0] is sample else _PAD_FIRST
+    edits = (
+        *dict.fromkeys((*pad.imports, *collate.imports)),
+        loaders.define_above(made, template.format(name=name, pad=pad.code, collate=collate.code)),
+        loaders.set_option(epoch, "collate_fn", name),
+    )
+    return [Fix("Pad the sequences with zeros, in a `collate_fn`", edits)]

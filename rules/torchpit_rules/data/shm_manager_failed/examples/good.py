@@ -1,0 +1,4 @@
+import torch
+
+torch.multiprocessing.set_sharing_strategy("file_descriptor")
+print(torch.ones(3).share_memory_())

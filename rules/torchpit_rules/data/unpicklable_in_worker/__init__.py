@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    MoveStatement,
+    Replace,
+    Rule,
+    Severity,
+    Site,
+    faults,
+    note,
+    objects,
+    scripts,
+    syntax,
+)
+from torchpit_rules.data import loaders
+
+rule = Rule("unpicklable-in-worker", severity=Severity.ERROR)
+
+_NAMES = {"collate_fn": "collate", "worker_init_fn": "init_worker", "dataset": "transform_sample"}
+_REFUSAL = r"[Cc]an(?:'|no)t pickle|Can't get local object|objects cannot be pickled"
+
+
+@rule.on(faults.WorkerArgumentNotPicklable)
+def in_source(fault: faults.WorkerArgumentNotPicklable, ctx: Context) -> None:
+    value = fault.held.value
+    if isinstance(value, objects.Function):
+        site = Site(value.file, value.node)
+        what = "a lambda" if value.name == "<lambda>" else f"the local function `{value.name}`"
+    elif isinstance(value, objects.Instance) and value.cls.site is not None:
+        site, what = value.cls.site, f"the local class `{value.cls.name}`"
+    else:
+        return
+    is_sure = fault.is_certain or ctx.crash is not None
+    message = f"{what} cannot be pickled, so it cannot reach the loader's workers"
+    ctx.report(
+        loaders.first_line(site),
+        message if is_sure else f"{message} on Windows, macOS and Python 3.14",
+        because=[note(loaders.made_at(fault.epoch), f"it is passed in `{fault.held.option}`")],
+        fixes=[*_at_top_level(fault, site, ctx), *loaders.without_workers(fault.epoch)],
+        severity=None if is_sure else Severity.INFO,
+    )
+
+
+def _at_top_level(fault: faults.WorkerArgumentNotPicklable, site: Site, ctx: Context) -> list[Fix]:
+    value, found = fault.held.value, ctx.trace.events(faults.WorkerArgumentNotPicklable)
+    has_others = any(f.epoch is fault.epoch and f is not fault for f in found)
+    if not isinstance(value, objects.Function) or not scripts.can_stand_at_top(site):
+        return []
+    if site.file.path.suffix == ".ipynb" or (has_others and ctx.crash is not None):
+        return []
+    title = "Make it a top-level function"
+    if value.name != "<lambda>":
+        move = MoveStatement(site, scripts.top_statement(site))
+        is_free = scripts.is_name_free_at_top(value.name, site.file)
+        return [Fix(title, (move,))] if is_free and syntax.function_of(site) else []
+    name = scripts.unused_name(_NAMES[fault.held.option], site.file)
+    code = scripts.lambda_as_def(site, name)
+    return [Fix(title, (loaders.define_above(site, code), Replace(site, name)))] if code else []
+
+
+@rule.on_crash(_REFUSAL, confirms=faults.WorkerArgumentNotPicklable)
+def on_starting(crash: Evidence, ctx: Context) -> None:
+    if loaders.is_in_loader(crash) or loaders.passes_through(crash, r"torch/multiprocessing/"):
+        found = re.search(
+            r"(?:object|pickle|function) '?([\w.<>]*\w>?)'?(?: objects?| at|$)", crash.message
+        )
+        what = f"`{found[1]}`" if found else "something that the workers need"
+        message = f"{what} cannot be pickled: define it at the top level, or make it in the worker"
+        loaders.report_on_loader(crash, ctx, message, has_fix=True)
+
+
+@rule.on_crash(
+    r"Got pickle error when attempting to start a worker",
+    confirms=faults.WorkerArgumentNotPicklable,
+)
+def in_warning(crash: Evidence, ctx: Context) -> None:
+    loaders.report_on_loader(crash, ctx, "something that the workers need cannot be pickled")
+
+
+@rule.on_crash(r"Can't get attribute '\w+' on <module '__(?:mp_)?main__'")
+def in_child(crash: Evidence, ctx: Context) -> None:
+    frames = crash.crash.frames
+    if frames and frames[-1].function in ("_main", "_serve_one") and not frames[-1].is_user_code:
+        name = crash.message.split("'")[2]
+        advice = "define it in a `.py` file, outside the `__main__` guard"
+        ctx.report(crash.span, f"a spawned worker cannot find `{name}`: {advice}")

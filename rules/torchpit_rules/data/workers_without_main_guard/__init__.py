@@ -1,0 +1,121 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    Rule,
+    Severity,
+    Site,
+    WrapInBlock,
+    absence,
+    events,
+    loading,
+    note,
+    scripts,
+)
+from torchpit_rules.data import loaders
+
+rule = Rule("workers-without-main-guard", severity=Severity.WARNING)
+
+_GUARD = 'if __name__ == "__main__":'
+_PROBLEM = f"each worker runs the script again, and this line is not under `{_GUARD[:-1]}`"
+
+
+def _runs_on_import(event: events.Event, ctx: Context) -> bool:
+    file, stack = ctx.trace.run.file, event.stack
+    if event.at.entry.function or stack[-1].file is not file or file.path.suffix == ".ipynb":
+        return False
+    return not any(map(scripts.is_under_main_guard, stack))
+
+
+@rule.on(loading.LoaderIterated)
+def in_source(epoch: loading.LoaderIterated, ctx: Context) -> None:
+    def is_at_risk(one: loading.LoaderIterated) -> bool:
+        may_spawn = one.workers is not None and one.workers.start_method not in ("fork", None)
+        return may_spawn and _runs_on_import(one, ctx)
+
+    workers, epochs = epoch.workers, ctx.trace.events(loading.LoaderIterated)
+    if workers is None or not is_at_risk(epoch) or next(filter(is_at_risk, epochs)) is not epoch:
+        return
+    if workers.are_spawned:
+        severity = Severity.WARNING if workers.defaults else Severity.ERROR
+        _report(epoch, f"under `{workers.start_method}`, {_PROBLEM}", ctx, severity)
+    elif absence.never(ctx.trace, loading.StartMethodSet, about=[], before=epoch):
+        _report(epoch, f"fails on Windows, macOS and Python 3.14: {_PROBLEM}", ctx)
+
+
+@rule.on_crash(r"finished its bootstrapping phase")
+def in_child(crash: Evidence, ctx: Context) -> None:
+    if loaders.may_be_torchs(crash):
+        _explain(crash, ctx)
+
+
+@rule.on_crash(r"^$|Errno 32|context has already been set")
+def by_its_frames(crash: Evidence, ctx: Context) -> None:
+    """The child's traceback cut short, or the parent's when the child has died."""
+    functions = {frame.function for frame in crash.crash.call_chain}
+    is_second_run = "_fixup_main_from_path" in functions
+    if "context" in crash.message:
+        epochs = ctx.trace.events(loading.LoaderIterated)
+        if is_second_run and any(epoch.workers for epoch in epochs):
+            _explain(crash, ctx)
+    elif "Errno" in crash.message:
+        is_starting = {"start", "_Popen"} <= functions and loaders.is_in_loader(crash)
+        if is_starting and not crash.crash.is_consequence and not _is_guarded(crash):
+            _explain(crash, ctx)
+    elif is_second_run and not crash.crash.exception:
+        is_looping = "__iter__" in functions  # the cut may have taken torch's own frames
+        if is_looping or loaders.may_be_torchs(crash):
+            _explain(crash, ctx)
+
+
+def _is_guarded(crash: Evidence) -> bool:
+    sites = (scripts.statement_on(place.file, place.line) for place in filter(None, crash.places))
+    return any(site is not None and scripts.is_under_main_guard(site) for site in sites)
+
+
+def _explain(crash: Evidence, ctx: Context) -> None:
+    # The first loader with workers may come before the line that failed, in another branch.
+    failed = loaders.epoch_at_crash(crash, ctx)
+    for epoch in ctx.trace.events(loading.LoaderIterated):
+        if (epoch.workers or epoch is failed) and _runs_on_import(epoch, ctx):
+            return _report(epoch, _PROBLEM, ctx)
+    place = next(iter(crash.places), None)
+    site = place and not place.is_stale and scripts.statement_on(place.file, place.line)
+    if not site or _is_guarded(crash) or scripts.is_in_definition(site):
+        return ctx.report(
+            crash.span, f"each worker runs the script again: start it under `{_GUARD}`"
+        )
+    return ctx.report(loaders.first_line(site), _PROBLEM, fixes=_guard(site, ctx))
+
+
+def _report(
+    epoch: loading.LoaderIterated, message: str, ctx: Context, severity: Severity | None = None
+) -> None:
+    outermost = epoch.stack[-1]
+    because = [note(loaders.made_at(epoch), "this loader has worker processes")]
+    because += [loaders.reading_note(epoch)] if outermost != epoch.site else []
+    fixes = _guard(outermost, ctx)
+    if epoch.workers is None or epoch.workers.start_method == "default":
+        fixes += loaders.without_workers(epoch)
+    ctx.report(
+        loaders.first_line(outermost), message, because=because, fixes=fixes, severity=severity
+    )
+
+
+def _guard(site: Site, ctx: Context) -> list[Fix]:
+    first = scripts.top_statement(site)
+    runs = scripts.runs_to_guard(first)
+    if not runs:
+        return []
+    # A worker's start method is already set, so setting it again raises.
+    for setting in ctx.trace.events(loading.StartMethodSet):
+        if not setting.is_forced and not setting.at.is_handled and _runs_on_import(setting, ctx):
+            earlier = scripts.top_statement(setting.stack[-1])
+            if earlier.line < first.line and earlier.span == setting.site.span:
+                runs.insert(0, (earlier, earlier))
+            elif earlier.line < first.line:
+                return []
+    edits = tuple(WrapInBlock(start, _GUARD, last) for start, last in runs)
+    return [Fix(f"Put the work under `{_GUARD[:-1]}`", edits)]

@@ -1,0 +1,80 @@
+"""The `random` module, and torch's generators."""
+
+from __future__ import annotations
+
+from torchpit.domain.calls import Call
+from torchpit.domain.dims import unknown_integer
+from torchpit.domain.dtypes import DType
+from torchpit.domain.heap import Value
+from torchpit.domain.loading import GeneratorSeeded, NumbersDrawn
+from torchpit.domain.objects import Class, Instance
+from torchpit.domain.values import NONE, Unknown, integer
+from torchpit.library.chance import RANDOM_GENERATOR
+from torchpit.library.python.lists import shuffle
+from torchpit.library.registry import Handler, function, library_class, method
+from torchpit.library.unseen import opaque_result
+
+_RANDOM = library_class("random.Random", RANDOM_GENERATOR)
+_TORCH_GENERATOR = library_class("torch.Generator", RANDOM_GENERATOR)
+
+
+def _seed_in(call: Call, position: int) -> Value:
+    return next(iter((*call.args[position:], *call.kwargs.values())), NONE)
+
+
+def _seeded_by(cls: Class, library: str, functions: str, methods: str) -> None:
+    def result(generator: Value) -> Value:
+        return generator if cls is _TORCH_GENERATOR else NONE
+
+    @method(cls, "__new__")
+    def construct(call: Call) -> Value:
+        generator = Instance(cls, call)
+        seed = _seed_in(call, 0) if cls is _RANDOM else NONE  # torch's takes a device
+        call.world.emit(GeneratorSeeded(call, generator, seed, library))
+        return generator
+
+    @function(functions)
+    def seed_global(call: Call) -> Value:
+        call.world.emit(GeneratorSeeded(call, None, _seed_in(call, 0), library))
+        return result(Unknown("a generator"))
+
+    @method(cls, methods)
+    def seed_own(call: Call) -> Value:
+        if isinstance(generator := call.args[0], Instance):
+            call.world.emit(GeneratorSeeded(call, generator, _seed_in(call, 1), library))
+        return result(generator)
+
+
+_seeded_by(_RANDOM, "random", "random.seed", "seed")
+_seeded_by(_TORCH_GENERATOR, "torch", "torch.manual_seed torch.random.manual_seed", "manual_seed")
+
+
+def _draws(names: str, handler: Handler) -> None:
+    @function(" ".join(f"random.{name}" for name in names.split()))
+    def from_global(call: Call) -> Value:
+        call.world.emit(NumbersDrawn(call, None, "random"))
+        return handler(call)
+
+    @method(_RANDOM, names)
+    def from_own(call: Call) -> Value:
+        if isinstance(generator := call.args[0], Instance):
+            call.world.emit(NumbersDrawn(call, generator, "random"))
+        return handler(call.forwarded(*call.args[1:]))
+
+
+def _float(_: Call) -> Value:
+    number = Unknown("a number", float)
+    number.dtype = DType.float64
+    return number
+
+
+def _chosen(call: Call) -> Value:
+    result = opaque_result(call, "a random choice")
+    result.made_by = "random.choice"
+    return result
+
+
+_draws("random uniform gauss normalvariate lognormvariate betavariate expovariate", _float)
+_draws("randint randrange getrandbits", lambda _: integer(unknown_integer()))
+_draws("choice choices sample", _chosen)
+_draws("shuffle", shuffle)
