@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from torchpit.domain.calls import Call
 from torchpit.domain.conditions import Guard
@@ -12,6 +12,9 @@ from torchpit.domain.graph import Graph, Node
 from torchpit.domain.heap import Value
 from torchpit.domain.tensors import Facts, Tensor
 from torchpit.source.files import Site
+
+if TYPE_CHECKING:
+    from torchpit.domain.gradient_events import SwitchMade
 
 
 class Entry:
@@ -39,6 +42,7 @@ class Moment(NamedTuple):
     guard: Guard
     passes: tuple[Pass, ...]  # outermost first, across calls
     is_handled: bool  # inside a `try` that would swallow an error, or `pytest.raises`
+    nodes_before: int = 0  # the size of the autograd graph
 
 
 @dataclass(eq=False, repr=False)
@@ -72,6 +76,16 @@ class Write(Event):
 
     tensor: Tensor
     op: str
+    is_counted: bool = True  # autograd notices it; it misses a fused optimizer's
+    node: Node | None = None  # of the new elements, if they have a graph
+
+
+@dataclass(eq=False, repr=False)
+class PossibleWrite(Event):
+    """`x += y` or the like on an unknown value, which is a write if that is a tensor."""
+
+    op: str
+    node: Node  # the latest that it may have been computed from
 
 
 @dataclass(eq=False, repr=False)
@@ -101,6 +115,16 @@ class Backward(Event):
     retains_graph: bool | None
     retain_graph_position: int  # among the arguments as they are written
     fills_grads: bool
+    inputs: tuple[Tensor, ...] | None = None  # where the call names them
+    switch: SwitchMade | None = None  # what may have turned grad mode off here
+
+
+@dataclass(eq=False, repr=False)
+class NonLeafGradRead(Event):
+    """`.grad` of a tensor that may be no leaf, and that was not asked to keep its gradient."""
+
+    tensor: Tensor
+    facts: Facts
 
 
 @dataclass(eq=False, repr=False)
@@ -129,6 +153,8 @@ class Load(Event):
     has_map_location: bool | None
     is_round_trip: bool  # this run saved the file
     devices_in_scope: tuple[NamedDevice, ...]  # the likeliest first
+    weights_only: Value | None = None  # None if it is surely not passed
+    contents: Value | None = None  # what it gives
 
 
 @dataclass(eq=False, repr=False)

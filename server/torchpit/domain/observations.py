@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from torchpit.domain.events import Entry
 from torchpit.domain.heap import Value
+from torchpit.domain.leftovers import Leftover, leftover
 from torchpit.domain.objects import Instance
 from torchpit.domain.tensors import Facts, Tensor
 from torchpit.domain.values import Either, Unknown
@@ -24,6 +25,11 @@ class Observation(NamedTuple):
 class Observations:
     def __init__(self) -> None:
         self.by_site: dict[Site, list[Observation]] = {}
+        self.leftovers: list[Leftover] = []
+
+    def add_read(self, site: Site, world: World, owner: Value, value: Value) -> None:
+        if (found := leftover(world, site, owner, value)) is not None:
+            self.leftovers.append(found)
 
     def add(self, site: Site, world: World, value: Value) -> None:
         if isinstance(value, Tensor | Instance | Unknown | Either):

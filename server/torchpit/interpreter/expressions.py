@@ -178,6 +178,7 @@ def _dict(frame: Frame, node: ast.Dict) -> Value:
 
 def _formatted(frame: Frame, node: ast.JoinedStr) -> Value:
     pieces: list[str | None] = []
+    fields: list[Value] = []
     for part in node.values:
         is_field = isinstance(part, ast.FormattedValue)
         value = frame.evaluate(part.value if isinstance(part, ast.FormattedValue) else part)
@@ -187,6 +188,7 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Value:
             getattr(part, "format_spec", 0),
             getattr(part, "conversion", 0),
         ) == (None, -1)
+        fields.append(value if is_plain else Unknown("a formatted value"))
         is_known = isinstance(value, Const) and isinstance(value.value, str | int)
         pieces.append(
             str(value.value) if isinstance(value, Const) and is_known and is_plain else None
@@ -194,6 +196,7 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Value:
     if None not in pieces:
         return Const("".join(filter(None, pieces)))
     text = Unknown("formatted text", str)
+    text.parts = tuple(fields)
     if (pieces[0] or "").startswith("cuda"):  # f"cuda:{rank}"
         text.default = Const("cuda")
     return text

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, product
+from torchpit.domain.events import PossibleWrite
 from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.joins import depends_on, dim_of
+from torchpit.domain.joins import depends_on, dim_of, read_from
 from torchpit.domain.objects import Class, Instance, Native
 from torchpit.domain.sequences import List, Tuple
 from torchpit.domain.tensors import Array, Tensor
@@ -74,6 +76,9 @@ def binary(name: str, left: Value, right: Value, call: Call) -> Value:
         world.emit(Elapsed(call, right.event, left.event))
     if is_number(left) and is_number(right):
         return _on_numbers(plain, left, right)
+    if name != plain and isinstance(left, Unknown) and not is_number(left):
+        for node in islice(world.graph.members(depends_on(left)), 1):
+            world.emit(PossibleWrite(call, plain, node))
     attempts = [(left, f"__{name}__", right), (left, f"__{plain}__", right)]
     reflected = (right, f"__r{plain}__", left)
     goes_first = isinstance(right, Tensor) and not isinstance(left, Tensor | Instance)
@@ -133,6 +138,7 @@ def _on_numbers(name: str, left: Value, right: Value) -> Value:
     if size is not None and are_ints:
         return integer(size)
     result = Unknown("a number", float)
+    result.read_from = read_from(left, right)
     # `int(n / 2)` and `int(width * 4.0)` are common ways to write a size.
     whole = map(_as_whole, (left, right))
     if name in ("truediv", "mul") and are_ints:

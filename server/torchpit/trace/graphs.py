@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from torchpit.domain.calls import Call
-from torchpit.domain.events import Backward, Event, Step, Write, ZeroGrad
+from torchpit.domain.events import Backward, Event, Pass, Step, Write, ZeroGrad
 from torchpit.domain.faults.autograd import GraphAlreadyFreed
 from torchpit.domain.graph import Node
 from torchpit.domain.tensors import Tensor
@@ -69,8 +69,49 @@ class Overlap:
         left = pass_left_between(self.earlier, self.later)
         if left is None:
             return False
-        made_in_loop = self._shared & self._graph.possible_holders & ~((1 << left.nodes_before) - 1)
-        return bool(made_in_loop) or self.update is not None
+        if self.is_made_in_loop:
+            return True
+        # Unknown data may hold a graph, but seldom does.
+        has_graph = self.shared_weights or self.freed & self._graph.holders
+        return bool(has_graph) and (self.update is not None or self._trains_between(left))
+
+    @property
+    def is_made_in_loop(self) -> bool:
+        left = pass_left_between(self.earlier, self.later)
+        return left is not None and bool(self.freed >> left.nodes_before)
+
+    @property
+    def is_stale_each_step(self) -> bool:
+        """Whether the optimizer that each pass steps has surely outdated the shared part."""
+        sure = self._graph.members(self.earlier.runs & self.later.runs & self._graph.holders)
+        below = {w for node in sure if node.requires_grad for w in self._leaves(node.must)}
+        steps = [s for s in self._trace.events(Step) if below.intersection(s.parameters or ())]
+        return any(
+            self.earlier.at.time < first.at.time < self.later.at.time < again.at.time
+            and first.optimizer is again.optimizer
+            and first.at.guard <= self.later.at.guard
+            for first in steps
+            for again in steps
+        )
+
+    @property
+    def freed(self) -> int:
+        """The shared nodes that surely hold data, or else those that may."""
+        return self._shared & self._graph.holders or self._shared & self._graph.possible_holders
+
+    def _trains_between(self, left: Pass) -> bool:
+        """Whether each pass is a step of its own, and not one of several losses for one step."""
+        own = self._leaves(self.later.runs) - self.shared_weights
+        first_new = 1 << left.nodes_before
+        if any(n.leaf in own and n.bit >= first_new for n in self._graph.members(self.later.runs)):
+            return True  # as in an attack, which makes a new input in each pass
+        again = own & self._leaves(self.earlier.runs)
+        return any(weight.facts.storage.is_exposed for weight in again) or any(
+            again.intersection(event.parameters or ())
+            if isinstance(event, Step)
+            else isinstance(event, Write) and event.tensor in again
+            for event in self._trace.between(Event, self.earlier, self.later)
+        )
 
     @property
     def are_earlier_gradients_discarded(self) -> bool:

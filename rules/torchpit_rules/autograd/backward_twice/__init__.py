@@ -5,6 +5,7 @@ from torchpit.rulekit import (
     Context,
     Evidence,
     Fix,
+    Rank,
     Rule,
     SetKeyword,
     Severity,
@@ -17,6 +18,8 @@ from torchpit.rulekit import (
 
 rule = Rule("backward-twice", severity=Severity.ERROR)
 
+_PATTERN = r"Trying to backward through the graph a second time"
+
 
 @rule.on(faults.GraphAlreadyFreed)
 def in_source(fault: faults.GraphAlreadyFreed, ctx: Context) -> None:
@@ -27,10 +30,7 @@ def in_source(fault: faults.GraphAlreadyFreed, ctx: Context) -> None:
     _report(ctx, graphs.overlaps_around(ctx.trace, fault), doubt)
 
 
-@rule.on_crash(
-    r"Trying to backward through the graph a second time",
-    confirms=faults.GraphAlreadyFreed,
-)
+@rule.on_crash(_PATTERN, confirms=faults.GraphAlreadyFreed)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     found = [
         o
@@ -39,14 +39,17 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     ]
     nearby = [overlap for overlap in found if not overlap.spans_passes]
     if len({overlap.earlier.site for overlap in nearby}) == 1:
-        _report(ctx, nearby, "")
-    if not ctx.drafts:
-        # `retain_graph` is the wrong fix for a graph kept from an earlier step, so offer none.
-        ctx.report(
-            crash.only_call("backward", "grad") or crash.span,
-            "this needs a graph that was already freed: by another `backward()`, or by this one "
-            "in an earlier step if a tensor is kept from step to step",
-        )
+        _report(ctx, nearby + [overlap for overlap in found if overlap.is_carried], "")
+
+
+@rule.on_crash(_PATTERN, rank=Rank.GENERAL)
+def from_the_message(crash: Evidence, ctx: Context) -> None:
+    # `retain_graph` is the wrong fix for a graph kept from an earlier step, so offer none.
+    ctx.report(
+        crash.only_call("backward", "grad") or crash.span,
+        "this needs a graph that was already freed: by another `backward()`, or by this one "
+        "in an earlier step if a tensor is kept from step to step",
+    )
 
 
 def _report(ctx: Context, overlaps: list[graphs.Overlap], doubt: str) -> None:

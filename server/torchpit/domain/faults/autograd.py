@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from torchpit.domain.events import Backward, Write
 from torchpit.domain.faults import Fault
+from torchpit.domain.gradient_events import SwitchMade
 from torchpit.domain.graph import Node, Saved
 from torchpit.domain.tensors import Facts, Seal, Tensor
 
@@ -37,6 +38,7 @@ class RootIsNotScalar(Fault):
 @dataclass(eq=False, repr=False)
 class LeafWritten(Fault):
     leaf: Tensor
+    sources: tuple[Facts, ...]  # the operands that take gradients
 
 
 @dataclass(eq=False, repr=False)
@@ -61,3 +63,14 @@ class InputNotDifferentiable(Fault):
     tensor: Tensor
     index: int
     is_unused: bool
+    facts: Facts
+    backward: Backward
+
+
+@dataclass(eq=False, repr=False)
+class InferenceTensorUsed(Fault):
+    """It is saved for backward or written, outside inference mode."""
+
+    tensor: Tensor
+    switch: SwitchMade
+    is_written: bool

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from torchpit.domain.calls import Call
 from torchpit.domain.conditions import are_nested, implies
 from torchpit.domain.dims import conflict, product
-from torchpit.domain.events import Backward, Unseen
+from torchpit.domain.events import Backward, NonLeafGradRead, Unseen
 from torchpit.domain.faults.autograd import (
     GraphAlreadyFreed,
     InputNotDifferentiable,
@@ -18,15 +19,18 @@ from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Bound, Function
 from torchpit.domain.sequences import List, Tuple, samples, unknown_items
+from torchpit.domain.shapes import OpenShape
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import NONE, Const, Integer, Unknown
+from torchpit.domain.values import NONE, TRUE, Const, Integer, Unknown
 from torchpit.library.arguments import Arguments
 from torchpit.library.classes import TENSOR
 from torchpit.library.conversions import as_elements, as_tensor
+from torchpit.library.nn.hooks import RETAINS_GRAD
 from torchpit.library.registry import function, getter, method
-from torchpit.library.results import new_result
+from torchpit.library.results import change_facts, new_result
 from torchpit.library.rows import attempt, takes
 
+_HAS_OWN_GRAD = "<has a grad that was assigned>"
 # These save nothing, yet never hand back their input.
 _DISTINCT_OPS = ("add", "sub", "neg", "clone", "cat", "stack", "sum", "mean", "view", "unsqueeze")
 
@@ -49,16 +53,18 @@ def _run(a: Arguments, roots: list[Tensor], gradient: str, position: int, fills:
         runs |= root.facts.node.must
         may_run |= root.facts.node.may
         _check_root(a, root, has_gradient=a[gradient] != NONE)
-    if a["inputs"] != NONE:
+    inputs = None if a["inputs"] == NONE else tuple(_tensors(a, "inputs"))
+    if inputs is not None:
         # Only the nodes between the roots and the inputs run.
-        wanted = sum({tensor.facts.node.bit for tensor in _tensors(a, "inputs")})
+        wanted = sum({tensor.facts.node.bit for tensor in inputs})
         runs = sum(node.bit for node in graph.members(runs) if node.must & ~node.bit & wanted)
     nodes = tuple(root.facts.node for root in roots)
     event = world.emit(
-        Backward(a.call, graph, nodes, runs, may_run, _retains_graph(a), position, fills)
+        Backward(a.call, graph, nodes, runs, may_run, _retains_graph(a), position, fills, inputs)
     )
     if not _check_freed(a, event):
         _check_versions(a, event)
+    event.switch = world.grad_switch()
     world.backwards.append(event)
     return event
 
@@ -70,6 +76,8 @@ def _check_root(a: Arguments, root: Tensor, has_gradient: bool) -> None:
         defaults = conflict(product(root.dims), 1)
         if defaults is not None:
             a.world.emit(RootIsNotScalar(a.call, root.facts, defaults=defaults))
+            # One bug gives one fault: go on as if it had been reduced.
+            change_facts(a.call, root, root.facts._replace(shape=OpenShape(), layout=None))
 
 
 def _requires_grad(node: Node, passes: Sequence[Backward]) -> bool:
@@ -105,8 +113,9 @@ def _check_versions(a: Arguments, event: Backward) -> None:
     for node in event.graph.members(event.runs & event.graph.holders):
         for saved in node.saved if node.requires_grad else ():
             for write in saved.storage.writes[saved.version :]:
-                if write.at.entry is event.at.entry and are_nested(write.at.guard, event.at.guard):
-                    is_certain = implies(event.at.guard, write.at.guard)
+                is_seen = write.is_counted and write.at.entry is event.at.entry
+                if is_seen and are_nested(write.at.guard, event.at.guard):
+                    is_certain = implies(event.at.guard, write.at.guard) and not node.is_presumed
                     fault = SavedTensorChanged(a.call, event, node, saved, write)
                     fault.is_certain = is_certain
                     a.world.emit(fault)
@@ -162,7 +171,9 @@ def _check_inputs(a: Arguments, event: Backward) -> None:
             continue
         if tensor.facts.requires_grad is False or (not is_lenient and _is_unused(a, tensor, event)):
             is_unused = tensor.facts.requires_grad is not False
-            a.world.emit(InputNotDifferentiable(a.call, tensor, index, is_unused))
+            a.world.emit(
+                InputNotDifferentiable(a.call, tensor, index, is_unused, tensor.facts, event)
+            )
             return
 
 
@@ -172,7 +183,7 @@ def _is_unused(a: Arguments, tensor: Tensor, event: Backward) -> bool:
     if not facts.requires_grad or facts.storage.is_exposed or node.bit & event.may_run:
         return False
     # An op such as `to` may return its input, and a join is one of two tensors.
-    is_distinct = node.leaf is tensor or node.op in _DISTINCT_OPS
+    is_distinct = node.leaf is tensor or node.op in _DISTINCT_OPS or node.op == "slice"
     is_distinct |= bool(node.holds_data) and node.op != "join" and not node.is_presumed
     reached = list(event.graph.members(event.may_run))
     if not is_distinct or any(other.leaf is tensor for other in reached):
@@ -210,9 +221,17 @@ def _gradient(a: Arguments, of: Tensor, event: Backward) -> Tensor:
     return gradient
 
 
-@getter(TENSOR, "grad", lambda call: NONE)
+def _set_gradient(call: Call) -> Value:
+    if isinstance(tensor := call.args[0], Tensor) and NONE not in call.args:
+        call.world.heap.write(tensor, _HAS_OWN_GRAD, TRUE)
+    return NONE
+
+
+@getter(TENSOR, "grad", _set_gradient)
 @takes("self:T")
 def _accumulated_gradient(a: Arguments) -> Value:
     facts = a.input.facts
+    if not facts.is_leaf and a.input.slots.keys().isdisjoint((RETAINS_GRAD, _HAS_OWN_GRAD)):
+        a.world.emit(NonLeafGradRead(a.call, a.input, facts))
     gradient = new_result(a.call, "grad", facts.shape, facts.dtype, facts.device, None)
     return Unknown("a gradient, or None", shadow=gradient)

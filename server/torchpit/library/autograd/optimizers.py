@@ -130,8 +130,8 @@ def _check_leaves(call: Call, held: _Groups) -> None:
                 facts = tensor.facts
                 # On a machine without that device, a move gives back the leaf itself.
                 may_stay = facts.node.op == "to" and facts.device and facts.device.is_conditional
+                may_stay = may_stay and facts.origins.dtype is not facts.node.call
                 call.world.emit(NonLeafOptimized(call, tensor, facts, is_certain=not may_stay))
-                return
 
 
 @method(OPTIMIZER, "__init__")
@@ -225,12 +225,13 @@ def _step(call: Call) -> Value:
     if call.world.resolve(closure) != NONE:
         result = run_in_modes(call, {"grad": TRUE}, lambda: call.run(closure))
     call.world.emit(Step(call, optimizer, _complete_parameters(optimizer)))
-    # A fused step writes the weights without counting a new version.
-    if isinstance(optimizer, Instance) and optimizer.get(_IS_FUSED) in (FALSE, NONE):
+    if isinstance(optimizer, Instance):
+        # A fused step writes the weights without counting a new version.
+        is_counted = optimizer.get(_IS_FUSED) in (FALSE, NONE)
         filled = _filled_gradients(call)
         for parameter, is_sure in dict(_entries(_all_items(_held(optimizer)))).items():
             if is_sure and isinstance(parameter, Tensor) and parameter in filled:
-                record_write(call, "step", parameter)
+                record_write(call, "step", parameter, is_counted=is_counted)
     return result
 
 

@@ -31,11 +31,12 @@ def _forward(call: Call) -> Value:
     assert isinstance(module, Instance)
     result = opaque_result(call, "the output of a module that is out of sight")
     weights = list(tensors_in(module))
-    output = new_result(
-        call, "forward", OpenShape(), None, None, None, inputs=weights, saves=Saves(private=True)
-    )
+    saves = Saves(tuple(("weight", w) for w in weights if w.is_parameter), private=True)
+    output = new_result(call, "forward", OpenShape(), None, None, None, inputs=weights, saves=saves)
     node = output.facts.node
     node.is_presumed = True
+    if not node.bit and call.world.is_on("grad") is not False:
+        return result  # frozen weights still pass gradients to the inputs
     if node.bit:
         node.may |= result.depends
     result.shadow = output

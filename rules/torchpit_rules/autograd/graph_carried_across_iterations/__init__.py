@@ -1,0 +1,104 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Rule,
+    Severity,
+    carrying,
+    events,
+    faults,
+    graphs,
+    note,
+    versions,
+)
+from torchpit_rules.autograd.graph_carried_across_iterations.causes import cause_of
+from torchpit_rules.autograd.version_error import PATTERN, overwritten_in
+
+rule = Rule("graph-carried-across-iterations", severity=Severity.ERROR)
+
+
+@rule.on(faults.GraphAlreadyFreed)
+def when_freed(fault: faults.GraphAlreadyFreed, ctx: Context) -> None:
+    overlap = graphs.Overlap(ctx.trace, fault.earlier[0], fault.later)
+    if _is_first(ctx, fault) and overlap.is_carried:
+        is_conditional = not overlap.earlier.at.guard <= fault.at.guard
+        doubt = ", when both steps run it" if is_conditional else ", if the model saves any tensor"
+        _report_freed(ctx, overlap, "" if ctx.crash or fault.is_certain else doubt)
+
+
+@rule.on(faults.SavedTensorChanged)
+def when_outdated(fault: faults.SavedTensorChanged, ctx: Context) -> None:
+    backward = fault.backward
+    found = {
+        overwrite: earlier
+        for overwrite in versions.overwrites_in(backward)
+        if (earlier := versions.earlier_step(ctx.trace, overwrite, backward))
+    }
+    if found and _is_first(ctx, fault):
+        first, earlier = next(iter(found.items()))
+        carry = carrying.Carry(ctx.trace, earlier, backward, sum({o.node.bit for o in found}))
+        _report(ctx, carry, f"`{first.write.site.brief}` has made stale", "one step ends here")
+
+
+@rule.on(events.Backward)
+def when_retained(backward: events.Backward, ctx: Context) -> None:
+    if not backward.retains_graph or not backward.fills_grads:
+        return
+    for earlier in ctx.trace.with_same_run(events.Backward, backward):
+        overlap = graphs.Overlap(ctx.trace, earlier, backward)
+        if earlier.site == backward.site and overlap.spans_passes and overlap.is_stale_each_step:
+            if not versions.raises(ctx.trace, backward):
+                carry = carrying.Carry(ctx.trace, earlier, backward, overlap.freed)
+                ending = "`retain_graph=True` keeps, so its gradients come from old weights"
+                _report(ctx, carry, ending, "the graph is kept here", Severity.WARNING)
+            return
+
+
+@rule.on_crash(
+    r"Trying to backward through the graph a second time", confirms=faults.GraphAlreadyFreed
+)
+def freed_in_traceback(crash: Evidence, ctx: Context) -> None:
+    for later in ctx.at_crash(events.Backward):
+        for overlap in graphs.possible_overlaps(ctx.trace, later):
+            if overlap.is_carried:
+                _report_freed(ctx, overlap, "")
+                return
+
+
+@rule.on_crash(PATTERN, confirms=faults.SavedTensorChanged)
+def outdated_in_traceback(crash: Evidence, ctx: Context) -> None:
+    for later in ctx.at_crash(events.Backward) if overwritten_in(crash).may_be_weight else ():
+        for earlier in ctx.trace.with_same_run(events.Backward, later):
+            overlap = graphs.Overlap(ctx.trace, earlier, later)
+            if earlier.retains_graph and earlier.site == later.site and overlap.is_made_in_loop:
+                carry = carrying.Carry(ctx.trace, earlier, later, overlap.freed)
+                _report(
+                    ctx, carry, "an earlier step made from old weights", "the graph is kept here"
+                )
+                return
+
+
+def _is_first(ctx: Context, fault: faults.GraphAlreadyFreed | faults.SavedTensorChanged) -> bool:
+    """Later steps fail for the same reason."""
+    same = (f for f in ctx.trace.with_same_run(type(fault), fault) if f.stack == fault.stack)
+    return next(same, fault) is fault
+
+
+def _report_freed(ctx: Context, overlap: graphs.Overlap, doubt: str) -> None:
+    carry = carrying.Carry(ctx.trace, overlap.earlier, overlap.later, overlap.freed)
+    ending = f"`{overlap.earlier.site.brief}` freed a step before{doubt}"
+    _report(ctx, carry, ending, "one step frees the graph here")
+
+
+def _report(
+    ctx: Context, carry: carrying.Carry, ending: str, story: str, severity: Severity | None = None
+) -> None:
+    cause = cause_of(ctx, carry)
+    because = [
+        *cause.notes,
+        note(carry.earlier.site, story),
+        note(carry.backward.site, "the next step runs through that graph again"),
+    ]
+    message = f"{cause.text} a graph that {ending}"
+    ctx.report(cause.site, message, because=because, fixes=cause.fixes, severity=severity)

@@ -1,0 +1,9 @@
+import torch
+
+log_scale = torch.zeros(3, requires_grad=True)
+optimizer = torch.optim.SGD([log_scale], lr=0.1)
+scale = log_scale.exp()
+for step in range(3):
+    optimizer.zero_grad()
+    (scale - 2).pow(2).sum().backward()
+    optimizer.step()

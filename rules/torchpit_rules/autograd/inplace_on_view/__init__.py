@@ -1,0 +1,104 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    AppendMethodCall,
+    Call,
+    Context,
+    Evidence,
+    Fix,
+    Rule,
+    Severity,
+    blocks,
+    faults,
+    note,
+    objects,
+    tensors,
+    training_events,
+)
+from torchpit_rules.autograd.out_of_place import copy_before, out_of_place, place_of
+
+rule = Rule("inplace-on-view", severity=Severity.ERROR)
+
+
+@rule.on(faults.SealedViewWritten)
+def when_written(fault: faults.SealedViewWritten, ctx: Context) -> None:
+    place = place_of(fault.call)
+    every = ctx.trace.with_same_run(faults.SealedViewWritten, fault) if ctx.crash else [fault]
+    ctx.report(
+        place,
+        f"`{place.brief}` writes into {_described(fault.seal)}, which autograd forbids",
+        because=[note(fault.seal.call.site, "the view is made here")],
+        fixes=_fixes(ctx, [(one.call, one.view) for one in every]),
+    )
+
+
+@rule.on(faults.SealedViewOutdated)
+def when_base_is_written(fault: faults.SealedViewOutdated, ctx: Context) -> None:
+    place = place_of(fault.write.call)
+    ctx.report(
+        place,
+        f"`{place.brief}` changes the memory of {_described(fault.seal)}, which is used later",
+        because=[
+            note(fault.seal.call.site, "the view is made here"),
+            note(fault.site, "and can no longer be used here"),
+        ],
+    )
+
+
+@rule.on_crash(
+    r"(is a view|view was created in no_grad mode) and is being modified inplace",
+    confirms=faults.SealedViewWritten,
+)
+def written_in_traceback(crash: Evidence, ctx: Context) -> None:
+    op = re.search(r"Output \d+ of (\w+?)(Backward\d*)? is a view", crash.message)
+    applied = {
+        event.site
+        for event in ctx.trace.events(training_events.CustomFunctionCall)
+        if op and isinstance(event.function, objects.Class) and event.function.name == op[1]
+    }
+    if op and len(applied) == 1:
+        site = applied.pop()
+        is_tensor = blocks.gives_tensor(ctx.trace, site)
+        ctx.report(
+            site,
+            f"`{op[1]}` returns its input or a view of it, which a later op changes in place",
+            because=[note(crash.span, "it is changed here")] if crash.span else [],
+            fixes=[Fix("Clone the result", (AppendMethodCall(site, "clone"),))] * is_tensor,
+        )
+    elif op and op[1] == "BackwardHookFunction":
+        ctx.report(
+            crash.span,
+            "this changes the output of a module with a full backward hook in place: "
+            "turn `inplace` off, or clone it",
+        )
+    else:
+        view = f"an output of `{op[1].lower()}`" if op else "a view made under `no_grad`"
+        ctx.report(
+            crash.span, f"this writes into {view}: compute it out of place, or `.clone()` it first"
+        )
+
+
+@rule.on_crash(
+    r"its base or another view of its base has been modified inplace",
+    confirms=faults.SealedViewOutdated,
+)
+def outdated_in_traceback(crash: Evidence, ctx: Context) -> None:
+    ctx.report(
+        crash.span,
+        "this uses a view whose base was changed in place: `.clone()` the view before that write",
+    )
+
+
+def _described(seal: tensors.Seal) -> str:
+    if not seal.has_siblings:
+        return "a view made under `no_grad`"
+    maker = seal.call.site.callee
+    return f"one of the views from `{maker}`" if maker else "a row that iteration gives"
+
+
+def _fixes(ctx: Context, writes: list[tuple[Call, tensors.Tensor]]) -> list[Fix]:
+    edits = [out_of_place(ctx, *write) or copy_before(ctx, *write) for write in writes]
+    merged = tuple(dict.fromkeys(edit for own in edits for edit in own))
+    return [Fix("Make a new tensor instead", merged)] if all(edits) else []

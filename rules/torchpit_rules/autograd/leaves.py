@@ -1,0 +1,74 @@
+"""Makes a computed tensor a leaf."""
+
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Fix,
+    Node,
+    Replace,
+    Site,
+    blocks,
+    expressions,
+    syntax,
+    tensors,
+)
+
+
+def maker_of(facts: tensors.Facts) -> Site | None:
+    """The expression that gave the tensor its graph."""
+    node = facts.node
+    while node.op in ("join", "requires_grad_") and node.inputs:
+        node = max(node.inputs, key=lambda parent: (parent.leaf is None, parent.bit))
+    return blocks.expression_that_made(node)
+
+
+def is_only_moved(facts: tensors.Facts) -> bool:
+    """Whether it stays the leaf on a machine that lacks the device."""
+    node, device = facts.node, facts.device
+    is_cast = facts.origins.dtype is node.call
+    is_open = device is None or device.is_conditional
+    return node.op == "to" and is_open and not is_cast and node.inputs[0].leaf is not None
+
+
+def source_within(facts: tensors.Facts, site: Site) -> Site | None:
+    """The call inside the expression that makes its one leaf."""
+    pending: list[Node] = [facts.node]
+    for node in pending:
+        pending += [parent for parent in node.inputs if parent.bit and node.leaf is None]
+        if node.call is None or site not in (node.call.site, *syntax.ancestors(node.call.site)):
+            return None
+    sources = [node.call.site for node in pending if node.leaf is not None and node.call]
+    return sources[0] if len(sources) == 1 else None
+
+
+def make_leaves(every: list[tensors.Facts]) -> list[Fix]:
+    """One fix for them all, or none."""
+    fixes = [_make_leaf(facts, site) if (site := maker_of(facts)) else None for facts in every]
+    edits = tuple(dict.fromkeys(edit for fix in fixes if fix for edit in fix.edits))
+    return [Fix(fixes[0].title, edits)] if fixes[0] and all(fixes) else []
+
+
+def _make_leaf(facts: tensors.Facts, site: Site) -> Fix | None:
+    if syntax.sides_of(site) or not (syntax.assigned_to(site) or source_within(facts, site)):
+        return None
+    source = source_within(facts, site)
+    if source is not None and source.callee == "Parameter":
+        data = syntax.argument_of(source, "data", 0)
+        if (
+            data is None
+            or "{" in site.text
+            or len(expressions.positional_arguments(source) or ()) != 1
+        ):
+            return None
+        wrapper = source.text.replace(data.text, "{}", 1)
+        inner = data.text if data.callee or data.is_dotted_name else f"({data.text})"
+        code = wrapper.format(site.text.replace(source.text, inner, 1))
+        return Fix("Make the `Parameter` last", (Replace(site, code),))
+    flag = source and syntax.argument_of(source, "requires_grad")
+    if source is not None and flag is not None and "{" not in site.text:
+        plain = source.text.replace(f", requires_grad={flag.text}", "", 1)
+        if plain != source.text and flag.text == "True":
+            code = site.text.replace(source.text, plain, 1)
+            code = code if site.callee else f"({code})"
+            return Fix("Call `requires_grad_()` last", (Replace(site, f"{code}.requires_grad_()"),))
+    return Fix("Make it a leaf", (Replace(site, "{0}.detach().requires_grad_()", (site,)),))

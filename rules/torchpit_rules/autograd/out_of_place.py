@@ -1,0 +1,129 @@
+"""Turns an in-place write into code that leaves the old elements alone."""
+
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Call,
+    Context,
+    Edit,
+    InsertStatement,
+    RemoveKeyword,
+    RenameMethod,
+    Replace,
+    Site,
+    bindings,
+    expressions,
+    syntax,
+    tensors,
+    values,
+)
+
+_OPS_WITH_TWINS = frozenset(
+    """abs add addcdiv addcmul addmm ceil clamp clamp_max clamp_min clip cos cumsum div elu exp
+    floor hardtanh index_add index_copy index_fill index_put leaky_relu lerp log log1p masked_fill
+    masked_scatter mul nan_to_num neg pow reciprocal relu round rsqrt scatter scatter_add
+    scatter_reduce sigmoid sign sin sqrt square squeeze sub t tanh transpose tril triu true_divide
+    unsqueeze""".split()  # noqa: SIM905
+)
+
+
+def inplace_flag(call: Call) -> tuple[Site, Site] | None:
+    """The call that asks for `inplace=True`, which may be a layer's constructor, and the flag."""
+    layer = call.module if call.module and call.module.cls.site is None else None
+    asking = layer.made_by if layer else call
+    if asking is None or (layer.get("inplace") if layer else values.TRUE) != values.TRUE:
+        return None
+    flag = syntax.argument_of(asking.site, "inplace")
+    if flag is None and layer:
+        flag = next((site for site, value in asking.written if value == values.TRUE), None)
+    return flag and (asking.site, flag)
+
+
+def place_of(call: Call) -> Site:
+    """The code to change."""
+    flag = inplace_flag(call)
+    return flag[0] if flag else call.site
+
+
+def target_of(call: Call) -> Site | None:
+    """The variable whose tensor is written, or that the written part is taken from."""
+    site, sides = call.site, syntax.sides_of(call.site)
+    is_method = site.receiver and call.written and not call.module
+    if is_method and isinstance(call.written[0][1], tensors.Tensor | values.Unknown):
+        target = site.receiver
+    else:
+        target = sides[0] if sides else syntax.argument_of(site, "input", 0) or site
+    while target and (parts := expressions.subscripted(target)):
+        target = parts[0]
+    return target if target and target.is_dotted_name else None
+
+
+def _is_meant_for_others(ctx: Context, call: Call, tensor: tensors.Tensor, target: Site) -> bool:
+    """Whether the program needs the write to show through another name."""
+    if "." not in target.text and not bindings.is_read_after(
+        target.text, syntax.statement_of(call.site)
+    ):
+        return True
+    base = tensor.base
+    if base is None or base.name in (None, target.text):
+        return False
+    function = syntax.function_of(call.site)
+    return any(
+        site.text == base.name
+        and (site.line > call.site.line or syntax.function_of(site) != function)
+        and getattr(observation.seen, "storage", None) is base.facts.storage
+        for site, observations in ctx.trace.run.observations.by_site.items()
+        if getattr(site.node, "id", None) == base.name
+        for observation in observations[:1]
+    )
+
+
+def out_of_place(ctx: Context, call: Call, tensor: tensors.Tensor) -> list[Edit]:
+    """The op's twin that makes a new tensor; no edits if there is none that means the same."""
+    site, target = call.site, target_of(call)
+    operator, sides = bindings.operator_of(site), syntax.sides_of(site)
+    if operator and sides:
+        if sides[0] != target or target is None or _is_meant_for_others(ctx, call, tensor, target):
+            return []
+        return [Replace(site, f"{{0}} = {{0}} {operator} {{1}}", sides)]
+    edits: list[Edit] = []
+    name = (site.callee or "").removesuffix("_")
+    if flag := inplace_flag(call):
+        if syntax.argument_of(flag[0], "inplace") and syntax.is_literal(flag[1]):
+            edits = [RemoveKeyword(flag[0], "inplace")]
+        else:
+            edits = [Replace(flag[1], "False")]
+    elif name in _OPS_WITH_TWINS and name != site.callee and site.receiver:
+        edits = [RenameMethod(site, name)]
+    statement = syntax.statement_of(site)
+    if not edits or syntax.sides_of(statement) or not _is_dropped(site):
+        return edits
+    operand = call.written[-1 if call.module else 0][0] if call.written else None
+    is_whole = target is not None and target in (operand, syntax.argument_of(site, "input", 0))
+    if target is None or not is_whole or _is_meant_for_others(ctx, call, tensor, target):
+        return []
+    if flag or not syntax.is_statement(site):
+        return []
+    # The result was thrown away, so it needs a name now.
+    text = site.text.replace(f"{name}_(", f"{name}(", 1)
+    return [Replace(statement, f"{target.text} = {text}")] if text.count(f"{name}(") == 1 else []
+
+
+def _is_dropped(site: Site) -> bool:
+    """Whether the statement runs only for its write, as `x.mul_(2).add_(1)` does."""
+    for outer in syntax.ancestors(site):
+        if outer.receiver != site:
+            break
+        site = outer
+    return syntax.is_statement(site) and (site.callee != "backward")
+
+
+def copy_before(ctx: Context, call: Call, tensor: tensors.Tensor) -> list[Edit]:
+    """Lets the write go to a copy."""
+    target = target_of(call)
+    if target is None or tensor.is_parameter or _is_meant_for_others(ctx, call, tensor, target):
+        return []
+    seen = ctx.trace.run.observations.by_site.get(target, ())
+    if not any(isinstance(observation.seen, tensors.Facts) for observation in seen):
+        return []  # a list of tensors
+    return [InsertStatement(call.site, f"{target.text} = {target.text}.clone()")]
