@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable
 from typing import TypeVar
 
+from torchpit.analysis.catalogue import all_rules
 from torchpit.analysis.findings import Finding
 from torchpit.analysis.settings import Settings
 from torchpit.analysis.tracing import Tracer
@@ -24,7 +25,17 @@ class Drafter:
         self._torch_version = settings.torch_version or tracer.installed_torch_version
 
     def context(self, trace: Trace, crash: Evidence | None) -> Context:
-        return Context(trace, self._torch_version, crash)
+        return Context(trace, self._torch_version, crash, lambda name: self._found_by(name, trace))
+
+    def _found_by(self, name: str, trace: Trace) -> list[Draft]:
+        return [
+            draft
+            for entry in all_rules()
+            if entry.name == name
+            for kind, handler in entry.rule.handlers
+            for event in trace.events(kind)
+            for draft in self.drafts(entry.rule, handler, event, trace)
+        ]
 
     def drafts(
         self,

@@ -13,6 +13,11 @@ from torchpit.source.files import Site
 from torchpit.source.positions import Position, Span
 from torchpit.source.snapshot import Snapshot
 
+_OTHER_FRAMEWORKS = (
+    *("tensorflow", "tensorflow_core", "keras", "jax", "jaxlib", "paddle", "mxnet"),
+    *("cupy", "cupy_backends", "numba", "onnxruntime", "pycuda"),
+)
+
 
 class Evidence:
     def __init__(self, crash: Crash, snapshot: Snapshot, output: Sequence[Crash] = ()) -> None:
@@ -50,6 +55,13 @@ class Evidence:
         return place and place.file.span_of_line(place.line)
 
     @property
+    def forward_span(self) -> Span | None:
+        """In anomaly mode, the user's line whose gradient failed."""
+        frames = (frame for frame in reversed(self.crash.forward_frames) if frame.is_user_code)
+        place = next((locate(frame, self._snapshot, self.crash.cwd) for frame in frames), None)
+        return None if place is None or place.is_stale else place.file.span_of_line(place.line)
+
+    @property
     def library_functions(self) -> list[str]:
         """The functions below the user's last frame, outermost first."""
         chain, failing = self.crash.call_chain, self.crash.failing_frame
@@ -67,6 +79,12 @@ class Evidence:
         chain = self.crash.call_chain
         below = chain[len(chain) - len(self.library_functions) :]
         return [name for frame in below if (name := package_of(frame.path))]
+
+    @property
+    def is_another_frameworks(self) -> bool:
+        """Other GPU libraries fail in much the same words."""
+        named = {*self.packages, self.crash.exception.partition(".")[0]}
+        return "torch" not in named and not named.isdisjoint(_OTHER_FRAMEWORKS)
 
     def last_library(self, besides: tuple[str, ...] = ()) -> str | None:
         return next((name for name in reversed(self.packages_below) if name not in besides), None)

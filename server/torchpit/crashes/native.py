@@ -27,6 +27,7 @@ _FATAL = re.compile(
 _NAN_LOSS = re.compile(
     r"""(?i)(?<![\w/])[\w/]{0,30}loss['"]?(?: ?[:=] *| is | )(?:tensor\()?nan\b"""
 )
+_KERAS_PROGRESS = re.compile(r"s/step - |- ETA: ")
 # Loggers show NaN for a loss that has not been measured yet.
 _NOT_MEASURED = re.compile(r"(?i)(?:val|eval|test|best|min)[a-z]*[ _/]?loss|(?<![\d.])0%")
 
@@ -50,7 +51,7 @@ def is_sign(line: str) -> bool:
 def nan_loss_in(line: str) -> str | None:
     """The words in which a training loop reports a loss that is not a number."""
     match = _NAN_LOSS.search(line, 0, 1000) if "nan" in line or "NaN" in line else None
-    if match is None or _NOT_MEASURED.search(line, 0, match.end()):
+    if match is None or _NOT_MEASURED.search(line, 0, match.end()) or _KERAS_PROGRESS.search(line):
         return None
     return match[0]
 

@@ -1,0 +1,4 @@
+import torch
+
+points = torch.rand(5, 2).half()
+distances = torch.pdist(points)

@@ -1,0 +1,87 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import Context, Evidence, Rule, Severity
+
+rule = Rule("binary-mismatch", severity=Severity.ERROR)
+
+_TOGETHER = (
+    "`torchvision` does not match this torch: reinstall both with one command, from one index"
+)
+_NUMPY = "NumPy is missing, or too new for this torch: upgrade torch, or install `numpy<2`"
+# `{}` is what the pattern captures.
+_CAUSES = {
+    r"operator torchvision::\w+ does not exist|No such operator torchvision::": _TOGETHER,
+    r"Couldn't load custom C\+\+ ops|partially initialized module 'torchvision'.*'extension'": (
+        _TOGETHER
+    ),
+    r"Could not run 'torchvision::\w+' with arguments from the 'CUDA' backend": _TOGETHER,
+    r"Failed to load image Python extension": (
+        "`torchvision.io` cannot load its library, so only its image decoders will fail: reinstall "
+        "torch and torchvision together"
+    ),
+    r"PyTorch and (\w+) were compiled with different CUDA": (
+        "torch and `{}` were built for different CUDA versions: reinstall both from one index"
+    ),
+    r"detected CUDA version \(([\d.]+)\) mismatches the version that was used to compile": (
+        "the extension would be built with CUDA {}: point `CUDA_HOME` at a toolkit that matches "
+        "`torch.version.cuda`"
+    ),
+    r"undefined symbol: iJIT_\w+": "MKL is too new for this torch: pin `mkl<2024.1`",
+    r"undefined symbol: _*((?:nvJitLink|nccl|cublas|cudnn|cusparse|cuda|cupti)\w*)": (
+        "an NVIDIA library of another version was loaded, and lacks `{}`: take other CUDA "
+        "folders out of `LD_LIBRARY_PATH`, or reinstall torch"
+    ),
+    r"(?:undefined symbol|Symbol not found): _+Z\w{0,12}?(?:3c10|2at|5torch|6caffe2)": (
+        "a compiled extension was built for another version of torch: rebuild it, or install the "
+        "build that matches `torch.__version__`"
+    ),
+    r"(lib(?:torch|c10)\w*\.so): cannot open shared object": (
+        "`{}` is not loaded: import torch before the extension, and check that the extension was "
+        "built for this torch"
+    ),
+    r"cuDNN version incompatibility": (
+        "another cuDNN than torch's own was loaded: take it out of `LD_LIBRARY_PATH`"
+    ),
+    r"Failed to initialize NumPy|^Numpy is not available": _NUMPY,
+    r"OMP: Error #15": (
+        "two copies of the OpenMP runtime were loaded: install torch and NumPy with the same "
+        "package manager, in a new environment"
+    ),
+    r"MKL_THREADING_LAYER=INTEL is incompatible": (
+        "MKL's threads clash with GNU OpenMP: set `MKL_THREADING_LAYER=GNU`"
+    ),
+    r"WinError (?:126|127|182|193|1114)\].*Error loading .*torch.lib.([\w.-]+)": (
+        "`{}` or a DLL that it needs does not load: install the Visual C++ Redistributable, and "
+        "reinstall torch in a 64-bit Python"
+    ),
+}
+# Any package can fail in these words, so the traceback must show torch.
+_CAUSES_NEAR_TORCH = {
+    r"(lib(?:cu|nv|nccl|mkl)[\w-]*\.so[\d.]*): cannot open shared object": (
+        "`{}` is missing: a package was built for another CUDA or MKL than this environment has, "
+        "so reinstall it together with torch"
+    ),
+    r"compiled using NumPy 1\.x cannot be run in": _NUMPY,
+    r"DLL load failed|undefined symbol: ": (
+        "a compiled library does not match the ones around it: reinstall it together with torch"
+    ),
+    r"generic_type: .*already (?:defined|registered)|already has a docstring": (
+        "torch's compiled part was loaded twice: restart Python or the notebook's kernel"
+    ),
+}
+
+
+@rule.on_crash("|".join([*_CAUSES, *_CAUSES_NEAR_TORCH]))
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    if crash.is_another_frameworks:
+        return
+    text = crash.texts[0]
+    is_near_torch = any("torch" in name for name in (text, *crash.packages))
+    for pattern, cause in (_CAUSES | _CAUSES_NEAR_TORCH if is_near_torch else _CAUSES).items():
+        if found := re.search(pattern, text):
+            is_minor = cause.startswith("`torchvision.io`")
+            severity = Severity.INFO if is_minor else None
+            ctx.report(crash.span, cause.format(*found.groups()), severity=severity)
+            return

@@ -1,0 +1,4 @@
+import torch
+
+latencies = torch.rand(100)
+slowest = torch.quantile(latencies, 0.95)
