@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import FULL_BATCH, Dim, Symbol, as_symbol, symbols_in, usually
-from torchpit.domain.events import Event
+from torchpit.domain.events import Event, Pass
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import dim_of
@@ -105,10 +105,17 @@ def batch_in(dim: Dim) -> Symbol | None:
 def loader_around(trace: Trace, event: Event) -> LoaderIterated | None:
     """The innermost loop over a loader in which `event` happens."""
     for iterated in reversed(trace.events(LoaderIterated)):
-        if iterated.at.time < event.at.time and iterated.at.passes:
-            if iterated.at.passes[-1] in event.at.passes:
-                return iterated
+        if iterated.at.time < event.at.time and pass_of(iterated, event) is not None:
+            return iterated
     return None
+
+
+def pass_of(iterated: LoaderIterated, event: Event) -> Pass | None:
+    """The pass of the loop over a loader in which `event` happens."""
+    first, own = iterated.at.passes, event.at.passes[: len(iterated.at.passes)]
+    if not first or len(own) < len(first) or own[:-1] != first[:-1]:
+        return None
+    return own[-1] if own[-1].loop == first[-1].loop else None
 
 
 def passed_from(site: Site, call: Call) -> tuple[Site, Call] | None:
@@ -159,3 +166,49 @@ def tensors_on_line(trace: Trace, path: Path, line: int) -> list[tuple[Site, Fac
     sites = [s for s in trace.run.observations.by_site if s.line == line and s.file.path == path]
     found = ((site, seen_at(trace, site)) for site in sorted(sites, key=lambda site: site.span))
     return [(site, facts) for site, facts in found if facts is not None]
+
+
+def is_fixed(value: Value) -> bool:
+    """Whether it is the same number in every run."""
+    return isinstance(dim_of(value), int)
+
+
+def operands_of(call: Call) -> Iterator[Facts]:
+    """The tensors among the arguments, and in lists and tuples among them."""
+    for value in (*call.args, *call.kwargs.values()):
+        parts = exact(value.items) if isinstance(value, List | Tuple) else None
+        yield from filter(None, map(facts_of, parts or (value,)))
+
+
+def argument_behind(node: Node, size: int) -> Site | None:
+    """The outermost argument that gives this size to a tensor from which `node` was made."""
+    pending = [node]
+    for step in islice(pending, _LONGEST_HISTORY):
+        pending += step.inputs
+        call = None if step.inputs else step.call
+        pending += (facts.node for facts in operands_of(call)) if call else ()
+        for site, value in written_arguments(call) if call else ():
+            if call is not None and number(value) == size:
+                while passed := passed_from(site, call):
+                    site, call = passed
+                return site
+    return None
+
+
+def definition_of(site: Site, call: Call | None) -> Site:
+    """Follows a name that is written at `call` through assignments and parameters."""
+    while call is not None and call.parent is not None and call.parent.site == call.site:
+        call = call.parent
+    for _ in range(_LONGEST_HISTORY):
+        if call is not None and (passed := passed_from(site, call)):
+            site, call = passed
+        elif (value := expressions.assigned_value(site)) is not None:
+            site = value
+        else:
+            break
+    return site
+
+
+def first_size(shape: Shape) -> Dim | None:
+    shape = settled(shape)
+    return next(iter(shape), None) if isinstance(shape, tuple) else shape.size(0)

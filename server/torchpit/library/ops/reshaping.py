@@ -59,8 +59,8 @@ def fill_in(a: Arguments, count: Dim | None, written: Dims) -> Dims:
         return written
     if rest == 0:
         a.fail()
-    if written[0] != -1 and (own := a.input.dims):
-        compare_with_batch(a.call, own[0], written[0])
+    if written[0] != -1 and (own := a.input.shape) != ():
+        compare_with_batch(a.call, own[0] if isinstance(own, tuple) else own.size(0), written[0])
     missing = None if count is None else divide_exactly(count, rest)
     if missing is None and count is not None:
         usual_count, usual_rest = usually(count), usually(rest)

@@ -1,0 +1,118 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    InsertStatement,
+    Replace,
+    Rule,
+    Severity,
+    events,
+    expressions,
+    faults,
+    note,
+    shapes,
+    sizes,
+    spelling_of,
+    syntax,
+    training_events,
+)
+from torchpit_rules.shapes import layers, loaders
+from torchpit_rules.shapes.messages import numbers_at, show, subject
+
+rule = Rule("batchnorm-single-sample", severity=Severity.ERROR)
+
+_MESSAGE = r"Expected more than 1 (?:value per channel|spatial element) when training"
+_SHAPE = r"when training, got input size (?:torch\.Size\()?\[([\d, ]+)\]"
+
+
+@rule.on(faults.SingleValuePerChannel)
+def in_source(fault: faults.SingleValuePerChannel, ctx: Context) -> None:
+    name, shape = subject(fault.call), fault.input.shape
+    if fault.op != "batch_norm":
+        ctx.report(fault.site, f"{name} has one value to normalise over, in {show(shape)}")
+        return
+    loader = sizes.loader_around(ctx.trace, fault)
+    if fault.is_last_batch and ctx.crash is None:
+        if loader is None or loaders.may_skip_batches(loader, fault):
+            return
+    _report(ctx, fault, name, shape, fault.is_last_batch)
+
+
+@rule.on_crash(_MESSAGE, confirms=faults.SingleValuePerChannel)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    shape = next(iter(numbers_at(_SHAPE, crash)), (1,))
+    arrivals = layers.arrivals_at_crash(ctx, "BatchNorm")
+    found = [arrival.event for arrival in arrivals] or ctx.at_crash(events.Event)
+    if "spatial element" in crash.message or "group_norm" in crash.library_functions:
+        ctx.report(crash.span, f"a norm layer has one value to normalise over, in {show(shape)}")
+    elif not found:
+        ctx.report(crash.span, _message("batch norm", shape))
+    else:
+        loader = sizes.loader_around(ctx.trace, found[0])
+        is_last = loader is not None and loaders.keeps_last_batch(loader)
+        is_last = is_last and loaders.full_batch(ctx, found[0]) != 1
+        _report(ctx, found[0], arrivals[0].name if arrivals else "batch norm", shape, is_last)
+
+
+def _message(name: str, shape: shapes.Shape) -> str:
+    return f"{name} cannot train on one value for each channel, in {show(shape)}"
+
+
+def _report(
+    ctx: Context, event: events.Event, name: str, shape: shapes.Shape, is_last_batch: bool
+) -> None:
+    failure, runs = note(event.site, "fails here"), sizes.calls_around(ctx.trace, event)
+    loader = sizes.loader_around(ctx.trace, event)
+    made = loaders.constructor_of(loader) if loader else None
+    if runs and _is_inference(ctx, runs[-1]):
+        model = expressions.callee_of(runs[-1].site)
+        fixes = []
+        if model is not None and expressions.is_name(model) and not _trains_later(ctx, runs[-1]):
+            code = f"{model.text}.eval()"
+            fixes = [Fix(f"Call `{code}` first", (InsertStatement(model, code),))]
+        message = f"{name} gets a batch of one in training mode: the model needs `eval()` here"
+        ctx.report(runs[-1].site, message, because=[failure], fixes=fixes)
+    elif is_last_batch and loader is not None and made is not None:
+        message = f"the last batch has one sample, on which {name} cannot train"
+        ctx.report(made, message, because=[failure], fixes=loaders.dropping_last_batch(loader))
+    else:
+        size = made and syntax.argument_of(made, "batch_size", 1)
+        norm = layers.constructor_of(runs[0].module) if runs else None
+        fixes = _group_norm(ctx, runs[0], runs[-1]) if runs else []
+        place = size or made or (norm.site if norm else event.site)
+        ctx.report(place, _message(name, shape), because=[failure], fixes=fixes)
+
+
+def _trains_later(ctx: Context, run: training_events.ModuleCall) -> bool:
+    return any(b.at.time > run.at.time for b in ctx.trace.with_same_run(events.Backward, run))
+
+
+def _is_inference(ctx: Context, run: training_events.ModuleCall) -> bool:
+    if run.records_graph is False:
+        return True
+    later = ctx.trace.run.events[run.at.time :]
+    may_train = (events.Backward, events.Step, events.Unseen)
+    return run.at.entry.function is None and not any(
+        isinstance(event, may_train) and event.at.entry is run.at.entry for event in later
+    )
+
+
+def _group_norm(
+    ctx: Context, norm: training_events.ModuleCall, model: training_events.ModuleCall
+) -> list[Fix]:
+    """Only for the model's last batch norm, as any after it may fail too."""
+    made = layers.constructor_of(norm.module)
+    arguments = made and expressions.positional_arguments(made.site)
+    later = [run for run in sizes.calls_after(ctx.trace, norm) if run.at.time < model.at.time]
+    if made is None or not arguments or any("BatchNorm" in r.module.cls.name for r in later):
+        return []
+    if (
+        "BatchNorm" not in norm.module.cls.name
+        or sizes.number(norm.module.get("num_features")) == 1
+    ):
+        return []
+    layer = spelling_of("torch.nn.GroupNorm", made.site)
+    edit = Replace(made.site, f"{layer.code}(1, {{0}})", (arguments[0],))
+    return [Fix("Use `GroupNorm`, which needs no batch", (edit, *layer.imports))]

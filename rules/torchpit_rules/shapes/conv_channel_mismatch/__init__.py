@@ -1,0 +1,111 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    Rule,
+    SetKeyword,
+    Severity,
+    dims,
+    faults,
+    note,
+    shapes,
+    sizes,
+    wording,
+)
+from torchpit_rules.shapes import layers
+from torchpit_rules.shapes.conv_channel_mismatch.channels import report_channels
+from torchpit_rules.shapes.messages import is_other_run, numbers_at, show, subject
+
+rule = Rule("conv-channel-mismatch", severity=Severity.ERROR)
+
+_CONVOLUTION = r"expected input ?\[([\d, ]+)\] to have (\d+) channels, but got (\d+) channels"
+_RUNNING_MEAN = r"(?:running_mean|weight) should contain (\d+) elements not (\d+)"
+_RECURRENT = (
+    r"must be equal to input_size\. Expected (\d+), got (\d+)"
+    r"|inconsistent input_size: got (\d+),? expected (\d+)"
+)
+_LAYER_NORM = r"Given normalized_shape=\[([\d, ]+)\], expected input with shape.* size ?\[(.*?)\]"
+_GROUP_NORM = r"channels in input, but got weight of shape \[(\d+)\] and input of shape \[(.*?)\]"
+_ATTENTION = r"was expecting embedding dimension of (\d+), but got (\d+)"
+_STATE = r"Expected hidden(?:\[\d\])? size \(([\d, ]+)\), got [\[(]([\d, ]+)"
+
+
+@rule.on(faults.FeaturesDiffer)
+def in_source(fault: faults.FeaturesDiffer, ctx: Context) -> None:
+    if not is_other_run(ctx, fault.arrives, fault.expected):
+        arrival = layers.Arrival(fault, fault.call, fault.input)
+        report_channels(ctx, arrival, fault.axis, fault.arrives, fault.expected, fault.parameter)
+
+
+@rule.on(faults.StateShapeDiffers)
+def wrong_state(fault: faults.StateShapeDiffers, ctx: Context) -> None:
+    if fault.is_last_batch:
+        return
+    message = f"{subject(fault.call)} expects a state of shape {show(fault.expected)}"
+    message += f" but gets {show(fault.state.shape)}"
+    made, own = layers.constructor_of(fault.call.module), sizes.dims_of(fault.state.shape) or ()
+    run = sizes.calls_around(ctx.trace, fault)[0]
+    arrival = layers.arrival_of(run)
+    data = (arrival and arrival.dims) or ()
+    if made and len(own) == len(data) == 3 and dims.usually(own[1]) == dims.usually(data[0]):
+        if sizes.number(own[1] - fault.expected[1]) != 0:
+            fix = Fix("Pass `batch_first=True`", (SetKeyword(made.site, "batch_first", "True"),))
+            message += ": it takes dimension 1 of its input as the batch"
+            ctx.report(made.site, message, because=[note(fault.site, "fails here")], fixes=[fix])
+            return
+    origin = fault.state.origins.shape or fault.call
+    ctx.report(origin.site, message, because=[note(fault.site, "fails here")])
+
+
+@rule.on_crash(_STATE, confirms=faults.StateShapeDiffers)
+def state_in_traceback(crash: Evidence, ctx: Context) -> None:
+    expected, got = map(show, numbers_at(_STATE, crash))
+    ctx.report(crash.span, f"a recurrent layer expects a state of shape {expected} but gets {got}")
+
+
+@rule.on_crash(
+    "|".join([_CONVOLUTION, _RUNNING_MEAN, _RECURRENT, _LAYER_NORM, _GROUP_NORM, _ATTENTION]),
+    confirms=faults.FeaturesDiffer,
+)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    shape: tuple[int, ...] | None = None
+    if found := numbers_at(_CONVOLUTION, crash):
+        shape, (expected,), (arrives,) = found
+        kinds, parameter, axis = ["Conv"], "in_channels", 1 - len(shape)
+    elif found := numbers_at(_RUNNING_MEAN, crash):
+        (arrives,), (expected,) = found
+        kinds, parameter, axis = ["BatchNorm"], "num_features", -1
+    elif found := numbers_at(_GROUP_NORM, crash):
+        (expected,), shape = found
+        kinds, parameter, axis, arrives = ["GroupNorm"], "num_channels", 1 - len(shape), shape[1]
+    elif found := numbers_at(_LAYER_NORM, crash):
+        wanted, shape = found
+        if len(wanted) != 1 or not shape:
+            ctx.report(crash.span, f"a `LayerNorm` over {show(wanted)} gets {show(shape)}")
+            return
+        kinds, parameter, axis = ["LayerNorm"], "normalized_shape", -1
+        expected, arrives = wanted[0], shape[-1]
+    elif found := numbers_at(_ATTENTION, crash):
+        (expected,), (arrives,) = found
+        kinds, parameter, axis = ["Attention"], "embed_dim", -1
+    else:
+        (expected,), (arrives,) = numbers_at(_RECURRENT, crash)
+        if "inconsistent" in crash.message:
+            expected, arrives = arrives, expected
+        kinds, parameter, axis = ["RNN", "LSTM", "GRU"], "input_size", -1
+    for arrival in layers.arrivals_at_crash(ctx, *kinds, **{parameter: expected}):
+        if parameter == "num_features":
+            axis = {"2d": -3, "3d": -4}.get(arrival.kind[-2:], 1 - len(arrival.dims or (0, 0)))
+        tail = shapes.known_tail(shapes.settled(arrival.input.shape))
+        if len(tail) < -axis or not isinstance(tail[axis], int) or tail[axis] == arrives:
+            printed = arrival if shape is None else arrival.with_shape(shape)
+            report_channels(ctx, printed, axis, arrives, expected, parameter)
+            return
+    message = f"a layer here expects {expected} {'features' if axis == -1 else 'channels'}"
+    ctx.report(crash.span, f"{message} but gets {arrives}{_in(shape)}")
+
+
+def _in(shape: shapes.Dims | None) -> str:
+    return "" if shape is None else f", in {wording.show_shape(shape)}"

@@ -1,0 +1,6 @@
+import torch
+
+errors, iou = torch.rand(6), torch.zeros(6)
+matched = errors[iou > 0.5]
+loss = matched.mean()
+assert not loss.isnan()

@@ -1,0 +1,101 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    RenameMethod,
+    Replace,
+    Rule,
+    Severity,
+    faults,
+    shapes,
+    sizes,
+)
+from torchpit_rules.shapes import layers
+from torchpit_rules.shapes.messages import dimensions, numbers_at, search, show
+
+rule = Rule("input-rank-mismatch", severity=Severity.ERROR)
+
+_WITH_SHAPE = (
+    r"Expected (\dD \(unbatched\) or \dD) \(batched\) input to \w+, "
+    r"but got input of size: \[(.*?)\]"
+    r"|Expected (\d)-dimensional input for .*?but got (?:\d-dimensional )?input of size \[(.*?)\]"
+)
+_WITH_RANK = (
+    r"expected (\dD(?: or \dD)?) input \(got (\d)D input\)"
+    r"|Expected input to be (\d-?D or \d-?D)(?:,| but) (?:got|received) (\d)"
+    r"|input must have (\d) dimensions, got (\d)"
+)
+_WITH_NEITHER = (
+    r"non-empty \dD or \dD \(batch mode\) tensor expected|(?:batch[12]|mat[12]|self) must be a "
+    r"(?:3D tensor|matrix)|query should be unbatched 2D or batched 3D"
+    r"|Got \dD input, but \w+ mode needs \dD input|Only 3D, 4D and 5D input Tensors supported"
+)
+_KINDS = ("Conv", "Norm", "LSTM", "GRU", "RNN")
+_NORM_FOR_RANK = {2: "BatchNorm1d", 3: "BatchNorm1d", 4: "BatchNorm2d", 5: "BatchNorm3d"}
+
+
+@rule.on(faults.RankDiffers)
+def in_source(fault: faults.RankDiffers, ctx: Context) -> None:
+    _report(ctx, layers.Arrival(fault, fault.call, fault.input), fault.fewest, fault.most)
+
+
+@rule.on_crash(f"{_WITH_SHAPE}|{_WITH_RANK}|{_WITH_NEITHER}", confirms=faults.RankDiffers)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    shape: shapes.Dims
+    if found := numbers_at(_WITH_SHAPE, crash):
+        ranks, shape = found
+        kinds: tuple[str, ...] = ("Conv",)
+    elif found := numbers_at(_WITH_RANK, crash):
+        ranks, shape = found[0], shapes.unknown_dims(found[1][0])
+        kinds = ("Norm",) if search(r"\(got \dD input", crash) else _KINDS[2:]
+    else:
+        ctx.report(crash.span, "an op here gets a tensor with the wrong number of dimensions")
+        return
+    for arrival in layers.arrivals_at_crash(ctx, *kinds):
+        _report(ctx, arrival.with_shape(shape), ranks[0], ranks[-1])
+        return
+    ctx.report(crash.span, _message("a layer here", shape, ranks[0], ranks[-1]))
+
+
+def _message(name: str, shape: shapes.Dims, fewest: int, most: int | None) -> str:
+    wanted = f"at least {dimensions(fewest)}" if most is None else dimensions(most)
+    if most is not None and most != fewest:
+        wanted = f"{fewest} {'or' if most == fewest + 1 else 'to'} {wanted}"
+    shown = f" ({show(shape)})" if any(map(sizes.number, shape)) else ""
+    return f"{name} expects {wanted} but gets {len(shape)}{shown}"
+
+
+def _report(ctx: Context, arrival: layers.Arrival, fewest: int, most: int | None) -> None:
+    own, site = arrival.dims or (), arrival.expression
+    message, fixes = _message(arrival.name, own, fewest, most), []
+    layer, made = arrival.layer, layers.constructor_of(arrival.layer)
+    ops = [step.op for step in sizes.history(arrival.input.node)]
+    if layer is not None and arrival.kind.startswith("BatchNorm"):
+        is_unbatched = len(own) == 1 or f"conv{len(own) - 1}d" in ops
+        channels = sizes.number(layer.get("num_features"))
+        if len(own) == fewest - 1 and (is_unbatched or sizes.number(own[0]) == channels):
+            outer = layers.unbatched_input(ctx, arrival, len(own))
+            ctx.report(
+                outer or site or arrival.call.site,
+                f"{message}: the input has no batch dimension",
+                because=[arrival.failure()],
+                fixes=layers.appending(outer, "unsqueeze", "0"),
+            )
+            return
+        if made and len(own) in _NORM_FOR_RANK and sizes.number(own[1]) == channels:
+            name = _NORM_FOR_RANK[len(own)]
+            fix = Fix(f"Use `{name}`", (RenameMethod(made.site, name),))
+            ctx.report(made.site, message, because=[arrival.failure()], fixes=[fix])
+            return
+    channels = None if layer is None else sizes.number(layer.get("in_channels"))
+    if most is not None and len(own) == most + 1:
+        axis = next((i for i in (1, 0, len(own) - 1) if sizes.number(own[i]) == 1), None)
+        is_right = axis is not None and channels in (None, sizes.number(own[2 if axis < 2 else 1]))
+        fixes = layers.appending(site if is_right else None, "squeeze", str(axis))
+    elif site is not None and channels == 1 and len(own) == fewest - 1:
+        if arrival.kind == "Conv1d" or sizes.number(own[0] - own[-1]) == 0:
+            edit = Replace(site, "{0}[None, None]", (site,))
+            fixes = [Fix("Add the batch and channel dimensions", (edit,))]
+    ctx.report(site or arrival.call.site, message, fixes=fixes)

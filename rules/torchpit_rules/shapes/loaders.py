@@ -1,0 +1,38 @@
+"""The last batch of a loader."""
+
+from __future__ import annotations
+
+from torchpit.rulekit import Context, Fix, SetKeyword, Site, dims, events, loading, sizes, values
+
+
+def keeps_last_batch(iterated: loading.LoaderIterated) -> bool:
+    return iterated.options.drop_last == values.FALSE
+
+
+def constructor_of(iterated: loading.LoaderIterated) -> Site | None:
+    made = iterated.loader.made_by
+    return made.site if made is not None and made.written else None
+
+
+def dropping_last_batch(iterated: loading.LoaderIterated) -> list[Fix]:
+    made = constructor_of(iterated)
+    if made is None or iterated.options.batch_sampler != values.NONE:
+        return []
+    return [Fix("Skip the last batch: `drop_last=True`", (SetKeyword(made, "drop_last", "True"),))]
+
+
+def may_skip_batches(iterated: loading.LoaderIterated, event: events.Event) -> bool:
+    """Whether the last batch may not get as far as `event`. Tests of flags do not count."""
+    own = sizes.pass_of(iterated, event)
+    if own is None or own.index == 0:  # as under `if step == 0`
+        return True
+    return any(
+        test.usually is None or dims.FULL_BATCH in test.condition.settings
+        for test in event.at.guard - iterated.at.guard
+    )
+
+
+def full_batch(ctx: Context, event: events.Event) -> int | None:
+    """The batch size of the loader in whose loop `event` happens."""
+    iterated = sizes.loader_around(ctx.trace, event)
+    return None if iterated is None else sizes.number(iterated.options.batch_size)

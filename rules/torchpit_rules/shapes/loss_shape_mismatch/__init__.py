@@ -1,0 +1,97 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Rule,
+    Severity,
+    dims,
+    faults,
+    layer_events,
+    shapes,
+    sizes,
+)
+from torchpit_rules.shapes.loss_shape_mismatch.mending import Comparison, report_loss
+from torchpit_rules.shapes.messages import numbers_at, search, show
+
+rule = Rule("loss-shape-mismatch", severity=Severity.ERROR)
+
+_SIZE = r"\((?:torch\.Size\()?[\[(]([\d, ]*)[\])]\)?\)"
+_ELEMENTWISE = (
+    rf"Using a target size {_SIZE} that is different to the input size {_SIZE}"
+    rf"|Target size {_SIZE} must be the same as input size {_SIZE}"
+)
+_BATCHES = r"Expected input batch_size \((\d+)\) to match target batch_size \((\d+)\)"
+_TARGET = r"Expected target size [\[(]([\d, ]+)[\])], got (?:torch\.Size\()?\[([\d, ]*)\]"
+_TARGET_RANK = (
+    r"multi-target not supported|only batches of spatial targets supported"
+    r"|For 1D input, 1D target must have size 1|size mismatch \(got input: \[.*target: \["
+    r"|input and target batch or spatial sizes don't match"
+    r"|Target and input must have the same number of elements"
+)
+_BROADCAST = r"The size of tensor a \((\d+)\) must match the size of tensor b \((\d+)\)"
+
+
+@rule.on(faults.LossShapesDiffer)
+def in_source(fault: faults.LossShapesDiffer, ctx: Context) -> None:
+    comparison = Comparison(fault, fault.loss, fault.prediction, fault.target)
+    if fault.broadcast is None:
+        report_loss(ctx, comparison)
+        return
+    result = list(map(dims.usually, fault.broadcast))
+    operands = [
+        shapes.known_tail(shapes.settled(t.shape)) for t in (fault.prediction, fault.target)
+    ]
+    # Stretching one side over the other can be meant; stretching both never is.
+    is_one_stretched = any(list(map(dims.usually, own)) == result for own in operands)
+    outcome = f", so the loss compares {show(fault.broadcast)} pairs"
+    report_loss(ctx, comparison, outcome, Severity.INFO if is_one_stretched else Severity.WARNING)
+
+
+def _comparisons(ctx: Context) -> list[Comparison]:
+    losses = ctx.at_crash(layer_events.Loss)
+    return [Comparison(loss, loss.name, loss.prediction, loss.target) for loss in losses]
+
+
+@rule.on_crash(_ELEMENTWISE, confirms=faults.LossShapesDiffer)
+def elementwise(crash: Evidence, ctx: Context) -> None:
+    target, prediction = numbers_at(_ELEMENTWISE, crash)
+    outcome = ", so the loss broadcasts them" if search("incorrect results", crash) else ""
+    found = [comparison for comparison in _comparisons(ctx) if not comparison.takes_classes]
+    if len({comparison.event.site for comparison in found}) == 1:
+        report_loss(ctx, found[0].with_shapes(prediction, target), outcome)
+    else:
+        message = f"the prediction is {show(prediction)} but the target is {show(target)}"
+        ctx.report(crash.span, message + outcome)
+
+
+@rule.on_crash(f"{_BATCHES}|{_TARGET}|{_TARGET_RANK}", confirms=faults.LossShapesDiffer)
+def of_classes(crash: Evidence, ctx: Context) -> None:
+    found = next((each for each in _comparisons(ctx) if each.takes_classes), None)
+    message = "the target must have the prediction's shape without its class dimension, 1"
+    printed: tuple[shapes.Dims, shapes.Dims] | None = None
+    if numbers := numbers_at(_BATCHES, crash):
+        (rows,), (labels,) = numbers
+        message = f"the prediction has {rows} rows but the target has {labels}"
+        own = found and sizes.dims_of(found.prediction.shape)
+        printed = (rows, *(own[1:] if own else shapes.unknown_dims(1))), (labels,)
+    elif numbers := numbers_at(_TARGET, crash):
+        wanted, target = numbers
+        message = f"the target is {show(target)}, but the prediction needs {show(wanted)}"
+        if (
+            found
+            and len(target) == 2
+            and sizes.last_reshaping(found.prediction.node).op == "linear"
+        ):
+            printed = (wanted[0], target[1], *wanted[1:]), target
+    if found is not None and printed is not None:
+        report_loss(ctx, found.with_shapes(*printed))
+    else:
+        ctx.report(crash.span, message)
+
+
+@rule.on_crash(_BROADCAST, confirms=faults.LossShapesDiffer)
+def cannot_broadcast(crash: Evidence, ctx: Context) -> None:
+    if any(name.endswith("_loss") for name in crash.library_functions):
+        (first,), (second,) = numbers_at(_BROADCAST, crash)
+        ctx.report(crash.span, f"the prediction has a size {first} where the target has {second}")

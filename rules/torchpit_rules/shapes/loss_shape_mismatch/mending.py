@@ -1,0 +1,156 @@
+"""Finds which side of a loss has the wrong shape, and why."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from torchpit.rulekit import (
+    Context,
+    Fix,
+    Severity,
+    Site,
+    dims,
+    events,
+    note,
+    shapes,
+    sizes,
+    syntax,
+    tensors,
+    wording,
+)
+from torchpit_rules.shapes import flattening
+from torchpit_rules.shapes.layers import appending
+from torchpit_rules.shapes.messages import show
+
+
+class Comparison(NamedTuple):
+    event: events.Event
+    loss: str
+    prediction: tensors.Facts
+    target: tensors.Facts
+
+    @property
+    def takes_classes(self) -> bool:
+        return self.loss in ("cross_entropy", "nll_loss")
+
+    def with_shapes(self, prediction: shapes.Dims, target: shapes.Dims) -> Comparison:
+        return self._replace(
+            prediction=self.prediction._replace(shape=prediction),
+            target=self.target._replace(shape=target),
+        )
+
+
+def report_loss(
+    ctx: Context, comparison: Comparison, outcome: str = "", severity: Severity | None = None
+) -> None:
+    call = comparison.event.site
+    sites = syntax.argument_of(call, "input", 0), syntax.argument_of(call, "target", 1)
+    roles = zip(("prediction", "target"), sites, comparison[2:], strict=True)
+    shown = [
+        f"the {role} {f'`{site.brief}` ' if site else ''}is {show(facts.shape)}"
+        for role, site, facts in roles
+    ]
+    message = " but ".join(shown) + outcome
+    if _report_regrouping(ctx, comparison):
+        return
+    own, other = (sizes.dims_of(t.shape) for t in (comparison.prediction, comparison.target))
+    fixes = []
+    if own is not None and other is not None:
+        usual = tuple(map(dims.usually, own)), tuple(map(dims.usually, other))
+        if comparison.takes_classes:
+            fixes = _for_classes(comparison, *usual, *sites)
+            if own[1:]:
+                message += (
+                    f": it must be {show((own[0], *own[2:]))}, with the classes in dimension 1"
+                )
+        else:
+            fixes = _for_elements(*usual, *sites)
+    story = [
+        note(origin.site, f"the {role} gets its shape here")
+        for role, facts in (("target", comparison.target), ("prediction", comparison.prediction))
+        if (origin := facts.origins.shape) is not None
+        and origin.site.span.path == call.file.path
+        and origin.site.line != call.line
+    ]
+    ctx.report(call, message, because=story, fixes=fixes, severity=severity)
+
+
+def _extra_axis(long: shapes.Dims, short: shapes.Dims) -> int | None:
+    """The axis of size 1 without which the shapes agree, preferring any to the batch."""
+    axes = reversed(range(len(long)))
+    return next((i for i in axes if long[i] == 1 and long[:i] + long[i + 1 :] == short), None)
+
+
+def _for_elements(
+    own: shapes.Dims, other: shapes.Dims, prediction: Site | None, target: Site | None
+) -> list[Fix]:
+    if not own and other == (1,) and target is not None:  # `squeeze()` met a batch of one
+        return appending(prediction, "reshape", "-1")
+    if (axis := _extra_axis(own, other)) is not None:
+        return [
+            *appending(prediction, "squeeze", str(axis)),
+            *appending(target, "unsqueeze", str(axis)),
+        ]
+    if (axis := _extra_axis(other, own)) is not None:
+        return appending(target, "squeeze", str(axis))
+    if own and own[: len(other)] == other and set(own[len(other) :]) == {1} and len(other) == 1:
+        return appending(prediction, "flatten")
+    return []
+
+
+def _for_classes(
+    comparison: Comparison,
+    own: shapes.Dims,
+    other: shapes.Dims,
+    prediction: Site | None,
+    target: Site | None,
+) -> list[Fix]:
+    if len(own) == 1:
+        return appending(prediction, "unsqueeze", "0") if other == (1,) else []
+    expected = (*own[:1], *own[2:])
+    if (axis := _extra_axis(other, expected)) is not None:
+        return appending(target, "squeeze", str(axis))
+    if len(own) == 3 and own[:2] == other:
+        return appending(prediction, "transpose", "1, 2")
+    if own == other:
+        return appending(target, "argmax", "1")
+    if len(own) == 2 and len(other) == 2 and dims.product(other) == own[0]:
+        return appending(target, "flatten")
+    if len(other) == 1 and own[0] == other[0] and set(own[2:]) == {1}:
+        return appending(prediction, "flatten", "1")
+    return []
+
+
+def _report_regrouping(ctx: Context, comparison: Comparison) -> bool:
+    """`view(-1, n)` with the wrong `n` succeeds, and changes the number of rows."""
+    own, other = (sizes.dims_of(t.shape) for t in (comparison.prediction, comparison.target))
+    rows, labels = (sizes.number(shape[0]) if shape else None for shape in (own, other))
+    if not rows or not labels or rows == labels:
+        return False
+    for step in sizes.history(comparison.prediction.node):
+        made, call = sizes.dims_of(step.shape) or (), step.call
+        if step.op not in flattening.RESHAPES or call is None or len(made) != 2:
+            continue
+        source, width = step.inputs[0].shape, sizes.number(made[1])
+        before, written = sizes.dims_of(source), flattening.written_sizes(call.site)
+        if not width or not written or written[0].text != "-1" or rows * width % labels:
+            return False
+        if before is not None and (
+            len(before) != 4 or sizes.number(before[0]) not in (None, labels)
+        ):
+            return False
+        if before is None and not any("conv" in s.op for s in sizes.history(step)):
+            return False
+        factors = flattening.factors_of(rows * width // labels, source and shapes.settled(source))
+        size = wording.show_size(dims.product(factors))
+        ctx.report(
+            call.site,
+            f"each sample has {size} values, not {width}, so `{call.site.callee}` turns a batch of"
+            f" {labels} into {rows} rows",
+            because=[note(comparison.event.site, f"the loss gets {labels} targets here")],
+            fixes=flattening.refitting(
+                ctx, flattening.event_of(ctx, step), call.site, width, factors
+            ),
+        )
+        return True
+    return False

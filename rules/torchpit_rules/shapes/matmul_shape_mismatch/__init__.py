@@ -1,0 +1,74 @@
+from __future__ import annotations
+
+from torchpit.rulekit import Context, Evidence, Rule, Severity, faults, shapes, sizes, wording
+from torchpit_rules.shapes import layers
+from torchpit_rules.shapes.matmul_shape_mismatch.linear import report_linear
+from torchpit_rules.shapes.messages import is_other_run, numbers_at, operand, show
+
+rule = Rule("matmul-shape-mismatch", severity=Severity.ERROR)
+
+_MATRICES = (
+    r"mat1 and mat2 shapes cannot be multiplied \((\d+x\d+) and (\d+x\d+)\)"
+    r"|size mismatch, m1: \[([\dx ]+)\], m2: \[([\dx ]+)\]"
+    r"|same reduction dim, but got \[([\d, ]+)\] X \[([\d, ]+)\]"
+)
+_OTHERS = (
+    r"mat1 and mat2 shapes cannot be multiplied|mat1 dim 1 must match mat2 dim 0"
+    r"|size mismatch, got (?:input \(|\d+, \d+x\d+)|first two dimensions of batch2 tensor"
+    r"|inconsistent tensor size, expected tensor \[\d+\] and src"
+    r"|input and weight\.T shapes cannot be multiplied"
+)
+
+
+@rule.on(faults.InnerSizesDiffer)
+def in_source(fault: faults.InnerSizesDiffer, ctx: Context) -> None:
+    if is_other_run(ctx, fault.arrives, fault.expected):
+        return
+    arrival = layers.Arrival(fault, fault.call, fault.left)
+    if arrival.kind.endswith("Linear"):
+        report_linear(ctx, arrival, fault.arrives, fault.expected)
+        return
+    call, shape = fault.call, sizes.dims_of(fault.right.shape)
+    left = f"{operand(call, fault.left, 'a tensor')} {show(fault.left.shape)}"
+    right = f"{operand(call, fault.right, 'a tensor')} {show(fault.right.shape)}"
+    inner = " and ".join(map(wording.show_size, (fault.arrives, fault.expected)))
+    fixes = []
+    is_product = call.site.callee in (None, "matmul", "mm", "bmm")
+    if is_product and shape and shape[1:] and sizes.number(shape[-1] - fault.arrives) == 0:
+        site = sizes.expression_for(call, fault.right.node)
+        is_alone = fault.right.node is not fault.left.node
+        fixes = layers.appending(site if is_alone else None, "transpose", "-2, -1")
+    message = f"{left} cannot be multiplied by {right}: the inner sizes are {inner}"
+    ctx.report(fault.site, message, fixes=fixes)
+
+
+@rule.on_crash(f"{_MATRICES}|{_OTHERS}", confirms=faults.InnerSizesDiffer)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    found = numbers_at(_MATRICES, crash)
+    if [len(matrix) for matrix in found] != [2, 2]:
+        ctx.report(crash.span, "the inner sizes of a matrix product differ")
+        return
+    (rows, arrives), (expected, outputs) = found
+    for arrival in layers.arrivals_at_crash(
+        ctx, "Linear", in_features=expected, out_features=outputs
+    ) or layers.arrivals_at_crash(ctx, "Linear"):
+        tail = shapes.known_tail(shapes.settled(arrival.input.shape))
+        assert arrival.layer is not None
+        built_for = arrival.layer.get("in_features")
+        is_ruled_out = sizes.number(built_for) != expected and sizes.is_fixed(built_for)
+        if is_ruled_out or (tail and isinstance(tail[-1], int) and tail[-1] != arrives):
+            continue
+        report_linear(ctx, _as_printed(arrival, rows, arrives), arrives, expected, rows)
+        return
+    if "forward" in crash.library_functions or "linear" in crash.library_functions:
+        ctx.report(crash.span, f"a `Linear` here expects {expected} features but gets {arrives}")
+    else:
+        shown = f"{show((rows, arrives))} cannot be multiplied by {show((expected, outputs))}"
+        ctx.report(crash.span, f"{shown}: the inner sizes are {arrives} and {expected}")
+
+
+def _as_printed(arrival: layers.Arrival, rows: int, features: int) -> layers.Arrival:
+    known = arrival.dims
+    if not known:
+        return arrival.with_shape(shapes.OpenShape((features,)))
+    return arrival.with_shape((rows, features) if len(known) == 2 else (*known[:-1], features))

@@ -1,0 +1,4 @@
+import torch
+
+queries, keys = torch.randn(2, 5, 8), torch.randn(2, 7, 8)
+scores = queries @ keys.transpose(-2, -1)

@@ -1,0 +1,52 @@
+"""Numbers in PyTorch's messages, and layers and tensors in ours."""
+
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import Call, Context, Evidence, dims, shapes, sizes, tensors, wording
+
+
+def numbers_in(text: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"-?\d+", text)))
+
+
+def search(pattern: str, crash: Evidence) -> re.Match[str] | None:
+    return re.search(pattern, " ".join(crash.message.split()))
+
+
+def numbers_at(pattern: str, crash: Evidence) -> list[tuple[int, ...]]:
+    """The numbers in each group of the pattern; nothing if it does not match."""
+    found = search(pattern, crash)
+    return [numbers_in(group) for group in found.groups() if group is not None] if found else []
+
+
+def is_other_run(ctx: Context, *found: dims.Dim) -> bool:
+    """Whether the traceback shows other sizes, as it does after a run with other flags."""
+    printed = numbers_in(ctx.crash.message) if ctx.crash else ()
+    return len(printed) > 1 and any(sizes.number(size) not in (None, *printed) for size in found)
+
+
+def subject(call: Call) -> str:
+    """The layer or the op that a call runs."""
+    module = call.module
+    if module is None or module.cls.site is not None:
+        return f"`{call.site.callee or call.site.brief}`"
+    if module.name is not None and module.name == call.site.callee:
+        return f"`{module.name}`"
+    if call.site.callee and call.site.callee != module.cls.name:
+        return f"the `{module.cls.name}` in `{call.site.callee}`"
+    return f"this `{module.cls.name}`"
+
+
+def operand(call: Call, facts: tensors.Facts, otherwise: str) -> str:
+    site = sizes.expression_for(call, facts.node)
+    return f"`{site.brief}`" if site else otherwise
+
+
+def show(shape: shapes.Shape) -> str:
+    return wording.show_shape(shape)
+
+
+def dimensions(count: int) -> str:
+    return f"{count} dimension{'' if count == 1 else 's'}"

@@ -1,0 +1,69 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Rule,
+    Severity,
+    Site,
+    dims,
+    events,
+    faults,
+    shapes,
+    sizes,
+    wording,
+)
+from torchpit_rules.shapes import flattening, loaders
+from torchpit_rules.shapes.messages import is_other_run, numbers_at, show
+
+rule = Rule("reshape-size-mismatch", severity=Severity.ERROR)
+
+_INVALID = (
+    r"shape '\[([-\d, ]*)\]' is invalid for input of size (\d+)"
+    r"|size '\[([-\dx ]*)\]' is invalid for input (?:of )?with (\d+) elements"
+)
+
+
+@rule.on(faults.ElementCountDiffers)
+def in_source(fault: faults.ElementCountDiffers, ctx: Context) -> None:
+    own = sizes.dims_of(fault.tensor.shape) or ()
+    if is_other_run(ctx, dims.product(own)):
+        return
+    message = f"`{fault.site.callee}` cannot turn {show(own)} into {show(fault.target)}"
+    _report(ctx, fault, fault.site, message, fault.target, own)
+
+
+@rule.on_crash(_INVALID, confirms=faults.ElementCountDiffers)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    target, (count,) = numbers_at(_INVALID, crash)
+    message = f"{count} elements do not fit the shape {show(target)}"
+    call = None if crash.library_functions else crash.only_call("view", "reshape")
+    views = [view for view in ctx.at_crash(events.View) if view.site == call]
+    if call is None or not views:
+        ctx.report(call or crash.span, message)
+        return
+    source = views[0].source.shape
+    batch = sizes.number(source[0]) if isinstance(source, tuple) and source else None
+    batch = batch or (target[0] if target and target[0] > 0 else None)
+    batch = batch or loaders.full_batch(ctx, views[0])
+    own: shapes.Dims = ()
+    if batch and count % batch == 0:
+        own = (batch, *flattening.factors_of(count // batch, source))
+    _report(ctx, views[0], call, message, target, own)
+
+
+def _report(
+    ctx: Context,
+    event: events.Event,
+    call: Site,
+    message: str,
+    target: shapes.Dims,
+    own: shapes.Dims,
+) -> None:
+    fixes = []
+    row = sizes.number(target[-1]) if len(target) == 2 else None
+    keeps_batch = bool(own and target) and (target[0] == -1 or not sizes.number(target[0] - own[0]))
+    if row and row > 0 and len(own) > 1 and keeps_batch:
+        message += f": each sample has {wording.show_size(dims.product(own[1:]))} values, not {row}"
+        fixes = flattening.refitting(ctx, event, call, row, own[1:])
+    ctx.report(call, message, fixes=fixes)

@@ -1,0 +1,125 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Call,
+    Context,
+    Evidence,
+    Fix,
+    Replace,
+    Rule,
+    Severity,
+    Site,
+    expressions,
+    faults,
+    note,
+    sizes,
+    syntax,
+)
+from torchpit_rules.shapes.layers import appending
+from torchpit_rules.shapes.messages import numbers_at, operand, search, show
+
+rule = Rule("tensor-as-scalar", severity=Severity.ERROR)
+
+_TRUTH = r"(?:Boolean|bool) value of Tensor with (?:more than one value|no values) is ambiguous"
+_NUMBER = (
+    r"a Tensor with (\d+) elements cannot be converted to Scalar"
+    r"|only one element tensors can be converted to Python scalars"
+    r"|only integer tensors of a single element can be converted to an index"
+)
+_INDEX = r"invalid index of a 0-dim tensor"
+_COMPARISONS = ("eq", "ne", "gt", "ge", "lt", "le", "isnan", "isinf")
+
+
+@rule.on(faults.TensorAsScalar)
+def in_source(fault: faults.TensorAsScalar, ctx: Context) -> None:
+    call, tensor = fault.call, fault.tensor
+    if fault.use == "bool" and _report_loss_class(ctx, fault.site, call):
+        return
+    site = sizes.expression_for(call, tensor.node)
+    described = f"{operand(call, tensor, 'the tensor')} has the shape {show(tensor.shape)}"
+    op, fixes = tensor.node.op, []
+    if fault.use == "bool":
+        message = f"{described}, so it is neither true nor false"
+        tested = site or (tensor.node.call.site if tensor.node.call else None)
+        if (
+            op in _COMPARISONS
+            and tested
+            and syntax.statement_of(tested) == syntax.statement_of(call.site)
+        ):
+            methods = ("all", "any") if op == "eq" else ("any", "all")
+            fixes = [fix for method in methods for fix in appending(tested, method)]
+    elif fault.use == "element":
+        message = f"`torch.tensor` cannot list tensors of {show(tensor.shape)}: use `torch.stack`"
+        fixes = _stacking(fault.site)
+    else:
+        message = f"{described}, but `{fault.use}` needs one element"
+        if op in _COMPARISONS or op.endswith(("_loss", "entropy")):
+            fixes = appending(site, "sum" if op in _COMPARISONS else "mean")
+    ctx.report(fault.site, message, fixes=fixes)
+
+
+def _stacking(call: Site) -> list[Fix]:
+    arguments = expressions.positional_arguments(call) or []
+    if call.callee != "tensor" or call.receiver is None or len(arguments) != 1:
+        return []
+    edit = Replace(call, "{0}.stack({1})", (call.receiver, arguments[0]))
+    is_plain = call.text.endswith(f"({arguments[0].text})")
+    return [Fix("Use `stack`", (edit,))] if is_plain else []
+
+
+def _report_loss_class(ctx: Context, call: Site, run: Call | None = None) -> bool:
+    """A loss's class is called where its instance should be."""
+    callee = expressions.callee_of(call)
+    cls = callee and sizes.definition_of(callee, run)
+    if cls is None or not expressions.is_name(cls) or not cls.text.endswith("Loss"):
+        return False
+    ctx.report(
+        cls,
+        f"`{cls.brief}` is a class: it takes the prediction and the target as its options",
+        because=[note(call, "called here")] if cls != callee else [],
+        fixes=[Fix("Build the loss first", (Replace(cls, "{0}()", (cls,)),))],
+    )
+    return True
+
+
+@rule.on(faults.ScalarIndexed)
+def indexed(fault: faults.ScalarIndexed, ctx: Context) -> None:
+    message = f"{operand(fault.call, fault.tensor, 'the tensor')} has no dimension to index"
+    ctx.report(fault.site, message, fixes=_reading(fault.site))
+
+
+def _reading(site: Site) -> list[Fix]:
+    parts = expressions.subscripted(site)
+    if parts is None or parts[1].text != "0" or expressions.is_target(site):
+        return []
+    code = parts[0].text
+    edit = Replace(site, "{0}.item()", (parts[0],))
+    if code.endswith(".data"):
+        edit = Replace(site, f"{code.removesuffix('.data')}.item()")
+    return [Fix("Use `.item()`", (edit,))]
+
+
+@rule.on_crash(_INDEX, confirms=faults.ScalarIndexed)
+def index_in_traceback(crash: Evidence, ctx: Context) -> None:
+    place = None if crash.library_functions else crash.place
+    found = expressions.subscripts_on(place.file, place.line) if place else []
+    firsts = [site for site in found if site.text.endswith("[0]")]
+    firsts = [site for site in firsts if site.text.endswith(".data[0]")] or firsts
+    site = firsts[0] if len(firsts) == 1 else None
+    fixes = _reading(site) if site else []
+    ctx.report(site or crash.span, "a 0-d tensor has no dimension to index", fixes=fixes)
+
+
+@rule.on_crash(f"{_TRUTH}|{_NUMBER}", confirms=faults.TensorAsScalar)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    if search(_TRUTH, crash) is None:
+        count = next((numbers[0] for numbers in numbers_at(_NUMBER, crash)), "several")
+        ctx.report(crash.span, f"a tensor with {count} elements is used as one number")
+        return
+    place = crash.place if "legacy_get_string" in crash.library_functions else None
+    calls = [Site(place.file, node) for node in place.file.calls_over(place.line)] if place else []
+    if not any(_report_loss_class(ctx, call) for call in calls):
+        message = "a tensor without exactly one element is used as true or false"
+        if "legacy_get_string" in crash.library_functions:
+            message = "a loss's class gets the prediction and the target: build the loss first"
+        ctx.report(crash.span, message)

@@ -1,0 +1,5 @@
+import torch
+
+x = torch.randn(4)
+if torch.isnan(x):
+    print("diverged")
