@@ -8,7 +8,8 @@
 - `prepare.py` runs first, in the same folder, to write the files that the others read.
 - `*.log` is output that only a GPU or a cluster prints, and must give the rule.
 
-An example that cannot run here says why in a line that starts with `# not run:`.
+An example that cannot run here says why in a line that starts with `# not run:`. One that needs
+CUDA can have the line `# runs on a fake GPU` (see `tests/support/fake_gpu.py`).
 """
 
 import ast

@@ -23,6 +23,15 @@ class Outcome(NamedTuple):
         return "Warning: " in self.output
 
 
+def _hide_fake_gpu(frames):
+    """Its frame would pass for the user's code."""
+    while frames.tb_next:
+        if frames.tb_next.tb_frame.f_globals.get("__name__") == "tests.support.fake_gpu":
+            frames.tb_next = frames.tb_next.tb_next
+        else:
+            frames = frames.tb_next
+
+
 def _run_as_main(script, log):
     import torch
 
@@ -35,12 +44,17 @@ def _run_as_main(script, log):
     multiprocessing.set_start_method(None, force=True)
     torch.set_num_threads(1)
     torch.manual_seed(0)
+    if "# runs on a fake GPU" in script.read_text(encoding="utf-8"):
+        from tests.support import fake_gpu
+
+        fake_gpu.install()
     try:
         runpy.run_path(str(script), run_name="__main__")
     except Exception as error:
         frames = error.__traceback__
         while frames.tb_next and frames.tb_frame.f_code.co_filename != str(script):
             frames = frames.tb_next
+        _hide_fake_gpu(frames)
         traceback.print_exception(type(error), error, frames)
         sys.exit(1)
 

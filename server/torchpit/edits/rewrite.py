@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 import libcst as cst
 
 from torchpit.edits.descriptions import (
@@ -26,6 +28,8 @@ def text_edit_for(edit: ExpressionEdit) -> TextEdit | None:
     """None if libcst cannot parse the expression, or it has another form than the edit needs."""
     if isinstance(edit, Replace):
         return _smallest_edit(edit.site, filled_template(edit))
+    if isinstance(edit, AppendMethodCall) and (link := _link_after_parentheses(edit)):
+        return link
     try:
         # The brackets let the expression span lines, whatever their indentation.
         module = cst.parse_module(f"[{edit.site.text}]")
@@ -46,6 +50,17 @@ def text_edit_for(edit: ExpressionEdit) -> TextEdit | None:
     else:
         changed = _set_keyword(expression, edit)
     return None if changed is None else _smallest_edit(edit.site, module.code_for_node(changed))
+
+
+def _link_after_parentheses(edit: AppendMethodCall) -> TextEdit | None:
+    """In `(a == b).mean()`, the parentheses that are there serve the new call too."""
+    file, node = edit.site
+    parent = file.parents.get(node)
+    if not isinstance(parent, ast.Attribute) or file.span_of(parent).start == edit.site.span.start:
+        return None
+    end = file.span_of(parent).end
+    name = end._replace(column=end.column - len(parent.attr))
+    return TextEdit(Span(file.path, name, name), f"{edit.method}({edit.arguments}).")
 
 
 def _append_method_call(expression: cst.BaseExpression, edit: AppendMethodCall) -> cst.Call:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from torchpit.source.files import Site, SourceFile
-from torchpit.source.syntax import ancestors, function_of, statement_of
+from torchpit.source.syntax import ancestors, block_of, function_of, sides_of, statement_of
 
 _OWN_SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda
 _REPEATERS = ast.Lambda | ast.ListComp | ast.GeneratorExp | ast.DictComp
@@ -51,7 +51,11 @@ def is_usable_at(expression: Site, place: Site) -> bool:
     if name == "self" and function is not None and function_name(place) != "__init__":
         return class_of(place) == class_of(expression)
     if name == "self":
-        return function == function_of(expression) and expression.line <= line
+        earlier = [
+            s for s in block_of(place) if s.line < line and class_of(s) == class_of(expression)
+        ]
+        is_set = any(sides[0].text == expression.text for s in earlier if (sides := sides_of(s)))
+        return is_set or (function == function_of(expression) and expression.line <= line)
     if function is not None and (lines := _lines_binding(function.node, name)):
         is_same = function == function_of(expression) or name == "device"
         return is_same and min(lines) < line
@@ -106,6 +110,12 @@ def later_reads(variable: Site) -> list[Site]:
     last = min((statement_of(store).span.end.line for store in stores), default=None)
     reads = [s for s in same if s not in stores and (last is None or s.line <= last)]
     return sorted(reads, key=lambda site: site.line)
+
+
+def tests_around(site: Site) -> list[Site]:
+    """The conditions of the `if` statements and expressions that hold a site."""
+    branches = (outer.node for outer in ancestors(site))
+    return [Site(site.file, node.test) for node in branches if isinstance(node, ast.If | ast.IfExp)]
 
 
 def is_top_level(site: Site) -> bool:

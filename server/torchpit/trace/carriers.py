@@ -21,7 +21,7 @@ _MOST_ANCESTORS = 2000
 # Each element of the result is one of the first operand's.
 _REARRANGING = (
     "view view_as reshape reshape_as flatten squeeze unsqueeze permute transpose t contiguous "
-    "clone to getitem gather index_select expand expand_as repeat narrow select"
+    "clone to slice index gather index_select expand expand_as repeat narrow select"
 )
 
 
@@ -41,6 +41,13 @@ def producer(node: Node) -> Node:
     while node.inputs and node.op in _REARRANGING.split():
         node = node.inputs[0]
     return node
+
+
+def user_of(call: Call) -> str:
+    """The layer or op that a call runs, as a message names it."""
+    if call.module is not None:
+        return f"`{call.module.name or call.module.cls.name}`"
+    return f"`{call.site.callee or call.site.brief}`"
 
 
 def _facts_in(value: Value) -> Iterator[Facts]:
@@ -65,10 +72,15 @@ def expression_of(call: Call, facts: Facts) -> Site | None:
 
 
 def carriers(call: Call, facts: Facts, fact: Literal["dtype", "device"]) -> list[Site]:
-    """The arguments that handed the tensor its dtype or device, from this call outwards."""
+    """The arguments that handed the tensor its dtype or device, from this call outwards.
+
+    They end at the outermost call of a module.
+    """
     nodes, origin = set(lineage(facts.node)), getattr(facts.origins, fact)
     found = [exact] if (exact := expression_of(call, facts)) else []
-    for outer in call.stack():
+    calls = list(call.stack())
+    last = max((i for i, outer in enumerate(calls) if outer.module is not None), default=0)
+    for outer in calls[: last + 1]:
         matching = {
             site
             for site, value in outer.written

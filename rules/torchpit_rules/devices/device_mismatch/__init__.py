@@ -1,0 +1,104 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Rule,
+    Severity,
+    carriers,
+    faults,
+    note,
+    syntax,
+    tensors,
+)
+from torchpit_rules.devices import discards
+from torchpit_rules.devices.device_mismatch.remedies import Mismatch
+from torchpit_rules.devices.placement import may_run_only_on_cpu
+
+rule = Rule("device-mismatch", severity=Severity.ERROR)
+
+_SIDES = r"Input type \((\S+)\) and (?:weight|bias) type \((\S+)\) should be the same"
+
+
+def _kind(facts: tensors.Facts) -> str:
+    return facts.device.kind if facts.device else "?"
+
+
+@rule.on(faults.DevicesDiffer)
+def in_source(fault: faults.DevicesDiffer, ctx: Context) -> None:
+    behind, ahead = sorted(fault.tensors, key=lambda facts: _kind(facts) != "cpu")
+    if ctx.crash is None and not fault.is_certain:
+        # A flag that moves one side may move the other too.
+        is_optional = behind.device is None or behind.device.is_conditional
+        if is_optional or _kind(behind) != "cpu" or may_run_only_on_cpu(fault):
+            return
+    if "meta" in (_kind(behind), _kind(ahead)) and ctx.crash is None:
+        return
+    fails = note(fault.site, "the two devices meet here")
+    lost = carriers.lost_conversion(ctx.trace, fault, behind, *discards.MOVES)
+    if lost and (variable := discards.operand_of(lost)):
+        if ctx.crash is not None:
+            message = (
+                f"`{variable.brief}` stays on the CPU: the result of `{lost.site.callee}` is lost"
+            )
+            ctx.report(
+                lost.site, message, because=[fails], fixes=discards.assignment(lost, variable)
+            )
+        return
+    remedy = Mismatch(ctx, fault, behind, ahead).remedy()
+    if remedy is None:
+        return
+    message = f"{remedy.subject} stays on the CPU, but meets a tensor on {_kind(ahead)}"
+    if not fault.is_certain and ctx.crash is None:
+        message += " when the program runs on a GPU"
+    origin = ahead.origins.device
+    story = [note(origin.site, f"the other tensor goes to {_kind(ahead)} here")] if origin else []
+    if syntax.statement_of(remedy.place) != syntax.statement_of(fault.site):
+        story.append(fails)
+    ctx.report(remedy.place, message, because=story, fixes=remedy.fixes)
+
+
+@rule.on_crash(
+    r"Expected all tensors to be on the same device|indices should be either on \w+ or on the same"
+    r"|Expected object of (backend|device type) \w+ but got|must be on the current device"
+    r"|is on CPU, but expected (it|them) to be on GPU|tensors are not at the same device"
+    r"|Placeholder storage has not been allocated on MPS"
+    r"|Tensor on device \S+ is not on the expected"
+    r"|Unhandled FakeTensor Device Propagation|arguments are located on different GPUs"
+    r"|module must have its parameters and buffers on device|input\(device=.* must be on the same"
+    rf"|Expected object of type torch\.\S+ but found type torch\.\S+|{_SIDES}",
+    confirms=faults.DevicesDiffer,
+)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    text = " ".join(crash.message.split())
+    sides = re.search(_SIDES, text)
+    types = sides or re.search(r"of type (torch\S+) but found type (\S+)", text)
+    on_gpu = [bool(re.search("cuda|mps", name, re.I)) for name in types.groups()] if types else []
+    if types and on_gpu[0] == on_gpu[1]:
+        return
+    ctx.report(crash.span, _by_sides(on_gpu[0]) if sides else _by_names(text))
+
+
+def _by_sides(is_input_on_gpu: bool) -> str:
+    if is_input_on_gpu:
+        return (
+            "the input is on the GPU, but this layer's weights are on the CPU: the model was not "
+            "moved, or the layer is not registered in it"
+        )
+    return "the weights are on the GPU, but the input is on the CPU: assign `x = x.to(device)`"
+
+
+def _by_names(text: str) -> str:
+    if "indices should be" in text:
+        return "a tensor on the CPU is indexed with one on the GPU: move the index with `.cpu()`"
+    if found := re.search(
+        r"but got (\w+) is on (\S+), different from other tensors on (\S+)", text
+    ):
+        return f"`{found[1]}` is on {found[2]}, but the op's other tensors are on {found[3]}"
+    devices = list(
+        dict.fromkeys(re.findall(r"\b(?:cpu|(?:cuda|mps|xpu)(?::\d+)?)\b", text.lower()))
+    )
+    where = " and ".join(devices[:2]) if len(devices) > 1 else "two devices"
+    return f"tensors on {where} meet here: move the one left behind with `.to(device)`"

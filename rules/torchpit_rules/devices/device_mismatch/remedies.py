@@ -1,0 +1,156 @@
+"""Finds what was left on the CPU, and how to name the right device there."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from torchpit.rulekit import (
+    AppendMethodCall,
+    Context,
+    Fix,
+    InsertStatement,
+    Replace,
+    SetKeyword,
+    Site,
+    carriers,
+    faults,
+    objects,
+    syntax,
+    tensors,
+    visibility,
+)
+
+_FACTORIES = (
+    "tensor as_tensor zeros ones empty full eye arange linspace rand randn randint randperm"
+)
+
+
+class Remedy(NamedTuple):
+    place: Site
+    subject: str
+    fixes: list[Fix]
+
+
+def _move(site: Site, device: str | None) -> list[Fix]:
+    return [Fix(f"Add `.to({device})`", (AppendMethodCall(site, "to", device),))] if device else []
+
+
+class Mismatch:
+    def __init__(
+        self, ctx: Context, fault: faults.DevicesDiffer, behind: tensors.Facts, ahead: tensors.Facts
+    ) -> None:
+        self._ctx, self._fault, self._behind, self._ahead = ctx, fault, behind, ahead
+        calls = fault.call.stack()
+        self._modules = list(dict.fromkeys(call.module for call in calls if call.module))
+
+    def remedy(self) -> Remedy | None:
+        """None where a layer or a parameter is not registered, which is another rule's finding."""
+        layer = self._fault.call.module
+        is_weight = layer is not None and self._is_state_of(layer) and self._behind.requires_grad
+        if is_weight or any(self._is_state_of(m) and m.cls.site for m in self._modules):
+            return self._model()
+        return self._attribute() or self._factory() or self._argument()
+
+    def _is_state_of(self, module: objects.Instance) -> bool:
+        return any(own.storage is self._behind.storage for own in carriers.state_of(module))
+
+    def _device_at(self, place: Site) -> str | None:
+        """Code for the right device: a parameter's, else what moved the other tensor."""
+        for parameter in visibility.parameters_at(place):
+            seen = carriers.facts_at(self._ctx.trace, parameter)
+            if seen and all(facts.device == self._ahead.device for facts in seen):
+                return f"{parameter.text.partition(':')[0]}.device"
+        origin = self._ahead.origins.device
+        if origin is None:
+            return None
+        if origin.site.callee == "cuda":
+            is_always = self._fault.is_certain and origin.site.text.endswith("()")
+            return '"cuda"' if is_always else None
+        device = syntax.argument_of(
+            origin.site, "device", 0 if origin.site.callee == "to" else None
+        )
+        return device.text if device and visibility.is_usable_at(device, place) else None
+
+    def _model(self) -> Remedy | None:
+        holders = [module for module in self._modules if self._is_state_of(module)]
+        unmoved = [
+            module
+            for module in holders
+            if all(own.device == self._behind.device for own in carriers.state_of(module))
+        ]
+        model = unmoved[-1] if unmoved else holders[0]
+        made_in = visibility.function_name(model.made_by.site) if model.made_by else None
+        is_orphan = holders[-1] is not self._modules[-1] and made_in in ("__init__", "forward")
+        if is_orphan or model.made_by is None:
+            unregistered = Remedy(self._fault.site, "a layer that its model does not register", [])
+            return unregistered if self._ctx.crash else None
+        origin, made = self._behind.origins.device, model.made_by.site
+        subject = f"`{model.name or model.cls.name}`"
+        if origin is not None and origin.site.callee in ("cpu", "to"):
+            return Remedy(origin.site, subject, [])
+        return Remedy(made, subject, _move(made, self._device_at(made)))
+
+    def _attribute(self) -> Remedy | None:
+        """A module moves only its parameters and buffers."""
+        classes = {cls.site for module in self._modules for cls in module.cls.mro if cls.site}
+        for name in carriers.holders(self._ctx.trace, self._behind) if classes else ():
+            statement = syntax.statement_of(name)
+            sides = syntax.sides_of(statement)
+            owner, _, attribute = name.text.partition(".")
+            if not sides or sides[0] != name or owner != "self" or not attribute.isidentifier():
+                continue
+            if (
+                visibility.function_name(name) == "__init__"
+                and visibility.class_of(name) in classes
+            ):
+                # Not persistent, so that the checkpoints saved so far still load.
+                code = f'self.register_buffer("{attribute}", {{0}}, persistent=False)'
+                fix = Fix("Register it as a buffer", (Replace(statement, code, sides[1:]),))
+                fixes = [] if self._behind.requires_grad else [fix]
+                return Remedy(name, f"`{name.brief}` is not a buffer, so it", fixes)
+        return None
+
+    def _factory(self) -> Remedy | None:
+        origin = self._behind.origins.device
+        if origin is None or origin.site.callee not in _FACTORIES.split():
+            return None
+        made = origin.site
+        # Data that a loader or NumPy reads has to stay on the CPU.
+        is_local = syntax.function_of(made) in {syntax.function_of(s) for s in self._fault.stack}
+        is_inner = visibility.function_name(made) is not None and is_local
+        is_loss_weight = self._fault.call.module and self._is_state_of(self._fault.call.module)
+        nodes = [node for node in carriers.lineage(self._behind.node) if node.call]
+        sources = {node.call.site for node in nodes if node.call and not node.inputs}
+        is_alone = len(sources) < 2 and all(node.op != "stack" for node in nodes)
+        device = self._device_at(made)
+        if device is None or not is_alone or not (is_inner or is_loss_weight):
+            return None
+        fix = Fix(f"Add `device={device}`", (SetKeyword(made, "device", device),))
+        return Remedy(made, f"`{made.brief}`", [fix])
+
+    def _argument(self) -> Remedy:
+        call = self._fault.call
+        sites = carriers.carriers(call, self._behind, "device")
+        if not sites:
+            return Remedy(self._fault.site, "a tensor", [])
+        site, other = sites[-1], carriers.expression_of(call, self._ahead)
+        device = self._device_at(site)
+        if device is None and site == sites[0] and other and other.is_dotted_name:
+            device = f"{other.text}.device"
+        subject, statement = f"`{site.brief}`", syntax.statement_of(site)
+        if (sides := syntax.sides_of(statement)) and sides[0] == site:
+            return Remedy(site, subject, [])
+        loop = visibility.loop_that_binds(site)
+        if loop is None or (outer := self._device_at(loop[0])) is None:
+            return Remedy(site, subject, _move(site, device))
+        names = [name.text for name in loop[1] if name.text == site.text or self._goes_along(name)]
+        code = f"{', '.join(names)} = {', '.join(f'{name}.to({outer})' for name in names)}"
+        fixes = [Fix(f"Move the batch to `{outer}`", (InsertStatement(loop[0], code),))]
+        return Remedy(site, subject, fixes)
+
+    def _goes_along(self, variable: Site) -> bool:
+        """Whether another part of the batch is a tensor that nothing needs on the CPU."""
+        loop = syntax.statement_of(variable).text
+        stays = (f"{variable.text}.to(", f"{variable.text}.cuda(", ".numpy(", ".cpu(", "np.")
+        seen = carriers.facts_at(self._ctx.trace, variable)
+        return bool(seen) and not any(text in loop for text in stays)

@@ -1,0 +1,71 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Rule,
+    Severity,
+    layer_events,
+    note,
+    op_events,
+    syntax,
+    tensors,
+    timing,
+    training_events,
+    visibility,
+)
+from torchpit_rules.devices import discards
+
+rule = Rule("discarded-result", severity=Severity.WARNING)
+
+_CASTS = (*discards.MOVES, "float", "double", "half", "bfloat16", "long", "int", "bool", "type")
+_OTHERS = (
+    "view reshape flatten squeeze unsqueeze permute transpose contiguous detach type_as "
+    "masked_fill clamp clip clamp_min clamp_max scatter index_fill relu dropout normalize"
+)
+
+
+def _is_tensor(event: op_events.Discarded, ctx: Context) -> bool:
+    """Modules and some batch classes do move in place, so an unknown must prove to be a tensor."""
+    if isinstance(event.operand, tensors.Tensor) or not event.is_method:
+        return True
+    seen = [
+        facts
+        for loss in ctx.trace.with_same_run(layer_events.Loss, event)
+        for facts in (loss.prediction, loss.target)
+    ]
+    return any(facts.storage is event.facts.storage for facts in seen) or any(
+        event.operand in call.inputs[:1] and call.module.cls.name.startswith(("Linear", "Conv"))
+        for call in ctx.trace.with_same_run(training_events.ModuleCall, event)
+        if call.module.cls.site is None
+    )
+
+
+def _is_being_timed(event: op_events.Discarded, ctx: Context) -> bool:
+    """A benchmark runs an op for its own sake, and `x.cpu()` is a way to wait."""
+    block = syntax.block_of(event.site)
+    neighbours = block[block.index(syntax.statement_of(event.site)) + 1 :][:1]
+    clocks = {syntax.statement_of(read.site) for read in ctx.trace.events(timing.ClockRead)}
+    return bool(clocks) and (len(block) == 1 or bool(clocks.intersection(neighbours)))
+
+
+@rule.on(op_events.Discarded)
+def in_source(event: op_events.Discarded, ctx: Context) -> None:
+    name, variable = event.site.callee, discards.operand_of(event)
+    is_cast = name in _CASTS and event.is_method
+    # A notebook displays a value that stands alone.
+    is_change = name in _OTHERS.split() and not visibility.is_top_level(event.site)
+    if variable is None or not (is_cast or is_change):
+        return
+    if not event.is_method and (
+        event.facts.storage.writes or {"inplace", "out"} & {*event.call.kwargs}
+    ):
+        return
+    reads = visibility.later_reads(variable)
+    is_attribute = variable.text.startswith("self.")
+    if (reads or is_attribute) and _is_tensor(event, ctx) and not _is_being_timed(event, ctx):
+        ctx.report(
+            event.site,
+            f"`{name}` returns a new tensor and leaves `{variable.brief}` as it is",
+            because=[note(read, "this is still the old tensor") for read in reads[:1]],
+            fixes=discards.assignment(event, variable),
+        )

@@ -1,0 +1,51 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    AppendMethodCall,
+    Context,
+    Evidence,
+    Fix,
+    Rule,
+    Severity,
+    carriers,
+    faults,
+    note,
+)
+from torchpit_rules.devices.placement import may_run_only_on_cpu
+
+rule = Rule("numpy-on-gpu", severity=Severity.ERROR)
+
+
+@rule.on(faults.ArrayFromTensorOnGpu)
+def in_source(fault: faults.ArrayFromTensorOnGpu, ctx: Context) -> None:
+    facts, origin = fault.tensor, fault.tensor.origins.device
+    if ctx.crash is None and (
+        may_run_only_on_cpu(fault) or carriers.lost_conversion(ctx.trace, fault, facts, "cpu")
+    ):
+        return
+    site = carriers.expression_of(fault.call, facts)
+    name = f"`{site.brief}`" if site else "a tensor"
+    message = (
+        f"NumPy cannot read {name}, which is on {facts.device.kind if facts.device else 'a GPU'}"
+    )
+    if not fault.is_certain and ctx.crash is None:
+        message = f"NumPy cannot read {name} when the program runs on a GPU"
+    fixes = [Fix("Add `.cpu()`", (AppendMethodCall(site, "cpu"),), safe=True)] if site else []
+    story = [note(origin.site, "the device is chosen here")] if origin else []
+    ctx.report(fault.site, message, because=story, fixes=fixes)
+
+
+@rule.on_crash(
+    r"can't convert (\S+ device type|CUDA) tensor to numpy", confirms=faults.ArrayFromTensorOnGpu
+)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    found = re.search(r"convert (\S+)", crash.message)
+    message = f"NumPy cannot read a tensor on {found[1].lower() if found else 'a GPU'}"
+    call = None if crash.library_functions else crash.only_call("numpy")
+    if call is None or call.receiver is None:
+        ctx.report(crash.span, f"{message}: pass `tensor.cpu()` to this call")
+    else:
+        fix = Fix("Add `.cpu()`", (AppendMethodCall(call.receiver, "cpu"),), safe=True)
+        ctx.report(call, message, fixes=[fix])

@@ -1,0 +1,83 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    HAS_CUDA,
+    Context,
+    Edit,
+    Fix,
+    InsertStatement,
+    Rule,
+    Severity,
+    conditions,
+    events,
+    note,
+    spelling_of,
+    syntax,
+    tensors,
+    timing,
+    training_events,
+)
+
+rule = Rule("timing-without-synchronize", severity=Severity.WARNING)
+
+_WAITS = (training_events.Synchronize, events.Unseen, timing.HostWait)
+
+
+def _queued(event: events.Event) -> tensors.Facts | None:
+    """A tensor of the work that the event puts on the GPU."""
+    facts: object = event.result if isinstance(event, timing.GpuWork) else None
+    if isinstance(event, training_events.ModuleCall):
+        facts = event.output_facts
+    elif isinstance(event, events.Backward) and event.call.args:
+        facts = getattr(event.call.args[0], "facts", None)
+    if isinstance(facts, tensors.Facts) and facts.device and facts.device.kind == "cuda":
+        return facts
+    return None
+
+
+def _bounds_the_error(event: events.Event, start: events.Event) -> bool:
+    """A whole training loop, or one that uploads batches, runs at most a step ahead of the GPU."""
+    is_repeated = any(own not in start.at.passes for own in event.at.passes)
+    if isinstance(event, events.Step) or (isinstance(event, timing.HostWait) and event.is_upload):
+        return is_repeated
+    return isinstance(event, _WAITS)
+
+
+@rule.on(timing.Elapsed)
+def in_source(elapsed: timing.Elapsed, ctx: Context) -> None:
+    start, end = elapsed.start, elapsed.end
+    if start.at.entry is not end.at.entry or conditions.is_unusual(end.at.guard):
+        return
+    inside = ctx.trace.between(events.Event, start, end)
+    work = [(event, facts) for event in inside if (facts := _queued(event))]
+    if not work or any(_bounds_the_error(event, start) for event in inside):
+        return
+    last, facts = work[-1]
+    # A total since the start of training is not meant to be exact.
+    if any(own not in start.at.passes for own in end.at.passes) and start.site != end.site:
+        return
+    is_optional = facts.device is not None and facts.device.is_conditional
+    ctx.report(
+        end.site,
+        f"{'on a GPU, ' if is_optional else ''}`{last.site.brief}` may still be running when this "
+        "clock is read, so the time is too short",
+        because=[note(start.site, "timing starts here"), note(last.site, "this only queues work")],
+        fixes=_fixes(ctx, elapsed, last, is_optional and HAS_CUDA not in end.at.guard),
+    )
+
+
+def _fixes(
+    ctx: Context, elapsed: timing.Elapsed, work: events.Event, is_optional: bool
+) -> list[Fix]:
+    start, end = elapsed.start, elapsed.end
+    if syntax.statement_of(end.site) in {syntax.statement_of(site) for site in work.stack}:
+        return []
+    before = ctx.trace.run.events[max(start.at.time - 1, 0)]
+    is_clean = isinstance(before, training_events.Synchronize)
+    edits: list[Edit] = []
+    for read in dict.fromkeys([end.site] if is_clean else [start.site, end.site]):
+        cuda = spelling_of("torch.cuda", read)
+        code = f"{cuda.code}.synchronize()"
+        code = f"if {cuda.code}.is_available():\n    {code}" if is_optional else code
+        edits += [InsertStatement(read, code), *(i for i in cuda.imports if i not in edits)]
+    return [Fix("Synchronize before reading the clock", tuple(edits))]

@@ -1,0 +1,1 @@
+"""Element types and the values that ops accept."""

@@ -1,0 +1,97 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    AppendMethodCall,
+    Context,
+    Evidence,
+    Fix,
+    Replace,
+    Rule,
+    Severity,
+    carriers,
+    layer_events,
+    note,
+    spelling_of,
+    syntax,
+)
+from torchpit_rules.dtypes import ranges
+
+rule = Rule("bce-input-range", severity=Severity.WARNING)
+
+_LAYERS = ("linear", "conv", "batch_norm", "layer_norm")
+_WRONG_ACTIVATIONS = ("tanh", "log_softmax", "logsigmoid")
+_WITH_LOGITS = {
+    "BCELoss": "torch.nn.BCEWithLogitsLoss",
+    "binary_cross_entropy": "torch.nn.functional.binary_cross_entropy_with_logits",
+}
+
+
+def _is_unbounded(loss: layer_events.Loss) -> bool:
+    node = carriers.producer(loss.prediction.node)
+    # Fixed weights can be an average, which keeps probabilities in range.
+    is_learnt = (
+        node.op.startswith(_LAYERS) and node.call is not None and node.call.module is not None
+    )
+    is_written = node.requires_grad is False and loss.prediction.storage.writes
+    is_plain = not is_written and not loss.prediction.storage.is_exposed
+    return is_plain and (is_learnt or node.op in _WRONG_ACTIVATIONS)
+
+
+@rule.on(layer_events.Loss)
+def in_source(loss: layer_events.Loss, ctx: Context) -> None:
+    if loss.name == "binary_cross_entropy" and _is_unbounded(loss):
+        _report(loss, ctx)
+
+
+def _report(loss: layer_events.Loss, ctx: Context) -> None:
+    node, criterion = carriers.producer(loss.prediction.node), loss.call.module
+    made = criterion.made_by.site if criterion and criterion.made_by else loss.site
+    source = carriers.user_of(node.call) if node.call else "the model"
+    message = f"`{made.callee}` raises on values outside 0 to 1, and gets the output of {source} "
+    message += "with no sigmoid"
+    story = [note(node.call.site, "the scores come from here")] if node.call else []
+    uses = [
+        e for e in ctx.trace.events(layer_events.Loss) if criterion and e.call.module is criterion
+    ]
+    fixes, place = [], loss.site
+    if node.op not in _WRONG_ACTIVATIONS:
+        if made.callee in _WITH_LOGITS and all(map(_is_unbounded, uses)):
+            name = spelling_of(_WITH_LOGITS[made.callee], made)
+            arguments = made.text[made.text.index("(") :]
+            edits = (Replace(made, name.code + arguments), *name.imports)
+            fixes, place = [Fix(f"Use `{name.code}`", edits)], made
+        elif scores := syntax.argument_of(loss.site, "input", 0):
+            fixes = [Fix("Add `.sigmoid()`", (AppendMethodCall(scores, "sigmoid"),))]
+    story += [note(loss.site, "it fails here")] if place != loss.site else []
+    ctx.report(place, message, because=story, fixes=fixes)
+
+
+def _explain(crash: Evidence, ctx: Context, losses: list[layer_events.Loss]) -> None:
+    losses = [loss for loss in losses if loss.name == "binary_cross_entropy"]
+    unbounded = [loss for loss in losses if _is_unbounded(loss)]
+    if ranges.has_assertion(crash, "elements of target", "target_val >= zero"):
+        ctx.report(
+            crash.span, "a target lies outside 0 to 1: scale masks from 255, and map -1 to 0"
+        )
+    elif unbounded:
+        _report(unbounded[0], ctx)
+    elif losses and all(carriers.producer(e.prediction.node).op == "sigmoid" for e in losses):
+        message = "the predictions come from a sigmoid, so they hold NaN: check the data and the "
+        ctx.report(crash.span, message + "learning rate")
+    else:
+        message = "binary cross-entropy gets a prediction outside 0 to 1, or NaN: logits need "
+        ctx.report(crash.span, message + "`BCEWithLogitsLoss`")
+
+
+@rule.on_crash(
+    r"all elements of (input|target) should be between 0 and 1|input value should be betw"
+)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    _explain(crash, ctx, ctx.at_crash(layer_events.Loss))
+
+
+@rule.on_crash(ranges.CUDA_FAILURE)
+def in_kernel(crash: Evidence, ctx: Context) -> None:
+    conditions = ("input_val >= zero", "target_val >= zero", "input >= 0. && ")
+    if ranges.has_assertion(crash, *conditions):
+        _explain(crash, ctx, ctx.trace.events(layer_events.Loss))

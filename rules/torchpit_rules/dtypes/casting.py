@@ -1,0 +1,169 @@
+"""Where to cast a tensor that has the wrong dtype."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal, TypeAlias, TypeVar
+
+from torchpit.rulekit import (
+    AppendMethodCall,
+    Context,
+    Edit,
+    Fix,
+    Node,
+    RenameMethod,
+    SetKeyword,
+    Site,
+    carriers,
+    dtypes,
+    events,
+    note,
+    spelling_of,
+    syntax,
+    tensors,
+    training_events,
+    values,
+    visibility,
+)
+
+E = TypeVar("E", bound=events.Event)
+DType: TypeAlias = dtypes.DType
+Facts: TypeAlias = tensors.Facts
+Where: TypeAlias = Literal["entry", "use"]
+
+METHODS = {
+    DType.float32: "float",
+    DType.float64: "double",
+    DType.float16: "half",
+    DType.bfloat16: "bfloat16",
+    DType.int64: "long",
+    DType.int32: "int",
+    DType.int16: "short",
+    DType.int8: "char",
+    DType.uint8: "byte",
+    DType.bool: "bool",
+}
+_TAKE_DTYPE = ("tensor", "as_tensor", "zeros", "ones", "empty", "full")
+_MAKERS = (*_TAKE_DTYPE, "from_numpy", "Tensor", "FloatTensor", "DoubleTensor")
+_BATCHING = ("stack", "cat", "join")
+_FRACTIONS = ("rand", "randn", "rand_like", "randn_like", "softmax", "sigmoid", "tanh", "linear")
+
+
+def dtype_named(printed: str) -> DType | None:
+    """From any spelling in torch's messages: `Double`, `c10::Half`, `torch.cuda.LongTensor`."""
+    name = printed.lower().replace("::", ".").rpartition(".")[2].removesuffix("tensor")
+    spellings = {method: dtype for dtype, method in METHODS.items()}
+    spellings |= {"long int": DType.int64, "int64_t": DType.int64, "unsigned char": DType.uint8}
+    return spellings.get(name) or DType.__members__.get(name)
+
+
+def is_float(dtype: DType | None) -> bool:
+    return dtype is not None and dtype.category is dtypes.Category.FLOAT
+
+
+def holds_fractions(facts: Facts) -> bool:
+    """Whether `.long()` would throw its values away, and so only hide the error."""
+    return bool(facts.requires_grad) or carriers.producer(facts.node).op in _FRACTIONS
+
+
+def first_input(call: training_events.ModuleCall) -> Facts | None:
+    """A value that was unknown before the call is a tensor, as the layer took it."""
+    facts = call.input_facts[0] if call.input_facts else None
+    if facts is None and call.inputs and isinstance(call.inputs[0], values.Unknown):
+        return call.inputs[0].shadow and call.inputs[0].shadow.facts
+    return facts if isinstance(facts, Facts) else None
+
+
+def _makes_tensor(node: Node) -> bool:
+    callee = node.call.site.callee if node.call else None
+    return callee in _MAKERS and node.op == callee
+
+
+def _keeps_all_values(node: Node) -> bool:
+    """False for `table[:, -1]`, as the other columns may need their fractions."""
+    if node.op in ("slice", "index") and node.call is not None and node.call.written:
+        return node.call.site.callee is not None or node.call.written[-1][0].is_dotted_name
+    return node.op in _BATCHING or carriers.producer(node) is not node
+
+
+def _entry(facts: Facts, wanted: DType) -> Site | None:
+    """The one call that made a tensor of this data, if a cast there reaches nothing else."""
+    origin, path, makers = facts.origins.dtype, [facts.node], []
+    for node in path:
+        if _makes_tensor(node):
+            makers.append(node)
+        elif not node.inputs or not (is_float(wanted) or _keeps_all_values(node)):
+            return None
+        else:
+            path += [parent for parent in node.inputs if parent not in path]
+    call = makers[0].call
+    if call is None or origin is None or len({n.call and n.call.site for n in makers}) > 1:
+        return None
+    sources = {node.call.site for node in carriers.lineage(makers[0]) if node.call}
+    is_shared = visibility.serves_several(call.site, (outer.site.file for outer in call.stack()))
+    return call.site if origin.site in sources and not is_shared else None
+
+
+def _cast_at_entry(site: Site, wanted: DType) -> Fix:
+    if site.callee not in _TAKE_DTYPE:
+        return Fix(f"Add `.{METHODS[wanted]}()`", (AppendMethodCall(site, METHODS[wanted]),))
+    dtype = spelling_of(f"torch.{'long' if wanted is DType.int64 else wanted.name}", site)
+    edits = (SetKeyword(site, "dtype", dtype.code), *dtype.imports)
+    return Fix(f"Set `dtype={dtype.code}`", edits)
+
+
+def _cast(site: Site, wanted: DType) -> Edit:
+    if site.receiver is not None and site.callee in METHODS.values() and site.text.endswith("()"):
+        return RenameMethod(site, METHODS[wanted])
+    return AppendMethodCall(site, METHODS[wanted])
+
+
+def report_cast(
+    ctx: Context,
+    event: E,
+    culprit: Callable[[E], Facts | None],
+    wanted: DType | None,
+    message: str,
+    where: Where = "use",
+) -> None:
+    """Reports once for all events of this kind whose `culprit` got its dtype at the same place.
+
+    With no `wanted`, no cast is right. With "entry", the cast goes where the data became a tensor.
+    """
+    facts = culprit(event)
+    if facts is None:
+        return
+    lost = wanted and carriers.lost_conversion(ctx.trace, event, facts, METHODS[wanted], "type")
+    if lost and ctx.crash is None:
+        return
+    origin = facts.origins.dtype
+    story = (
+        [note(origin.site, f"it is {facts.dtype.name} from here")] if origin and facts.dtype else []
+    )
+    if wanted is None:
+        ctx.report(event.site, message, because=[n for n in story if n.span != event.site.focus])
+        return
+
+    def argument(use: E, own: Facts) -> Site | None:
+        sites = carriers.carriers(use.call, own, "dtype")
+        is_outer = where == "entry" and is_float(wanted)
+        return sites[-1 if is_outer else 0] if sites else None
+
+    if where == "entry" and (entry := _entry(facts, wanted)):
+        place, fixes = entry, [_cast_at_entry(entry, wanted)]
+    elif own := argument(event, facts):
+        uses = [
+            argument(other, same)
+            for other in ctx.trace.events(type(event))
+            if (same := culprit(other)) and origin and same.origins.dtype
+            if same.origins.dtype.site == origin.site and same.dtype is facts.dtype
+        ]
+        sites = list(dict.fromkeys(filter(None, [*uses, own])))
+        sites = [s for s in sites if not set(syntax.ancestors(s)) & set(sites)]
+        place = own if ctx.crash else sites[0]
+        fixes = [Fix(f"Add `.{METHODS[wanted]}()`", tuple(_cast(site, wanted) for site in sites))]
+    else:
+        place, fixes = event.site, []
+    story.append(note(event.site, "it fails here"))
+    because = [n for n in story if n.span[0] != place.span[0] or n.span.start.line != place.line]
+    ctx.report(place, message, because=because, fixes=fixes)

@@ -1,0 +1,122 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    Replace,
+    Rule,
+    Severity,
+    Site,
+    carriers,
+    dims,
+    faults,
+    layer_events,
+    note,
+    shapes,
+    syntax,
+    tensors,
+    wording,
+)
+from torchpit_rules.dtypes import ranges
+
+rule = Rule("class-index-out-of-range", severity=Severity.ERROR)
+
+_IN_LOSS_KERNEL = ("t >= 0 && t < n_classes", "cur_target >= 0 && cur_target < n_classes")
+
+
+def _width_argument(scores: tensors.Facts) -> tuple[Site | None, str]:
+    """The argument of the last layer that sets the number of classes."""
+    node = carriers.producer(scores.node)
+    if node.op in ("log_softmax", "softmax"):
+        node = carriers.producer(node.inputs[0])
+    name = "out_features" if node.op == "linear" else "out_channels"
+    is_layer = node.call is not None and node.op.startswith(("linear", "conv"))
+    return ranges.size_argument(node.call.module if node.call and is_layer else None, name, 1), name
+
+
+def _shifted(fault: faults.ClassOutOfRange) -> list[Fix]:
+    """Labels count from 1. Every later use of them needs the shift, so it goes where they start."""
+    made = fault.bounds.origin.site
+    if made.callee not in ("tensor", "as_tensor", "LongTensor", "arange", "randint"):
+        return []
+    return [Fix("Subtract 1 from the labels", (Replace(made, "{0} - 1", (made,)),))]
+
+
+@rule.on(faults.ClassOutOfRange)
+def in_source(fault: faults.ClassOutOfRange, ctx: Context) -> None:
+    low, high, _, origin = fault.bounds
+    message = (
+        f"the labels {'run' if fault.is_certain else 'can run'} from {ranges.show_range(low, high)}"
+        f", but {carriers.user_of(fault.call)} gets scores for the classes "
+        f"{ranges.show_range(0, fault.classes - 1)}"
+    )
+    fails = note(fault.site, f"it fails here on the label {wording.show_size(fault.value)}")
+    width, name = _width_argument(fault.prediction)
+    if low == 1 and dims.is_equal(high, fault.classes):
+        ctx.report(origin.site, message, because=[fails], fixes=_shifted(fault))
+    elif width is not None and low == 0:
+        fixes = ranges.enlarge(width, name, fault.classes, high + 1)
+        story = [note(origin.site, "the labels come from here"), fails]
+        ctx.report(width, message, because=story, fixes=fixes)
+    else:
+        ctx.report(origin.site, message, because=[fails])
+
+
+@rule.on(faults.ClassOutsideOneHot)
+def on_one_hot(fault: faults.ClassOutsideOneHot, ctx: Context) -> None:
+    low, high, _, origin = fault.bounds
+    message = f"the labels {'run' if fault.is_certain else 'can run'} from "
+    message += f"{ranges.show_range(low, high)}, but `one_hot` takes "
+    message += ranges.show_range(0, fault.class_count - 1)
+    count = syntax.argument_of(fault.site, "num_classes", 1) if low == 0 else None
+    fixes = ranges.enlarge(count, "num_classes", fault.class_count, high + 1)
+    story = [note(origin.site, "the labels come from here")]
+    ctx.report(fault.site, message, because=story, fixes=fixes)
+
+
+@rule.on_crash(r"Target -?\d+ is out of bounds", confirms=faults.ClassOutOfRange)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    found = re.search(r"Target\s+(-?\d+)", crash.message)
+    label = int(found[1]) if found else 0
+    message, story = f"the label {label} is not one of the model's classes", []
+    classes = None
+    for loss in ctx.at_crash(layer_events.Loss)[:1]:
+        shape, (width, _) = shapes.settled(loss.prediction.shape), _width_argument(loss.prediction)
+        if isinstance(shape, tuple) and len(shape) > 1:
+            classes = wording.shown_size(shape[1])
+        story = [note(width, "the number of classes is set here")] if width else []
+    if isinstance(classes, int):
+        message += f", which are 0 to {classes - 1}"
+    if label == 255:
+        message += ": a mask image stores white as 255"
+    elif label < 0:
+        message += f": map it to a class, or pass `ignore_index={label}` if it marks padding"
+    elif classes in (None, label):
+        message += ": labels must count from 0, and the last layer needs an output for each"
+    ctx.report(crash.span, message, because=story)
+
+
+@rule.on_crash(r"Class values must be (smaller|non-negative)", confirms=faults.ClassOutsideOneHot)
+def in_one_hot_traceback(crash: Evidence, ctx: Context) -> None:
+    problem = "negative" if "negative" in crash.message else "not below `num_classes`"
+    ctx.report(
+        crash.only_call("one_hot") or crash.span, f"`one_hot` gets a label that is {problem}"
+    )
+
+
+@rule.on_crash(ranges.CUDA_FAILURE)
+def in_kernel(crash: Evidence, ctx: Context) -> None:
+    is_in_loss = ranges.has_assertion(crash, *_IN_LOSS_KERNEL, "ClassNLLCriterion.cu")
+    if not is_in_loss and not ranges.is_one_hot_assertion(crash):
+        return
+    for fault in ctx.trace.events(faults.ClassOutOfRange)[:1] if is_in_loss else ():
+        in_source(fault, ctx)
+        return
+    message = f"a label given to {'the loss' if is_in_loss else 'a one-hot encoding'} is negative, "
+    message += "or not below the number of classes; CUDA can report this some lines later"
+    names = ("cross_entropy", "nll_loss") if is_in_loss else ()
+    sites = {loss.site for loss in ctx.trace.events(layer_events.Loss) if loss.name in names}
+    ctx.report(sites.pop() if len(sites) == 1 else crash.span, message)

@@ -1,0 +1,63 @@
+from __future__ import annotations
+
+from torchpit.rulekit import Context, Evidence, Rule, Severity, carriers, faults, layer_events
+from torchpit_rules.dtypes import losses
+from torchpit_rules.dtypes.casting import DType, Facts, Where, is_float, report_cast
+from torchpit_rules.dtypes.float_dtype_mismatch import tracebacks
+
+rule = Rule("float-dtype-mismatch", severity=Severity.ERROR)
+
+_MODEL_CASTS = ("to", "type", "half", "double", "bfloat16")
+
+
+def _odd_one_first(fault: faults.DTypesDiffer) -> tuple[Facts, Facts]:
+    """float32 is what people mean, unless they cast the whole model."""
+    first, second = fault.tensors
+    origin = second.origins.dtype
+    is_model_cast = fault.call.module and origin and origin.site.callee in _MODEL_CASTS
+    is_swapped = (first.dtype is DType.float32 and not is_model_cast) or not is_float(second.dtype)
+    return (second, first) if is_swapped else (first, second)
+
+
+@rule.on(faults.DTypesDiffer)
+def in_source(fault: faults.DTypesDiffer, ctx: Context) -> None:
+    first, second = (facts.dtype.name if facts.dtype else "?" for facts in fault.tensors)
+    odd, usual = _odd_one_first(fault)
+    user = carriers.user_of(fault.call)
+    message = f"{user} needs one dtype, but gets {first} and {second}"
+    if fault.call.module is not None:
+        message = f"{user} has {second} weights but gets {first}"
+    wanted = usual.dtype if is_float(usual.dtype) else None
+    is_data = is_float(odd.dtype) and (odd.is_leaf or not odd.requires_grad)
+    where: Where = "entry" if is_data else "use"
+    report_cast(ctx, fault, lambda f: _odd_one_first(f)[0], wanted, message, where)
+
+
+@rule.on(faults.LossTargetDType)
+def in_loss(fault: faults.LossTargetDType, ctx: Context) -> None:
+    own, wanted = fault.target.dtype, fault.prediction.dtype
+    if fault.needs_indices or own is None or wanted is None or not is_float(own):
+        return
+    if fault.in_backward is None or losses.is_differentiated(ctx, fault, fault.in_backward):
+        message = f"{carriers.user_of(fault.call)} gets {wanted.name} predictions and {own.name}"
+        message += " targets, so its backward pass raises" if fault.in_backward else " targets"
+        report_cast(ctx, fault, lambda f: f.target, wanted, message, "entry")
+
+
+@rule.on(layer_events.Loss)
+def on_older_torch(loss: layer_events.Loss, ctx: Context) -> None:
+    pair = loss.prediction.dtype, loss.target.dtype
+    if pair == (DType.float32, DType.float64) and losses.fails_on_this_torch(loss, ctx):
+        message = f"{carriers.user_of(loss.call)} gets float32 predictions and float64 targets, "
+        message += "so its backward pass raises on torch {}.{}".format(*ctx.torch_version)
+        report_cast(ctx, loss, lambda e: e.target, DType.float32, message, "entry")
+
+
+@rule.on_crash(tracebacks.IN_LOSS, confirms=faults.LossTargetDType)
+def in_loss_traceback(crash: Evidence, ctx: Context) -> None:
+    tracebacks.explain_loss(crash, ctx)
+
+
+@rule.on_crash(tracebacks.IN_LAYER, confirms=faults.DTypesDiffer)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    tracebacks.explain_layer(crash, ctx)

@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    AppendMethodCall,
+    Context,
+    Evidence,
+    Fix,
+    Rule,
+    Severity,
+    carriers,
+    faults,
+    syntax,
+    training_events,
+)
+from torchpit_rules.dtypes.casting import DType, Facts, first_input, holds_fractions, report_cast
+
+rule = Rule("index-dtype", severity=Severity.ERROR)
+
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+
+
+def _name(facts: Facts) -> str:
+    return facts.dtype.name if facts.dtype else "another dtype"
+
+
+@rule.on(faults.IndexIsNotInteger)
+def on_index(fault: faults.IndexIsNotInteger, ctx: Context) -> None:
+    is_subscript = fault.site.callee is None
+    message = f"{carriers.user_of(fault.call)} needs integer indices but gets {_name(fault.index)}"
+    made_by = carriers.producer(fault.index.node).op
+    if is_subscript and made_by in _COMPARISONS:
+        report_cast(ctx, fault, lambda f: f.index, DType.bool, message)
+    else:
+        # Ones and zeros in a subscript may be positions or a mask.
+        is_unclear = holds_fractions(fault.index) or (is_subscript and made_by in ("zeros", "ones"))
+        wanted = None if is_unclear else DType.int64
+        report_cast(ctx, fault, lambda f: f.index, wanted, message, "entry")
+
+
+@rule.on(faults.ClassesAreNotLong)
+def on_one_hot(fault: faults.ClassesAreNotLong, ctx: Context) -> None:
+    wanted = None if holds_fractions(fault.tensor) else DType.int64
+    message = f"`one_hot` needs int64 classes but gets {_name(fault.tensor)}"
+    report_cast(ctx, fault, lambda f: f.tensor, wanted, message)
+
+
+@rule.on(faults.MaskIsNotBool)
+def on_mask(fault: faults.MaskIsNotBool, ctx: Context) -> None:
+    if fault.mask.dtype is not DType.uint8 or ctx.torch_version >= (2, 1):
+        message = f"{carriers.user_of(fault.call)} needs a bool mask but gets {_name(fault.mask)}"
+        wanted = None if holds_fractions(fault.mask) else DType.bool
+        report_cast(ctx, fault, lambda f: f.mask, wanted, message)
+
+
+def _ids_of(call: training_events.ModuleCall) -> Facts | None:
+    ids = first_input(call)
+    is_table = call.module.cls.name in ("Embedding", "EmbeddingBag")
+    return ids if is_table and isinstance(ids, Facts) and ids.dtype is None else None
+
+
+@rule.on_crash(
+    r"'indices' to have (one of the following )?scalar type|tensors used as indices must be long"
+    r"|Expected dtype int(32/int|32 or int)?64 for index|for argument #\d '(index|indices)'",
+    confirms=faults.IndexIsNotInteger,
+)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    if "backend" in crash.message or "device" in crash.message:
+        return
+    message = "the indices are not integers: they need `.long()`"
+    lookups = [call for call in ctx.at_crash(training_events.ModuleCall) if _ids_of(call)]
+    if len({call.site for call in lookups}) == 1:
+        report_cast(ctx, lookups[0], _ids_of, DType.int64, message, "entry")
+    else:
+        ctx.report(crash.span, message)
+
+
+@rule.on_crash(r"one_hot is only applicable to index tensor", confirms=faults.ClassesAreNotLong)
+def in_one_hot_traceback(crash: Evidence, ctx: Context) -> None:
+    call = crash.only_call("one_hot")
+    classes = call and syntax.argument_of(call, "tensor", 0)
+    fixes = [Fix("Add `.long()`", (AppendMethodCall(classes, "long"),))] if classes else []
+    ctx.report(classes or crash.span, "`one_hot` needs int64 classes", fixes=fixes)
+
+
+@rule.on_crash(
+    r"only supports boolean masks|expected condition to be a boolean tensor"
+    r"|expected BoolTensor (or ByteTensor )?for mask|expected mask dtype to be Bool"
+    r"|scalar type (Bool|Byte) but got scalar type \w+ for argument #\d 'mask'",
+    confirms=faults.MaskIsNotBool,
+)
+def in_mask_traceback(crash: Evidence, ctx: Context) -> None:
+    call = None if crash.library_functions else crash.only_call("masked_fill", "masked_fill_")
+    is_method = call and call.receiver and call.receiver.text != "torch"
+    mask = syntax.argument_of(call, "mask", 0) if call and is_method else None
+    fixes = [Fix("Add `.bool()`", (AppendMethodCall(mask, "bool"),))] if mask else []
+    ctx.report(mask or crash.span, "the mask is not a bool tensor", fixes=fixes)

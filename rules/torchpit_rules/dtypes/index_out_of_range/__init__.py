@@ -1,0 +1,93 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Rule,
+    Severity,
+    carriers,
+    faults,
+    note,
+    training_events,
+    wording,
+)
+from torchpit_rules.dtypes import ranges
+
+rule = Rule("index-out-of-range", severity=Severity.ERROR)
+
+_IN_TABLE_KERNEL = ("srcIndex < srcSelectDimSize", "ind >=0 && ind < ind_dim_size")
+_IN_INDEX_KERNEL = ("-sizes[i] <= index", "index >= -sizes[i]", "dstIndex < dstAddDimSize")
+
+
+@rule.on(faults.IndexOutOfRange)
+def in_source(fault: faults.IndexOutOfRange, ctx: Context) -> None:
+    size, value = wording.show_size(fault.size), wording.show_size(fault.value)
+    story = [note(fault.bounds.origin.site, "the indices come from here")] if fault.bounds else []
+    rows = ranges.size_argument(fault.call.module, "num_embeddings", 0)
+    if fault.call.module is None or fault.bounds is None:
+        # In a branch or a loop, a test that was not followed may keep the index in range.
+        if ctx.crash is not None or fault.bounds is not None or not fault.at.guard:
+            verb = "is" if fault.is_certain else "can be drawn, and is"
+            message = f"the index {value} {verb} outside dimension {fault.axis}, of size {size}"
+            ctx.report(fault.site, message, because=story)
+        return
+    message = f"{carriers.user_of(fault.call)} has {size} rows, but its ids "
+    message += f"{'run' if fault.is_certain else 'can run'} from "
+    message += ranges.show_range(fault.bounds.low, fault.bounds.high)
+    if rows is None or fault.value != fault.bounds.high:
+        ctx.report(fault.site, message, because=story)
+        return
+    fixes = ranges.enlarge(rows, "num_embeddings", fault.size, fault.value + 1)
+    ctx.report(rows, message, because=[*story, note(fault.site, "it fails here")], fixes=fixes)
+
+
+@rule.on_crash(
+    r"index out of range in self|index out of range: Tried to access index",
+    confirms=faults.IndexOutOfRange,
+)
+def in_table_traceback(crash: Evidence, ctx: Context) -> None:
+    calls = ctx.at_crash(training_events.ModuleCall)
+    tables = {call.module for call in calls if call.module.cls.name.startswith("Embedding")}
+    table = tables.pop() if len(tables) == 1 else None
+    rows = ranges.size_argument(table, "num_embeddings", 0)
+    if table is None or rows is None or crash.span is None:
+        ctx.report(crash.span, "an id is negative, or not below the number of rows in its table")
+        return
+    message = f"`{table.name or 'Embedding'}` gets an id that is negative, or not below "
+    message += f"`{rows.brief}`: it needs a row for every id, padding and unknown tokens too"
+    ctx.report(rows, message, because=[note(crash.span, "it fails here")])
+
+
+# NumPy says "axis".
+@rule.on_crash(
+    r"index -?\d+ is out of bounds for dimension \d+ with size \d+"
+    r"|select\(\): index -?\d+ out of range for tensor",
+    confirms=faults.IndexOutOfRange,
+)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    found = re.search(r"index (-?\d+) .* dimension (\d+) with size (\d+)", crash.message)
+    if found is None:
+        ctx.report(crash.span, "an index lies past the end of its dimension")
+        return
+    message = f"the index {found[1]} is outside dimension {found[2]}, of size {found[3]}"
+    if found[3] == "0":
+        message += ": the tensor is empty"
+    elif found[1] == found[3]:
+        message += ": indices count from 0"
+    ctx.report(crash.span, message)
+
+
+@rule.on_crash(ranges.CUDA_FAILURE)
+def in_kernel(crash: Evidence, ctx: Context) -> None:
+    is_in_table = ranges.has_assertion(crash, *_IN_TABLE_KERNEL)
+    is_in_index = ranges.has_assertion(crash, *_IN_INDEX_KERNEL, *ranges.IN_SCATTER_KERNEL)
+    if (not is_in_table and not is_in_index) or ranges.is_one_hot_assertion(crash):
+        return
+    for fault in ctx.trace.events(faults.IndexOutOfRange):
+        if fault.bounds is not None:
+            in_source(fault, ctx)
+            return
+    message = "an id is outside its embedding table" if is_in_table else "an index is out of range"
+    ctx.report(crash.span, f"{message}; CUDA can report this some lines later")

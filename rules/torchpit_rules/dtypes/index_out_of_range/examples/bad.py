@@ -1,0 +1,6 @@
+import torch
+from torch import nn
+
+table = nn.Embedding(6, 4)
+ids = torch.tensor([[1, 6, 3]])
+print(table(ids).shape)

@@ -1,0 +1,4 @@
+import torch
+
+box = torch.randn(8, 4)
+print(box[:, 4])

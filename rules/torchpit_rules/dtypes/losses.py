@@ -1,0 +1,39 @@
+"""The losses that a crash or a backward pass involves."""
+
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import Context, Evidence, Node, events, layer_events
+
+_LOSS_NAME = re.compile(r"loss|cross_entropy|kl_div|criterion", re.IGNORECASE)
+_FAIL_IN_BACKWARD = ("mse_loss", "smooth_l1_loss", "huber_loss")
+_MAY_PROMOTE_MSE_FROM = (2, 11)
+
+
+def is_in_loss(crash: Evidence) -> bool:
+    frames = crash.crash.frames
+    last = (frames[-1].function, frames[-1].code or "") if frames else ()
+    return any(map(_LOSS_NAME.search, (*crash.library_functions, *last, crash.message)))
+
+
+def is_differentiated(ctx: Context, event: events.Event, node: Node) -> bool:
+    passes = ctx.trace.with_same_run(events.Backward, event)
+    return any(backward.runs & node.bit for backward in passes)
+
+
+def fails_on_this_torch(loss: layer_events.Loss, ctx: Context) -> bool:
+    """Whether this is an MSE whose backward pass takes only one dtype."""
+    is_old = loss.name == "mse_loss" and ctx.torch_version < _MAY_PROMOTE_MSE_FROM
+    return is_old and is_differentiated(ctx, loss, loss.result.node)
+
+
+def losses_at_crash(ctx: Context) -> list[layer_events.Loss]:
+    """Those on the failing line, or those whose backward pass runs there."""
+    passes = ctx.at_crash(events.Backward)
+    return ctx.at_crash(layer_events.Loss) or [
+        loss
+        for loss in ctx.trace.events(layer_events.Loss)
+        if loss.name in _FAIL_IN_BACKWARD
+        and any(p.at.entry is loss.at.entry and p.may_run & loss.result.node.bit for p in passes)
+    ]

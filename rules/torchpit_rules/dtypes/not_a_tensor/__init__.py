@@ -1,0 +1,134 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    Rank,
+    Replace,
+    Rule,
+    Severity,
+    Site,
+    carriers,
+    faults,
+    note,
+    sequences,
+    spelling_of,
+    syntax,
+    tensors,
+    training_events,
+)
+from torchpit_rules.dtypes import losses
+from torchpit_rules.dtypes.casting import DType
+
+rule = Rule("not-a-tensor", severity=Severity.ERROR)
+
+_GIVE_PAIRS = ("LSTM", "GRU", "RNN", "MultiheadAttention")
+_KINDS = r"numpy\.ndarray|list|tuple|\w*Image\w*|DataFrame|Series"
+_ONLY_OF_TENSORS = (
+    "to|cuda|cpu|dim|unsqueeze|permute|contiguous|detach|numel|float|long|log_softmax"
+)
+_ADVICE = {
+    "numpy.ndarray": "a NumPy array: convert it with `torch.from_numpy`",
+    "list": "a list: join its tensors with `torch.stack`, or convert it with `torch.tensor`",
+    "tuple": "a tuple: unpack it first",
+}
+
+
+def _report_pair(ctx: Context, layer: training_events.ModuleCall, user: Site | None) -> None:
+    message = f"`{layer.module.name or layer.module.cls.name}` returns a tuple, of which only the "
+    message += "first element is the output"
+    is_direct = layer.call.parent is None or layer.call.parent.site != layer.site
+    fix = Fix("Take the first element", (Replace(layer.site, "{0}[0]", (layer.site,)),))
+    fixes = [fix] if is_direct else []
+    place = user or (ctx.crash and ctx.crash.span)
+    story = [note(place, "a tensor is needed here")] if place and user != layer.site else []
+    ctx.report(layer.site, message, because=story, fixes=fixes)
+
+
+def _conversion(fault: faults.NotATensor, array: tensors.Array) -> list[Fix]:
+    layer = fault.call.module
+    calls = [call for call in fault.call.stack() if call.module or call.site == fault.site]
+    sites = [site for call in reversed(calls) for site, value in call.written if value is array]
+    weights = carriers.state_of(layer) if layer else []
+    if not sites or any(own.device is None or own.device.kind != "cpu" for own in weights):
+        return []
+    name = spelling_of("torch.as_tensor", sites[0])
+    dtype = array.tensor.facts.dtype
+    is_data = layer and weights and fault.parameter == "input" and "Embedding" not in layer.cls.name
+    cast = ".float()" if dtype is DType.float64 or (is_data and dtype is not DType.float32) else ""
+    edit = Replace(sites[0], f"{name.code}({{0}}){cast}", (sites[0],))
+    return [Fix("Convert the array to a tensor", (edit, *name.imports))]
+
+
+@rule.on(faults.NotATensor)
+def in_source(fault: faults.NotATensor, ctx: Context) -> None:
+    value = fault.value
+    for layer in ctx.trace.with_same_run(training_events.ModuleCall, fault):
+        if layer.output is value and layer.module.cls.name in _GIVE_PAIRS:
+            _report_pair(ctx, layer, fault.site)
+            return
+    kinds = {tensors.Array: "numpy.ndarray", sequences.List: "list", sequences.Tuple: "tuple"}
+    gets = _ADVICE.get(kinds.get(type(value), ""), "a number")
+    needs = "tensors in its list" if fault.is_element else f"a tensor as `{fault.parameter}`"
+    fixes = _conversion(fault, value) if isinstance(value, tensors.Array) else []
+    message = f"{carriers.user_of(fault.call)} needs {needs}, but gets {gets}"
+    ctx.report(fault.site, message, fixes=fixes)
+
+
+def _report_pair_on_line(crash: Evidence, ctx: Context) -> bool:
+    """Blames a layer whose tuple is named on the failing line, or made there."""
+    place = crash.place
+    if place is None:
+        return False
+    names = re.findall(r"\w+", place.file.lines.line(place.line))
+    for layer in reversed(ctx.trace.events(training_events.ModuleCall)):
+        if layer.module.cls.name in _GIVE_PAIRS and layer.site.file.path == place.file.path:
+            target, function = syntax.assigned_to(layer.site), syntax.function_of(layer.site)
+            is_near = function is None or function.includes_line(place.line)
+            if is_near and layer.site.line < place.line and target and target.text in names:
+                _report_pair(ctx, layer, None)
+                return True
+    return False
+
+
+@rule.on_crash(
+    rf"argument '\w+'( \(position \d+\))? must be Tensor, not ({_KINDS}|int|float)\b"
+    rf"|expected Tensor as element \d+ in argument \d+, but got ({_KINDS}|int|float)\b"
+    rf"|received an invalid combination of arguments - got \(({_KINDS})\b"
+    rf"|'({_KINDS})' object has no attribute '({_ONLY_OF_TENSORS})'",
+    confirms=faults.NotATensor,
+    rank=Rank.GENERAL,
+)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    found = re.search(rf"(?:not |got \(?|^')({_KINDS}|int|float)\b", crash.message)
+    kind = found[1] if found else "value"
+    if kind != "tuple" or not _report_pair_on_line(crash, ctx):
+        image = "a PIL image: add `ToTensor()` to the transforms"
+        gets = _ADVICE.get(kind, image if "Image" in kind else f"a `{kind}`")
+        ctx.report(crash.span, f"a tensor is needed here, but the value is {gets}")
+
+
+@rule.on_crash(
+    r"'tuple' object has no attribute '(size|shape|view|reshape|mean|sum|squeeze|transpose)'"
+    r"|tuple indices must be integers or slices, not tuple",
+    confirms=faults.NotATensor,
+)
+def in_tuple_traceback(crash: Evidence, ctx: Context) -> None:
+    if (
+        not _report_pair_on_line(crash, ctx)
+        and crash.library_functions
+        and losses.is_in_loss(crash)
+    ):
+        ctx.report(crash.span, f"the loss needs a tensor, but gets {_ADVICE['tuple']}")
+
+
+@rule.on_crash(r"'int' object is not callable", confirms=faults.NotATensor)
+def in_size_traceback(crash: Evidence, ctx: Context) -> None:
+    last = crash.crash.frames[-1] if crash.crash.frames else None
+    if last and not last.is_user_code and "torch" in last.path and ".size(" in (last.code or ""):
+        ctx.report(
+            crash.span, f"a tensor is needed here, but the value is {_ADVICE['numpy.ndarray']}"
+        )

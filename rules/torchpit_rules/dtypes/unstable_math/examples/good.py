@@ -1,0 +1,8 @@
+import torch
+
+scores = torch.randn(4, 3)
+largest = scores.amax(1, keepdim=True)
+
+print((scores - largest).exp().sum(1).log())
+print(torch.log(2 + scores.abs()))
+print(1 - scores.exp())
