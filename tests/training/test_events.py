@@ -11,8 +11,8 @@ from torchpit.domain import training_events as events
 from torchpit.domain.events import Backward, Step, Unseen
 from torchpit.domain.faults import Fault
 from torchpit.domain.ranks import rank_tests
+from torchpit.domain.states import module_state
 from torchpit.library.autograd.gradients import gradient_state
-from torchpit.library.nn.state import module_state
 from torchpit.library.nn.tree import parameter_count
 
 SET_UP = """

@@ -11,6 +11,7 @@ from torchpit.domain.dtypes import DType
 from torchpit.domain.heap import ABSENT, HeapObject, Value
 
 if TYPE_CHECKING:
+    from torchpit.domain.graph import Node
     from torchpit.domain.tensors import Tensor
 
 
@@ -103,7 +104,9 @@ class Unknown(HeapObject):
         "member_of",
         "members",
         "operands",
+        "parts",
         "python_type",
+        "read_from",
         "reason",
         "setting",
         "shadow",
@@ -140,6 +143,8 @@ class Unknown(HeapObject):
         self.member_of: tuple[Value, str] | None = None
         self.members: dict[Hashable, Unknown] = {}  # so that `cfg.width` is one value
         self.operands: tuple[Value, ...] = ()  # of the arithmetic that gave it
+        self.read_from: Node | None = None  # the tensor out of which Python or NumPy took it
+        self.parts: tuple[Value, ...] = ()  # of a path, if it is one that was joined
         self._dim = dim
 
     @property

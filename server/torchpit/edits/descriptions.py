@@ -82,13 +82,19 @@ class WrapInBlock(NamedTuple):
     last: Site | None = None
 
 
+class RemoveContext(NamedTuple):
+    """Removes a decorator, or the only context manager of a `with`, whose body moves out."""
+
+    site: Site
+
+
 class AddImport(NamedTuple):
     file: SourceFile
     code: str
 
 
 ExpressionEdit = AppendMethodCall | RenameMethod | SetKeyword | RemoveKeyword | Replace
-StatementEdit = (
+StatementEdit = RemoveContext | (
     InsertStatement | DeleteStatement | MoveStatement | RenameFunction | WrapInBlock | AddImport
 )
 Edit = ExpressionEdit | StatementEdit

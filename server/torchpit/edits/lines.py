@@ -11,8 +11,8 @@ from torchpit.edits.descriptions import (
     DeleteStatement,
     InsertStatement,
     MoveStatement,
-    RenameFunction,
     RemoveContext,
+    RenameFunction,
     StatementEdit,
     WrapInBlock,
 )

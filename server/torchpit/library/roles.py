@@ -10,7 +10,7 @@ from torchpit.domain.dims import Dim
 from torchpit.domain.escapes import escape
 from torchpit.domain.events import Step, ZeroGrad
 from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.joins import depends_on
+from torchpit.domain.joins import depends_on, read_from
 from torchpit.domain.objects import Descriptor, Instance, Native
 from torchpit.domain.sequences import Tuple, samples
 from torchpit.domain.tensors import Tensor
@@ -106,7 +106,7 @@ def member(unknown: Unknown, key: Hashable, name: str | None = None) -> Unknown:
             depends=depends_on(unknown),
             aliases=unknown.aliases,
         )
-        part.serial = unknown.serial
+        part.serial, part.read_from = unknown.serial, unknown.read_from
         part.member_of = None if name is None else (unknown, name)
         unknown.members[key] = part
     return unknown.members[key]
@@ -136,7 +136,9 @@ def item_of_unknown(call: Call, unknown: Unknown, index: Value) -> Value:
         if unknown.make_part is not None and index not in unknown.members:
             unknown.members[index] = unknown.make_part(isinstance(index.value, str))
         return member(unknown, index, index.value if isinstance(index.value, str) else None)
-    return Unknown(unknown.reason, depends=depends_on(unknown), aliases=unknown.aliases)
+    element = Unknown(unknown.reason, depends=depends_on(unknown), aliases=unknown.aliases)
+    element.read_from = unknown.read_from
+    return element
 
 
 def _runs_backwards(part: Value) -> bool:
@@ -170,6 +172,9 @@ def operate_on_unknowns(
     result = Unknown("arithmetic on unknowns", depends=depends, dim=size)
     leaves = [leaf for side in (left, right) for leaf in getattr(side, "operands", ()) or (side,)]
     result.operands = tuple(dict.fromkeys(leaves)) if len(leaves) <= _MOST_OPERANDS else ()
+    result.read_from = read_from(left, right)
+    if isinstance(right, Const) and isinstance(right.value, str):  # `folder / "best.pt"`
+        result.parts = (left, Const(method), right)
     handler = TENSOR.find(method)
     sides = [side for side in (left, right) if isinstance(side, Unknown) and not is_number(side)]
     # Most such arithmetic is on plain numbers: follow it only where a tensor is in sight.
@@ -257,5 +262,7 @@ def call_external(callee: External, call: Call) -> Value:
     if is_harmless(name) and "out" not in call.kwargs:
         result = opaque_result(call, f"`{name}` is not described")
         result.made_by = name
+        if name == "os.path.join" and not call.has_unknown_args:
+            result.parts = tuple(map(call.world.resolve, call.args))
         return result
     return call_unseen(call, name)

@@ -7,7 +7,7 @@ from torchpit.domain.escapes import escape
 from torchpit.domain.events import Unseen
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
-from torchpit.domain.joins import depends_on
+from torchpit.domain.joins import depends_on, read_from
 from torchpit.domain.values import Unknown
 from torchpit.library.waiting import note_read
 
@@ -107,7 +107,9 @@ def opaque_result(call: Call, reason: str, *sources: Value) -> Unknown:
     node = call.world.graph.add(
         Node("unknown", call), None, holds_data=None, may_reach=depends, is_source=True
     )
-    return Unknown(reason, depends=node.may)
+    result = Unknown(reason, depends=node.may)
+    result.read_from = read_from(*call.args)
+    return result
 
 
 def call_unseen(call: Call, name: str | None, *reached: Value) -> Unknown:

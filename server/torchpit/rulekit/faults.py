@@ -2,6 +2,7 @@
 
 from torchpit.domain.faults.arguments import *  # noqa: F403
 from torchpit.domain.faults.autograd import *  # noqa: F403
+from torchpit.domain.faults.checkpoints import *  # noqa: F403
 from torchpit.domain.faults.data import *  # noqa: F403
 from torchpit.domain.faults.devices import *  # noqa: F403
 from torchpit.domain.faults.dtypes import *  # noqa: F403

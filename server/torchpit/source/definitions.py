@@ -1,112 +1,100 @@
-"""What a class or a function says, including the parts that never ran."""
+"""What a `def` takes and returns, where no run shows it: autograd calls these itself."""
 
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterable, Iterator
 
 from torchpit.source.files import Site, SourceFile
-from torchpit.source.positions import Position, Span
-from torchpit.source.syntax import ancestors, function_of
+
+_SEVERAL_RESULTS = ("chunk", "split", "unbind", "max", "min", "sort", "topk", "grad", "apply")
 
 
-def name_of(definition: Site) -> str | None:
-    node = definition.node
-    return node.name if isinstance(node, ast.FunctionDef | ast.ClassDef) else None
+def only_function_named(name: str | None, files: Iterable[SourceFile]) -> Site | None:
+    found = [
+        Site(file, node)
+        for file in set(files)
+        for node in ast.walk(file.tree)
+        if isinstance(node, ast.FunctionDef) and node.name == name
+    ]
+    return found[0] if len(found) == 1 else None
 
 
-def name_span(definition: Site) -> Span | None:
-    """The name after `def` or `class`."""
-    line = definition.line
-    found = re.match(r"\s*(?:def|class)\s+(\w+)", definition.file.lines.line(line))
-    if found is None:
-        return None
-    return Span(definition.file.path, Position(line, found.start(1)), Position(line, found.end(1)))
+def only_class_named(name: str, files: Iterable[SourceFile]) -> Site | None:
+    found = [
+        Site(file, node)
+        for file in set(files)
+        for node in ast.walk(file.tree)
+        if isinstance(node, ast.ClassDef) and node.name == name
+    ]
+    return found[0] if len(found) == 1 else None
 
 
-def body_of(site: Site) -> list[Site]:
-    """The statements under a header, without a docstring."""
-    node = site.node
-    body = getattr(node, "body", None)
-    if not isinstance(body, list):
-        return []
-    is_documented = isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node)
-    return [Site(site.file, statement) for statement in body[bool(is_documented) :]]
+def functions_in(definition: Site) -> dict[str, Site]:
+    """The methods of a class, or the functions that a function defines."""
+    body = getattr(definition.node, "body", ())
+    return {n.name: Site(definition.file, n) for n in body if isinstance(n, ast.FunctionDef)}
 
 
-def receiver_name(function: Site) -> str | None:
-    """What a method calls its object, which is `self` as a rule."""
-    node = function.node
-    if not isinstance(node, ast.FunctionDef):
-        return None
-    is_static = any(ast.unparse(d) in ("staticmethod", "classmethod") for d in node.decorator_list)
-    parameters = [*node.args.posonlyargs, *node.args.args]
-    return parameters[0].arg if parameters and not is_static else None
+def accepts(function: Site, count: int) -> bool:
+    """Whether it can be called with so many positional arguments, besides `self`."""
+    assert isinstance(function.node, ast.FunctionDef)
+    signature = function.node.args
+    names = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
+    most = len(names) - (names[:1] == ["self"])
+    return most - len(signature.defaults) <= count and (count <= most or bool(signature.vararg))
 
 
-def required_parameters(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> int:
-    signature = function.args
-    positional = len(signature.posonlyargs) + len(signature.args) - len(signature.defaults)
-    return positional + signature.kw_defaults.count(None)
+def _own_nodes(function: Site) -> Iterator[ast.AST]:
+    pending = list(ast.iter_child_nodes(function.node))
+    for node in pending:
+        yield node
+        if not isinstance(node, ast.FunctionDef | ast.Lambda | ast.ClassDef):
+            pending.extend(ast.iter_child_nodes(node))
 
 
-def object_of(attribute: Site) -> Site | None:
-    """The `x` of `x.name`."""
-    node = attribute.node
-    return Site(attribute.file, node.value) if isinstance(node, ast.Attribute) else None
+def returned_by(function: Site) -> list[Site]:
+    returns = (node for node in _own_nodes(function) if isinstance(node, ast.Return))
+    return [Site(function.file, node.value) for node in returns if node.value is not None]
 
 
-def is_assigned(site: Site) -> bool:
-    return isinstance(getattr(site.node, "ctx", None), ast.Store)
+def gradients_in(returned: Site, backward: Site) -> int | None:
+    """How many values an expression in a custom function's `backward` gives."""
+    node = returned.node
+    if isinstance(node, ast.Tuple):
+        return None if any(isinstance(e, ast.Starred) for e in node.elts) else len(node.elts)
+    return 1 if _is_tensor(node, backward, frozenset()) else None
 
 
-def names_in(site: Site, *, assigned: bool = False) -> set[str]:
-    names = (Site(site.file, n) for n in ast.walk(site.node) if isinstance(n, ast.Name))
-    return {name.text for name in names if is_assigned(name) == assigned}
+def _is_tensor(node: ast.AST, backward: Site, assumed: frozenset[str]) -> bool:
+    """Whether it is an incoming gradient, or one tensor that is computed from one."""
+
+    def check(part: ast.AST) -> bool:
+        return _is_tensor(part, backward, assumed)
+
+    if isinstance(node, ast.BinOp):
+        return check(node.left) or check(node.right)
+    if isinstance(node, ast.UnaryOp):
+        return check(node.operand)
+    if isinstance(node, ast.Subscript):
+        return check(node.value)
+    if isinstance(node, ast.Call) and isinstance(method := node.func, ast.Attribute):
+        is_torch = ast.unparse(method.value) in ("torch", "F")
+        operands = node.args if is_torch else [method.value]
+        return method.attr not in _SEVERAL_RESULTS and any(map(check, operands))
+    return isinstance(node, ast.Name) and (node.id in assumed or _holds(node.id, backward, assumed))
 
 
-def mentions_of(name: str, files: Iterable[SourceFile]) -> Iterator[Site]:
-    """Each `x.name`, and each string `"name"`, which `getattr` or `setattr` may be given."""
-    for file in files:
-        for node in ast.walk(file.tree) if name in file.text else ():
-            if isinstance(node, ast.Attribute | ast.Constant):
-                if name == (node.attr if isinstance(node, ast.Attribute) else node.value):
-                    yield Site(file, node)
-
-
-def tests_around(site: Site) -> list[Site]:
-    """The tests of the `if`s and conditional expressions around a site, within its function."""
-    function, tests = function_of(site), []
-    for outer in ancestors(site):
-        if outer == function:
-            break
-        if isinstance(outer.node, ast.If | ast.IfExp):
-            tests.append(Site(site.file, outer.node.test))
-    return tests
-
-
-def tests_within(function: Site) -> list[Site]:
-    found = (node for node in ast.walk(function.node) if isinstance(node, ast.If | ast.IfExp))
-    return [Site(function.file, node.test) for node in found]
-
-
-def plain_if_around(statement: Site) -> tuple[Site, Site] | None:
-    """The `if` that holds a statement directly, and its test, unless it has other arms."""
-    file = statement.file
-    parent = file.parents.get(statement.node)
-    if not isinstance(parent, ast.If) or parent.orelse or isinstance(parent.test, ast.BoolOp):
-        return None
-    whole = Site(file, parent)
-    return (whole, Site(file, parent.test)) if whole.text.startswith("if") else None
-
-
-def counter_of(loop: Site) -> str | None:
-    """The `i` of `for i in range(…)`, perhaps inside a progress bar."""
-    node = loop.node
-    if not isinstance(node, ast.For) or not isinstance(node.target, ast.Name):
-        return None
-    counted = Site(loop.file, node.iter)
-    if counted.callee == "tqdm" and isinstance(node.iter, ast.Call) and node.iter.args:
-        counted = Site(loop.file, node.iter.args[0])
-    return node.target.id if counted.callee in ("range", "trange") else None
+def _holds(name: str, backward: Site, assumed: frozenset[str]) -> bool:
+    assert isinstance(backward.node, ast.FunctionDef)
+    is_incoming = name in [parameter.arg for parameter in backward.node.args.args[1:]]
+    stores = [
+        backward.file.parents[node]
+        for node in _own_nodes(backward)
+        if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
+    ]
+    return (is_incoming or bool(stores)) and all(
+        isinstance(store, ast.AugAssign)
+        or (isinstance(store, ast.Assign) and _is_tensor(store.value, backward, assumed | {name}))
+        for store in stores
+    )

@@ -202,6 +202,8 @@ def _targets(text: str) -> list[str]:
 
 
 def _statement(text: str) -> str:
+    if re.match(r"\s*return\b", text):
+        return f"return {_hole(text)}"
     return " = ".join([*_targets(text), _hole(text)])
 
 

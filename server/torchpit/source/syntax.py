@@ -45,6 +45,16 @@ def is_literal(site: Site) -> bool:
     return isinstance(site.node, ast.Constant)
 
 
+def is_decorator(site: Site) -> bool:
+    return site.node in getattr(site.file.parents.get(site.node), "decorator_list", ())
+
+
+def owner_of(attribute: Site) -> Site | None:
+    """The `x` of `x.name`."""
+    file, node = attribute
+    return Site(file, node.value) if isinstance(node, ast.Attribute) else None
+
+
 def argument_of(call: Site, name: str, position: int | None = None) -> Site | None:
     """The expression that a call passes for a parameter, if it is written out."""
     if not isinstance(call.node, ast.Call):

@@ -43,7 +43,11 @@ def new_array(
 
 def array_or_scalar(array: Array) -> Value:
     """Most operations give a scalar in place of a 0-d array."""
-    return scalar(array.tensor.facts.dtype) if array.tensor.shape == () else array
+    if array.tensor.shape != ():
+        return array
+    number = scalar(array.tensor.facts.dtype)
+    number.read_from = array.tensor.facts.node
+    return number
 
 
 def is_array_like(value: Value) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.domain.calls import Call
+from torchpit.domain.gradient_events import GradSwitch, SwitchMade
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Bound, Class, Function, Instance, Native
 from torchpit.domain.values import FALSE, NONE, TRUE, Unknown, boolean
@@ -46,6 +47,8 @@ def run_in_modes(call: Call, modes: dict[str, Value], run: Callable[[], Value]) 
 def _on_entering(call: Call, switch: Value) -> dict[str, Value]:
     """Autocast that is switched off for one type of device stays on for another."""
     world, modes = call.world, _wanted(switch)
+    if "grad" in modes and "inference" not in modes and world.is_on("inference"):
+        return {}  # `enable_grad` has no effect in there
     if "autocast_device" not in modes:
         return modes
     stays = {name: world.mode(name) for name in modes}
@@ -101,17 +104,24 @@ def as_flag(call: Call, value: Value) -> Value:
     return boolean(call.machine.truth(value, call))
 
 
-def _switch_or_decorate(call: Call, **modes: Value) -> Value:
+def _grad_switch(call: Call, name: str, **modes: Value) -> Instance:
+    made = NONE if modes["grad"] == TRUE else GradSwitch(call.world.emit(SwitchMade(call, name)))
+    return mode_switch(call, grad_switch=made, **modes)
+
+
+def _switch_or_decorate(call: Call, name: str, **modes: Value) -> Value:
     """`@torch.no_grad` works with and without parentheses."""
-    switch = mode_switch(call, **modes)
+    switch = _grad_switch(call, name, **modes)
     if call.args and isinstance(call.args[0], Function | Native | Bound):
         return call.run(switch, call.args[0])
     return switch
 
 
-function("torch.no_grad torch.autograd.no_grad")(lambda call: _switch_or_decorate(call, grad=FALSE))
+function("torch.no_grad torch.autograd.no_grad")(
+    lambda call: _switch_or_decorate(call, "no_grad", grad=FALSE)
+)
 function("torch.enable_grad torch.autograd.enable_grad")(
-    lambda call: _switch_or_decorate(call, grad=TRUE)
+    lambda call: _switch_or_decorate(call, "enable_grad", grad=TRUE)
 )
 
 
@@ -120,13 +130,15 @@ function("torch.enable_grad torch.autograd.enable_grad")(
 def _inference_mode(a: Arguments) -> Value:
     is_on = True if isinstance(a["mode"], Function) else a.call.machine.truth(a["mode"], a.call)
     is_off = not is_on if isinstance(is_on, bool) else is_on.negated
-    return _switch_or_decorate(a.call, grad=boolean(is_off), inference=boolean(is_on))
+    return _switch_or_decorate(
+        a.call, "inference_mode", grad=boolean(is_off), inference=boolean(is_on)
+    )
 
 
 @function("torch.set_grad_enabled torch.autograd.set_grad_enabled")
 @takes("mode")
 def _set_grad_enabled(a: Arguments) -> Value:
-    switch = mode_switch(a.call, grad=as_flag(a.call, a["mode"]))
+    switch = _grad_switch(a.call, "set_grad_enabled", grad=as_flag(a.call, a["mode"]))
     _remember(a.call, switch, _set_modes(a.call, _wanted(switch)))
     return switch
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import Device
@@ -19,6 +19,19 @@ def _argument(call: Call, position: int, name: str) -> Value | None:
     return call.args[position] if position < len(call.args) else call.kwargs.get(name)
 
 
+def _file_key(path: Value, depth: int = 6) -> Hashable:
+    """The same for two paths that are joined from the same parts."""
+    if isinstance(path, Unknown) and path.parts and depth:
+        return tuple(_file_key(part, depth - 1) for part in path.parts)
+    return path
+
+
+def _are_distinct(a: Hashable, b: Hashable) -> bool:
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return _are_distinct(a[-1], b[-1])
+    return isinstance(a, Const) and isinstance(b, Const)
+
+
 @function("torch.save torch.serialization.save")
 def _save(call: Call) -> Value:
     saved, target = _argument(call, 0, "obj"), _argument(call, 1, "f")
@@ -26,9 +39,9 @@ def _save(call: Call) -> Value:
         world, target = call.world, call.world.resolve(target)
         world.emit(Save(call, saved, target))
         for other in list(world.files.slots):
-            if not (isinstance(other, Const) and isinstance(target, Const)):  # it may be this file
+            if not _are_distinct(other, _file_key(target)):
                 world.heap.write(world.files, other, ABSENT)
-        world.heap.write(world.files, target, Copier(call).copy(saved))
+        world.heap.write(world.files, _file_key(target), Copier(call).copy(saved))
     return NONE
 
 
@@ -42,8 +55,13 @@ def _load(call: Call) -> Value:
         # A None that a caller passed in is that caller's choice, not this line's mistake.
         is_plain_none = any(v == NONE and site.text == "None" for site, v in call.written)
         has_map_location = True if location != NONE else False if is_plain_none else None
-    is_round_trip = any(isinstance(e, Save) and e.target == source for e in world.events)
-    world.emit(Load(call, has_map_location, is_round_trip, tuple(_devices_in_scope(call))))
+    key = _file_key(source)
+    is_round_trip = any(isinstance(e, Save) and _file_key(e.target) == key for e in world.events)
+    load = world.emit(Load(call, has_map_location, is_round_trip, tuple(_devices_in_scope(call))))
+    if call.has_unknown_args or _argument(call, 2, "pickle_module") is not None:
+        load.weights_only = Unknown("a flag")
+    if "weights_only" in call.kwargs:
+        load.weights_only = world.resolve(call.kwargs["weights_only"])
 
     def place(device: Device | None) -> Device | None:
         if has_map_location is False or location == NONE:
@@ -53,7 +71,8 @@ def _load(call: Call) -> Value:
     def read(saved: Value) -> Value:
         return Unknown("a checkpoint") if saved is ABSENT else Copier(call, place).copy(saved)
 
-    return world.each_alternative(world.files.slots.get(source, ABSENT), read)
+    load.contents = world.each_alternative(world.files.slots.get(key, ABSENT), read)
+    return load.contents
 
 
 def _devices_in_scope(call: Call) -> Iterator[NamedDevice]:

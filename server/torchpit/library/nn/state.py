@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from torchpit.domain.calls import Call
 from torchpit.domain.escapes import escape
+from torchpit.domain.faults.checkpoints import StateUsedAsModule
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Class, Instance
 from torchpit.domain.sequences import Tuple
-from torchpit.domain.tensors import Facts, Tensor
+from torchpit.domain.states import CONTENTS, ModuleState, module_state
+from torchpit.domain.tensors import Tensor
 from torchpit.domain.training_events import StateLoad, StateTaken
 from torchpit.domain.values import FALSE, NONE, TRUE, Const, Unknown
 from torchpit.library.arguments import Arguments
 from torchpit.library.classes import DICT, MODULE
 from torchpit.library.nn.module import this_module
+from torchpit.library.nn.state_checks import check_state, layers_of
 from torchpit.library.nn.tree import walk
 from torchpit.library.nn.wrappers import unwrapped
 from torchpit.library.registry import method
@@ -21,32 +26,11 @@ from torchpit.library.rows import attempt, takes
 
 # What is not said of it here is what holds of a dict with unknown keys.
 _STATE = Class("OrderedDict", (DICT,))
-_CONTENTS = "<contents>"
-
-
-class ModuleState(Value):
-    """What a state dict holds. Code that gets the dict cannot reach the module through it."""
-
-    __slots__ = ("is_live", "module", "prefix", "tensors")
-
-    def __init__(
-        self, module: Value, prefix: str, tensors: dict[str, Facts], is_live: bool
-    ) -> None:
-        self.module = module  # without its wrappers
-        self.prefix = prefix  # what the wrappers put before each key, such as "module."
-        self.tensors = tensors  # some of its entries
-        self.is_live = is_live  # it shares the module's memory
-
-
-def module_state(value: Value) -> ModuleState | None:
-    """What `value` holds, if it is a state dict whose entries nothing has changed."""
-    contents = value.get(_CONTENTS) if isinstance(value, Instance) and not value.is_open else None
-    return contents if isinstance(contents, ModuleState) else None
 
 
 def _new_state(call: Call, contents: ModuleState) -> Instance:
     state = Instance(_STATE, call)
-    state.slots[_CONTENTS] = contents
+    state.slots[CONTENTS] = contents
     return state
 
 
@@ -58,7 +42,9 @@ def _state_dict(call: Call) -> Value:
     tensors = {
         name: value.facts for name, value, _ in walk(module) if name and isinstance(value, Tensor)
     }
-    state = _new_state(call, ModuleState(*unwrapped(call.world, module), tensors, is_live=True))
+    inner, prefix = unwrapped(call.world, module)
+    layers = layers_of(inner) if isinstance(inner, Instance) else None
+    state = _new_state(call, ModuleState(inner, prefix, tensors, layers, call))
     call.world.emit(StateTaken(call, module, state))
     return state
 
@@ -79,7 +65,21 @@ def _copy(call: Call) -> Value:
     contents = module_state(call.args[0]) if call.args else None
     if contents is None:
         return Unknown("a module's state")
-    return _new_state(call, ModuleState(contents.module, contents.prefix, contents.tensors, False))
+    return _new_state(call, replace(contents, is_live=False))
+
+
+@method(_STATE, "copy")
+def _shallow_copy(call: Call) -> Value:
+    contents = module_state(call.args[0]) if call.args else None
+    return Unknown("a module's state") if contents is None else _new_state(call, contents)
+
+
+@method(_STATE, "__call__ eval train to cuda cpu half float parameters named_parameters forward")
+@method(_STATE, "state_dict load_state_dict")
+def _use_as_module(call: Call) -> Value:
+    if call.args and (contents := module_state(call.args[0])):
+        call.world.emit(StateUsedAsModule(call, call.args[0], contents.module))
+    return Unknown("a call that fails")
 
 
 @method(_STATE, "__setitem__ __delitem__ pop popitem setdefault update clear")
@@ -92,9 +92,10 @@ def _change(call: Call) -> Value:
 @method(MODULE, "load_state_dict")
 @takes("self, state_dict, strict=True, assign=False")
 def _load_state_dict(a: Arguments) -> Value:
+    is_strict = attempt(lambda: a.flag("strict"), None)
+    check_state(a.call, a["self"], a["state_dict"], is_strict)
     if a["assign"] != FALSE:  # the module takes the loaded tensors, with their devices and dtypes
         escape(a.world, [this_module(a)])
     result = Tuple((Unknown("keys"), Unknown("keys")), ("missing_keys", "unexpected_keys"))
-    is_strict = attempt(lambda: a.flag("strict"), None)
     a.world.emit(StateLoad(a.call, a["self"], a["state_dict"], is_strict, result))
     return result

@@ -10,7 +10,7 @@ from torchpit.domain.devices import CPU, Device
 from torchpit.domain.dims import exactly
 from torchpit.domain.dtypes import DType, promote
 from torchpit.domain.heap import Value
-from torchpit.domain.joins import dim_of, join_shapes
+from torchpit.domain.joins import dim_of, join_shapes, read_from
 from torchpit.domain.layouts import CONTIGUOUS
 from torchpit.domain.objects import Instance, Native
 from torchpit.domain.sequences import List, Tuple, exact, length, samples
@@ -105,7 +105,8 @@ def _from_data(a: Arguments, value: Value, dtype: DType | None, device: Device |
     data = _read(a, value)
     is_fresh = isinstance(value, List | Tuple) or is_number(value)
     result = create(a, data.shape, dtype, device, CONTIGUOUS if is_fresh else None)
-    result.facts.node.inputs = tuple(t.facts.node for t in data.leaves if isinstance(t, Tensor))
+    sources = (t.facts.node if isinstance(t, Tensor) else read_from(t) for t in data.leaves)
+    result.facts.node.inputs = tuple(filter(None, sources))
     return set_bounds(a.call, result, _bounds(a, data))
 
 

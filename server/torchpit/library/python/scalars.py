@@ -74,11 +74,19 @@ method(STR, "__getitem__")(_folded(str.__getitem__, str))
 method(STR, "__new__")(
     _folded(lambda value: str(value) if isinstance(value, str | int) else None, str)
 )
-method(STR, "join replace __add__ __radd__ __mul__ __rmul__ __mod__")(
-    lambda _: Unknown("text", str)
-)
+method(STR, "join replace __mul__ __rmul__ __mod__")(lambda _: Unknown("text", str))
 function("round")(_folded(round, float))
 function("divmod")(_folded(divmod, None))
+
+
+def _concatenated(*parts: Value) -> Value:
+    text = Unknown("text", str)
+    text.parts = parts
+    return text
+
+
+method(STR, "__add__")(lambda call: _concatenated(*call.args))
+method(STR, "__radd__")(lambda call: _concatenated(*reversed(call.args)))
 
 
 @function("print")
