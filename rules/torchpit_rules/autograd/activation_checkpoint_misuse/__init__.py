@@ -1,0 +1,139 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    Replace,
+    Rule,
+    SetKeyword,
+    Severity,
+    Site,
+    Value,
+    WrapInBlock,
+    absence,
+    carriers,
+    events,
+    expressions,
+    note,
+    objects,
+    sequences,
+    spelling_of,
+    tensors,
+    training_events,
+    values,
+    visibility,
+)
+
+rule = Rule("activation-checkpoint-misuse", severity=Severity.WARNING)
+
+_DROPPED = "no input requires grad, so a reentrant `{}` gives the weights inside it no gradients"
+_UNSET = (
+    "`use_reentrant` is not passed, so torch warns and picks the variant that can lose gradients"
+)
+
+
+@rule.on(training_events.Recomputation)
+def in_source(event: training_events.Recomputation, ctx: Context) -> None:
+    site = event.site
+    same = [e for e in ctx.trace.events(training_events.Recomputation) if e.site == site]
+    if not _drops_gradients(event):
+        is_unset = event.use_reentrant == values.NONE and ctx.torch_version >= (2, 1)
+        if is_unset and not any(map(_drops_gradients, same)):
+            ctx.report(site, _UNSET, fixes=_non_reentrant(ctx, site), severity=Severity.INFO)
+    elif _is_inference(ctx, event):
+        ctx.report(
+            site,
+            f"`{site.callee}` records no graph here only because no input requires grad: "
+            "`torch.no_grad()` is the way to run without one",
+            fixes=_without_graph(event),
+        )
+    else:
+        ctx.report(site, _DROPPED.format(site.callee), fixes=_non_reentrant(ctx, site))
+
+
+@rule.on_crash(r"None of the inputs have requires_grad=True")
+def on_dropped(crash: Evidence, ctx: Context) -> None:
+    _report_warning(crash, ctx, _DROPPED.format("checkpoint"))
+
+
+@rule.on_crash(r"pass in use_reentrant=True or|use_reentrant parameter should be passed explicitly")
+def on_unset(crash: Evidence, ctx: Context) -> None:
+    _report_warning(crash, ctx, _UNSET)
+
+
+@rule.on_crash(r"Checkpointing is not compatible with \.grad\(\)|is incompatible with \.grad\(\)")
+def on_grad(crash: Evidence, ctx: Context) -> None:
+    _report_warning(crash, ctx, "a reentrant `checkpoint` does not work with `autograd.grad()`")
+
+
+@rule.on_crash(r"element \d+ of tensors does not require grad")
+def on_no_graph(crash: Evidence, ctx: Context) -> None:
+    roots = [root for backward in ctx.at_crash(events.Backward) for root in backward.roots]
+    sites = {n.call.site for root in roots for n in carriers.lineage(root) if n.call}
+    for event in ctx.trace.events(training_events.Recomputation):
+        if event.site in sites and _drops_gradients(event) and crash.span:
+            message, fixes = _DROPPED.format(event.site.callee), _non_reentrant(ctx, event.site)
+            ctx.report(event.site, message, because=[note(crash.span, "fails here")], fixes=fixes)
+
+
+def _report_warning(crash: Evidence, ctx: Context, message: str) -> None:
+    recomputed = ctx.trace.events(training_events.Recomputation)
+    sites = {event.site for event in recomputed if event.use_reentrant != values.FALSE}
+    site = (
+        sites.pop() if len(sites) == 1 else crash.only_call("checkpoint", "checkpoint_sequential")
+    )
+    ctx.report(site or crash.span, message, fixes=_non_reentrant(ctx, site) if site else [])
+
+
+def _drops_gradients(event: training_events.Recomputation) -> bool:
+    if event.use_reentrant not in (values.NONE, values.TRUE) or not event.records_graph:
+        return False
+    if event.call.rest or not event.inputs:
+        return False
+    given = event.call.args[1:] if len(event.call.args) == len(event.inputs) + 1 else ()
+    # Autograd does not look inside lists.
+    return all(
+        facts.requires_grad is False
+        if isinstance(facts, tensors.Facts)
+        else index < len(given)
+        and isinstance(
+            given[index], values.Const | values.Integer | sequences.List | sequences.Tuple
+        )
+        for index, facts in enumerate(event.inputs)
+    ) and not _is_frozen(event.function)
+
+
+def _is_frozen(function: Value) -> bool:
+    module = function.receiver if isinstance(function, objects.Bound) else function
+    if not isinstance(module, objects.Instance):
+        return False
+    return all(facts.requires_grad is False for facts in carriers.state_of(module))
+
+
+def _is_inference(ctx: Context, event: training_events.Recomputation) -> bool:
+    trains = ctx.trace.events(events.Backward) or ctx.trace.events(training_events.NewOptimizer)
+    return not trains and absence.never(
+        ctx.trace, events.Backward, about=[event.function], after=event
+    )
+
+
+def _non_reentrant(ctx: Context, site: Site) -> list[Fix]:
+    since = (2, 1) if site.callee == "checkpoint_sequential" else (1, 11)
+    edit = SetKeyword(site, "use_reentrant", "False")
+    return [Fix("Pass `use_reentrant=False`", (edit,))] if ctx.torch_version >= since else []
+
+
+def _without_graph(event: training_events.Recomputation) -> list[Fix]:
+    site, parts = event.site, expressions.positional_arguments(event.site)
+    # A module that also trains, in another script, must keep its graph.
+    if site.callee == "checkpoint_sequential" or visibility.class_of(site) or not parts:
+        return []
+    off = spelling_of("torch.no_grad", site)
+    arguments = ", ".join(f"{{{index}}}" for index in range(1, len(parts)))
+    edits = (
+        *off.imports,
+        WrapInBlock(site, f"with {off.code}():"),
+        Replace(site, f"{{0}}({arguments})", tuple(parts)),
+    )
+    return [Fix("Call it directly, under `torch.no_grad()`", edits)]

@@ -1,0 +1,86 @@
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    AppendMethodCall,
+    Context,
+    Evidence,
+    Fix,
+    Node,
+    Rule,
+    Severity,
+    Site,
+    bindings,
+    events,
+    expressions,
+    faults,
+    note,
+    syntax,
+    visibility,
+    wording,
+)
+
+rule = Rule("backward-on-non-scalar", severity=Severity.ERROR)
+
+
+@rule.on(faults.RootIsNotScalar)
+def in_source(fault: faults.RootIsNotScalar, ctx: Context) -> None:
+    _report(
+        ctx, fault.site, fault.tensor.node, f"has shape {wording.show_shape(fault.tensor.shape)}"
+    )
+
+
+@rule.on_crash(
+    r"grad can be implicitly created only for scalar outputs", confirms=faults.RootIsNotScalar
+)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    call = crash.only_call("backward", "grad")
+    roots = [e.roots[0] for e in ctx.at_crash(events.Backward) if len(e.roots) == 1]
+    if call is None:
+        ctx.report(crash.span, "a backward pass needs one number: reduce the loss with `.mean()`")
+    else:
+        _report(ctx, call, roots[0] if roots else None, "has several elements")
+
+
+def _report(ctx: Context, call: Site, root: Node | None, size: str) -> None:
+    if call.callee == "grad":
+        # A sum gives each element's own gradient, as `grad_outputs` of ones does.
+        output = syntax.argument_of(call, "outputs", 0)
+        is_single = output is not None and expressions.elements_of(output) is None
+        fixes = [_reduce(output, "sum")] if output and is_single else []
+        ctx.report(call, f"`grad` needs one number, and its output {size}", fixes=fixes)
+        return
+    is_method = call.receiver is not None and not expressions.positional_arguments(call)
+    made = _expression_of(root)
+    message = f"the loss {size}, and `backward()` needs one number"
+    if made is None or call in syntax.ancestors(made):
+        fixes = [
+            _reduce(call.receiver, how) for how in ("mean", "sum") if call.receiver and is_method
+        ]
+        ctx.report(call, message, fixes=fixes)
+        return
+    # Reduce where it is made, so that `loss.item()` works too, unless its elements are needed.
+    target = syntax.assigned_to(made)
+    uses = (
+        [next(syntax.ancestors(use)).text for use in visibility.later_reads(target)]
+        if target
+        else []
+    )
+    is_indexed = any(not use.endswith((".backward", ".item", ".detach", ".data")) for use in uses)
+    is_shared = bindings.is_returned(made) and visibility.serves_several(
+        made, ctx.trace.run.files_read
+    )
+    place = call.receiver if is_indexed or is_shared else made
+    fixes = [_reduce(place, how) for how in ("mean", "sum") if place and is_method]
+    ctx.report(made, message, because=[note(call, "fails here")], fixes=fixes)
+
+
+def _expression_of(root: Node | None) -> Site | None:
+    """The expression that gives the loss, unless it stands in a statement such as `+=`."""
+    site = root.call.site if root and root.call and root.op not in ("join", "unknown") else None
+    if site is None or not (bindings.is_returned(site) or syntax.assigned_to(site)):
+        return None
+    return site
+
+
+def _reduce(site: Site, how: str) -> Fix:
+    return Fix(f"Reduce it with `.{how}()`", (AppendMethodCall(site, how),))

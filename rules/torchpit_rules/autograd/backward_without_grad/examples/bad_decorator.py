@@ -1,0 +1,13 @@
+import torch
+from torch import nn
+
+model = nn.Linear(4, 2)
+x, y = torch.randn(8, 4), torch.randn(8, 2)
+
+
+@torch.no_grad()
+def predict():
+    return model(x)
+
+
+nn.functional.mse_loss(predict(), y).backward()

@@ -1,0 +1,11 @@
+"""Faults that vanish if a caller that is out of sight turns gradients off."""
+
+from __future__ import annotations
+
+from torchpit.rulekit import Context, Fault, events
+
+
+def may_be_spared(ctx: Context, fault: Fault) -> bool:
+    """A function that runs a backward pass itself surely has gradients on."""
+    is_guessed = ctx.crash is None and fault.at.entry.function is not None
+    return is_guessed and not any(ctx.trace.with_same_run(events.Backward, fault))

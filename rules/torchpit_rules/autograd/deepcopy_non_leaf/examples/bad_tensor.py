@@ -1,0 +1,8 @@
+import copy
+
+import torch
+from torch import nn
+
+model = nn.Linear(4, 2)
+x, y = torch.randn(8, 4), torch.randn(8, 2)
+kept = copy.deepcopy(model(x))

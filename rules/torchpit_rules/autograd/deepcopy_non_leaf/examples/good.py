@@ -1,0 +1,10 @@
+import copy
+
+import torch
+from torch import nn
+
+model = nn.Linear(4, 2)
+x, y = torch.randn(8, 4), torch.randn(8, 2)
+with torch.no_grad():
+    output = model(x)
+print(copy.deepcopy(output), copy.deepcopy(model))

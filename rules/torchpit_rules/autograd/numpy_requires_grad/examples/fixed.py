@@ -1,0 +1,6 @@
+import torch
+from torch import nn
+
+model = nn.Linear(4, 2)
+x, y = torch.randn(8, 4), torch.randn(8, 2)
+print(model(x).detach().cpu().numpy())

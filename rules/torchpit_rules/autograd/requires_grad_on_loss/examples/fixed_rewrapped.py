@@ -1,0 +1,10 @@
+import torch
+from torch import nn
+
+model = nn.Linear(4, 2)
+x, y = torch.randn(8, 4), torch.randn(8, 2)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+loss = (model(x) - y).abs().mean()
+loss.backward()
+optimizer.step()
+assert model.weight.grad is not None

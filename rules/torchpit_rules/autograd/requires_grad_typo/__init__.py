@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Fix,
+    Replace,
+    Rule,
+    Severity,
+    gradient_events,
+    objects,
+    syntax,
+    values,
+)
+
+rule = Rule("requires-grad-typo", severity=Severity.WARNING)
+
+
+@rule.on(gradient_events.FlagIgnored)
+def in_source(ignored: gradient_events.FlagIgnored, ctx: Context) -> None:
+    owner, sides = syntax.owner_of(ignored.site), syntax.sides_of(syntax.statement_of(ignored.site))
+    is_module = isinstance(ignored.owner, objects.Instance)
+    # A module may keep a flag of its own under any name.
+    if owner is None or sides is None or (is_module and owner.text == "self"):
+        return
+    wanted = bool(ignored.flag.value) if isinstance(ignored.flag, values.Const) else None
+    missed = {t for t, flag in ignored.tensors.items() if wanted is None or flag != wanted}
+    if is_module:
+        missed -= {
+            event.tensor
+            for event in ctx.trace.events(gradient_events.RequiresGradSet)
+            if event.at.time > ignored.at.time and wanted in (event.flag, None)
+        }
+        is_doubtful = any(ignored.tensors[tensor] is None for tensor in missed) and wanted
+        if is_doubtful or _has_own_flag(ignored):
+            return
+    if not missed:
+        return
+    effect = {False: "freezes nothing", True: "turns no gradient on", None: "has no effect"}[wanted]
+    if is_module:
+        message = f"`{owner.brief}` is a module and has no `{ignored.name}` flag, so this {effect}"
+        edit = Replace(syntax.statement_of(owner), "{0}.requires_grad_({1})", (owner, sides[1]))
+        fix = Fix("Call `requires_grad_()`", (edit,))
+    else:
+        message = f"torch reads `requires_grad`, not `{ignored.name}`, so this {effect}"
+        fix = Fix(
+            "Spell it `requires_grad`", (Replace(ignored.site, "{0}.requires_grad", (owner,)),)
+        )
+    ctx.report(ignored.site, message, fixes=[fix])
+
+
+def _has_own_flag(ignored: gradient_events.FlagIgnored) -> bool:
+    classes = ignored.owner.cls.mro if isinstance(ignored.owner, objects.Instance) else ()
+    own = re.compile(rf"\b(self\.|def ){re.escape(ignored.name)}\b")
+    return any(cls.site is not None and own.search(cls.site.text) for cls in classes)

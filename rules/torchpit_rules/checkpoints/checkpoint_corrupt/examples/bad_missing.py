@@ -1,0 +1,3 @@
+import torch
+
+torch.load("net.pt", map_location="cpu")

@@ -1,0 +1,8 @@
+import torch
+from torch import nn
+
+model = nn.Linear(4, 2)
+torch.save(model.state_dict(), "net.pt")
+restored = nn.Linear(4, 2)
+restored.load_state_dict(torch.load("net.pt", map_location="cpu"))
+restored(torch.ones(4))

@@ -1,0 +1,115 @@
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    Rank,
+    Rule,
+    SetKeyword,
+    Severity,
+    Site,
+    WrapInBlock,
+    events,
+    note,
+    objects,
+    spelling_of,
+    syntax,
+    tensors,
+    values,
+)
+from torchpit_rules.checkpoints import contents
+
+rule = Rule("load-weights-only", severity=Severity.ERROR)
+
+_HAS_OPTION, _IS_DEFAULT = (1, 13), (2, 6)
+_UNSAFE = "without `weights_only=True`, this version of torch runs any code that the file holds"
+_ALLOWS_MORE = re.compile(r"safe_globals|TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
+
+
+@rule.on(events.Load)
+def in_source(load: events.Load, ctx: Context) -> None:
+    refused = _first_object(load)
+    is_default = load.weights_only is None
+    if is_default and ctx.torch_version < _IS_DEFAULT:
+        if ctx.torch_version >= _HAS_OPTION and not load.is_round_trip:
+            edit = SetKeyword(load.site, "weights_only", "True")
+            ctx.report(
+                load.site,
+                _UNSAFE,
+                fixes=[Fix("Add `weights_only=True`", (edit,))],
+                severity=Severity.INFO,
+            )
+    elif refused and (is_default or load.weights_only == values.TRUE):
+        if not any(_ALLOWS_MORE.search(file.text) for file in ctx.trace.run.files_read):
+            saves = [
+                e for e in ctx.trace.with_same_run(events.Save, load) if e.at.time < load.at.time
+            ]
+            ctx.report(
+                load.site,
+                _message(refused, is_default),
+                because=[
+                    note(e.site, "it is saved here")
+                    for e in saves
+                    if len({s.site for s in saves}) == 1
+                ][:1],
+                fixes=_fixes(load.site, refused),
+            )
+
+
+@rule.on_crash(r"Weights only load failed", confirms=events.Load, rank=Rank.GENERAL)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    named = re.search(r"GLOBAL ([\w.]+)", crash.message)
+    call = contents.load_call(crash)
+    is_default = call is None or syntax.argument_of(call, "weights_only") is None
+    name = named[1] if named else None
+    ctx.report(
+        call or crash.span, _message(name, is_default), fixes=_fixes(call, name) if call else []
+    )
+
+
+@rule.on_crash(r"You are using `torch.load` with `weights_only=False`")
+def on_warning(crash: Evidence, ctx: Context) -> None:
+    call = crash.only_call("load")
+    edits = [SetKeyword(call, "weights_only", "True")] if call else []
+    ctx.report(
+        call or crash.span,
+        _UNSAFE,
+        fixes=[Fix("Add `weights_only=True`", (edit,)) for edit in edits],
+    )
+
+
+def _first_object(load: events.Load) -> str | None:
+    """The class of something in the file that is neither a tensor nor plain data."""
+    for part in contents.parts_of(load.contents or values.NONE, is_sure=True):
+        if isinstance(part, tensors.Array):
+            return "numpy.ndarray"
+        if isinstance(part, objects.Instance):
+            made = part.made_by and part.made_by.site.callee
+            if made in ("parse_args", "parse_known_args"):
+                return "argparse.Namespace"
+            if part.cls.site is not None or "training" in part.slots:
+                return part.cls.name
+    return None
+
+
+def _message(name: str | None, is_default: bool) -> str:
+    held = f"an object of `{name}`" if name else "an object"
+    why = " by default since torch 2.6" if is_default else " with `weights_only=True`"
+    return f"the checkpoint holds {held}, and `torch.load` reads only tensors and plain data{why}"
+
+
+def _fixes(call: Site, name: str | None) -> list[Fix]:
+    trusting = SetKeyword(call, "weights_only", "False")
+    fixes = [Fix("Pass `weights_only=False`, if you trust the file", (trusting,))]
+    if name == "argparse.Namespace":
+        allow, cls = spelling_of("torch.serialization.safe_globals", call), spelling_of(name, call)
+        edits = (
+            *allow.imports,
+            *cls.imports,
+            WrapInBlock(call, f"with {allow.code}([{cls.code}]):"),
+        )
+        fixes.insert(0, Fix(f"Allow `{name}` for this load", edits))
+    return fixes

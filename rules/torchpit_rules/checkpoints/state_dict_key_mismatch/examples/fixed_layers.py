@@ -1,0 +1,6 @@
+import torch
+from torch import nn
+
+torch.save(nn.Sequential(nn.Dropout(), nn.Linear(4, 2)).state_dict(), "net.pt")
+model = nn.Sequential(nn.Dropout(), nn.Linear(4, 2))
+model.load_state_dict(torch.load("net.pt", map_location="cpu"))
