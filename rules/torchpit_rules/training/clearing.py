@@ -23,7 +23,7 @@ def optimizer_in(step: events.Step) -> Site | None:
 def start_of_step(ctx: Context, step: events.Step) -> Site | None:
     """The statement beside the step that begins its backward passes, unless they accumulate."""
     backward = updates.first_backward_for(ctx.trace, step)
-    pair = backward and placement.siblings(backward, step)
+    pair = placement.siblings(backward, step) if backward else None
     if backward is None or pair is None or pair[1] != syntax.statement_of(step.site):
         return None
     is_skippable = step.at.guard != backward.at.guard and placement.is_plain(pair[0])

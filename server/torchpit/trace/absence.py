@@ -87,7 +87,7 @@ def _has_unknown_base(value: Value) -> bool:
     return isinstance(value, Instance) and value.cls.has_unknown_base
 
 
-def _functions_in(values: Iterable[Value], depth: int = 3) -> Iterator[Function]:
+def _functions_in(values: Iterable[Value], depth: int = 4) -> Iterator[Function]:
     """The user's functions among the values, also inside wrappers and lists."""
     for value in (leaf for given in values for leaf in alternatives(given)) if depth else ():
         if isinstance(value, Function):
@@ -96,5 +96,7 @@ def _functions_in(values: Iterable[Value], depth: int = 3) -> Iterator[Function]
             yield from _functions_in([value.function], depth - 1)
         elif isinstance(value, Native):
             yield from _functions_in(value.holds, depth - 1)
+        elif isinstance(value, Unknown):
+            yield from _functions_in(value.aliases, depth - 1)
         elif isinstance(value, List | Tuple):
             yield from _functions_in(samples(value.items), depth - 1)

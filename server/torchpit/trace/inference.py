@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchpit.domain.events import Backward, Event, Step, Unseen, ZeroGrad
+from torchpit.domain.events import Backward, Step, Unseen, ZeroGrad
 from torchpit.domain.graph import Graph, Node
 from torchpit.domain.layer_events import Loss, ModeDependentOp
 from torchpit.domain.objects import Instance
@@ -188,8 +188,11 @@ def where_handed_over(kept: Kept) -> Site:
 
 
 def is_timed(trace: Trace, forward: ModuleCall) -> bool:
+    """Whether two readings of a clock enclose it, and no backward pass."""
     return any(
-        e.start.at.time < forward.at.time < e.end.at.time for e in later(trace, Elapsed, forward)
+        e.start.at.time < forward.at.time < e.end.at.time
+        and not trace.between(Backward, e.start, e.end)
+        for e in later(trace, Elapsed, forward)
     )
 
 
@@ -231,7 +234,9 @@ def is_differentiated(trace: Trace, forward: ModuleCall) -> bool:
     )
 
 
-def own_site(event: Event, others: list[ModuleCall]) -> Site | None:
-    """The innermost call on the way to an event that leads to none of the others."""
+def own_site(forward: ModuleCall, others: list[ModuleCall]) -> Site | None:
+    """The innermost call outside the model that leads to this use, and to none of the others."""
     shared = {site for other in others for site in other.stack}
-    return next((site for site in event.stack if site not in shared), None)
+    stack = forward.stack
+    outside = stack[stack.index(use_of(forward).site) :]
+    return next((site for site in outside if site not in shared), None)

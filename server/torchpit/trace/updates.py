@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TypeVar
 
 from torchpit.domain.conditions import are_compatible
 from torchpit.domain.events import Backward, Event, Pass, Step, Unseen, ZeroGrad
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import depends_on
-from torchpit.domain.objects import Instance
+from torchpit.domain.objects import Bound, Function, Instance
+from torchpit.domain.sequences import List, Tuple, samples
 from torchpit.domain.step_events import GradientAccess
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.training_events import NewOptimizer, ScalerCall
-from torchpit.domain.values import Dict, Unknown, alternatives
+from torchpit.domain.values import Dict, Either, Unknown, alternatives
 from torchpit.trace import absence
 from torchpit.trace.timeline import Trace
 
@@ -113,9 +114,22 @@ def are_gradients_left_alone(
 
 def may_differentiate(unseen: Unseen, nodes: int = -1) -> bool:
     """Whether code out of sight may run a backward pass through some of the nodes."""
-    given = [leaf for value in unseen.reached for leaf in alternatives(value)]
-    given += [entry for value in given if isinstance(value, Dict) for entry in value.slots.values()]
-    return unseen.is_hole or any(depends_on(value) & nodes for value in given)
+    return unseen.is_hole or any(_reaches(value, nodes, depth=3) for value in unseen.reached)
+
+
+def _reaches(value: object, nodes: int, depth: int) -> bool:
+    parts: Iterable[object] = ()
+    if isinstance(value, List | Tuple):
+        parts = samples(value.items)
+    elif isinstance(value, Either):
+        parts = alternatives(value)
+    elif isinstance(value, Dict) or (isinstance(value, Instance) and value.cls.site is not None):
+        parts = value.slots.values()
+    elif isinstance(value, Function | Bound):
+        return True  # it may compute anything
+    elif isinstance(value, Value):
+        return bool(depends_on(value) & nodes)
+    return depth > 0 and any(_reaches(part, nodes, depth - 1) for part in parts)
 
 
 def first_backward_for(trace: Trace, step: Step) -> Backward | None:

@@ -28,6 +28,7 @@ from torchpit.rulekit import (
 
 rule = Rule("activation-before-loss", severity=Severity.WARNING)
 
+_MAY_BE_TENSOR = (tensors.Tensor, values.Unknown)
 _TWICE = "so the loss stays high and its gradients are small"
 _EXPECTS_LOGITS = {
     ("softmax", "cross_entropy"): f"applies its own softmax, {_TWICE}",
@@ -43,7 +44,8 @@ def in_source(loss: layer_events.Loss, ctx: Context) -> None:
     if call is None or loss.prediction.storage.writes:
         return
     layer = _layer_in(call)
-    place, used = layer or call.site, [note(loss.site, "the loss takes it here")]
+    place = call.site if layer is None or _is_called_by_name(call, layer) else layer
+    used = [note(loss.site, "the loss takes it here")]
     if problem := _EXPECTS_LOGITS.get((node.op, loss.name)):
         # A softmax keeps the order of the classes, but a threshold on a sigmoid would move.
         is_removable = node.op == "softmax" or _feeds_only_losses(ctx, call)
@@ -70,6 +72,12 @@ def _layer_in(call: Call) -> Site | None:
     return layer.made_by.site if layer.made_by.site.callee == layer.cls.name else None
 
 
+def _is_called_by_name(call: Call, layer: Site) -> bool:
+    """As in `self.softmax(x)`, rather than by a container."""
+    is_named = call.module is not None and call.site.callee == call.module.name
+    return is_named and syntax.assigned_to(layer) is not None
+
+
 def _feeds_only_losses(ctx: Context, activation: Call) -> bool:
     models = {call.module for call in activation.stack()}
     forwards = [f for f in ctx.trace.events(training_events.ModuleCall) if f.module in models]
@@ -78,8 +86,7 @@ def _feeds_only_losses(ctx: Context, activation: Call) -> bool:
 
 def _removed(call: Call, layer: Site | None, op: str) -> list[Fix]:
     title = f"Remove the {op}; apply it only where probabilities are needed"
-    is_own_call = call.module is not None and call.site.callee == call.module.name
-    if layer is not None and not (is_own_call and syntax.assigned_to(layer)):
+    if layer is not None and not _is_called_by_name(call, layer):
         identity = spelling_of("torch.nn.Identity", layer)
         return [Fix(title, (Replace(layer, f"{identity.code}()"), *identity.imports))]
     written = next((outer.written for outer in call.stack() if outer.written), ())
@@ -92,9 +99,6 @@ def _removed(call: Call, layer: Site | None, op: str) -> list[Fix]:
     if target is not None and target.text == operand.text:
         return [Fix(title, (DeleteStatement(call.site),))]
     return [Fix(title, (Replace(call.site, "{0}", (operand,)),))]
-
-
-_MAY_BE_TENSOR = (tensors.Tensor, values.Unknown)
 
 
 def _made_logarithmic(call: Call, layer: Site | None) -> list[Fix]:

@@ -65,7 +65,7 @@ def in_source(call: ScalerCall, ctx: Context) -> None:
             message = f"{raises}, as this loss does not go through `scale`"
             fails = [note(call.site, "fails here")]
             ctx.report(backward.site, message, because=fails, fixes=_scaled(backward, call))
-    elif uses and "step" in (uses[0].method, *(["step"] if call.method == "unscale_" else [])):
+    elif uses and (uses[0].method, call.method) != ("unscale_", "step"):
         _check_update(ctx, uses[0], call, raises)
 
 
@@ -109,7 +109,7 @@ def _scaled(backward: events.Backward, call: ScalerCall) -> list[Fix]:
 def unscaled_step(step: events.Step, ctx: Context) -> None:
     trace, name = ctx.trace, step.site.receiver
     backward = next(updates.earlier(trace, events.Backward, step), None)
-    scale = backward and updates.scaling_of(trace, backward)
+    scale = updates.scaling_of(trace, backward) if backward else None
     if backward is None or scale is None or name is None:
         return
     if not updates.fills(backward, step.parameters or ()):

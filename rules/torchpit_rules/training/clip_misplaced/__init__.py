@@ -21,7 +21,8 @@ from torchpit.rulekit import (
 
 rule = Rule("clip-misplaced", severity=Severity.WARNING)
 
-Clip, ScalerCall = training_events.Clip, training_events.ScalerCall
+Clip = training_events.Clip
+ScalerCall = training_events.ScalerCall
 
 
 @rule.on(Clip)
@@ -69,10 +70,8 @@ def _report(ctx: Context, clip: Clip, step: events.Step, problem: str, cause: No
     pair, fixes = placement.siblings(clip, step), []
     scaled = {e.method for e in trace.between(ScalerCall, backward, step)}
     if pair and placement.holds_only(pair[0], clip.site) and scaled != {"step"}:
-        is_direct = syntax.statement_of(clip.site) in placement.statements_around(clip.site)[:1]
-        if is_direct and not placement.leads_to(pair[1], [backward]):
-            if not placement.leads_to(pair[0], trace.events(events.Step)):
-                fixes = [Fix("Move it to just before the step", (MoveStatement(*pair),))]
+        if not placement.leads_to(pair[1], [backward]):
+            fixes = [Fix("Move it to just before the step", (MoveStatement(*pair),))]
     message = f"the gradients are clipped {problem}, so the clipping has no effect"
     ctx.report(clip.site, message, because=[cause], fixes=fixes)
 

@@ -23,7 +23,8 @@ from torchpit.rulekit import (
 
 rule = Rule("inference-with-grad", severity=Severity.WARNING)
 
-ModuleCall, Kept = training_events.ModuleCall, step_events.Kept
+ModuleCall = training_events.ModuleCall
+Kept = step_events.Kept
 
 
 @rule.on(ModuleCall)
@@ -35,14 +36,16 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
     if not inference.is_outermost(forward) or not _is_wasted(ctx, forward):
         return
     kept = _growing_holder(ctx, forward)
+    # A model that is neither trained nor in eval mode may only be tried out.
+    is_in_use = forward.is_training is False or inference.source_of_weights(trace, forward)
     if forward.is_training is not False:
-        is_in_use = forward.at.passes and inference.source_of_weights(trace, forward)
-        if not (kept or is_in_use) or not inference.is_training_over(trace, forward):
+        is_repeated = kept or (is_in_use and forward.at.passes)
+        if not is_repeated or not inference.is_training_over(trace, forward):
             return
     outermost = [f for f in trace.with_same_run(ModuleCall, forward) if inference.is_outermost(f)]
     needed = [f for f in outermost if f.records_graph and inference.is_differentiated(trace, f)]
     site = inference.own_site(forward, needed)
-    if site is None or not _is_first_of_its_kind(ctx, forward, outermost):
+    if site is None or _follows_another(ctx, forward, outermost):
         return
     message = f"`{site.brief}` builds an autograd graph that no `backward()` uses"
     fixes = _without_graph(ctx, site, needed)
@@ -51,7 +54,9 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
         ctx.report(site, message, fixes=fixes, severity=Severity.INFO)
     else:
         message += f", and `{kept.site.brief}` keeps that of every batch in memory"
-        ctx.report(site, message, because=[note(kept.site, "the graph is kept here")], fixes=fixes)
+        because = [note(kept.site, "the graph is kept here")]
+        severity = None if is_in_use else Severity.INFO
+        ctx.report(site, message, because=because, fixes=fixes, severity=severity)
 
 
 def _is_wasted(ctx: Context, forward: ModuleCall) -> bool:
@@ -70,13 +75,15 @@ def _is_wasted(ctx: Context, forward: ModuleCall) -> bool:
     return inference.is_training_over(trace, forward, in_own_pass=True)
 
 
-def _is_first_of_its_kind(ctx: Context, forward: ModuleCall, outermost: list[ModuleCall]) -> bool:
-    """One block cures an encoder and the decoder after it."""
-    before = [f for f in outermost if f.at.time < forward.began and f.site != forward.site]
-    if not before or before[-1].at.passes != forward.at.passes:
-        return True
-    is_same_block = before[-1].records_graph and before[-1].call.scope is forward.call.scope
-    return not (is_same_block and forward.at.passes and _is_wasted(ctx, before[-1]))
+def _follows_another(ctx: Context, forward: ModuleCall, outermost: list[ModuleCall]) -> bool:
+    """One finding is enough for an encoder and the decoder after it."""
+    before = [f for f in outermost if f.at.time < forward.began and inference.uses_weights(f)]
+    if not before or before[-1].is_training != forward.is_training:
+        return False
+    last = before[-1]
+    is_near = last.call.scope is forward.call.scope and last.at.passes == forward.at.passes
+    is_fed = any(o.node.bit & inference.graph_of(forward) for o in inference.outputs_of(last))
+    return (is_near or is_fed) and _is_wasted(ctx, last)
 
 
 def _growing_holder(ctx: Context, forward: ModuleCall) -> Kept | None:
@@ -93,11 +100,10 @@ def _growing_holder(ctx: Context, forward: ModuleCall) -> Kept | None:
 def _without_graph(ctx: Context, site: Site, needed: list[ModuleCall]) -> list[Fix]:
     trace, no_grad = ctx.trace, spelling_of("torch.no_grad", site)
     training = [*needed, *trace.events(events.Backward), *trace.events(events.Step)]
+    training += trace.events(training_events.NewOptimizer)
     fixes, function = [], syntax.function_of(site)
     if function and placement.is_plain_function(function):
-        if not placement.leads_to(
-            function, [*training, *trace.events(training_events.NewOptimizer)]
-        ):
+        if not placement.leads_to(function, training):
             edit = InsertStatement(function, f"@{no_grad.code}()")
             fixes.append(Fix(f"Decorate the function with `{edit.code}`", (edit, *no_grad.imports)))
     free = [s for s in placement.statements_around(site) if not placement.leads_to(s, training)]

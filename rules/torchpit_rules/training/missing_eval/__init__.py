@@ -38,16 +38,15 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
     site = inference.own_site(forward, training)
     if site is None:
         return
-    is_at_use = use.site not in {site for other in training for site in other.stack}
     name = f"`{use.name.brief}`" if use.name else "the model"
     ctx.report(
-        use.site if is_at_use else site,
+        site,
         f"{name} is evaluated in training mode, so its {name_layers(ops)} "
         f"change{'' if ' and ' in name_layers(ops) else 's'} the results",
         because=[note(ops[0].site, "this works differently in training mode")]
         if ops[0].site != use.site
         else [],
-        fixes=_switched(ctx, forward, use) if is_at_use else [],
+        fixes=_switched(ctx, forward, use) if site == use.site else [],
     )
 
 
@@ -65,8 +64,8 @@ def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
         return False
     if loss is not None and not _is_only_reported(ctx, loss):
         return False
-    if inference.is_timed(trace, forward) and not any(trace.events(events.Backward)):
-        return not forward.records_graph or not trace.events(training_events.NewOptimizer)
+    if inference.is_timed(trace, forward) and forward.at.entry.function is None:
+        return True
     if syntax.is_statement(forward.site):  # as when it refreshes the statistics of batch norm
         return False
     if inference.source_of_weights(trace, forward) or inference.is_pretrained(forward):

@@ -50,9 +50,9 @@ def _is_trained(ctx: Context, forward: ModuleCall) -> bool:
     if step is None or not backward.fills_grads:
         return False
     # An attack differentiates the model in eval mode, and clears the gradients again.
-    if trace.between(events.ZeroGrad, backward, step) or trace.between(
-        training_events.ModeChange, forward, step
-    ):
+    if trace.between(events.ZeroGrad, backward, step):
+        return False
+    if trace.between(training_events.ModeChange, forward, step):
         return False
     weights = inference.parameters_in(inference.use_of(forward).model)
     return updates.fills(backward, weights & updates.known_parameters(trace, step))
