@@ -22,7 +22,7 @@ _OTHER_FRAMEWORKS = (
 class Evidence:
     def __init__(self, crash: Crash, snapshot: Snapshot, output: Sequence[Crash] = ()) -> None:
         self.crash = crash
-        self.others = [other for other in output if other is not crash]  # in the same output
+        self.output = output  # every crash that was printed with it, and itself
         self._snapshot = snapshot
 
     @property

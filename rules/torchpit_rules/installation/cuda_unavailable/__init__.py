@@ -46,7 +46,7 @@ _CAUSES = {
 @rule.on_crash("|".join(_CAUSES), rank=Rank.GENERAL)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     if not crash.is_another_frameworks:
-        text = crash.texts[-1] + crash.texts[0]
+        text = " ".join(crash.texts)
         message = next(cause for pattern, cause in _CAUSES.items() if re.search(pattern, text))
         named = _only_named_gpu(ctx) if "run time" in message else None
         ctx.report(crash.span, message, fixes=[_choose_at_run_time(named)] if named else [])

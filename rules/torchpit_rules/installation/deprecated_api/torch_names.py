@@ -25,7 +25,9 @@ def _setter(new: str, device: str) -> Name:
 
 def _decorator(name: str) -> Name:
     code = f'torch.amp.{name}(device_type="cuda"'
-    return Name((2, 4), f"use `{code})`", rewrites={"*": f"{code}, {{*}})", "@": f"{code})"})
+    applied = f'torch.amp.{name}({{function}}, device_type="cuda", {{*}})'
+    rewrites = {"function *": applied, "*": f"{code}, {{*}})", "@": f"{code})"}
+    return Name((2, 4), f"use `{code})`", signature="function", rewrites=rewrites)
 
 
 def _interpolation(options: str) -> Name:

@@ -53,7 +53,7 @@ def _name(use: name_events.NameUsed, name: str, ctx: Context) -> Iterator[Outdat
         return
     if (row.calls_only or row.unless) and use.form != "call":
         return
-    if row.unless and row.unless in (arguments_of(use, row) or [row.unless]):
+    if row.unless and ((passed := arguments_of(use, row)) is None or row.unless in passed):
         return
     subject = f"`{name.removeprefix('torch.') if use.is_member else listed}`"
     subject += f" without `{row.unless}`" if row.unless else ""
