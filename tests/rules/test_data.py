@@ -109,6 +109,13 @@ DISTINCT = {
         "return np.random.rand()",
         distinct("num_workers=2, worker_init_fn=np.random.seed, persistent_workers=True", 2),
     ),
+    "reseeded-by-parent": script(
+        "return self.r.random()",
+        distinct("num_workers=1", 2).replace(
+            "    for batch", "    loader.dataset.r.seed(epoch)\n    for batch"
+        ),
+        "self.r = random.Random(1)",
+    ),
     "by-epoch": script(
         "return np.random.rand()",
         distinct("num_workers=2, worker_init_fn=lambda w: np.random.seed(10 * epoch + w)", 2),
@@ -279,3 +286,19 @@ def test_look_alikes_get_no_advice(library, error, tmp_path):
         f'  File "/usr/lib/python3.11/{library}", line 9, in _try_get_data\n    wait()\n{error}\n'
     )
     assert {f.rule for f in Project(tmp_path, "").explain(log)} <= {"unrecognized-error"}
+
+
+def test_padding_reaches_every_loader_of_the_dataset(tmp_path):
+    both = f"{reading('batch_size=2')}\n{reading('batch_size=4')}"
+    project = Project(tmp_path, script("return torch.ones(i + 1, 3), i", both))
+    finding = project.crash()
+    assert "[1, 3] and [2, 3]" in finding.message
+    project.apply(finding.fixes[0])
+    project.assert_runs()
+
+
+def test_traceback_finds_a_missing_branch_that_source_cannot_prove(tmp_path):
+    source = script("if self.extra == 'train':\n    return i", reading("", "Data(eval('1'))"))
+    project = Project(tmp_path, source)
+    assert found(source, "collate-bad-type") == []
+    assert project.text_at(project.crash().span) == "if self.extra == 'train':"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import TypeVar
 
 from torchpit.rulekit import (
@@ -22,6 +23,7 @@ from torchpit.rulekit import (
     note,
     scripts,
     syntax,
+    values,
 )
 
 E = TypeVar("E", bound=events.Event)
@@ -52,9 +54,13 @@ def may_be_torchs(crash: Evidence) -> bool:
     return is_in_loader(crash) or passes_through(crash, r"\btorch/") or not crash.crash.frames
 
 
+def is_under(call: Call | None, outer: Call | None) -> bool:
+    return call is not None and any(each is outer for each in call.stack())
+
+
 def inside(call: Call | None, kind: type[E], ctx: Context) -> list[E]:
     """The events that happen on behalf of a call, such as a loader's."""
-    return [event for event in ctx.trace.events(kind) if call in event.call.stack()]
+    return [event for event in ctx.trace.events(kind) if is_under(event.call, call)]
 
 
 def first_line(site: Site) -> Span:
@@ -93,7 +99,7 @@ def report_on_loader(crash: Evidence, ctx: Context, message: str, *, has_fix: bo
     if epoch is None:
         ctx.report(crash.span, message)
     else:
-        fixes = without_workers(epoch) if has_fix else []
+        fixes = without_workers([epoch]) if has_fix else []
         ctx.report(made_at(epoch), message, because=[reading_note(epoch)], fixes=fixes)
 
 
@@ -113,10 +119,32 @@ def define_above(site: Site, code: str) -> Edit:
     return InsertStatement(scripts.top_statement(site), f"{code}\n\n")
 
 
-def without_workers(epoch: loading.LoaderIterated, *more: Edit) -> list[Fix]:
-    if not can_edit(epoch):
-        return []
-    made = made_at(epoch)
-    refused = [RemoveKeyword(made, n) for n in _NEED_WORKERS if syntax.argument_of(made, n)]
-    edits = (set_option(epoch, "num_workers", "0"), *refused, *more)
-    return [Fix("Load in the main process: `num_workers=0`", edits)]
+def one_for_each_loader(epochs: Iterable[loading.LoaderIterated]) -> list[loading.LoaderIterated]:
+    return list({made_at(epoch): epoch for epoch in epochs}.values())
+
+
+def with_collate(epoch: loading.LoaderIterated, name: str, code: str, ctx: Context) -> list[Edit]:
+    """Defines a `collate_fn`, for this loader and the others in its file with the same samples."""
+    sources = {returned.site for returned in epoch.returns}
+    alike = one_for_each_loader(
+        other
+        for other in ctx.trace.events(loading.LoaderIterated)
+        if other is epoch or (sources and sources == {returned.site for returned in other.returns})
+        if made_at(other).file is made_at(epoch).file and can_edit(other)
+        if other.options.collate_fn == values.NONE and other.options.batch_size != values.NONE
+    )
+    first = min(map(made_at, [epoch, *alike]), key=lambda site: site.line)
+    return [define_above(first, code), *(set_option(one, "collate_fn", name) for one in alike)]
+
+
+def without_workers(epochs: Iterable[loading.LoaderIterated], *, unpins: bool = False) -> list[Fix]:
+    edits: list[Edit] = []
+    for epoch in one_for_each_loader(epochs):
+        if not can_edit(epoch):
+            return []
+        made = made_at(epoch)
+        edits.append(set_option(epoch, "num_workers", "0"))
+        edits += [RemoveKeyword(made, n) for n in _NEED_WORKERS if syntax.argument_of(made, n)]
+        if unpins and epoch.options.pin_memory != values.FALSE:
+            edits.append(set_option(epoch, "pin_memory", "False"))
+    return [Fix("Load in the main process: `num_workers=0`", tuple(edits))] if edits else []

@@ -32,8 +32,8 @@ class LoaderOptions(NamedTuple):
 class Workers(NamedTuple):
     """The processes that a loader starts in the usual run."""
 
-    count: int | None  # None: one for each core
-    defaults: tuple[str, ...]  # the settings on which `count` rests
+    number: int | None  # None: one for each core
+    defaults: tuple[str, ...]  # the settings on which `number` rests
     start_method: str | None  # "default" leaves it to the platform; None: it is not known
 
     @property

@@ -31,7 +31,6 @@ _WHEN = {
 def in_source(fault: faults.SampleCannotBeCollated, ctx: Context) -> None:
     if any(unseen.is_hole for unseen in loaders.inside(fault.call, events.Unseen, ctx)):
         return  # the line that does not parse may be the `return`
-    epoch = fixes.epoch_of(fault, ctx)
     where = "".join(f"[{key!r}]" for key in fault.place)
     where = f" in `sample{where}`" if where else ""
     because = [note(loaders.first_line(fault.site), "the samples are batched here")]
@@ -44,13 +43,13 @@ def in_source(fault: faults.SampleCannotBeCollated, ctx: Context) -> None:
     elif fault.returned_at:
         site, verb = fault.returned_at[0], "returns" if fault.is_certain else "can return"
         message = f"`__getitem__` {verb} `None`{where}, {_REFUSED}"
-        found = fixes.skipping(fault, epoch, site) if fixes.marks_a_skip(site) else []
+        found = fixes.skipping(fault, site, ctx) if fixes.marks_a_skip(site) else []
         ctx.report(site, message, because=because, fixes=found)
     elif fault.getter and (ends := endings.open_ends(Site(fault.getter.file, fault.getter.node))):
         end = min(ends, key=lambda end: list(_WHEN).index(end.kind))
         message = f"`__getitem__` returns `None` {_WHEN[end.kind]}, and that cannot be batched"
         is_only_gap = len(ends) == 1 and end.kind == "handler"
-        found = fixes.skipping(fault, epoch, end.site) if is_only_gap else []
+        found = fixes.skipping(fault, end.site, ctx) if is_only_gap else []
         ctx.report(loaders.first_line(end.site), message, because=because, fixes=found)
     else:
         ctx.report(loaders.first_line(fault.site), f"a sample has `None`{where}, {_REFUSED}")
@@ -81,6 +80,12 @@ def _explain(crash: Evidence, ctx: Context, kind: str | None, whose: str = "a sa
         message += ": return tensors, arrays of numbers, numbers or strings, alike in every sample"
     epoch = loaders.epoch_at_crash(crash, ctx)
     returns = {returned.site for returned in epoch.returns} if epoch else set()
+    if epoch and kind == "NoneType":
+        getters = {Site(each.function.file, each.function.node) for each in epoch.returns}
+        ends = {end.site for getter in getters for end in endings.open_ends(getter)}
+        returns = ends.union(filter(fixes.marks_a_skip, returns)) or returns
     if epoch is None or len(returns) != 1:
         return loaders.report_on_loader(crash, ctx, message)
-    return ctx.report(returns.pop(), message, because=[loaders.reading_note(epoch)])
+    return ctx.report(
+        loaders.first_line(returns.pop()), message, because=[loaders.reading_note(epoch)]
+    )

@@ -29,21 +29,18 @@ def {name}(samples):
     return {collate}([sample for sample in samples if sample is not None])"""
 
 
-def epoch_of(fault: faults.SampleCannotBeCollated, ctx: Context) -> loading.LoaderIterated | None:
-    return next((e for e in ctx.trace.events(loading.LoaderIterated) if e.call is fault.call), None)
-
-
 def marks_a_skip(statement: Site) -> bool:
     return re.fullmatch(r"return[ (]*(?:None[, ]*)*\)?", statement.text) is not None
 
 
-def skipping(
-    fault: faults.SampleCannotBeCollated, epoch: loading.LoaderIterated | None, last: Site
-) -> list[Fix]:
+def skipping(fault: faults.SampleCannotBeCollated, last: Site, ctx: Context) -> list[Fix]:
     """`last` is the statement after which the caller has `None`."""
+    epoch = next(
+        (e for e in ctx.trace.events(loading.LoaderIterated) if e.call is fault.call), None
+    )
     if fault.is_certain or epoch is None or len(fault.returned_at) > 1:
         return []
-    return [*_next_sample(fault, epoch, last), *([] if fault.place else _filtering(epoch))]
+    return [*_next_sample(fault, epoch, last), *([] if fault.place else _filtering(epoch, ctx))]
 
 
 def _next_sample(
@@ -66,7 +63,7 @@ def _next_sample(
     return [Fix("Return the next sample in its place", (edit,))]
 
 
-def _filtering(epoch: loading.LoaderIterated) -> list[Fix]:
+def _filtering(epoch: loading.LoaderIterated, ctx: Context) -> list[Fix]:
     made = loaders.made_at(epoch)
     if not loaders.can_edit(epoch) or epoch.options.batch_size == values.Const(1):
         return []
@@ -74,8 +71,7 @@ def _filtering(epoch: loading.LoaderIterated) -> list[Fix]:
     collate = spelling_of("torch.utils.data.default_collate", scripts.top_statement(made))
     edits = (
         *collate.imports,
-        loaders.define_above(made, _FILTER.format(name=name, collate=collate.code)),
-        loaders.set_option(epoch, "collate_fn", name),
+        *loaders.with_collate(epoch, name, _FILTER.format(name=name, collate=collate.code), ctx),
     )
     return [Fix("Leave such samples out, in a `collate_fn`", edits)]
 

@@ -56,7 +56,8 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
         *(note(s, "the samples come from here") for s in returns),
         loaders.reading_note(epoch),
     ]
-    fixes = _padding(epoch) if [len(shape) for shape in shapes] == [1, 1] else []
+    are_sequences = len(shapes) == 2 and shapes[0][1:] == shapes[1][1:]
+    fixes = _padding(epoch, ctx) if are_sequences and all(0 < len(s) < 3 for s in shapes) else []
     return ctx.report(loaders.made_at(epoch), message, because=because, fixes=fixes)
 
 
@@ -74,7 +75,7 @@ def _is_scalar(value: Value) -> bool:
     return value.dims == () if isinstance(value, tensors.Tensor) else values.is_number(value)
 
 
-def _padding(epoch: loading.LoaderIterated) -> list[Fix]:
+def _padding(epoch: loading.LoaderIterated, ctx: Context) -> list[Fix]:
     """Only for one sequence with labels, as a padded target needs a value that the loss ignores."""
     sample, made = epoch.sample, loaders.made_at(epoch)
     parts = sequences.exact(sample.items) if isinstance(sample, sequences.Tuple) else (sample,)
@@ -88,7 +89,8 @@ def _padding(epoch: loading.LoaderIterated) -> list[Fix]:
     template = _PAD_ONLY if parts[0] is sample else _PAD_FIRST
     edits = (
         *dict.fromkeys((*pad.imports, *collate.imports)),
-        loaders.define_above(made, template.format(name=name, pad=pad.code, collate=collate.code)),
-        loaders.set_option(epoch, "collate_fn", name),
+        *loaders.with_collate(
+            epoch, name, template.format(name=name, pad=pad.code, collate=collate.code), ctx
+        ),
     )
     return [Fix("Pad the sequences with zeros, in a `collate_fn`", edits)]

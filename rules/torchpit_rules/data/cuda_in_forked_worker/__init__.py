@@ -10,7 +10,6 @@ from torchpit.rulekit import (
     loading,
     note,
     provenance,
-    values,
 )
 from torchpit_rules.data import loaders
 
@@ -32,17 +31,18 @@ def in_source(fault: faults.GpuTensorInLoader, ctx: Context) -> None:
         cause.site if cause and cause.site != fault.site else made,
         f"{problem}: {_ADVICE}",
         because=[note(made, why), loaders.reading_note(fault)],
-        fixes=_fixes(fault.epoch, fault.is_pinned),
+        fixes=_fixes(fault.epoch, fault.is_pinned, ctx),
     )
 
 
-def _fixes(epoch: loading.LoaderIterated, is_pinned: bool) -> list[Fix]:
+def _fixes(epoch: loading.LoaderIterated, is_pinned: bool, ctx: Context) -> list[Fix]:
     """Dropping the move alone would leave the loop with batches on the wrong device."""
-    unpin = loaders.set_option(epoch, "pin_memory", "False")
-    if is_pinned:
-        return [Fix("Set `pin_memory=False`", (unpin,))] if loaders.can_edit(epoch) else []
-    pins = epoch.options.pin_memory != values.FALSE
-    return loaders.without_workers(epoch, *([unpin] if pins else []))
+    others = ctx.trace.with_same_run(faults.GpuTensorInLoader, epoch)
+    epochs = loaders.one_for_each_loader([epoch, *(fault.epoch for fault in others)])
+    if not is_pinned:
+        return loaders.without_workers(epochs, unpins=True)
+    edits = tuple(loaders.set_option(one, "pin_memory", "False") for one in epochs)
+    return [Fix("Set `pin_memory=False`", edits)] if all(map(loaders.can_edit, epochs)) else []
 
 
 @rule.on_crash(
@@ -74,4 +74,4 @@ def _explain(crash: Evidence, ctx: Context, message: str, is_pinned: bool) -> No
         ctx.report(crash.span, message)
     else:
         because = [note(loaders.made_at(epoch), "the loader is made here")]
-        ctx.report(crash.span, message, because=because, fixes=_fixes(epoch, is_pinned))
+        ctx.report(crash.span, message, because=because, fixes=_fixes(epoch, is_pinned, ctx))

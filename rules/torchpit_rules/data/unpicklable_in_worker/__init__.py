@@ -35,20 +35,21 @@ def in_source(fault: faults.WorkerArgumentNotPicklable, ctx: Context) -> None:
         site, what = value.cls.site, f"the local class `{value.cls.name}`"
     else:
         return
+    epochs = [f.epoch for f in ctx.trace.with_same_run(faults.WorkerArgumentNotPicklable, fault)]
     is_sure = fault.is_certain or ctx.crash is not None
     message = f"{what} cannot be pickled, so it cannot reach the loader's workers"
     ctx.report(
         loaders.first_line(site),
         message if is_sure else f"{message} on Windows, macOS and Python 3.14",
         because=[note(loaders.made_at(fault.epoch), f"it is passed in `{fault.held.option}`")],
-        fixes=[*_at_top_level(fault, site, ctx), *loaders.without_workers(fault.epoch)],
+        fixes=[*_at_top_level(fault, site, ctx), *loaders.without_workers(epochs)],
         severity=None if is_sure else Severity.INFO,
     )
 
 
 def _at_top_level(fault: faults.WorkerArgumentNotPicklable, site: Site, ctx: Context) -> list[Fix]:
     value, found = fault.held.value, ctx.trace.events(faults.WorkerArgumentNotPicklable)
-    has_others = any(f.epoch is fault.epoch and f is not fault for f in found)
+    has_others = any(getattr(f.held.value, "node", None) is not site.node for f in found)
     if not isinstance(value, objects.Function) or not scripts.can_stand_at_top(site):
         return []
     if site.file.path.suffix == ".ipynb" or (has_others and ctx.crash is not None):

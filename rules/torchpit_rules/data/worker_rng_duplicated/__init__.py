@@ -14,7 +14,7 @@ from torchpit.rulekit import (
     values,
 )
 from torchpit_rules.data import loaders
-from torchpit_rules.data.worker_rng_duplicated import fixes
+from torchpit_rules.data.worker_rng_duplicated import fixes, repeats
 
 rule = Rule("worker-rng-duplicated", severity=Severity.WARNING)
 
@@ -28,17 +28,17 @@ def in_source(epoch: loading.LoaderIterated, ctx: Context) -> None:
     setup = epoch.worker_setup
     seeds = loaders.inside(epoch.call, loading.GeneratorSeeded, ctx)
     drawn = loaders.inside(epoch.call, loading.NumbersDrawn, ctx)
-    draws = [draw for draw in drawn if setup not in draw.call.stack()]
+    draws = [draw for draw in drawn if not loaders.is_under(draw.call, setup)]
     for (generator, library), draw in {(d.generator, d.library): d for d in draws[::-1]}.items():
         if generator is not None:
             # A generator that a worker makes or seeds may take the place of any other.
             if all(seed.generator is None for seed in seeds):
                 _check_copied(epoch, generator, draw, ctx)
         elif own := [s for s in seeds if s.generator is None and s.library == library]:
-            if all(setup in seed.call.stack() for seed in own):
+            if all(loaders.is_under(seed.call, setup) for seed in own):
                 _check_seed(epoch, own[-1], draw, ctx)
         elif library == "numpy" and ctx.torch_version < _SEEDS_NUMPY_SINCE:
-            if not epoch.workers.are_spawned and (effect := _effect(epoch, ctx)):
+            if not epoch.workers.are_spawned and (effect := repeats.effect(epoch, ctx)):
                 message = f"before torch 1.9 workers copy the state of `np.random`, so {effect}"
                 found = fixes.seeding_numpy(epoch)
                 ctx.report(loaders.made_at(epoch), message, because=[_drawn(draw)], fixes=found)
@@ -48,25 +48,10 @@ def _is_in_sight(epoch: loading.LoaderIterated, ctx: Context) -> bool:
     """Whether nothing unseen may reseed, and the dataset does not tell its workers apart."""
     setup, dataset = epoch.worker_setup, epoch.options.dataset
     for unseen in loaders.inside(epoch.call, events.Unseen, ctx):
-        if unseen.is_hole or setup in unseen.call.stack() or dataset in unseen.reached:
+        if unseen.is_hole or loaders.is_under(unseen.call, setup) or dataset in unseen.reached:
             return False
     asks = loaders.inside(epoch.call, loading.WorkerInfoRead, ctx)
-    return all(setup in ask.call.stack() for ask in asks)
-
-
-def _epochs(epoch: loading.LoaderIterated, ctx: Context) -> list[loading.LoaderIterated]:
-    """The runs of one loop over this loader, each of which starts new workers."""
-    if epoch.options.persistent_workers != values.FALSE:
-        return [epoch]
-    runs = ctx.trace.with_same_run(loading.LoaderIterated, epoch)
-    return [run for run in runs if run.loader is epoch.loader and run.stack == epoch.stack]
-
-
-def _effect(epoch: loading.LoaderIterated, ctx: Context) -> str | None:
-    count = epoch.workers and epoch.workers.count
-    if count != 1:
-        return f"all {f'{count} ' if count else ''}workers draw the same numbers"
-    return "every epoch draws the same numbers" if len(_epochs(epoch, ctx)) > 1 else None
+    return all(loaders.is_under(ask.call, setup) for ask in asks)
 
 
 def _drawn(draw: loading.NumbersDrawn) -> Note:
@@ -81,7 +66,7 @@ def _check_copied(
 ) -> None:
     held = next((held for held in epoch.generators if held.value is generator), None)
     is_made_anew = held is None and epoch.workers is not None and epoch.workers.are_spawned
-    made, effect = generator.made_by, _effect(epoch, ctx)
+    made, effect = generator.made_by, repeats.effect(epoch, ctx)
     if made is None or is_made_anew or effect is None:
         return
     name = f"`{draw.site.receiver.brief}`" if draw.library != "torch" and draw.site.receiver else ""
@@ -105,14 +90,14 @@ def _check_seed(
     draw: loading.NumbersDrawn,
     ctx: Context,
 ) -> None:
-    effect = _effect(epoch, ctx) if _is_fixed(seed.seed) else None
+    effect = repeats.effect(epoch, ctx) if _is_fixed(seed.seed) else None
     if effect is None and isinstance(seed.seed, values.Integer):
-        others = [run.worker_setup for run in _epochs(epoch, ctx) if run is not epoch]
+        others = [run.worker_setup for run in repeats.other_epochs(epoch, ctx)]
         later = [s for setup in others for s in loaders.inside(setup, loading.GeneratorSeeded, ctx)]
         if {s.seed for s in later if s.site == seed.site} == {seed.seed}:
-            effect = "every epoch draws the same numbers"
+            effect = repeats.BY_EPOCH
     if effect is not None:
-        written = [call for call in seed.call.stack() if epoch.worker_setup in call.stack()]
+        written = [call for call in seed.call.stack() if loaders.is_under(call, epoch.worker_setup)]
         sites = [call.site for call in written if call.site != epoch.site]
         ctx.report(
             sites[-1] if sites else loaders.made_at(epoch),

@@ -98,7 +98,8 @@ def _report(
     because += [loaders.reading_note(epoch)] if outermost != epoch.site else []
     fixes = _guard(outermost, ctx)
     if epoch.workers is None or epoch.workers.start_method == "default":
-        fixes += loaders.without_workers(epoch)
+        epochs = ctx.trace.events(loading.LoaderIterated)
+        fixes += loaders.without_workers(e for e in epochs if e.workers or e is epoch)
     ctx.report(
         loaders.first_line(outermost), message, because=because, fixes=fixes, severity=severity
     )

@@ -51,7 +51,7 @@ def _start_method(world: World, options: LoaderOptions) -> str | None:
     if isinstance(chosen, Instance):
         chosen = world.resolve(chosen.get(START_METHOD))
     if chosen == NONE:
-        chosen = world.mode(START_METHOD)
+        chosen = _usual(world, world.mode(START_METHOD))
     if chosen == NONE:
         return "default"
     return str(chosen.value) if isinstance(chosen, Const) else None
