@@ -149,6 +149,44 @@ IN_SOURCE = {
         loop("torch.rand(10, 2, 3), torch.rand(10)", "x.reshape(4, 6)"),
         "reshape(-1, 6)",
     ),
+    "init-hidden": (
+        "hard-coded-batch-size",
+        "rnn = nn.GRU(3, 5, batch_first=True)\ndef start(n):\n    return torch.zeros(1, n, 5)\n"
+        + loop("torch.rand(10, 2, 3), torch.rand(10)", "rnn(x, start(4))"),
+        "start(x.size(0))",
+    ),
+    "fails-in-next-layer": (
+        "hard-coded-batch-size",
+        "fc = nn.Linear(12, 1)\n"
+        + loop("torch.rand(10, 4, 3), torch.rand(10)", "fc(x.view(4, -1))"),
+        "x.view(x.size(0), -1)",
+    ),
+    "size-from-caller": (
+        MATMUL,
+        "def head(n):\n    return nn.Linear(n, 1)\nhead(5)(torch.rand(2, 3))\n",
+        "head(3)",
+    ),
+    "every-step": (
+        LOSS,
+        "out, _ = nn.LSTM(3, 4, batch_first=True)(torch.rand(6, 5, 3))\n"
+        "F.cross_entropy(out, torch.zeros(6).long())\n",
+        "out[:, -1]",
+    ),
+    "padding-mask": (
+        "broadcast-mismatch",
+        "pad = torch.ones(2, 5).bool()\ntorch.rand(2, 4, 5, 5).masked_fill(pad, 0)\n",
+        "pad[:, None, None, :]",
+    ),
+    "global-pool": (
+        "spatial-size-too-small",
+        "nn.AvgPool2d(7)(torch.rand(1, 2, 2, 2))\n",
+        "nn.AdaptiveAvgPool2d(1)",
+    ),
+    "optional": (
+        "tensor-as-scalar",
+        "def f(x, mask=None):\n    return x * mask if mask else x\nf(1, torch.ones(3))\n",
+        "mask is not None",
+    ),
     "loss-class-passed": (
         "tensor-as-scalar",
         "def step(criterion):\n    return criterion(torch.rand(3), torch.rand(3))\n"
@@ -279,6 +317,14 @@ Positions(2 + 3)(hidden(2, 9, 4))
     assert project.text_at(project.crash().span) == "2 + 3"
 
 
+def test_a_loss_layers_warning_is_traced_to_its_call(tmp_path):
+    source = "criterion = nn.MSELoss()\ncriterion(nn.Linear(3, 1)(hidden(4, 3)), hidden(4))\n"
+    project = Project(tmp_path, whole(source))
+    (finding,) = project.explain(project.run().output)
+    project.apply(finding.fixes[0])
+    assert not project.run().has_warning
+
+
 DATA = "torch.rand(9, 3), torch.rand(9)"
 WORKING = {
     "skipped": NORMED + loop(DATA, f"if len(x) < 2: continue; {TRAIN}"),
@@ -287,6 +333,8 @@ WORKING = {
     "divisible": loop("torch.rand(8, 3), torch.rand(8)", "x.view(4, -1)"),
     "cut-to-size": "real = torch.ones(4)\n" + loop(DATA, "y * real[: len(y)]"),
     "short-skipped": loop(DATA, "if x.size(0) != 4: break; x.view(4, -1)"),
+    "first-step": f"for i, (x, y) in enumerate(DataLoader(TensorDataset({DATA}), 4)):\n"
+    + "    if i == 0:\n        x.view(4, -1)\n",
     "padding-mask": "x = torch.rand(4)\nx[torch.arange(4) != 0].mean()\n",
 }
 

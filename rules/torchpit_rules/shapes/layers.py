@@ -134,9 +134,15 @@ def resizing(
     code = argument and resized(*argument, old, factors)
     if argument is None or not code:
         return []
-    size = wording.show_size(dims.product(factors))
+    size, (site, call) = wording.show_size(dims.product(factors)), argument
+    # A number belongs where the caller chooses the size, not in place of the parameter.
+    while code == size and expressions.is_only_use(site):
+        passed = sizes.passed_from(site, call)
+        if passed is None or expressions.parameter_in(passed[0]):
+            break
+        site, call = passed
     shown = size if code == size else f"`{code}`"
-    return [Fix(f"Set {name} to {shown}", (Replace(argument.site, code),))]
+    return [Fix(f"Set {name} to {shown}", (Replace(site, code),))]
 
 
 def appending(site: Site | None, method: str, arguments: str = "") -> list[Fix]:

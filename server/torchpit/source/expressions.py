@@ -125,3 +125,13 @@ def is_target(site: Site) -> bool:
 def subscripts_on(file: SourceFile, line: int) -> list[Site]:
     nodes = (node for node in ast.walk(file.tree) if isinstance(node, ast.Subscript))
     return [Site(file, node) for node in nodes if node.lineno == line]
+
+
+def is_binding(site: Site) -> bool:
+    return is_target(site) or isinstance(site.node, ast.arg)
+
+
+def is_condition(site: Site) -> bool:
+    """Whether it is the whole test of an `if`."""
+    parent = site.file.parents.get(site.node)
+    return isinstance(parent, ast.If | ast.IfExp) and parent.test is site.node

@@ -212,3 +212,20 @@ def definition_of(site: Site, call: Call | None) -> Site:
 def first_size(shape: Shape) -> Dim | None:
     shape = settled(shape)
     return next(iter(shape), None) if isinstance(shape, tuple) else shape.size(0)
+
+
+def name_with_size(trace: Trace, at: Site, size: Dim) -> tuple[Site, int] | None:
+    """A variable that holds a tensor with this size when `at` runs, and the axis."""
+    function, start = syntax.function_of(at), syntax.statement_of(at).line
+    latest = {
+        site.text: site
+        for site in sorted(trace.run.observations.by_site, key=lambda site: site.line)
+        if site.file is at.file and site.line < start and expressions.is_binding(site)
+        if syntax.function_of(site) == function
+    }
+    for name, site in latest.items():
+        facts = seen_at(trace, site)
+        own = (dims_of(facts.shape) or (first_size(facts.shape),)) if facts else ()
+        if name.isidentifier() and size in own:
+            return site, own.index(size)
+    return None

@@ -55,6 +55,10 @@ def _aligning(site: Site | None, short: shapes.Dims, long: shapes.Dims) -> list[
     gaps = [
         gap for gap in range(1, len(other) - len(own) + 1) if other[-gap - len(own) : -gap] == own
     ]
+    if site is not None and len(own) == 2 and len(other) > 2 and not gaps:
+        if own == [other[0], other[-1]]:  # a padding mask, against scores for each pair
+            index = f"[:, {'None, ' * (len(other) - 2)}:]"
+            return [Fix(f"Add `{index}`", (Replace(site, f"{{0}}{index}", (site,)),))]
     if site is None or len(gaps) != 1:
         return []
     index = f"[..., {', '.join(['None'] * gaps[0])}]"

@@ -8,7 +8,7 @@ from torchpit_rules.shapes.formulas import resized
 from torchpit_rules.shapes.messages import show
 
 # A change of any other, such as `embed_dim`, changes the layer's output too.
-_FREE_TO_CHANGE = ("in_channels", "input_size", "num_features", "normalized_shape")
+_FREE_TO_CHANGE = ("in_channels", "input_size", "num_features", "num_channels", "normalized_shape")
 _INPUT_WIDTHS = ("in_channels", "in_features", "input_size")
 
 
@@ -58,7 +58,8 @@ def _may_resize(arrival: layers.Arrival, parameter: str, arrives: dims.Dim) -> b
         written = made and syntax.argument_of(made.site, parameter, 0)
         passed = made.written if made else ()
         return any(site == written and sizes.number(value) for site, value in passed)
-    groups = sizes.number(arrival.layer.get("groups")) if parameter == "in_channels" else 1
+    name = {"in_channels": "groups", "num_channels": "num_groups"}.get(parameter)
+    groups = sizes.number(arrival.layer.get(name)) if name else 1
     return bool(groups) and sizes.number(arrives % (groups or 1)) == 0
 
 

@@ -30,6 +30,7 @@ _TARGET_RANK = (
     r"|Target and input must have the same number of elements"
 )
 _BROADCAST = r"The size of tensor a \((\d+)\) must match the size of tensor b \((\d+)\)"
+_BROADCASTING = ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")
 
 
 @rule.on(faults.LossShapesDiffer)
@@ -49,15 +50,38 @@ def in_source(fault: faults.LossShapesDiffer, ctx: Context) -> None:
 
 
 def _comparisons(ctx: Context) -> list[Comparison]:
-    losses = ctx.at_crash(layer_events.Loss)
-    return [Comparison(loss, loss.name, loss.prediction, loss.target) for loss in losses]
+    return list(map(_comparison, ctx.at_crash(layer_events.Loss)))
 
 
-@rule.on_crash(_ELEMENTWISE, confirms=faults.LossShapesDiffer)
+def _comparison(loss: layer_events.Loss) -> Comparison:
+    return Comparison(loss, loss.name, loss.prediction, loss.target)
+
+
+def _layers_that_may_warn(ctx: Context, *printed: tuple[int, ...]) -> list[Comparison]:
+    """A loss layer's warning names a line in torch, so only the shapes tell which one it was."""
+    return [
+        _comparison(loss)
+        for loss in ctx.trace.events(layer_events.Loss)
+        if loss.name in _BROADCASTING and loss.site.callee != loss.name
+        if all(map(_may_be, (loss.prediction.shape, loss.target.shape), printed))
+    ]
+
+
+def _may_be(shape: shapes.Shape, printed: tuple[int, ...]) -> bool:
+    own, tail = sizes.dims_of(shape), shapes.known_tail(shapes.settled(shape))
+    if len(tail) > len(printed) or (own is not None and len(own) != len(printed)):
+        return False
+    pairs = zip(reversed(tail), reversed(printed), strict=False)
+    return all(size == number for size, number in pairs if isinstance(size, int))
+
+
+@rule.on_crash(_ELEMENTWISE, confirms=faults.LossShapesDiffer, is_placeless=True)
 def elementwise(crash: Evidence, ctx: Context) -> None:
     target, prediction = numbers_at(_ELEMENTWISE, crash)
     outcome = ", so the loss broadcasts them" if search("incorrect results", crash) else ""
     found = [comparison for comparison in _comparisons(ctx) if not comparison.takes_classes]
+    if crash.span is None and outcome:
+        found = _layers_that_may_warn(ctx, prediction, target)
     if len({comparison.event.site for comparison in found}) == 1:
         report_loss(ctx, found[0].with_shapes(prediction, target), outcome)
     else:

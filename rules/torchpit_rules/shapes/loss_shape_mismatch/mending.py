@@ -7,6 +7,7 @@ from typing import NamedTuple
 from torchpit.rulekit import (
     Context,
     Fix,
+    Replace,
     Severity,
     Site,
     dims,
@@ -59,10 +60,7 @@ def report_loss(
         usual = tuple(map(dims.usually, own)), tuple(map(dims.usually, other))
         if comparison.takes_classes:
             fixes = _for_classes(comparison, *usual, *sites)
-            if own[1:]:
-                message += (
-                    f": it must be {show((own[0], *own[2:]))}, with the classes in dimension 1"
-                )
+            message += ": the classes go in dimension 1, and the target has the other dimensions"
         else:
             fixes = _for_elements(*usual, *sites)
     story = [
@@ -118,6 +116,9 @@ def _for_classes(
         return appending(target, "flatten")
     if len(other) == 1 and own[0] == other[0] and set(own[2:]) == {1}:
         return appending(prediction, "flatten", "1")
+    ops = {step.op.lower() for step in sizes.history(comparison.prediction.node)}
+    if prediction and len(own) == 3 and own[:1] == other and ops & {"rnn", "lstm", "gru"}:
+        return [Fix("Use the last step", (Replace(prediction, "{0}[:, -1]", (prediction,)),))]
     return []
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from torchpit.rulekit import (
     Context,
+    Edit,
     Fix,
     Replace,
     SetKeyword,
@@ -172,7 +173,7 @@ class _Mismatch:
         separator = f",{newline}{lead}" if lead.isspace() else ", "
         head = lines.between(container.span.start, first)
         text = f"{head}{flatten.code}(){separator}{container.text[len(head) :]}"
-        edits = (Replace(container, text), *flatten.imports)
+        edits: tuple[Edit, ...] = (Replace(container, text), *flatten.imports)
         return [Fix("Insert a `Flatten` layer", edits)] if made.site in siblings else []
 
     def wrong_axis(self) -> bool:

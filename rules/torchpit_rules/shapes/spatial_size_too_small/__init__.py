@@ -1,6 +1,19 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Note, Rule, Severity, faults, note, sizes, wording
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fix,
+    Note,
+    Replace,
+    Rule,
+    Severity,
+    faults,
+    note,
+    sizes,
+    spelling_of,
+    wording,
+)
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.messages import numbers_at, show
 
@@ -12,6 +25,7 @@ _ANY = (
     r"Kernel size can'?t be greater than actual input size|Output size is too small"
     r"|max_pool1d\(\) Invalid computed output size"
 )
+_LARGEST_LOCAL_POOL = 3
 
 
 @rule.on(faults.InputTooSmall)
@@ -45,4 +59,10 @@ def _report(ctx: Context, arrival: layers.Arrival, message: str) -> None:
         story.append(note(first.call.site, f"the data starts as {show(first.shape)}"))
     if made is not None:
         story.append(arrival.failure())
-    ctx.report((made or arrival.call).site, message, because=story)
+    fixes = []
+    kernel = sizes.number(arrival.layer.get("kernel_size")) if arrival.layer else None
+    if made is not None and arrival.kind == "AvgPool2d" and (kernel or 0) > _LARGEST_LOCAL_POOL:
+        pool = spelling_of("torch.nn.AdaptiveAvgPool2d", made.site)
+        edit = Replace(made.site, f"{pool.code}(1)")
+        fixes = [Fix("Average over the whole feature map", (edit, *pool.imports))]
+    ctx.report((made or arrival.call).site, message, because=story, fixes=fixes)

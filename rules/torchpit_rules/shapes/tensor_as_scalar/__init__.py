@@ -36,7 +36,9 @@ def in_source(fault: faults.TensorAsScalar, ctx: Context) -> None:
     if fault.use == "bool" and _report_loss_class(ctx, fault.site, call):
         return
     site = sizes.expression_for(call, tensor.node)
-    described = f"{operand(call, tensor, 'the tensor')} has the shape {show(tensor.shape)}"
+    if fault.use == "bool" and expressions.is_name(call.site):
+        site = call.site
+    described = f"{f'`{site.brief}`' if site else 'the tensor'} has the shape {show(tensor.shape)}"
     op, fixes = tensor.node.op, []
     if fault.use == "bool":
         message = f"{described}, so it is neither true nor false"
@@ -48,6 +50,8 @@ def in_source(fault: faults.TensorAsScalar, ctx: Context) -> None:
         ):
             methods = ("all", "any") if op == "eq" else ("any", "all")
             fixes = [fix for method in methods for fix in appending(tested, method)]
+        elif site and expressions.parameter_in(site) and expressions.is_condition(site):
+            fixes = [Fix("Test for `None`", (Replace(site, "{0} is not None", (site,)),))]
     elif fault.use == "element":
         message = f"`torch.tensor` cannot list tensors of {show(tensor.shape)}: use `torch.stack`"
         fixes = _stacking(fault.site)

@@ -1,0 +1,67 @@
+"""Finds where the fixed batch size is written, and what could stand there instead."""
+
+from __future__ import annotations
+
+from torchpit.rulekit import (
+    Call,
+    Context,
+    Fix,
+    Replace,
+    Site,
+    dims,
+    expressions,
+    size_events,
+    sizes,
+)
+from torchpit_rules.shapes import flattening
+
+
+def fixed_size(
+    ctx: Context, event: size_events.FullBatchAssumed, full: int
+) -> tuple[Site, list[Fix]]:
+    call = event.call
+    if call.site.callee in flattening.RESHAPES:
+        return _in_reshape(event, full)
+    for facts in sizes.operands_of(call):
+        own, origin = sizes.dims_of(facts.shape) or (), facts.origins.shape
+        if origin and full in map(sizes.number, own) and not any(map(sizes.batch_in, own)):
+            return _in_factory(ctx, origin, event.batch, full)
+    return call.site, []
+
+
+def _arguments_giving(call: Call, size: int) -> list[Site]:
+    return [site for site, value in sizes.written_arguments(call) if sizes.number(value) == size]
+
+
+def _in_reshape(event: size_events.FullBatchAssumed, full: int) -> tuple[Site, list[Fix]]:
+    call, source = event.call, next(sizes.operands_of(event.call), None)
+    written = flattening.written_sizes(call.site)
+    if source is None or not written or written[0] not in _arguments_giving(call, full):
+        return call.site, []
+    if sizes.first_size(source.shape) != dims.from_symbol(event.batch):
+        return call.site, []
+    if "-1" not in [size.text for size in written]:
+        return written[0], [Fix("Infer the batch size", (Replace(written[0], "-1"),))]
+    tensor = sizes.expression_for(call, source.node)
+    if tensor is None or not expressions.is_name(tensor):
+        return written[0], []
+    return written[0], _measuring(written[0], tensor, 0)
+
+
+def _in_factory(
+    ctx: Context, factory: Call, batch: dims.Symbol, full: int
+) -> tuple[Site, list[Fix]]:
+    """The size may be passed in, as to `init_hidden`, by a caller that has the batch at hand."""
+    arguments = _arguments_giving(factory, full)
+    passed = (arguments[0], factory) if len(set(arguments)) == 1 else None
+    while passed is not None:
+        site, call = passed
+        if found := sizes.name_with_size(ctx.trace, site, dims.from_symbol(batch)):
+            return site, _measuring(site, *found)
+        passed = sizes.passed_from(site, call)
+    return factory.site, []
+
+
+def _measuring(size: Site, tensor: Site, axis: int) -> list[Fix]:
+    code = f"{tensor.text}.size({axis})"
+    return [Fix(f"Use `{code}`", (Replace(size, code),))]
