@@ -58,6 +58,13 @@ MISTAKES = {
                 return tokens + self.table(torch.arange(tokens.size(0)))
         Positions().to(device)(x)
         """,
+    "both states of an LSTM": """
+        def run(cell, steps):
+            h = torch.zeros(8, 3)
+            c = torch.zeros(8, 3)
+            return cell(steps, (h, c))
+        run(nn.LSTMCell(4, 3).to(device), x)
+        """,
     "targets": """
         targets = torch.ones(8, 2)
         F.mse_loss(model(x), targets)

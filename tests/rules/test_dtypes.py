@@ -126,6 +126,32 @@ CRASHES = {
         "F.mse_loss(torch.ones(4), np.ones(4))",
         "F.mse_loss(torch.ones(4), np.ones(4))",
     ),
+    "float64 features and targets": (
+        "float-dtype-mismatch",
+        "torch.from_numpy(np.ones((4, 3)))",
+        """
+        features = torch.from_numpy(np.ones((4, 3)))
+        targets = torch.from_numpy(np.ones((4, 1)))
+        F.binary_cross_entropy(nn.Linear(3, 1)(features).sigmoid(), targets)
+        """,
+    ),
+    "an array is moved": ("not-a-tensor", "np.ones(3).to", "np.ones(3).to('cpu')"),
+    "a list is averaged": (
+        "not-a-tensor",
+        "torch.mean(losses)",
+        """
+        losses = [torch.rand(()), torch.rand(())]
+        torch.mean(losses)
+        """,
+    ),
+    "NumPy labels that count from 1": (
+        "class-index-out-of-range",
+        "np.random.randint(1, 3, 200)",
+        """
+        labels = torch.from_numpy(np.random.randint(1, 3, 200))
+        F.cross_entropy(torch.ones(200, 2), labels)
+        """,
+    ),
     "ids that count from 1": (
         "index-out-of-range",
         "len(words)",
@@ -175,6 +201,36 @@ def test_mixed_mse_is_an_error_only_on_older_torch(rule, targets, tmp_path):
     old = Settings(select=("dtypes",), torch_version=(2, 4))
     assert [finding.rule for finding in project.check(old)] == [rule]
     assert Project(tmp_path, program(source)).check(old) == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "labels -= 1",
+        "labels[labels == 4] = 0",
+        "flat = labels.reshape(-1); flat -= 1",
+        "hidden(np.ndarray.fill)(labels, 0)",
+    ],
+)
+def test_labels_that_numpy_changes_in_place_raise_no_alarm(change, tmp_path):
+    source = f"""
+        labels = np.random.randint(1, 5, 40)
+        {change}
+        F.cross_entropy(torch.ones(40, 4), torch.from_numpy(labels))
+        """
+    project = Project(tmp_path, HIDDEN + program(source))
+    project.assert_runs()
+    assert project.check(Settings(select=("dtypes",))) == []
+
+
+def test_labels_picked_by_a_mask_raise_no_alarm(tmp_path):
+    source = """
+        labels = torch.randint(0, 10, (40,))
+        F.cross_entropy(torch.ones(40, 5)[labels < 5], labels[labels < 5])
+        """
+    project = Project(tmp_path, program(source))
+    project.assert_runs()
+    assert project.check(Settings(select=("dtypes",))) == []
 
 
 @pytest.mark.parametrize("source", ["np.ones(3)[3]", "(1, 2)[:, 0]", "(3).__abs__()()"])

@@ -17,6 +17,7 @@ from torchpit.rulekit import (
     carriers,
     dtypes,
     events,
+    layer_events,
     note,
     spelling_of,
     syntax,
@@ -45,6 +46,7 @@ METHODS = {
 }
 _TAKE_DTYPE = ("tensor", "as_tensor", "zeros", "ones", "empty", "full")
 _MAKERS = (*_TAKE_DTYPE, "from_numpy", "Tensor", "FloatTensor", "DoubleTensor")
+_NEED_ONE_DTYPE = ("binary_cross_entropy", "huber_loss")
 _BATCHING = ("stack", "cat", "join")
 _FRACTIONS = ("rand", "randn", "rand_like", "randn_like", "softmax", "sigmoid", "tanh", "linear")
 
@@ -70,8 +72,8 @@ def first_input(call: training_events.ModuleCall) -> Facts | None:
     """A value that was unknown before the call is a tensor, as the layer took it."""
     facts = call.input_facts[0] if call.input_facts else None
     if facts is None and call.inputs and isinstance(call.inputs[0], values.Unknown):
-        return call.inputs[0].shadow and call.inputs[0].shadow.facts
-    return facts if isinstance(facts, Facts) else None
+        return call.inputs[0].shadow.facts if call.inputs[0].shadow else None
+    return facts if isinstance(facts, tensors.Facts) else None
 
 
 def _makes_tensor(node: Node) -> bool:
@@ -108,7 +110,7 @@ def _cast_at_entry(site: Site, wanted: DType) -> Fix:
     if site.callee not in _TAKE_DTYPE:
         return Fix(f"Add `.{METHODS[wanted]}()`", (AppendMethodCall(site, METHODS[wanted]),))
     dtype = spelling_of(f"torch.{'long' if wanted is DType.int64 else wanted.name}", site)
-    edits = (SetKeyword(site, "dtype", dtype.code), *dtype.imports)
+    edits: tuple[Edit, ...] = (SetKeyword(site, "dtype", dtype.code), *dtype.imports)
     return Fix(f"Set `dtype={dtype.code}`", edits)
 
 
@@ -116,6 +118,19 @@ def _cast(site: Site, wanted: DType) -> Edit:
     if site.receiver is not None and site.callee in METHODS.values() and site.text.endswith("()"):
         return RenameMethod(site, METHODS[wanted])
     return AppendMethodCall(site, METHODS[wanted])
+
+
+def _next_to_fail(
+    ctx: Context, event: E, culprit: Callable[[E], Facts | None], wanted: DType
+) -> list[Site]:
+    """A traceback names one tensor, though the test data and the targets often share its fault."""
+    own = culprit(event)
+    others = [culprit(other) for other in ctx.trace.events(type(event))]
+    if wanted is DType.float32:
+        losses = ctx.trace.events(layer_events.Loss)
+        others += [loss.target for loss in losses if loss.name in _NEED_ONE_DTYPE]
+    alike = (facts for facts in others if facts and own and facts.dtype is own.dtype)
+    return list(filter(None, (_entry(facts, wanted) for facts in alike)))
 
 
 def report_cast(
@@ -150,7 +165,10 @@ def report_cast(
         return sites[-1 if is_outer else 0] if sites else None
 
     if where == "entry" and (entry := _entry(facts, wanted)):
-        place, fixes = entry, [_cast_at_entry(entry, wanted)]
+        place, fix = entry, _cast_at_entry(entry, wanted)
+        rest = _next_to_fail(ctx, event, culprit, wanted) if ctx.crash else []
+        edits = (e for site in rest for e in _cast_at_entry(site, wanted).edits)
+        fixes = [Fix(fix.title, tuple(dict.fromkeys([*fix.edits, *edits])))]
     elif own := argument(event, facts):
         uses = [
             argument(other, same)

@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Evidence, Fix, Replace, Site, dims, objects, syntax, wording
+from torchpit.rulekit import (
+    Evidence,
+    Fix,
+    Replace,
+    Site,
+    dims,
+    objects,
+    sizes,
+    syntax,
+    visibility,
+    wording,
+)
 
 # A failed kernel breaks whichever CUDA call comes next.
 CUDA_FAILURE = r"device-side assert|CUDA error|cuda runtime error|cuDNN error|Assertion .* failed"
@@ -19,8 +30,14 @@ def show_range(low: dims.Dim, high: dims.Dim) -> str:
 
 
 def size_argument(layer: objects.Instance | None, name: str, position: int) -> Site | None:
-    made_by = layer and layer.made_by
-    return syntax.argument_of(made_by.site, name, position) if made_by else None
+    """Where a layer's size is written. A parameter that only it reads leads to the caller."""
+    call = layer.made_by if layer else None
+    size = syntax.argument_of(call.site, name, position) if call else None
+    while call and size and visibility.is_read_once(size):
+        if (passed := sizes.passed_from(size, call)) is None:
+            break
+        size, call = passed
+    return size
 
 
 def enlarge(size: Site | None, name: str, old: dims.Dim, needed: dims.Dim) -> list[Fix]:

@@ -9,7 +9,7 @@ from torchpit.domain.heap import ABSENT, HeapObject, Value
 from torchpit.domain.joins import one_of
 from torchpit.domain.objects import Bound, Instance, Native
 from torchpit.domain.sequences import List, Many, Tuple, samples, unknown_items
-from torchpit.domain.tensors import Tensor
+from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import (
     NONE,
     ROLE,
@@ -40,6 +40,8 @@ def escape(world: World, values: Iterable[Value]) -> None:
             world.escapes.setdefault(value, {}).setdefault(world.entry, len(world.events))
         if isinstance(value, Tensor):
             _forget_tensor(world, value, is_owned)
+        elif isinstance(value, Array):
+            value.forget_elements()
         elif isinstance(value, Instance):
             pending += [(part, True) for part in _forget_instance(world, value)]
         else:

@@ -105,3 +105,11 @@ class Array(Value):
 
     def __init__(self, tensor: Tensor) -> None:
         self.tensor = tensor
+
+    def forget_elements(self) -> None:
+        """It is written, and so is any array of which it may be a view."""
+        pending = [self.tensor]
+        for tensor in pending:
+            if not tensor.facts.storage.is_exposed:
+                tensor.facts.storage.is_exposed = True
+                pending += tensor.facts.storage.perhaps_shared

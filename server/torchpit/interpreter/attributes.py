@@ -27,6 +27,7 @@ from torchpit.interpreter.names import present
 from torchpit.library import roles
 from torchpit.library.autograd.flags import check_flag
 from torchpit.library.classes import MODULE, class_of
+from torchpit.library.lookalikes import note_tensor_attribute
 from torchpit.library.nn.building import note_missing_attribute
 from torchpit.library.python.classes import Super
 from torchpit.library.registry import lookup
@@ -61,6 +62,7 @@ def read(machine: Interpreter, owner: Value, name: str, call: Call) -> Value:
         return call.run(fallback, owner, Const(name))
     if isinstance(owner, Instance):
         note_missing_attribute(call, owner, name)
+    note_tensor_attribute(call, owner, name)
     return _guess(owner, name)
 
 

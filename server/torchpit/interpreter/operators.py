@@ -29,6 +29,7 @@ from torchpit.domain.values import (
 )
 from torchpit.library import roles
 from torchpit.library.classes import class_of
+from torchpit.library.lookalikes import note_subscript
 from torchpit.library.registry import lookup
 from torchpit.library.unseen import call_unseen, opaque_result
 
@@ -166,6 +167,7 @@ def unary(name: str, operand: Value, call: Call) -> Value:
 
 def item(owner: Value, index: Value, call: Call) -> Value:
     def read(one: Value) -> Value:
+        note_subscript(call, one, index)
         found = special_method(one, "__getitem__")
         if found is not ABSENT:
             return call.machine.invoke(found, call.forwarded(one, index))
@@ -189,7 +191,9 @@ def set_item(owner: Value, index: Value, value: Value, call: Call) -> None:
             call.machine.invoke(found, call.forwarded(one, index, value))
         elif isinstance(one, Unknown):
             roles.store_in_unknown(call, one, None, value)
-        elif not isinstance(one, Array):
+        elif isinstance(one, Array):
+            one.forget_elements()
+        else:
             call_unseen(call.forwarded(one, value), None)
         return NONE
 

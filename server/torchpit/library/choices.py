@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
-from torchpit.domain.bounds import Bounds
+from torchpit.domain.bounds import Bounds, Reach
 from torchpit.domain.devices import Device
 from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.faults.dtypes import FloatOpOnInteger, MaskIsNotBool
@@ -97,8 +97,9 @@ def same_bounds(a: Arguments) -> Bounds | None:
 
 
 def part_of_bounds(a: Arguments) -> Bounds | None:
+    """For elements that other tensors pick, as in `labels[labels < 5]`."""
     bounds = a.input.facts.bounds
-    return bounds and bounds.of_part()
+    return bounds and bounds._replace(reach=Reach.UNKNOWN)
 
 
 def shared_device(a: Arguments) -> Device | None:

@@ -112,6 +112,12 @@ def later_reads(variable: Site) -> list[Site]:
     return sorted(reads, key=lambda site: site.line)
 
 
+def is_read_once(variable: Site) -> bool:
+    function = function_of(variable)
+    nodes = ast.walk(variable.file.tree if function is None else function.node)
+    return sum(isinstance(node, ast.Name) and node.id == variable.text for node in nodes) == 1
+
+
 def tests_around(site: Site) -> list[Site]:
     """The conditions of the `if` statements and expressions that hold a site."""
     branches = (outer.node for outer in ancestors(site))

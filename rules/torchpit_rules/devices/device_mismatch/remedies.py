@@ -15,6 +15,7 @@ from torchpit.rulekit import (
     carriers,
     faults,
     objects,
+    sequences,
     syntax,
     tensors,
     visibility,
@@ -125,8 +126,17 @@ class Mismatch:
         device = self._device_at(made)
         if device is None or not is_alone or not (is_inner or is_loss_weight):
             return None
-        fix = Fix(f"Add `device={device}`", (SetKeyword(made, "device", device),))
+        twins = [site for site in self._partners(made) if self._device_at(site) == device]
+        edits = (SetKeyword(site, "device", device) for site in dict.fromkeys([made, *twins]))
+        fix = Fix(f"Add `device={device}`", tuple(edits))
         return Remedy(made, f"`{made.brief}`", [fix])
+
+    def _partners(self, made: Site) -> list[Site]:
+        """The like factories of tensors that are passed in one tuple, as an LSTM's states are."""
+        pairs = (v for v in self._fault.call.args if isinstance(v, sequences.Tuple))
+        held = [v.facts for pair in pairs for v in pair.items if isinstance(v, tensors.Tensor)]
+        origins = [own.origins.device for own in held if own.device == self._behind.device]
+        return [call.site for call in origins if call and call.site.callee == made.callee]
 
     def _argument(self) -> Remedy:
         call = self._fault.call

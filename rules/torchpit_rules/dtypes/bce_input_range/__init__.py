@@ -3,8 +3,10 @@ from __future__ import annotations
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
+    Edit,
     Evidence,
     Fix,
+    Node,
     Replace,
     Rule,
     Severity,
@@ -18,7 +20,8 @@ from torchpit_rules.dtypes import ranges
 
 rule = Rule("bce-input-range", severity=Severity.WARNING)
 
-_LAYERS = ("linear", "conv", "batch_norm", "layer_norm")
+_LAYERS = ("linear", "conv", "batch_norm", "layer_norm", "embedding")
+_MIXING = ("add", "sum", "mean", "cat", "interpolate", "dropout")
 _WRONG_ACTIVATIONS = ("tanh", "log_softmax", "logsigmoid")
 _WITH_LOGITS = {
     "BCELoss": "torch.nn.BCEWithLogitsLoss",
@@ -26,15 +29,22 @@ _WITH_LOGITS = {
 }
 
 
+def _is_raw(node: Node, depth: int = 8) -> bool:
+    """Whether these are a layer's scores, perhaps pooled, added up or multiplied together."""
+    node = carriers.producer(node)
+    if node.op.startswith(_LAYERS):
+        # Fixed weights can be an average, which keeps probabilities in range.
+        return node.call is not None and node.call.module is not None
+    is_product = node.op in ("mul", "matmul", "bmm") and len(node.inputs) == 2
+    is_mixture = node.op in _MIXING or "pool" in node.op or is_product
+    inputs = node.inputs if is_mixture and depth else ()
+    return bool(inputs) and all(_is_raw(parent, depth - 1) for parent in inputs)
+
+
 def _is_unbounded(loss: layer_events.Loss) -> bool:
-    node = carriers.producer(loss.prediction.node)
-    # Fixed weights can be an average, which keeps probabilities in range.
-    is_learnt = (
-        node.op.startswith(_LAYERS) and node.call is not None and node.call.module is not None
-    )
-    is_written = node.requires_grad is False and loss.prediction.storage.writes
-    is_plain = not is_written and not loss.prediction.storage.is_exposed
-    return is_plain and (is_learnt or node.op in _WRONG_ACTIVATIONS)
+    node, storage = carriers.producer(loss.prediction.node), loss.prediction.storage
+    is_written = storage.is_exposed or (not node.requires_grad and storage.writes)
+    return not is_written and (_is_raw(node) or node.op in _WRONG_ACTIVATIONS)
 
 
 @rule.on(layer_events.Loss)
@@ -58,7 +68,7 @@ def _report(loss: layer_events.Loss, ctx: Context) -> None:
         if made.callee in _WITH_LOGITS and all(map(_is_unbounded, uses)):
             name = spelling_of(_WITH_LOGITS[made.callee], made)
             arguments = made.text[made.text.index("(") :]
-            edits = (Replace(made, name.code + arguments), *name.imports)
+            edits: tuple[Edit, ...] = (Replace(made, name.code + arguments), *name.imports)
             fixes, place = [Fix(f"Use `{name.code}`", edits)], made
         elif scores := syntax.argument_of(loss.site, "input", 0):
             fixes = [Fix("Add `.sigmoid()`", (AppendMethodCall(scores, "sigmoid"),))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, training_events
+from torchpit.rulekit import Context, Evidence, carriers, training_events
 from torchpit_rules.dtypes import losses
 from torchpit_rules.dtypes.casting import (
     DType,
@@ -43,12 +43,22 @@ def _input_of(call: training_events.ModuleCall) -> Facts | None:
     return first_input(call) if is_layer else None
 
 
+def _explain_unnamed(crash: Evidence, ctx: Context) -> None:
+    message = "the input has another dtype than the layer's weights"
+    for call in ctx.at_crash(training_events.ModuleCall):
+        facts, weights = _input_of(call), carriers.state_of(call.module)
+        if facts and facts.dtype is None and weights and weights[0].dtype is DType.float32:
+            report_cast(ctx, call, _input_of, DType.float32, f"{message}, float32", "entry")
+            return
+    ctx.report(crash.span, message)
+
+
 def explain_layer(crash: Evidence, ctx: Context) -> None:
     text = " ".join(crash.message.split())
     ordered = next(filter(None, (re.search(pattern, text) for pattern in _INPUT_FIRST)), None)
     found = ordered or next(filter(None, (re.search(p, text) for p in _EITHER_ORDER)), None)
     if found is None:
-        ctx.report(crash.span, "the input has another dtype than the layer's weights")
+        _explain_unnamed(crash, ctx)
         return
     got, wanted = dtype_named(found[1]), dtype_named(found[2])
     is_about_devices = len({bool(re.search("cuda|mps", name, re.I)) for name in found.groups()}) > 1

@@ -7,6 +7,7 @@ from torchpit.rulekit import (
     Fix,
     Rule,
     Severity,
+    Site,
     carriers,
     faults,
     syntax,
@@ -16,6 +17,7 @@ from torchpit_rules.dtypes.casting import DType, Facts, first_input, holds_fract
 
 rule = Rule("index-dtype", severity=Severity.ERROR)
 
+_TAKE_AN_INDEX = ("gather", "index_select", "scatter", "scatter_")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
@@ -52,10 +54,16 @@ def on_mask(fault: faults.MaskIsNotBool, ctx: Context) -> None:
         report_cast(ctx, fault, lambda f: f.mask, wanted, message)
 
 
+def _index_argument(crash: Evidence) -> Site | None:
+    call = None if crash.library_functions else crash.only_call(*_TAKE_AN_INDEX)
+    is_method = call and call.receiver and call.receiver.text != "torch"
+    return call and syntax.argument_of(call, "index", 1 if is_method else 2)
+
+
 def _ids_of(call: training_events.ModuleCall) -> Facts | None:
     ids = first_input(call)
     is_table = call.module.cls.name in ("Embedding", "EmbeddingBag")
-    return ids if is_table and isinstance(ids, Facts) and ids.dtype is None else None
+    return ids if is_table and ids is not None and ids.dtype is None else None
 
 
 @rule.on_crash(
@@ -70,6 +78,8 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     lookups = [call for call in ctx.at_crash(training_events.ModuleCall) if _ids_of(call)]
     if len({call.site for call in lookups}) == 1:
         report_cast(ctx, lookups[0], _ids_of, DType.int64, message, "entry")
+    elif index := _index_argument(crash):
+        ctx.report(index, message, fixes=[Fix("Add `.long()`", (AppendMethodCall(index, "long"),))])
     else:
         ctx.report(crash.span, message)
 

@@ -26,6 +26,7 @@ from torchpit_rules.dtypes.casting import DType
 rule = Rule("not-a-tensor", severity=Severity.ERROR)
 
 _GIVE_PAIRS = ("LSTM", "GRU", "RNN", "MultiheadAttention")
+_REDUCTIONS = ("mean", "sum", "std", "var", "max", "min")
 _KINDS = r"numpy\.ndarray|list|tuple|\w*Image\w*|DataFrame|Series"
 _ONLY_OF_TENSORS = (
     "to|cuda|cpu|dim|unsqueeze|permute|contiguous|detach|numel|float|long|log_softmax"
@@ -63,6 +64,26 @@ def _conversion(fault: faults.NotATensor, array: tensors.Array) -> list[Fix]:
     return [Fix("Convert the array to a tensor", (edit, *name.imports))]
 
 
+def _receiver_conversion(attribute: Site, array: tensors.Array) -> list[Fix]:
+    receiver = Site(attribute.file, getattr(attribute.node, "value", attribute.node))
+    name = spelling_of("torch.as_tensor", receiver)
+    cast = ".float()" if array.tensor.facts.dtype is DType.float64 else ""
+    edit = Replace(receiver, f"{name.code}({{0}}){cast}", (receiver,))
+    return [Fix("Convert the array to a tensor", (edit, *name.imports))]
+
+
+def _stacking(call: Site, listed: sequences.List) -> list[Fix]:
+    parts, site = list(sequences.samples(listed.items)), syntax.argument_of(call, "input", 0)
+    if (
+        not site
+        or not parts
+        or not all(isinstance(p, tensors.Tensor) and p.shape == () for p in parts)
+    ):
+        return []
+    name = spelling_of("torch.stack", site)
+    return [Fix("Stack the list", (Replace(site, f"{name.code}({{0}})", (site,)), *name.imports))]
+
+
 @rule.on(faults.NotATensor)
 def in_source(fault: faults.NotATensor, ctx: Context) -> None:
     value = fault.value
@@ -70,10 +91,18 @@ def in_source(fault: faults.NotATensor, ctx: Context) -> None:
         if layer.output is value and layer.module.cls.name in _GIVE_PAIRS:
             _report_pair(ctx, layer, fault.site)
             return
+    # A test of its type that was not followed may keep the value from here.
+    if fault.is_receiver and fault.at.guard and ctx.crash is None:
+        return
     kinds = {tensors.Array: "numpy.ndarray", sequences.List: "list", sequences.Tuple: "tuple"}
     gets = _ADVICE.get(kinds.get(type(value), ""), "a number")
     needs = "tensors in its list" if fault.is_element else f"a tensor as `{fault.parameter}`"
     fixes = _conversion(fault, value) if isinstance(value, tensors.Array) else []
+    if isinstance(value, sequences.List) and fault.site.callee in _REDUCTIONS:
+        fixes = _stacking(fault.site, value)
+    if fault.is_receiver:
+        needs = "a tensor"
+        fixes = _receiver_conversion(fault.site, value) if isinstance(value, tensors.Array) else []
     message = f"{carriers.user_of(fault.call)} needs {needs}, but gets {gets}"
     ctx.report(fault.site, message, fixes=fixes)
 

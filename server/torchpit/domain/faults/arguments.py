@@ -17,6 +17,7 @@ class NotATensor(Fault):
     parameter: str
     value: Value  # a `List`, a `Tuple`, an `Array` or a number
     is_element: bool = False  # of a list of tensors
+    is_receiver: bool = False  # of a tensor's method, or of a subscript with several indices
 
 
 @dataclass(eq=False, repr=False)

@@ -97,10 +97,16 @@ def _each(prefix: str, names: str) -> str:
     return " ".join(prefix.format(name) for name in names.split())
 
 
+def _in_place(call: Call) -> Value:
+    if isinstance(array := call.args[0], Array):
+        array.forget_elements()
+    return array
+
+
 def _operators(names: str, rule: DTypeRule) -> None:
     spellings = f"{_each('__{}__', names)} {_each('__r{}__', names)}"
     _ufunc(spellings, "x1, x2", rule, reads_tensors=False)
-    method(ARRAY, _each("__i{}__", names))(lambda call: call.args[0])
+    method(ARRAY, _each("__i{}__", names))(_in_place)
 
 
 _operators("add sub mul and or xor", _same)

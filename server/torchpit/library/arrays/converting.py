@@ -36,9 +36,9 @@ def new_array(
 ) -> Array:
     own = OpenShape() if shape is None else shape
     others = [source.tensor for source in sources]
-    return Array(
-        new_result(call, call.site.callee or "array", own, dtype, CPU, layout, others=others)
-    )
+    made = new_result(call, call.site.callee or "array", own, dtype, CPU, layout, others=others)
+    made.facts.storage.perhaps_shared += others
+    return Array(made)
 
 
 def array_or_scalar(array: Array) -> Value:

@@ -28,6 +28,20 @@ def _plot(call: Call) -> Value:
     return Unknown("what a plot drew")
 
 
+_METRICS = (
+    "accuracy_score balanced_accuracy_score f1_score precision_score recall_score roc_auc_score "
+    "roc_curve confusion_matrix classification_report mean_squared_error mean_absolute_error "
+    "r2_score"
+)
+
+
+@function(" ".join(f"sklearn.metrics.{name}" for name in _METRICS.split()))
+def _metric(call: Call) -> Value:
+    for value in call.args[:2]:
+        check_tensors_in(call, value)
+    return Unknown("a metric")
+
+
 def _axes(call: Call) -> Value:
     return Instance(_AXES, call)
 

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from torchpit.domain.bounds import Bounds, Reach
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import unknown_integer
 from torchpit.domain.dtypes import DType
 from torchpit.domain.heap import Value
+from torchpit.domain.joins import dim_of
 from torchpit.domain.loading import GeneratorSeeded, NumbersDrawn
 from torchpit.domain.objects import Class, Instance
 from torchpit.domain.shapes import Shape
-from torchpit.domain.values import NONE, integer, is_number
+from torchpit.domain.tensors import Array
+from torchpit.domain.values import NONE, Const, integer, is_number
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.arrays.converting import array_or_scalar, first_array, new_array
 from torchpit.library.arrays.dtypes import scalar
@@ -20,6 +23,7 @@ from torchpit.library.chance import RANDOM_GENERATOR
 from torchpit.library.conversions import as_elements
 from torchpit.library.python.lists import shuffle
 from torchpit.library.registry import function, library_class, method
+from torchpit.library.results import set_bounds
 from torchpit.library.rows import Body, attempt, handler_for
 
 GENERATOR = library_class("np.random.Generator", RANDOM_GENERATOR)
@@ -124,7 +128,11 @@ def _integer(a: Arguments) -> Value:
     """The old interface gives a Python int where it is asked for one number."""
     if a["size"] == a["dtype"] == NONE and attempt(lambda: _sized(DType.int64)(a), None):
         return integer(unknown_integer())
-    return _sized(DType.int64)(a)
+    drawn = _sized(DType.int64)(a)
+    low, high = map(dim_of, (Const(0), a["low"]) if a["high"] == NONE else (a["low"], a["high"]))
+    if isinstance(drawn, Array) and low is not None and high is not None:
+        set_bounds(a.call, drawn.tensor, Bounds(low, high - 1, Reach.BY_CHANCE, a.call))
+    return drawn
 
 
 _FLOATS, _INTEGERS = _sized(DType.float64), _sized(DType.int64)

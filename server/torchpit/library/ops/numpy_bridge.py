@@ -37,7 +37,8 @@ def tensor_from(call: Call, array: Array) -> Tensor:
     facts = array.tensor.facts
     node = Node("from_numpy", call, (facts.node,))
     origins = facts.origins._replace(device=call, requires_grad=call)
-    return Tensor(facts._replace(storage=Storage(), node=node, origins=origins))
+    own = facts._replace(storage=Storage(), node=node, origins=origins)
+    return Tensor(own.with_bounds(facts.bounds))
 
 
 def check_readable(call: Call, tensor: Tensor, source: Value) -> None:
