@@ -78,7 +78,7 @@ class Explainer:
 
     def _scripts_behind(self, evidence: Evidence) -> list[SourceFile]:
         """Where the output's other tracebacks start, or else what the workspace has to run."""
-        starts = (Evidence(other, self._snapshot).places[:1] for other in evidence.others)
+        starts = (Evidence(other, self._snapshot).places[:1] for other in evidence.output)
         files = dict.fromkeys(place.file for start in starts for place in start if place)
         return list(files) or few_scripts_in(self._snapshot)
 
