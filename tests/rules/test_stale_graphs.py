@@ -56,6 +56,11 @@ BUGS = {
         loss = h.masked_fill_(x > 0, 0).sum()  # here
         TRAIN
     """),
+    "chain": (WRITE, "h = h.mul(2).add_(1)", """
+        h = net(x).exp()
+        h.mul_(2).add_(1)  # here
+        h.sum().backward()
+    """),
     "mask": (WRITE, "p = p.clone()", """
         p = net(x).softmax(-1)
         p[p < 0.1] = 0  # here
@@ -175,6 +180,19 @@ BUGS = {
                 (-score).backward()
                 opt.step()
     """),
+    "clipped-weights": (STEP, "0.1)\n    score =", """
+        critic = mlp(3, 1)
+        c_opt = sgd(critic)
+        for _ in range(2):
+            score = critic(net(x)).mean()
+            score.backward(retain_graph=True)
+            c_opt.step()  # here
+            with torch.no_grad():
+                for p in critic.parameters():
+                    p.clamp_(-0.1, 0.1)
+            (-score).backward()
+            opt.step()
+    """),
     "step-first": (STEP, "loss.backward()\n    opt.step()", """
         for _ in range(3):
             loss = net(x).sum()
@@ -286,6 +304,30 @@ BUGS = {
             adversarial = adversarial.detach().requires_grad_()
             F.mse_loss(net(adversarial), clean).backward()
             adversarial = adversarial + adversarial.grad.sign()
+    """),
+    "penalty-outside": (CARRIED, "range(3):\n    penalty = sum(", """
+        penalty = sum(p.pow(2).sum() for p in net.parameters())  # here
+        for _ in range(3):
+            loss = net(x).sum() + penalty
+            TRAIN
+    """),
+    "shared-helper": (CARRIED, "no_grad():\n    target =", """
+        def describe(image):
+            return {"style": net(image)}
+        target = describe(x)  # here
+        image = x.clone().requires_grad_()
+        opt = torch.optim.Adam([image])
+        for _ in range(2):
+            loss = F.mse_loss(describe(image)["style"], target["style"])
+            TRAIN
+    """),
+    "derivative": (CARRIED, "range(3):\n    grid =", """
+        x.requires_grad_()
+        grid = x * 2  # here
+        for _ in range(3):
+            (slope,) = torch.autograd.grad(net(grid).sum(), x, create_graph=True)
+            loss = slope.pow(2).mean() + net(grid).sum()
+            TRAIN
     """),
     "while": (CARRIED, "h = h.detach()", """
         h, steps = x, 0
@@ -481,6 +523,20 @@ def test_a_retained_graph_that_raises_nothing_is_reported_for_its_stale_gradient
             opt.step()
     """)))  # fmt: skip
     assert (finding.rule, finding.severity) == (CARRIED, Severity.WARNING)
+
+
+def test_a_loop_that_runs_once_by_default_is_no_error(tmp_path):
+    project = Project(tmp_path, source_of("""
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--repeats", type=int, default=1)
+        out = net(x)
+        for _ in range(parser.parse_args().repeats):
+            loss = out.sum()
+            TRAIN
+    """))  # fmt: skip
+    project.assert_runs()
+    assert Severity.ERROR not in [finding.severity for finding in ours(project.check())]
 
 
 def test_a_jacobian_loop_is_no_training_loop(tmp_path):

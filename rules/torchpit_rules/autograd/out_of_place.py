@@ -25,6 +25,7 @@ _OPS_WITH_TWINS = frozenset(
     scatter_reduce sigmoid sign sin sqrt square squeeze sub t tanh transpose tril triu true_divide
     unsqueeze""".split()  # noqa: SIM905
 )
+_OPS_WITH_FLAGS = ("relu", "relu6", "leaky_relu", "elu", "selu", "silu", "dropout", "dropout2d")
 
 
 def inplace_flag(call: Call) -> tuple[Site, Site] | None:
@@ -34,8 +35,8 @@ def inplace_flag(call: Call) -> tuple[Site, Site] | None:
     if asking is None or (layer.get("inplace") if layer else values.TRUE) != values.TRUE:
         return None
     flag = syntax.argument_of(asking.site, "inplace")
-    if flag is None and layer:
-        flag = next((site for site, value in asking.written if value == values.TRUE), None)
+    if flag is None and (layer or asking.site.callee in _OPS_WITH_FLAGS):
+        flag = next((site for site, value in asking.written[::-1] if value == values.TRUE), None)
     return flag and (asking.site, flag)
 
 
@@ -58,13 +59,14 @@ def target_of(call: Call) -> Site | None:
     return target if target and target.is_dotted_name else None
 
 
-def _is_meant_for_others(ctx: Context, call: Call, tensor: tensors.Tensor, target: Site) -> bool:
+def _is_meant_for_others(
+    ctx: Context, call: Call, tensor: tensors.Tensor | None, target: Site
+) -> bool:
     """Whether the program needs the write to show through another name."""
-    if "." not in target.text and not bindings.is_read_after(
-        target.text, syntax.statement_of(call.site)
-    ):
+    statement = syntax.statement_of(call.site)
+    if "." not in target.text and not bindings.is_read_after(target.text, statement):
         return True
-    base = tensor.base
+    base = tensor and tensor.base
     if base is None or base.name in (None, target.text):
         return False
     function = syntax.function_of(call.site)
@@ -78,44 +80,35 @@ def _is_meant_for_others(ctx: Context, call: Call, tensor: tensors.Tensor, targe
     )
 
 
-def out_of_place(ctx: Context, call: Call, tensor: tensors.Tensor) -> list[Edit]:
+def out_of_place(ctx: Context, call: Call, tensor: tensors.Tensor | None) -> list[Edit]:
     """The op's twin that makes a new tensor; no edits if there is none that means the same."""
-    site, target = call.site, target_of(call)
-    operator, sides = bindings.operator_of(site), syntax.sides_of(site)
-    if operator and sides:
-        if sides[0] != target or target is None or _is_meant_for_others(ctx, call, tensor, target):
-            return []
-        return [Replace(site, f"{{0}} = {{0}} {operator} {{1}}", sides)]
-    edits: list[Edit] = []
-    name = (site.callee or "").removesuffix("_")
+    site, target, statement = call.site, target_of(call), syntax.statement_of(call.site)
+    can_rebind = target is not None and not _is_meant_for_others(ctx, call, tensor, target)
+    if (operator := bindings.operator_of(site)) and (sides := syntax.sides_of(site)):
+        is_in_list = target not in ctx.trace.run.observations.by_site and sides[0] != target
+        is_possible = target and (is_in_list or (can_rebind and sides[0] == target))
+        return [Replace(site, f"{{0}} = {{0}} {operator} {{1}}", sides)] if is_possible else []
     if flag := inplace_flag(call):
-        if syntax.argument_of(flag[0], "inplace") and syntax.is_literal(flag[1]):
-            edits = [RemoveKeyword(flag[0], "inplace")]
-        else:
-            edits = [Replace(flag[1], "False")]
-    elif name in _OPS_WITH_TWINS and name != site.callee and site.receiver:
-        edits = [RenameMethod(site, name)]
-    statement = syntax.statement_of(site)
-    if not edits or syntax.sides_of(statement) or not _is_dropped(site):
-        return edits
-    operand = call.written[-1 if call.module else 0][0] if call.written else None
-    is_whole = target is not None and target in (operand, syntax.argument_of(site, "input", 0))
-    if target is None or not is_whole or _is_meant_for_others(ctx, call, tensor, target):
+        is_keyword = syntax.argument_of(flag[0], "inplace") and syntax.is_literal(flag[1])
+        edit = RemoveKeyword(flag[0], "inplace") if is_keyword else Replace(flag[1], "False")
+        return [] if is_only_for_effect(site) else [edit]
+    name = (site.callee or "").removesuffix("_")
+    if name not in _OPS_WITH_TWINS or name == site.callee or site.receiver is None:
         return []
-    if flag or not syntax.is_statement(site):
+    if not is_only_for_effect(site):
+        return [RenameMethod(site, name)]
+    if target is None or not can_rebind or target != site.receiver or "{" in statement.text:
         return []
-    # The result was thrown away, so it needs a name now.
-    text = site.text.replace(f"{name}_(", f"{name}(", 1)
-    return [Replace(statement, f"{target.text} = {text}")] if text.count(f"{name}(") == 1 else []
+    code = statement.text.replace(f".{name}_(", f".{name}(", 1)
+    return [Replace(statement, f"{target.text} = {code}")]
 
 
-def _is_dropped(site: Site) -> bool:
-    """Whether the statement runs only for its write, as `x.mul_(2).add_(1)` does."""
-    for outer in syntax.ancestors(site):
-        if outer.receiver != site:
-            break
-        site = outer
-    return syntax.is_statement(site) and (site.callee != "backward")
+def is_only_for_effect(call: Site) -> bool:
+    """Whether the statement throws the result away, as `x.mul_(2).add_(1)` does."""
+    for outer in syntax.ancestors(call):
+        if outer.receiver == call and (outer.callee or "").endswith("_"):
+            call = outer
+    return syntax.is_statement(call)
 
 
 def copy_before(ctx: Context, call: Call, tensor: tensors.Tensor) -> list[Edit]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from torchpit.domain.calls import Call
@@ -47,10 +47,12 @@ def blocks_around(call: Call) -> Iterator[Block]:
                 yield Block(outer, block_of(statement))
 
 
-def expression_that_made(node: Node) -> Site | None:
+def expression_that_made(node: Node, shared: Collection[Site] = ()) -> Site | None:
     """Where the program gets the tensor: the op, or the call of a helper that returns it."""
     sites = dict.fromkeys(call.site for call in node.call.stack()) if node.call else {}
-    return next((site for site in sites if not bindings.is_returned(site)), None)
+    return next(
+        (site for site in sites if site not in shared and not bindings.is_returned(site)), None
+    )
 
 
 def gives_tensor(trace: Trace, site: Site) -> bool:
@@ -62,7 +64,7 @@ def gives_tensor(trace: Trace, site: Site) -> bool:
     return any(isinstance(observation.seen, Facts) for observation in seen)
 
 
-def _objects_named(trace: Trace, at: Site, *, globals_too: bool) -> dict[str, Instance]:
+def _objects_named(trace: Trace, at: Site, *, globals_too: bool = True) -> dict[str, Instance]:
     """The variables that hold one object whenever the function around `at` mentions them."""
     function = function_of(at)
     seen: dict[str, set[object]] = {}
@@ -104,7 +106,7 @@ def _path_from(level: dict[str, Instance], wanted: Value) -> str | None:
 
 def path_to_layer(trace: Trace, layer: Instance, at: Site) -> str | None:
     """Like `path_to`, and through numbered containers too, as in `model.classifier[6]`."""
-    for name, model in _objects_named(trace, at).items():
+    for name, model in _objects_named(trace, at, globals_too=True).items():
         inner = modules_in(model).get(layer) if is_module(model) else None
         if inner:
             return name + "".join(f"[{p}]" if p.isdigit() else f".{p}" for p in inner.split("."))

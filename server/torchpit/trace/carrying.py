@@ -7,7 +7,7 @@ from functools import cached_property
 from torchpit.domain.events import Backward, Event, Pass, Step, Write
 from torchpit.domain.graph import Node
 from torchpit.domain.leftovers import Leftover
-from torchpit.domain.tensors import Facts, Tensor
+from torchpit.domain.tensors import Facts
 from torchpit.source.bindings import body_of
 from torchpit.source.files import Site
 from torchpit.source.syntax import ancestors, statement_of
@@ -48,7 +48,7 @@ class Carry:
         return [node for node in old if node.may & self.spent]
 
     @property
-    def old_leaves(self) -> list[Node]:
+    def leaves(self) -> list[Node]:
         return [node for node in self._graph.members(self.backward.may_run) if node.leaf]
 
     @cached_property
@@ -89,21 +89,35 @@ class Carry:
                 pending += [parent for parent in node.inputs if parent not in pending]
         return False
 
-    def _weights(self, nodes: int) -> set[Tensor]:
-        return {node.leaf for node in self._graph.members(nodes) if node.leaf is not None}
+    @cached_property
+    def _one_pass(self) -> list[Node]:
+        return list(
+            self._graph.members(self._older_than(self.current) & ~self._older_than(self.previous))
+        )
 
     @cached_property
-    def is_only_way_to_trained_weights(self) -> bool:
-        """Whether cutting the old part off would leave weights that the loop updates untrained."""
-        one_pass = self._older_than(self.current) & ~self._older_than(self.previous)
-        fresh = {p.leaf for node in self._graph.members(one_pass) for p in node.inputs}
-        below = {weight for node in self.entrances for weight in self._weights(node.may)} - fresh
+    def sites_in_loop(self) -> set[Site]:
+        return {call.site for node in self._one_pass if node.call for call in node.call.stack()}
+
+    @cached_property
+    def needs_old_part(self) -> bool:
+        """Whether the loop needs gradients through the old nodes, which are then no fixed target.
+
+        It does not if it computes the same from the same weights itself, as with an old policy.
+        """
+        fresh = {(p.leaf, node.op) for node in self._one_pass for p in node.inputs}
+        used = {(p.leaf, node.op) for node in self.old_nodes for p in node.inputs if p.leaf}
+        below = {weight for weight, _ in used - fresh if weight is not None}
+        old = {*self.old_nodes, *(p for node in self.old_nodes for p in node.inputs)}
         for event in self._trace.with_same_run(Event, self.backward):
             if self.previous in event.at.passes:
                 if isinstance(event, Step) and below.intersection(event.parameters or below):
                     return True
                 if isinstance(event, Write) and event.tensor in below:
                     return True
+                if isinstance(event, Backward) and not event.fills_grads:
+                    if any(tensor.facts.node in old for tensor in event.inputs or ()):
+                        return True
         return any(weight.facts.storage.is_exposed for weight in below)
 
     @property

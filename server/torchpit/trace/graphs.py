@@ -101,11 +101,10 @@ class Overlap:
 
     def _trains_between(self, left: Pass) -> bool:
         """Whether each pass is a step of its own, and not one of several losses for one step."""
-        own = self._leaves(self.later.runs) - self.shared_weights
-        first_new = 1 << left.nodes_before
-        if any(n.leaf in own and n.bit >= first_new for n in self._graph.members(self.later.runs)):
+        own = self._leaves(self.later.may_run) - self.shared_weights
+        if own & self._leaves(self.later.may_run >> left.nodes_before << left.nodes_before):
             return True  # as in an attack, which makes a new input in each pass
-        again = own & self._leaves(self.earlier.runs)
+        again = own & self._leaves(self.earlier.may_run)
         return any(weight.facts.storage.is_exposed for weight in again) or any(
             again.intersection(event.parameters or ())
             if isinstance(event, Step)

@@ -12,7 +12,9 @@ from torchpit.rulekit import (
     note,
     versions,
 )
-from torchpit_rules.autograd.graph_carried_across_iterations.causes import cause_of
+from torchpit_rules.autograd.graph_carried_across_iterations.before_loop import computed_once
+from torchpit_rules.autograd.graph_carried_across_iterations.causes import Cause
+from torchpit_rules.autograd.graph_carried_across_iterations.kept_values import kept_value
 from torchpit_rules.autograd.version_error import PATTERN, overwritten_in
 
 rule = Rule("graph-carried-across-iterations", severity=Severity.ERROR)
@@ -94,7 +96,8 @@ def _report_freed(ctx: Context, overlap: graphs.Overlap, doubt: str) -> None:
 def _report(
     ctx: Context, carry: carrying.Carry, ending: str, story: str, severity: Severity | None = None
 ) -> None:
-    cause = cause_of(ctx, carry)
+    find = computed_once if carry.is_made_before_loop else kept_value
+    cause = find(ctx, carry) or Cause(carry.backward.site, "a tensor kept between steps holds", [])
     because = [
         *cause.notes,
         note(carry.earlier.site, story),

@@ -1,33 +1,20 @@
-"""Finds the variable that ties two steps together, and the way to cut the tie."""
+"""What ties two steps together, and the ways to cut the tie."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from torchpit.rulekit import (
-    AppendMethodCall,
     Context,
     Edit,
     Fix,
-    InsertStatement,
-    Leftover,
-    MoveStatement,
     Note,
     RemoveKeyword,
     Site,
-    Value,
-    bindings,
-    blocks,
     carrying,
     events,
-    note,
-    objects,
-    sequences,
     syntax,
-    tensors,
-    values,
 )
-from torchpit_rules.autograd.recomputing import recompute, statements_for
 
 
 class Cause(NamedTuple):
@@ -37,18 +24,7 @@ class Cause(NamedTuple):
     notes: tuple[Note, ...] = ()
 
 
-def cause_of(ctx: Context, carry: carrying.Carry) -> Cause:
-    cause = None
-    if carry.is_made_before_loop:
-        cause = _computed_once(ctx, carry)
-    elif lists := [carrier for carrier in carry.carriers if _grows(carry, carrier)]:
-        cause = _never_emptied(ctx, carry, lists)
-    elif carry.carriers:
-        cause = _kept_state(ctx, carry)
-    return cause or Cause(carry.backward.site, "a tensor that is kept between steps holds", [])
-
-
-def _fix(ctx: Context, carry: carrying.Carry, title: str, edits: list[Edit]) -> list[Fix]:
+def fix_with(ctx: Context, carry: carrying.Carry, title: str, edits: list[Edit]) -> list[Fix]:
     """`retain_graph=True` goes too, where it only hid the fault."""
     site = carry.backward.site
     passes = ctx.trace.with_same_run(events.Backward, carry.backward)
@@ -58,155 +34,3 @@ def _fix(ctx: Context, carry: carrying.Carry, title: str, edits: list[Edit]) -> 
         [RemoveKeyword(site, "retain_graph")] if flag and flag.text == "True" and is_alone else []
     )
     return [Fix(title, (*edits, *spare))] if edits else []
-
-
-def _computed_once(ctx: Context, carry: carrying.Carry) -> Cause | None:
-    made = [blocks.expression_that_made(node) for node in reversed(carry.entrances)]
-    if not made and carry.carriers:
-        made = [blocks.expression_that_made(carry.carriers[0].nodes[0])]
-    sites = list(dict.fromkeys(filter(None, made)))
-    if not sites:
-        return None
-    name = (syntax.assigned_to(sites[0]) or sites[0]).brief
-    text = f"`{name}` is computed once, before the loop, and keeps"
-    if not carry.is_only_way_to_trained_weights:
-        is_plain = len(sites) == len(set(made)) and all(
-            blocks.gives_tensor(ctx.trace, s) for s in sites
-        )
-        edits: list[Edit] = [AppendMethodCall(site, "detach") for site in sites if is_plain]
-        return Cause(sites[0], text, _fix(ctx, carry, f"Detach `{name}`", edits))
-    edits, loop = [], carry.current.loop
-    for block in blocks.blocks_around(carry.backward.call):
-        if loop in block.statements:
-            end = block.statements.index(loop)
-            has_leaf = {block.index_of(node.call) for node in carry.old_leaves}
-            repeated = statements_for(ctx, block, carry.old_nodes, end)
-            if repeated and has_leaf.isdisjoint(map(block.statements.index, repeated)):
-                edits = recompute(block, repeated, end, bindings.body_of(loop)[0], after=False)
-    fixes = _fix(ctx, carry, f"Compute `{name}` in each step", edits)
-    if carry.carriers and any(isinstance(edit, InsertStatement) for edit in edits):
-        return Cause(carry.carriers[0].site, text, fixes, (note(sites[0], "it is computed here"),))
-    return Cause(sites[0], text, fixes)
-
-
-def _grows(carry: carrying.Carry, carrier: Leftover) -> bool:
-    """A list that keeps its old elements, unlike one that holds a state for each layer."""
-    parent = next(syntax.ancestors(carrier.site))
-    return isinstance(carrier.value, sequences.List) and (
-        bindings.operator_of(parent) == "+"
-        or getattr(parent.node, "attr", None) in ("append", "extend", "insert")
-    )
-
-
-def _step_block(carry: carrying.Carry) -> list[blocks.Block]:
-    """The blocks around the backward pass, up to the loop's body."""
-    found, body = [], bindings.body_of(carry.current.loop)
-    for block in blocks.blocks_around(carry.backward.call):
-        found.append(block)
-        if block.statements == body:
-            break
-    return found
-
-
-def _name_in(ctx: Context, carrier: Leftover, block: blocks.Block) -> str | None:
-    name, site = carrier.site.text.rpartition(".")[2], block.call.site
-    if isinstance(carrier.owner, objects.Scope):
-        return name if block.call.scope is carrier.owner else None
-    path = blocks.path_to(ctx.trace, carrier.owner, site)
-    return path and f"{path}.{name}"
-
-
-def _after_backward(carry: carrying.Carry, block: blocks.Block) -> list[Site]:
-    """The statement of the backward pass, and those that surely follow it."""
-    start = block.index_of(carry.backward.call) or 0
-    following = block.statements[start:]
-    end = next((i for i, s in enumerate(following) if bindings.leaves_block(s)), len(following))
-    return following[:end]
-
-
-def _start_afresh(carry: carrying.Carry, carrier: Leftover) -> list[Edit]:
-    """Moves `total = 0` or `losses = []` into the loop, if each pass is one step."""
-    loop, name = carry.current.loop, carrier.site.text
-    body, siblings = bindings.body_of(loop), syntax.block_of(loop)
-    first = _step_block(carry)[-1]
-    is_each_pass = carry.backward.at.guard == carry.earlier.at.guard and first.statements == body
-    if (
-        not is_each_pass
-        or first.call.scope is not carrier.owner
-        or syntax.block_of(first.call.site) != body
-    ):
-        return []
-    setters = [s for s in siblings[: siblings.index(loop)] if name in bindings.binds(s)]
-    sides = syntax.sides_of(setters[-1]) if setters else None
-    if sides is None or sides[1].text not in ("0", "0.", "0.0", "[]"):
-        return []
-    return [MoveStatement(setters[-1], body[0])]
-
-
-def _never_emptied(ctx: Context, carry: carrying.Carry, lists: list[Leftover]) -> Cause:
-    name = lists[0].site.brief
-    text = f"`{name}` is never emptied, and keeps"
-    filled = (note(lists[0].site, "it grows here"),)
-    for block in _step_block(carry):
-        names = [_name_in(ctx, carrier, block) for carrier in lists]
-        following = _after_backward(carry, block)
-        if None in names or not following:
-            continue
-        others = [statement for statement in following if bindings.emptied_by(statement)]
-        if not others and carry.has_other_way_to_weights:
-            break  # a memory of old results, which should be stored detached
-        edits = [edit for carrier in lists for edit in _start_afresh(carry, carrier)]
-        if len(edits) < len(lists):
-            code = "\n".join(f"{name}.clear()" for name in dict.fromkeys(names))
-            edits = [InsertStatement((others or following)[-1], code, after=True)]
-        fixes = _fix(ctx, carry, f"Empty `{name}` for each step", edits)
-        return (
-            Cause(others[-1], text, fixes, filled) if others else Cause(lists[0].site, text, fixes)
-        )
-    return Cause(lists[0].site, text, [])
-
-
-def _detached(name: str, value: Value) -> str | None:
-    kinds = {type(one) for one in values.alternatives(value)}
-    if kinds == {tensors.Tensor}:
-        return f"{name}.detach()"
-    if isinstance(value, values.Unknown):
-        return (
-            f'{name}.detach() if hasattr({name}, "detach") else tuple(s.detach() for s in {name})'
-        )
-    if isinstance(value, sequences.Tuple | sequences.List) and not getattr(value, "fields", ()):
-        part = "s" if name != "s" else "t"
-        inner = {_detached(part, item) for item in sequences.samples(value.items)}
-        if len(inner) == 1 and (each := inner.pop()):
-            code = f"{each} for {part} in {name}"
-            return f"tuple({code})" if isinstance(value, sequences.Tuple) else f"[{code}]"
-    return None
-
-
-def _kept_state(ctx: Context, carry: carrying.Carry) -> Cause:
-    first = carry.carriers[0]
-    name = first.site.brief
-    site = carry.assignment_of(first) or first.site
-    text = f"`{name}` carries into the next step"
-    fixes = []
-    is_sum = all(
-        bindings.operator_of(syntax.statement_of(c.site)) == "+" or c.nodes[0].op == "add"
-        for c in carry.carriers
-    )
-    resets = [edit for carrier in carry.carriers for edit in _start_afresh(carry, carrier)]
-    if is_sum and len(resets) == len(carry.carriers) and carry.is_loss(first):
-        fixes = _fix(ctx, carry, f"Start `{name}` afresh in each step", resets)
-    for block in _step_block(carry):
-        names = [_name_in(ctx, carrier, block) for carrier in carry.carriers]
-        codes = [n and _detached(n, c.value) for n, c in zip(names, carry.carriers, strict=True)]
-        following = _after_backward(carry, block)
-        setters = [s for s in block.statements if set(names) & bindings.binds(s)]
-        is_set_in_time = all(
-            s in following or s.line < following[0].line for s in setters if following
-        )
-        if None not in codes and following and is_set_in_time:
-            code = "\n".join(dict.fromkeys(f"{n} = {c}" for n, c in zip(names, codes, strict=True)))
-            edits: list[Edit] = [InsertStatement(following[-1], code, after=True)]
-            fixes += _fix(ctx, carry, f"Detach `{name}` after each step", edits)
-            break
-    return Cause(site, text, fixes)

@@ -3,18 +3,21 @@ from __future__ import annotations
 from torchpit.rulekit import (
     Context,
     Evidence,
+    Fix,
     Rank,
     Rule,
     Severity,
     Site,
+    bindings,
     events,
     faults,
     note,
+    syntax,
     versions,
 )
 from torchpit_rules.autograd.inplace_modified_saved_tensor.fixes import keep_saved
-from torchpit_rules.autograd.out_of_place import place_of
-from torchpit_rules.autograd.version_error import PATTERN, overwritten_in
+from torchpit_rules.autograd.out_of_place import out_of_place, place_of
+from torchpit_rules.autograd.version_error import PATTERN, Overwritten, overwritten_in
 
 rule = Rule("inplace-modified-saved-tensor", severity=Severity.ERROR)
 
@@ -54,34 +57,44 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     if best := named or (found if passes and not said.looks_like_weight else []):
         failing = passes[0].site if passes else None
         _report(ctx, best[0], found, f"`{failing.brief}`" if failing else "`backward()`", failing)
-        return
-    for backward in passes[:1]:
-        suspects = versions.possible_writes_in(ctx.trace, backward)
-        sites = {place_of(write.call) for write in suspects if said.names(write.op)}
-        matching = [write for write in suspects if said.names(write.op)]
-        if len({site.file.path for site in sites}) == 1 and len(sites) <= 2:
-            ctx.report(
-                place_of(matching[0].call),
-                f"`{matching[0].site.brief}` probably overwrites the {said.shape} tensor that "
-                f"`{backward.site.brief}` needs",
-                because=[note(backward.site, "the old values are needed here")],
-            )
+    elif passes:
+        _report_suspect(ctx, said, passes[0])
+
+
+def _report_suspect(ctx: Context, said: Overwritten, backward: events.Backward) -> None:
+    """What is saved is not known, but the message names the op that wrote last."""
+    named = [w for w in versions.possible_writes_in(ctx.trace, backward) if said.names(w.op)]
+    # `x /= x.norm()` and `x += f(x)` nearly always overwrite what the right side saved.
+    likely = [
+        write
+        for write in named
+        if (sides := syntax.sides_of(write.site)) and sides[0].text in bindings.reads(sides[1])
+    ]
+    if likely or len({write.site for write in named}) == 1:
+        edits = [out_of_place(ctx, write.call, getattr(write, "tensor", None)) for write in likely]
+        merged = tuple(dict.fromkeys(edit for own in edits for edit in own))
+        place = place_of((likely or named)[0].call)
+        ctx.report(
+            place,
+            f"`{place.brief}` probably overwrites the {said.shape} tensor that "
+            f"`{backward.site.brief}` needs",
+            because=[note(backward.site, "the old values are needed here")],
+            fixes=[Fix("Compute it out of place", merged)] if edits and all(edits) else [],
+        )
 
 
 @rule.on_crash(PATTERN, rank=Rank.GENERAL)
 def from_the_message(crash: Evidence, ctx: Context) -> None:
     said = overwritten_in(crash)
     if not said.looks_like_weight:
-        tensor = " ".join(
-            filter(None, ["a", said.shape, "tensor", said.op and f"from `{said.op}`"])
-        )
-        hint = (
-            "" if crash.crash.forward_frames else "; anomaly detection shows the op that saved it"
-        )
+        words = ["a", said.shape, "tensor", said.op and f"from `{said.op}`"]
+        saver = crash.forward_span
+        when = "this line saved it" if saver else "autograd saved it"
         ctx.report(
-            crash.only_call("backward", "grad") or crash.span,
-            f"{tensor} was changed in place after autograd saved it: look for `+=`, `x[i] = …`, "
-            f"`add_()` or `inplace=True`{hint}",
+            saver or crash.only_call("backward", "grad") or crash.span,
+            f"{' '.join(filter(None, words))} was changed in place after {when}: "
+            "look for `+=`, `x[i] = …`, `add_()` or `inplace=True`",
+            because=[note(crash.span, "it is needed here")] if saver and crash.span else [],
         )
 
 
@@ -112,14 +125,15 @@ def _report(
     node, saved, write = first
     place, layer = place_of(write.call), node.call and node.call.module
     saver = layer.cls.name if layer and layer.cls.site is None else node.op
-    tensor = f"`{saved.tensor.name}`" if saved.tensor.name else f"the {saved.role}"
+    tensor = f"`{saved.tensor.name}`" if saved.tensor.name else "an input"
     what = (
         f"the output that `{saver}` saved"
         if saved.role == "output"
         else f"{tensor}, which `{saver}` saved"
     )
-    because = [note(node.call.site, f"`{saver}` saves its {saved.role} here")] if node.call else []
+    because = [note(node.call.site, f"`{saver}` saves it here")] if node.call else []
     because.append(note(write.site, "it is overwritten here"))
     because += [note(failing, "the old values are needed here")] if failing else []
-    message = f"`{place.brief}` overwrites {what} for {needed}"
+    code = syntax.statement_of(place) if write.op == "setitem" else place
+    message = f"`{code.brief}` overwrites {what} for {needed}"
     ctx.report(place, message, because=because, fixes=keep_saved(ctx, mended), severity=severity)

@@ -17,7 +17,12 @@ from torchpit.rulekit import (
     syntax,
     training_events,
 )
-from torchpit_rules.autograd.out_of_place import copy_before, out_of_place, place_of
+from torchpit_rules.autograd.out_of_place import (
+    copy_before,
+    is_only_for_effect,
+    out_of_place,
+    place_of,
+)
 
 rule = Rule("inplace-on-leaf", severity=Severity.ERROR)
 
@@ -26,6 +31,9 @@ rule = Rule("inplace-on-leaf", severity=Severity.ERROR)
 def in_source(fault: faults.LeafWritten, ctx: Context) -> None:
     leaf, place = fault.leaf, place_of(fault.call)
     every = list(ctx.trace.with_same_run(faults.LeafWritten, fault))
+    statement = syntax.statement_of(fault.site)
+    if next(one for one in every if syntax.statement_of(one.site) == statement).site != fault.site:
+        return
     origin = leaf.facts.origins.requires_grad
     # A crash shows only the first write, and the program must get past the others too.
     edits = [_mend(ctx, one, every) for one in [fault, *(every if ctx.crash else ())]]
@@ -55,7 +63,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 def _is_update(ctx: Context, fault: faults.LeafWritten) -> bool:
     """Whether the write sets the value of a weight, and is no part of a computation."""
     leaf, statement = fault.leaf, syntax.statement_of(fault.site)
-    is_whole = statement == fault.site or syntax.is_statement(fault.site)
+    is_whole = statement == fault.site or is_only_for_effect(fault.site)
     if not is_whole and not any(s == fault.site for s in (syntax.sides_of(statement) or ())[:1]):
         return False
     is_trained = any(

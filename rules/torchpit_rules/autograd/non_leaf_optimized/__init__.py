@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from torchpit.rulekit import (
     Context,
     Evidence,
-    Fix,
     Rule,
     Severity,
     Site,

@@ -11,6 +11,10 @@ def forward_again(
     last, stale = found[-1].change, 0
     for update in found:
         stale |= update.nodes
+    # Weight clipping and the like belong to the step.
+    memories = {saved.storage for node in backward.graph.members(stale) for saved in node.saved}
+    for write in ctx.trace.between(events.Write, last, backward):
+        last = write if write.tensor.facts.storage in memories else last
     if any(
         other is not backward and versions.updates_in(ctx.trace, other)
         for other in ctx.trace.with_same_run(events.Backward, backward)

@@ -47,6 +47,9 @@ def step_last(ctx: Context, backward: events.Backward, found: list[versions.Upda
     if not early or len(early) < len(changes):
         return None
     last = list(stale)[-1]
+    following = [one for turn in turns for one in turn.passes if one.at.time > last.at.time]
+    if any(_would_outdate(step, last, one) for step in early for one in following):
+        return None
     turns = [t for t in turns if set(t.steps) & changes or set(t.passes) & set(stale)]
     moves = _moves(ctx, early, last)
     if moves and not turns[0].passes and not turns[-1].steps:
@@ -56,6 +59,13 @@ def step_last(ctx: Context, backward: events.Backward, found: list[versions.Upda
         return None
     title = "Step after the last `backward()`, and keep the losses apart with `inputs=`"
     return Fix(title, (*limits, *moves))
+
+
+def _would_outdate(step: events.Step, last: events.Backward, later: events.Backward) -> bool:
+    """Whether the step, once it follows `last`, spoils a forward pass that it came before."""
+    passed = (1 << last.at.nodes_before) - (1 << step.at.nodes_before)
+    used = {p.leaf for node in later.graph.members(later.may_run & passed) for p in node.inputs}
+    return not used.isdisjoint(step.parameters or ())
 
 
 def _turns_around(ctx: Context, backward: events.Backward) -> list[_Turn]:
@@ -148,21 +158,12 @@ def _move(ctx: Context, event: events.Event, last: events.Backward) -> Edit | No
             return None
         return MoveStatement(site, block.statements[target], after=True)
     # Into another method: the two must always run in turn, and the names must mean the same.
-    kinds = type(event), events.Backward
-    runs = [
-        [e.at.guard for e in ctx.trace.events(k) if e.site == s]
-        for k, s in zip(kinds, (site, last.site), strict=True)
-    ]
-    owner = (
-        getattr(event, "scheduler", None)
-        or getattr(event, "owner", None)
-        or getattr(event, "optimizer", None)
-    )
-    is_same = (
-        site.receiver
-        and owner
-        and blocks.path_to(ctx.trace, owner, last.site) == site.receiver.text
-    )
-    if runs[0] != runs[1] or not is_same or not syntax.is_statement(last.site):
+    every = ctx.trace.events(events.Event)
+    own_runs = [e.at.guard for e in every if type(e) is type(event) and e.site == site]
+    other_runs = [e.at.guard for e in ctx.trace.events(events.Backward) if e.site == last.site]
+    receiver = event.call.written[0][1] if site.receiver and len(event.call.written) == 1 else None
+    path = receiver and blocks.path_to(ctx.trace, receiver, last.site)
+    is_same = site.receiver is not None and path == site.receiver.text
+    if own_runs != other_runs or not is_same or not syntax.is_statement(last.site):
         return None
     return MoveStatement(site, last.site, after=True)

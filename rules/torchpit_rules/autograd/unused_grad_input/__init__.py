@@ -1,9 +1,10 @@
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from torchpit.rulekit import (
     Context,
+    Edit,
     Evidence,
     Fix,
     InsertStatement,
@@ -30,46 +31,32 @@ def in_source(fault: faults.InputNotDifferentiable, ctx: Context) -> None:
     asked = syntax.argument_of(fault.site, "inputs", 1) or fault.site
     listed = expressions.elements_of(asked) or ()
     asked = listed[fault.index] if fault.index < len(listed) else asked
-    name, node = asked.brief, fault.facts.node
-    story = _history(fault.backward.roots)
+    name, node, story = asked.brief, fault.facts.node, _history(fault.backward.roots)
     fails = [note(fault.site, f"the gradient for `{name}` is asked for here")]
-    block = next(blocks.blocks_around(fault.call))
-    is_tensor = asked.is_dotted_name and blocks.gives_tensor(ctx.trace, asked)
-    flagged_late = node.op == "requires_grad_" and node.inputs[0] in story and node not in story
-    if not fault.is_unused or flagged_late:
-        own = node.inputs[0] if flagged_late else node
-        uses = [block.index_of(user.call) for user in story if own in user.inputs]
-        first = min((index for index in uses if index is not None), default=None)
-        fixes = []
-        if is_tensor and first is not None and None not in uses:
-            statement = block.statements[first]
-            if asked.text in bindings.reads(statement) - bindings.binds(statement):
-                flagging = node.call and syntax.statement_of(node.call.site)
-                edit = (
-                    MoveStatement(flagging, statement)
-                    if flagged_late and flagging in block.statements
-                    else InsertStatement(statement, f"{asked.text}.requires_grad_()")
-                )
-                fixes = [Fix(f"Make `{name}` require grad before its first use", (edit,))]
-        if flagged_late and node.call:
-            message = (
-                f"`{name}` starts to require grad only after the outputs were computed from it"
-            )
-            ctx.report(node.call.site, message, because=fails, fixes=fixes)
-        else:
-            ctx.report(asked, f"`{name}` does not require grad, so it has no gradient", fixes=fixes)
-    elif cuts := [n.call for n in story if node in n.inputs and not n.bit and n.call]:
-        message = f"`{cuts[0].site.brief}` cuts the graph between `{name}` and the outputs"
-        ctx.report(cuts[0].site, message, because=fails)
-    elif uses := _stand_ins(fault, block, story):
+    made = blocks.expression_that_made(node)
+    if not fault.is_unused:
+        fixes = _flag_first(ctx, fault, asked, node, None)
+        ctx.report(asked, f"`{name}` does not require grad, so it has no gradient", fixes=fixes)
+    elif made and node.op == "requires_grad_" and node.inputs[0] in story and node not in story:
+        message = f"`{name}` starts to require grad only after the outputs were computed from it"
+        fixes = _flag_first(ctx, fault, asked, node.inputs[0], syntax.statement_of(made))
+        ctx.report(made, message, because=fails, fixes=fixes)
+    elif cuts := [n.call.site for n in story if node in n.inputs and not n.bit and n.call]:
+        message = f"`{cuts[0].brief}` cuts the graph between `{name}` and the outputs"
+        ctx.report(cuts[0], message, because=fails)
+    elif uses := _stand_ins(fault, story, _history(node.inputs)):
+        message = f"the outputs come from `{uses[0].brief}`, but the gradient is for `{name}`"
+        fix = Fix(f"Compute from `{name}`", (Replace(uses[0], "{0}", (asked,)),))
+        is_clear = len(uses) == 1 and asked.is_dotted_name and blocks.gives_tensor(ctx.trace, asked)
+        ctx.report(uses[0], message, because=fails, fixes=[fix] if is_clear else [])
+    elif made and all(node.bit > root.bit for root in fault.backward.roots):
         message = (
-            f"the outputs are computed from `{uses[0].brief}`, but the gradient is for `{name}`"
+            f"`{made.brief}` makes a new tensor after the outputs, so they do not depend on it"
         )
-        fixes = [Fix(f"Compute from `{name}`", (Replace(uses[0], "{0}", (asked,)),))]
-        ctx.report(uses[0], message, because=fails, fixes=fixes * (is_tensor and len(uses) == 1))
-    elif not asked.is_dotted_name and not listed and node.call and node.call.site == asked:
-        advice = "take the gradient of the tensor that it comes from"
-        ctx.report(asked, f"`{name}` is a new tensor that the outputs never used: {advice}")
+        ctx.report(made, message, because=fails if made != asked else [])
+    elif uses := _stand_ins(fault, story, _models_for(node)):
+        message = f"the outputs come from `{uses[0].brief}` alone, without `{name}`"
+        ctx.report(uses[0], message, because=fails)
     else:
         ctx.report(asked, f"the outputs were not computed from `{name}`")
 
@@ -98,16 +85,21 @@ def _history(nodes: Iterable[Node]) -> dict[Node, None]:
     return found
 
 
+def _models_for(node: Node) -> set[Node]:
+    """The `x` of `delta = torch.zeros_like(x)`."""
+    calls = [source.call for source in _history([node]) if source.call]
+    given = (value for call in calls for value in call.args)
+    return {value.facts.node for value in given if isinstance(value, tensors.Tensor)}
+
+
 def _stand_ins(
-    fault: faults.InputNotDifferentiable, block: blocks.Block, story: dict[Node, None]
+    fault: faults.InputNotDifferentiable, story: Iterable[Node], sources: Container[Node]
 ) -> list[Site]:
-    """Where the forward pass takes a tensor that the input was made from, once the input exists."""
-    node = fault.facts.node
-    sources = _history(node.inputs)
+    """Where the forward pass takes one of the sources, once the input exists."""
     found = {
-        site: None
+        site
         for user in story
-        if user.bit > node.bit and user.call and block.index_of(user.call) is not None
+        if user.bit > fault.facts.node.bit and user.call
         for call in user.call.stack()
         if call.scope is fault.call.scope
         for site, value in call.written
@@ -115,3 +107,19 @@ def _stand_ins(
         if value.facts.node in sources and value.shape == fault.tensor.shape
     }
     return sorted(found, key=lambda site: site.span)
+
+
+def _flag_first(
+    ctx: Context, fault: faults.InputNotDifferentiable, asked: Site, used: Node, late: Site | None
+) -> list[Fix]:
+    block = next(blocks.blocks_around(fault.call))
+    uses = [block.index_of(n.call) for n in _history(fault.backward.roots) if used in n.inputs]
+    if not uses or None in uses or not blocks.gives_tensor(ctx.trace, asked):
+        return []
+    first = block.statements[min(index for index in uses if index is not None)]
+    if asked.text not in bindings.reads(first) - bindings.binds(first):
+        return []
+    edit: Edit = InsertStatement(first, f"{asked.text}.requires_grad_()")
+    if late is not None and late in block.statements:
+        edit = MoveStatement(late, first)
+    return [Fix(f"Make `{asked.brief}` require grad before its first use", (edit,))]
