@@ -57,6 +57,7 @@ REPORTED = {
     "steps by a test of the rank": (UNEVEN, job(MODEL, "for _ in range(5 if rank == 0 else 3):\n    step(torch.ones(2, 4))\n"), "with model.join():"),
     "steps from a table": (UNEVEN, job(MODEL, "for _ in range([5, 3][rank]):\n    step(torch.ones(2, 4))\n"), "with model.join():"),
     "dataset by rank": (UNEVEN, job(MODEL, "loader = DataLoader(TensorDataset(torch.ones(40 + 8 * rank, 4)), 4)\nfor epoch in range(3):\n    for (x,) in loader:\n        step(x)\n"), "    with model.join():"),
+    "strides over data by rank": (UNEVEN, job(MODEL, "data = torch.ones(20 + 8 * rank, 4)\nfor n, i in enumerate(range(0, len(data), 4)):\n    step(data[i : i + 4])\n"), "with model.join():"),
     "one rank skips": (UNEVEN, job(MODEL, "for i in range(100):\n    if rank == 1:\n        continue\n    step(torch.ones(2, 4))\n"), None),
     "epoch in a helper": ("sampler-without-set-epoch", job(MODEL, SAMPLED, EPOCH, "for epoch in range(9):\n    run(loader)\n"), "loader.sampler.set_epoch(epoch)"),
     "epoch set once": ("sampler-without-set-epoch", job(MODEL, SAMPLED, EPOCH, "loader.sampler.set_epoch(0)\nfor epoch in range(9):\n    run(loader)\n"), "set_epoch(epoch)"),

@@ -51,9 +51,9 @@ REPORTED = {
         "nn.Parameter(torch.ones(4).cuda())",
     ),
     "integer keys": (UNREGISTERED, net("self.heads = {0: nn.Linear(4, 4), 1: nn.Linear(4, 4)}", "return self.heads[0](self.fc(x))"), None),
-    "local of forward": (UNREGISTERED, net("", "head = nn.Linear(4, 2).to(x.device)\nreturn head(self.fc(x))", ""), None),
-    "attribute set in forward": (UNREGISTERED, net("", "self.head = nn.Linear(4, 2)\nreturn self.head(self.fc(x))"), None),
-    "sequential in forward": (UNREGISTERED, net("", "head = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 2))\nreturn head(self.fc(x))"), None),
+    "local of forward": (UNREGISTERED, net("", "head = nn.Linear(4, 2).to(x.device)\nreturn head(self.fc(x))", ""), "head = self.forward_linear1.to(x.device)"),
+    "attribute set in forward": (UNREGISTERED, net("", "self.head = nn.Linear(4, 2)\nreturn self.head(self.fc(x))"), "self.head = nn.Linear(4, 2)\n\n    def"),
+    "sequential in forward": (UNREGISTERED, net("", "head = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 2))\nreturn head(self.fc(x))"), "head = self.forward_sequential1"),
     "misspelt, never built": ("missing-forward", net("", rest="").replace("def forward", "def forwrad"), "def forward("),
     "outside the class": (
         "missing-forward",
@@ -62,6 +62,8 @@ REPORTED = {
     ),
     "typo, never built": ("module-missing-attribute", net("self.encoder = nn.ReLU()", "return self.fc(self.encodr(x))", ""), "self.encoder(x)"),
     "one layer too many": ("module-missing-attribute", net("self.fc2 = nn.Linear(4, 4)", "return self.fc3(self.fc2(self.fc(x)))"), None),
+    "self forgotten": ("module-missing-attribute", net("head = nn.Linear(4, 4)", "return self.head(self.fc(x))"), "self.head = nn"),
+    "buffer too early": ("missing-super-init", net("").replace("        super", "        self.register_buffer('m', torch.ones(1))\n        super"), "__init__()\n        self.register"),
     "device": ("module-missing-attribute", net("", rest=RUN + "print(model.device)\n"), None),
     "device in main": ("module-missing-attribute", net("", rest="def main():\n    model = Net()\n    for step in range(3):\n        print(model.device)\nif __name__ == '__main__':\n    main()\n"), None),
     "only with a flag": ("module-missing-attribute", net("if deep:\n    self.extra = nn.Linear(4, 4)", "return self.extra(self.fc(x))", signature=", deep=False"), None),
@@ -144,3 +146,19 @@ def test_the_base_constructor_is_not_moved_above_what_it_needs():
 def test_a_plain_object_without_an_attribute_is_not_a_module_error(tmp_path):
     project = Project(tmp_path, program("class Options:\n    pass\nOptions().width\n"))
     assert not RULES & {finding.rule for finding in project.explain(project.run().output)}
+
+
+def test_an_empty_optimizer_is_mended_for_all_weights_at_once(tmp_path):
+    source = program("""
+        class Line(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.slope = torch.zeros(1, requires_grad=True)
+                self.offset = torch.zeros(1, requires_grad=True)
+        line = Line()
+        torch.optim.SGD(line.parameters(), 0.1)
+        assert len(list(line.parameters())) == 2
+    """)
+    project = Project(tmp_path, source)
+    project.apply(project.crash().fixes[0])
+    project.assert_runs()

@@ -10,6 +10,7 @@ from torchpit.rulekit import (
     loading,
     outline,
     replicas,
+    syntax,
 )
 
 
@@ -43,6 +44,10 @@ def setting_epoch(
     """`loader.sampler.set_epoch(epoch)`, where `path` is `sampler`."""
     counter, body = outline.counter_of(loop), outline.body_of(loop)
     names = replicas.names_for(ctx.trace, run.loader, loop)
+    reader, function = syntax.function_of(run.site), syntax.function_of(loop)
+    if not names and reader and function and reader in syntax.block_of(function):
+        found = replicas.names_for(ctx.trace, run.loader, reader)  # in a method of the same class
+        names = [name for name in found if name.text.startswith("self.")]
     if counter in (None, "_") or not names or any(map(outline.is_assigned, names)):
         return None
     return InsertStatement(body[0], f"{names[0].text}.{path}.set_epoch({counter})")

@@ -27,8 +27,6 @@ from torchpit.rulekit import (
 )
 
 _LOST = "so `parameters()` omits it and it is never trained"
-# These work without training, and are often made where they are needed.
-_USEFUL_UNTRAINED = ("LayerNorm", "GroupNorm", "RMSNorm", "InstanceNorm", "PReLU")
 _MOVES = ("to", "cuda", "float", "double", "half", "type")
 
 
@@ -38,7 +36,7 @@ class Unregistered(NamedTuple):
     fixes: list[Fix]
 
 
-def _is_handled(weights: list[tensors.Tensor], ctx: Context) -> bool:
+def is_handled(weights: list[tensors.Tensor], ctx: Context) -> bool:
     """The program hands them to an optimizer itself, or another module registers them."""
     optimizers = ctx.trace.events(training_events.NewOptimizer)
     steps = ctx.trace.events(events.Step)
@@ -82,7 +80,7 @@ def _may_be_handled_unseen(built: module_events.ModuleBuilt, name: str, ctx: Con
 def in_containers(built: module_events.ModuleBuilt, ctx: Context) -> Iterator[Unregistered]:
     for name, parts in built.strays.items():
         own = [part for part in parts if members.is_made_within(part, built.site)]
-        if _is_handled([w for part in own for w in members.weights_of(part)], ctx):
+        if is_handled([w for part in own for w in members.weights_of(part)], ctx):
             continue
         if all(_is_only_evaluated(part, ctx) for part in own):
             continue
@@ -157,7 +155,7 @@ def plain_tensors(
         if making is None or facts.requires_grad is False or tensor.IS_BUFFER in tensor.slots:
             continue
         target = syntax.assigned_to(making.site)
-        if target is None or not target.text.endswith(f".{name}") or _is_handled([tensor], ctx):
+        if target is None or not target.text.endswith(f".{name}") or is_handled([tensor], ctx):
             continue
         lost = [
             site
@@ -207,37 +205,3 @@ def _lost_parameter(
             edit = Replace(whole, template, (data[0],))
             fixes = [Fix("Make the `Parameter` last", (edit,))]
     return Unregistered(whole, message, fixes)
-
-
-def built_in_forward(call: training_events.ModuleCall, ctx: Context) -> Unregistered | None:
-    layer, making = call.module, call.module.made_by
-    if (
-        making is None
-        or call.records_graph is False
-        or layer.cls.name.startswith(_USEFUL_UNTRAINED)
-    ):
-        return None
-    owner = members.forward_around(making)
-    if owner is None or members.module_running(making) is not owner:
-        return None
-    weights = members.weights_of(layer)
-    if not all(members.is_made_within(weight, making.site) for weight in weights):
-        return None
-    if _is_handled(weights, ctx) or absence.has_escaped(ctx.trace, layer, call):
-        return None
-    function, statement = syntax.function_of(making.site), syntax.statement_of(making.site)
-    sides = syntax.sides_of(statement)
-    if function is None or re.search(
-        r"\.(weight|bias)\b|state_dict|init\w*[.(]|\.apply\(", function.text
-    ):
-        return None  # a fixed filter, whose weights are set by hand
-    is_kept = sides is None or "." in sides[0].text or "[" in sides[0].text
-    if is_kept and making.site.text not in call.site.text and outline.tests_around(making.site):
-        return None  # built on the first call only
-    chains = [outer for outer in syntax.ancestors(making.site) if outer.callee == "Sequential"]
-    place, kind = (chains[-1], "Sequential") if chains else (making.site, layer.cls.name)
-    message = (
-        f"this `{kind}` is built anew, with random weights, in each `forward`, "
-        "so it is never trained: build it in `__init__`"
-    )
-    return Unregistered(place, message, [])

@@ -29,9 +29,9 @@ def varies_by_rank(dim: Dim) -> bool:
     return any(isinstance(atom, SizeByRank) or from_symbol(atom) in _RANKS for atom in atoms)
 
 
-def count_from(total: Dim) -> Dim:
+def count_from(total: Dim, minimum: int = 1) -> Dim:
     """An unknown count that grows with `total`."""
-    return from_symbol(SizeByRank()) if varies_by_rank(total) else unknown_size()
+    return from_symbol((SizeByRank if varies_by_rank(total) else Symbol)(minimum=minimum))
 
 
 def chosen_by(index: Dim, options: Iterable[Dim | None]) -> Dim | None:

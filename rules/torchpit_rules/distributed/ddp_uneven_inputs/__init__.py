@@ -37,9 +37,10 @@ def in_source(wrap: training_events.Wrap, ctx: Context) -> None:
         waits = [note(backward.site, "each `backward()` waits for every rank")]
         for loop in trace.between(module_events.LoopByRank, wrap, forward):
             if replicas.runs_in_loop(backward, loop.site, loop.at.passes):
-                header = outline.header_of(loop.site)
+                statement = syntax.statement_of(loop.site)
+                header = outline.header_of(statement)
                 message = f"the number of steps depends on the rank, {_HANG}"
-                fixes = _joining(loop.site, forward, wrap, ctx)
+                fixes = _joining(statement, forward, wrap, ctx)
                 ctx.report(header, message, because=waits, fixes=fixes)
                 return
         if _is_skipped_by_rank(backward, wrap, [other for _, other in steps]):
@@ -63,7 +64,9 @@ def _joining(
 ) -> list[Fix]:
     # `join` stands in for the wrapper's own collectives only.
     collectives = ctx.trace.with_same_run(training_events.Collective, forward)
-    has_own = any(any(p.loop == loop for p in one.at.passes) for one in collectives)
+    has_own = any(
+        any(syntax.statement_of(p.loop) == loop for p in one.at.passes) for one in collectives
+    )
     names = replicas.names_for(ctx.trace, wrap.wrapper, loop)
     target = syntax.assigned_to(wrap.site)
     if (
@@ -72,7 +75,7 @@ def _joining(
         and syntax.function_of(target) == syntax.function_of(loop)
     ):
         names += [target] if wrap.at.guard == forward.at.guard and target.is_dotted_name else []
-    if has_own or not names or syntax.statement_of(loop) != loop:
+    if has_own or not names or not loop.text.startswith("for"):
         return []
     if any(
         "sync_batchnorm" in file.text or "SyncBatchNorm" in file.text

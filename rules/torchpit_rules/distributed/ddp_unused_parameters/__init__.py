@@ -42,9 +42,7 @@ def in_source(wrap: training_events.Wrap, ctx: Context) -> None:
     forward = steps[1][0]
     if any(unseen.is_hole for unseen in ctx.trace.with_same_run(events.Unseen, wrap)):
         return
-    if not absence.never(
-        ctx.trace, events.Save, lambda _: False, about=[wrap.module], after=wrap, before=forward
-    ):
+    if absence.has_escaped(ctx.trace, wrap.module, forward):
         return
     if unused := _unused(wrap, ctx):
         is_sure = ctx.crash is not None or steps[0][1].at.guard == forward.at.guard == wrap.at.guard

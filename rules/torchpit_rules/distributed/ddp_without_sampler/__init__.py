@@ -31,7 +31,8 @@ _RANK = re.compile(r"rank|world_size|process_index|shard", re.IGNORECASE)
 _SET_UP = re.compile(
     r"process_group|device|cuda|\.to\(|print\(|\blog|spawn\(|environ|getenv|add_argument|import "
     r"|^\s*(#|def |(el)?if |(self\.)?\w*(rank|world_size)\w* ?=)"
-    r"|\b(setup|cleanup|main|train|run)\w*\(",
+    r"|^\s*return [\w, ]+$"
+    r"|/=? ?(\w+\.)?(get_)?world_size|\b(setup|cleanup|main|train|run)\w*\(",
     re.IGNORECASE,
 )
 

@@ -32,7 +32,7 @@ _CONTAINERS = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
 @rule.on(faults.ForwardMissing)
 def when_called(fault: faults.ForwardMissing, ctx: Context) -> None:
     module = fault.module
-    made = module.made_by and module.made_by.site
+    made = module.made_by.site if module.made_by else None
     if module.cls.site is None:
         message = f"a `{module.cls.name}` only holds its members and cannot be called"
         because = [note(made, "it is made here")] if made else []

@@ -56,6 +56,15 @@ def in_source(read: module_events.AttributeNotFound, ctx: Context) -> None:
             severity=severity,
         )
         return
+    if (local := _local_of_constructor(read)) is not None:
+        ctx.report(
+            local,
+            f"`{name}` is only a local variable of `__init__`: `self.` is missing",
+            because=[note(read.site, message)],
+            fixes=[Fix(f"Assign `self.{name}`", (Replace(local, f"self.{name}"),))],
+            severity=severity,
+        )
+        return
     is_set_later = built is None or name in built.attributes or _is_set_somewhere(name, ctx)
     close = [] if is_set_later or name in _ADVICE else close[:3]
     if close:
@@ -69,6 +78,15 @@ def in_source(read: module_events.AttributeNotFound, ctx: Context) -> None:
     is_slip = len(close) == 1 and re.sub(r"\d", "", close[0]) != re.sub(r"\d", "", name)
     meant = close if is_slip else idle
     ctx.report(read.site, message, fixes=_renaming(read.site, meant), severity=severity)
+
+
+def _local_of_constructor(read: module_events.AttributeNotFound) -> Site | None:
+    """A variable of that name which `__init__` assigns and never reads."""
+    constructor = members.methods_of(read.module).get("__init__")
+    if constructor is None or read.name in outline.names_in(constructor):
+        return None
+    assignments = filter(None, map(syntax.sides_of, outline.body_of(constructor)))
+    return next((target for target, _ in assignments if target.text == read.name), None)
 
 
 def _is_set_somewhere(name: str, ctx: Context) -> bool:

@@ -3,16 +3,20 @@ from __future__ import annotations
 from torchpit.rulekit import (
     Context,
     Evidence,
+    Fix,
+    RenameFunction,
     Rule,
     Severity,
     faults,
     module_events,
     note,
+    outline,
     training_events,
 )
+from torchpit_rules.modules.rebuilt import built_in_forward
+from torchpit_rules.modules.typos import misspelt_constructor
 from torchpit_rules.modules.unregistered import (
     Unregistered,
-    built_in_forward,
     in_containers,
     plain_tensors,
 )
@@ -36,19 +40,33 @@ def when_called(call: training_events.ModuleCall, ctx: Context) -> None:
 
 @rule.on(faults.NoParameters)
 def when_optimized(fault: faults.NoParameters, ctx: Context) -> None:
-    causes = _causes(fault, ctx)
-    if causes:
-        because = [note(fault.site, _EMPTY)]
+    modules = ctx.trace.with_same_run(module_events.ModuleBuilt, fault)
+    empty = [built for built in modules if built.at.time < fault.at.time and not built.parameters]
+    because = [note(fault.site, _EMPTY)]
+    if empty and (constructor := misspelt_constructor(empty[-1].module)) is not None:
+        # In source, the first use of a missing layer tells this story.
+        if ctx.crash is not None or not ctx.trace.events(module_events.AttributeNotFound):
+            ctx.report(
+                outline.name_span(constructor) or constructor,
+                f"`{outline.name_of(constructor)}` is not `__init__`, so no layer is built",
+                because=because,
+                fixes=[Fix("Rename it to `__init__`", (RenameFunction(constructor, "__init__"),))],
+                severity=Severity.ERROR,
+            )
+    elif causes := _causes(empty, fault, ctx):
         place, message, fixes = causes[0]
+        # Registering only some would end the error and leave the others untrained.
+        edits = tuple(edit for cause in causes for fix in cause.fixes for edit in fix.edits)
+        fixes = [Fix(fixes[0].title, edits)] if all(cause.fixes for cause in causes) else []
         ctx.report(place, message, because=because, fixes=fixes, severity=Severity.ERROR)
     elif ctx.crash is not None or not fault.at.guard:
         ctx.report(fault.site, _EMPTY, severity=Severity.ERROR)
 
 
-def _causes(fault: faults.NoParameters, ctx: Context) -> list[Unregistered]:
-    """What the latest module without parameters was meant to hold."""
-    modules = ctx.trace.with_same_run(module_events.ModuleBuilt, fault)
-    empty = [built for built in modules if built.at.time < fault.at.time and not built.parameters]
+def _causes(
+    empty: list[module_events.ModuleBuilt], fault: faults.NoParameters, ctx: Context
+) -> list[Unregistered]:
+    """What the modules without parameters were meant to hold."""
     causes = [
         found
         for built in reversed(empty)

@@ -87,7 +87,8 @@ def check_assignment(call: Call) -> Value:
     module, name, value = call.args
     assert isinstance(module, Instance) and isinstance(name, Const)
     if module.get("training") is ABSENT and module.cls.site and not module.is_open:
-        if is_module(value) or (isinstance(value, Tensor) and value.is_parameter):
+        is_state = isinstance(value, Tensor) and (value.is_parameter or IS_BUFFER in value.slots)
+        if is_module(value) or is_state:
             if module.cls.find("__setattr__") is ABSENT:
                 call.world.emit(AssignedBeforeInit(call, module, name.value))
                 call.world.heap.write(module, "training", TRUE)  # one bug gives one fault

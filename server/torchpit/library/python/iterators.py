@@ -17,6 +17,7 @@ from torchpit.domain.dims import (
 from torchpit.domain.heap import ABSENT, HeapObject, Value
 from torchpit.domain.joins import one_of, shuffled
 from torchpit.domain.objects import Class, Instance
+from torchpit.domain.ranks import count_from
 from torchpit.domain.sequences import (
     Items,
     List,
@@ -61,7 +62,7 @@ def _range(call: Call) -> Value:
         if isinstance(count, int) and count <= _LONGEST_UNROLLED_RANGE:
             return Tuple(map(Const, range(start, stop, step)))
     else:
-        count = stop - start if step == 1 else unknown_size(minimum=0)
+        count = stop - start if step == 1 else count_from(stop if start == 0 else 0, minimum=0)
     first: Items = (integer(start),)
     later: Items = (integer(start + step * unknown_size()),)
     usual = usually(count)

@@ -10,10 +10,10 @@ def train(rank, store):
     dist.init_process_group("gloo", store, timedelta(seconds=20), world_size=2, rank=rank)
     if dist.get_rank() < 1:
         dist.all_reduce(torch.ones(1))
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     store = f"file://{os.getcwd()}/store-{os.getpid()}"
+    # The group is left to the exit: destroying it right after a collective can deadlock in Gloo.
     mp.start_processes(train, (store,), nprocs=2, start_method="fork")

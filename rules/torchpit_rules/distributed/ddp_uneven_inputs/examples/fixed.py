@@ -17,10 +17,10 @@ def train(rank, store):
             optimizer.zero_grad()
             model(x).mean().backward()
             optimizer.step()
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     store = f"file://{os.getcwd()}/store-{os.getpid()}"
+    # The group is left to the exit: destroying it right after a collective can deadlock in Gloo.
     mp.start_processes(train, (store,), nprocs=2, start_method="fork")

@@ -1,0 +1,91 @@
+"""Layers that `forward` builds anew in every call."""
+
+from __future__ import annotations
+
+import re
+
+from torchpit.rulekit import (
+    Context,
+    Edit,
+    Fix,
+    InsertStatement,
+    MoveStatement,
+    Replace,
+    Site,
+    absence,
+    members,
+    objects,
+    outline,
+    syntax,
+    training_events,
+)
+from torchpit_rules.modules.unregistered import Unregistered, is_handled
+
+# These work without training, and are often made where they are needed.
+_USEFUL_UNTRAINED = ("LayerNorm", "GroupNorm", "RMSNorm", "InstanceNorm", "PReLU")
+
+
+def built_in_forward(call: training_events.ModuleCall, ctx: Context) -> Unregistered | None:
+    layer, making = call.module, call.module.made_by
+    if (
+        making is None
+        or call.records_graph is False
+        or layer.cls.name.startswith(_USEFUL_UNTRAINED)
+    ):
+        return None
+    owner = members.forward_around(making)
+    if owner is None or members.module_running(making) is not owner:
+        return None
+    weights = members.weights_of(layer)
+    if not all(members.is_made_within(weight, making.site) for weight in weights):
+        return None
+    if is_handled(weights, ctx) or absence.has_escaped(ctx.trace, layer, call):
+        return None
+    function, statement = syntax.function_of(making.site), syntax.statement_of(making.site)
+    sides = syntax.sides_of(statement)
+    if function is None or re.search(
+        r"\.(weight|bias)\b|state_dict|init\w*[.(]|\.apply\(", function.text
+    ):
+        return None  # a fixed filter, whose weights are set by hand
+    is_kept = sides is None or "." in sides[0].text or "[" in sides[0].text
+    if is_kept and making.site.text not in call.site.text and outline.tests_around(making.site):
+        return None  # built on the first call only
+    chains = [outer for outer in syntax.ancestors(making.site) if outer.callee == "Sequential"]
+    place, kind = (chains[-1], "Sequential") if chains else (making.site, layer.cls.name)
+    message = (
+        f"this `{kind}` is built anew, with random weights, in each `forward`, "
+        "so it is never trained: build it in `__init__`"
+    )
+    is_repeated = any(
+        function.includes_line(one.loop.line) and one.loop.file is place.file
+        for one in call.at.passes
+        if one.loop != call.site
+    )
+    return Unregistered(place, message, [] if is_repeated else _hoisting(place, owner, ctx))
+
+
+def _hoisting(making: Site, owner: objects.Instance, ctx: Context) -> list[Fix]:
+    """Only if all that the layer is built from is there at the end of `__init__`."""
+    built, methods = members.building_of(ctx.trace, owner), members.methods_of(owner)
+    constructor, function = methods.get("__init__"), syntax.function_of(making)
+    if built is None or constructor is None or function is None:
+        return []
+    if constructor not in syntax.block_of(function) or "\n" in making.text:
+        return []
+    if not outline.names_in(making) <= {"self", "nn", "torch"} or outline.tests_around(making):
+        return []
+    if not built.attributes.keys() >= {*re.findall(r"\bself\.(\w+)", making.text)}:
+        return []
+    last, target = outline.body_of(constructor)[-1], syntax.assigned_to(making)
+    if re.search(r"self\.(to|cuda)\(|\breturn\b|optim", constructor.text):
+        return []
+    edits: tuple[Edit, ...] = (MoveStatement(making, last, after=True),)
+    if target is None or not target.text.startswith("self."):
+        before = making.file.lines.between(function.span.start, making.span.start)
+        number = before.count(f"{making.callee}(") + 1
+        name = f"self.{outline.name_of(function)}_{making.callee}{number}".lower()
+        edits = (
+            InsertStatement(last, f"{name} = {making.text}", after=True),
+            Replace(making, name),
+        )
+    return [Fix("Build it in `__init__`", edits)]
