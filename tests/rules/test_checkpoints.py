@@ -165,3 +165,22 @@ def test_errors_of_pickle_and_plain_dicts_get_no_checkpoint_advice(tmp_path):
     for body in ("import pickle\npickle.loads(b'<html>')", "{}.to(1)", "open('none.pt')"):
         project = Project(tmp_path, body)
         assert project.explain(project.run().output) == []
+
+
+@pytest.mark.parametrize(
+    ("score", "is_refused"),
+    [
+        ("np.mean([1.0, 2.0])", True),
+        ("float(np.mean([1.0]))", False),
+        ("np.ones(1)[0].item()", False),
+    ],
+)
+def test_numpy_scalars_are_refused_as_torch_refuses_them(score, is_refused, tmp_path):
+    project = Project(tmp_path, source_of(f"torch.save({{'score': {score}}}, 'a.pt')\n{READ}"))
+    assert (project.run().status != 0) == is_refused
+    assert alarms(project.source) == ["load-weights-only"] * is_refused
+
+
+def test_a_state_dict_has_no_methods_of_a_module():
+    body = "state = net.state_dict()\nif hasattr(state, 'state_dict'):\n    state.state_dict()"
+    assert alarms(source_of(body)) == []

@@ -146,8 +146,9 @@ def test_two_tests_of_an_autocast_flag_agree():
 def test_a_loaded_state_dict_tells_its_module_and_prefix():
     trace = traced("""
         import copy
-        torch.save({"net": torch.compile(nn.DataParallel(model)).state_dict()}, "a.pt")
-        model.load_state_dict(torch.load("a.pt")["net"])
+        wrapped = torch.compile(nn.DataParallel(model))
+        torch.save({"net": wrapped.state_dict()}, "a.pt")
+        wrapped.load_state_dict(torch.load("a.pt")["net"])
         model.load_state_dict(torch.load("b.pt"))
         live = model.state_dict()
         model.load_state_dict(live)
@@ -159,7 +160,7 @@ def test_a_loaded_state_dict_tells_its_module_and_prefix():
     saved, other, live, changed = (module_state(load.state) for load in loads)
     real = torch.compile(torch.nn.DataParallel(torch.nn.Linear(3, 2))).state_dict()
     assert list(saved.tensors) == list(real) == [saved.prefix + k for k in ("weight", "bias")]
-    assert (saved.module, saved.is_live) == (loads[0].owner, False)
+    assert (saved.module, saved.is_live) == (loads[1].owner, False)
     assert (live.prefix, live.is_live, other, changed) == ("", True, None, None)
 
 

@@ -34,7 +34,7 @@ def describe(cut: cuts.Cut) -> str:
     if op in ("detach", "data"):
         return f"`{site.brief}` leaves the graph behind"
     if op == "item":
-        return f"`{site.brief}` gives a Python number, which has no graph"
+        return f"`{site.brief}` gives Python numbers, which have no graph"
     if site.callee in _COPIES:
         return f"`{site.brief}` makes a new tensor without the graph"
     if site.callee in ("numpy", "from_numpy"):

@@ -84,10 +84,8 @@ def routes_from(root: Node) -> list[Route]:
             (parent, Route((cut, *route.cuts), route.user) if cut else _onward(route, node))
             for parent, cut in _edges(node)
         ]
-        if _is_loss(node):
-            targets += following[1:]
-            del following[1:]
-        elif following and _is_weight(following[0][0]) and not route.cuts:
+        is_layer = following and _is_weight(following[0][0]) and not route.cuts
+        if _is_loss(node) or is_layer:
             targets += following[1:]
             del following[1:]
         pending += reversed(following)

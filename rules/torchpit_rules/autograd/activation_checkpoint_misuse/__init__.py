@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from torchpit.rulekit import (
     Context,
+    Edit,
     Evidence,
     Fix,
     Replace,
@@ -112,7 +113,7 @@ def _is_frozen(function: Value) -> bool:
 
 
 def _is_inference(ctx: Context, event: training_events.Recomputation) -> bool:
-    trains = ctx.trace.events(events.Backward) or ctx.trace.events(training_events.NewOptimizer)
+    trains = any(map(ctx.trace.events, (events.Backward, training_events.NewOptimizer)))
     return not trains and absence.never(
         ctx.trace, events.Backward, about=[event.function], after=event
     )
@@ -131,7 +132,7 @@ def _without_graph(event: training_events.Recomputation) -> list[Fix]:
         return []
     off = spelling_of("torch.no_grad", site)
     arguments = ", ".join(f"{{{index}}}" for index in range(1, len(parts)))
-    edits = (
+    edits: tuple[Edit, ...] = (
         *off.imports,
         WrapInBlock(site, f"with {off.code}():"),
         Replace(site, f"{{0}}({arguments})", tuple(parts)),

@@ -17,7 +17,7 @@ from torchpit.rulekit import (
 
 def thaw(ctx: Context, cut: cuts.Cut, route: cuts.Route) -> list[Fix]:
     """Fine-tuning that forgot its head. Weights that were trained before need more thought."""
-    user = route.user and route.user.call
+    user = route.user.call if route.user else None
     freezes = [e for e in ctx.trace.events(gradient_events.RequiresGradSet) if e.call is cut.call]
     if user is None or user.module is None or not freezes:
         return []

@@ -120,6 +120,8 @@ def _remove(ctx: Context, switch: gradient_events.SwitchMade) -> list[Fix]:
         and any(_is_within(site, block) for site in write.stack)
         for write in ctx.trace.events(events.Write)
     )
+    if re.search(r"\.grad\b", block.text) and "backward(" not in block.text:
+        return []  # an update by hand
     files = ctx.trace.run.files_read
     converts = re.compile(r"(?<!detach\(\))(?<!detach\(\)\.cpu\(\))\.numpy\(")
     is_shared = visibility.serves_several(switch.site, files)

@@ -62,7 +62,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     what = "`None`" if "NoneType" in crash.message else "a value"
     is_near = in_backward or in_forward or functions[-1:] == ["_call_impl"]
     if is_near and len(suspects) == 1:
-        _report(ctx, *suspects.values(), what, crash.span)
+        _report(ctx, next(iter(suspects.values())), what, crash.span)
     elif in_backward or in_forward:
         ctx.report(
             crash.only_call("backward", "grad") or crash.span,

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from torchpit.rulekit import (
     Context,
+    Edit,
     Evidence,
     Fix,
     Replace,
@@ -52,7 +53,7 @@ def _cannot(is_written: bool) -> str:
 def _report(ctx: Context, switch: Site, name: str, use: Site | Span, is_written: bool) -> None:
     off = spelling_of("torch.no_grad", switch)
     is_plain = switch.text.endswith(("()", "(True)"))
-    edits = (*off.imports, Replace(switch, f"{off.code}()"))
+    edits: tuple[Edit, ...] = (*off.imports, Replace(switch, f"{off.code}()"))
     ctx.report(
         switch,
         f"{name} is made in `inference_mode`, so it {_cannot(is_written)}",

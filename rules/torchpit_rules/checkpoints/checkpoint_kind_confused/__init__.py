@@ -30,8 +30,6 @@ rule = Rule("checkpoint-kind-confused", severity=Severity.ERROR)
 _KINDS = {"path": "a path", "module": "a whole model", "method": "the method, not its result"}
 
 
-@rule.on(training_events.StateLoad)
-@rule.on(events.Unseen)
 def on_result_kept(event: events.Event, ctx: Context) -> None:
     site, model = event.site, event.site.receiver
     if site.callee != "load_state_dict" or model is None or model.callee == "super":
@@ -55,6 +53,8 @@ def on_argument(fault: faults.StateIsNoDict, ctx: Context) -> None:
     _report_argument(ctx, fault.site, fault.kind)
 
 
+rule.on(training_events.StateLoad)(on_result_kept)
+rule.on(events.Unseen)(on_result_kept)
 rule.on(faults.StateUsedAsModule)(as_model.in_source)
 rule.on_crash(
     r"^'(collections\.OrderedDict|OrderedDict|dict)' object "

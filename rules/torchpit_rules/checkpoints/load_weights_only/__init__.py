@@ -4,6 +4,7 @@ import re
 
 from torchpit.rulekit import (
     Context,
+    Edit,
     Evidence,
     Fix,
     Rank,
@@ -86,6 +87,8 @@ def _first_object(load: events.Load) -> str | None:
     for part in contents.parts_of(load.contents or values.NONE, is_sure=True):
         if isinstance(part, tensors.Array):
             return "numpy.ndarray"
+        if isinstance(part, values.Unknown) and part.made_by and part.dtype:
+            return f"numpy.{part.dtype.name}"
         if isinstance(part, objects.Instance):
             made = part.made_by and part.made_by.site.callee
             if made in ("parse_args", "parse_known_args"):
@@ -106,7 +109,7 @@ def _fixes(call: Site, name: str | None) -> list[Fix]:
     fixes = [Fix("Pass `weights_only=False`, if you trust the file", (trusting,))]
     if name == "argparse.Namespace":
         allow, cls = spelling_of("torch.serialization.safe_globals", call), spelling_of(name, call)
-        edits = (
+        edits: tuple[Edit, ...] = (
             *allow.imports,
             *cls.imports,
             WrapInBlock(call, f"with {allow.code}([{cls.code}]):"),

@@ -7,8 +7,8 @@ from dataclasses import replace
 from torchpit.domain.calls import Call
 from torchpit.domain.escapes import escape
 from torchpit.domain.faults.checkpoints import StateUsedAsModule
-from torchpit.domain.heap import Value
-from torchpit.domain.objects import Class, Instance
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.objects import Bound, Class, Instance
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.states import CONTENTS, ModuleState, module_state
 from torchpit.domain.tensors import Tensor
@@ -74,8 +74,15 @@ def _shallow_copy(call: Call) -> Value:
     return Unknown("a module's state") if contents is None else _new_state(call, contents)
 
 
-@method(_STATE, "__call__ eval train to cuda cpu half float parameters named_parameters forward")
-@method(_STATE, "state_dict load_state_dict")
+@method(_STATE, "<member>")
+def _member_of_module(call: Call) -> Value:
+    """Not as methods, which `hasattr` would find."""
+    state, name = call.args
+    is_a_modules = isinstance(name, Const) and MODULE.find(name.value) is not ABSENT
+    return Bound(state, _STATE.find("__call__")) if is_a_modules else ABSENT
+
+
+@method(_STATE, "__call__")
 def _use_as_module(call: Call) -> Value:
     if call.args and (contents := module_state(call.args[0])):
         call.world.emit(StateUsedAsModule(call, call.args[0], contents.module))

@@ -86,10 +86,10 @@ def _bool(a: Arguments) -> Value:
     return boolean(a.world.conditions.test(("truth", a.input, version)))
 
 
-def _nested(tensor: Tensor, dims: Dims) -> Value:
+def _nested(a: Arguments, dims: Dims) -> Value:
     if not dims:
-        return _element(tensor)
-    return List([Many((_nested(tensor, dims[1:]),), (_nested(tensor, dims[1:]),), dims[0])])
+        return _taken_out(a, _element(a.input))
+    return List([Many((_nested(a, dims[1:]),), (_nested(a, dims[1:]),), dims[0])])
 
 
 @method(TENSOR, "tolist")
@@ -99,8 +99,8 @@ def _to_list(a: Arguments) -> Value:
     _note_gpu_read(a)
     dims = a.input.dims
     if dims is None or len(dims) > _DEEPEST_LIST or 0 in dims:
-        return Unknown("a tensor's elements")
-    return _nested(a.input, dims)
+        return _taken_out(a, Unknown("a tensor's elements"))
+    return _nested(a, dims)
 
 
 def _comparison(a: Arguments) -> Value:
