@@ -9,6 +9,7 @@ import textwrap
 import pytest
 
 from tests.support.analysis import findings_in, fixed, program
+from tests.support.project import Project
 from torchpit.analysis.catalogue import all_rules
 
 NAMES = {entry.name for entry in all_rules() if entry.category == "training"}
@@ -847,3 +848,51 @@ def test_the_marked_lines_are_found_and_each_fix_ends_its_finding(source):
     assert [(f.rule, lines[f.span.start.line - 1]) for f in found] == expected
     for fix in (fix for finding in found for fix in finding.fixes):
         assert len(own_findings(fixed(source, fix))) < len(found), fix.title
+
+
+def test_a_cudnn_traceback_leads_to_the_forward_pass_in_eval_mode(tmp_path):
+    body = """
+        rnn = nn.GRU(2, 2)
+        opt = torch.optim.SGD(rnn.parameters())
+        rnn.eval()
+        output, _ = rnn(torch.randn(3, 1, 2))
+        output.sum().backward()
+        opt.step()
+    """
+    project = Project(tmp_path, program(body))
+    (finding,) = project.explain(
+        'Traceback (most recent call last):\n  File "main.py", line 8, in <module>\n'
+        "    output.sum().backward()\n"
+        "RuntimeError: cudnn RNN backward can only be called in training mode\n"
+    )
+    assert (finding.rule, finding.span.start.line) == ("missing-train", 7)
+    project.apply(finding.fixes[0])
+    assert "rnn.train()\noutput, _ =" in project.source
+
+
+@pytest.mark.parametrize(
+    ("calls", "advice"),
+    [
+        ("scaler.step(opt)", "none of this optimizer's weights has a gradient"),
+        ("loss.backward(); scaler.update()", "needs a `scaler.step(optimizer)`"),
+    ],
+)
+def test_a_scaler_that_saw_no_gradients_is_explained(calls, advice, tmp_path):
+    body = f"""
+        model, scaler = nn.Linear(2, 1), torch.amp.GradScaler("cpu")
+        opt = torch.optim.SGD(model.parameters())
+        loss = scaler.scale(model(torch.ones(2)).sum())
+        {calls}
+    """
+    finding = Project(tmp_path, program(body)).crash()
+    assert finding.rule == "amp-misuse"
+    assert advice in finding.message
+
+
+def test_an_overflow_outside_an_optimizer_is_no_hyperparameter(tmp_path):
+    project = Project(
+        tmp_path, program("torch.ones(1).half().masked_fill(torch.tensor([True]), -1e9)\n")
+    )
+    outcome = project.run()
+    assert "without overflow" in outcome.output
+    assert "bad-hyperparameter" not in [f.rule for f in project.explain(outcome.output)]

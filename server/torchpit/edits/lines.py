@@ -35,7 +35,8 @@ def text_edits_for(edit: StatementEdit) -> list[TextEdit] | None:
         return None
     if isinstance(edit, InsertStatement):
         lines = [_indent(file, rows) + line if line else "" for line in edit.code.split("\n")]
-        return [_insert(file, rows.stop if edit.after else _with_comments(file, rows).start, lines)]
+        above = rows if edit.code.startswith("@") else _with_comments(file, rows)
+        return [_insert(file, rows.stop if edit.after else above.start, lines)]
     if isinstance(edit, RemoveContext):
         return _remove_context(edit.site, rows)
     if isinstance(edit, DeleteStatement):

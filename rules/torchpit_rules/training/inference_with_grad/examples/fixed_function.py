@@ -3,6 +3,7 @@ import torch.nn.functional as F
 from torch import nn
 
 
+# The mean is left to the caller.
 @torch.no_grad()
 def validate(model, batches):
     model.eval()
