@@ -30,7 +30,7 @@ def thaw(ctx: Context, cut: cuts.Cut, route: cuts.Route) -> list[Fix]:
     ]
     statement = syntax.statement_of(loops[0] if loops else cut.site)
     path = blocks.path_to_layer(ctx.trace, user.module, statement)
-    if path is None or not bindings.reads(statement) & {path.partition(".")[0]}:
+    if path is None or path.replace("[", ".").split(".")[0] not in bindings.reads(statement):
         return []
     edit = InsertStatement(statement, f"{path}.requires_grad_(True)", after=True)
     return [Fix(f"Train the last layer, `{path}`", (edit,))]
