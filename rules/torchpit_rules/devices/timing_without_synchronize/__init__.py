@@ -37,9 +37,8 @@ def _queued(event: events.Event) -> tensors.Facts | None:
 
 def _bounds_the_error(event: events.Event, start: events.Event) -> bool:
     """A whole training loop, or one that uploads batches, runs at most a step ahead of the GPU."""
-    is_repeated = any(own not in start.at.passes for own in event.at.passes)
     if isinstance(event, events.Step) or (isinstance(event, timing.HostWait) and event.is_upload):
-        return is_repeated
+        return any(own not in start.at.passes for own in event.at.passes)
     return isinstance(event, _WAITS)
 
 
@@ -48,9 +47,13 @@ def in_source(elapsed: timing.Elapsed, ctx: Context) -> None:
     start, end = elapsed.start, elapsed.end
     if start.at.entry is not end.at.entry or conditions.is_unusual(end.at.guard):
         return
+    # A wait on any path counts. Most stretches hold one early, so look for it first.
+    stretch = ctx.trace.run.events[start.at.time + 1 : end.at.time]
+    if any(_bounds_the_error(event, start) for event in stretch):
+        return
     inside = ctx.trace.between(events.Event, start, end)
     work = [(event, facts) for event in inside if (facts := _queued(event))]
-    if not work or any(_bounds_the_error(event, start) for event in inside):
+    if not work:
         return
     last, facts = work[-1]
     # A total since the start of training is not meant to be exact.
