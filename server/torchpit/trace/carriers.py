@@ -113,10 +113,20 @@ def holders(trace: Trace, facts: Facts) -> list[Site]:
     return sorted(found, key=found.__getitem__)
 
 
+def _with_templates(node: Node) -> set[Node]:
+    """Its lineage, and that of each `x` whose dtype and device `zeros_like(x)` or its kin took."""
+    nodes = set(lineage(node))
+    for call in [step.call for step in nodes if step.call is not None]:
+        name = call.site.callee or ""
+        if call.args and (name.endswith("_like") or name.startswith("new_")):
+            nodes.update(*(lineage(template.node) for template in _facts_in(call.args[0])))
+    return nodes
+
+
 def lost_conversion(trace: Trace, fault: Event, facts: Facts, *names: str) -> Discarded | None:
     """An earlier statement such as `x.cuda()`, which was meant to convert this tensor."""
     candidates = [e for e in trace.with_same_run(Discarded, fault) if e.site.callee in names]
-    nodes = set(lineage(facts.node)) if candidates else set()
+    nodes = _with_templates(facts.node) if candidates else set()
     earlier = (e for e in candidates if e.at.time < fault.at.time and e.facts.node in nodes)
     return next(earlier, None)
 

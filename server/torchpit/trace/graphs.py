@@ -7,10 +7,12 @@ from functools import cached_property
 from torchpit.domain.calls import Call
 from torchpit.domain.events import Backward, Event, Pass, Step, Write, ZeroGrad
 from torchpit.domain.faults.autograd import GraphAlreadyFreed
+from torchpit.domain.faults.modules import NonLeafOptimized
 from torchpit.domain.graph import Node
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import Unknown
 from torchpit.source.files import Site
+from torchpit.trace.carriers import lineage
 from torchpit.trace.timeline import Trace, pass_left_between
 
 
@@ -74,6 +76,13 @@ class Overlap:
         # Unknown data may hold a graph, but seldom does.
         has_graph = self.shared_weights or self.freed & self._graph.holders
         return bool(has_graph) and (self.update is not None or self._trains_between(left))
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether it is the graph of a non-leaf that an optimizer refuses: that is the bug."""
+        refusals = self._trace.with_same_run(NonLeafOptimized, self.later)
+        nodes = {node for refusal in refusals for node in lineage(refusal.facts.node)}
+        return bool(nodes) and nodes.issuperset(self._graph.members(self.freed))
 
     @property
     def is_made_in_loop(self) -> bool:

@@ -54,7 +54,7 @@ def from_the_message(crash: Evidence, ctx: Context) -> None:
 
 def _report(ctx: Context, overlaps: list[graphs.Overlap], doubt: str) -> None:
     first = overlaps[0]
-    if first.is_carried:
+    if first.is_carried or (first.is_refused and not ctx.crash):
         return
     earlier, later = first.earlier.site, first.later.site
     freed, needed = (

@@ -23,7 +23,7 @@ rule = Rule("graph-carried-across-iterations", severity=Severity.ERROR)
 @rule.on(faults.GraphAlreadyFreed)
 def when_freed(fault: faults.GraphAlreadyFreed, ctx: Context) -> None:
     overlap = graphs.Overlap(ctx.trace, fault.earlier[0], fault.later)
-    if _is_first(ctx, fault) and overlap.is_carried:
+    if _is_first(ctx, fault) and overlap.is_carried and not (overlap.is_refused and not ctx.crash):
         is_conditional = not overlap.earlier.at.guard <= fault.at.guard
         doubt = ", when both steps run it" if is_conditional else ", if the model saves any tensor"
         _report_freed(ctx, overlap, "" if ctx.crash or fault.is_certain else doubt)

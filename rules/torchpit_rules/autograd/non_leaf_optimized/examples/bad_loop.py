@@ -1,0 +1,8 @@
+import torch
+
+prompt = torch.randn(4, requires_grad=True) * 0.02
+optimizer = torch.optim.SGD([prompt], lr=0.1)
+for _ in range(3):
+    optimizer.zero_grad()
+    prompt.square().sum().backward()
+    optimizer.step()
