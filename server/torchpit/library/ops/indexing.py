@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchpit.domain.bounds import Reach
 from torchpit.domain.dims import is_greater, product, usually
 from torchpit.domain.dtypes import DType
 from torchpit.domain.faults.devices import DevicesDiffer
@@ -14,10 +15,11 @@ from torchpit.domain.values import NONE, Slice, is_number
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.conversions import as_tensor
+from torchpit.library.data.labels import is_fair_index
 from torchpit.library.ops.axes import VIEW
 from torchpit.library.ops.reshaping import check_expands
 from torchpit.library.ops.subscripts import Kind, Part, Picked, parts_of, pick
-from torchpit.library.results import SAVES_UNKNOWN, Saves, perhaps_view, write_in_place
+from torchpit.library.results import SAVES_UNKNOWN, Saves, perhaps_view, set_bounds, write_in_place
 from torchpit.library.rows import Recipe, attempt, compute, op
 
 
@@ -82,7 +84,13 @@ def _get_item(a: Arguments) -> Value:
     parts = parts_of(a, a["index"])
     picked = attempt(lambda: pick(a, parts), Picked(OpenShape()))
     if all(part.is_basic for part in parts):
-        return _view(a, parts, picked)
+        view = _view(a, parts, picked)
+        if isinstance(view, Tensor) and is_fair_index(a["index"]) and picked.shape == ():
+            # A loader visits every label, so some batch holds each end of their range.
+            bounds = a.input.facts.bounds
+            if bounds is not None and bounds.reach is Reach.SURELY:
+                set_bounds(a.call, view, bounds._replace(reach=Reach.BY_CHANCE))
+        return view
     _check_devices(a, parts)
     saves = _saved_indices(a, parts)
 

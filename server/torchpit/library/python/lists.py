@@ -27,6 +27,8 @@ from torchpit.library.conversions import as_dim
 from torchpit.library.keeping import note_append
 from torchpit.library.registry import function, method
 
+OLD_ELEMENT = "an old element"  # of a `deque` that drops some
+
 
 def as_set(items: Items) -> List:
     """A set is a list whose order is not relied on."""
@@ -172,7 +174,7 @@ function("set frozenset")(lambda call: as_set(_given_items(call)))
 @function("collections.deque")
 def _deque(call: Call) -> Value:
     is_bounded = len(call.args) > 1 or "maxlen" in call.kwargs
-    return List([*_given_items(call), *(unknown_items("an old element") if is_bounded else ())])
+    return List([*_given_items(call), *(unknown_items(OLD_ELEMENT) if is_bounded else ())])
 
 
 def _change(names: str, new_items: Callable[[Call, Items], Items], needs: int = 1) -> None:

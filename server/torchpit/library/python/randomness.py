@@ -8,9 +8,11 @@ from torchpit.domain.dtypes import DType
 from torchpit.domain.heap import Value
 from torchpit.domain.loading import GeneratorSeeded, NumbersDrawn
 from torchpit.domain.objects import Class, Instance
+from torchpit.domain.sequences import List, Many, Tuple, samples
 from torchpit.domain.values import NONE, Unknown, integer
 from torchpit.library.chance import RANDOM_GENERATOR
-from torchpit.library.python.lists import shuffle
+from torchpit.library.conversions import as_dim
+from torchpit.library.python.lists import OLD_ELEMENT, shuffle
 from torchpit.library.registry import Handler, function, library_class, method
 from torchpit.library.unseen import opaque_result
 
@@ -74,7 +76,19 @@ def _chosen(call: Call) -> Value:
     return result
 
 
+def _sample(call: Call) -> Value:
+    """Rows of a replay buffer. Those of other steps are like the ones that are known."""
+    population = call.world.single(call.args[0]) if len(call.args) == 2 else NONE
+    held = samples(population.items) if isinstance(population, List) else ()
+    rows = [row for row in held if not (isinstance(row, Unknown) and row.reason == OLD_ELEMENT)]
+    if not rows or not all(isinstance(row, Tuple) for row in rows):
+        return _chosen(call)
+    row = call.world.join.merge_all(rows)
+    return List([Many((row,), (row,), as_dim(call.world, call.args[1]))])
+
+
 _draws("random uniform gauss normalvariate lognormvariate betavariate expovariate", _float)
 _draws("randint randrange getrandbits", lambda _: integer(unknown_integer()))
-_draws("choice choices sample", _chosen)
+_draws("choice choices", _chosen)
+_draws("sample", _sample)
 _draws("shuffle", shuffle)
