@@ -12,6 +12,7 @@ from torchpit.rulekit import (
     WrapInBlock,
     expressions,
     faults,
+    layer_events,
     note,
     shapes,
     size_events,
@@ -59,7 +60,8 @@ def selection_reduced(event: size_events.MayReduceNothing, ctx: Context) -> None
     selection, call = _selection(event), event.site
     if selection is None or selection.call is None:
         return
-    is_mean = call.callee == "mean"
+    losses = ctx.trace.with_same_run(layer_events.Loss, event)
+    is_mean = call.callee == "mean" or any(loss.call is event.call for loss in losses)
     if ctx.crash is not None and is_mean:
         return
     if ctx.crash is None:

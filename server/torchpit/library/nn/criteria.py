@@ -14,6 +14,7 @@ from torchpit.domain.values import NONE, Const, Unknown, alternatives
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.classes import MODULE
+from torchpit.library.edge_sizes import reduce_over
 from torchpit.library.nn.layers import keep_as_buffers, keywords_of, layer, through
 from torchpit.library.rows import Recipe, attempt, compute, op
 from torchpit.library.unseen import opaque_result
@@ -47,6 +48,11 @@ def _is_reduced(a: Arguments) -> bool:
     if outcomes not in ({True}, {False}):
         raise Undecided
     return outcomes == {True}
+
+
+def _is_plain_mean(a: Arguments) -> bool:
+    has_old_flag = any(a.values.get(name, NONE) != NONE for name in ("reduce", "size_average"))
+    return not has_old_flag and a.values.get("reduction") == Const("mean")
 
 
 def _setup(a: Arguments) -> None:
@@ -101,6 +107,8 @@ def loss(
         target = a.tensor("target" if "target" in a.values else a.parameters[1].name)
         is_cast = bool(a.world.is_on("autocast")) and a.world.mode("autocast_device") == _CUDA
         a.world.emit(Loss(a.call, name, a.input.facts, target.facts, result.facts, is_cast))
+        if _is_plain_mean(a):
+            reduce_over(a.call, a.input.facts, (a.input.dims or ())[:1])
         if after is not None:
             after(a, result)
         return result
