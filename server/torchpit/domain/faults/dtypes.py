@@ -41,10 +41,3 @@ class ClassesAreNotLong(Fault):
     """`one_hot` takes only int64."""
 
     tensor: Facts
-
-
-@dataclass(eq=False, repr=False)
-class DTypesDiffer(Fault):
-    """In an op that does not promote, such as `matmul`."""
-
-    tensors: tuple[Facts, Facts]
