@@ -1,5 +1,6 @@
 import fcntl
 import os
+import select
 import signal
 import stat
 import struct
@@ -74,8 +75,14 @@ def test_bad_input_names_its_cause(torchpit, words, status, cause):
 def read_until(terminal, wanted):
     seen = b""
     while wanted not in seen:
+        assert select.select([terminal], [], [], 120)[0], seen
         seen += os.read(terminal, 1000)
     return seen
+
+
+def take_the_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits it ignored
 
 
 def test_on_a_terminal_the_command_has_one_with_its_size_typing_and_ctrl_c(tmp_path):
@@ -95,7 +102,7 @@ def test_on_a_terminal_the_command_has_one_with_its_size_typing_and_ctrl_c(tmp_p
         stderr=theirs,
         cwd=tmp_path,
         start_new_session=True,
-        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        preexec_fn=take_the_terminal,
     )
     os.close(theirs)
     assert read_until(ours, b"name? ").startswith(b"True True 133\r\n")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple, TypeAlias
 
+_MOST_PARTS = 8  # a longer conjunction counts as one test in others
+
 
 class Condition:
     __slots__ = ("equality", "parts", "settings", "usually")
@@ -115,7 +117,8 @@ class Conditions:
             if truth is False:
                 return False
             if isinstance(truth, Test):
-                tests |= (truth.outcome and truth.condition.parts) or {truth}
+                is_open = truth.outcome and 0 < len(truth.condition.parts) < _MOST_PARTS
+                tests |= truth.condition.parts if is_open else {truth}
         if any(test.negated in tests for test in tests):
             return False
         if len(tests) < 2:

@@ -46,6 +46,7 @@ def escape(world: World, values: Iterable[Value]) -> None:
             pending += [(part, True) for part in _forget_instance(world, value)]
         else:
             pending += [(part, is_owned) for part in _forget_container(world, value, is_owned)]
+    world.spend(len(seen) // 4)
 
 
 def _forget_tensor(world: World, tensor: Tensor, is_owned: bool) -> None:

@@ -67,7 +67,8 @@ class _Left(Exception):
 
 
 class World:
-    def __init__(self) -> None:
+    def __init__(self, spend: Callable[[int], None]) -> None:
+        self.spend = spend  # charges the budget for work that grows with the heap
         self.heap = Heap()
         self.conditions = Conditions()
         self.join = Joiner(Graph())
@@ -96,6 +97,8 @@ class World:
         self.is_handled = False
         self.is_hypothetical = False  # an op is tried on a value that may be no tensor
         self.is_timed = False  # a clock has been read
+        self._decided: dict[Truth, Truth] = {}
+        self._decided_under = ALWAYS
         self._forks = 0
         self.pending_exits = 0
 
@@ -127,12 +130,16 @@ class World:
         return event
 
     def decide(self, truth: Truth) -> Truth:
-        return decide(truth, self.guard)
+        if self._decided_under is not self.guard:
+            self._decided_under, self._decided = self.guard, {}
+        if truth not in self._decided:
+            self._decided[truth] = decide(truth, self.guard)
+        return self._decided[truth]
 
     def resolve(self, value: Value) -> Value:
         """`value` on this path: the alternative that the guard picks, or the role of an unknown."""
         while isinstance(value, Either):
-            outcome = decide(value.test, self.guard)
+            outcome = self.decide(value.test)
             if isinstance(outcome, Test):
                 return value
             value = value.then if outcome else value.otherwise
@@ -162,6 +169,7 @@ class World:
                 self.heap.write(owner, key, content)
             self.guard = survivor.guard
             return survivor.value
+        self.spend((len(first.contents) + len(second.contents)) // 4)
         for location in {**first.contents, **second.contents}:
             owner, key = location
             old = owner.slots.get(key, ABSENT)

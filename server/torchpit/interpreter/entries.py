@@ -16,7 +16,7 @@ from torchpit.domain.runs import Run
 from torchpit.domain.sequences import unknown_items
 from torchpit.domain.values import NONE, TRUE, Const, Lazy, Unknown, setting
 from torchpit.domain.world import PathEnds
-from torchpit.interpreter.budget import ENTRY_STEPS, MAIN_STEPS, Budget, OutOfSteps
+from torchpit.interpreter.budget import MAIN_STEPS, Budget, OutOfSteps
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.imports import new_module
 from torchpit.interpreter.machine import Interpreter
@@ -92,7 +92,7 @@ class _Entries:
         with world.separate_run(Entry(site)):
             # Whatever the script switched off is not this function's doing.
             world.heap.write(world.modes, "grad", TRUE)
-            self.attempt(ENTRY_STEPS, lambda: self._call(function, call))
+            self.attempt(machine.budget.steps_for_a_function(), lambda: self._call(function, call))
             self.run_unreached(defined)
 
     def _call(self, function: Function, call: Call) -> None:

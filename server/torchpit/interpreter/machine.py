@@ -33,7 +33,7 @@ from torchpit.source.snapshot import Snapshot
 
 class Interpreter:
     def __init__(self, snapshot: Snapshot, entry: SourceFile, budget: Budget) -> None:
-        self.world = World()
+        self.world = World(budget.spend)
         self.entry_file = entry
         self.budget = budget
         self.importer: Importer = Importer(self, snapshot, entry)
