@@ -86,3 +86,23 @@ async def test_settings_apply_from_the_next_change_and_a_mistake_is_shown_once(e
         editor.change("train.py", VIEW)
         assert await editor.diagnostics("train.py") == []
     assert ["did you mean `shapes`" in shown.message for shown in editor.client.messages] == [True]
+
+
+async def test_where_the_cause_is_hidden_anomaly_detection_is_offered_and_then_finds_it(editor):
+    program = (
+        "from torch import ones\n"
+        "hidden = eval('lambda w: w.exp()')(ones(3, requires_grad=True))\n"
+        "exec('hidden += 1')\n"
+        "hidden.sum().backward()\n"
+    )
+    editor.open("train.py", program)
+    editor.print(crash_log(program, editor.folder), id="1", done=True)
+    probe = (await editor.actions("train.py"))[0]
+    assert (probe.title.startswith("Turn on anomaly detection"), probe.is_preferred) == (
+        True,
+        False,
+    )
+    probed = await editor.apply("train.py", probe)
+    editor.print(crash_log(probed, editor.folder), id="2", done=True)
+    lines = [probed.split("\n")[line - 1] for line, _, _ in await editor.squiggles("train.py")]
+    assert any(line.startswith("hidden = ") for line in lines)

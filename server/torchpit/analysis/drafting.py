@@ -73,4 +73,6 @@ def crash_finding(rule: Rule, evidence: Evidence, draft: Draft) -> Finding:
         severity = draft.severity or severity
     if evidence.places and evidence.places[-1] is not None and evidence.places[-1].is_stale:
         message += " (the file has changed since the run, so this may be the wrong line)"
-    return Finding(rule.name, severity, message, draft.span, draft.related, draft.fixes, crash)
+    return Finding(
+        rule.name, severity, message, draft.span, draft.related, draft.fixes, crash, draft.probes
+    )

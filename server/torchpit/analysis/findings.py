@@ -21,6 +21,7 @@ class Finding:
     related: tuple[Note, ...] = ()  # in the order in which they run
     fixes: tuple[Fix, ...] = ()  # best first
     crash: Crash | None = None
+    probes: tuple[Fix, ...] = ()  # edits that help to find the cause; an editor offers them
 
     @property
     def origin(self) -> Literal["source", "traceback"]:

@@ -52,7 +52,8 @@ class QuickFixes:
         suppressions: dict[TextEdit, types.CodeAction | None] = {}
         for span, finding in nearby:
             for rank, (fix, edits) in enumerate(await self._usable_fixes(finding)):
-                fixes.append(self._action(fix.title, edits, span, finding, review, rank == 0))
+                is_best = rank == 0 and fix not in finding.probes
+                fixes.append(self._action(fix.title, edits, span, finding, review, is_best))
             edit = suppression_edit(file, finding.rule, span)
             if edit not in suppressions:
                 title = f"Suppress {finding.rule} on this line"
@@ -67,7 +68,11 @@ class QuickFixes:
     async def _usable_fixes(self, finding: Finding) -> list[tuple[Fix, list[TextEdit]]]:
         # Even for a client that resolves lazily: only resolving tells whether a fix applies.
         def resolve() -> list[tuple[Fix, list[TextEdit]]]:
-            return [(fix, edits) for fix in finding.fixes if (edits := fix.resolve())]
+            return [
+                (fix, edits)
+                for fix in (*finding.fixes, *finding.probes)
+                if (edits := fix.resolve())
+            ]
 
         try:
             return await asyncio.to_thread(resolve) if self._can_fix else []

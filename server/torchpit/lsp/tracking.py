@@ -90,7 +90,9 @@ class TrackedCrash:
         }
         crash, frame_files = _with_frames_at(self.crash, frame_lines)
         related = [n._replace(span=at) for n in self.finding.related if (at := moved(n.span))]
-        finding = replace(self.finding, span=span, related=tuple(related), fixes=(), crash=crash)
+        finding = replace(
+            self.finding, span=span, related=tuple(related), fixes=(), probes=(), crash=crash
+        )
         return TrackedCrash(finding, span, crash, frame_files, frozenset(watched), files)
 
     def renewed_by(self, finding: Finding | None, snapshot: Snapshot) -> TrackedCrash:

@@ -43,6 +43,7 @@ from torchpit.edits.descriptions import WrapInBlock as WrapInBlock
 from torchpit.edits.fixes import Fix as Fix
 from torchpit.edits.spelling import spelling_of as spelling_of
 from torchpit.rulekit import faults as faults
+from torchpit.rulekit.probes import anomaly_detection as anomaly_detection
 from torchpit.rulekit.rules import Context as Context
 from torchpit.rulekit.rules import Draft as Draft
 from torchpit.rulekit.rules import Note as Note

@@ -45,6 +45,7 @@ class Draft(NamedTuple):
     related: tuple[Note, ...]
     fixes: tuple[Fix, ...]
     severity: Severity | None
+    probes: tuple[Fix, ...] = ()
 
 
 class Context:
@@ -69,13 +70,15 @@ class Context:
         because: Sequence[Note] = (),
         fixes: Iterable[Fix] = (),
         severity: Severity | None = None,
+        probes: Iterable[Fix] = (),
     ) -> None:
         """`place` is the line to change, and `because` tells the story in the order of the run.
 
         An error on a fault that is not certain becomes a warning by itself.
         """
         span = place and _span_of(place)
-        self.drafts.append(Draft(span, message, tuple(because), tuple(fixes), severity))
+        draft = Draft(span, message, tuple(because), tuple(fixes), severity, tuple(probes))
+        self.drafts.append(draft)
 
     def at_crash(self, kind: type[E]) -> list[E]:
         """The events on the failing line whose chain of calls agrees with the traceback."""

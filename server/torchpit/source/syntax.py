@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from torchpit.source.files import Located, Site
+from torchpit.source.files import Located, Site, SourceFile
 
 
 def ancestors(site: Site) -> Iterator[Site]:
@@ -112,3 +112,12 @@ def may_depend_on_version(site: Site) -> bool:
 def _catches_missing_names(node: ast.AST) -> bool:
     caught = [ast.unparse(h.type) if h.type else "Exception" for h in getattr(node, "handlers", ())]
     return bool(re.search(r"(Import|ModuleNotFound|Attribute|Type)Error|Exception", str(caught)))
+
+
+def first_after_imports(file: SourceFile) -> Site | None:
+    """The first top-level statement that is neither an import nor the docstring."""
+    for node in file.tree.body:
+        is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        if not is_docstring and not isinstance(node, ast.Import | ast.ImportFrom):
+            return Site(file, node)
+    return None

@@ -10,6 +10,7 @@ from torchpit.rulekit import (
     SetKeyword,
     Severity,
     Site,
+    anomaly_detection,
     events,
     faults,
     graphs,
@@ -49,6 +50,7 @@ def from_the_message(crash: Evidence, ctx: Context) -> None:
         crash.only_call("backward", "grad") or crash.span,
         "this needs a graph that was already freed: by another `backward()`, or by this one "
         "in an earlier step if a tensor is kept from step to step",
+        probes=anomaly_detection(crash),
     )
 
 

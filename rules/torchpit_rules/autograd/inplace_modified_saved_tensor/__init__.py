@@ -8,6 +8,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
+    anomaly_detection,
     bindings,
     events,
     faults,
@@ -95,6 +96,7 @@ def from_the_message(crash: Evidence, ctx: Context) -> None:
             f"{' '.join(filter(None, words))} was changed in place after {when}: "
             "look for `+=`, `x[i] = …`, `add_()` or `inplace=True`",
             because=[note(crash.span, "it is needed here")] if saver and crash.span else [],
+            probes=anomaly_detection(crash),
         )
 
 

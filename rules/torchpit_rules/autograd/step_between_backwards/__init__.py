@@ -6,6 +6,7 @@ from torchpit.rulekit import (
     Rank,
     Rule,
     Severity,
+    anomaly_detection,
     events,
     faults,
     note,
@@ -52,6 +53,7 @@ def from_the_message(crash: Evidence, ctx: Context) -> None:
             crash.only_call("backward", "grad") or crash.span,
             f"a {said.shape} tensor that looks like a weight changed after the forward pass: "
             "probably an optimizer's `step()` ran between that pass and this `backward()`",
+            probes=anomaly_detection(crash),
         )
 
 

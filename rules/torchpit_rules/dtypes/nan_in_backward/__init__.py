@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, note
+from torchpit.rulekit import Context, Evidence, Rule, Severity, anomaly_detection, note
 
 rule = Rule("nan-in-backward", severity=Severity.ERROR)
 
@@ -45,6 +45,7 @@ def in_clipping(crash: Evidence, ctx: Context) -> None:
     ctx.report(
         crash.span,
         "the gradients hold NaN or infinity: `torch.autograd.detect_anomaly()` names the operation",
+        probes=anomaly_detection(crash),
     )
 
 

@@ -32,6 +32,7 @@ class Copier:
     def copy(self, value: Value) -> Value:
         value = self._call.world.resolve(value)
         if id(value) not in self._copies:
+            self._call.world.spend(1)
             self._remember(value, self._new(value))
         return self._copies[id(value)][1]
 
