@@ -57,7 +57,8 @@ def chain():
     except RuntimeError as error:
         raise ValueError("the sweep failed") from error
 
-for case in (loader, spawn, pool, executor, script, anomaly, state_dict, warning, chain):
+# The loader is last: a later fork could collect its iterator, which prints another traceback.
+for case in (spawn, pool, executor, script, anomaly, state_dict, warning, chain, loader):
     print("@@", case.__name__, file=sys.stderr, flush=True)
     try:
         case()
