@@ -27,6 +27,7 @@ from torchpit.library.conversions import as_dim
 from torchpit.library.keeping import note_append
 from torchpit.library.registry import function, method
 
+_KEEPS_ONE = "<keeps one>"
 OLD_ELEMENT = "an old element"  # of a `deque` that drops some
 
 
@@ -173,8 +174,12 @@ function("set frozenset")(lambda call: as_set(_given_items(call)))
 
 @function("collections.deque")
 def _deque(call: Call) -> Value:
-    is_bounded = len(call.args) > 1 or "maxlen" in call.kwargs
-    return List([*_given_items(call), *(unknown_items(OLD_ELEMENT) if is_bounded else ())])
+    limit = call.world.single(call.args[1] if call.args[1:] else call.kwargs.get("maxlen", NONE))
+    if limit == Const(1):  # so short that a loop's later pass already drops an element
+        latest = List(_given_items(call)[-1:])
+        latest.slots[_KEEPS_ONE] = limit
+        return latest
+    return List([*_given_items(call), *(() if limit == NONE else unknown_items(OLD_ELEMENT))])
 
 
 def _change(names: str, new_items: Callable[[Call, Items], Items], needs: int = 1) -> None:
@@ -182,7 +187,8 @@ def _change(names: str, new_items: Callable[[Call, Items], Items], needs: int = 
     def handle(call: Call) -> Value:
         owner = call.args[0]
         if isinstance(owner, List):
-            set_items(call.world, owner, new_items(call, owner.items))
+            items = new_items(call, owner.items)
+            set_items(call.world, owner, items[-1:] if _KEEPS_ONE in owner.slots else items)
         return owner if names == "__iadd__" else NONE
 
 
