@@ -14,6 +14,7 @@ from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Class, Descriptor, Function, Instance, Native
 from torchpit.domain.runs import Run
 from torchpit.domain.sequences import unknown_items
+from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, TRUE, Const, Lazy, Unknown, setting
 from torchpit.domain.world import PathEnds
 from torchpit.interpreter.budget import MAIN_STEPS, Budget, OutOfSteps
@@ -140,11 +141,32 @@ class _Entries:
                 self._machine.invoke(initialiser, inner)
         note_built(call, instance, is_symbolic=True)
         # Its other methods, and its users, may have run in any order.
+        replaced = _set_after_construction(cls)
         for name, value in instance.attributes():
-            if name == "training" or value == NONE:
+            is_placeholder = (
+                isinstance(value, Tensor) and not value.is_parameter and name in replaced
+            )
+            if name == "training" or value == NONE or is_placeholder:
                 self._world.heap.write(instance, name, Unknown("state that other methods set"))
         self._world.heap.write(instance, Instance.IS_OPEN, TRUE)
         return instance
+
+
+def _set_after_construction(cls: Class) -> set[str]:
+    """The attributes that a method other than `__init__` assigns."""
+    methods = (
+        statement
+        for base in cls.mro
+        if base.site is not None and isinstance(base.site.node, ast.ClassDef)
+        for statement in base.site.node.body
+        if isinstance(statement, ast.FunctionDef) and statement.name != "__init__"
+    )
+    return {
+        node.attr
+        for method in methods
+        for node in ast.walk(method)
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+    }
 
 
 def _with_unknown_arguments(

@@ -234,7 +234,8 @@ def reversed_items(items: Items) -> Items:
 
 
 def _appended(call: Call, items: Items) -> Items:
-    note_append(call, call.args[0], items)
+    if _KEEPS_ONE not in getattr(call.args[0], "slots", ()):
+        note_append(call, call.args[0], items)
     return (*items, call.args[-1])
 
 
