@@ -1,0 +1,4 @@
+import torch
+
+tokens = torch.tensor([3, 1, 0])
+keep = 1 - (tokens == 0)

@@ -1,0 +1,4 @@
+import torch
+from torch import nn
+
+model = nn.Sequential(nn.Linear(2, 2), nn.ReLU)
