@@ -3,28 +3,21 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from torchpit.domain.calls import Call
 from torchpit.domain.conditions import negate
-from torchpit.domain.escapes import escape
-from torchpit.domain.events import Unseen
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.joins import bounded, depends_on, shuffled
-from torchpit.domain.objects import Class, Native
-from torchpit.domain.op_events import Discarded
-from torchpit.domain.sequences import MOST_ITEMS, Items, List, Tuple, exact
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import FALSE, NONE, Const, Dict, Either, Slice, Unknown, boolean
+from torchpit.domain.heap import Value
+from torchpit.domain.joins import depends_on, shuffled
+from torchpit.domain.sequences import MOST_ITEMS, List, Tuple
+from torchpit.domain.values import NONE, Const, Dict, Slice, Unknown, boolean
 from torchpit.interpreter import comparisons, loops, names, operators
+from torchpit.interpreter.call_sites import evaluate_call, evaluate_elements, evaluate_name
 from torchpit.interpreter.definitions import make_function
 from torchpit.interpreter.frames import Frame
 from torchpit.library.keeping import note_sum
-from torchpit.library.python.classes import Super
 from torchpit.library.python.lists import as_set
 from torchpit.library.waiting import note_read
-from torchpit.source.repair import HOLE
 from torchpit.source.syntax import assigned_to
 
 OPERATOR_NAMES: dict[type, str] = {
@@ -60,15 +53,6 @@ OPERATOR_NAMES: dict[type, str] = {
 def evaluate(frame: Frame, node: ast.expr) -> Value:
     handler = _HANDLERS.get(type(node))
     return Unknown("syntax that is not followed") if handler is None else handler(frame, node)
-
-
-def _name(frame: Frame, node: ast.Name, is_called: bool = False) -> Value:
-    value = names.read(frame, node.id)
-    if not is_called:
-        frame.machine.uses.add_variable(frame, node, value)
-    frame.machine.observations.add_read(frame.site(node), frame.world, frame.scope, value)
-    frame.machine.observations.add(frame.site(node), frame.world, value)
-    return value
 
 
 def _attribute(frame: Frame, node: ast.Attribute) -> Value:
@@ -149,18 +133,8 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Value:
     )
 
 
-def _elements(frame: Frame, nodes: Sequence[ast.expr]) -> Items:
-    found: Items = ()
-    for node in nodes:
-        if isinstance(node, ast.Starred):
-            found += frame.machine.items(frame.evaluate(node.value), frame.call_at(node))
-        else:
-            found += (frame.evaluate(node),)
-    return bounded(found)
-
-
 def _tuple(frame: Frame, node: ast.Tuple) -> Value:
-    result = Tuple(_elements(frame, node.elts))
+    result = Tuple(evaluate_elements(frame, node.elts))
     if result.weight > MOST_ITEMS:
         return Tuple(shuffled(result.items, keeps_length=True))
     return result
@@ -217,131 +191,21 @@ def _yield(frame: Frame, node: ast.Yield | ast.YieldFrom) -> Value:
     return Unknown("what a generator is sent")
 
 
-def evaluate_statement(frame: Frame, node: ast.Expr) -> None:
-    if isinstance(node.value, ast.Call):
-        _call(frame, node.value, is_discarded=True)
-    else:
-        frame.evaluate(node.value)
-
-
-def _call(frame: Frame, node: ast.Call, is_discarded: bool = False) -> Value:
-    if isinstance(node.func, ast.Name) and node.func.id == HOLE:
-        return _hole(frame, node)
-    if isinstance(node.func, ast.Name) and node.func.id == "super":
-        return _super(frame, node)
-    written = []
-    if isinstance(node.func, ast.Attribute):
-        receiver = frame.evaluate(node.func.value)
-        written.append((frame.site(node.func.value), receiver))
-        callee = frame.machine.attribute(receiver, node.func.attr, frame.call_at(node.func))
-        frame.machine.observations.add(frame.site(node.func), frame.world, callee)
-    elif isinstance(node.func, ast.Name):
-        callee = _name(frame, node.func, is_called=True)
-    else:
-        callee = frame.evaluate(node.func)
-    positional: Items = ()
-    for argument in node.args:
-        passed = _elements(frame, [argument])
-        positional += passed
-        if not isinstance(argument, ast.Starred) and isinstance(passed[0], Value):
-            written.append((frame.site(argument), passed[0]))
-    listed = next(
-        (i for i, v in enumerate(positional) if not isinstance(v, Value)), len(positional)
-    )
-    call = frame.call_at(node, *(exact(positional[:listed]) or ()))
-    call.rest, call.written = positional[listed:], written
-    call.has_unknown_args = bool(call.rest)
-    for keyword in node.keywords:
-        value = frame.evaluate(keyword.value)
-        if keyword.arg is None:
-            _spread(call, _as_one_mapping(call, value))
-        else:
-            call.kwargs[keyword.arg] = value
-            written.append((frame.site(keyword.value), value))
-    if isinstance(node.func, ast.Attribute):
-        frame.machine.uses.add_attribute(frame, node.func, receiver, callee, call)
-    else:
-        frame.machine.uses.add_variable(frame, node.func, callee, call)
-    result = frame.machine.invoke(callee, call)
-    if is_discarded and written:
-        _note_discarded(call, callee, result)
-    return result
-
-
-def _note_discarded(call: Call, callee: Value, result: Value) -> None:
-    is_method = not isinstance(callee, Native)
-    operands = [call.written[0][1]] if is_method else call.args
-    if not operands or (is_method and call.site.receiver is None):
-        return
-    operand = call.world.resolve(operands[0])
-    tensor, made = (v.shadow if isinstance(v, Unknown) else v for v in (operand, result))
-    if isinstance(tensor, Tensor) and isinstance(made, Tensor):
-        call.world.emit(Discarded(call, operand, tensor.facts, is_method))
-
-
-def _as_one_mapping(call: Call, value: Value) -> Value:
-    """`{"pin_memory": True} if cuda else {}` becomes a dict with that key on some paths."""
-    value = call.world.resolve(value)
-    if isinstance(value, Either):
-        a, b = _as_one_mapping(call, value.then), _as_one_mapping(call, value.otherwise)
-        if isinstance(a, Dict) and isinstance(b, Dict):
-            join, left, right = call.world.join.values, a.entries(), b.entries()
-            entries = {
-                key: join(value.test, left.get(key, ABSENT), right.get(key, ABSENT))
-                for key in left | right
-            }
-            return Dict(entries, is_open=a.is_open or b.is_open)
-    return call.world.single(value)
-
-
-def _spread(call: Call, mapping: Value) -> None:
-    if not isinstance(mapping, Dict) or mapping.is_open:
-        call.has_unknown_args = True
-    if isinstance(mapping, Dict):
-        for key, value in mapping.entries().items():
-            value = call.world.resolve(value)
-            if isinstance(value, Either) and names.present(call.world, value) is not value:
-                value = Unknown("an argument that is passed on some paths", aliases=(value,))
-            if isinstance(key, Const) and isinstance(key.value, str):
-                call.kwargs[key.value] = value
-
-
-def _hole(frame: Frame, node: ast.Call) -> Value:
-    mentioned = tuple(map(frame.evaluate, node.args))
-    frame.world.emit(Unseen(frame.call_at(node), None, mentioned, is_hole=True))
-    escape(frame.world, mentioned)
-    return Unknown("a statement that does not parse")
-
-
-def _super(frame: Frame, node: ast.Call) -> Value:
-    function = frame.function
-    after: Value | None = function.owner if function else None
-    receiver = next((own for f, own in reversed(frame.machine.running) if f is function), None)
-    if len(node.args) == 1:
-        return Unknown("`super` without an object, which reaches no base class")
-    if len(node.args) == 2:
-        after, receiver = map(frame.evaluate, node.args)
-    cls = receiver if isinstance(receiver, Class) else getattr(receiver, "cls", None)
-    if not isinstance(after, Class) or not isinstance(cls, Class) or receiver is None:
-        return Unknown("`super()` out of place", aliases=(receiver or FALSE,))
-    return Super(cls, after, receiver)
-
-
 _HANDLERS: dict[type, Callable[[Frame, Any], Value]] = {
     ast.Constant: lambda _, node: Const(node.value),
-    ast.Name: _name,
+    ast.Name: evaluate_name,
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,
     ast.Slice: _slice,
-    ast.Call: _call,
+    ast.Call: evaluate_call,
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,
     ast.BoolOp: _boolean,
     ast.Compare: _compare,
     ast.IfExp: _conditional,
     ast.Tuple: _tuple,
-    ast.List: lambda frame, node: List(_elements(frame, node.elts)),
-    ast.Set: lambda frame, node: as_set(_elements(frame, node.elts)),
+    ast.List: lambda frame, node: List(evaluate_elements(frame, node.elts)),
+    ast.Set: lambda frame, node: as_set(evaluate_elements(frame, node.elts)),
     ast.Dict: _dict,
     ast.ListComp: loops.list_comprehension,
     ast.SetComp: loops.list_comprehension,

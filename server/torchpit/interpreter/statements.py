@@ -14,7 +14,8 @@ from torchpit.domain.values import NONE, Unknown
 from torchpit.domain.world import PathEnds, Returned
 from torchpit.interpreter import definitions, guarded, loops, names, operators
 from torchpit.interpreter.annotations import apply_annotation, check_declared_shape
-from torchpit.interpreter.expressions import OPERATOR_NAMES, evaluate_statement
+from torchpit.interpreter.call_sites import evaluate_statement
+from torchpit.interpreter.expressions import OPERATOR_NAMES
 from torchpit.interpreter.frames import Frame, Target
 from torchpit.library.keeping import note_sum
 

@@ -1,0 +1,150 @@
+"""Evaluates a call as it is written: its callee and its arguments."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from torchpit.domain.calls import Call
+from torchpit.domain.escapes import escape
+from torchpit.domain.events import Unseen
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.joins import bounded
+from torchpit.domain.objects import Class, Native
+from torchpit.domain.op_events import Discarded
+from torchpit.domain.sequences import Items, exact
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import FALSE, Const, Dict, Either, Unknown
+from torchpit.interpreter import names
+from torchpit.interpreter.frames import Frame
+from torchpit.library.python.classes import Super
+from torchpit.source.repair import HOLE
+
+
+def evaluate_name(frame: Frame, node: ast.Name, is_called: bool = False) -> Value:
+    value = names.read(frame, node.id)
+    if not is_called:
+        frame.machine.uses.add_variable(frame, node, value)
+    frame.machine.observations.add_read(frame.site(node), frame.world, frame.scope, value)
+    frame.machine.observations.add(frame.site(node), frame.world, value)
+    return value
+
+
+def evaluate_elements(frame: Frame, nodes: Sequence[ast.expr]) -> Items:
+    found: Items = ()
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            found += frame.machine.items(frame.evaluate(node.value), frame.call_at(node))
+        else:
+            found += (frame.evaluate(node),)
+    return bounded(found)
+
+
+def evaluate_statement(frame: Frame, node: ast.Expr) -> None:
+    if isinstance(node.value, ast.Call):
+        evaluate_call(frame, node.value, is_discarded=True)
+    else:
+        frame.evaluate(node.value)
+
+
+def evaluate_call(frame: Frame, node: ast.Call, is_discarded: bool = False) -> Value:
+    if isinstance(node.func, ast.Name) and node.func.id == HOLE:
+        return _hole(frame, node)
+    if isinstance(node.func, ast.Name) and node.func.id == "super":
+        return _super(frame, node)
+    written = []
+    if isinstance(node.func, ast.Attribute):
+        receiver = frame.evaluate(node.func.value)
+        written.append((frame.site(node.func.value), receiver))
+        callee = frame.machine.attribute(receiver, node.func.attr, frame.call_at(node.func))
+        frame.machine.observations.add(frame.site(node.func), frame.world, callee)
+    elif isinstance(node.func, ast.Name):
+        callee = evaluate_name(frame, node.func, is_called=True)
+    else:
+        callee = frame.evaluate(node.func)
+    positional: Items = ()
+    for argument in node.args:
+        passed = evaluate_elements(frame, [argument])
+        positional += passed
+        if not isinstance(argument, ast.Starred) and isinstance(passed[0], Value):
+            written.append((frame.site(argument), passed[0]))
+    listed = next(
+        (i for i, v in enumerate(positional) if not isinstance(v, Value)), len(positional)
+    )
+    call = frame.call_at(node, *(exact(positional[:listed]) or ()))
+    call.rest, call.written = positional[listed:], written
+    call.has_unknown_args = bool(call.rest)
+    for keyword in node.keywords:
+        value = frame.evaluate(keyword.value)
+        if keyword.arg is None:
+            _spread(call, _as_one_mapping(call, value))
+        else:
+            call.kwargs[keyword.arg] = value
+            written.append((frame.site(keyword.value), value))
+    if isinstance(node.func, ast.Attribute):
+        frame.machine.uses.add_attribute(frame, node.func, receiver, callee, call)
+    else:
+        frame.machine.uses.add_variable(frame, node.func, callee, call)
+    result = frame.machine.invoke(callee, call)
+    if is_discarded and written:
+        _note_discarded(call, callee, result)
+    return result
+
+
+def _note_discarded(call: Call, callee: Value, result: Value) -> None:
+    is_method = not isinstance(callee, Native)
+    operands = [call.written[0][1]] if is_method else call.args
+    if not operands or (is_method and call.site.receiver is None):
+        return
+    operand = call.world.resolve(operands[0])
+    tensor, made = (v.shadow if isinstance(v, Unknown) else v for v in (operand, result))
+    if isinstance(tensor, Tensor) and isinstance(made, Tensor):
+        call.world.emit(Discarded(call, operand, tensor.facts, is_method))
+
+
+def _as_one_mapping(call: Call, value: Value) -> Value:
+    """`{"pin_memory": True} if cuda else {}` becomes a dict with that key on some paths."""
+    value = call.world.resolve(value)
+    if isinstance(value, Either):
+        a, b = _as_one_mapping(call, value.then), _as_one_mapping(call, value.otherwise)
+        if isinstance(a, Dict) and isinstance(b, Dict):
+            join, left, right = call.world.join.values, a.entries(), b.entries()
+            entries = {
+                key: join(value.test, left.get(key, ABSENT), right.get(key, ABSENT))
+                for key in left | right
+            }
+            return Dict(entries, is_open=a.is_open or b.is_open)
+    return call.world.single(value)
+
+
+def _spread(call: Call, mapping: Value) -> None:
+    if not isinstance(mapping, Dict) or mapping.is_open:
+        call.has_unknown_args = True
+    if isinstance(mapping, Dict):
+        for key, value in mapping.entries().items():
+            value = call.world.resolve(value)
+            if isinstance(value, Either) and names.present(call.world, value) is not value:
+                value = Unknown("an argument that is passed on some paths", aliases=(value,))
+            if isinstance(key, Const) and isinstance(key.value, str):
+                call.kwargs[key.value] = value
+
+
+def _hole(frame: Frame, node: ast.Call) -> Value:
+    mentioned = tuple(map(frame.evaluate, node.args))
+    frame.world.emit(Unseen(frame.call_at(node), None, mentioned, is_hole=True))
+    escape(frame.world, mentioned)
+    return Unknown("a statement that does not parse")
+
+
+def _super(frame: Frame, node: ast.Call) -> Value:
+    function = frame.function
+    after: Value | None = function.owner if function else None
+    receiver = next((own for f, own in reversed(frame.machine.running) if f is function), None)
+    if len(node.args) == 1:
+        return Unknown("`super` without an object, which reaches no base class")
+    if len(node.args) == 2:
+        after, receiver = map(frame.evaluate, node.args)
+    cls = receiver if isinstance(receiver, Class) else getattr(receiver, "cls", None)
+    if not isinstance(after, Class) or not isinstance(cls, Class) or receiver is None:
+        return Unknown("`super()` out of place", aliases=(receiver or FALSE,))
+    return Super(cls, after, receiver)
