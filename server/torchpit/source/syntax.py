@@ -97,16 +97,23 @@ def may_depend_on_version(site: Site) -> bool:
     asks = re.compile(r"(?i)version|hasattr|getattr|\bdir\(|legacy|torch_?\d|_torch\b|\btorch_")
 
     def is_such_a_test(node: ast.AST) -> bool:
-        return isinstance(node, ast.If | ast.IfExp) and bool(asks.search(ast.unparse(node.test)))
+        if not isinstance(node, ast.If | ast.IfExp | ast.Assert):
+            return False
+        return bool(asks.search(ast.unparse(node.test)))
 
     for around in ancestors(site):
         if is_such_a_test(around.node) or _catches_missing_names(around.node):
             return True
         before = [s.node for s in block_of(around) if s.line < site.line]
-        exits = (n for n in before if isinstance(n, ast.If) and isinstance(n.body[-1], ast.Return))
-        if any(map(is_such_a_test, exits)):
+        if any(map(is_such_a_test, filter(_may_leave, before))):
             return True
     return False
+
+
+def _may_leave(node: ast.AST) -> bool:
+    if isinstance(node, ast.If):
+        return isinstance(node.body[-1], ast.Return | ast.Raise)
+    return isinstance(node, ast.Assert)
 
 
 def _catches_missing_names(node: ast.AST) -> bool:
