@@ -101,6 +101,16 @@ def test_a_crash_starts_the_server_and_other_output_does_not(open_project, code_
     bench.open("predict.py")
     assert bench.squiggled_line() == "flat = images.view(4, -1)"
 
+    bench.command("torchpit: Clear Crashes")
+    expect_problems(bench, errors=0)
+    bench.run("python predict.py")
+    expect_problems(bench, errors=1)
+    bench.run("echo '[0, 1, 2, 3]' > layout.json; echo $((6 * 707))")
+    expect(bench.terminal).to_contain_text("4242")
+    expect_problems(bench, errors=1)
+    bench.run("python predict.py")
+    expect_problems(bench, errors=0)
+
 
 def test_without_python_it_says_what_to_do_and_that_works(open_project, code_server, tmp_path):
     no_python = tmp_path / "bin"
