@@ -6,10 +6,11 @@ import traceback
 from collections.abc import Callable
 from typing import TypeVar
 
-from torchpit.analysis.catalogue import all_rules
+from torchpit.analysis.catalogue import rule_named
 from torchpit.analysis.findings import Finding
 from torchpit.analysis.settings import Settings
 from torchpit.analysis.tracing import Tracer
+from torchpit.analysis.versions import installed_torch_version
 from torchpit.crashes.evidence import Evidence
 from torchpit.domain.events import Event
 from torchpit.domain.faults import Fault
@@ -22,19 +23,20 @@ T = TypeVar("T")
 class Drafter:
     def __init__(self, tracer: Tracer, settings: Settings) -> None:
         self._failures = tracer.failures
-        self._torch_version = settings.torch_version or tracer.installed_torch_version
+        self._torch_version = settings.torch_version or installed_torch_version(
+            tracer.snapshot.roots
+        )
 
     def context(self, trace: Trace, crash: Evidence | None) -> Context:
         return Context(trace, self._torch_version, crash, lambda name: self._found_by(name, trace))
 
     def _found_by(self, name: str, trace: Trace) -> list[Draft]:
+        rule = rule_named(name).rule
         return [
             draft
-            for entry in all_rules()
-            if entry.name == name
-            for kind, handler in entry.rule.handlers
+            for kind, handler in rule.handlers
             for event in trace.events(kind)
-            for draft in self.drafts(entry.rule, handler, event, trace)
+            for draft in self.drafts(rule, handler, event, trace)
         ]
 
     def drafts(

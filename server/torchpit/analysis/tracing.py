@@ -8,10 +8,8 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
-from torchpit.analysis.versions import installed_torch_version
 from torchpit.domain.observations import Observations
 from torchpit.domain.runs import Run
 from torchpit.interpreter.budget import Cancelled
@@ -65,10 +63,6 @@ class Tracer:
     should_stop: Callable[[], bool] = lambda: False
     cache: TraceCache | None = None
     failures: list[str] = field(default_factory=list)  # torchpit's own bugs, with tracebacks
-
-    @cached_property
-    def installed_torch_version(self) -> tuple[int, int]:
-        return installed_torch_version(self.snapshot.roots)
 
     def trace(self, file: SourceFile) -> Trace:
         """Raises `Cancelled`. A bug of ours costs only this file."""

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 from torchpit.domain.calls import Call
 from torchpit.domain.events import Entry
@@ -56,6 +57,7 @@ class _Entries:
     def __init__(self, machine: Interpreter, file: SourceFile) -> None:
         self._machine, self._world, self._file = machine, machine.world, file
         self._tried: set[ast.AST] = set()
+        self._set_after_construction = cache(_set_after_construction)  # each method asks again
         self._mentions = Counter(re.findall(r"(?<!super\()\b[^\W\d]\w*", file.text))
         self.main_instances: dict[Class, Instance] = {}
         self.cut_short: set[Entry] = set()
@@ -141,7 +143,7 @@ class _Entries:
                 self._machine.invoke(initialiser, inner)
         note_built(call, instance, is_symbolic=True)
         # Its other methods, and its users, may have run in any order.
-        replaced = _set_after_construction(cls)
+        replaced = self._set_after_construction(cls)
         for name, value in instance.attributes():
             is_placeholder = (
                 isinstance(value, Tensor) and not value.is_parameter and name in replaced

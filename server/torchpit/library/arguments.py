@@ -169,12 +169,6 @@ class Arguments:
         if is_other and not is_operator:
             self.fail(NotATensor(self.call, name, value, is_element))
 
-    def tensor_list(self, name: str) -> list[Tensor]:
-        elements = as_elements(self.world, self[name])
-        if elements is None:
-            raise Undecided
-        return [as_tensor(self.call, element) for element in elements]
-
     @cached_property
     def operands(self) -> list[tuple[Parameter, Tensor]]:
         """Every marked argument that is, or may be, a tensor. A list gives its samples."""
