@@ -147,4 +147,5 @@ def without_workers(epochs: Iterable[loading.LoaderIterated], *, unpins: bool = 
         edits += [RemoveKeyword(made, n) for n in _NEED_WORKERS if syntax.argument_of(made, n)]
         if unpins and epoch.options.pin_memory != values.FALSE:
             edits.append(set_option(epoch, "pin_memory", "False"))
-    return [Fix("Load in the main process: `num_workers=0`", tuple(edits))] if edits else []
+    title = "Load in the main process: `num_workers=0`"
+    return [Fix(title, tuple(edits), is_workaround=True)] if edits else []

@@ -21,6 +21,7 @@ class Fix:
     title: str
     edits: tuple[Edit, ...]
     safe: bool = False  # cannot change what a working program computes
+    is_workaround: bool = False  # the error goes but its cause stays, so only a person may pick it
 
     def resolve(self) -> list[TextEdit] | None:
         """The text changes, or None if the code has a form that this fix cannot edit.

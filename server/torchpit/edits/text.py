@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from torchpit.source.positions import LineTable, Span
+from torchpit.source.positions import LineTable, Position, Span, split_lines
 
 
 class TextEdit(NamedTuple):
@@ -36,3 +36,24 @@ def combined(edits: Iterable[TextEdit]) -> list[TextEdit] | None:
         else:
             return None
     return result
+
+
+def moved(span: Span, edits: Iterable[TextEdit]) -> Span:
+    """Where `span` lies after edits of its file. It takes in the edits that touch it."""
+    start, end = span.start, span.end
+    for (_, first, last), text in sorted(edits, reverse=True):
+        if first > end:
+            continue
+        lines = split_lines(text)
+        column = len(lines[-1]) + (first.column if len(lines) == 1 else 0)
+        new_last = Position(first.line + len(lines) - 1, column)
+        start = _shifted(start, last, new_last) if last < start else min(start, first)
+        end = _shifted(max(end, last), last, new_last)
+    return Span(span.path, start, end)
+
+
+def _shifted(position: Position, old: Position, new: Position) -> Position:
+    """`position` lies at or after `old`, which has moved to `new`."""
+    if position.line == old.line:
+        return Position(new.line, position.column + new.column - old.column)
+    return Position(position.line + new.line - old.line, position.column)

@@ -63,6 +63,12 @@ class Snapshot:
         except UnreadableSource:
             return None
 
+    def with_texts(self, texts: Mapping[Path, str]) -> Snapshot:
+        """The same moment, but with a new `text` for some files that have been read."""
+        edited = Snapshot(self.roots, {**self._buffers, **texts}, self.path_mappings)
+        edited._files = {path: file for path, file in self._files.items() if path not in texts}
+        return edited
+
     def is_buffer(self, path: Path) -> bool:
         return path in self._buffers
 

@@ -106,7 +106,8 @@ def _message(name: str | None, is_default: bool) -> str:
 
 def _fixes(call: Site, name: str | None) -> list[Fix]:
     trusting = SetKeyword(call, "weights_only", "False")
-    fixes = [Fix("Pass `weights_only=False`, if you trust the file", (trusting,))]
+    title = "Pass `weights_only=False`, if you trust the file"
+    fixes = [Fix(title, (trusting,), is_workaround=True)]
     if name == "argparse.Namespace":
         allow, cls = spelling_of("torch.serialization.safe_globals", call), spelling_of(name, call)
         edits: tuple[Edit, ...] = (

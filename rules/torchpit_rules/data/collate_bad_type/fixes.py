@@ -60,7 +60,7 @@ def _next_sample(
     code = f"return {names[0]}[({names[1]} + 1) % len({names[0]})]"
     is_replaced = marks_a_skip(last) or last.text == "pass"
     edit = Replace(last, code) if is_replaced else InsertStatement(last, code, after=True)
-    return [Fix("Return the next sample in its place", (edit,))]
+    return [Fix("Return the next sample in its place", (edit,), is_workaround=True)]
 
 
 def _filtering(epoch: loading.LoaderIterated, ctx: Context) -> list[Fix]:
@@ -73,7 +73,7 @@ def _filtering(epoch: loading.LoaderIterated, ctx: Context) -> list[Fix]:
         *collate.imports,
         *loaders.with_collate(epoch, name, _FILTER.format(name=name, collate=collate.code), ctx),
     )
-    return [Fix("Leave such samples out, in a `collate_fn`", edits)]
+    return [Fix("Leave such samples out, in a `collate_fn`", edits, is_workaround=True)]
 
 
 def to_tensor(fault: faults.SampleCannotBeCollated, site: Site) -> list[Fix]:

@@ -111,7 +111,7 @@ def _is_only_model(sites: list[Site], wrap: training_events.Wrap, ctx: Context) 
 
 def _searching(wrapping: Site) -> Fix:
     edit = SetKeyword(wrapping, "find_unused_parameters", "True")
-    return Fix("Pass `find_unused_parameters=True`", (edit,))
+    return Fix("Pass `find_unused_parameters=True`", (edit,), is_workaround=True)
 
 
 @rule.on_crash(r"Expected to have finished reduction in the prior iteration")
