@@ -65,8 +65,7 @@ def _piped_file(names: list[str], stdin_filename: str | None) -> dict[Path, str]
 
 def _files_at(path: Path) -> Iterator[Path | Skipped]:
     if not os.path.isdir(path):
-        # A notebook's JSON parses as Python, and would pass unchecked.
-        yield Skipped(path, "notebooks are not supported") if path.suffix == ".ipynb" else path
+        yield path
     elif os.access(path, os.R_OK | os.X_OK):
         yield from python_files_under(path)
     else:

@@ -91,6 +91,7 @@ class RemoveContext(NamedTuple):
 class AddImport(NamedTuple):
     file: SourceFile
     code: str
+    used_on: int  # the line that needs it
 
 
 ExpressionEdit = AppendMethodCall | RenameMethod | SetKeyword | RemoveKeyword | Replace

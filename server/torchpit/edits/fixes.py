@@ -59,5 +59,9 @@ def _text_edits(edit: Edit) -> list[TextEdit] | None:
 
 
 def _still_parses(file: SourceFile, edits: list[TextEdit]) -> bool:
-    text = apply_edits(file.text, [edit for edit in edits if edit.span.path == file.path])
-    return len(SourceFile(file.path, text).parsed.problems) <= len(file.parsed.problems)
+    own = [edit for edit in edits if edit.span.path == file.path]
+    if file.notebook and file.notebook.split_edits(own) is None:
+        return False
+    text = apply_edits(file.text, own)
+    content = file.notebook.with_text(text) if file.notebook else text
+    return len(SourceFile(file.path, content).parsed.problems) <= len(file.parsed.problems)

@@ -112,6 +112,8 @@ def _wrap(edit: WrapInBlock, rows: range) -> list[TextEdit] | None:
     last_rows = _rows(last)
     if last_rows is None or last not in block_of(edit.site) or last_rows.start < rows.start:
         return None
+    if file.notebook and file.notebook.cell_at(rows.start) != file.notebook.cell_at(last.line):
+        return None
     indent, unit, in_strings = _indent(file, rows), _indent_unit(file), _rows_in_strings(file)
     first = _with_comments(file, rows).start
     header = f"{indent}{edit.header}{_line_end(file)}"
@@ -172,5 +174,22 @@ def _add_import(edit: AddImport) -> TextEdit:
         return is_docstring or (isinstance(node, ast.ImportFrom) and node.module == "__future__")
 
     following = file.tree.body[len([*takewhile(must_come_first, file.tree.body)]) :]
+    if file.notebook:
+        following = _import_places_in_notebook(edit)
     rows = _rows(Site(file, following[0])) if following else None
+    if file.notebook and rows is None:  # such as after `%time`
+        return _insert(file, following[0].lineno if following else 1, [edit.code])
     return _insert(file, rows.start if rows else len(file.lines.lines) + 1, [edit.code])
+
+
+def _import_places_in_notebook(edit: AddImport) -> list[ast.stmt]:
+    """Best first. The cells above the import of torch often install packages or mount drives."""
+    above = [node for node in edit.file.tree.body if node.lineno <= edit.used_on]
+    imports = [
+        node
+        for node in above
+        if isinstance(node, ast.Import | ast.ImportFrom) and node.col_offset == 0
+        if getattr(node, "module", None) != "__future__"
+    ]
+    of_torch = [node for node in imports if "torch" in ast.unparse(node)]
+    return [*of_torch, *imports[::-1], *above[-1:]]

@@ -24,7 +24,7 @@ def spelling_of(dotted: str, at: Site) -> Spelling:
     ]
     if usable:
         return Spelling(max(usable)[1], ())
-    return Spelling(dotted, (AddImport(at.file, f"import {dotted.partition('.')[0]}"),))
+    return Spelling(dotted, (AddImport(at.file, f"import {dotted.partition('.')[0]}", at.line),))
 
 
 def _imported_names(at: Site) -> Iterator[tuple[str, str]]:

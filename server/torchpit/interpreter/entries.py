@@ -37,7 +37,7 @@ def interpret(snapshot: Snapshot, file: SourceFile, should_stop: Callable[[], bo
     machine = Interpreter(snapshot, file, Budget(should_stop))
     entries = _Entries(machine, file)
     module = Frame(machine, file, new_module("__main__", file.path))
-    entries.attempt(MAIN_STEPS, lambda: module.execute(file.tree.body))
+    entries.attempt(MAIN_STEPS, lambda: _run_top_level(module))
     called_from_main = frozenset(machine.called)
     entries.main_instances = dict(machine.instances)
     entries.run_unreached(0)
@@ -51,6 +51,12 @@ def interpret(snapshot: Snapshot, file: SourceFile, should_stop: Callable[[], bo
         called_from_main,
         frozenset(entries.cut_short),
     )
+
+
+def _run_top_level(module: Frame) -> None:
+    for statements in module.file.parts:
+        with suppress(PathEnds):  # a notebook goes on after a cell that raises
+            module.execute(statements)
 
 
 class _Entries:

@@ -8,9 +8,11 @@ import re
 import tokenize
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from torchpit.source.notebooks import Notebook
 from torchpit.source.positions import LineTable, Position, Span
 from torchpit.source.repair import Parsed, parse_with_repair
 
@@ -38,9 +40,10 @@ def decode_source(data: bytes) -> str:
 class SourceFile:
     """One revision of one file. The tree is shared, so nobody may change it."""
 
-    def __init__(self, path: Path, text: str) -> None:
+    def __init__(self, path: Path, content: str | Notebook) -> None:
         self.path = path
-        self.text = text
+        self.notebook = content if isinstance(content, Notebook) else None
+        self.text = content.text if isinstance(content, Notebook) else content
 
     @cached_property
     def lines(self) -> LineTable:
@@ -48,11 +51,23 @@ class SourceFile:
 
     @cached_property
     def parsed(self) -> Parsed:
-        return parse_with_repair(self.text)
+        if self.notebook is None:
+            return parse_with_repair(self.text)
+        from torchpit.source.magics import parse_notebook
+
+        return parse_notebook(self.notebook)
 
     @property
     def tree(self) -> ast.Module:
         return self.parsed.tree
+
+    @cached_property
+    def parts(self) -> list[list[ast.stmt]]:
+        """The top-level statements that run in one go: all of a script, or each cell's."""
+        if (notebook := self.notebook) is None:
+            return [self.tree.body]
+        cells = groupby(self.tree.body, lambda node: notebook.cell_at(node.lineno).number)
+        return [list(statements) for _, statements in cells]
 
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:

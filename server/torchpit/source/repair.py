@@ -109,14 +109,14 @@ def _candidates(lines: list[str], problem: SyntaxProblem) -> Iterator[tuple[rang
         extent = statements[index]
         text = "\n".join(lines[extent.start : extent.stop])
         indent = _indent(text)
-        yield extent, indent + _statement(text)
+        yield extent, indent + hole_statement(text)
         yield extent, indent + _header(text)
         yield extent, f"{indent}{_header(text)} pass"
         if len(extent) > 1:  # an open bracket in a header swallows the body
             yield extent[:1], indent + _header(lines[extent.start])
         for neighbour in statements[max(index - 1, 0) : index + 2]:
             if (other := _indent(lines[neighbour.start])) != indent:
-                yield extent, other + _statement(text)
+                yield extent, other + hole_statement(text)
         stop = extent.stop
         for following in statements[index + 1 :]:
             if len(_indent(lines[following.start])) <= len(indent):
@@ -125,7 +125,7 @@ def _candidates(lines: list[str], problem: SyntaxProblem) -> Iterator[tuple[rang
         if stop > extent.stop:
             yield (
                 range(extent.start, stop),
-                indent + _statement("\n".join(lines[extent.start : stop])),
+                indent + hole_statement("\n".join(lines[extent.start : stop])),
             )
 
 
@@ -136,7 +136,7 @@ def _orphaned_block(
     block = [*takewhile(lambda s: len(_indent(lines[s.start])) > len(outer), statements[index:])]
     if len(block) > 1:
         rows = range(block[0].start, block[-1].stop)
-        yield rows, outer + _statement("\n".join(lines[rows.start : rows.stop]))
+        yield rows, outer + hole_statement("\n".join(lines[rows.start : rows.stop]))
 
 
 def _statements(lines: list[str]) -> list[range]:
@@ -155,12 +155,12 @@ def _statements(lines: list[str]) -> list[range]:
         else:
             found.append(range(row, row + 1))
             depth = 0
-        change, quote, continued = _scan(line, quote)
+        change, quote, continued = scan_line(line, quote)
         depth = max(depth + change, 0)
     return found
 
 
-def _scan(line: str, quote: str) -> tuple[int, str, bool]:
+def scan_line(line: str, quote: str) -> tuple[int, str, bool]:
     """The change in bracket depth, the open triple quote, and whether a backslash ends the line."""
     depth, at = 0, 0
     while True:
@@ -190,7 +190,7 @@ def _is_name(word: str) -> bool:
     return word.isidentifier() and not keyword.iskeyword(word) and word != HOLE
 
 
-def _hole(text: str) -> str:
+def hole_for(text: str) -> str:
     return f"{HOLE}({', '.join(_names(text))})"
 
 
@@ -201,10 +201,11 @@ def _targets(text: str) -> list[str]:
     return [name for name in names if all(map(_is_name, name.split(".")))]
 
 
-def _statement(text: str) -> str:
+def hole_statement(text: str) -> str:
     if re.match(r"\s*return\b", text):
-        return f"return {_hole(text)}"
-    return " = ".join([*_targets(text), _hole(text)])
+        return f"return {hole_for(text)}"
+    targets = ", ".join(_targets(text))
+    return f"{targets} = {hole_for(text)}" if targets else hole_for(text)
 
 
 def _header(text: str) -> str:
@@ -215,12 +216,12 @@ def _header(text: str) -> str:
     if first == "def":
         return f"def {name}({', '.join(others)}):"
     if first == "class":
-        return f"class {name}({_hole(' '.join(others))}):"
+        return f"class {name}({hole_for(' '.join(others))}):"
     targets = ", ".join(_targets(text) or ["_"])
     if first == "for":
-        return f"for {targets} in {_hole(text)}:"
+        return f"for {targets} in {hole_for(text)}:"
     if first == "with":
-        return f"with {_hole(text)} as ({targets}):"
+        return f"with {hole_for(text)} as ({targets}):"
     if first in ("try", "else", "finally"):
         return f"{first}:"
-    return f"{first if first in ('elif', 'except') else 'if'} {_hole(text)}:"
+    return f"{first if first in ('elif', 'except') else 'if'} {hole_for(text)}:"

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from torchpit.source.files import SourceFile, UnreadableSource, decode_source
+from torchpit.source.ipynb import NotANotebook, read_cells
+from torchpit.source.notebooks import Cell, Notebook
 
+Buffer = str | Sequence[Cell]  # a file's text (a notebook's is JSON), or an editor's cells
+
+_SUFFIXES = (".py", ".ipynb")
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages", "dist-packages"}
 
 
@@ -19,10 +24,10 @@ def absolute(path: str | Path) -> Path:
 
 
 def python_files_under(folder: Path) -> Iterator[Path]:
-    """The `.py` files in a tree, leaving out hidden folders and virtual environments."""
+    """The scripts and notebooks in a tree, leaving out hidden folders and virtual environments."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not _is_skipped(Path(parent, name)))
-        yield from (Path(parent, name) for name in sorted(names) if name.endswith(".py"))
+        yield from (Path(parent, name) for name in sorted(names) if name.endswith(_SUFFIXES))
 
 
 def _is_skipped(folder: Path) -> bool:
@@ -32,9 +37,9 @@ def _is_skipped(folder: Path) -> bool:
 
 
 @lru_cache(maxsize=512)
-def _revision(path: Path, text: str) -> SourceFile:
+def _revision(path: Path, content: str | tuple[Cell, ...]) -> SourceFile:
     """Shares a file's tree among the snapshots in which its text is the same."""
-    return SourceFile(path, text)
+    return SourceFile(path, content if isinstance(content, str) else Notebook(content))
 
 
 class Snapshot:
@@ -43,7 +48,7 @@ class Snapshot:
     def __init__(
         self,
         roots: Iterable[Path],
-        buffers: Mapping[Path, str] | None = None,
+        buffers: Mapping[Path, Buffer] | None = None,
         path_mappings: Iterable[tuple[str, Path]] = (),
     ) -> None:
         self.path_mappings = tuple(path_mappings)  # folders of other machines, and theirs here
@@ -54,7 +59,7 @@ class Snapshot:
     def read(self, path: Path) -> SourceFile:
         """The file at an absolute path. Raises `UnreadableSource`."""
         if path not in self._files:
-            self._files[path] = _revision(path, self._text(path))
+            self._files[path] = _revision(path, self._content(path))
         return self._files[path]
 
     def find(self, path: Path) -> SourceFile | None:
@@ -65,7 +70,11 @@ class Snapshot:
 
     def with_texts(self, texts: Mapping[Path, str]) -> Snapshot:
         """The same moment, but with a new `text` for some files that have been read."""
-        edited = Snapshot(self.roots, {**self._buffers, **texts}, self.path_mappings)
+        buffers = dict(self._buffers)
+        for path, text in texts.items():
+            notebook = self.read(path).notebook
+            buffers[path] = notebook.with_text(text).cells if notebook else text
+        edited = Snapshot(self.roots, buffers, self.path_mappings)
         edited._files = {path: file for path, file in self._files.items() if path not in texts}
         return edited
 
@@ -95,9 +104,16 @@ class Snapshot:
             found.update(path for parent in parents for path in parent.glob("*.py"))
         return sorted(found)
 
+    def _content(self, path: Path) -> str | tuple[Cell, ...]:
+        content = self._buffers[path] if path in self._buffers else self._text(path)
+        if not isinstance(content, str):
+            return tuple(content)
+        try:
+            return tuple(read_cells(content)) if path.suffix == ".ipynb" else content
+        except NotANotebook as error:
+            raise UnreadableSource(str(error)) from error
+
     def _text(self, path: Path) -> str:
-        if path in self._buffers:
-            return self._buffers[path]
         try:
             if path.exists() and not path.is_file():  # reading a pipe would block
                 raise UnreadableSource("it is not a regular file")

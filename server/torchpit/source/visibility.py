@@ -129,6 +129,13 @@ def is_top_level(site: Site) -> bool:
     return statement_of(site).node in site.file.tree.body
 
 
+def is_displayed(expression: Site) -> bool:
+    """Whether it ends a notebook's cell, which shows its value."""
+    file = expression.file
+    statement = file.parents.get(expression.node)
+    return file.notebook is not None and any(statement is cell[-1] for cell in file.parts)
+
+
 def loop_that_binds(variable: Site) -> tuple[Site, list[Site]] | None:
     """The first statement of the `for` that gives a variable its value, and that loop's names."""
     for loop in ancestors(variable):

@@ -54,7 +54,7 @@ def in_source(event: op_events.Discarded, ctx: Context) -> None:
     is_cast = name in _CASTS and event.is_method
     # A notebook displays a value that stands alone.
     is_change = name in _OTHERS.split() and not visibility.is_top_level(event.site)
-    if variable is None or not (is_cast or is_change):
+    if variable is None or not (is_cast or is_change) or visibility.is_displayed(event.site):
         return
     if not event.is_method and (
         event.facts.storage.writes or {"inplace", "out"} & {*event.call.kwargs}
