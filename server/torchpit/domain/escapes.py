@@ -90,7 +90,7 @@ def _is_replaceable(value: Value) -> bool:
 def _forget_container(world: World, value: Value, is_owned: bool) -> Iterable[Value]:
     if isinstance(value, List):
         parts = list(samples(value.items))
-        is_fixed = parts and all(isinstance(part, Instance | Const) for part in parts)
+        is_fixed = parts and all(isinstance(part, (Instance, Const)) for part in parts)
         if not is_fixed and not _is_forgotten(value):
             like = one_of([*parts, Unknown("escaped")], "escaped")
             world.heap.write(value, List.ITEMS, unknown_items("escaped", like=like))
@@ -111,7 +111,7 @@ def _forget_container(world: World, value: Value, is_owned: bool) -> Iterable[Va
         return alternatives(value)
     if isinstance(value, Bound):
         return [value.receiver]
-    return value.holds if isinstance(value, Native | Lazy) else ()
+    return value.holds if isinstance(value, (Native, Lazy)) else ()
 
 
 def _is_forgotten(value: List) -> bool:

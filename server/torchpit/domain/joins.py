@@ -119,9 +119,9 @@ def depends_on(value: Value) -> int:
     mask = 0
     if isinstance(value, Either):
         mask = depends_on(value.then) | depends_on(value.otherwise)
-    elif isinstance(value, Tuple | List):
+    elif isinstance(value, (Tuple, List)):
         for item in value.items:
-            if isinstance(item, Tensor | Unknown):
+            if isinstance(item, (Tensor, Unknown)):
                 mask |= depends_on(item)
     return mask
 
@@ -145,7 +145,7 @@ def one_of(values: list[Value], reason: str) -> Unknown:
         depends |= depends_on(value)
         if isinstance(value, Unknown):
             aliases += value.aliases
-        elif not isinstance(value, Const | Integer):
+        elif not isinstance(value, (Const, Integer)):
             aliases.append(value)
     is_numeric = len(types) > 1 and all(map(is_number, values))
     python_type = float if is_numeric else types.pop() if len(types) == 1 else None
@@ -170,7 +170,7 @@ def bounded(items: Items) -> Items:
 
 def _python_type(value: Value) -> type | None:
     if isinstance(value, Const):
-        return type(value.value) if isinstance(value.value, str | int | float) else None
+        return type(value.value) if isinstance(value.value, (str, int, float)) else None
     if isinstance(value, Unknown):
         return value.python_type
     return int if isinstance(value, Integer) else None

@@ -31,7 +31,7 @@ def _nodes_in(world: World, value: Value, depth: int = 3) -> Iterator[Node]:
             yield value.shadow.facts.node
         elif 0 < value.depends.bit_length() <= len(world.graph.nodes):
             yield world.graph.nodes[value.depends.bit_length() - 1]
-    elif depth and isinstance(value, Either | List | Tuple | Dict):
+    elif depth and isinstance(value, (Either, List, Tuple, Dict)):
         if isinstance(value, Either):
             parts = alternatives(value)
         else:

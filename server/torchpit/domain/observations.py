@@ -32,7 +32,7 @@ class Observations:
             self.leftovers.append(found)
 
     def add(self, site: Site, world: World, value: Value) -> None:
-        if isinstance(value, Tensor | Instance | Unknown | Either):
+        if isinstance(value, (Tensor, Instance, Unknown, Either)):
             found = self.by_site.setdefault(site, [])
             if len(found) < _MOST_PER_SITE:
                 seen = value if isinstance(value, Instance) else None

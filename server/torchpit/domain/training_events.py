@@ -20,7 +20,7 @@ def snapshot(world: World, value: Value, depth: int = 2) -> Snapshot:
     value = world.resolve(value)
     if isinstance(value, Tensor):
         return value.facts
-    elements = exact(value.items) if depth and isinstance(value, Tuple | List) else None
+    elements = exact(value.items) if depth and isinstance(value, (Tuple, List)) else None
     return None if elements is None else tuple(snapshot(world, e, depth - 1) for e in elements)
 
 

@@ -180,7 +180,7 @@ def setting(label: str, default: Value, python_type: type | None = None) -> Valu
 def is_number(value: Value) -> bool:
     """Whether `value` is surely a Python number, and so no tensor."""
     if isinstance(value, Const):
-        return isinstance(value.value, int | float | complex)
+        return isinstance(value.value, (int, float, complex))
     if isinstance(value, Either):
         return all(map(is_number, alternatives(value)))
     if isinstance(value, Unknown):

@@ -109,11 +109,11 @@ def _widen(before: Any, now: Any, *, keeps_flags: bool) -> Any:
     if old is not None and new is not None:
         grows = is_greater(new, old) and is_greater(new, 0)
         return Integer(from_symbol(Symbol(minimum=1 if grows else None)))
-    if isinstance(now, Const) and isinstance(now.value, bool | None):
+    if isinstance(now, Const) and isinstance(now.value, (bool, type(None))):
         # A flag such as `first = False` keeps its value, unless the later pass flips it again.
         is_flipped = isinstance(before, Const) and not keeps_flags
         return one_of([before, now], "changed in a loop") if is_flipped else now
-    if isinstance(now, Const | Integer) or (isinstance(now, Either) and is_number(now)):
+    if isinstance(now, (Const, Integer)) or (isinstance(now, Either) and is_number(now)):
         return one_of([*alternatives(before), *alternatives(now)], "changed in a loop")
     return now
 

@@ -126,7 +126,7 @@ class World:
                 return event
             event.defaults = tuple(name for name in event.defaults if name != FULL_BATCH)
         self.events.append(event)
-        self.training_events += isinstance(event, Backward | Step)
+        self.training_events += isinstance(event, (Backward, Step))
         return event
 
     def decide(self, truth: Truth) -> Truth:
@@ -145,7 +145,7 @@ class World:
             value = value.then if outcome else value.otherwise
         if isinstance(value, Unknown) and ROLE in value.slots:
             role = self.resolve(value.slots[ROLE])
-            return value if role is ABSENT or isinstance(role, Either | Unknown) else role
+            return value if role is ABSENT or isinstance(role, (Either, Unknown)) else role
         return value
 
     def single(self, value: Value) -> Value:

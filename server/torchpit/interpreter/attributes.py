@@ -88,7 +88,7 @@ def _find(world: World, owner: Value, name: str, call: Call) -> Value:
     cls = class_of(owner)
     if cls is None:
         return ABSENT
-    if isinstance(owner, Instance | Tensor) and name in owner.slots:
+    if isinstance(owner, (Instance, Tensor)) and name in owner.slots:
         if (own := present(world, owner.slots[name])) is not ABSENT:
             return own
     return cls if name == "__class__" else _bound(present(world, cls.find(name)), owner, cls, call)
@@ -163,7 +163,7 @@ def _write(world: World, owner: Value, name: str, value: Value, call: Call) -> N
         call.run(described.setter, owner, value)
     elif _is_stored_elsewhere(owner, name, value, call):
         return
-    elif isinstance(owner, Instance | Tensor | ModuleScope) or (
+    elif isinstance(owner, (Instance, Tensor, ModuleScope)) or (
         isinstance(owner, Class) and owner.site
     ):
         world.heap.write(owner, name, _as_stored(owner, name, value))

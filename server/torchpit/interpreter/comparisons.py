@@ -50,7 +50,7 @@ def truth(value: Value, call: Call) -> Truth:
         return world.conditions.choose(value.test, then, otherwise)
     if isinstance(value, Integer):
         return negate(_sizes_equal(world, value.dim, 0))
-    if isinstance(value, List | Tuple):
+    if isinstance(value, (List, Tuple)):
         return negate(_sizes_equal(world, length(value.items), 0))
     if isinstance(value, Unknown):
         if value.truth is not None:
@@ -63,7 +63,7 @@ def truth(value: Value, call: Call) -> Truth:
     for name in ("__bool__", "__len__") if isinstance(value, Instance) else ("__bool__",):
         if (found := special_method(value, name)) is not ABSENT:
             return truth(call.run(found, value), call)
-    if isinstance(value, Tensor | Array | External) or (
+    if isinstance(value, (Tensor, Array, External)) or (
         isinstance(value, Instance) and value.cls.has_unknown_base
     ):
         return world.conditions.test(("truth", value))
@@ -185,14 +185,14 @@ def _equals(call: Call, left: Value, right: Value) -> Truth:
     a, b = dim_of(left), dim_of(right)
     if a is not None and b is not None:
         return _sizes_equal(call.world, a, b)
-    if isinstance(left, List | Tuple) and isinstance(right, List | Tuple):
+    if isinstance(left, (List, Tuple)) and isinstance(right, (List, Tuple)):
         first, second = exact(left.items), exact(right.items)
         if first is not None and second is not None:
             if len(first) != len(second) or type(left) is not type(right):
                 return False
             pairs = zip(first, second, strict=True)
             return call.world.conditions.all_of(_distribute(call, *pair, _equals) for pair in pairs)
-    if all(isinstance(side, Class | Function | Native) for side in (left, right)) or left == right:
+    if all(isinstance(side, (Class, Function, Native)) for side in (left, right)) or left == right:
         return left == right
     subject, other = (left, right) if isinstance(left, Unknown) else (right, left)
     constant = other if isinstance(other, Const) else None
@@ -203,24 +203,24 @@ def _equals(call: Call, left: Value, right: Value) -> Truth:
 def _is_same(call: Call, left: Value, right: Value) -> Truth:
     if left == right:
         return True
-    subject, other = (left, right) if isinstance(left, Unknown | External) else (right, left)
+    subject, other = (left, right) if isinstance(left, (Unknown, External)) else (right, left)
     if isinstance(subject, Unknown) and other == NONE:
         if subject.python_type is not None or subject.operands:
             return False
-    elif not isinstance(subject, Unknown | External):
+    elif not isinstance(subject, (Unknown, External)):
         # An op such as `to` may hand back the tensor that it was given.
-        if not all(isinstance(side, Tensor | Integer) for side in (left, right)):
+        if not all(isinstance(side, (Tensor, Integer)) for side in (left, right)):
             return False
     key = ("is", frozenset((left, right)))
     return _about(call, key, subject, lambda d: _distribute(call, d, other, _is_same))
 
 
 def _contains(call: Call, member: Value, container: Value) -> Truth:
-    elements = exact(container.items) if isinstance(container, List | Tuple) else None
+    elements = exact(container.items) if isinstance(container, (List, Tuple)) else None
     if elements is not None:
         return call.world.conditions.any_of(_distribute(call, member, e, _equals) for e in elements)
     if (found := special_method(container, "__contains__")) is not ABSENT:
         return truth(call.run(found, container, member), call)
-    if isinstance(container, Unknown | Tuple):
+    if isinstance(container, (Unknown, Tuple)):
         return call.world.conditions.test(("in", member, container))
     return truth(Unknown("whether it is a member"), call)

@@ -189,7 +189,7 @@ def _with_unknown_arguments(
             if isinstance(value, Unknown):
                 value.is_input = are_inputs and default == NONE
             return value
-        if isinstance(default, Class | Function | Native):
+        if isinstance(default, (Class, Function, Native)):
             return default
         return Unknown("a parameter whose caller is not known", is_input=are_inputs)
 

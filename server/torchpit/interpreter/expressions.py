@@ -163,7 +163,7 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Value:
             getattr(part, "conversion", 0),
         ) == (None, -1)
         fields.append(value if is_plain else Unknown("a formatted value"))
-        is_known = isinstance(value, Const) and isinstance(value.value, str | int)
+        is_known = isinstance(value, Const) and isinstance(value.value, (str, int))
         pieces.append(
             str(value.value) if isinstance(value, Const) and is_known and is_plain else None
         )

@@ -50,7 +50,7 @@ def one_pass(world: World, loop: Site, index: int) -> Iterator[None]:
 
 
 def _source(iterable: Value, call: Call) -> Items | Lazy:
-    if isinstance(iterable, List | Tuple):
+    if isinstance(iterable, (List, Tuple)):
         return iterable.items
     if isinstance(iterable, Lazy):
         return iterable

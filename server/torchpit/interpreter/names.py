@@ -70,9 +70,9 @@ def bind(frame: Frame, name: str, value: Value) -> None:
 
 def give_name(value: Value, name: str) -> None:
     """Messages call a value, and hovers a size, by the first name that the program gave it."""
-    if isinstance(value, Tensor | Instance):
+    if isinstance(value, (Tensor, Instance)):
         value.name = value.name or name
-    elif isinstance(value, Integer | Unknown) and name != "_":
+    elif isinstance(value, (Integer, Unknown)) and name != "_":
         if (symbol := as_symbol(value.dim)) is not None:
             symbol.name = symbol.name or name
 
@@ -91,7 +91,7 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
         owner, index = frame.evaluate(target.value), frame.evaluate(target.slice)
         set_item(owner, index, value, frame.call_at(target))
         return
-    elif isinstance(target, ast.Tuple | ast.List):
+    elif isinstance(target, (ast.Tuple, ast.List)):
         _unpack(frame, target, value)
         return
     machine.observations.add(frame.site(target), frame.world, frame.world.resolve(value))

@@ -82,22 +82,22 @@ def binary(name: str, left: Value, right: Value, call: Call) -> Value:
             world.emit(PossibleWrite(call, plain, node))
     attempts = [(left, f"__{name}__", right), (left, f"__{plain}__", right)]
     reflected = (right, f"__r{plain}__", left)
-    goes_first = isinstance(right, Tensor) and not isinstance(left, Tensor | Instance)
+    goes_first = isinstance(right, Tensor) and not isinstance(left, (Tensor, Instance))
     for receiver, method, other in [reflected] if goes_first else [*attempts, reflected]:
         if (found := special_method(receiver, method)) is not ABSENT:
             return call.machine.invoke(found, call.forwarded(receiver, other))
-    if isinstance(left, Unknown | Const | Integer) and isinstance(right, Unknown | Const | Integer):
+    if isinstance(left, (Unknown, Const, Integer)) and isinstance(right, (Unknown, Const, Integer)):
         return roles.operate_on_unknowns(
             call, f"__{plain}__", left, right, _as_size(plain, left, right)
         )
-    if name != plain and isinstance(left, Tensor | Array | List):
+    if name != plain and isinstance(left, (Tensor, Array, List)):
         return call_unseen(call.forwarded(left, right), None)
     return opaque_result(call.forwarded(left, right), "an operator that is not described")
 
 
 def _must_follow_each(value: Value) -> bool:
     return isinstance(value, Either) and any(
-        isinstance(leaf, Tensor | List | Tuple) for leaf in alternatives(value)
+        isinstance(leaf, (Tensor, List, Tuple)) for leaf in alternatives(value)
     )
 
 

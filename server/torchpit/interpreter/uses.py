@@ -67,7 +67,7 @@ class Uses:
     def _name_of(self, value: Value) -> str | None:
         if isinstance(value, External):
             return value.name
-        return self._last_name.get(value) if isinstance(value, Native | Class) else None
+        return self._last_name.get(value) if isinstance(value, (Native, Class)) else None
 
     def _add(
         self,
@@ -81,7 +81,7 @@ class Uses:
     ) -> None:
         self._seen.add((node, call is None))
         if name.startswith(_PACKAGES):
-            if isinstance(value, Native | Class):
+            if isinstance(value, (Native, Class)):
                 self._last_name[value] = name
             use = NameUsed(call or frame.call_at(node), name, form, frame.site(node), is_member)
             frame.world.emit(use)

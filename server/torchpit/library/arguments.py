@@ -162,9 +162,9 @@ class Arguments:
 
     def reject_non_tensor(self, name: str, value: Value, is_element: bool = False) -> None:
         # An operator falls back on the other side's method, as in `tensor @ array`.
-        is_operator = isinstance(self.call.site.node, ast.BinOp | ast.AugAssign | ast.Compare)
-        is_other = isinstance(value, List | Tuple | Array) or (
-            isinstance(value, Const | Integer) and is_number(value) and not is_element
+        is_operator = isinstance(self.call.site.node, (ast.BinOp, ast.AugAssign, ast.Compare))
+        is_other = isinstance(value, (List, Tuple, Array)) or (
+            isinstance(value, (Const, Integer)) and is_number(value) and not is_element
         )
         if is_other and not is_operator:
             self.fail(NotATensor(self.call, name, value, is_element))
@@ -180,7 +180,7 @@ class Arguments:
             if not parameter.mark or value == NONE or is_number(value):
                 continue
             if parameter.mark == "L" and isinstance(
-                listed := self.world.single(value), List | Tuple
+                listed := self.world.single(value), (List, Tuple)
             ):
                 for item in listed.items if parameter.kind != "*" else ():
                     for element in samples((item,)) if not isinstance(item, Optional) else ():

@@ -92,13 +92,13 @@ def _learn_is_number(value: Unknown) -> None:
 def as_elements(world: World, value: Value) -> tuple[Value, ...] | None:
     """The elements of a list or tuple, if each is known to be there."""
     value = world.single(value)
-    return exact(value.items) if isinstance(value, List | Tuple) else None
+    return exact(value.items) if isinstance(value, (List, Tuple)) else None
 
 
 def as_dims(world: World, value: Value) -> Dims | None:
     """A sequence of ints, or one int as a sequence."""
     value = world.single(value)
-    if isinstance(value, Const | Integer | Unknown):
+    if isinstance(value, (Const, Integer, Unknown)):
         return (as_dim(world, value),) if is_number(value) else None
     elements = as_elements(world, value)
     return None if elements is None else tuple(as_dim(world, item) for item in elements)

@@ -52,7 +52,7 @@ def array_or_scalar(array: Array) -> Value:
 
 def is_array_like(value: Value) -> bool:
     """Whether NumPy's functions surely answer it with an array or a scalar."""
-    return isinstance(value, Array | List | Tuple) or is_number(value)
+    return isinstance(value, (Array, List, Tuple)) or is_number(value)
 
 
 def check_tensors_in(call: Call, argument: Value) -> None:
@@ -60,7 +60,7 @@ def check_tensors_in(call: Call, argument: Value) -> None:
 
     def check(value: Value, depth: int) -> bool:
         value = call.world.single(value)
-        if isinstance(value, List | Tuple) and depth:
+        if isinstance(value, (List, Tuple)) and depth:
             always = tuple(item for item in value.items if not isinstance(item, Optional))
             return any(check(element, depth - 1) for element in samples(always))
         before = len(call.world.events)
@@ -88,7 +88,7 @@ def _converted(call: Call, value: Value, depth: int) -> Array:
         return value
     if isinstance(value, Tensor):
         return array_from(call, value)
-    if isinstance(value, List | Tuple) and depth:
+    if isinstance(value, (List, Tuple)) and depth:
         return _of_elements(call, value, depth)
     return new_array(call, None, None, None)
 

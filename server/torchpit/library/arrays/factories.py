@@ -62,7 +62,7 @@ def _scalar_type(name: str, dtype: DType) -> None:
         value = a.world.single(a["value"])
         if is_number(value):
             return scalar(dtype)
-        if not isinstance(value, Array | List | Tuple):
+        if not isinstance(value, (Array, List, Tuple)):
             raise Undecided
         return copied(a, as_array(a.call, value), dtype)
 

@@ -155,7 +155,7 @@ def _basic(call: Call, array: Array, parts: list[Value]) -> Array:
 
 def _picked(call: Call, array: Array, parts: list[Value]) -> Array:
     def for_torch(part: Value) -> Value:
-        if isinstance(part, Array | List):
+        if isinstance(part, (Array, List)):
             chosen = as_array(call, part)
             return stand_in(call, chosen, chosen.tensor.facts.dtype)
         return _forwards(call, part)
@@ -169,7 +169,7 @@ def _picked(call: Call, array: Array, parts: list[Value]) -> Array:
     facts = array.tensor.facts
     rows = parts[0].tensor.facts.layout if isinstance(parts[0], Array) else None
     is_plain = len(parts) == 1 and facts.layout == rows == CONTIGUOUS
-    if any(isinstance(part, Tensor | Tuple) for part in parts):
+    if any(isinstance(part, (Tensor, Tuple)) for part in parts):
         like = None  # a tensor of one element counts as an int
     return new_array(
         call, like.shape if like else None, facts.dtype, CONTIGUOUS if is_plain else None, [array]

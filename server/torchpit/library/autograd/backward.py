@@ -37,7 +37,7 @@ _DISTINCT_OPS = ("add", "sub", "neg", "clone", "cat", "stack", "sum", "mean", "v
 
 def _tensors(a: Arguments, name: str) -> list[Tensor]:
     value = a.world.single(a[name])
-    listed = list(samples(value.items)) if isinstance(value, List | Tuple) else [value]
+    listed = list(samples(value.items)) if isinstance(value, (List, Tuple)) else [value]
     return [as_tensor(a.call, item, is_required=False) for item in listed]
 
 
@@ -195,7 +195,7 @@ def _is_unused(a: Arguments, tensor: Tensor, event: Backward) -> bool:
     # A hook or a callback may use the tensor.
     return not any(
         isinstance(seen, Unseen)
-        and (seen.is_hole or any(isinstance(value, Function | Bound) for value in seen.reached))
+        and (seen.is_hole or any(isinstance(value, (Function, Bound)) for value in seen.reached))
         for seen in a.world.events
     )
 
@@ -206,7 +206,7 @@ def _may_hide_inputs(node: Node) -> bool:
     if call is None or not (node.op == "unknown" or node.is_presumed):
         return False
     given = [*call.args[node.is_presumed :], *call.kwargs.values()]
-    is_plain = all(isinstance(value, Tensor | Const | Integer | Unknown) for value in given)
+    is_plain = all(isinstance(value, (Tensor, Const, Integer, Unknown)) for value in given)
     return call.has_unknown_args or not is_plain
 
 

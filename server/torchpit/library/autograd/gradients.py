@@ -39,7 +39,7 @@ def gradient_state(
 
 
 def _touches(event: Event, wanted: set[Tensor]) -> bool | None:
-    if isinstance(event, Step | ZeroGrad):
+    if isinstance(event, (Step, ZeroGrad)):
         if event.parameters is not None and wanted.isdisjoint(event.parameters):
             return False
         return True if event.parameters is not None and wanted <= set(event.parameters) else None

@@ -112,7 +112,7 @@ def _grad_switch(call: Call, name: str, **modes: Value) -> Instance:
 def _switch_or_decorate(call: Call, name: str, **modes: Value) -> Value:
     """`@torch.no_grad` works with and without parentheses."""
     switch = _grad_switch(call, name, **modes)
-    if call.args and isinstance(call.args[0], Function | Native | Bound):
+    if call.args and isinstance(call.args[0], (Function, Native, Bound)):
         return call.run(switch, call.args[0])
     return switch
 

@@ -249,7 +249,7 @@ def _count_own_steps(call: Call) -> Value:
             world.emit(Step(inner, inner.args[0], _complete_parameters(inner.args[0])))
         return result
 
-    if isinstance(own, Function | Native):
+    if isinstance(own, (Function, Native)):
         call.world.heap.write(cls, "step", Native("step", step, binds=True, holds=(own,)))
     return NONE
 

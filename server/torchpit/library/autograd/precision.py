@@ -106,7 +106,7 @@ def _scale(a: Arguments) -> Value:
     given = a.world.single(a["outputs"])
     if _enabled(a) is False:
         return _record(a, "scale", given, given)
-    if not isinstance(given, Tensor | Unknown):
+    if not isinstance(given, (Tensor, Unknown)):
         return _record(a, "scale", given, opaque_result(a.call, "scaled losses"))
     loss = as_tensor(a.call, given, is_required=False)
     facts = loss.facts

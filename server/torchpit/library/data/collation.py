@@ -33,7 +33,9 @@ def dtype_of_number(number: Value) -> DType | None:
     if isinstance(number, Unknown) and number.python_type not in (int, bool):
         return number.dtype
     is_bool = isinstance(number, Unknown) and number.python_type is bool
-    return DType.bool if is_bool else DType.int64 if isinstance(number, Integer | Unknown) else None
+    return (
+        DType.bool if is_bool else DType.int64 if isinstance(number, (Integer, Unknown)) else None
+    )
 
 
 def possible_values(world: World, value: Value) -> list[Value]:
@@ -54,7 +56,7 @@ class Collation:
         values = [value for value in leaves if not is_uncollatable(value)]
         if not values or depth > _DEEPEST_SAMPLE:
             return Unknown("a batch that cannot be made")
-        if all(isinstance(value, Tensor | Array) for value in values):
+        if all(isinstance(value, (Tensor, Array)) for value in values):
             return self._stacked(values)
         if all(map(is_number, values)):
             dtypes = set(map(dtype_of_number, values))
@@ -94,7 +96,7 @@ class Collation:
         return (self._size, *shape)
 
     def _columns(self, values: list[Value], depth: int) -> Value | None:
-        rows = [value for value in values if isinstance(value, List | Tuple)]
+        rows = [value for value in values if isinstance(value, (List, Tuple))]
         if len(rows) < len(values):
             return None
         listed = [exact(row.items) for row in rows]

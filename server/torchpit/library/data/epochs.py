@@ -86,7 +86,7 @@ class Epoch:
 
     def _candidates(self, dataset: Value) -> list[Value]:
         call = self._call.with_args()  # so that the loader's call is in the dataset's stack
-        if isinstance(dataset, List | Tuple) or is_instance(dataset, ITERABLE_DATASET):
+        if isinstance(dataset, (List, Tuple)) or is_instance(dataset, ITERABLE_DATASET):
             listed = list(dict.fromkeys(samples(call.machine.items(dataset, call))))
             if len(listed) > _MOST_CANDIDATES:
                 return [self._world.join.merge_all(listed)]
@@ -138,7 +138,7 @@ class Epoch:
     def _screen(self, reading: _Reading) -> None:
         found = self._refused(reading)
         refused = next((part for part in found if not part.tests), None)
-        if found and refused is None and not isinstance(self._options.dataset, List | Tuple):
+        if found and refused is None and not isinstance(self._options.dataset, (List, Tuple)):
             again = self._refused(self._read())
             refused = next((a for a in found for b in again if varies_by_sample(a, b)), None)
         if refused is None:
@@ -176,11 +176,11 @@ def _converted(call: Call, sample: Value, depth: int = 3) -> Value:
     sample = call.world.single(sample)
     if isinstance(sample, Array):
         return tensor_from(call, sample)
-    if isinstance(sample, List | Tuple) and (parts := exact(sample.items)) is not None and depth:
+    if isinstance(sample, (List, Tuple)) and (parts := exact(sample.items)) is not None and depth:
         converted = [_converted(call, part, depth - 1) for part in parts]
         fields = sample.fields if isinstance(sample, Tuple) else ()
         return Tuple(converted, fields) if fields else List(converted)
     if isinstance(sample, Dict) and depth:
         entries = {key: _converted(call, v, depth - 1) for key, v in sample.entries().items()}
         return Dict(entries, is_open=sample.is_open)
-    return sample if isinstance(sample, Tensor | Const | Integer) else Unknown("a sample")
+    return sample if isinstance(sample, (Tensor, Const, Integer)) else Unknown("a sample")

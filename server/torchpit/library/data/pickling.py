@@ -43,7 +43,7 @@ def _parts(value: Value) -> Iterator[tuple[str | None, Value]]:
             kept = value.get("<options>")
             if isinstance(kept, HeapObject) and isinstance(made := kept.slots.get("call"), Call):
                 unnamed = [*made.args, *made.kwargs.values()]
-    elif isinstance(value, List | Tuple):
+    elif isinstance(value, (List, Tuple)):
         unnamed = list(samples(value.items))
     elif isinstance(value, Dict):
         unnamed = [*value.entries().values(), *filter(None, [value.factory])]

@@ -50,7 +50,7 @@ def refused_parts(
 def _parts(value: Value) -> list[tuple[object, Value]]:
     if isinstance(value, Dict):
         return [(getattr(key, "value", key), part) for key, part in value.entries().items()]
-    return list(enumerate(exact(value.items) or ())) if isinstance(value, List | Tuple) else []
+    return list(enumerate(exact(value.items) or ())) if isinstance(value, (List, Tuple)) else []
 
 
 def varies_by_sample(first: Refused, second: Refused) -> bool:

@@ -121,6 +121,6 @@ def _tensors_in(world: World, value: Value, depth: int = 0) -> Iterator[Facts]:
         yield value.facts
     elif isinstance(value, Unknown) and value.shadow is not None:
         yield value.shadow.facts._replace(requires_grad=None)
-    elif isinstance(value, List | Tuple | Dict) and depth < _DEEPEST_PART:
+    elif isinstance(value, (List, Tuple, Dict)) and depth < _DEEPEST_PART:
         for part in value.entries().values() if isinstance(value, Dict) else samples(value.items):
             yield from _tensors_in(world, part, depth + 1)

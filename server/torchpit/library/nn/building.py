@@ -48,13 +48,13 @@ def note_built(call: Call, module: Instance, *, is_symbolic: bool = False) -> No
 def _listed(value: Value, depth: int) -> Iterator[Instance | Tensor]:
     """The modules and parameters inside plain containers."""
     for one in alternatives(value) if depth <= _DEEPEST_NESTING else ():
-        if isinstance(one, List | Tuple | Dict):
+        if isinstance(one, (List, Tuple, Dict)):
             for part in one.entries().values() if isinstance(one, Dict) else samples(one.items):
                 yield from _listed(part, depth + 1)
         elif depth and isinstance(one, Unknown):  # one of the layers that a loop made
             for alias in one.aliases:
                 yield from _listed(alias, depth + 1)
-        elif depth and isinstance(one, Instance | Tensor):
+        elif depth and isinstance(one, (Instance, Tensor)):
             if one.is_parameter if isinstance(one, Tensor) else is_module(one):
                 yield one
 

@@ -29,7 +29,7 @@ _ARGUMENT_COUNTS = {"__setitem__": 2, "insert": 2} | dict.fromkeys(
 def _children(call: Call) -> Value:
     container = call.args[0] if call.args else None
     children = container.get(CHILDREN) if isinstance(container, Instance) else None
-    return children if isinstance(children, List | Dict) else call_unseen(call, None)
+    return children if isinstance(children, (List, Dict)) else call_unseen(call, None)
 
 
 def _fill(call: Call, children: Value) -> Value:

@@ -134,9 +134,9 @@ def _deep_copy(call: Call) -> Value:
 @function("copy.copy")
 def _shallow_copy(call: Call) -> Value:
     def copy(value: Value) -> Value:
-        if isinstance(value, Tensor | Array):
+        if isinstance(value, (Tensor, Array)):
             return Copier(call).copy(value)
-        if isinstance(value, List | Dict):
+        if isinstance(value, (List, Dict)):
             return call.run_method(value, "copy")
         if isinstance(value, Instance):
             if value.cls.find("__copy__") is not ABSENT:

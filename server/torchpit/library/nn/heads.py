@@ -41,7 +41,7 @@ def _clusters(a: Arguments) -> None:
     shortlist = integer(cutoffs[0] + len(cutoffs))
     add_child(a, "head", LINEAR, a["in_features"], shortlist, a["head_bias"])
     ratio = getattr(a["div_value"], "value", None)
-    is_known = isinstance(ratio, int | float) and 1 <= ratio <= 64 and len(cutoffs) <= 64
+    is_known = isinstance(ratio, (int, float)) and 1 <= ratio <= 64 and len(cutoffs) <= 64
 
     def linear(inputs: Value, outputs: Value) -> Value:
         return a.call.run(LINEAR, inputs, outputs, FALSE, a["device"], a["dtype"])

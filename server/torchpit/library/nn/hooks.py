@@ -101,7 +101,7 @@ def before_hooks(call: Call, module: Instance) -> Call:
         return call
 
     def packed(value: Value) -> Value:
-        return value if isinstance(value, Tuple | Unknown) or value == NONE else Tuple((value,))
+        return value if isinstance(value, (Tuple, Unknown)) or value == NONE else Tuple((value,))
 
     def run(hook: Value, args: Value) -> Value:
         return call.world.each_alternative(call.run(hook, module, args), packed)
@@ -124,7 +124,7 @@ def after_hooks(call: Call, module: Instance, output: Value) -> Value:
 
 def _runs_later(a: Arguments, *args: Value) -> None:
     """What a backward hook stores is neither there nor missing from now on."""
-    if isinstance(a["hook"], Function | Bound | Native):
+    if isinstance(a["hook"], (Function, Bound, Native)):
         with a.world.hypothetically():
             perhaps(a.call, lambda: a.call.run(a["hook"], *args))
 

@@ -170,7 +170,7 @@ def _forward_stack(a: Arguments, kind: str) -> Value:
     given, packed = a["input"], as_packed(a["input"])
     if packed is not None:
         data = as_tensor(a.call, packed.get("data"))
-    elif isinstance(given, Unknown | Either):  # it may be packed, and so may the output then
+    elif isinstance(given, (Unknown, Either)):  # it may be packed, and so may the output then
         data = as_tensor(a.call, given, is_required=False)
     else:
         data = a.input

@@ -22,7 +22,7 @@ def note_unsplit_arguments(call: Call, inputs: list[Value]) -> None:
         if isinstance(part, Array) and part.tensor.dims:
             if _is_batch(part.tensor.dims[0], batches):
                 call.world.emit(UnsplitArgument(call, given, part.tensor.dims[0], False))
-        elif isinstance(part, List | Tuple) and _is_batch(length(part.items), batches):
+        elif isinstance(part, (List, Tuple)) and _is_batch(length(part.items), batches):
             elements = [call.world.single(element) for element in samples(part.items)]
             if _are_samples(part, elements, batches):
                 holds_tensors = any(isinstance(element, Tensor) for element in elements)
@@ -61,9 +61,9 @@ def _are_samples(sequence: List | Tuple, elements: list[Value], batches: list[Di
     if listed is None or len(listed) > _LONGEST_OPTION:
         return True
     return not any(
-        isinstance(element, Const | Integer)
+        isinstance(element, (Const, Integer))
         or (isinstance(element, Unknown) and not is_number(element))
         or (isinstance(element, Tensor) and element.dims is None)
-        or isinstance(element, List | Tuple)
+        or isinstance(element, (List, Tuple))
         for element in elements
     )

@@ -41,7 +41,7 @@ def _leaves(name: str | None, value: Value, is_sure: bool) -> Iterator[Member]:
     if isinstance(value, Either):
         for leaf in alternatives(value):
             yield from _leaves(name, leaf, False)
-    elif isinstance(role, Instance | Tensor):
+    elif isinstance(role, (Instance, Tensor)):
         yield Member(name, role, is_sure)
     else:
         yield Member(name, value, is_sure)
@@ -185,9 +185,9 @@ def hidden_parts(module: Instance) -> list[Value]:
             pending += value.aliases
         elif isinstance(value, Either):
             pending += alternatives(value)
-        elif isinstance(value, List | Tuple):
+        elif isinstance(value, (List, Tuple)):
             pending += samples(value.items)
-        elif isinstance(value, Dict | Instance):
+        elif isinstance(value, (Dict, Instance)):
             pending += [part for part in value.slots.values() if isinstance(part, Value)]
     return found
 

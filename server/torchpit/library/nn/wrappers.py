@@ -177,7 +177,7 @@ def _distributed_forward(call: Call) -> Value:
 
 def _may_use_several(wrapper: Instance) -> bool:
     devices = wrapper.get(_DEVICE_IDS)
-    return not isinstance(devices, List | Tuple) or length(devices.items) != 1
+    return not isinstance(devices, (List, Tuple)) or length(devices.items) != 1
 
 
 @method(DATA_PARALLEL, "forward")

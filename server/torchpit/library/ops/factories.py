@@ -77,7 +77,7 @@ def requested_shape(a: Arguments, name: str = "size") -> Shape:
             a.fail()
         return dims
     tail: list[Dim] = []
-    for item in reversed(value.items) if isinstance(value, List | Tuple) else ():
+    for item in reversed(value.items) if isinstance(value, (List, Tuple)) else ():
         if not isinstance(item, Value):
             break
         tail.insert(0, as_dim(a.world, item))

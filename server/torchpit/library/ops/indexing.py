@@ -148,7 +148,7 @@ def _set_item(a: Arguments) -> Value:
 def _put_in_place(a: Arguments) -> Value:
     indices = a.world.single(a["indices"])
     parts = [Part(Kind.UNKNOWN, indices)]
-    if isinstance(indices, List | Tuple):
+    if isinstance(indices, (List, Tuple)):
         if all(isinstance(index, Tensor) and index.dims for index in samples(indices.items)):
             parts = parts_of(a, Tuple(indices.items))
     _write(a, "index_put", parts, a["values"])

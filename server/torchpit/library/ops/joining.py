@@ -44,7 +44,7 @@ class Listed:
         value = a.world.single(a[a.parameters[0].name])
         if isinstance(value, Unknown):
             self.items = unknown_items("an element of a list", like=value)
-        elif isinstance(value, List | Tuple) and a.operands:  # which rejects what is no tensor
+        elif isinstance(value, (List, Tuple)) and a.operands:  # which rejects what is no tensor
             self.items = value.items
         else:
             raise Undecided

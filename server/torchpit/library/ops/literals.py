@@ -48,9 +48,9 @@ def _read(a: Arguments, value: Value, depth: int = 0) -> _Data:
             return _Data(OpenShape(), [value])
         require_one_element(a, value, "element")
         return _Data((), [value])
-    if isinstance(value, Array | Tensor):
+    if isinstance(value, (Array, Tensor)):
         return _Data((value.tensor if isinstance(value, Array) else value).shape, [value])
-    if not isinstance(value, List | Tuple) or depth > _DEEPEST_NESTING:
+    if not isinstance(value, (List, Tuple)) or depth > _DEEPEST_NESTING:
         return _Data(() if is_number(value) else OpenShape(), [value])
     parts = [_read(a, item, depth + 1) for item in samples(value.items)]
     is_listed = exact(value.items) is not None
@@ -65,7 +65,7 @@ def _read(a: Arguments, value: Value, depth: int = 0) -> _Data:
 
 
 def _dtype_of_leaf(a: Arguments, leaf: Value) -> DType | None:
-    if isinstance(leaf, Array | Tensor):
+    if isinstance(leaf, (Array, Tensor)):
         return (leaf.tensor if isinstance(leaf, Array) else leaf).facts.dtype
     if isinstance(leaf, Const) and isinstance(leaf.value, float):
         return default_dtype(a.world)
@@ -103,7 +103,7 @@ def _from_data(a: Arguments, value: Value, dtype: DType | None, device: Device |
         result.facts.node.inputs = (source.facts.node,)
         return set_bounds(a.call, result, source.facts.bounds)
     data = _read(a, value)
-    is_fresh = isinstance(value, List | Tuple) or is_number(value)
+    is_fresh = isinstance(value, (List, Tuple)) or is_number(value)
     result = create(a, data.shape, dtype, device, CONTIGUOUS if is_fresh else None)
     sources = (t.facts.node if isinstance(t, Tensor) else read_from(t) for t in data.leaves)
     result.facts.node.inputs = tuple(filter(None, sources))

@@ -67,9 +67,9 @@ def _part(a: Arguments, value: Value) -> Part:
         return Part(Kind.SLICE, value)
     if is_number(value):
         return Part(Kind.UNKNOWN if _is_bool(value) else Kind.INTEGER, value)
-    if isinstance(value, List | Tuple):
+    if isinstance(value, (List, Tuple)):
         return _listed_part(value)
-    if isinstance(value, Array | Tensor):
+    if isinstance(value, (Array, Tensor)):
         return _tensor_part(a, value.tensor if isinstance(value, Array) else value)
     return Part(Kind.UNKNOWN, value)
 
@@ -228,7 +228,7 @@ def _apply_basic(
 def _check(a: Arguments, part: Part, dims: Dims, axis: int) -> None:
     value = part.value
     if not isinstance(value, Tensor):
-        listed = (exact(value.items) or ()) if isinstance(value, List | Tuple) else (value,)
+        listed = (exact(value.items) or ()) if isinstance(value, (List, Tuple)) else (value,)
         for position in listed:
             if not _is_bool(position):
                 check_position(a, axis, dims[0], as_dim(a.world, position))

@@ -63,7 +63,7 @@ def _is_instance(call: Call, value: Value, wanted: Value) -> Truth:
         if not cls.has_unknown_base or wanted.site is not None:
             return False
     if value == NONE or (
-        isinstance(value, Function | Native | Bound) and isinstance(wanted, Class)
+        isinstance(value, (Function, Native, Bound)) and isinstance(wanted, Class)
     ):
         return False
     if isinstance(value, Unknown) and value.python_type is float and isinstance(wanted, Class):
@@ -109,7 +109,7 @@ def _set_attribute(call: Call) -> Value:
     elif isinstance(owner, Instance):
         # It may replace any plain value, as when settings are copied in.
         for own, old in owner.attributes():
-            if not isinstance(old, Instance | Unknown) and not isinstance(value, Instance):
+            if not isinstance(old, (Instance, Unknown)) and not isinstance(value, Instance):
                 call.world.heap.write(owner, own, one_of([old, value], "perhaps replaced"))
         call.machine.set_attribute(owner, f"member {len(owner.slots)}", value, call)
         call.world.heap.write(owner, Instance.IS_OPEN, TRUE)

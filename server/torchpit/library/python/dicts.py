@@ -83,7 +83,7 @@ def store(call: Call, owner: Dict, key: Value, value: Value) -> None:
         world.heap.write(owner, slot, value)
         return
     for own, entry in owner.entries().items():
-        if not isinstance(entry, Instance | Unknown):
+        if not isinstance(entry, (Instance, Unknown)):
             world.heap.write(owner, own, one_of([entry, value], "an entry that may be replaced"))
     others = one_of([owner.slots.get(_OTHERS, NONE), value], "an entry")
     world.heap.write(owner, _OTHERS, others)

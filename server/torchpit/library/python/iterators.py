@@ -85,7 +85,7 @@ def _if_longer(call: Call, count: Dim, than: int, then: Items) -> Items:
 def _enumerate(call: Call) -> Value:
     source = call.world.resolve(_first_argument(call))
     start = call.args[1] if len(call.args) > 1 else call.kwargs.get("start", Const(0))
-    elements = exact(source.items) if isinstance(source, List | Tuple) else None
+    elements = exact(source.items) if isinstance(source, (List, Tuple)) else None
     if elements is not None:
         first = as_dim(call.world, start)
         return Tuple(Tuple((integer(first + i), value)) for i, value in enumerate(elements))
@@ -134,7 +134,7 @@ def _zip(call: Call) -> Value:
 def _transposed(call: Call) -> Value:
     """`zip(*rows)`, with any number of rows that are tuples of one length."""
     rows = [call.world.single(row) for row in samples((*call.args, *call.rest))]
-    listed = [exact(row.items) if isinstance(row, List | Tuple) else None for row in rows]
+    listed = [exact(row.items) if isinstance(row, (List, Tuple)) else None for row in rows]
     if not listed or None in listed or len({len(row or ()) for row in listed}) > 1:
         return Tuple(unknown_items("a column", like=one_of([*rows, NONE], "a column")))
     count = length((*call.args, *call.rest))

@@ -102,7 +102,7 @@ def slice_items(items: Items, start: int | None, stop: int | None, step: int = 1
 
 def _sequence(call: Call) -> List | Tuple:
     sequence = call.args[0] if call.args else NONE
-    return sequence if isinstance(sequence, List | Tuple) else Tuple(unknown_items("a sequence"))
+    return sequence if isinstance(sequence, (List, Tuple)) else Tuple(unknown_items("a sequence"))
 
 
 def _like(sequence: List | Tuple, items: Items) -> Value:

@@ -40,9 +40,9 @@ def _folded(compute: Callable[..., Any], python_type: type | None) -> Handler:
             result = None if constants is None else compute(*constants)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             result = None
-        if isinstance(result, list | tuple) and len(result) < _LONGEST_TEXT:
+        if isinstance(result, (list, tuple)) and len(result) < _LONGEST_TEXT:
             return (List if isinstance(result, list) else Tuple)(map(Const, result))
-        if isinstance(result, int | float) or (
+        if isinstance(result, (int, float)) or (
             isinstance(result, str) and len(result) < _LONGEST_TEXT
         ):
             return Const(result)
@@ -72,7 +72,7 @@ method(STR, "split")(_folded(str.split, None))
 method(STR, "__len__")(_folded(len, int))
 method(STR, "__getitem__")(_folded(str.__getitem__, str))
 method(STR, "__new__")(
-    _folded(lambda value: str(value) if isinstance(value, str | int) else None, str)
+    _folded(lambda value: str(value) if isinstance(value, (str, int)) else None, str)
 )
 method(STR, "join replace __mul__ __rmul__ __mod__")(lambda _: Unknown("text", str))
 function("round")(_folded(round, float))
@@ -102,7 +102,7 @@ def _format(call: Call) -> Value:
     is_plain = isinstance(template, str) and template.count("{") == template.count("{}") == len(
         fields
     )
-    if is_plain and all(isinstance(field, str | int) for field in fields):
+    if is_plain and all(isinstance(field, (str, int)) for field in fields):
         return _folded(str.format, str)(call)
     return Unknown("formatted text", str)
 

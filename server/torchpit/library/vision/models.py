@@ -60,7 +60,7 @@ def _has_side_heads(a: Arguments, name: str) -> Value:
         return a["aux_logits"]
     if name != "googlenet" or (a["weights"] == NONE and a["pretrained"] == FALSE):
         return TRUE
-    is_named = isinstance(a["weights"], External | Const) and a["weights"] != NONE
+    is_named = isinstance(a["weights"], (External, Const)) and a["weights"] != NONE
     is_pretrained = is_named or a["pretrained"] == TRUE
     return FALSE if is_pretrained else Unknown("whether it has side heads", bool)
 
