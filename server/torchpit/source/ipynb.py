@@ -77,7 +77,7 @@ def _document(text: str) -> dict[str, Any]:
 
 def _all_cells(document: dict[str, Any]) -> list[dict[str, Any]]:
     sheets = [document] if "cells" in document else document.get("worksheets")
-    lists = [_under(sheet, "cells") for sheet in sheets] if isinstance(sheets, list) else [None]
+    lists = [_under(sheet, "cells") for sheet in (sheets if isinstance(sheets, list) else [{}])]
     if not all(isinstance(cells, list) for cells in lists):
         raise NotANotebook("it is JSON, but has no list of cells")
     return [cell if isinstance(cell, dict) else {} for cells in lists for cell in cells]
