@@ -31,10 +31,23 @@ class Editor:
         self.folder = folder
         self.texts = {}
         self.versions = {}
+        self.crashes = []
 
-    async def start(self, capabilities=None):
-        folders = [types.WorkspaceFolder(self.folder.as_uri(), "project")]
-        params = types.InitializeParams(capabilities or capable_client(), workspace_folders=folders)
+        @client.feature("torchpit/crashes")
+        def list_crashes(params):
+            self.crashes = list(params.crashes)
+
+        @client.feature(types.WORKSPACE_APPLY_EDIT)
+        def apply_edit(params):
+            self.apply_edit(params.edit)
+            return types.ApplyWorkspaceEditResult(applied=True)
+
+    async def start(self, capabilities=None, **options):
+        params = types.InitializeParams(
+            capabilities or capable_client(),
+            workspace_folders=[types.WorkspaceFolder(self.folder.as_uri(), "project")],
+            initialization_options=options,
+        )
         result = await self.client.initialize_session(params)
         self.encoding = result.capabilities.position_encoding
 
@@ -68,13 +81,31 @@ class Editor:
     def print(self, text, **params):
         self.client.protocol.notify("torchpit/terminalOutput", {"text": text, **params})
 
+    def configure(self, **options):
+        params = types.DidChangeConfigurationParams({"torchpit": options})
+        self.client.workspace_did_change_configuration(params)
+
+    async def request(self, method, **params):
+        return await asyncio.wait_for(self.client.protocol.send_request_async(method, params), 60)
+
+    async def command(self, name, *arguments):
+        params = types.ExecuteCommandParams(name, arguments)
+        return await asyncio.wait_for(self.client.workspace_execute_command_async(params), 60)
+
+    async def settle(self):
+        """Waits until the server has dealt with all that was sent, as inlay hints do."""
+        nowhere = types.Range(types.Position(0, 0), types.Position(0, 0))
+        params = types.InlayHintParams(self.document("untitled:none"), nowhere)
+        await asyncio.wait_for(self.client.text_document_inlay_hint_async(params), 60)
+
     async def hover(self, name, position):
+        await self.settle()
         params = types.HoverParams(self.document(name), position)
         return await asyncio.wait_for(self.client.text_document_hover_async(params), 60)
 
     async def diagnostics(self, name):
         """The diagnostics once the server has dealt with all that was sent."""
-        await self.hover(name, types.Position(0, 0))  # answered only after the analysis
+        await self.settle()
         return list(self.client.diagnostics.get(self.uri(name), []))
 
     async def squiggles(self, name):
@@ -97,19 +128,22 @@ class Editor:
         return list(await self.client.text_document_code_action_async(params))
 
     async def apply(self, name, action):
-        edit = action.edit or (await self.client.code_action_resolve_async(action)).edit
-        if edit.changes:
-            edits = edit.changes[self.uri(name)]
-        else:
-            [change] = edit.document_changes
-            target, edits = change.text_document, change.edits
-            assert (target.uri, target.version) == (self.uri(name), self.versions[name])
-        text = self.texts[name]
-        for item in reversed(edits):
-            start, end = self._offset(text, item.range.start), self._offset(text, item.range.end)
-            text = text[:start] + item.new_text + text[end:]
-        self.change(name, text)
-        return text
+        self.apply_edit(action.edit or (await self.client.code_action_resolve_async(action)).edit)
+        return self.texts[name]
+
+    def apply_edit(self, edit):
+        name_of = {self.uri(name): name for name in self.texts}
+        changes = dict(edit.changes or {})
+        for change in edit.document_changes or []:
+            target = change.text_document
+            assert target.version == self.versions[name_of[target.uri]]
+            changes[target.uri] = change.edits
+        for uri, edits in changes.items():
+            text = self.texts[name_of[uri]]
+            for item in reversed(edits):
+                start, end = (self._offset(text, at) for at in (item.range.start, item.range.end))
+                text = text[:start] + item.new_text + text[end:]
+            self.change(name_of[uri], text)
 
     def text_at(self, name, where):
         text = self.texts[name]

@@ -17,6 +17,7 @@ from torchpit.crashes.evidence import Evidence
 from torchpit.crashes.model import Crash
 from torchpit.rulekit import Rank, Rule, Signature
 from torchpit.source.files import SourceFile
+from torchpit.source.snapshot import Snapshot
 from torchpit.trace.timeline import Trace
 
 
@@ -29,6 +30,19 @@ def _signatures() -> list[tuple[re.Pattern[str], Rule, Signature]]:
         for signature in entry.rule.signatures
     ]
     return sorted(found, key=lambda each: each[2].rank)
+
+
+def variables_for_rerun(crash: Crash) -> dict[str, str]:
+    """The environment variables under which it would tell more, unless its command set them."""
+    texts = Evidence(crash, Snapshot(())).texts
+    command = (crash.execution and crash.execution.command) or ""
+    return {
+        name: value
+        for pattern, _, signature in _signatures()
+        if signature.rerun_with and any(map(pattern.search, texts))
+        for name, value in signature.rerun_with.items()
+        if f"{name}={value}" not in command
+    }
 
 
 class Explainer:

@@ -4,24 +4,52 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 NEWEST_KNOWN = (2, 13)
 _ENVIRONMENTS = (".venv", "venv", "env", ".conda")
+_SEES_BASE = re.compile(r"^include-system-site-packages *= *true", re.MULTILINE | re.IGNORECASE)
 
 
 def installed_torch_version(roots: tuple[Path, ...]) -> tuple[int, int]:
     """That of the project's own environment, else of the one that runs torchpit."""
-    for folder in _package_folders(roots):
+    return _version_in(package_folders(roots)) or NEWEST_KNOWN
+
+
+def torch_version_of(python: Path) -> tuple[int, int] | None:
+    """That which an interpreter would import. It is not run."""
+    return _version_in(package_folders_of(python))
+
+
+def package_folders(roots: tuple[Path, ...]) -> Iterator[Path]:
+    for environment in (root / name for root in roots for name in _ENVIRONMENTS):
+        yield from _folders_in(environment)
+    yield from (Path(entry) for entry in sys.path if entry.endswith("-packages"))
+
+
+def package_folders_of(python: Path) -> Iterator[Path]:
+    # Not resolved: a venv's interpreter is a link to its base. Conda on Windows has no `bin`.
+    prefix = python.parent.parent if python.parent.name in ("bin", "Scripts") else python.parent
+    yield from _folders_in(prefix)
+    with suppress(OSError, ValueError):
+        config = (prefix / "pyvenv.cfg").read_text(encoding="utf-8")
+        home = re.search(r"^home *= *(.+)", config, re.MULTILINE)
+        if home and _SEES_BASE.search(config):
+            base = Path(home[1].strip())
+            yield from _folders_in(base.parent if base.name == "bin" else base)
+
+
+def _folders_in(prefix: Path) -> Iterator[Path]:
+    for pattern in ("lib/python*/site-packages", "local/lib/python*/*-packages"):
+        yield from prefix.glob(pattern)
+    yield prefix / "Lib" / "site-packages"
+
+
+def _version_in(folders: Iterable[Path]) -> tuple[int, int] | None:
+    for folder in folders:
         for metadata in folder.glob("torch-*.*-info"):
             if found := re.match(r"torch-(\d+)\.(\d+)", metadata.name):
                 return int(found[1]), int(found[2])
-    return NEWEST_KNOWN
-
-
-def _package_folders(roots: tuple[Path, ...]) -> Iterator[Path]:
-    for environment in (root / name for root in roots for name in _ENVIRONMENTS):
-        yield from environment.glob("lib/python*/site-packages")
-        yield environment / "Lib" / "site-packages"
-    yield from (Path(entry) for entry in sys.path if entry.endswith("-packages"))
+    return None

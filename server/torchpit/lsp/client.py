@@ -19,11 +19,16 @@ class Client:
     takes_versioned_edits: bool = False
     refreshes_hints: bool = False
     hovers_diagnostics: bool = False  # its own hover shows the message and the related lines
+    lists_crashes: bool = False
 
     @classmethod
-    def described_by(cls, capabilities: types.ClientCapabilities, encoding: str | None) -> Client:
+    def described_by(cls, params: types.InitializeParams, encoding: str | None) -> Client:
+        def claimed(option: str) -> bool:
+            options = params.initialization_options
+            return isinstance(options, dict) and options.get(option) is True
+
         def offered(dotted_name: str) -> Any:
-            value: Any = capabilities
+            value: Any = params.capabilities
             for name in dotted_name.split("."):
                 value = getattr(value, name, None)
             return value or ()
@@ -37,6 +42,8 @@ class Client:
             resolves_edits=keeps_data and "edit" in resolvable,
             takes_versioned_edits=bool(offered("workspace.workspace_edit.document_changes")),
             refreshes_hints=bool(offered("workspace.inlay_hint.refresh_support")),
+            hovers_diagnostics=claimed("hoversDiagnostics"),
+            lists_crashes=claimed("listsCrashes"),
         )
 
     def range_of(self, file: SourceFile, span: Span) -> types.Range:

@@ -34,7 +34,8 @@ class Publisher:
 
     def publish(self, review: Review) -> None:
         self._publish_diagnostics(review)
-        messages = {_message_for(finding): finding.severity for finding in review.without_place}
+        unlisted = [] if self._client.lists_crashes else review.without_place
+        messages = {_message_for(finding): finding.severity for finding in unlisted}
         for message, severity in list(messages.items())[:_MOST_MESSAGES_AT_ONCE]:
             kind = _SEVERITIES[severity][1]
             self._server.window_show_message(types.ShowMessageParams(kind, message))

@@ -10,7 +10,6 @@ from torchpit.analysis.analyzer import check, explain
 from torchpit.analysis.findings import Finding, Report
 from torchpit.analysis.settings import Settings
 from torchpit.analysis.shapes import FileShapes
-from torchpit.analysis.suppression import is_suppressed
 from torchpit.analysis.tracing import TraceCache
 from torchpit.crashes.model import Crash
 from torchpit.lsp.tracking import TrackedCrash
@@ -41,6 +40,10 @@ class Review:
     settings_mistake: str | None = None
     troubles: list[str] = field(default_factory=list)  # for the log
 
+    @property
+    def shown_crashes(self) -> list[TrackedCrash]:
+        return [tracked for tracked in self.tracked if not tracked.is_suppressed]
+
 
 def review(job: Job, should_stop: Callable[[], bool]) -> Review:
     """Changes nothing, so that a cancelled pass leaves no trace. Raises `Cancelled`."""
@@ -48,11 +51,7 @@ def review(job: Job, should_stop: Callable[[], bool]) -> Review:
     source = check(job.snapshot, job.entries, job.settings, should_stop, job.cache)
     crashes = _follow_crashes(job, result, should_stop)
 
-    from_crashes = [
-        tracked.finding
-        for tracked in result.tracked
-        if not is_suppressed(tracked.files[tracked.span.path], tracked.finding.rule, tracked.span)
-    ]
+    from_crashes = [tracked.finding for tracked in result.shown_crashes]
     confirmed = {(finding.rule, finding.span) for finding in from_crashes}
     foreseen = {(finding.rule, finding.span) for finding in source.findings}
     from_crashes = [
@@ -78,17 +77,18 @@ def _follow_crashes(job: Job, result: Review, should_stop: Callable[[], bool]) -
     result.has_dropped_crash = len(tracked) < len(job.tracked)
     # New ones first: of several crashes with one cause, only the first gets a finding.
     fresh = list(dict.fromkeys(job.new_crashes))
-    earlier = [old.crash for old in tracked if old.crash not in fresh]
+    earlier = [old.crash for old in tracked if old.finding.span and old.crash not in fresh]
     report = Report()
     if fresh or earlier:
         report = explain(snapshot, fresh, job.settings, should_stop, job.cache, earlier)
     finding_of = {finding.crash: finding for finding in report.findings}
 
     tracked = [old.renewed_by(finding_of.get(old.crash), snapshot) for old in tracked]
-    for finding in filter(None, map(finding_of.get, job.new_crashes)):
-        if new := TrackedCrash.start(finding, snapshot):
+    for crash in job.new_crashes:
+        if finding := finding_of.get(crash):
+            new = TrackedCrash.start(finding, crash, snapshot)
             tracked = [*(old for old in tracked if not old.is_repeated_by(new)), new]
-        else:
-            result.without_place.append(finding)
+            if finding.span is None:
+                result.without_place.append(finding)
     result.tracked = tuple(tracked[-MOST_TRACKED_CRASHES:])
     return report

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from torchpit.analysis.analyzer import Cancelled
@@ -14,8 +15,10 @@ from torchpit.analysis.settings import Settings, SettingsError
 from torchpit.analysis.settings_file import settings_for
 from torchpit.analysis.shapes import FileShapes
 from torchpit.analysis.tracing import TraceCache, Tracer
+from torchpit.analysis.versions import torch_version_of
 from torchpit.crashes.model import Crash, Execution
 from torchpit.lsp.documents import Documents
+from torchpit.lsp.options import Options
 from torchpit.lsp.review import Job, Review, review
 from torchpit.lsp.tracking import TrackedCrash
 
@@ -30,6 +33,7 @@ class Scheduler:
         self._documents = documents
         self._on_review = on_review
         self.settings = Settings()
+        self.options = Options()
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="analysis")
         self._cache = TraceCache()  # only the worker touches it
         self._revision = 0
@@ -44,9 +48,9 @@ class Scheduler:
         self._task = asyncio.ensure_future(self._run(delay, self._revision))
 
     def add_crashes(self, crashes: list[Crash]) -> None:
-        waiting = tuple(dict.fromkeys([*self._new_crashes, *crashes]))[-_MOST_WAITING_CRASHES:]
-        if waiting != self._new_crashes:
-            self._new_crashes = waiting
+        if crashes:
+            waiting = (crash for crash in self._new_crashes if crash not in crashes)
+            self._new_crashes = (*waiting, *dict.fromkeys(crashes))[-_MOST_WAITING_CRASHES:]
             self.refresh()
 
     def forget_crashes(self, matches: Callable[[Crash], bool] = lambda _: True) -> None:
@@ -90,6 +94,9 @@ class Scheduler:
             self.settings = settings_for(folders[0]) if folders else Settings()
         except SettingsError as error:
             return str(error)
+        python = self.options.interpreter_for(folders[0]) if folders else None
+        if python and not self.settings.torch_version:
+            self.settings = replace(self.settings, torch_version=torch_version_of(python))
         return None
 
     def _overtake(self) -> None:

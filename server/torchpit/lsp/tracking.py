@@ -3,22 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from torchpit.analysis.findings import Finding
-from torchpit.analysis.suppression import statement_lines
+from torchpit.analysis.suppression import is_suppressed, statement_lines
 from torchpit.crashes.locate import locate
 from torchpit.crashes.model import Crash, Frame
 from torchpit.edits.descriptions import AddImport
+from torchpit.edits.fixes import Fix, FixesUnavailable
+from torchpit.edits.text import TextEdit
 from torchpit.lsp.line_diff import LineDiff
 from torchpit.source.files import SourceFile
 from torchpit.source.positions import Span
 from torchpit.source.snapshot import Snapshot
 
 _diff = lru_cache(maxsize=16)(LineDiff)
+_ids = count(1)
+
+ResolvedFix = tuple[Fix, list[TextEdit]]
+
+
+def usable_fixes(finding: Finding) -> tuple[ResolvedFix, ...]:
+    """Its fixes, then its probes, as far as they apply. Raises `FixesUnavailable`."""
+    fixes = (*finding.fixes, *finding.probes)
+    return tuple((fix, edits) for fix in fixes if (edits := fix.resolve()))
 
 
 class _Statement(NamedTuple):
@@ -29,26 +42,24 @@ class _Statement(NamedTuple):
 
 @dataclass(frozen=True)
 class TrackedCrash:
+    id: str
     finding: Finding
-    span: Span
+    printed: Crash
     crash: Crash  # with its frames moved to where their lines are now
     frame_files: Mapping[Frame, Path]  # for those of its frames that have a line here
     watched: frozenset[_Statement]  # a change to any of these ends the tracking
+    fixes: tuple[ResolvedFix, ...]
     files: Mapping[Path, SourceFile]  # the revisions to which all of the above refers
 
     @classmethod
-    def start(cls, finding: Finding, snapshot: Snapshot) -> TrackedCrash | None:
-        """None if the finding has no place here."""
-        crash, span = finding.crash, finding.span
-        if crash is None or span is None:
-            return None
+    def start(cls, finding: Finding, crash: Crash, snapshot: Snapshot) -> TrackedCrash:
         places = {
             frame: place.file.span_of_line(place.line)
             for frame in dict.fromkeys([*crash.call_chain, *crash.forward_frames])
             if (place := locate(frame, snapshot, crash.cwd)) and not place.is_stale
         }
         spans = [
-            span,
+            *filter(None, [finding.span]),
             *(places[f] for f in (crash.failing_frame, crash.user_frame) if f in places),
             *(
                 edit.site.span
@@ -63,7 +74,11 @@ class TrackedCrash:
         spans += [*places.values(), *(note.span for note in finding.related)]
         files = {at.path: snapshot.read(at.path) for at in spans}
         lines = {frame: (at.path, at.start.line) for frame, at in places.items()}
-        return cls(finding, span, *_with_frames_at(crash, lines), watched, files)
+        fixes: tuple[ResolvedFix, ...] = ()
+        with suppress(FixesUnavailable):
+            fixes = usable_fixes(finding)
+        moved = _with_frames_at(crash, lines)
+        return cls(str(next(_ids)), finding, crash, *moved, watched, fixes, files)
 
     def moved_to(self, snapshot: Snapshot) -> TrackedCrash | None:
         """This crash in a newer snapshot, without fixes. None if a watched statement changed."""
@@ -79,8 +94,8 @@ class TrackedCrash:
             if lines is None:
                 return None
             watched.add(_Statement(path, *lines))
-        span = moved(self.span)
-        if span is None:
+        span = self.finding.span and moved(self.finding.span)
+        if self.finding.span and span is None:
             return None
 
         frame_lines = {
@@ -93,23 +108,33 @@ class TrackedCrash:
         finding = replace(
             self.finding, span=span, related=tuple(related), fixes=(), probes=(), crash=crash
         )
-        return TrackedCrash(finding, span, crash, frame_files, frozenset(watched), files)
+        return TrackedCrash(
+            self.id, finding, self.printed, crash, frame_files, frozenset(watched), (), files
+        )
 
     def renewed_by(self, finding: Finding | None, snapshot: Snapshot) -> TrackedCrash:
         """Takes the words and fixes of a new explanation, unless that points somewhere else.
 
         A half-typed line can hide the cause for a moment, and the diagnostic must not jump.
         """
-        if finding is None or (finding.rule, finding.span) != (self.finding.rule, self.span):
+        old = self.finding
+        if finding is None or (finding.rule, finding.span) != (old.rule, old.span):
             return self
-        renewed = TrackedCrash.start(finding, snapshot) or self
-        files = {**self.files, **renewed.files}
-        return replace(renewed, watched=self.watched | renewed.watched, files=files)
+        renewed = TrackedCrash.start(finding, self.crash, snapshot)
+        watched, files = self.watched | renewed.watched, {**self.files, **renewed.files}
+        return replace(renewed, id=self.id, printed=self.printed, watched=watched, files=files)
 
     def is_repeated_by(self, other: TrackedCrash) -> bool:
         if self.finding.rule != other.finding.rule:
             return False
-        return self.span == other.span or self.crash == other.crash
+        mine, theirs = self.finding, other.finding
+        is_alike = mine.span == theirs.span and (mine.span or mine.message == theirs.message)
+        return bool(is_alike) or self.crash == other.crash
+
+    @property
+    def is_suppressed(self) -> bool:
+        span = self.finding.span
+        return span is not None and is_suppressed(self.files[span.path], self.finding.rule, span)
 
 
 def _with_frames_at(

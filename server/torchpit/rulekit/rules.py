@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum, IntEnum
 from typing import Any, NamedTuple, TypeVar
 
@@ -106,6 +106,7 @@ class Signature(NamedTuple):
     handler: CrashHandler
     rank: Rank
     is_placeless: bool
+    rerun_with: Mapping[str, str] | None
 
 
 class Rule:
@@ -133,16 +134,19 @@ class Rule:
         confirms: type[events.Event] | None = None,
         rank: Rank = Rank.SPECIFIC,
         is_placeless: bool = False,
+        rerun_with: Mapping[str, str] | None = None,
     ) -> Callable[[CrashHandler], CrashHandler]:
         """Runs the function for a crash whose message, `Class: message` or CUDA assertion matches.
 
         If an event of the kind `confirms` agrees with the traceback, the rule's report on that
         event is used instead. `is_placeless`: the message may come with no frame of the user's, and
-        the function then gets the traces of the scripts that may have run.
+        the function then gets the traces of the scripts that may have run. `rerun_with`: the
+        environment variables under which such a crash tells more, whichever rule explains it.
         """
 
         def register(handler: CrashHandler) -> CrashHandler:
-            self.signatures.append(Signature(pattern, confirms, handler, rank, is_placeless))
+            signature = Signature(pattern, confirms, handler, rank, is_placeless, rerun_with)
+            self.signatures.append(signature)
             return handler
 
         return register

@@ -16,7 +16,11 @@ _FAILURES = {
 _ASSERTION = r"thread: \[[\d, ]+\] Assertion .(.*). failed"
 
 
-@rule.on_crash(rf"(?i:cuda|hip).{{0,60}}(?:{'|'.join(_FAILURES)})|{_ASSERTION}", rank=Rank.GENERAL)
+@rule.on_crash(
+    rf"(?i:cuda|hip).{{0,60}}(?:{'|'.join(_FAILURES)})|{_ASSERTION}",
+    rank=Rank.GENERAL,
+    rerun_with={"CUDA_LAUNCH_BLOCKING": "1"},
+)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     if crash.is_another_frameworks:
         return

@@ -1,0 +1,1 @@
+"""The protocol's methods. Each module has a `register` function that adds some to a server."""

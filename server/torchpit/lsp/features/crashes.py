@@ -1,0 +1,82 @@
+"""Output that the client sends, and what the user can do with its crashes."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+from uuid import uuid4
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcInvalidParams
+
+from torchpit.crashes.live import LiveReader
+from torchpit.crashes.model import Crash, Execution
+from torchpit.lsp.documents import file_path
+from torchpit.lsp.session import Server
+
+TERMINAL_OUTPUT = "torchpit/terminalOutput"
+COMMAND_SUCCEEDED = "torchpit/commandSucceeded"
+EXPLAIN = "torchpit/explain"
+CLEAR_CRASHES = "torchpit.clearCrashes"
+APPLY_CRASH_FIX = "torchpit.applyCrashFix"
+
+
+def register(server: Server) -> None:
+    # pygls passes the server to a first parameter whose type fits it, as `object` would.
+    @server.feature(TERMINAL_OUTPUT)
+    def terminal_output(ls: Server, params: object) -> None:
+        text, is_done = getattr(params, "text", None), getattr(params, "done", None) is True
+        if isinstance(text, str):
+            ls.session.terminals.receive(_execution_in(params), text, is_done)
+        else:
+            ls.session.publisher.log(f"Ignored a {TERMINAL_OUTPUT}: `text` must be a string")
+
+    @server.feature(COMMAND_SUCCEEDED)
+    def command_succeeded(ls: Server, params: object) -> None:
+        ls.session.scheduler.forget_earlier_runs(_execution_in(params))
+
+    @server.feature(EXPLAIN)
+    async def explain(ls: Server, params: object) -> dict[str, int]:
+        text = getattr(params, "text", None)
+        if not isinstance(text, str):
+            raise JsonRpcInvalidParams("`text` must be a string")
+        execution = _execution_in(params)._replace(id=uuid4().hex)
+        ls.session.scheduler.add_crashes(await asyncio.to_thread(_crashes_in, text, execution))
+        review = await ls.session.scheduler.current()
+        shown = review.shown_crashes if review else []
+        return {"count": sum(one.printed.execution == execution for one in shown)}
+
+    @server.command(CLEAR_CRASHES)
+    def clear_crashes(ls: Server) -> None:
+        ls.session.scheduler.forget_crashes()
+        ls.session.terminals.expect_repeats()
+
+    @server.command(APPLY_CRASH_FIX)
+    async def apply_crash_fix(ls: Server, crash_id: Any, index: Any) -> None:
+        # The index counts in the list that the user saw, and an edit since may have changed that.
+        titles = ls.session.crash_list.fix_titles(crash_id)
+        title = titles[index] if index in range(len(titles)) else None
+        review = await ls.session.scheduler.current()
+        crashes = review.shown_crashes if review else []
+        fixes = (fix for one in crashes if one.id == crash_id for fix in one.fixes)
+        edits = next((edits for fix, edits in fixes if fix.title == title), None)
+        edit = ls.session.offers.edit_of(edits, review.snapshot) if review and edits else None
+        if edit is None:
+            ls.warn("the code has changed since the crash, so this fix no longer fits.")
+        else:
+            await ls.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, title))
+
+
+def _execution_in(params: object) -> Execution:
+    command, cwd = getattr(params, "command", None), getattr(params, "cwd", None)
+    folder = file_path(cwd) if isinstance(cwd, str) else None
+    return Execution(
+        str(getattr(params, "id", None)),
+        command.strip() if isinstance(command, str) else None,
+        str(folder) if folder else None,
+    )
+
+
+def _crashes_in(text: str, execution: Execution) -> list[Crash]:
+    reader = LiveReader(execution)
+    return reader.feed(text) + reader.finish()
