@@ -94,3 +94,20 @@ async def test_hover_does_not_repeat_a_message_that_the_client_shows(new_editor)
     diagnostic, hover = await hover_on_the_diagnostic(new_editor, "train.py")
     assert hover.value.startswith("How to fix it")
     assert diagnostic.message not in hover.value
+
+
+async def test_all_safe_fixes_come_as_a_source_action_and_as_a_command(editor):
+    text = VIEW + "again = flat.view(2, 3).t().view(6)  # é🔥\n" + BACKWARD_TWICE
+    fixed = text.replace("y.view", "y.contiguous().view").replace("t().v", "t().contiguous().v")
+    editor.open("train.py", text)
+    anywhere = types.Range(types.Position(0, 0), types.Position(0, 0))
+    context = types.CodeActionContext([], only=["source.fixAll"])
+    params = types.CodeActionParams(editor.document("train.py"), anywhere, context)
+    [action] = await editor.client.text_document_code_action_async(params)
+    assert action.kind == "source.fixAll.torchpit"
+    assert await editor.apply("train.py", action) == fixed
+    assert not await editor.client.text_document_code_action_async(params)
+
+    editor.change("train.py", text)
+    await editor.command("torchpit.applySafeFixes", editor.uri("train.py"))
+    assert editor.texts["train.py"] == fixed

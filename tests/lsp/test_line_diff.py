@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from torchpit.lsp.line_diff import LineDiff
+from torchpit.edits.text import apply_edits
+from torchpit.lsp.line_diff import LineDiff, edits_between
 from torchpit.source.files import SourceFile
 
 
@@ -41,3 +42,13 @@ def test_kept_lines_are_found_after_random_edits():
         moved = diff("\n".join(old), "\n".join(new))
         expected = [new.index(line) + 1 if line in new else None for line in old]
         assert [moved.line(number) for number in range(1, 41)] == expected
+
+
+def test_edits_between_two_texts_make_the_second_and_split_no_line_end():
+    chance = random.Random(0)
+    for _ in range(3000):
+        old, new = (
+            "".join(chance.choices(["a", "b", "\n", "\r\n", "\r", "\f"], k=chance.randrange(12)))
+            for _ in range(2)
+        )
+        assert apply_edits(old, edits_between(SourceFile(Path("a.py"), old), new)) == new

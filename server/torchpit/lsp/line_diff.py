@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
 
+from torchpit.edits.text import TextEdit
 from torchpit.source.files import SourceFile
 from torchpit.source.positions import Position, Span
 
 # Line by line, so that a half-typed string above cannot change how a line reads.
 _BEFORE_COMMENT = re.compile(r"""(?:[^#"']+|"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)*""")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _MOST_LINE_PAIRS = 1_000_000  # beyond this, an exact comparison may take seconds
 
 
@@ -49,6 +52,23 @@ class LineDiff:
         return Position(line, max(0, min(column, new.end.column)))
 
 
+def edits_between(file: SourceFile, text: str) -> list[TextEdit]:
+    """Small edits that make `text` of a file, so that the editor keeps its cursors and marks."""
+    old, new = _LINE.findall(file.text), _LINE.findall(text)
+    edits, last = [], (-1, -1)
+    for pair in [*_matching(old, new), (len(old), len(new))]:
+        before, after = "".join(old[last[0] + 1 : pair[0]]), "".join(new[last[1] + 1 : pair[1]])
+        if before != after:
+            start = file.lines.offset(Position(last[0] + 2, 0))
+            head, tail = _equal_ends(before, after)
+            if "\r" in (before[:head][-1:], before[: len(before) - tail][-1:]):
+                head = tail = 0  # no position lies within a CRLF
+            ends = map(file.lines.position, (start + head, start + len(before) - tail))
+            edits.append(TextEdit(Span(file.path, *ends), after[head : len(after) - tail]))
+        last = pair
+    return edits
+
+
 @lru_cache(maxsize=32)
 def _code_by_line(file: SourceFile) -> dict[int, str]:
     code = {}
@@ -63,11 +83,16 @@ def _between(code: dict[int, str], first: int, last: int) -> list[str]:
     return [code[line] for line in range(first, last + 1) if line in code]
 
 
-def _matching(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    """The indices of equal items. Most edits are small, so the equal ends are taken first."""
+def _equal_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """How many items are the same at the start, and how many of the rest at the end."""
     shorter = min(len(old), len(new))
     head = next((i for i in range(shorter) if old[i] != new[i]), shorter)
-    tail = next((i for i in range(shorter - head) if old[~i] != new[~i]), shorter - head)
+    return head, next((i for i in range(shorter - head) if old[~i] != new[~i]), shorter - head)
+
+
+def _matching(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """The indices of equal items. Most edits are small, so the equal ends are taken first."""
+    head, tail = _equal_ends(old, new)
     before, after = old[head : len(old) - tail], new[head : len(new) - tail]
     is_large = len(before) * len(after) > _MOST_LINE_PAIRS
     middle = SequenceMatcher(None, before, after, autojunk=is_large).get_matching_blocks()

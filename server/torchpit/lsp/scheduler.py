@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from torchpit.analysis.analyzer import Cancelled
 from torchpit.analysis.settings import Settings, SettingsError
@@ -21,6 +22,8 @@ from torchpit.lsp.documents import Documents
 from torchpit.lsp.options import Options
 from torchpit.lsp.review import Job, Review, review
 from torchpit.lsp.tracking import TrackedCrash
+
+T = TypeVar("T")
 
 _TYPING_PAUSE_SECONDS = 0.1
 _MOST_WAITING_CRASHES = 100
@@ -73,12 +76,20 @@ class Scheduler:
     async def shapes_in(self, current: Review, path: Path) -> FileShapes | None:
         """None if an edit comes first. It may trace other scripts, so it waits to be asked for."""
         if path not in current.shapes:
-            revision = self._revision
-            tracer = Tracer(current.snapshot, lambda: self._revision != revision, self._cache)
-            with suppress(Cancelled):
-                running = self._worker.submit(FileShapes, tracer, path)
-                current.shapes[path] = await asyncio.wrap_future(running)
-        return current.shapes.get(path) if current is self._latest else None
+            shapes = await self.analyse(path, lambda tracer, _: FileShapes(tracer, path))
+            if shapes is None or current is not self._latest:
+                return None
+            current.shapes[path] = shapes
+        return current.shapes[path]
+
+    async def analyse(self, path: Path, work: Callable[[Tracer, Settings], T]) -> T | None:
+        """Runs `work` on the documents as they are now. None if an edit comes first."""
+        revision = self._revision
+        snapshot = self._documents.snapshot(self.settings.path_mappings)
+        tracer = Tracer(snapshot, lambda: self._revision != revision, self._cache)
+        with suppress(Cancelled):
+            return await asyncio.wrap_future(self._worker.submit(work, tracer, self.settings))
+        return None
 
     def in_background(self, work: Callable[[], None]) -> None:
         self._worker.submit(work)

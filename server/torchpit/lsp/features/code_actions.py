@@ -4,8 +4,17 @@ from __future__ import annotations
 
 from lsprotocol import types
 
-from torchpit.lsp.session import Server
+from torchpit.analysis.fixing import fix
+from torchpit.analysis.settings import Settings
+from torchpit.analysis.tracing import Tracer
+from torchpit.edits.fixes import FixesUnavailable
+from torchpit.edits.text import TextEdit
+from torchpit.lsp.line_diff import edits_between
+from torchpit.lsp.session import Server, Session
+from torchpit.source.snapshot import Snapshot
 
+APPLY_SAFE_FIXES = "torchpit.applySafeFixes"
+_FIX_ALL, _FIX_ALL_TITLE = "source.fixAll.torchpit", "torchpit: apply all safe fixes"
 _QUICK_FIX = types.CodeActionKind.QuickFix.value
 
 
@@ -18,14 +27,25 @@ def is_asked_for(kind: str, context: types.CodeActionContext) -> bool:
 def register(server: Server) -> None:
     @server.feature(
         types.TEXT_DOCUMENT_CODE_ACTION,
-        types.CodeActionOptions(code_action_kinds=[_QUICK_FIX], resolve_provider=True),
+        types.CodeActionOptions(code_action_kinds=[_QUICK_FIX, _FIX_ALL], resolve_provider=True),
     )
     async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
-        session, actions = server.session, []
-        reviewed = await session.review_of(params.text_document.uri)
+        session, uri, actions = server.session, params.text_document.uri, []
+        reviewed = await session.review_of(uri)
         if reviewed and is_asked_for(_QUICK_FIX, params.context):
             actions += await session.fixes.at(*reviewed, params.range)
+        # Only when asked for by kind, as on saving: it analyses the file again after each round.
+        wants_all = params.context.only and is_asked_for(_FIX_ALL, params.context)
+        if wants_all and (edit := await _safe_fixes(session, uri)):
+            actions.append(types.CodeAction(_FIX_ALL_TITLE, _FIX_ALL, edit=edit))
         return actions
+
+    @server.command(APPLY_SAFE_FIXES)
+    async def apply_safe_fixes(ls: Server, uri: str) -> None:
+        if edit := await _safe_fixes(ls.session, uri):
+            await ls.workspace_apply_edit_async(
+                types.ApplyWorkspaceEditParams(edit, _FIX_ALL_TITLE)
+            )
 
     @server.feature(types.CODE_ACTION_RESOLVE)
     def resolve(action: types.CodeAction) -> types.CodeAction:
@@ -33,3 +53,21 @@ def register(server: Server) -> None:
         if action.edit is None:
             server.warn("the file has changed since this fix was offered. Ask for it again.")
         return action
+
+
+async def _safe_fixes(session: Session, uri: str) -> types.WorkspaceEdit | None:
+    path, entries = session.documents.path_of(uri), list(session.documents.open)
+    if path is None or path not in entries:
+        return None
+
+    def work(tracer: Tracer, settings: Settings) -> tuple[list[TextEdit], Snapshot]:
+        snapshot = tracer.snapshot
+        fixed = fix(snapshot, entries, settings, tracer.should_stop, tracer.cache, editable=[path])
+        return edits_between(snapshot.read(path), fixed.snapshot.read(path).text), snapshot
+
+    try:
+        found = await session.scheduler.analyse(path, work)
+    except FixesUnavailable as error:
+        session.publisher.log(f"Quick fixes are off: {error}")
+        return None
+    return session.offers.edit_of(*found) if found and found[0] else None
