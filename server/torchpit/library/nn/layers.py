@@ -19,7 +19,7 @@ from torchpit.library.classes import MODULE
 from torchpit.library.conversions import as_device, as_dim, as_dtype, default_dtype
 from torchpit.library.nn.module import this_module
 from torchpit.library.nn.opaque import ALL_WEIGHTS
-from torchpit.library.nn.tree import tensors_in
+from torchpit.library.nn.tree import IS_UNFINISHED, tensors_in
 from torchpit.library.ops.factories import default_device
 from torchpit.library.registry import Handler, library_class, lookup, method
 from torchpit.library.results import new_leaf
@@ -73,6 +73,7 @@ def layer(
                 setup(a)
         except (Undecided, Invalid):
             a.world.heap.write(module, Instance.IS_OPEN, TRUE)
+            a.world.heap.write(module, IS_UNFINISHED, TRUE)
         for name, value in a.values.items():
             if name not in _NOT_ATTRIBUTES:
                 a.world.heap.write(module, name, value)

@@ -35,7 +35,7 @@ _OPTIONS = (
     "pretrained=False, progress=True, *, weights=None, num_classes=1000, aux_logits=None, "
     "init_weights=None, transform_input=None, zero_init_residual=False"
 )
-_CLASSIFIER = Class("Classifier", (MODULE,))
+CLASSIFIER = Class("Classifier", (MODULE,))
 
 
 def _literal(a: Arguments, value: object) -> Value:
@@ -79,7 +79,7 @@ def _register(name: str) -> None:
     steps = ARCHITECTURES[name]
     attributes = tuple(attribute for attribute, part in steps if part is not None)
     own = (*attributes, "training", "aux_logits", *SIDE_HEADS.get(name, {}).values())
-    cls = Class(name, (_CLASSIFIER,), has_unknown_base=HIDDEN in attributes)
+    cls = Class(name, (CLASSIFIER,), has_unknown_base=HIDDEN in attributes)
 
     @function(f"torchvision.models.{name}")
     def construct(call: Call) -> Value:
@@ -129,13 +129,13 @@ def _named_children(call: Call) -> list[tuple[str, Value]] | None:
     return children if all(is_module(value) for _, value in children) else None
 
 
-@method(_CLASSIFIER, "children")
+@method(CLASSIFIER, "children")
 def _children(call: Call) -> Value:
     children = _named_children(call)
     return List(value for _, value in children) if children else layers_out_of_sight(call)
 
 
-@method(_CLASSIFIER, "named_children")
+@method(CLASSIFIER, "named_children")
 def _pairs(call: Call) -> Value:
     children = _named_children(call)
     if not children:
