@@ -28,6 +28,7 @@ LAYERS = [
 ONLY_USER = {
     "tomli": "analysis",
     "tomllib": "analysis",
+    "pathspec": "analysis",
     "libcst": "edits",
     "pygls": "lsp",
     "lsprotocol": "lsp",

@@ -20,6 +20,7 @@ import pytest
 from tests.support.analysis import findings_in
 from tests.support.project import Project
 from torchpit.analysis.catalogue import all_rules
+from torchpit.analysis.settings import COMMENT_CATEGORY
 from torchpit.rulekit import Severity
 
 
@@ -68,7 +69,8 @@ def test_every_rule_has_examples(entry):
 def test_bad_is_found_in_source_and_the_first_fix_gives_fixed(entry, path, tmp_path):
     project = Project(tmp_path, path.read_text(encoding="utf-8"))
     findings = relevant(project.check(), entry)
-    assert [finding.rule for finding in findings] == [entry.name] * bool(entry.rule.handlers)
+    reads_source = bool(entry.rule.handlers) or entry.category == COMMENT_CATEGORY
+    assert [finding.rule for finding in findings] == [entry.name] * reads_source
     if findings and findings[0].fixes:
         project.apply(findings[0].fixes[0])
         assert project.source == mended(path)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from torchpit.analysis.catalogue import all_rules
 from torchpit.analysis.drafting import Drafter, source_finding
 from torchpit.analysis.explaining import Explainer
 from torchpit.analysis.findings import Finding, Report, Skipped
 from torchpit.analysis.problems import one_for_each_problem
+from torchpit.analysis.selection import Batch, batches, chosen, is_enabled
 from torchpit.analysis.settings import Settings
-from torchpit.analysis.suppression import is_suppressed
 from torchpit.analysis.tracing import TraceCache, Tracer
+from torchpit.analysis.unused import unused_suppressions
 from torchpit.crashes.model import Crash
 from torchpit.domain.events import Event
 from torchpit.domain.faults import Fault
@@ -40,18 +40,35 @@ def check(
 ) -> Report:
     """Runs each file as an entry. Findings may lie in the files that it imports."""
     report = Report()
-    tracer = Tracer(snapshot, should_stop, cache, report.failures)
-    drafter = Drafter(tracer, settings)
-    rules = [entry.rule for entry in all_rules() if settings.enables(entry)]
+    entries = [p for p in dict.fromkeys(map(absolute, paths)) if not settings.of(p).excludes(p)]
+
+    def analyse(files: list[Path], report: Report) -> list[Finding]:
+        groups = batches(snapshot, files, settings)
+        return [f for batch in groups for f in _analysed(batch, report, should_stop, cache)]
+
+    found = analyse(entries, report)
+    unused = unused_suppressions(
+        snapshot, entries, found, settings, lambda callers: analyse(callers, Report())
+    )
+    report.findings = _tidied(chosen(snapshot, [*found, *unused], settings))
+    return report
+
+
+def _analysed(
+    batch: Batch, report: Report, should_stop: Callable[[], bool], cache: TraceCache | None
+) -> list[Finding]:
+    """All that the rules find, before settings and comments have their say."""
+    tracer = Tracer(batch.snapshot, should_stop, cache, report.failures)
+    drafter = Drafter(tracer, Settings(torch_version=batch.torch_version))
+    rules = [entry.rule for entry in batch.rules]
     found: list[tuple[Finding, _FunctionKey | None]] = []
     called: set[_FunctionKey] = set()
-    for file in _readable(snapshot, paths, report):
+    for file in _readable(batch.snapshot, batch.paths, report):
         trace = tracer.trace(file)
         called |= trace.run.called_from_main
         found += _in_source(rules, trace, drafter)
     # A guess about a function's arguments gives way once a real caller has been seen.
-    report.findings = _tidied(snapshot, (f for f, guessed in found if guessed not in called))
-    return report
+    return [finding for finding, guessed in found if guessed not in called]
 
 
 def explain(
@@ -64,20 +81,20 @@ def explain(
 ) -> Report:
     """One finding for each problem in an output. `earlier` crashes, from others, stand alone."""
     report = Report()
+    snapshot = snapshot.with_roots(settings.source_roots)
     tracer = Tracer(snapshot, should_stop, cache or TraceCache(), report.failures)
     explainer = Explainer(tracer, Drafter(tracer, settings))
-    enabled = {entry.name for entry in all_rules() if settings.enables(entry)}
     problems = one_for_each_problem([explainer.explain(crash, crashes) for crash in crashes])
     report.unexplained = [
-        crash for crash, finding, _ in problems if finding is None or finding.rule not in enabled
+        crash for crash, finding, _ in problems if not (finding and is_enabled(finding, settings))
     ]
     findings = (one.finding for one in (*problems, *map(explainer.explain, earlier)))
-    report.findings = _unique(snapshot, (f for f in findings if f and f.rule in enabled))
+    report.findings = _unique(chosen(snapshot, filter(None, findings), settings))
     return report
 
 
 def _readable(snapshot: Snapshot, paths: Sequence[Path], report: Report) -> Iterator[SourceFile]:
-    for path in dict.fromkeys(map(absolute, paths)):
+    for path in paths:
         try:
             file = snapshot.read(path)
         except UnreadableSource as error:
@@ -109,17 +126,15 @@ def _guessed_function(event: Event) -> _FunctionKey | None:
     return function.file.path, function.line
 
 
-def _tidied(snapshot: Snapshot, findings: Iterable[Finding]) -> list[Finding]:
+def _tidied(findings: Iterable[Finding]) -> list[Finding]:
     order = list(Severity)
-    unique = _unique(snapshot, sorted(findings, key=lambda finding: order.index(finding.severity)))
+    unique = _unique(sorted(findings, key=lambda finding: order.index(finding.severity)))
     return sorted(unique, key=lambda finding: (finding.span, finding.rule))
 
 
-def _unique(snapshot: Snapshot, findings: Iterable[Finding]) -> list[Finding]:
-    """The first finding of each rule at each place, unless a comment suppresses it."""
+def _unique(findings: Iterable[Finding]) -> list[Finding]:
+    """The first finding of each rule at each place."""
     first: dict[object, Finding] = {}
     for finding in findings:
-        span = finding.span
-        if span is None or not is_suppressed(snapshot.read(span.path), finding.rule, span):
-            first.setdefault((finding.rule, span or finding.frame or finding.message), finding)
+        first.setdefault((finding.rule, finding.span or finding.frame or finding.message), finding)
     return list(first.values())

@@ -70,6 +70,7 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
     return f"did you mean `{nearest[0]}`?" if nearest else "`torchpit rule` lists them"
 
 
+@cache
 def rule_named(name: str) -> RuleEntry:
     by_name = {entry.name: entry for entry in all_rules()}
     if name not in by_name:

@@ -1,105 +1,117 @@
-"""Reads `torchpit.toml`, or `[tool.torchpit]` in `pyproject.toml`."""
+"""Finds and reads `torchpit.toml`, or `[tool.torchpit]` in `pyproject.toml`."""
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from torchpit.analysis.settings import Settings, SettingsError
-from torchpit.source.snapshot import absolute
+from torchpit.analysis.settings_table import settings_from
 
 _OWN_FILE, _SHARED_FILE = "torchpit.toml", "pyproject.toml"
 _MENTION = re.compile(r"^[ \t]*\[*[ \t]*(tool[ \t]*\.[ \t]*)?[\"']?torchpit[\"']?[ \t]*[].=]", re.M)
 
 
-def settings_for(folder: Path) -> Settings:
-    """From the nearest file at or above `folder` that has any. Raises `SettingsError`."""
-    for parent in (folder, *folder.parents):
-        for path in (parent / _OWN_FILE, parent / _SHARED_FILE):
+class SettingsFiles:
+    """Each folder's settings, from the nearest file at or above it that has any."""
+
+    def __init__(self, adjust: Callable[[Settings], Settings] = replace) -> None:
+        """`adjust` lays the choices of a command line or an editor over those of every file."""
+        self._adjust = adjust
+        self._by_folder: dict[Path, Settings] = {}
+        self.mistakes: list[str] = []  # a file that has one is passed over
+
+    def at(self, folder: Path) -> Settings:
+        unread = []
+        while folder not in self._by_folder:
+            unread.append(folder)
+            own = self._stored_in(folder)
+            if own is not None or folder.parent == folder:
+                self._by_folder[folder] = replace(self._adjust(own or Settings()), nearest=self.at)
+            else:
+                folder = folder.parent
+        self._by_folder |= dict.fromkeys(unread, self._by_folder[folder])
+        return self._by_folder[folder]
+
+    def used(self) -> list[Path]:
+        return sorted({settings.file for settings in self._by_folder.values() if settings.file})
+
+    def _stored_in(self, folder: Path) -> Settings | None:
+        for path in (folder / _OWN_FILE, folder / _SHARED_FILE):
             try:
-                table = _table_in(path)
-                if table is not None:
-                    return _settings_from(table, parent)
+                if (table := _table_in(path)) is not None:
+                    return settings_from(table, path)
             except SettingsError as error:
-                raise SettingsError(f"{path}: {error}") from error
-    return Settings()
+                self.mistakes.append(f"{path}: {error}")
+                break
+        return None
+
+
+def settings_for(folder: Path) -> Settings:
+    """Raises `SettingsError` for a mistake in the folder's own settings."""
+    files = SettingsFiles()
+    settings = files.at(folder)
+    if files.mistakes:
+        raise SettingsError(files.mistakes[0])
+    return settings
 
 
 def _table_in(path: Path) -> Any:
+    if not os.path.isfile(path):
+        return None
     try:
-        data = path.read_bytes()
+        text = _decoded(path.read_bytes())
     except OSError as error:
-        if path.name == _OWN_FILE and not isinstance(error, FileNotFoundError | NotADirectoryError):
+        if path.name == _OWN_FILE:
             raise SettingsError(f"it cannot be read: {error.strerror}") from error
         return None
-    is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")  # as PowerShell's `>` writes
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
     if path.name == _SHARED_FILE and not _MENTION.search(text):
         return None  # somebody else's mistakes in that file are not ours to report
+    document = _parsed(text)
+    tools = document.get("tool")
+    if isinstance(tools, dict) and "torchpit" in tools:
+        if path.name == _OWN_FILE and (outside := document.keys() - {"tool"}):
+            raise SettingsError(f"`{min(outside)}` stands outside `[tool.torchpit]`")
+        return tools["torchpit"]
+    return document if path.name == _OWN_FILE else None
+
+
+def _decoded(data: bytes) -> str:
+    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):  # as PowerShell's `>` writes
+        encoding = "utf-16"
+    elif b"\0" in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    else:
+        encoding = "utf-8-sig"
+    # Text in another encoding does no harm in a comment. `settings_from` refuses it elsewhere.
+    text = data.decode(encoding, "replace").rstrip("\x1a\0")
+    return re.sub(r"\r+\n|\r", "\n", text)
+
+
+def _parsed(text: str) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
     try:
-        document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise SettingsError(f"it is not valid TOML: {error}") from error
-    tools = document.get("tool")
-    if isinstance(tools, dict) and "torchpit" in tools:
-        return tools["torchpit"]
-    return document if path.name == _OWN_FILE else None
+        return tomllib.loads(text)
+    except RecursionError as error:
+        raise SettingsError("it is nested too deeply") from error
+    except ValueError as error:
+        raise SettingsError(f"it is not valid TOML: {error}{_likely_cause(text, error)}") from error
 
 
-def _names(value: Any, _: Path) -> tuple[str, ...]:
-    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
-        raise SettingsError("must be a list of strings")
-    return tuple(value)
-
-
-def _version(value: Any, _: Path) -> tuple[int, int]:
-    found = re.match(r"(\d+)\.(\d+)", value) if isinstance(value, str) else None
-    if found is None:
-        raise SettingsError('must be a string such as "2.4"')
-    return int(found[1]), int(found[2])
-
-
-def _mappings(value: Any, folder: Path) -> tuple[tuple[str, Path], ...]:
-    if not isinstance(value, dict) or not all(isinstance(item, str) for item in value.values()):
-        raise SettingsError('must be a table such as { "/cluster/job" = "." }')
-    return tuple((remote, absolute(folder / local)) for remote, local in value.items())
-
-
-def _patterns(value: Any, folder: Path) -> tuple[tuple[Path, str], ...]:
-    return tuple((folder, pattern) for pattern in _names(value, folder))
-
-
-_READERS: dict[str, Callable[[Any, Path], Any]] = {
-    "select": _names,
-    "ignore": _names,
-    "torch-version": _version,
-    "path-mappings": _mappings,
-    "log-files": _patterns,
-}
-
-
-def _settings_from(table: Any, folder: Path) -> Settings:
-    if not isinstance(table, dict):
-        raise SettingsError("`tool.torchpit` must be a table")
-    values = {}
-    for key, value in table.items():
-        if key not in _READERS:
-            from difflib import get_close_matches
-
-            nearest = get_close_matches(key, list(_READERS), n=1)
-            hint = (
-                f"did you mean `{nearest[0]}`?" if nearest else f"there are {', '.join(_READERS)}"
-            )
-            raise SettingsError(f"there is no setting `{key}`; {hint}")
-        try:
-            values[key.replace("-", "_")] = _READERS[key](value, folder)
-        except SettingsError as error:
-            raise SettingsError(f"`{key}` {error}") from error
-    return Settings(**values)
+def _likely_cause(text: str, error: ValueError) -> str:
+    """Names what a parser's message leaves hard to see."""
+    at = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(at[1]) - 1] if at else ""
+    if re.search("[“”‘’]", line):
+        return "; use straight quotes"
+    if odd := next((c for c in line if c != "\t" and not c.isprintable()), None):
+        return f"; that line holds the invisible character U+{ord(odd):04X}"
+    return "; write paths with `/`" if "\\" in line else ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from torchpit.source.files import Site, SourceFile
+from torchpit.source.positions import Span
 
 
 class AppendMethodCall(NamedTuple):
@@ -94,8 +95,16 @@ class AddImport(NamedTuple):
     used_on: int  # the line that needs it
 
 
+class ReplaceText(NamedTuple):
+    """For what is no part of the syntax tree: comments."""
+
+    file: SourceFile
+    span: Span
+    text: str
+
+
 ExpressionEdit = AppendMethodCall | RenameMethod | SetKeyword | RemoveKeyword | Replace
 StatementEdit = RemoveContext | (
     InsertStatement | DeleteStatement | MoveStatement | RenameFunction | WrapInBlock | AddImport
 )
-Edit = ExpressionEdit | StatementEdit
+Edit = ExpressionEdit | StatementEdit | ReplaceText

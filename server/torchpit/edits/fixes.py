@@ -6,7 +6,7 @@ import importlib
 from contextlib import suppress
 from dataclasses import dataclass
 
-from torchpit.edits.descriptions import AddImport, Edit, StatementEdit
+from torchpit.edits.descriptions import AddImport, Edit, ReplaceText, StatementEdit
 from torchpit.edits.lines import text_edits_for
 from torchpit.edits.text import TextEdit, apply_edits, combined
 from torchpit.source.files import SourceFile
@@ -36,7 +36,8 @@ class Fix:
             changes += own
         resolved = combined(changes)
         files = {
-            edit.file if isinstance(edit, AddImport) else edit.site.file for edit in self.edits
+            edit.file if isinstance(edit, AddImport | ReplaceText) else edit.site.file
+            for edit in self.edits
         }
         return resolved if resolved and all(_still_parses(f, resolved) for f in files) else None
 
@@ -48,6 +49,8 @@ def prepare_fixes() -> None:
 
 
 def _text_edits(edit: Edit) -> list[TextEdit] | None:
+    if isinstance(edit, ReplaceText):
+        return [TextEdit(edit.span, edit.text)]
     if isinstance(edit, StatementEdit):
         return text_edits_for(edit)
     try:

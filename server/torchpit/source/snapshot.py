@@ -14,7 +14,7 @@ from torchpit.source.notebooks import Cell, Notebook
 
 Buffer = str | Sequence[Cell]  # a file's text (a notebook's is JSON), or an editor's cells
 
-_SUFFIXES = (".py", ".ipynb")
+SUFFIXES = (".py", ".ipynb")
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages", "dist-packages"}
 
 
@@ -26,11 +26,11 @@ def absolute(path: str | Path) -> Path:
 def python_files_under(folder: Path) -> Iterator[Path]:
     """The scripts and notebooks in a tree, leaving out hidden folders and virtual environments."""
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not _is_skipped(Path(parent, name)))
-        yield from (Path(parent, name) for name in sorted(names) if name.endswith(_SUFFIXES))
+        folders[:] = sorted(name for name in folders if not is_skipped_folder(Path(parent, name)))
+        yield from (Path(parent, name) for name in sorted(names) if name.endswith(SUFFIXES))
 
 
-def _is_skipped(folder: Path) -> bool:
+def is_skipped_folder(folder: Path) -> bool:
     if folder.name.startswith(".") or folder.name in _SKIPPED_FOLDERS:
         return True
     return any(os.path.exists(folder / marker) for marker in ("pyvenv.cfg", "conda-meta"))
@@ -78,6 +78,15 @@ class Snapshot:
         edited._files = {path: file for path, file in self._files.items() if path not in texts}
         return edited
 
+    def with_roots(self, more: Iterable[Path]) -> Snapshot:
+        """The same files, with further folders in which to look for imports."""
+        roots = tuple(dict.fromkeys([*self.roots, *more]))
+        if roots == self.roots:
+            return self
+        wider = Snapshot(roots, self._buffers, self.path_mappings)
+        wider._files = self._files
+        return wider
+
     def is_buffer(self, path: Path) -> bool:
         return path in self._buffers
 
@@ -100,7 +109,9 @@ class Snapshot:
             parents = [folder]
             for _ in range(depth - 1):
                 children = (child for parent in parents for child in parent.iterdir())
-                parents = [child for child in children if child.is_dir() and not _is_skipped(child)]
+                parents = [
+                    child for child in children if child.is_dir() and not is_skipped_folder(child)
+                ]
             found.update(path for parent in parents for path in parent.glob("*.py"))
         return sorted(found)
 

@@ -1,0 +1,1 @@
+"""Comments that no longer do anything. Off by default."""
