@@ -30,7 +30,7 @@ def text_edits_for(edit: StatementEdit) -> list[TextEdit] | None:
     if isinstance(edit, RenameFunction):
         span = name_span(edit.site)
         return None if span is None else [TextEdit(span, edit.name)]
-    file, rows = edit.site.file, _rows(edit.site)
+    file, rows = edit.site.file, rows_of(edit.site)
     if rows is None:
         return None
     if isinstance(edit, InsertStatement):
@@ -44,7 +44,8 @@ def text_edits_for(edit: StatementEdit) -> list[TextEdit] | None:
     return _move(edit, rows) if isinstance(edit, MoveStatement) else _wrap(edit, rows)
 
 
-def _rows(site: Site) -> range | None:
+def rows_of(site: Site) -> range | None:
+    """The lines of its statement; None if that shares one with another statement."""
     statement = statement_of(site)
     _, start, end = statement.span
     lines = site.file.lines
@@ -93,7 +94,7 @@ def _remove(site: Site, rows: range) -> TextEdit:
 
 
 def _move(edit: MoveStatement, rows: range) -> list[TextEdit] | None:
-    file, beside = edit.site.file, _rows(edit.beside)
+    file, beside = edit.site.file, rows_of(edit.beside)
     if beside is None or edit.beside.file is not file or beside.start in rows:
         return None
     old, new, in_strings = _indent(file, rows), _indent(file, beside), _rows_in_strings(file)
@@ -109,12 +110,12 @@ def _move(edit: MoveStatement, rows: range) -> list[TextEdit] | None:
 
 def _wrap(edit: WrapInBlock, rows: range) -> list[TextEdit] | None:
     file, last = edit.site.file, statement_of(edit.last or edit.site)
-    last_rows = _rows(last)
+    last_rows = rows_of(last)
     if last_rows is None or last not in block_of(edit.site) or last_rows.start < rows.start:
         return None
     if file.notebook and file.notebook.cell_at(rows.start) != file.notebook.cell_at(last.line):
         return None
-    indent, unit, in_strings = _indent(file, rows), _indent_unit(file), _rows_in_strings(file)
+    indent, unit, in_strings = _indent(file, rows), indent_unit(file), _rows_in_strings(file)
     first = _with_comments(file, rows).start
     header = f"{indent}{edit.header}{_line_end(file)}"
     return [
@@ -147,7 +148,7 @@ def _remove_context(site: Site, rows: range) -> list[TextEdit] | None:
     ]
 
 
-def _indent_unit(file: SourceFile) -> str:
+def indent_unit(file: SourceFile) -> str:
     for node in file.tree.body:
         body = getattr(node, "body", None)
         if body and body[0].lineno > node.lineno:
@@ -176,7 +177,7 @@ def _add_import(edit: AddImport) -> TextEdit:
     following = file.tree.body[len([*takewhile(must_come_first, file.tree.body)]) :]
     if file.notebook:
         following = _import_places_in_notebook(edit)
-    rows = _rows(Site(file, following[0])) if following else None
+    rows = rows_of(Site(file, following[0])) if following else None
     if file.notebook and rows is None:  # such as after `%time`
         return _insert(file, following[0].lineno if following else 1, [edit.code])
     return _insert(file, rows.start if rows else len(file.lines.lines) + 1, [edit.code])

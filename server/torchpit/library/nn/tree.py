@@ -17,6 +17,7 @@ from torchpit.library.classes import MODULE
 
 CHILDREN = "<children>"  # the slot of a container: a List, or a Dict by name
 IS_REPARAMETRISED = "<is reparametrised>"  # its weight stands for parameters of other names
+IS_READY_MADE = "<is ready-made>"  # part of a library's model, whose weights may be pretrained
 IS_UNFINISHED = "<is unfinished>"  # its constructor's arguments left open which weights it has
 UNNAMED = "member "  # starts the slot of a member whose name is not known
 

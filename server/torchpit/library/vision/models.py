@@ -11,7 +11,7 @@ from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.classes import MODULE
 from torchpit.library.data.wrappers import argument
 from torchpit.library.nn.opaque import opaque_module
-from torchpit.library.nn.tree import is_module
+from torchpit.library.nn.tree import IS_READY_MADE, is_module, modules_in
 from torchpit.library.registry import function, lookup, method
 from torchpit.library.unseen import call_unseen, opaque_result
 from torchpit.library.vision.architectures import (
@@ -35,7 +35,7 @@ _OPTIONS = (
     "pretrained=False, progress=True, *, weights=None, num_classes=1000, aux_logits=None, "
     "init_weights=None, transform_input=None, zero_init_residual=False"
 )
-CLASSIFIER = Class("Classifier", (MODULE,))
+_CLASSIFIER = Class("Classifier", (MODULE,))
 
 
 def _literal(a: Arguments, value: object) -> Value:
@@ -79,7 +79,7 @@ def _register(name: str) -> None:
     steps = ARCHITECTURES[name]
     attributes = tuple(attribute for attribute, part in steps if part is not None)
     own = (*attributes, "training", "aux_logits", *SIDE_HEADS.get(name, {}).values())
-    cls = Class(name, (CLASSIFIER,), has_unknown_base=HIDDEN in attributes)
+    cls = Class(name, (_CLASSIFIER,), has_unknown_base=HIDDEN in attributes)
 
     @function(f"torchvision.models.{name}")
     def construct(call: Call) -> Value:
@@ -98,6 +98,8 @@ def _register(name: str) -> None:
             model.slots["aux_logits"] = _has_side_heads(a, name)
             for head in SIDE_HEADS[name].values():
                 model.slots[head] = Unknown("a side head")
+        for layer in modules_in(model):
+            layer.slots[IS_READY_MADE] = TRUE
         return model
 
     @method(cls, "forward")
@@ -129,13 +131,13 @@ def _named_children(call: Call) -> list[tuple[str, Value]] | None:
     return children if all(is_module(value) for _, value in children) else None
 
 
-@method(CLASSIFIER, "children")
+@method(_CLASSIFIER, "children")
 def _children(call: Call) -> Value:
     children = _named_children(call)
     return List(value for _, value in children) if children else layers_out_of_sight(call)
 
 
-@method(CLASSIFIER, "named_children")
+@method(_CLASSIFIER, "named_children")
 def _pairs(call: Call) -> Value:
     children = _named_children(call)
     if not children:
