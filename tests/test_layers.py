@@ -19,6 +19,7 @@ LAYERS = [
     "trace",
     "crashes",
     "edits",
+    "doctor",
     "rulekit",
     "analysis",
     "lsp",

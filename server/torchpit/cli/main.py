@@ -37,6 +37,8 @@ def _run(arguments: argparse.Namespace) -> int:
         from torchpit.cli.explain import run
     elif arguments.command == "shapes":
         from torchpit.cli.shapes import run
+    elif arguments.command == "doctor":
+        from torchpit.cli.doctor import run
     else:
         from torchpit.cli.rule import run
     return run(arguments, out, err)
@@ -87,7 +89,15 @@ def _parser() -> argparse.ArgumentParser:
 
     shapes = command("shapes", "show what is known of each tensor that a file assigns")
     shapes.add_argument("file", metavar="FILE", help="a Python file")
-    for plain in (rule, shapes):
+
+    doctor = command("doctor", "check an installation of PyTorch, and say why it uses no GPU")
+    doctor.add_argument(
+        "--python", metavar="PATH", help="an interpreter or environment (default: the active one)"
+    )
+    doctor.add_argument(
+        "--timeout", type=float, default=90, metavar="SECONDS", help="for each step (default: 90)"
+    )
+    for plain in (rule, shapes, doctor):
         plain.add_argument(
             "--output-format", choices=["text", "json"], default="text", help="(default: text)"
         )

@@ -1,6 +1,9 @@
 """All that a rule may import."""
 
 from torchpit.crashes.evidence import Evidence as Evidence
+from torchpit.doctor import compatibility as compatibility
+from torchpit.doctor.facts import Failure as Failure
+from torchpit.doctor.facts import Installation as Installation
 from torchpit.domain import conditions as conditions
 from torchpit.domain import dims as dims
 from torchpit.domain import dtypes as dtypes
@@ -44,6 +47,7 @@ from torchpit.edits.fixes import Fix as Fix
 from torchpit.edits.spelling import spelling_of as spelling_of
 from torchpit.rulekit import faults as faults
 from torchpit.rulekit.probes import anomaly_detection as anomaly_detection
+from torchpit.rulekit.rules import Advice as Advice
 from torchpit.rulekit.rules import Context as Context
 from torchpit.rulekit.rules import Draft as Draft
 from torchpit.rulekit.rules import Note as Note

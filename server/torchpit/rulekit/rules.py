@@ -7,6 +7,7 @@ from enum import Enum, IntEnum
 from typing import Any, NamedTuple, TypeVar
 
 from torchpit.crashes.evidence import Evidence
+from torchpit.doctor.facts import Failure, Installation
 from torchpit.domain import events
 from torchpit.edits.fixes import Fix
 from torchpit.source.files import Site
@@ -109,12 +110,27 @@ class Signature(NamedTuple):
     rerun_with: Mapping[str, str] | None
 
 
+class Advice(NamedTuple):
+    """A problem of an installation, as a rule words it for `torchpit doctor`."""
+
+    severity: Severity
+    message: str
+    next_step: str
+    explains: str | None = None  # the step of the probe that raises because of this
+
+
+InstallationCheck = Callable[[Installation], Iterable[Advice]]
+FailureAnswer = Callable[[Failure], str | None]
+
+
 class Rule:
     def __init__(self, name: str, *, severity: Severity) -> None:
         self.name = name
         self.severity = severity  # in source; a crash is always an error
         self.handlers: list[tuple[type[events.Event], Callable[[Any, Context], None]]] = []
         self.signatures: list[Signature] = []
+        self.installation_checks: list[InstallationCheck] = []
+        self.failure_answers: list[tuple[Rank, FailureAnswer]] = []
 
     def on(
         self, kind: type[E]
@@ -148,5 +164,21 @@ class Rule:
             signature = Signature(pattern, confirms, handler, rank, is_placeless, rerun_with)
             self.signatures.append(signature)
             return handler
+
+        return register
+
+    def on_installation(self, check: InstallationCheck) -> InstallationCheck:
+        """Runs the function on the facts that `torchpit doctor` has found."""
+        self.installation_checks.append(check)
+        return check
+
+    def on_failed_probe(
+        self, rank: Rank = Rank.SPECIFIC
+    ) -> Callable[[FailureAnswer], FailureAnswer]:
+        """Asks for the next step when a probe fails with no message that an `on_crash` knows."""
+
+        def register(answer: FailureAnswer) -> FailureAnswer:
+            self.failure_answers.append((rank, answer))
+            return answer
 
         return register

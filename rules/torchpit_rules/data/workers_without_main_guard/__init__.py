@@ -1,9 +1,13 @@
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from torchpit.rulekit import (
+    Advice,
     Context,
     Evidence,
     Fix,
+    Installation,
     Rule,
     Severity,
     Site,
@@ -68,6 +72,13 @@ def by_its_frames(crash: Evidence, ctx: Context) -> None:
         is_looping = "__iter__" in functions  # the cut may have taken torch's own frames
         if is_looping or loaders.may_be_torchs(crash):
             _explain(crash, ctx)
+
+
+@rule.on_installation
+def in_installation(found: Installation) -> Iterator[Advice]:
+    if found.start_method not in ("fork", None):
+        message = f"workers start by `{found.start_method}` here, so each runs your script again"
+        yield Advice(Severity.INFO, message, f"keep its work under `{_GUARD[:-1]}`")
 
 
 def _is_guarded(crash: Evidence) -> bool:

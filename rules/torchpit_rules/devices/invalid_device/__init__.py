@@ -1,8 +1,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity
+from torchpit.rulekit import Advice, Context, Evidence, Installation, Rule, Severity, compatibility
 
 rule = Rule("invalid-device", severity=Severity.ERROR)
 
@@ -49,3 +50,15 @@ def not_one_gpu(crash: Evidence, ctx: Context) -> None:
         crash.span,
         "this `torch.cuda` function needs a numbered GPU, such as `cuda:0`: skip it on the CPU",
     )
+
+
+@rule.on_installation
+def in_installation(found: Installation) -> Iterator[Advice]:
+    count, listed = compatibility.visible_count(found), compatibility.listed_devices(found)
+    if count and count == len(found.gpus) and any(listed[count:]):
+        yield Advice(
+            Severity.WARNING,
+            f"`CUDA_VISIBLE_DEVICES` lists {listed[count]!r}, which is no GPU, so CUDA ignores the "
+            "list from there on",
+            f"list only numbers below {len(found.driver_gpus)}",
+        )

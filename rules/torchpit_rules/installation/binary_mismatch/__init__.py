@@ -1,14 +1,23 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity
+from torchpit.rulekit import (
+    Advice,
+    Context,
+    Evidence,
+    Failure,
+    Installation,
+    Rule,
+    Severity,
+    compatibility,
+)
 
 rule = Rule("binary-mismatch", severity=Severity.ERROR)
 
-_TOGETHER = (
-    "`torchvision` does not match this torch: reinstall both with one command, from one index"
-)
+_REINSTALL = "reinstall both with one command, from one index"
+_TOGETHER = f"`torchvision` does not match this torch: {_REINSTALL}"
 _NUMPY = "NumPy is missing, or too new for this torch: upgrade torch, or install `numpy<2`"
 # `{}` is what the pattern captures.
 _CAUSES = {
@@ -85,3 +94,52 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
             severity = Severity.INFO if is_minor else None
             ctx.report(crash.span, cause.format(*found.groups()), severity=severity)
             return
+
+
+@rule.on_installation
+def in_installation(found: Installation) -> Iterator[Advice]:
+    torch = found.packages.get("torch")
+    if torch is None or torch.version is None:
+        return
+    for name, package in found.packages.items():
+        if wrong := _misfit(package.version or "", package.requires_torch, torch.version, found):
+            has_failed = found.failure_in(name) is not None
+            yield Advice(
+                Severity.ERROR if has_failed else Severity.WARNING,
+                f"{name} {package.version} was built {wrong}",
+                _REINSTALL,
+                explains=name,
+            )
+    if "numpy" not in found.packages:
+        message = "NumPy is not installed, so `import torch` warns and `Tensor.numpy()` raises"
+        yield Advice(Severity.INFO, message, f"{found.python.pip} install numpy")
+
+
+def _misfit(version: str, wanted: str | None, torch: str, found: Installation) -> str | None:
+    if wanted and compatibility.numbers(wanted) != compatibility.numbers(torch):
+        return f"for torch {wanted}, and this is torch {torch}"
+    tag, cuda = version.partition("+")[2], found.cuda_version
+    built_for = re.fullmatch(r"cu(\d+)\d", tag)
+    if cuda and version != torch and (tag == "cpu" or built_for):
+        if not built_for or int(built_for[1]) != compatibility.numbers(cuda)[0]:
+            return f"{'for another' if built_for else 'without'} CUDA, and torch for CUDA {cuda}"
+    return None
+
+
+@rule.on_failed_probe()
+def crashes_on_import(failure: Failure) -> str | None:
+    if failure.kind != "exit" or failure.step not in (
+        "torch",
+        "torchvision",
+        "torchaudio",
+        "numpy",
+    ):
+        return None
+    if failure.detail == "SIGILL":
+        return "it uses instructions that this processor lacks: install a build for this machine"
+    if failure.detail in ("SIGSEGV", "SIGABRT", "SIGBUS") or "0xc0" in failure.detail:
+        return (
+            "try again without `LD_LIBRARY_PATH` and `LD_PRELOAD`; then install torch and its "
+            "companions with one command, in a new environment"
+        )
+    return None

@@ -1,16 +1,21 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from torchpit.rulekit import (
+    Advice,
     Context,
     Evidence,
+    Failure,
     Fix,
+    Installation,
     Rank,
     Replace,
     Rule,
     Severity,
     Site,
+    compatibility,
     expressions,
     name_events,
     spelling_of,
@@ -21,7 +26,8 @@ rule = Rule("cuda-unavailable", severity=Severity.ERROR)
 _CPU_BUILD = (
     "this torch was built without CUDA: install a CUDA build, or choose the device at run time"
 )
-_RESTART = "the NVIDIA driver did not start: check `nvidia-smi`, and reboot after a driver update"
+_AFTER_AN_UPDATE = "check `nvidia-smi`, and reboot after a driver update"
+_RESTART = f"the NVIDIA driver did not start: {_AFTER_AN_UPDATE}"
 _CAUSES = {
     r"Torch not compiled with CUDA enabled": _CPU_BUILD,
     r"module 'torch\._C' has no attribute '_cuda_\w+'": _CPU_BUILD,
@@ -50,6 +56,65 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
         message = next(cause for pattern, cause in _CAUSES.items() if re.search(pattern, text))
         named = _only_named_gpu(ctx) if "run time" in message else None
         ctx.report(crash.span, message, fixes=[_choose_at_run_time(named)] if named else [])
+
+
+@rule.on_installation
+def in_installation(found: Installation) -> Iterator[Advice]:
+    build, driver = found.build, found.driver
+    if build is None or build.hip or build.xpu or found.gpus:
+        return
+    has_card = bool(found.driver_gpus or found.has_nvidia_card)
+    if found.python.platform == "darwin" and not build.cuda:
+        yield from _on_a_mac(found)
+    elif not build.cuda:
+        yield _cpu_build(found, has_card)
+    elif driver is None and not found.failure_in("driver"):
+        card = "this machine has an NVIDIA card, but " if has_card else ""
+        yield Advice(
+            Severity.WARNING if has_card else Severity.INFO,
+            f"{card}no NVIDIA driver is in sight",
+            "to use a GPU, install its driver, start the container with `--gpus all`, or run this "
+            "in a job that has asked for one",
+            explains="cuda",
+        )
+    elif driver and driver.error:
+        message = f'the NVIDIA driver did not start, and says "{driver.error}"'
+        yield Advice(Severity.ERROR, message, _AFTER_AN_UPDATE, explains="cuda")
+    elif compatibility.visible_count(found) == 0:
+        yield Advice(
+            Severity.ERROR,
+            f"`CUDA_VISIBLE_DEVICES` is {found.cuda_visible_devices!r}, which hides every GPU",
+            "unset it, or list GPUs by their numbers, which count from 0",
+            explains="cuda",
+        )
+
+
+@rule.on_failed_probe()
+def stuck(failure: Failure) -> str | None:
+    is_stuck = failure.step in ("cuda", "driver") and failure.kind != "exception"
+    return _AFTER_AN_UPDATE if is_stuck else None
+
+
+def _cpu_build(found: Installation, has_card: bool) -> Advice:
+    if not has_card:
+        message = "this torch was built without CUDA, and no NVIDIA GPU is in sight"
+        return Advice(Severity.INFO, message, "to use a GPU elsewhere, install a CUDA build there")
+    supported = found.driver and found.driver.cuda
+    build = f"a build for CUDA {supported} or older" if supported else "the driver and a CUDA build"
+    return Advice(
+        Severity.WARNING,
+        "this machine has an NVIDIA GPU, but this torch was built without CUDA",
+        f"uninstall torch, then install {build}; pytorch.org/get-started gives the command",
+    )
+
+
+def _on_a_mac(found: Installation) -> Iterator[Advice]:
+    if not (found.mps and found.mps.available):
+        yield Advice(
+            Severity.INFO,
+            "a Mac has no CUDA, and `mps`, its own GPU device, is not available",
+            "on Apple silicon, use an arm64 Python, and update macOS and torch",
+        )
 
 
 def _only_named_gpu(ctx: Context) -> Site | None:

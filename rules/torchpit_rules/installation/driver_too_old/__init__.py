@@ -1,8 +1,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity
+from torchpit.rulekit import Advice, Context, Evidence, Installation, Rule, Severity, compatibility
 
 rule = Rule("driver-too-old", severity=Severity.ERROR)
 
@@ -34,3 +35,30 @@ def ptx_too_new(crash: Evidence, ctx: Context) -> None:
         "the NVIDIA driver cannot compile a kernel that a newer CUDA produced: update the driver, "
         "or rebuild the extension with the CUDA version that `nvidia-smi` shows",
     )
+
+
+@rule.on_installation
+def in_installation(found: Installation) -> Iterator[Advice]:
+    built, driver = found.cuda_version, found.driver
+    if built is None or driver is None:
+        return
+    older = f"a build for CUDA {driver.cuda} or older" if driver.cuda else "an older build"
+    if compatibility.is_driver_too_old(found):
+        oldest = compatibility.oldest_driver(built, found.python.platform)
+        name = " ".join(filter(None, ["the NVIDIA driver", driver.version]))
+        yield Advice(
+            Severity.ERROR,
+            f"{name} is too old for this torch, which was built for CUDA {built}",
+            f"update the driver{f' to {oldest} or newer' if oldest else ''}, or install {older}",
+            explains="cuda",
+        )
+    elif compatibility.is_driver_behind(found):
+        for gpu in dict.fromkeys(found.gpus):
+            if compatibility.kernels_of(gpu, found) is compatibility.Kernels.JIT:
+                yield Advice(
+                    Severity.ERROR,
+                    f"{gpu.name} needs its kernels compiled by the driver, which supports CUDA up "
+                    f"to {driver.cuda} and cannot compile those of CUDA {built}",
+                    f"update the driver to one for CUDA {built}, or install a build for compute "
+                    f"capability {gpu.capability}",
+                )

@@ -1,8 +1,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity
+from torchpit.rulekit import Advice, Context, Evidence, Installation, Rule, Severity, compatibility
 
 rule = Rule("libstdcxx-too-old", severity=Severity.ERROR)
 
@@ -25,3 +26,19 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     else:
         advice = "the libstdc++ that was loaded lacks it: update that one, or preload a newer one"
     ctx.report(crash.span, f"{needer} needs {found[1]}, and {advice}")
+
+
+@rule.on_installation
+def in_installation(found: Installation) -> Iterator[Advice]:
+    loaded, own = found.libstdcxx, found.environment_libstdcxx
+    if (
+        loaded
+        and own
+        and compatibility.numbers(own.glibcxx) > compatibility.numbers(loaded.glibcxx)
+    ):
+        yield Advice(
+            Severity.INFO,
+            f"torch loads a libstdc++ with GLIBCXX_{loaded.glibcxx}, and the environment's own "
+            f"packages may need up to GLIBCXX_{own.glibcxx}",
+            f"if an import fails after `import torch`, set `LD_PRELOAD` to {own.path}",
+        )

@@ -1,8 +1,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity
+from torchpit.rulekit import Advice, Context, Evidence, Installation, Rule, Severity, compatibility
 
 rule = Rule("no-kernel-image", severity=Severity.ERROR)
 
@@ -31,21 +32,38 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
         )
         return
     major, minor = (int(part) for part in found.groups() if part)
-    ctx.report(crash.span, _mismatch(major * 10 + minor, found.string))
-
-
-def _mismatch(gpu: int, text: str) -> str:
+    text = found.string
     listed = re.findall(r"sm_(\d+)", text.partition("supports CUDA capabilities")[2])
     listed += map("".join, re.findall(r"- (\d+)\.(\d) which supports", text))
-    built = sorted(map(int, listed))
-    start = f"the GPU has compute capability {gpu / 10:.1f}"
-    if built and gpu > built[-1]:
-        return (
-            f"{start}, and this build of torch goes up to {built[-1] / 10:.1f}: install a build "
-            "for a newer CUDA"
-        )
-    if (built and gpu < built[0]) or "too old" in text:
-        return (
-            f"{start}, too old for this torch: install an older release, or one for an older CUDA"
-        )
-    return f"{start}, for which this build of torch has no kernels: install one that has"
+    words = _mismatch("the GPU", major * 10 + minor, [*map(int, listed)], "too old" in text)
+    ctx.report(crash.span, ": ".join(words))
+
+
+@rule.on_installation
+def in_installation(found: Installation) -> Iterator[Advice]:
+    names = found.build.architectures if found.build else ()
+    built = [code for _, code, _ in compatibility.architectures_in(names)]
+    # Where torch sees no GPU yet, this would be the user's next surprise.
+    for gpu in dict.fromkeys(found.gpus or found.driver_gpus):
+        kernels = compatibility.kernels_of(gpu, found)
+        if kernels is compatibility.Kernels.NONE:
+            number = compatibility.capability_number(gpu.capability)
+            yield Advice(Severity.ERROR, *_mismatch(gpu.name, number, built))
+        elif kernels is compatibility.Kernels.JIT and not compatibility.is_driver_behind(found):
+            yield Advice(
+                Severity.INFO,
+                f"{gpu.name} runs by JIT: the driver compiles each kernel on its first use",
+                f"for a quicker start, install a build for compute capability {gpu.capability}",
+            )
+
+
+def _mismatch(name: str, gpu: int, built: list[int], is_too_old: bool = False) -> tuple[str, str]:
+    """What is wrong, and what to do."""
+    start = f"{name} has compute capability {gpu / 10:.1f}"
+    if built and gpu > max(built):
+        limit = f"this build of torch goes up to {max(built) / 10:.1f}"
+        return f"{start}, and {limit}", "install a build for a newer CUDA"
+    if (built and gpu < min(built)) or is_too_old:
+        advice = "install an older release, or one for an older CUDA"
+        return f"{start}, too old for this torch", advice
+    return f"{start}, for which this build of torch has no kernels", "install a build that has them"

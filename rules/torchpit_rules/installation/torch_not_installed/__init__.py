@@ -1,8 +1,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from pathlib import PurePath
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity
+from torchpit.rulekit import Advice, Context, Evidence, Installation, Rule, Severity
 
 rule = Rule("torch-not-installed", severity=Severity.ERROR)
 
@@ -23,6 +25,21 @@ def missing(crash: Evidence, ctx: Context) -> None:
 @rule.on_crash(r"'torch' is not a package")
 def shadowed(crash: Evidence, ctx: Context) -> None:
     ctx.report(crash.span, "a file named `torch.py` hides PyTorch: rename it")
+
+
+@rule.on_installation
+def in_installation(found: Installation) -> Iterator[Advice]:
+    for path in map(PurePath, found.shadows):
+        culprit = path.parent if path.stem == "__init__" else path
+        message = f"`import {culprit.stem}` finds {culprit} instead of an installed package"
+        yield Advice(Severity.ERROR, message, "rename it, or move it out of the way")
+    if "torch" not in found.packages:
+        yield Advice(
+            Severity.ERROR,
+            "this Python has no `torch`",
+            "name the environment that has it with `--python`, or install it in this one: "
+            f"{found.python.pip} install torch",
+        )
 
 
 @rule.on_crash(r"No module named '?torch\._C'?$|Failed to load PyTorch C extensions")

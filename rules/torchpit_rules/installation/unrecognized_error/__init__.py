@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Rank, Rule, Severity, name_events, note
+from torchpit.rulekit import Context, Evidence, Failure, Rank, Rule, Severity, name_events, note
 
 rule = Rule("unrecognized-error", severity=Severity.ERROR)
 
@@ -51,3 +51,15 @@ def _is_raised_by_torch(crash: Evidence, ctx: Context) -> bool:
     if error.exception == "TypeError":  # as torch's argument parser words it
         return calls_torch and bool(re.match(r"\w+\(\):", error.message))
     return is_near_torch and error.exception in _FROM_KERNELS
+
+
+@rule.on_failed_probe(Rank.ANY_ERROR)
+def in_probe(failure: Failure) -> str:
+    if failure.kind == "timeout":
+        return "a network file system can be this slow: try again with a longer `--timeout`"
+    if failure.detail == "SIGKILL":
+        return "the system ended it, which it does when memory runs out: check the job's limit"
+    return (
+        "`torchpit doctor --output-format json` has all that it printed, under `failures`; if "
+        "that names no cause, install torch in a new environment"
+    )

@@ -1,0 +1,1 @@
+"""Probes an installation of PyTorch. The rules judge what it finds."""
