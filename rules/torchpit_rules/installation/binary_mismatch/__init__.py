@@ -101,29 +101,32 @@ def in_installation(found: Installation) -> Iterator[Advice]:
     torch = found.packages.get("torch")
     if torch is None or torch.version is None:
         return
-    for name, package in found.packages.items():
-        if wrong := _misfit(package.version or "", package.requires_torch, torch.version, found):
-            has_failed = found.failure_in(name) is not None
-            yield Advice(
-                Severity.ERROR if has_failed else Severity.WARNING,
-                f"{name} {package.version} was built {wrong}",
-                _REINSTALL,
-                explains=name,
-            )
+    for name in ("torchvision", "torchaudio"):
+        package, has_failed = found.packages.get(name), found.failure_in(name) is not None
+        if package is None or package.version is None:
+            continue
+        wanted, misfit = package.requires_torch, None
+        if wanted and compatibility.numbers(wanted) != compatibility.numbers(torch.version):
+            misfit = f"for torch {wanted}, and this is torch {torch.version}"
+        # A torchvision that loads can still lack the GPU versions of its operators.
+        elif has_failed or (name == "torchvision" and found.cuda_version):
+            misfit = _other_cuda(package.version, found)
+        if misfit:
+            severity = Severity.ERROR if has_failed else Severity.WARNING
+            message = f"{name} {package.version} was built {misfit}"
+            yield Advice(severity, message, _REINSTALL, explains=name)
     if "numpy" not in found.packages:
         message = "NumPy is not installed, so `import torch` warns and `Tensor.numpy()` raises"
         yield Advice(Severity.INFO, message, f"{found.python.pip} install numpy")
 
 
-def _misfit(version: str, wanted: str | None, torch: str, found: Installation) -> str | None:
-    if wanted and compatibility.numbers(wanted) != compatibility.numbers(torch):
-        return f"for torch {wanted}, and this is torch {torch}"
-    tag, cuda = version.partition("+")[2], found.cuda_version
-    built_for = re.fullmatch(r"cu(\d+)\d", tag)
-    if cuda and version != torch and (tag == "cpu" or built_for):
-        if not built_for or int(built_for[1]) != compatibility.numbers(cuda)[0]:
-            return f"{'for another' if built_for else 'without'} CUDA, and torch for CUDA {cuda}"
-    return None
+def _other_cuda(version: str, found: Installation) -> str | None:
+    tag = re.search(r"\+(?:cpu|cu(\d+)(\d))$", version)
+    cuda = found.cuda_version
+    if tag is None or tag[1] == (cuda and cuda.partition(".")[0]):
+        return None
+    theirs = f"for CUDA {tag[1]}.{tag[2]}" if tag[1] else "without CUDA"
+    return f"{theirs}, and torch {f'for CUDA {cuda}' if cuda else 'without CUDA'}"
 
 
 @rule.on_failed_probe()
