@@ -92,6 +92,8 @@ class Explainer:
 
     def _scripts_behind(self, evidence: Evidence) -> list[SourceFile]:
         """Where the output's other tracebacks start, or else what the workspace has to run."""
+        if evidence.notebook:
+            return [evidence.notebook]
         starts = (Evidence(other, self._snapshot).places[:1] for other in evidence.output)
         files = dict.fromkeys(place.file for start in starts for place in start if place)
         return list(files) or few_scripts_in(self._snapshot)
@@ -99,6 +101,8 @@ class Explainer:
     def _traces_for(self, evidence: Evidence) -> list[Trace]:
         """The script that ran, then each file on the way to the failure."""
         files = dict.fromkeys(place.file for place in evidence.places if place is not None)
+        if evidence.notebook and evidence.span and not evidence.places:
+            return [self._tracer.trace(evidence.notebook)]
         if evidence.place is None:
             return [empty_trace(SourceFile(Path(), ""))]
         return [self._tracer.trace(file) for file in files]

@@ -39,7 +39,7 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
 def _read(log: str, err: Console) -> list[Crash]:
     if log != "-":
         with open(log, "rb") as stream:
-            return list(read_crashes(stream))
+            return read_crashes(stream, path=absolute(log))
     if standard_input().isatty():
         end_of_input = "Ctrl+Z, Enter" if os.name == "nt" else "Ctrl+D"
         err.tell("note", f"paste a traceback, then press {end_of_input}")

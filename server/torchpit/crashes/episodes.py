@@ -23,14 +23,14 @@ _MOST_REMEMBERED_WARNINGS = 1000
 # Output with none of these is skipped at the speed of `str.find`.
 _KEYWORDS = (
     *("Error", "Exception", "Warning", "raceback", "Interrupt", "StopIteration"),
-    *("File ", ".py", "ipython-input", "In[", "In [", "____", "_ _ _"),
+    *("File ", ".py", ".ipynb", "ipython-input", "In[", "In [", "____", "_ _ _"),
     *native.KEYWORDS,
 )
 _KEYWORD = re.compile("|".join(map(re.escape, _KEYWORDS)))
 _SIGN = re.compile(
     r"\w(?:Error|Exception)\b|Exception(?::| has)|KeyboardInterrupt|StopIteration"
     r"|raceback(?: \(|:| of)|File \S.{0,500}(?:line |:)\d|\.py(?::\d+:? in | in |:\d+: *$|\]\()"
-    r"|ipython-input|In ?\[\d|^_{3,} \S|^_ _ _"
+    r"|ipython-input|\.ipynb Cell \d|In ?\[\d|^_{3,} \S|^_ _ _"
 )
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -/]*[0-~])?"

@@ -6,10 +6,11 @@ import ast
 from collections.abc import Sequence
 from functools import cached_property
 
-from torchpit.crashes.locate import Place, locate
-from torchpit.crashes.model import Crash
+from torchpit.crashes.cells import locate_frames, printing_cell
+from torchpit.crashes.locate import Place
+from torchpit.crashes.model import Crash, Frame
 from torchpit.crashes.paths import package_of
-from torchpit.source.files import Site
+from torchpit.source.files import Site, SourceFile
 from torchpit.source.positions import Position, Span
 from torchpit.source.snapshot import Snapshot
 
@@ -37,10 +38,27 @@ class Evidence:
         return [" ".join(text.split()) for text in (crash.message, *headlines, *crash.assertions)]
 
     @cached_property
+    def _located(self) -> dict[Frame, Place]:
+        return locate_frames(self.crash, self._snapshot)
+
+    @cached_property
     def places(self) -> list[Place | None]:
         """One for each of the user's frames, outermost first."""
         frames = (frame for frame in self.crash.call_chain if frame.is_user_code)
-        return [locate(frame, self._snapshot, self.crash.cwd) for frame in frames]
+        return [self._located.get(frame) for frame in frames]
+
+    @cached_property
+    def notebook(self) -> SourceFile | None:
+        """The one that printed the crash."""
+        return (printing_cell(self.crash, self._snapshot) or [None])[0]
+
+    @cached_property
+    def _cell_lines(self) -> range:
+        """All that is known of an error without a frame, as under `%%time` in older IPython."""
+        file, cell = printing_cell(self.crash, self._snapshot) or (None, None)
+        if not (file and file.notebook and cell) or self.places or self.crash.is_warning:
+            return range(0)
+        return file.notebook.line_range(cell.number)
 
     @property
     def place(self) -> Place | None:
@@ -52,13 +70,16 @@ class Evidence:
     def span(self) -> Span | None:
         """The innermost line of the traceback that is in the workspace."""
         place = next((place for place in reversed(self.places) if place), None)
+        if self.notebook and self._cell_lines:
+            lines = map(self.notebook.span_of_line, self._cell_lines)
+            return next((span for span in lines if span.start != span.end), None)
         return place and place.file.span_of_line(place.line)
 
     @property
     def forward_span(self) -> Span | None:
         """In anomaly mode, the user's line whose gradient failed."""
         frames = (frame for frame in reversed(self.crash.forward_frames) if frame.is_user_code)
-        place = next((locate(frame, self._snapshot, self.crash.cwd) for frame in frames), None)
+        place = next(map(self._located.get, frames), None)
         return None if place is None or place.is_stale else place.file.span_of_line(place.line)
 
     @property
@@ -113,6 +134,8 @@ class Evidence:
 
     def agrees_with(self, stack: Sequence[Site]) -> bool:
         """Whether a chain of calls, innermost first, can be the one that the traceback shows."""
+        if stack and self._cell_lines:
+            return all(s.file is self.notebook and s.line in self._cell_lines for s in stack)
         if not stack or not self.may_be_at(stack[0]):
             return False
         places = [place for place in reversed(self.places) if place and not place.is_stale]

@@ -33,7 +33,7 @@ class LiveReader:
     def _news(self, crashes: list[Crash]) -> list[Crash]:
         self.is_at_rest = False
         news = (crash for crash in crashes if _identity(crash) not in self._given_early)
-        return [replace(crash, execution=self.execution) for crash in news]
+        return [replace(one, execution=self.execution, cell=self.execution.cell) for one in news]
 
 
 def _identity(crash: Crash) -> object:

@@ -13,7 +13,7 @@ from torchpit.crashes.paths import is_absolute, parts_of
 from torchpit.source.files import SourceFile
 from torchpit.source.snapshot import Snapshot, absolute
 
-_COMMENT = re.compile(r"""#[^'"#]*$""")
+_STRING_OR_COMMENT = re.compile(r"""("[^"]*"?|'[^']*'?)|#.*""")
 
 
 class Place(NamedTuple):
@@ -127,26 +127,31 @@ def _find_line(frame: Frame, file: SourceFile) -> int | None:
     if not frame.code:
         exists = bool(file.lines.line(frame.line).strip())
         return frame.line if exists and _runs_in(frame.function, file, frame.line) else None
-    quoted = _essence(frame.code)
-
-    def is_quoted(line: int) -> bool:
-        text = _essence(file.lines.line(line))
-        same = text.startswith(quoted) if frame.is_cropped else text == quoted
-        if not same or not text:
-            return False
-        return _runs_in(frame.function, file, line) and not _is_inside_string(file, line)
-
-    if is_quoted(frame.line):
+    if _is_quoted(frame, file, frame.line):
         return frame.line
-    if file.parsed.is_beyond_repair or not re.search(r"\w", quoted):
-        return None
-    found = [line for line in range(1, len(file.lines.lines) + 1) if is_quoted(line)]
+    found = [] if file.parsed.is_beyond_repair else lines_quoted_by(frame, file)
     return found[0] if len(found) == 1 else None
+
+
+def lines_quoted_by(frame: Frame, file: SourceFile) -> list[int]:
+    """Every line that holds the frame's code, in the frame's function."""
+    word = max(re.findall(r"\w+", _essence(frame.code or "")), key=len, default="")
+    lines = enumerate(file.lines.lines, 1) if word and word in file.text else ()
+    return [line for line, text in lines if word in text and _is_quoted(frame, file, line)]
+
+
+def _is_quoted(frame: Frame, file: SourceFile, line: int) -> bool:
+    quoted, text = _essence(frame.code or ""), _essence(file.lines.line(line))
+    same = text.startswith(quoted) if frame.is_cropped else text == quoted
+    if not same or not text:
+        return False
+    return _runs_in(frame.function, file, line) and not _is_inside_string(file, line)
 
 
 def _essence(code: str) -> str:
     """A line without what a paste changes (spacing, quotes) or what does not run (its comment)."""
-    return " ".join(_COMMENT.sub("", code.translate(PLAIN_CHARACTERS)).lstrip("\ufeff").split())
+    plain = code.translate(PLAIN_CHARACTERS).lstrip("\ufeff")
+    return " ".join(_STRING_OR_COMMENT.sub(r"\1", plain).split())
 
 
 def _is_inside_string(file: SourceFile, line: int) -> bool:

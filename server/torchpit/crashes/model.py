@@ -25,16 +25,23 @@ class Frame:
     is_cropped: bool = False  # `code` may be only the start of the line
 
 
+class CellId(NamedTuple):
+    notebook: str  # its absolute path here
+    number: int
+
+
 class Execution(NamedTuple):
-    """One run of a command."""
+    """One run of a command, or of a notebook's cell."""
 
     id: str
     command: str | None = None
     cwd: str | None = None
+    cell: CellId | None = None
 
     def repeats(self, other: Execution) -> bool:
-        is_alike = (self.command, self.cwd) == (other.command, other.cwd)
-        return self.command is not None and is_alike and self.id != other.id
+        is_alike = (self.command, self.cwd, self.cell) == (other.command, other.cwd, other.cell)
+        is_named = self.command is not None or self.cell is not None
+        return is_named and is_alike and self.id != other.id
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class Crash:
     assertions: tuple[str, ...] = ()  # one line for each CUDA kernel assertion that failed
     follows: Link | None = None  # how it derives from another crash in the same output
     is_handled: bool = False  # the program caught it, and raised the next crash in its chain
+    cell: CellId | None = None  # that printed it, if known
     execution: Execution | None = field(default=None, compare=False)  # for live output
 
     @property

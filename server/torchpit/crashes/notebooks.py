@@ -2,39 +2,40 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-_CELLS = re.compile(r'"cells"\s*:\s*\[')
+from torchpit.source.ipynb import NotANotebook, stored_cells
+
+_NOTEBOOK_KEY = re.compile(r'"(?:cells|worksheets)"\s*:\s*\[|"nbformat"\s*:\s*\d')
 _LARGEST_NOTEBOOK = 1 << 28  # JSON is parsed whole
 _END_OF_OUTPUT = "\n" * 4
 
 
-def outputs_if_notebook(blocks: Iterator[str]) -> Iterable[str]:
-    """A notebook's outputs, without its sources and prose. Any other text is passed through."""
+def outputs_by_cell(blocks: Iterator[str]) -> Iterable[tuple[int | None, Iterable[str]]]:
+    """Each cell's number and outputs. Text that is no notebook is passed through, with None."""
     held = [next((block for block in blocks if block), "")]
-    if held[0].lstrip().startswith("{") and _CELLS.search(held[0]):
+    if held[0].lstrip().startswith("{") and _NOTEBOOK_KEY.search(held[0]):
         size = 0
         while size < _LARGEST_NOTEBOOK and (block := next(blocks, None)) is not None:
             held.append(block)
             size += len(block)
         try:
-            cells = _dicts_under("cells", json.loads("".join(held)))
-        except (ValueError, RecursionError):
-            return chain(held, blocks)
-        return (_text_of(output) for cell in cells for output in _dicts_under("outputs", cell))
-    return chain(held, blocks)
+            cells = stored_cells("".join(held))
+        except NotANotebook:
+            return [(None, chain(held, blocks))]
+        return ((number, map(_text_of, _outputs(cell))) for number, cell in enumerate(cells, 1))
+    return [(None, chain(held, blocks))]
 
 
-def _dicts_under(key: str, parent: object) -> list[dict[str, object]]:
-    items = parent.get(key) if isinstance(parent, dict) else None
+def _outputs(cell: dict[str, object]) -> list[dict[str, object]]:
+    items = cell.get("outputs")
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _text_of(output: dict[str, object]) -> str:
-    if output.get("output_type") == "error":
+    if output.get("output_type") in ("error", "pyerr"):
         fallback = f"{output.get('ename')}: {output.get('evalue')}"
         text = (_joined(output.get("traceback"), "\n") or fallback) + _END_OF_OUTPUT
     elif isinstance(data := output.get("data"), dict):  # rich displays its box, then its message

@@ -14,6 +14,7 @@ from torchpit.crashes.layouts import (
     torchscript,
     wrapping,
 )
+from torchpit.crashes.magics import with_magics_undone
 from torchpit.crashes.model import Crash
 from torchpit.crashes.tracebacks import read_printed
 from torchpit.crashes.wrappers import unwrapped
@@ -39,4 +40,5 @@ def crashes_in(episode: list[str]) -> list[Crash]:
         printed = read_printed(lines)
         crashes += unwrapped([entry for entry in printed if not entry.is_forward_call])
         forward_calls += [entry.crash for entry in printed if entry.is_forward_call]
+    crashes = [with_magics_undone(crash) for crash in crashes]
     return with_assertions(with_forward_calls(crashes, forward_calls))

@@ -6,7 +6,8 @@ import posixpath
 import re
 
 _NOTEBOOK_CELL = re.compile(
-    r"<ipython-input-|Cell In\[|.*/ipykernel_\d+/\d+\.py$|.*/ipython-input-"
+    r"<ipython-input-|<command-\d|Cell In\[|.*/ipykernel_\d+/(?:command-)?[\d-]+(?:\.py)?$"
+    r"|.*/ipython-input-"
 )
 _STANDARD_MODULES = (
     "asyncio|bdb|cProfile|concurrent|contextlib|copy|ctypes|functools|importlib|json|logging"
@@ -32,9 +33,19 @@ _NOT_THE_USERS = re.compile(
 def is_user_code(path: str) -> bool:
     """False for installed packages, the standard library, launchers and generated code."""
     path = _with_slashes(path)
-    if _NOTEBOOK_CELL.match(path):
-        return True
-    return not (path.startswith("<") or path == "sys" or _NOT_THE_USERS.search(path))
+    return is_cell(path) or not (
+        path.startswith("<") or path == "sys" or _NOT_THE_USERS.search(path)
+    )
+
+
+def is_cell(path: str) -> bool:
+    """Whether it is a name that a kernel has made up for a notebook's cell."""
+    return _NOTEBOOK_CELL.match(_with_slashes(path)) is not None
+
+
+def execution_count_in(cell: str) -> int | None:
+    found = re.search(r"In\[(\d{1,9})\]|ipython-input-(\d{1,9})-", cell)
+    return int(found[1] or found[2]) if found else None
 
 
 def package_of(path: str) -> str | None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import BinaryIO
 
 from torchpit.crashes.decoding import decoded_blocks
 from torchpit.crashes.episodes import Episodes
 from torchpit.crashes.folding import Folder
-from torchpit.crashes.model import Crash
-from torchpit.crashes.notebooks import outputs_if_notebook
+from torchpit.crashes.model import CellId, Crash
+from torchpit.crashes.notebooks import outputs_by_cell
 from torchpit.crashes.parsing import crashes_in
 
 
@@ -46,9 +47,11 @@ class CrashReader:
         ]
 
 
-def read_crashes(stream: BinaryIO, cwd: str | None = None) -> list[Crash]:
-    """The crashes in a log or an executed notebook, in any common encoding."""
-    reader = CrashReader(cwd)
-    texts = outputs_if_notebook(decoded_blocks(stream))
-    crashes = [crash for text in texts for crash in reader.feed(text)]
-    return crashes + reader.finish()
+def read_crashes(stream: BinaryIO, cwd: str | None = None, path: Path | None = None) -> list[Crash]:
+    """The crashes in a log or an executed notebook, in any common encoding. `path` is absolute."""
+    crashes = []
+    for number, texts in outputs_by_cell(decoded_blocks(stream)):
+        reader, cell = CrashReader(cwd), CellId(str(path), number) if path and number else None
+        printed = [crash for text in texts for crash in reader.feed(text)] + reader.finish()
+        crashes += [replace(crash, cell=cell) for crash in printed]
+    return crashes

@@ -53,6 +53,11 @@ class Notebook:
     def lines_of(self, cell: int) -> LineTable:
         return self._lines[self._indices[cell]]
 
+    def line_range(self, cell: int) -> range:
+        """The lines of `text` that a cell takes."""
+        first = self.first_lines[self._indices[cell]]
+        return range(first, first + len(self.lines_of(cell).lines))
+
     def to_cell(self, position: Position) -> CellPosition:
         """Where a position of `text` lies. What follows a cell counts as its end."""
         index = self._index_at(position.line)
@@ -90,8 +95,7 @@ class Notebook:
         (cell, start), (last_cell, end) = self.to_cell(span.start), self.to_cell(span.end)
         if cell != last_cell:
             return None
-        lines = self.lines_of(cell)
-        below = self.first_lines[self._indices[cell]] + len(lines.lines)
+        lines, below = self.lines_of(cell), self.line_range(cell).stop
         if span.end > (below, 0):
             return None
         if span.end.line < below:

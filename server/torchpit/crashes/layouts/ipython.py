@@ -14,6 +14,8 @@ _PLACES = (
         rf"(?:,? in {_FUNCTION})?"
     ),
     re.compile(rf"(?P<path>\S.{{0,1000}}?\.pyc?|<[^<>]{{1,100}}>) in {_FUNCTION}"),
+    # VS Code used to put the cell that ran in place of every cell's name.
+    re.compile(rf"\S.{{0,1000}}?\.ipynb Cell \d+'?(?: in {_FUNCTION}| line \d*|)"),
 )
 _ARROW = re.compile(r"\s*[-—–]*> *(\d{1,9})(?: (.*))?")
 _CONTEXT = re.compile(r"\s*(?:\d+(?: .*)?|\(\.\.\.\).*)")
@@ -39,7 +41,7 @@ def rewrite(lines: list[str]) -> list[str]:
 
 
 def _place_in(line: str) -> dict[str, str | None] | None:
-    if " in " in line or line.startswith(("File ", "Cell ")):
+    if " in " in line or "Cell " in line or line.startswith("File "):
         for pattern in _PLACES:
             if (match := pattern.fullmatch(line)) and not grammar.FRAME.search(line):
                 return match.groupdict()
@@ -47,7 +49,7 @@ def _place_in(line: str) -> dict[str, str | None] | None:
 
 
 def _frame_line(place: dict[str, str | None], number: str) -> str:
-    path = place.get("path") or f"Cell In[{place['cell']}]"
+    path = place.get("path") or f"Cell In[{place.get('cell', '')}]"
     function = (place["function"] or "").rpartition(".")[2]
     if function.startswith("<cell line"):
         function = "<module>"
