@@ -114,7 +114,7 @@ def _in_source(
     for rule in rules:
         for kind, handler in rule.handlers:
             for event in trace.events(kind):
-                if not event.at.is_handled:
+                if not event.at.is_handled and not (isinstance(event, Fault) and event.doubts):
                     for draft in drafter.drafts(rule, handler, event, trace):
                         yield source_finding(rule, event, draft), _guessed_function(event)
 

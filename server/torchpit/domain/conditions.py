@@ -9,7 +9,7 @@ _MOST_PARTS = 8  # a longer conjunction counts as one test in others
 
 
 class Condition:
-    __slots__ = ("equality", "parts", "settings", "usually")
+    __slots__ = ("equality", "key", "parts", "settings", "usually")
 
     def __init__(
         self,
@@ -18,7 +18,9 @@ class Condition:
         *,
         parts: frozenset[Test] = frozenset(),
         equality: tuple[Hashable, Hashable] | None = None,
+        key: Hashable = None,
     ) -> None:
+        self.key = key  # what it compares, and how
         self.usually = usually  # its outcome in a run with no flags, on a machine with CUDA
         self.settings = settings  # the defaults on which `usually` rests
         self.parts = parts  # it holds exactly when all of these do
@@ -108,7 +110,7 @@ class Conditions:
         equality: tuple[Hashable, Hashable] | None = None,
     ) -> Test:
         if key not in self._by_key:
-            self._by_key[key] = Condition(usually, settings, equality=equality)
+            self._by_key[key] = Condition(usually, settings, equality=equality, key=key)
         return Test(self._by_key[key])
 
     def all_of(self, truths: Iterable[Truth]) -> Truth:
@@ -128,7 +130,7 @@ class Conditions:
             usual = {test.usually for test in parts}
             usually = False if False in usual else None if None in usual else True
             settings = sorted({name for test in parts for name in test.condition.settings})
-            self._by_key[parts] = Condition(usually, tuple(settings), parts=parts)
+            self._by_key[parts] = Condition(usually, tuple(settings), parts=parts, key=parts)
         return Test(self._by_key[parts])
 
     def any_of(self, truths: Iterable[Truth]) -> Truth:

@@ -37,6 +37,7 @@ from torchpit.domain.values import (
     ROLE,
     Const,
     Either,
+    Forgotten,
     Integer,
     Unknown,
     alternatives,
@@ -149,7 +150,7 @@ def one_of(values: list[Value], reason: str) -> Unknown:
             aliases.append(value)
     is_numeric = len(types) > 1 and all(map(is_number, values))
     python_type = float if is_numeric else types.pop() if len(types) == 1 else None
-    result = Unknown(reason, python_type, depends=depends, aliases=tuple(dict.fromkeys(aliases)))
+    result = Forgotten(reason, python_type, depends=depends, aliases=tuple(dict.fromkeys(aliases)))
     result.read_from = read_from(*values)
     return result
 

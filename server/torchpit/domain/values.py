@@ -158,6 +158,12 @@ class Unknown(HeapObject):
         return f"Unknown({self.reason!r})"
 
 
+class Forgotten(Unknown):
+    """It stands for values that the analysis once knew, so a test of it may have one outcome."""
+
+    __slots__ = ()
+
+
 def setting(label: str, default: Value, python_type: type | None = None) -> Value:
     """A value that the user can change, such as a flag. `label` is like "--img-size"."""
     shown = (

@@ -21,6 +21,7 @@ from torchpit.domain.dims import FULL_BATCH
 from torchpit.domain.dtypes import DType
 from torchpit.domain.events import Backward, Entry, Event, Moment, Pass, Step
 from torchpit.domain.faults import Fault
+from torchpit.domain.feasibility import Choice, Use, doubts_about, settle_doubts
 from torchpit.domain.gradient_events import GradSwitch, SwitchMade
 from torchpit.domain.graph import Graph
 from torchpit.domain.heap import ABSENT, Contents, Heap, HeapObject, Value
@@ -100,6 +101,8 @@ class World:
         self._decided: dict[Truth, Truth] = {}
         self._decided_under = ALWAYS
         self._forks = 0
+        self._choices: tuple[Choice, ...] = ()
+        self._doubtful: list[Fault] = []
         self.pending_exits = 0
 
     @property
@@ -125,6 +128,8 @@ class World:
             if self.is_hypothetical or (event.defaults and is_unusual(self.guard)):
                 return event
             event.defaults = tuple(name for name in event.defaults if name != FULL_BATCH)
+            event.doubts = doubts_about(self.guard, self._choices)
+            self._doubtful += [event] if event.doubts else []
         self.events.append(event)
         self.training_events += isinstance(event, (Backward, Step))
         return event
@@ -178,15 +183,36 @@ class World:
         self.guard = guard
         return self.join.values(test, first.value, second.value)
 
-    def each_alternative(self, value: Value, action: Callable[[Value], Value]) -> Value:
+    def choose(
+        self, test: Test, then: Callable[[], Value], otherwise: Callable[[], Value], use: Use
+    ) -> Value:
+        """`branch`, where the test is not written here but came with a value."""
+        guard, choices, start = self.guard, self._choices, len(self._doubtful)
+
+        def arm(taken: Test, run: Callable[[], Value]) -> Value:
+            is_open = self.guard is not guard
+            self._choices = (*choices, Choice(taken, guard, use)) if is_open else choices
+            return run()
+
+        try:
+            return self.branch(test, lambda: arm(test, then), lambda: arm(test.negated, otherwise))
+        finally:
+            self._choices = choices
+            if len(self._doubtful) > start:
+                settle_doubts(self._doubtful[start:], test)
+
+    def each_alternative(
+        self, value: Value, action: Callable[[Value], Value], use: Use = "operand"
+    ) -> Value:
         value = self.resolve(value)
         if not isinstance(value, Either):
             return action(value)
         either = value
-        return self.branch(
+        return self.choose(
             either.test,
-            lambda: self.each_alternative(either.then, action),
-            lambda: self.each_alternative(either.otherwise, action),
+            lambda: self.each_alternative(either.then, action, use),
+            lambda: self.each_alternative(either.otherwise, action, use),
+            use,
         )
 
     def _arm(self, test: Test, run: Callable[[], Value]) -> _Exit | None:

@@ -48,7 +48,8 @@ def invoke(machine: Interpreter, callee: Value, call: Call) -> Value:
             return invoke(
                 machine, callee.then if callee.otherwise == NONE else callee.otherwise, call
             )
-        return machine.world.each_alternative(callee, lambda one: invoke(machine, one, call))
+        world = machine.world
+        return world.each_alternative(callee, lambda one: invoke(machine, one, call), "callee")
     if isinstance(callee, External):
         return roles.call_external(callee, call)
     if isinstance(callee, Unknown):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from torchpit.domain.calls import Call
@@ -98,7 +99,7 @@ def for_each(machine: Interpreter, iterable: Value, body: Body, call: Call) -> N
             _Loop(machine, body, call).run(source)
         return NONE
 
-    machine.world.each_alternative(iterable, run)
+    machine.world.each_alternative(iterable, run, "element")
 
 
 class _Loop:
@@ -118,7 +119,8 @@ class _Loop:
         return NONE
 
     def _run_optional(self, item: Optional) -> None:
-        self._world.branch(item.test, lambda: self.run(item.then), lambda: self.run(item.otherwise))
+        then, otherwise = partial(self.run, item.then), partial(self.run, item.otherwise)
+        self._world.choose(item.test, then, otherwise, "element")
 
     def _run_many(self, item: Many) -> None:
         if varies_by_rank(item.length):

@@ -197,7 +197,8 @@ class Arguments:
     @property
     def input(self) -> Tensor:
         """The first operand."""
-        if not self.operands:
+        first = next((parameter for parameter in self.parameters if parameter.mark), None)
+        if not self.operands or (first and first.default is None and self[first.name] == NONE):
             raise Undecided
         return self.operands[0][1]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from torchpit.domain.conditions import Test
 from torchpit.domain.events import Event
 
 
@@ -13,3 +14,5 @@ class Fault(Event):
 
     defaults: tuple[str, ...] = field(default=(), kw_only=True)  # such as "--img-size 28"
     is_certain: bool = field(default=True, kw_only=True)
+    # Choices on its path that no run may make. With any, only a traceback shows that it is real.
+    doubts: set[Test] = field(default_factory=set, init=False)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from torchpit.domain.conditions import is_unusual
 from torchpit.domain.dims import (
+    FULL_BATCH,
     Dim,
     conflict,
     divide_exactly,
@@ -193,14 +195,15 @@ def _axes_kept_by_squeeze(a: Arguments) -> list[int]:
     dims = a.shape()
     chosen = a.axes("dim", len(dims)) if as_elements(a.world, a["dim"]) != () else None
     candidates = [axis for axis in range(len(dims)) if chosen is None or axis in chosen]
-    if any(not is_equal(dims[axis], 1) and not _is_never_one(dims[axis]) for axis in candidates):
+    if any(not is_equal(dims[axis], 1) and not _is_never_one(a, dims[axis]) for axis in candidates):
         raise Undecided
     return [axis for axis, dim in enumerate(dims) if axis not in candidates or exactly(dim) != 1]
 
 
-def _is_never_one(dim: Dim) -> bool:
+def _is_never_one(a: Arguments, dim: Dim) -> bool:
     """A batch counts as more than one sample, as it is on every step but perhaps the last."""
-    return conflict(dim, 1) is not None
+    defaults = conflict(dim, 1)
+    return defaults is not None and (set(defaults) <= {FULL_BATCH} or not is_unusual(a.world.guard))
 
 
 def _squeezed(a: Arguments) -> Shape:

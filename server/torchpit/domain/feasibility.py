@@ -1,0 +1,68 @@
+"""Paths that the analysis follows although no run may take them.
+
+Two tests that look independent often are not, as in `loss = A if n > 1 else B` followed by
+`if n == 1: loss(…)`. A fault that needs a particular pair of outcomes is then no finding.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from torchpit.domain.conditions import Condition, Guard, Test
+from torchpit.domain.dims import Poly
+from torchpit.domain.faults import Fault
+from torchpit.domain.values import Forgotten, Unknown
+
+Use: TypeAlias = Literal["operand", "element", "callee"]
+
+
+class Choice(NamedTuple):
+    """The path goes on with one of a value's alternatives. No `if` says so at this place."""
+
+    test: Test
+    before: Guard
+    use: Use
+
+    def may_be_ruled_out(self, written: Guard) -> bool:
+        subjects = set(_subjects(self.test.condition))
+        if any(isinstance(subject, Forgotten) for subject in subjects):
+            return True
+        for test in written:
+            if self.test.usually and test.usually:
+                continue
+            if not subjects.isdisjoint(_subjects(test.condition)):
+                return True
+            # Code tests the data that it gets in its own way, as by `isinstance` or `dim()`.
+            may_test = self.use == "operand" or (self.use == "element" and test not in self.before)
+            if may_test and not self.test.usually and not test.usually:
+                return True
+        return False
+
+
+def doubts_about(guard: Guard, choices: Sequence[Choice]) -> set[Test]:
+    """The choices on this path that may never be made together with its other tests."""
+    written = guard.difference(*({c.test, *c.test.condition.parts} for c in choices))
+    return {choice.test for choice in choices if choice.may_be_ruled_out(written)}
+
+
+def settle_doubts(faults: Sequence[Fault], test: Test) -> None:
+    """A fault that comes with both alternatives does not depend on the choice."""
+    both = {test, test.negated}
+    first, second = ({(type(f), f.site) for f in faults if one in f.doubts} for one in both)
+    for fault in faults:
+        if (type(fault), fault.site) in first & second:
+            fault.doubts -= both
+
+
+def _subjects(part: object) -> Iterator[object]:
+    """The unknown values and sizes that a condition is about."""
+    if isinstance(part, Condition):
+        yield from _subjects(part.key)
+    elif isinstance(part, Poly):
+        yield from part.symbols
+    elif isinstance(part, Unknown):
+        yield part
+    elif isinstance(part, tuple | frozenset):
+        for inner in part:
+            yield from _subjects(inner)
