@@ -29,12 +29,15 @@ def decode_source(data: bytes) -> str:
     if b"\0" in data:
         raise UnreadableSource("it holds NUL bytes, so it is binary or UTF-16, not Python source")
     try:
-        # `readline` breaks at LF alone, and the `coding:` line must be among the first two.
-        head = io.BytesIO(b"\n".join(data[:4096].splitlines()[:2]))
-        encoding, _ = tokenize.detect_encoding(head.readline)
-        return data.decode(encoding)
+        return data.decode(encoding_of(data))
     except (SyntaxError, UnicodeError, LookupError) as error:
         raise UnreadableSource(f"its text cannot be decoded ({error})") from error
+
+
+def encoding_of(data: bytes) -> str:
+    # `readline` breaks at LF alone, and the `coding:` line must be among the first two.
+    head = io.BytesIO(b"\n".join(data[:4096].splitlines()[:2]))
+    return tokenize.detect_encoding(head.readline)[0]
 
 
 class SourceFile:
