@@ -22,7 +22,7 @@ def test_piped_log_shows_the_source_and_the_fix(torchpit, tmp_path):
     write(tmp_path, train=HIDDEN_VIEW)
     done = torchpit("explain", stdin=crash_log(HIDDEN_VIEW, tmp_path))
     assert " 4 + flat = y.contiguous().view(6)\n" in done.stdout
-    assert done.stdout.endswith("Found 1 error in standard input.\n")
+    assert done.stdout.endswith("Found 1 error in standard input (1 fixable with --fix).\n")
 
 
 def test_crash_without_its_source_is_still_explained(torchpit):

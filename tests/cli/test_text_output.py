@@ -16,7 +16,7 @@ def line_after(output, text):
 def test_full_shows_the_story_and_the_fix(torchpit, tmp_path):
     write(tmp_path, train=VIEW)
     output = torchpit("check").stdout
-    without_the_rule_s_words = re.sub(r"(?<=\]: ).*|(?<=--- ).*|(?<=help: ).*", "…", output)
+    without_the_rule_s_words = re.sub(r"(?<=\]: ).*|(?<=--- ).*|(?<=\): ).*", "…", output)
     assert without_the_rule_s_words.split("\n") == [
         "error[view-non-contiguous]: …",
         " --> train.py:5:8",
@@ -26,12 +26,12 @@ def test_full_shows_the_story_and_the_fix(torchpit, tmp_path):
         " 5 | flat = y.view(6)",
         "   |        ^^^^^^^^^",
         "   |",
-        "help: …",
+        "help (safe): …",
         " 5 - flat = y.view(6)",
         " 5 + flat = y.contiguous().view(6)",
         "   = for more, run `torchpit rule view-non-contiguous`",
         "",
-        "Found 1 error in 1 file.",
+        "Found 1 error in 1 file (1 fixable with --fix).",
         "",
     ]
 
@@ -40,7 +40,7 @@ def test_concise_is_one_line_a_finding(torchpit, tmp_path):
     write(tmp_path, train=VIEW)
     finding, summary = torchpit("check", "--output-format", "concise").stdout.splitlines()
     assert finding.startswith("train.py:5:8: error[view-non-contiguous]: ")
-    assert summary == "Found 1 error in 1 file."
+    assert summary == "Found 1 error in 1 file (1 fixable with --fix)."
 
 
 def test_related_line_in_another_file(torchpit, tmp_path):
@@ -71,7 +71,7 @@ def test_any_line_is_shown_short_harmless_and_aligned(torchpit, tmp_path, before
 
 def test_span_of_many_lines_is_shortened(torchpit, tmp_path):
     write(tmp_path, train=VIEW.replace("view(6)", "view(\n" + "    1,\n" * 10 + "    6,\n)"))
-    excerpt = torchpit("check").stdout.partition("help:")[0]
+    excerpt = torchpit("check").stdout.partition("help (")[0]
     assert excerpt.count("|     1,") == 2
     assert "...\n 17 | )\n    | ^\n" in excerpt
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from torchpit.analysis.analyzer import check
+from torchpit.analysis.analyzer import check, explain
 from torchpit.analysis.findings import Finding, Report
 from torchpit.analysis.settings import Settings
 from torchpit.analysis.tracing import TraceCache
-from torchpit.edits.fixes import Fix
+from torchpit.edits.fixes import Fix, may_apply
 from torchpit.edits.text import TextEdit, apply_edits, moved
 from torchpit.source.positions import Position, Span
 from torchpit.source.snapshot import Snapshot
@@ -23,6 +23,7 @@ class Repair(NamedTuple):
     finding: Finding
     fix: Fix
     edits: list[TextEdit]
+    snapshot: Snapshot  # of its round, in which its positions count
 
     @property
     def paths(self) -> set[Path]:
@@ -34,7 +35,7 @@ class Fixed:
     snapshot: Snapshot  # with the new texts
     report: Report  # what is still found in it
     texts: dict[Path, str] = field(default_factory=dict)  # of the files that changed
-    repairs: list[Repair] = field(default_factory=list)  # each in the positions of its own round
+    repairs: list[Repair] = field(default_factory=list)
 
 
 def fix(
@@ -51,23 +52,24 @@ def fix(
 
     Raises `Cancelled` and `FixesUnavailable`.
     """
-    return fix_in_rounds(
-        snapshot,
-        lambda current: check(current, paths, settings, should_stop, cache),
-        set(paths if editable is None else editable).__contains__,
-        unsafe=unsafe,
-    )
+
+    def analyse(current: Snapshot) -> Report:
+        return check(current, paths, settings, should_stop, cache)
+
+    may_edit = set(paths if editable is None else editable).__contains__
+    return fix_in_rounds(snapshot, analyse(snapshot), analyse, may_edit, unsafe=unsafe)
 
 
 def fix_in_rounds(
     snapshot: Snapshot,
+    report: Report,
     analyse: Callable[[Snapshot], Report],
     may_edit: Callable[[Path], bool],
     *,
     unsafe: bool,
 ) -> Fixed:
     """Each round takes the fixes that do not meet, and keeps them if their findings go."""
-    state = Fixed(snapshot, analyse(snapshot))
+    state = Fixed(snapshot, report)
     failed: set[tuple[str, str, Path]] = set()
     for _ in range(_MOST_ROUNDS):
         untried = [f for f in state.report.findings if _identity(f) not in failed]
@@ -84,15 +86,26 @@ def fix_in_rounds(
     return state
 
 
-def fix_once(
-    snapshot: Snapshot, report: Report, may_edit: Callable[[Path], bool], *, unsafe: bool
+def fix_crashes(
+    snapshot: Snapshot,
+    report: Report,
+    settings: Settings,
+    may_edit: Callable[[Path], bool],
+    *,
+    unsafe: bool,
 ) -> Fixed:
-    """For the findings of a log, which says nothing of the code once that has changed."""
-    state = Fixed(snapshot, report)
-    return _applied(state, _compatible(report.findings, snapshot, may_edit, unsafe))
+    """One round only: a log says nothing of the code once that has changed."""
+    repairs = _compatible(report.findings, snapshot, may_edit, unsafe)
+    if not repairs:
+        return Fixed(snapshot, report)
+    state = _applied(Fixed(snapshot, report), repairs)
+    mended = [repair.finding for repair in repairs]
+    left = [f.crash for f in report.findings if f.crash and f not in mended]
+    state.report = explain(state.snapshot, (), settings, earlier=left)
+    return state
 
 
-def repair_for(
+def _repair_for(
     finding: Finding, snapshot: Snapshot, may_edit: Callable[[Path], bool], *, unsafe: bool
 ) -> Repair | None:
     """The best fix, if it may be applied unseen. A lesser one is the user's to choose."""
@@ -100,12 +113,9 @@ def repair_for(
         return None
     for fix in finding.fixes:
         if edits := fix.resolve():
-            repair = Repair(finding, fix, edits)
-            is_wanted = (unsafe or fix.safe) and not fix.is_workaround
-            can_edit = all(
-                may_edit(path) and not snapshot.read(path).parsed.problems for path in repair.paths
-            )
-            return repair if is_wanted and can_edit else None
+            repair = Repair(finding, fix, edits, snapshot)
+            can_apply = may_apply(fix, map(snapshot.read, repair.paths), may_edit)
+            return repair if can_apply and (unsafe or fix.safe) else None
     return None
 
 
@@ -121,7 +131,7 @@ def _compatible(
     repairs: list[Repair] = []
     taken: dict[Path, list[Span]] = {}
     for finding in findings:
-        repair = repair_for(finding, snapshot, may_edit, unsafe=unsafe)
+        repair = _repair_for(finding, snapshot, may_edit, unsafe=unsafe)
         if repair is None or finding.span is None:
             continue
         edited = [_reach(edit.span) for edit in repair.edits]

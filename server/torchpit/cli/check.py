@@ -5,43 +5,74 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from torchpit.analysis.analyzer import check
-from torchpit.analysis.findings import Finding, Skipped
-from torchpit.cli.console import BadInput, Console, ExitStatus, counted, shown_path, standard_input
-from torchpit.cli.reporting import settings_in, show_report
+from torchpit.analysis.discovery import files_to_check
+from torchpit.analysis.findings import Finding, Report, Skipped
+from torchpit.analysis.settings import Settings
+from torchpit.cli.choices import mention_used, require_no_mistake, settings_files
+from torchpit.cli.console import BadInput, Console, ExitStatus, counted, standard_input
+from torchpit.cli.places import place_of
+from torchpit.cli.reporting import Output
 from torchpit.source.files import UnreadableSource, decode_source
-from torchpit.source.snapshot import Snapshot, absolute, python_files_under
+from torchpit.source.snapshot import Snapshot, absolute
 
 
 def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     names: list[str] = arguments.paths or ["-" if arguments.stdin_filename else "."]
-    buffers = _piped_file(names, arguments.stdin_filename)
+    piped = _piped_file(names, arguments.stdin_filename)
     given = [absolute(name) for name in names if name != "-"]
+    named = [*piped, *given]
+    stored = settings_files(arguments, arguments.exclude, () if arguments.force_exclude else named)
+    settings = stored.at(_common_folder(named))
+    found = [item for path in named for item in _files_at(path, settings, path in piped)]
+    files = list(dict.fromkeys(item for item in found if isinstance(item, Path)))
+    require_no_mistake(stored)
+    if not found and not arguments.force_exclude:
+        err.tell("warning", "found no Python files to check")
+    if arguments.verbose:
+        mention_used(stored, err)
+
     here = Path.cwd()
     outside = [path for path in given if os.path.isdir(path) and not path.is_relative_to(here)]
-    snapshot = Snapshot([here, *outside], buffers)
-    settings = settings_in(_common_folder([*buffers, *given]), arguments.select, arguments.ignore)
-
-    found = list(dict.fromkeys([*buffers, *(item for path in given for item in _files_at(path))]))
-    files = [item for item in found if isinstance(item, Path)]
-    if not found:
-        err.tell("warning", "found no Python files to check")
-    report = check(snapshot, files, settings)
-
+    snapshot = Snapshot([here, *outside], {path: _decoded(data) for path, data in piped.items()})
     requested = set(files)
-    report.findings = [finding for finding in report.findings if _touches(finding, requested)]
-    report.skipped += [item for item in found if isinstance(item, Skipped)]
+
+    def analyse(current: Snapshot) -> Report:
+        report = check(current, files, settings)
+        require_no_mistake(stored)
+        report.findings = [finding for finding in report.findings if _touches(finding, requested)]
+        report.skipped += [item for item in found if isinstance(item, Skipped)]
+        return report
+
+    report = analyse(snapshot)
     checked = requested - {skipped.path for skipped in report.skipped}
-    for path in sorted(checked):
-        file = snapshot.find(path)
-        for line, problem in file.parsed.problems if file else ():
-            where = f"{shown_path(path)}:{line}"
-            err.tell("warning", f"{where}: left out a statement with a syntax error: {problem}")
+    _mention_syntax_errors(snapshot, checked, err)
     scope = counted(len(checked), "file")
-    status = show_report(report, snapshot, arguments.output_format, scope, out, err)
-    return status if len(checked) == len(found) else ExitStatus.BAD_INPUT
+    output = Output(
+        out, err, scope, arguments.output_format, arguments.statistics, requested.__contains__
+    )
+    if arguments.fix or arguments.diff or arguments.add_ignores:
+        from torchpit.analysis.fixing import fix_in_rounds
+        from torchpit.cli.changing import Changer
+
+        # Standard output is kept for the new text of standard input.
+        changer = Changer(
+            snapshot, replace(output, out=err) if piped else output, out, arguments.diff, piped
+        )
+        unsafe = arguments.unsafe_fixes
+        if arguments.add_ignores:
+            status = changer.add_ignores(report)
+        else:
+            status = changer.fix(
+                lambda may_edit: fix_in_rounds(snapshot, report, analyse, may_edit, unsafe=unsafe),
+                unsafe=unsafe,
+            )
+    else:
+        status = output.show(report, snapshot)
+    return ExitStatus.BAD_INPUT if report.skipped else status
 
 
 def _common_folder(paths: list[Path]) -> Path:
@@ -52,26 +83,41 @@ def _common_folder(paths: list[Path]) -> Path:
     return common if os.path.isdir(common) else common.parent
 
 
-def _piped_file(names: list[str], stdin_filename: str | None) -> dict[Path, str]:
+def _piped_file(names: list[str], stdin_filename: str | None) -> dict[Path, bytes]:
     if "-" not in names:
         if stdin_filename:
             raise BadInput("--stdin-filename names standard input, so give - as the path")
         return {}
     try:
-        return {absolute(stdin_filename or "-"): decode_source(standard_input().read())}
-    except (UnreadableSource, OSError) as error:
+        return {absolute(stdin_filename or "-"): standard_input().read()}
+    except OSError as error:
         raise BadInput(f"cannot read standard input: {error}") from error
 
 
-def _files_at(path: Path) -> Iterator[Path | Skipped]:
-    if not os.path.isdir(path):
+def _decoded(data: bytes) -> str:
+    try:
+        return decode_source(data)
+    except UnreadableSource as error:
+        raise BadInput(f"cannot read standard input: {error}") from error
+
+
+def _files_at(path: Path, settings: Settings, is_piped: bool) -> Iterator[Path | Skipped]:
+    if settings.of(path).excludes(path):
+        return
+    if is_piped or not os.path.isdir(path):
         yield path
-    elif os.access(path, os.R_OK | os.X_OK):
-        yield from python_files_under(path)
     else:
-        yield Skipped(path, "Permission denied")
+        yield from files_to_check(path, settings)
 
 
 def _touches(finding: Finding, paths: set[Path]) -> bool:
     spans = [finding.span, *(note.span for note in finding.related)]
     return any(span is not None and span.path in paths for span in spans)
+
+
+def _mention_syntax_errors(snapshot: Snapshot, paths: set[Path], err: Console) -> None:
+    for file in filter(None, map(snapshot.find, sorted(paths))):
+        for line, problem in file.parsed.problems:
+            place = place_of(file.span_of_line(line), snapshot)
+            at = f"{place.part}:{place.span.start.line}"
+            err.tell("warning", f"{at}: left out a statement with a syntax error: {problem}")

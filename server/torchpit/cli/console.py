@@ -40,7 +40,8 @@ class Console:
     def __init__(self, stream: TextIO | None) -> None:
         self._stream = stream  # None if the process was started without it
         self._encoding = stream.encoding if stream else "ascii"
-        self._has_colour = stream is not None and _wants_colour(stream)
+        self.is_terminal = stream is not None and stream.isatty()
+        self._has_colour = self.is_terminal and _wants_colour()
 
     def line(self, *pieces: Piece) -> None:
         self._write("".join(map(self._render, pieces)) + "\n")
@@ -48,6 +49,13 @@ class Console:
     def lines(self, text: str) -> None:
         """Writes text whose line breaks are torchpit's own."""
         self._write("".join(self.printable(line) + "\n" for line in text.rstrip().split("\n")))
+
+    def raw(self, data: bytes) -> None:
+        """A file's own bytes, for another program to read. A terminal still gets only text."""
+        if data and self.is_terminal:
+            self.lines(data.decode(self._encoding, "replace").replace("\r\n", "\n"))
+        elif data:
+            self._write(data)
 
     def tell(self, level: Literal["error", "warning", "note"], message: str) -> None:
         style = {"error": Style.RED, "warning": Style.YELLOW, "note": Style.CYAN}[level]
@@ -69,11 +77,14 @@ class Console:
         text, style = self.printable(piece[0]), piece[1]
         return f"\x1b[{style.value}m{text}\x1b[0m" if self._has_colour else text
 
-    def _write(self, text: str) -> None:
+    def _write(self, text: str | bytes) -> None:
         if self._stream is None:
             return
         try:
-            self._stream.write(text)
+            if isinstance(text, bytes):
+                self._stream.buffer.write(text)
+            else:
+                self._stream.write(text)
             self._stream.flush()
         except OSError as error:
             # Python would flush the rest at exit, and fail again.
@@ -98,8 +109,8 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _wants_colour(stream: TextIO) -> bool:
-    if not stream.isatty() or os.environ.get("NO_COLOR"):
+def _wants_colour() -> bool:
+    if os.environ.get("NO_COLOR"):
         return False
     if os.name == "nt":  # the classic console prints colour codes as text
         return "WT_SESSION" in os.environ or "TERM_PROGRAM" in os.environ

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
+from pathlib import Path
 
 from torchpit.analysis.analyzer import explain
 from torchpit.analysis.findings import Report
+from torchpit.cli.choices import mention_used, require_no_mistake, settings_files
 from torchpit.cli.console import BadInput, Console, ExitStatus, counted, standard_input
-from torchpit.cli.reporting import settings_in, show_report
+from torchpit.cli.reporting import Output
 from torchpit.crashes.model import Crash
 from torchpit.crashes.reader import read_crashes
 from torchpit.source.snapshot import Snapshot, absolute
@@ -21,7 +23,9 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     if not os.path.isdir(arguments.root):
         raise BadInput(f"--root {arguments.root} is not a folder")
     root = absolute(arguments.root)
-    settings = settings_in(root, arguments.select, arguments.ignore)
+    stored = settings_files(arguments)
+    settings = stored.at(root)
+    require_no_mistake(stored)
     snapshot = Snapshot([root], path_mappings=settings.path_mappings)
     log = "standard input" if arguments.log == "-" else arguments.log
     try:
@@ -32,8 +36,28 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
         err.tell("note", f"found no traceback in {log}")
 
     report = explain(snapshot, crashes, settings)
+    require_no_mistake(stored)
+    if arguments.verbose:
+        mention_used(stored, err)
     _mention_unexplained(report, err)
-    return show_report(report, snapshot, arguments.output_format, log, out, err)
+
+    def may_edit(path: Path) -> bool:
+        """A log can name any file, but only the project's own are ours to change."""
+        mapped = (folder for _, folder in settings.path_mappings)
+        is_own = any(map(path.is_relative_to, (root, *settings.source_roots, *mapped)))
+        return is_own and not settings.of(path).excludes(path)
+
+    output = Output(out, err, log, arguments.output_format, arguments.statistics, may_edit)
+    if not arguments.fix and not arguments.diff:
+        return output.show(report, snapshot)
+    from torchpit.analysis.fixing import fix_crashes
+    from torchpit.cli.changing import Changer
+
+    unsafe = arguments.unsafe_fixes
+    return Changer(snapshot, output, out, arguments.diff).fix(
+        lambda editable: fix_crashes(snapshot, report, settings, editable, unsafe=unsafe),
+        unsafe=unsafe,
+    )
 
 
 def _read(log: str, err: Console) -> list[Crash]:

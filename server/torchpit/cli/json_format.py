@@ -3,50 +3,50 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
 
 from torchpit.analysis.findings import Finding
 from torchpit.cli.console import shown_path
-from torchpit.edits.fixes import Fix
-from torchpit.edits.text import TextEdit
-from torchpit.source.positions import Span
-
-ResolvedFixes = Iterable[tuple[Fix, list[TextEdit]]]
+from torchpit.cli.offered import Offers
+from torchpit.cli.places import Place, place_of
 
 
-def as_json(findings: Iterable[tuple[Finding, ResolvedFixes]]) -> str:
-    return json.dumps([_record(finding, fixes) for finding, fixes in findings], indent=2)
+def as_json(findings: list[Finding], offers: Offers) -> str:
+    return json.dumps([_record(finding, offers) for finding in findings], indent=2)
 
 
-def _record(finding: Finding, fixes: ResolvedFixes) -> dict[str, object]:
+def _record(finding: Finding, offers: Offers) -> dict[str, object]:
     frame = finding.frame
     return {
         "rule": finding.rule,
         "severity": finding.severity.value,
         "origin": finding.origin,
         "message": finding.message,
-        **_place(finding.span),
-        "cell": None,
+        **_keys(finding.span and place_of(finding.span, offers.snapshot)),
         "frame": {"file": frame.path, "line": frame.line} if frame else None,
-        "related": [{**_place(note.span), "message": note.message} for note in finding.related],
+        "related": [
+            {**_keys(place_of(note.span, offers.snapshot)), "message": note.message}
+            for note in finding.related
+        ],
         "fixes": [
             {
                 "title": fix.title,
                 "safe": fix.safe,
-                "edits": [{**_place(edit.span), "text": edit.text} for edit in edits],
+                "edits": [{**_keys(place), "text": text} for place, text in changes],
             }
-            for fix, edits in fixes
+            for fix, changes in offers.all(finding)
         ],
     }
 
 
-def _place(span: Span | None) -> dict[str, object]:
-    if span is None:
-        return dict.fromkeys(["file", "line", "column", "end_line", "end_column"])
+def _keys(place: Place | None) -> dict[str, object]:
+    if place is None:
+        return dict.fromkeys(["file", "cell", "line", "column", "end_line", "end_column"])
+    path, start, end = place.span
     return {
-        "file": shown_path(span.path),
-        "line": span.start.line,
-        "column": span.start.column + 1,
-        "end_line": span.end.line,
-        "end_column": span.end.column + 1,
+        "file": shown_path(path),
+        "cell": place.cell,
+        "line": start.line,
+        "column": start.column + 1,
+        "end_line": end.line,
+        "end_column": end.column + 1,
     }

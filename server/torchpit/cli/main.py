@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from typing import NoReturn
 
 from torchpit import __version__
 from torchpit.cli.console import BadInput, Console, ExitStatus
+from torchpit.cli.report_options import add_report_options, require_consistency
 
 
 def main() -> int:
@@ -31,17 +33,25 @@ def _run(arguments: argparse.Namespace) -> int:
         from torchpit.cli import run as running
 
         return running.run(arguments, out, err)
-    if arguments.command == "check":
-        from torchpit.cli.check import run
-    elif arguments.command == "explain":
-        from torchpit.cli.explain import run
-    elif arguments.command == "shapes":
+    if arguments.command in ("check", "explain"):
+        return _report(arguments, out, err)
+    if arguments.command == "shapes":
         from torchpit.cli.shapes import run
     elif arguments.command == "doctor":
         from torchpit.cli.doctor import run
     else:
         from torchpit.cli.rule import run
     return run(arguments, out, err)
+
+
+def _report(arguments: argparse.Namespace, out: Console, err: Console) -> ExitStatus:
+    require_consistency(arguments)
+    if arguments.command == "check":
+        from torchpit.cli.check import run
+    else:
+        from torchpit.cli.explain import run
+    status = run(arguments, out, err)
+    return ExitStatus.CLEAN if arguments.exit_zero and status is ExitStatus.FINDINGS else status
 
 
 class _Parser(argparse.ArgumentParser):
@@ -70,7 +80,18 @@ def _parser() -> argparse.ArgumentParser:
         "--stdin-filename", metavar="PATH", help="the file that standard input stands for"
     )
     check.add_argument("--no-cache", action="store_true", help="neither read nor write a cache")
-    _add_report_options(check)
+    check.add_argument(
+        "--exclude",
+        action="extend",
+        type=lambda globs: re.split(r",(?![^{]*})", globs),
+        default=[],
+        metavar="PATTERNS",
+        help="leave out these files and folders too (comma-separated)",
+    )
+    check.add_argument(
+        "--force-exclude", action="store_true", help="leave out an excluded path even if given"
+    )
+    add_report_options(check, for_sources=True)
 
     explain = command("explain", "find the lines behind the tracebacks in a log")
     explain.add_argument(
@@ -79,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     explain.add_argument(
         "--root", default=".", metavar="DIR", help="where the sources are (default: .)"
     )
-    _add_report_options(explain)
+    add_report_options(explain, for_sources=False)
 
     run = command("run", "run a command, explain its crash, and show that in the open editors")
     run.add_argument("words", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="what to run")
@@ -106,21 +127,3 @@ def _parser() -> argparse.ArgumentParser:
     # Some clients add this flag by themselves.
     server.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)
     return parser
-
-
-def _add_report_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--output-format",
-        choices=["full", "concise", "json"],
-        default="full",
-        help="(default: full)",
-    )
-    for flag, effect in (("--select", "report only"), ("--ignore", "do not report")):
-        parser.add_argument(
-            flag,
-            action="extend",
-            type=lambda names: names.replace(",", " ").split(),
-            default=[],
-            metavar="NAMES",
-            help=f"{effect} these rules or categories (comma-separated, or ALL)",
-        )

@@ -1,78 +1,71 @@
-"""What `check` and `explain` share: their settings, and the way from a report to the output."""
+"""The way from a report to the output, in the format that was asked for."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from torchpit.analysis.findings import Finding, Report
-from torchpit.analysis.settings import Settings, SettingsError
-from torchpit.analysis.settings_file import settings_for
-from torchpit.cli.console import BadInput, Console, ExitStatus, counted, shown_path
-from torchpit.cli.json_format import as_json
+from torchpit.analysis.findings import Report
+from torchpit.cli.console import Console, ExitStatus, shown_path
+from torchpit.cli.offered import Offers
+from torchpit.cli.summaries import show_statistics, summary
 from torchpit.cli.text_format import show_concise, show_full
-from torchpit.edits.fixes import Fix, FixesUnavailable
-from torchpit.edits.text import TextEdit
 from torchpit.rulekit import Severity
 from torchpit.source.snapshot import Snapshot
 
 
-def settings_in(folder: Path, select: Sequence[str] = (), ignore: Sequence[str] = ()) -> Settings:
-    """`--select` takes the place of the file's choice of rules, and `--ignore` adds to it."""
-    try:
-        stored = settings_for(folder)
-        if select:
-            stored = replace(stored, select=tuple(select), ignore=())
-        return replace(stored, ignore=(*stored.ignore, *ignore))
-    except SettingsError as error:
-        raise BadInput(str(error)) from error
+@dataclass(frozen=True)
+class Output:
+    out: Console
+    err: Console
+    scope: str  # what was examined, such as "3 files"
+    format: str = "full"
+    wants_statistics: bool = False
+    may_edit: Callable[[Path], bool] = lambda _: False  # which files `--fix` would change
 
+    @property
+    def is_text(self) -> bool:
+        return self.format in ("full", "concise")
 
-def show_report(
-    report: Report, snapshot: Snapshot, output_format: str, scope: str, out: Console, err: Console
-) -> ExitStatus:
-    """`scope` says what was examined, such as "3 files"."""
-    for path, reason in report.skipped:
-        err.tell("error", f"skipped {shown_path(path)}: {reason}")
-    for failure in report.failures:
-        err.tell("warning", "a bug in torchpit may have cost some findings:")
-        err.lines(failure)
+    def show_troubles(self, report: Report) -> None:
+        for path, reason in report.skipped:
+            self.err.tell("error", f"skipped {shown_path(path)}: {reason}")
+        for failure in report.failures:
+            self.err.tell("warning", "a bug in torchpit may have cost some findings:")
+            self.err.lines(failure)
 
-    fixes = _FixResolver(err)
-    if output_format == "json":
-        out.lines(as_json((finding, fixes.usable(finding)) for finding in report.findings))
-    else:
-        for finding in report.findings:
-            if output_format == "concise":
-                show_concise(finding, out)
-            else:
-                show_full(finding, next(fixes.usable(finding), None), snapshot, out)
-        out.line(_summary(report.findings, scope))
-    is_serious = any(f.severity in (Severity.ERROR, Severity.WARNING) for f in report.findings)
-    return ExitStatus.FINDINGS if is_serious else ExitStatus.CLEAN
+    def show(self, report: Report, snapshot: Snapshot, fixed: int = 0) -> ExitStatus:
+        self.show_troubles(report)
+        offers = Offers(snapshot, self.may_edit, self.err)
+        self._show_findings(report, offers)
+        if self.is_text:
+            is_brief = self.format == "concise" and not (fixed or self.wants_statistics)
+            fixable = offers.likely_fixable if is_brief else offers.fixable
+            self.out.line(summary(report.findings, self.scope, fixed, fixable))
+        is_serious = any(f.severity in (Severity.ERROR, Severity.WARNING) for f in report.findings)
+        return ExitStatus.FINDINGS if is_serious else ExitStatus.CLEAN
 
+    def _show_findings(self, report: Report, offers: Offers) -> None:
+        out, findings = self.out, report.findings
+        if self.wants_statistics:
+            show_statistics(findings, offers, self.format == "json", out)
+        elif self.format == "json":
+            from torchpit.cli.json_format import as_json
 
-class _FixResolver:
-    """Turns fixes into edits, and says once why it cannot."""
+            out.lines(as_json(findings, offers))
+        elif self.format == "sarif":
+            from torchpit.cli.sarif_format import as_sarif
 
-    def __init__(self, err: Console) -> None:
-        self._err = err
-        self._is_available = True
+            out.lines(as_sarif(report, offers))
+        elif self.format == "github":
+            from torchpit.cli.github_format import as_annotation
 
-    def usable(self, finding: Finding) -> Iterator[tuple[Fix, list[TextEdit]]]:
-        try:
-            for fix in finding.fixes if self._is_available else ():
-                if edits := fix.resolve():
-                    yield fix, edits
-        except FixesUnavailable as error:
-            self._is_available = False
-            self._err.tell("warning", f"fixes are not shown: {error}")
-
-
-def _summary(findings: list[Finding], scope: str) -> str:
-    counts = Counter(finding.severity for finding in findings)
-    nouns = {level: level.value for level in Severity} | {Severity.INFO: "info message"}
-    parts = [counted(counts[level], noun) for level, noun in nouns.items() if counts[level]]
-    return f"Found {', '.join(parts)} in {scope}." if parts else f"No findings in {scope}."
+            for finding in findings:
+                out.line(as_annotation(finding, offers.snapshot))
+        elif self.format == "concise":
+            for finding in findings:
+                show_concise(finding, offers.snapshot, out)
+        else:
+            for finding in findings:
+                show_full(finding, offers.best(finding), offers.snapshot, out)

@@ -13,9 +13,11 @@ from pathlib import Path
 
 from torchpit.analysis.analyzer import explain
 from torchpit.analysis.settings import Settings
+from torchpit.analysis.settings_file import SettingsFiles
 from torchpit.cli.child import Child
+from torchpit.cli.choices import require_no_mistake
 from torchpit.cli.console import BadInput, Console
-from torchpit.cli.reporting import settings_in, show_report
+from torchpit.cli.reporting import Output
 from torchpit.crashes.decoding import LineDecoder
 from torchpit.crashes.handover import Parcel, hand_over
 from torchpit.crashes.live import LiveReader
@@ -58,7 +60,9 @@ def run(arguments: Namespace, out: Console, err: Console) -> int:
     command = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
     if not command:
         raise BadInput("give the command to run, as in: torchpit run -- python train.py")
-    settings = settings_in(Path.cwd())  # a mistake in them must not wait for the end of a long run
+    stored = SettingsFiles()
+    settings = stored.at(Path.cwd())
+    require_no_mistake(stored)  # it must not wait for the end of a long run
     execution = Execution(uuid.uuid4().hex, shlex.join(command), os.getcwd())
     output = _Output(execution)
     try:
@@ -91,7 +95,7 @@ def _explain(crashes: list[Crash], settings: Settings, err: Console) -> None:
     report = explain(snapshot, list(dict.fromkeys(crashes)), settings)
     if report.findings or report.failures:
         err.line()
-        show_report(report, snapshot, "full", "this run", err, err)
+        Output(err, err, "this run").show(report, snapshot)
 
 
 def _passed_on(status: int) -> int:

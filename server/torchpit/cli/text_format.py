@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 from torchpit.analysis.findings import Finding
-from torchpit.cli.console import Console, Piece, Style, shown_path
-from torchpit.edits.fixes import Fix
+from torchpit.cli.console import Console, Piece, Style
+from torchpit.cli.offered import OfferedFix
+from torchpit.cli.places import place_of, text_around, where
 from torchpit.edits.text import TextEdit, apply_edits
 from torchpit.rulekit import Severity
 from torchpit.source.files import SourceFile
 from torchpit.source.positions import Span, split_lines
 from torchpit.source.snapshot import Snapshot
 
-_STYLES = {
+STYLES = {
     Severity.ERROR: Style.RED,
     Severity.WARNING: Style.YELLOW,
     Severity.INFO: Style.CYAN,
@@ -36,53 +36,47 @@ class _Mark(NamedTuple):
     label: str
 
 
-def show_concise(finding: Finding, out: Console) -> None:
-    place = _place(finding)
+def show_concise(finding: Finding, snapshot: Snapshot, out: Console) -> None:
+    place = where(finding, snapshot)
     out.line((f"{place}: " if place else "", Style.BOLD), _label(finding), ": ", finding.message)
 
 
-def show_full(
-    finding: Finding, fix: tuple[Fix, list[TextEdit]] | None, snapshot: Snapshot, out: Console
-) -> None:
+def show_full(finding: Finding, best: OfferedFix | None, snapshot: Snapshot, out: Console) -> None:
     out.line(_label(finding), (f": {finding.message}", Style.BOLD))
-    underlines = [(finding.span, "^", _STYLES[finding.severity], "")] if finding.span else []
+    underlines = [(finding.span, "^", STYLES[finding.severity], "")] if finding.span else []
     underlines += [(note.span, "-", Style.BLUE, note.message) for note in finding.related]
-    spans = [span for span, *_ in underlines] + [edit.span for edit in (fix[1] if fix else ())]
-    listing = _Listing(out, max((span.end.line for span in spans), default=1))
+    places = [place_of(span, snapshot) for span, *_ in underlines]
+    changes = best.changes if best else []
+    last_lines = [place.span.end.line for place in places]
+    last_lines += [place.span.end.line + text.count("\n") for place, text in changes]
+    listing = _Listing(out, max(last_lines, default=1))
 
     if finding.span is None and finding.frame:
-        listing.heading("-->", f"{_place(finding)} (no source here matches; see --root)")
-    marks: dict[Path, list[_Mark]] = {}
-    for span, symbol, style, label in underlines:
-        file = snapshot.read(span.path)
-        marks.setdefault(span.path, []).extend(_marks(file, span, symbol, style, label))
-    for path, in_file in marks.items():
-        first = next(span for span in spans if span.path == path)
-        listing.heading("-->" if first == finding.span else ":::", _start_of(first))
-        listing.excerpt(snapshot.read(path), in_file)
+        listing.heading("-->", f"{where(finding, snapshot)} (no source here matches; see --root)")
+    marks: dict[str, list[_Mark]] = {}
+    for place, (_, symbol, style, label) in zip(places, underlines, strict=True):
+        own = _marks(text_around(place, snapshot), place.span, symbol, style, label)
+        marks.setdefault(place.part, []).extend(own)
+    for part, in_part in marks.items():
+        first = next(place for place in places if place.part == part)
+        listing.heading("-->" if finding.span and first is places[0] else ":::", str(first))
+        listing.excerpt(text_around(first, snapshot), in_part)
 
-    if fix:
-        out.line(("help", Style.CYAN), (f": {fix[0].title}", Style.BOLD))
-        for path, edits in groupby(fix[1], key=lambda edit: edit.span.path):
-            if list(marks) != [path]:
-                listing.heading(":::", shown_path(path))
-            listing.diff(snapshot.read(path), list(edits))
+    if best:
+        kind = "workaround" if best.fix.is_workaround else "safe" if best.fix.safe else "unsafe"
+        out.line((f"help ({kind})", Style.CYAN), (f": {best.fix.title}", Style.BOLD))
+    for part, group in groupby(changes, key=lambda change: change.place.part):
+        in_text = list(group)
+        if list(marks) != [part]:
+            listing.heading(":::", part)
+        edits = [TextEdit(place.span, text) for place, text in in_text]
+        listing.diff(text_around(in_text[0].place, snapshot), edits)
     listing.heading("=", f"for more, run `torchpit rule {finding.rule}`")
     out.line()
 
 
 def _label(finding: Finding) -> Piece:
-    return f"{finding.severity.value}[{finding.rule}]", _STYLES[finding.severity]
-
-
-def _place(finding: Finding) -> str:
-    if finding.span:
-        return _start_of(finding.span)
-    return f"{finding.frame.path}:{finding.frame.line}" if finding.frame else ""
-
-
-def _start_of(span: Span) -> str:
-    return f"{shown_path(span.path)}:{span.start.line}:{span.start.column + 1}"
+    return f"{finding.severity.value}[{finding.rule}]", STYLES[finding.severity]
 
 
 def _marks(file: SourceFile, span: Span, symbol: str, style: Style, label: str) -> list[_Mark]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from torchpit.edits.descriptions import AddImport, Edit, ReplaceText, StatementEdit
 from torchpit.edits.lines import text_edits_for
@@ -40,6 +42,13 @@ class Fix:
             for edit in self.edits
         }
         return resolved if resolved and all(_still_parses(f, resolved) for f in files) else None
+
+
+def may_apply(fix: Fix, files: Iterable[SourceFile], may_edit: Callable[[Path], bool]) -> bool:
+    """Whether a fix that changes these files can go in without a person's look at it."""
+    return not fix.is_workaround and all(
+        may_edit(file.path) and not file.parsed.problems for file in files
+    )
 
 
 def prepare_fixes() -> None:

@@ -14,7 +14,7 @@ from torchpit.analysis.findings import Finding
 from torchpit.analysis.suppression import is_suppressed, statement_lines
 from torchpit.crashes.locate import locate
 from torchpit.crashes.model import Crash, Frame
-from torchpit.edits.descriptions import AddImport
+from torchpit.edits.descriptions import AddImport, ReplaceText
 from torchpit.edits.fixes import Fix, FixesUnavailable
 from torchpit.edits.text import TextEdit
 from torchpit.lsp.line_diff import LineDiff
@@ -65,7 +65,7 @@ class TrackedCrash:
                 edit.site.span
                 for fix in finding.fixes
                 for edit in fix.edits
-                if not isinstance(edit, AddImport)
+                if not isinstance(edit, AddImport | ReplaceText)
             ),
         ]
         watched = frozenset(
