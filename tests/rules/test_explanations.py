@@ -25,3 +25,9 @@ def test_headings_are_the_fixed_ones_in_order(entry):
     assert headings == [heading for heading in HEADINGS if heading in headings]
     assert headings[:5] == list(HEADINGS[:5])
     assert all(entry.section(heading) for heading in headings)
+
+
+@each_rule
+def test_nothing_of_the_scaffold_is_left(entry):
+    files = [entry.folder / "README.md", *entry.folder.rglob("*.py")]
+    assert [path.name for path in files if "TODO" in path.read_text(encoding="utf-8")] == []
