@@ -23,8 +23,8 @@ def with_magics_undone(crash: Crash) -> Crash:
 def _undone(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
     """IPython's own frames, between a magic and the code that it runs, are left out."""
     kept: list[Frame] = []
-    magic_at, body = None, []
-    cell = ""
+    body: list[str] = []
+    magic_at, cell = None, ""
     for frame in frames:
         if frame.path in _TIMED and cell:
             if magic_at is not None:
