@@ -227,7 +227,7 @@ def test_a_trained_model_is_not_cut_off_from_its_gradients():
 
 
 @pytest.mark.parametrize(
-    ("options", "severity"), [(SPAWN, Severity.ERROR), ("num_workers=1", Severity.WARNING)]
+    ("options", "severity"), [(SPAWN, Severity.ERROR), ("num_workers=1", Severity.INFO)]
 )
 def test_a_missing_guard_is_certain_only_under_spawn(options, severity):
     source = program(IMPORTS + reading(options, "torch.ones(2)"))

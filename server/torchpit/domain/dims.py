@@ -14,7 +14,7 @@ FULL_BATCH = "a full batch"
 class Symbol:
     """An integer that is not known, or is known only for the usual run."""
 
-    __slots__ = ("is_exact", "last", "minimum", "name", "setting", "usual")
+    __slots__ = ("is_exact", "is_rank", "last", "minimum", "name", "setting", "usual")
 
     def __init__(
         self,
@@ -32,6 +32,7 @@ class Symbol:
         self.setting = setting  # what `usual` rests on, such as "--img-size 28"
         self.is_exact = is_exact  # it always has the usual value, and exists for its name
         self.last = last  # the size of a shorter last batch
+        self.is_rank = False  # it was given to a process group as the process's own number
 
 
 class Quotient(NamedTuple):

@@ -16,6 +16,7 @@ class Discarded(Event):
     operand: Value  # the receiver, or a function's first argument
     facts: Facts  # of the operand
     is_method: bool
+    result: Facts
 
 
 @dataclass(eq=False, repr=False)

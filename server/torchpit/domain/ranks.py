@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from torchpit.domain.conditions import Test
-from torchpit.domain.dims import Dim, Poly, Symbol, from_symbol, unknown_integer, unknown_size
+from torchpit.domain.dims import (
+    Dim,
+    Poly,
+    Symbol,
+    as_symbol,
+    from_symbol,
+    unknown_integer,
+    unknown_size,
+)
+from torchpit.domain.values import Const, Unknown
 
 RANK = unknown_size("rank", minimum=0)
 LOCAL_RANK = unknown_size("local_rank", minimum=0)
@@ -43,9 +52,14 @@ def chosen_by(index: Dim, options: Iterable[Dim | None]) -> Dim | None:
 
 def rank_tests(guard: Iterable[Test]) -> list[Test]:
     """The tests in `guard` that compare a rank with a number that it has in only some processes."""
-    found = []
-    for test in guard:
-        subject, number = test.condition.equality or (None, None)
-        if any(subject == rank for rank in _RANKS) and isinstance(number, int) and number >= 0:
-            found.append(test)
-    return found
+    return [test for test in guard if tested_rank(test) is not None]
+
+
+def tested_rank(test: Test) -> int | None:
+    subject, number = test.condition.equality or (None, None)
+    if isinstance(subject, Unknown) and isinstance(number, Const):
+        subject, number = subject.dim, number.value
+    if not isinstance(subject, Poly) or not isinstance(number, int) or number < 0:
+        return None
+    symbol = as_symbol(subject)
+    return number if subject in _RANKS or (symbol and symbol.is_rank) else None

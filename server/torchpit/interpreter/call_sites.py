@@ -99,7 +99,7 @@ def _note_discarded(call: Call, callee: Value, result: Value) -> None:
     operand = call.world.resolve(operands[0])
     tensor, made = (v.shadow if isinstance(v, Unknown) else v for v in (operand, result))
     if isinstance(tensor, Tensor) and isinstance(made, Tensor):
-        call.world.emit(Discarded(call, operand, tensor.facts, is_method))
+        call.world.emit(Discarded(call, operand, tensor.facts, is_method, made.facts))
 
 
 def _as_one_mapping(call: Call, value: Value) -> Value:

@@ -6,7 +6,14 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from torchpit.source.files import Site, SourceFile
-from torchpit.source.syntax import ancestors, block_of, function_of, sides_of, statement_of
+from torchpit.source.syntax import (
+    ancestors,
+    assigned_to,
+    block_of,
+    function_of,
+    sides_of,
+    statement_of,
+)
 
 _OWN_SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda
 _REPEATERS = ast.Lambda | ast.ListComp | ast.GeneratorExp | ast.DictComp
@@ -110,6 +117,14 @@ def later_reads(variable: Site) -> list[Site]:
     last = min((statement_of(store).span.end.line for store in stores), default=None)
     reads = [s for s in same if s not in stores and (last is None or s.line <= last)]
     return sorted(reads, key=lambda site: site.line)
+
+
+def is_only_measured(expression: Site) -> bool:
+    """Whether nothing but its shape is read, at once or through the name that it is given."""
+    name = assigned_to(expression)
+    uses = later_reads(name) if name is not None and name.is_dotted_name else [expression]
+    read = {getattr(use.file.parents.get(use.node), "attr", None) for use in uses}
+    return bool(read) and read <= {"shape", "size", "ndim", "dim"}
 
 
 def is_read_once(variable: Site) -> bool:

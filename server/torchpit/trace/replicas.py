@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchpit.domain.conditions import Guard, Test, decide
 from torchpit.domain.events import Backward, Event, Pass
-from torchpit.domain.ranks import WORLD_SIZE, rank_tests
+from torchpit.domain.ranks import WORLD_SIZE, rank_tests, tested_rank
 from torchpit.domain.training_events import ModuleCall, Wrap
 from torchpit.source.files import Site
 from torchpit.trace.timeline import Trace
@@ -23,6 +23,11 @@ def rank_conditions(guard: Guard) -> list[Test]:
         if not test.outcome and len(open_parts) == 1:
             implied.add(open_parts[0].negated)
     return rank_tests(implied)
+
+
+def only_rank(tests: list[Test]) -> int | None:
+    """The one rank that passes these tests."""
+    return next((tested_rank(test) for test in tests if test.outcome), None)
 
 
 def distributed_wraps(trace: Trace) -> list[Wrap]:

@@ -46,7 +46,7 @@ def in_source(epoch: loading.LoaderIterated, ctx: Context) -> None:
         severity = Severity.WARNING if workers.defaults else Severity.ERROR
         _report(epoch, f"under `{workers.start_method}`, {_PROBLEM}", ctx, severity)
     elif absence.never(ctx.trace, loading.StartMethodSet, about=[], before=epoch):
-        _report(epoch, f"fails on Windows, macOS and Python 3.14: {_PROBLEM}", ctx)
+        _report(epoch, f"fails on Windows, macOS and Python 3.14: {_PROBLEM}", ctx, Severity.INFO)
 
 
 @rule.on_crash(r"finished its bootstrapping phase")

@@ -8,6 +8,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     carriers,
+    conditions,
     faults,
     note,
     syntax,
@@ -26,15 +27,38 @@ def _kind(facts: tensors.Facts) -> str:
     return facts.device.kind if facts.device else "?"
 
 
+def _cpu_first(fault: faults.DevicesDiffer) -> list[tensors.Facts]:
+    return sorted(fault.tensors, key=lambda facts: _kind(facts) != "cpu")
+
+
+def _follows_from_another(fault: faults.DevicesDiffer, ctx: Context) -> bool:
+    """A batch that was not moved fails at each use in its pass, and the first has the finding."""
+    if not fault.at.passes:
+        return False
+    origin = _cpu_first(fault)[0].origins.device
+    return origin is not None and any(
+        other.at.time < fault.at.time
+        and other.at.passes == fault.at.passes
+        and (own := _cpu_first(other)[0].origins.device) is not None
+        and own.site == origin.site
+        and (other.is_certain or not fault.is_certain)
+        and conditions.implies(fault.at.guard, other.at.guard)
+        and not (other.doubts or other.at.is_handled)
+        for other in ctx.trace.events(faults.DevicesDiffer)
+    )
+
+
 @rule.on(faults.DevicesDiffer)
 def in_source(fault: faults.DevicesDiffer, ctx: Context) -> None:
-    behind, ahead = sorted(fault.tensors, key=lambda facts: _kind(facts) != "cpu")
+    behind, ahead = _cpu_first(fault)
     if ctx.crash is None and not fault.is_certain:
         # A flag that moves one side may move the other too.
         is_optional = behind.device is None or behind.device.is_conditional
         if is_optional or _kind(behind) != "cpu" or may_run_only_on_cpu(fault):
             return
     if "meta" in (_kind(behind), _kind(ahead)) and ctx.crash is None:
+        return
+    if ctx.crash is None and _follows_from_another(fault, ctx):
         return
     fails = note(fault.site, "the two devices meet here")
     lost = carriers.lost_conversion(ctx.trace, fault, behind, *discards.MOVES)

@@ -17,7 +17,8 @@ from torchpit_rules.devices import discards
 
 rule = Rule("discarded-result", severity=Severity.WARNING)
 
-_CASTS = (*discards.MOVES, "float", "double", "half", "bfloat16", "long", "int", "bool", "type")
+_DTYPE_CASTS = ("float", "double", "half", "bfloat16", "long", "int", "bool")
+_CASTS = (*discards.MOVES, *_DTYPE_CASTS, "type")
 _OTHERS = (
     "view reshape flatten squeeze unsqueeze permute transpose contiguous detach type_as "
     "masked_fill clamp clip clamp_min clamp_max scatter index_fill relu dropout normalize"
@@ -48,6 +49,15 @@ def _is_being_timed(event: op_events.Discarded, ctx: Context) -> bool:
     return bool(clocks) and (len(block) == 1 or bool(clocks.intersection(neighbours)))
 
 
+def _changes_nothing(event: op_events.Discarded) -> bool:
+    """It already has the dtype, and nothing else in a chain of calls made a new tensor."""
+    receiver = event.site.receiver
+    is_same = receiver and (receiver.is_dotted_name or (receiver.callee or "").endswith("_"))
+    return (
+        bool(is_same) and event.facts.dtype is not None and event.facts.dtype == event.result.dtype
+    )
+
+
 @rule.on(op_events.Discarded)
 def in_source(event: op_events.Discarded, ctx: Context) -> None:
     name, variable = event.site.callee, discards.operand_of(event)
@@ -59,6 +69,8 @@ def in_source(event: op_events.Discarded, ctx: Context) -> None:
     if not event.is_method and (
         event.facts.storage.writes or {"inplace", "out"} & {*event.call.kwargs}
     ):
+        return
+    if name in _DTYPE_CASTS and _changes_nothing(event):
         return
     reads = visibility.later_reads(variable)
     is_attribute = variable.text.startswith("self.")

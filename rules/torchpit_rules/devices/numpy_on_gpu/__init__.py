@@ -7,11 +7,14 @@ from torchpit.rulekit import (
     Context,
     Evidence,
     Fix,
+    Replace,
     Rule,
     Severity,
     carriers,
     faults,
     note,
+    sequences,
+    tensors,
 )
 from torchpit_rules.devices.placement import may_run_only_on_cpu
 
@@ -27,12 +30,18 @@ def in_source(fault: faults.ArrayFromTensorOnGpu, ctx: Context) -> None:
         return
     site = carriers.expression_of(fault.call, facts)
     name = f"`{site.brief}`" if site else "a tensor"
+    fixes = [Fix("Add `.cpu()`", (AppendMethodCall(site, "cpu"),), safe=True)] if site else []
+    listed = next((s for s, value in fault.call.written if value is fault.source), None)
+    if listed and isinstance(fault.source, sequences.List | sequences.Tuple):
+        name = f"a tensor in `{listed.brief}`"
+        if all(isinstance(one, tensors.Tensor) for one in sequences.samples(fault.source.items)):
+            edit = Replace(listed, "[tensor.cpu() for tensor in {0}]", (listed,))
+            fixes = [Fix("Add `.cpu()`", (edit,), safe=True)]
     message = (
         f"NumPy cannot read {name}, which is on {facts.device.kind if facts.device else 'a GPU'}"
     )
     if not fault.is_certain and ctx.crash is None:
         message = f"NumPy cannot read {name} when the program runs on a GPU"
-    fixes = [Fix("Add `.cpu()`", (AppendMethodCall(site, "cpu"),), safe=True)] if site else []
     story = [note(origin.site, "the device is chosen here")] if origin else []
     ctx.report(fault.site, message, because=story, fixes=fixes)
 

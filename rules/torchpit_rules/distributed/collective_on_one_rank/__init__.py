@@ -28,10 +28,8 @@ def in_source(collective: training_events.Collective, ctx: Context) -> None:
     tests = replicas.rank_conditions(collective.at.guard)
     if collective.has_own_group or not tests or _may_be_matched(collective, tests, ctx):
         return
-    ranks = [
-        test.condition.equality[1] for test in tests if test.outcome and test.condition.equality
-    ]
-    who = f"only rank {ranks[0]} reaches" if ranks else "not every rank reaches"
+    rank = replicas.only_rank(tests)
+    who = "not every rank reaches" if rank is None else f"only rank {rank} reaches"
     # The line to change is the one under the test, which may be the call of a helper.
     place = next((s for s in collective.stack if _is_under_rank_test(s)), collective.site)
     ctx.report(

@@ -5,6 +5,7 @@ from torchpit.rulekit import (
     Fix,
     Rule,
     Severity,
+    Site,
     Value,
     absence,
     events,
@@ -30,6 +31,8 @@ def in_source(run: loading.LoaderIterated, ctx: Context) -> None:
     if not isinstance(sampler, objects.Instance) or following is None or not trains_on(run, ctx):
         return
     later, loop = following
+    if _has_inner_epochs(run, loop, ctx):
+        return
     about = [sampler, run.loader]
     if not absence.never(ctx.trace, loading.SamplerEpochSet, about=about, after=run, before=later):
         return
@@ -43,6 +46,14 @@ def in_source(run: loading.LoaderIterated, ctx: Context) -> None:
         because=[note(sampler.made_by.site, "it shuffles by the epoch")] if sampler.made_by else [],
         fixes=[Fix(f"Call `{edit.code}`", (edit,))] if edit else [],
     )
+
+
+def _has_inner_epochs(run: loading.LoaderIterated, loop: Site, ctx: Context) -> bool:
+    """Whether a loop inside this one repeats the loader too, and so gets the finding."""
+    runs = (r for r in ctx.trace.events(loading.LoaderIterated) if r.site == run.site)
+    repeating = {found[1] for other in runs if (found := next_run(other, ctx))}
+    loops = [own.loop for own in run.at.passes]
+    return not repeating.isdisjoint(loops[loops.index(loop) + 1 :])
 
 
 def _shuffles_by_epoch(sampler: Value) -> bool:

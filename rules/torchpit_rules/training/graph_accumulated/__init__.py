@@ -37,7 +37,8 @@ def in_source(kept: Kept, ctx: Context) -> None:
     if not own or any(backward.may_run & kept.result.bit for backward in others):
         return
     conversions = trace.with_same_run(faults.ArrayFromTensorWithGrad, kept)
-    if any(fault.tensor.node.may & kept.result.bit for fault in conversions):
+    here = sum({k.result.bit for k in trace.with_same_run(Kept, kept) if k.site == kept.site})
+    if any(fault.tensor.node.may & here for fault in conversions):
         return  # that crash has the same cause
     place = inference.where_handed_over(kept)
     holder = "a running sum" if kept.holder is None else "a list"

@@ -15,6 +15,7 @@ from torchpit.rulekit import (
     syntax,
     training_events,
     updates,
+    visibility,
 )
 from torchpit_rules.training.modes import block_around, name_layers
 
@@ -67,6 +68,8 @@ def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
     if inference.is_timed(trace, forward) and forward.at.entry.function is None:
         return True
     if syntax.is_statement(forward.site):  # as when it refreshes the statistics of batch norm
+        return False
+    if visibility.is_only_measured(inference.use_of(forward).site):
         return False
     if inference.source_of_weights(trace, forward) or inference.is_pretrained(forward):
         return True

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from torchpit.domain.calls import Call
-from torchpit.domain.dims import Dim, unknown_integer
+from torchpit.domain.dims import Dim, as_symbol, unknown_integer
 from torchpit.domain.heap import Value
 from torchpit.domain.ranks import RANK, WORLD_SIZE
 from torchpit.domain.sequences import List, Many, length
 from torchpit.domain.training_events import Collective, ProcessGroup, WrapperContext
 from torchpit.domain.values import NONE, Unknown, alternatives, boolean, integer
 from torchpit.library.autograd.runtime import neutral_context
+from torchpit.library.conversions import as_dim
 from torchpit.library.registry import function
 
 # The place of `group` among each collective's arguments.
@@ -69,7 +70,14 @@ def _set_up(call: Call, is_created: bool) -> Value:
     return NONE
 
 
-function("torch.distributed.init_process_group")(lambda call: _set_up(call, True))
+@function("torch.distributed.init_process_group")
+def _init_process_group(call: Call) -> Value:
+    rank = (*call.args[4:], call.kwargs.get("rank"))[0]
+    if rank is not None and (symbol := as_symbol(as_dim(call.world, rank))):
+        symbol.is_rank = True
+    return _set_up(call, True)
+
+
 function("torch.distributed.destroy_process_group")(lambda call: _set_up(call, False))
 function(
     " ".join(f"torch.distributed.{n}" for n in ("send", "recv", "isend", "irecv", "new_group"))
