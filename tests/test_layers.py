@@ -21,6 +21,7 @@ LAYERS = [
     "edits",
     "doctor",
     "rulekit",
+    "assists",
     "analysis",
     "lsp",
     "cli",

@@ -8,6 +8,11 @@ from typing import NamedTuple
 
 from torchpit.analysis.callers import scripts_using
 from torchpit.analysis.tracing import Tracer
+from torchpit.assists.models import Model, models_in
+from torchpit.assists.offering import assists_at
+from torchpit.assists.scene import Scene
+from torchpit.assists.summary import Layer, appearance, summary_of
+from torchpit.assists.writing import Assist
 from torchpit.domain.tensors import Facts
 from torchpit.source.files import Site
 from torchpit.source.positions import Position, Span
@@ -35,11 +40,18 @@ class FileShapes:
         if self._traces[0].run.observations.by_site:
             self._traces += map(tracer.trace, scripts_using(tracer.snapshot, self.file))
         self._observed = observations_in(self._traces, path)
+        self._scene = Scene(self.file, self._traces)
 
     def assignments(self) -> list[Assignment]:
         targets = sorted(filter(is_assignment, self._observed), key=lambda site: site.span)
         known = ((target, tensor_in(self._observed[target])) for target in targets)
         return [Assignment(target, facts) for target, facts in known if facts is not None]
+
+    def models(self) -> list[Model]:
+        return models_in(self.file, self._traces)
+
+    def assists_at(self, position: Position) -> list[Assist]:
+        return assists_at(self._scene, position)
 
     def labels(self, *, shapes_in_forward: bool = False) -> list[Label]:
         """One for each statement that assigns tensors. Optionally just shapes, in `forward`."""
