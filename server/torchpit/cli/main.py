@@ -109,7 +109,12 @@ def _parser() -> argparse.ArgumentParser:
     rule.add_argument("name", nargs="?", metavar="NAME", help="the rule to explain")
 
     shapes = command("shapes", "show what is known of each tensor that a file assigns")
-    shapes.add_argument("file", metavar="FILE", help="a Python file")
+    shapes.add_argument("file", metavar="FILE", help="a Python file or a notebook")
+    shapes.add_argument(
+        "--summary",
+        action="store_true",
+        help="show each model's layers instead, with output shapes and parameter counts",
+    )
 
     doctor = command("doctor", "check an installation of PyTorch, and say why it uses no GPU")
     doctor.add_argument(
