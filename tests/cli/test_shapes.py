@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.notebooks import markdown, notebook_json
 from tests.support.programs import MODEL, TRAIN
 
 
@@ -57,3 +58,57 @@ def test_bad_input_names_its_cause(torchpit, name, cause):
     done = torchpit("shapes", name)
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr
+
+
+def test_the_summary_is_a_tree_of_layers(torchpit):
+    assert torchpit("shapes", "train.py", "--summary").stdout == (
+        "net at train.py:7\n"
+        "Layer           Output             Parameters\n"
+        "Net             [batch, 10]             5,930\n"
+        "├ conv: Conv2d  [batch, 16, 6, 6]         160\n"
+        "└ head: Linear  [batch, 10]             5,770\n"
+        "input [batch, 1, 8, 8] · 5,930 parameters\n"
+    )
+
+
+def test_the_summary_as_json(torchpit):
+    [net] = json.loads(torchpit("shapes", "model.py", "--summary", "--output-format=json").stdout)
+    assert (net["line"], net["name"], net["class"], net["parameters"]) == (5, None, "Net", 5930)
+    assert net["layers"][1] == {
+        "name": "head",
+        "class": "Linear",
+        "repeats": 1,
+        "inputs": [["batch", 576]],
+        "outputs": [[["batch", 10]]],
+        "parameters": 5770,
+        "trainable_parameters": 5770,
+        "layers": [],
+    }
+
+
+def test_names_in_the_summary_cannot_steer_the_terminal(torchpit, tmp_path):
+    source = "from torch import nn\nnet = nn.ModuleDict({'\\x1b[2J\\n名': nn.Linear(1, 1)})\n"
+    (tmp_path / "odd.py").write_text(source, encoding="utf-8")
+    assert "└ \\x1b[2J\\n名: Linear" in torchpit("shapes", "odd.py", "--summary").stdout
+
+
+def test_a_file_without_a_model_says_so(torchpit, tmp_path):
+    (tmp_path / "plain.py").write_text("import torch\n")
+    done = torchpit("shapes", "plain.py", "--summary")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "found no model" in done.stderr
+
+
+def test_in_a_notebook_lines_count_within_cells(torchpit, tmp_path):
+    cells = [
+        markdown("# Try"),
+        "import torch\nfrom model import Net",
+        "%time 1\nnet = Net()\ny = net(torch.ones(2, 1, 8, 8))",
+    ]
+    (tmp_path / "try.ipynb").write_text(notebook_json(*cells))
+    lines = torchpit("shapes", "try.ipynb").stdout.splitlines()
+    assert lines[3:5] == ["# %% cell 3", "%time 1"]
+    assert "8, 8))  # float32 [2, 10]" in lines[-1]
+    [y] = json.loads(torchpit("shapes", "try.ipynb", "--output-format=json").stdout)
+    assert (y["cell"], y["line"], y["shape"]) == (3, 3, [2, 10])
+    assert "net at try.ipynb:cell 3:2\n" in torchpit("shapes", "try.ipynb", "--summary").stdout

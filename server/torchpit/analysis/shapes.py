@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from torchpit.analysis.callers import scripts_using
 from torchpit.analysis.tracing import Tracer
-from torchpit.assists.models import Model, models_in
+from torchpit.assists.models import Model, class_summary, models_in, summary_held_by
 from torchpit.assists.offering import assists_at
 from torchpit.assists.scene import Scene
-from torchpit.assists.summary import Layer, appearance, summary_of
+from torchpit.assists.summary import Layer
 from torchpit.assists.writing import Assist
 from torchpit.domain.tensors import Facts
 from torchpit.source.files import Site
+from torchpit.source.outline import name_span
 from torchpit.source.positions import Position, Span
 from torchpit.trace.observed import instances_in, is_assignment, observations_in, tensor_in
 from torchpit.trace.summaries import known_shape, layer_summary, tensor_summary
@@ -48,7 +49,7 @@ class FileShapes:
         return [Assignment(target, facts) for target, facts in known if facts is not None]
 
     def models(self) -> list[Model]:
-        return models_in(self.file, self._traces)
+        return models_in(self._scene)
 
     def assists_at(self, position: Position) -> list[Assist]:
         return assists_at(self._scene, position)
@@ -92,6 +93,21 @@ class FileShapes:
                     text = tensor_summary(facts)
                 if text:
                     return span, text
+        return None
+
+    def model_at(self, position: Position) -> tuple[Span, Layer] | None:
+        """The layers of the module, or of the class, that is named under `position`."""
+        node = self.file.statement_at(position.line)
+        if isinstance(node, ast.ClassDef) and (span := name_span(Site(self.file, node))):
+            summary = (
+                class_summary(self._scene, Site(self.file, node)) if span.covers(position) else None
+            )
+            return (span, summary) if summary and summary.layers else None
+        for site in self._observed:
+            if site.includes_line(position.line) and (span := _name_span(site)).covers(position):
+                summary = summary_held_by(self._scene, site)
+                if summary and summary.layers:
+                    return span, summary
         return None
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from torchpit.assists.scene import Scene
 from torchpit.assists.summary import Layer, appearance, summary_of
 from torchpit.domain.module_events import ModuleBuilt
 from torchpit.domain.objects import Instance
@@ -14,6 +15,8 @@ from torchpit.source.files import Site, SourceFile
 from torchpit.trace.members import module_running
 from torchpit.trace.observed import is_assignment
 from torchpit.trace.timeline import Trace
+
+_MOST_COMPARED = 8
 
 
 class Model(NamedTuple):
@@ -28,20 +31,62 @@ class _Candidate(NamedTuple):
     is_guess: bool  # only a function that nothing calls builds it
 
 
-def models_in(file: SourceFile, traces: Sequence[Trace]) -> list[Model]:
-    models: dict[object, Model] = {}
-    for trace, module, site, _ in _roots(file, traces):
-        is_class = site == module.cls.site
-        summary = summary_of(trace, module)._replace(name=None if is_class else site.text)
-        key = site if is_class else (site, appearance(summary))
-        is_better = key not in models or (summary.inputs and not models[key].summary.inputs)
-        if is_better and (summary.layers or summary.parameters):
-            models[key] = Model(site, summary)
-    return sorted(models.values(), key=lambda model: model.site.span)
+def models_in(scene: Scene) -> list[Model]:
+    by_site: dict[Site, list[_Candidate]] = {}
+    for root in _roots(scene):
+        by_site.setdefault(root.site, []).append(root)
+    models = [
+        Model(site, summary._replace(name=None if site == own[0].module.cls.site else site.text))
+        for site, own in sorted(by_site.items(), key=lambda item: item[0].span)
+        for summary in _summaries(own)[: 1 if site == own[0].module.cls.site else None]
+    ]
+    return [model for model in models if model.summary.layers or model.summary.parameters]
 
 
-def _roots(file: SourceFile, traces: Sequence[Trace]) -> Iterator[_Candidate]:
-    candidates = [found for trace in traces for found in _candidates(file, trace)]
+def class_summary(scene: Scene, definition: Site) -> Layer | None:
+    """Of the first instance whose input is known, or else of the first."""
+    found = [
+        _Candidate(trace, built.module, definition, built.at.entry.function is not None)
+        for trace in scene.traces
+        for built in trace.events(ModuleBuilt)
+        if built.module.cls.site == definition
+    ]
+    return next(iter(_summaries(found)), None)
+
+
+def summary_held_by(scene: Scene, name: Site) -> Layer | None:
+    """None unless the name stands for one model."""
+    found = [
+        _Candidate(trace, _unwrapped(trace, module), name, entry.function is not None)
+        for trace in scene.traces
+        for entry, _, module in trace.run.observations.by_site.get(name, ())
+        if isinstance(module, Instance) and is_module(module)
+    ]
+    summaries = _summaries(dict.fromkeys(found))
+    is_one = len({(summary.kind, summary.parameters) for summary in summaries}) == 1
+    return summaries[0] if is_one else None
+
+
+def _summaries(candidates: Iterable[_Candidate]) -> list[Layer]:
+    """The different ones. What a script builds takes the place of guesses."""
+    listed = list(candidates)
+    real = [found for found in listed if not found.is_guess] or listed
+    summaries = [summary_of(trace, module) for trace, module, _, _ in real[:_MOST_COMPARED]]
+    first: dict[object, Layer] = {}
+    for summary in sorted(summaries, key=lambda summary: not summary.inputs):
+        first.setdefault(appearance(summary), summary)
+    return list(first.values())
+
+
+def _unwrapped(trace: Trace, module: Instance) -> Instance:
+    for wrap in reversed(trace.events(Wrap)):
+        if wrap.wrapper is module and isinstance(wrap.module, Instance):
+            module = wrap.module
+    return module
+
+
+def _roots(scene: Scene) -> Iterator[_Candidate]:
+    candidates = [found for trace in scene.traces for found in _candidates(scene.file, trace)]
     owners = [candidate.module for candidate in candidates]
     held = {layer for owner in owners for layer in modules_in(owner) if layer is not owner}
     # Each trace has its own objects for the classes, so their sites stand for them.
@@ -57,14 +102,12 @@ def _roots(file: SourceFile, traces: Sequence[Trace]) -> Iterator[_Candidate]:
 
 def _candidates(file: SourceFile, trace: Trace) -> Iterator[_Candidate]:
     built = {event.module: event for event in trace.events(ModuleBuilt)}
-    seen = {event.wrapper for event in trace.events(Wrap)}
     named: set[Instance] = set()
     for site, observations in trace.run.observations.by_site.items():
-        for entry, _, module in observations if site.file is file and is_assignment(site) else ():
-            if isinstance(module, Instance) and module not in seen:
-                seen.add(module)
-                is_part = module.made_by is not None and module_running(module.made_by)
-                if (module in built or _is_library_model(module)) and not is_part:
+        for entry, _, seen in observations if site.file is file and is_assignment(site) else ():
+            if isinstance(seen, Instance) and (module := _unwrapped(trace, seen)) not in named:
+                is_model = module in built or _is_library_model(module)
+                if is_model and not (module.made_by and module_running(module.made_by)):
                     named.add(module)
                     yield _Candidate(trace, module, site, entry.function is not None)
     for module, event in built.items():
