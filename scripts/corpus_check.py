@@ -67,7 +67,7 @@ def check(copy: Path, project: dict[str, Any], torchpit: Path) -> dict[str, Any]
     files = files_of(copy, project)
     if (digest := digest_of(copy, files)) != project["digest"]:
         print(f"warning: {copy} is not the pinned copy: its digest is {digest}", file=sys.stderr)
-    command = [torchpit, "check", "--output-format", "json", *project.get("paths", ["."])]
+    command = [str(torchpit), "check", "--output-format", "json", *project.get("paths", ["."])]
     done = subprocess.run(command, cwd=copy, capture_output=True, encoding="utf-8", check=False)
     try:
         findings, failures = json.loads(done.stdout), done.stderr.count(INTERNAL_FAILURE)
@@ -103,8 +103,8 @@ def run(arguments: argparse.Namespace) -> bool:
 def findings_in(results: Path, name: str, levels: tuple[str, ...]) -> Iterator[Finding]:
     for found in json.loads((results / f"{name}.json").read_text(encoding="utf-8"))["findings"]:
         if found["severity"] in levels:
-            fields = {field: found[field] for field in Finding._fields[1:]}
-            yield Finding(project=name, **fields | {"cell": found["cell"] or 0})
+            found |= {"project": name, "cell": found["cell"] or 0}
+            yield Finding._make(found[field] for field in Finding._fields)
 
 
 def diff(arguments: argparse.Namespace) -> bool:

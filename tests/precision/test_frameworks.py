@@ -1,0 +1,122 @@
+"""Frameworks clear gradients, switch modes and move tensors for the user."""
+
+import pytest
+
+PARTS = """
+    from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+    data = TensorDataset(torch.ones(64, 4), torch.zeros(64, dtype=torch.long))
+    loader = DataLoader(data, 8)
+    model = nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.BatchNorm1d(8), nn.Linear(8, 3))
+"""
+PROGRAMS = {
+    "lightning": """
+        import lightning as L
+        class Task(L.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.model, self.losses = model, []
+            def training_step(self, batch, index):
+                noise = torch.randn(8, 4, device="cuda")
+                return F.cross_entropy(self.model(batch[0] + noise), batch[1])
+            def validation_step(self, batch, index):
+                loss = F.cross_entropy(self.model(batch[0]), batch[1])
+                self.losses.append(loss)
+                return loss.cpu().numpy()
+            def configure_optimizers(self):
+                return torch.optim.Adam(self.parameters())
+        L.Trainer().fit(Task(), DataLoader(data, sampler=DistributedSampler(data)), loader)
+    """,
+    "lightning by hand": """
+        import pytorch_lightning as pl
+        class Task(pl.LightningModule):
+            def training_step(self, batch, index):
+                optimizer = self.optimizers()
+                for part in batch:
+                    self.manual_backward(model(part).sum())
+                    optimizer.step()
+                    optimizer.zero_grad()
+        pl.Trainer().fit(Task(), loader)
+    """,
+    "fabric": """
+        from lightning.fabric import Fabric
+        fabric = Fabric(accelerator="cuda")
+        model, optimizer = fabric.setup(model, torch.optim.SGD(model.parameters(), 0.1))
+        for epoch in range(5):
+            for x, y in fabric.setup_dataloaders(loader):
+                optimizer.zero_grad()
+                fabric.backward(F.cross_entropy(model(x.cuda()), y))
+                optimizer.step()
+    """,
+    "accelerate": """
+        from accelerate import Accelerator
+        accelerator = Accelerator(gradient_accumulation_steps=4)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(F.cross_entropy(model(x), y.cuda()))
+                accelerator.clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+    """,
+    "trainer": """
+        from transformers import Trainer, TrainingArguments
+        trainer = Trainer(model=model, args=TrainingArguments("out"), train_dataset=data)
+        trainer.train()
+        trainer.evaluate()
+        with torch.no_grad():
+            for x, y in loader:
+                print(F.cross_entropy(model(x.cuda()), y.cuda()))
+    """,
+    "deepspeed": """
+        import deepspeed
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        engine, _, _, _ = deepspeed.initialize(model=model, optimizer=optimizer, config="ds.json")
+        for x, y in loader:
+            engine.backward(F.cross_entropy(model(x.cuda().half()), y.cuda()))
+            engine.step()
+        engine.eval()
+        with torch.no_grad():
+            for x, y in loader:
+                print(F.cross_entropy(model(x.cuda().half()), y.cuda()))
+    """,
+    "fsdp": """
+        from torch.distributed.fsdp import FullyShardedDataParallel as FSDP
+        sharded = FSDP(model, device_id=torch.cuda.current_device())
+        optimizer = torch.optim.SGD(sharded.parameters(), 0.1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            F.cross_entropy(sharded(x), y.cuda()).backward()
+            sharded.clip_grad_norm_(1.0)
+            optimizer.step()
+    """,
+    "fully_shard": """
+        from torch.distributed.fsdp import fully_shard
+        for layer in model:
+            fully_shard(layer)
+        fully_shard(model)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for x, y in loader:
+            F.cross_entropy(model(x), y.cuda()).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    """,
+}
+
+
+@pytest.mark.parametrize("source", PROGRAMS.values(), ids=PROGRAMS)
+def test_what_a_framework_does_is_not_missed(alarms, source):
+    assert alarms(PARTS, source) == []
+
+
+def test_accelerate_leaves_zero_grad_to_the_user(alarms):
+    source = """
+        from accelerate import Accelerator
+        accelerator = Accelerator()
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
+        for x, y in loader:
+            accelerator.backward(F.cross_entropy(model(x), y))
+            optimizer.step()
+    """
+    assert alarms(PARTS, source) == ["missing-zero-grad"]
