@@ -30,7 +30,6 @@ LAYERS = [
 ONLY_USER = {
     "tomli": "analysis",
     "tomllib": "analysis",
-    "pathspec": "analysis",
     "libcst": "edits",
     "pygls": "lsp",
     "lsprotocol": "lsp",

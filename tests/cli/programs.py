@@ -52,6 +52,24 @@ from helper import flatten
 flatten(torch.ones(2, 3).t())
 """
 
+RESIZE = """\
+import torch
+
+layer = torch.nn.Linear(4, 2)
+layer(torch.ones(3, 5))
+"""
+
+
+def contiguous(program):
+    """What `--fix` makes of a program with a `view`."""
+    return program.replace(".view(", ".contiguous().view(")
+
+
+def write_tree(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
 
 def write(folder, **programs):
     for name, text in programs.items():

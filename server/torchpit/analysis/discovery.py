@@ -3,23 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torchpit.analysis.findings import Skipped
+from torchpit.analysis.gitignore import IgnoreFile
 from torchpit.analysis.settings import Settings
 from torchpit.source.snapshot import SUFFIXES, is_skipped_folder
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
-
-class _IgnoreFile(NamedTuple):
-    prefix: str  # its folder, with a separator at the end
-    spec: GitIgnoreSpec
 
 
 def files_to_check(folder: Path, settings: Settings) -> Iterator[Path | Skipped]:
@@ -62,7 +52,7 @@ def _is_source(entry: os.DirEntry[str]) -> bool:
     return entry.name.endswith(SUFFIXES) and not entry.name.startswith(("._", ".#"))
 
 
-def _ignore_files_above(folder: Path) -> list[_IgnoreFile]:
+def _ignore_files_above(folder: Path) -> list[IgnoreFile]:
     """Those of its repository. None if they ignore the folder itself, which was asked for."""
     top = next((p for p in (folder, *folder.parents) if os.path.exists(p / ".git")), folder)
     ignores = _read(top, ".git/info/exclude") if top != folder else []
@@ -74,26 +64,14 @@ def _ignore_files_above(folder: Path) -> list[_IgnoreFile]:
     return ignores
 
 
-def _is_ignored(path: str, is_folder: bool, ignores: list[_IgnoreFile]) -> bool:
-    for prefix, spec in reversed(ignores):
-        verdict = spec.check_file(path[len(prefix) :] + "/" * is_folder).include
-        if verdict is not None:
-            return verdict
-    return False
+def _is_ignored(path: str, is_folder: bool, ignores: list[IgnoreFile]) -> bool:
+    verdicts = (file.ignores(path, is_folder) for file in reversed(ignores))
+    return next((verdict for verdict in verdicts if verdict is not None), False)
 
 
-def _read(folder: Path, name: str) -> list[_IgnoreFile]:
+def _read(folder: Path, name: str) -> list[IgnoreFile]:
     try:
-        text = (folder / name).read_bytes().decode("utf-8-sig", "surrogateescape")
+        data = (folder / name).read_bytes() if os.path.isfile(folder / name) else None
     except OSError:
         return []
-    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
-    if not lines:
-        return []
-    from pathspec import GitIgnoreSpec
-
-    patterns: list[Any] = []
-    for line in lines:
-        with suppress(ValueError, re.error):  # git passes over a malformed line too
-            patterns += GitIgnoreSpec.from_lines([line]).patterns
-    return [_IgnoreFile(os.path.join(folder, ""), GitIgnoreSpec(patterns))]
+    return [IgnoreFile(folder, data.decode("utf-8-sig", "surrogateescape"))] if data else []
