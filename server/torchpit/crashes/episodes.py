@@ -26,9 +26,10 @@ _KEYWORDS = (
     *("File ", ".py", ".ipynb", "ipython-input", "In[", "In [", "____", "_ _ _"),
     *native.KEYWORDS,
 )
-_KEYWORD = re.compile("|".join(map(re.escape, _KEYWORDS)))
+_SAME_DIGITS = bytes.maketrans(b"023456789", b"1" * 9)
 _SIGN = re.compile(
-    r"\w(?:Error|Exception)\b|Exception(?::| has)|KeyboardInterrupt|StopIteration"
+    r"\w(?:Error|Exception)\b(?!=|: ?\d+\.\d)"  # but no metric
+    r"|Exception(?::| has)|KeyboardInterrupt|StopIteration"
     r"|raceback(?: \(|:| of)|File \S.{0,500}(?:line |:)\d|\.py(?::\d+:? in | in |:\d+: *$|\]\()"
     r"|ipython-input|\.ipynb Cell \d|In ?\[\d|^_{3,} \S|^_ _ _"
 )
@@ -38,7 +39,6 @@ _ESCAPE = re.compile(
     r"|(?:\^\[|[\u241b\ufffd←]|#033|\\x1b|\\033)\[[\d;]*[mKA]"  # as pagers and pastes show them
 )
 _PROGRESS = re.compile(r"\d%\||it/s|s/it")
-_LINE = re.compile(r"([^\r\n]*)(\r*\n|\r+)")
 
 
 def without_escapes(line: str) -> str:
@@ -82,16 +82,23 @@ class Episodes:
             return
         whole, self._unfinished = self._unfinished + block[:end], block[end:]
         self._after_return = block.endswith("\r")
-        keywords = _KEYWORDS if self._has_seen_nan else _KEYWORDS + native.NAN_KEYWORDS
-        if not self._lines and not any(keyword in whole for keyword in keywords):
-            return
-        for match in _LINE.finditer(whole):
-            line = match[1][:_LONGEST_LINE]
-            may_be_nan = not self._has_seen_nan and any(
-                word in line for word in native.NAN_KEYWORDS
-            )
-            if self._lines or may_be_nan or _KEYWORD.search(line):
-                yield from self._take(without_escapes(line))
+        if "\r\r" in whole:
+            whole = re.sub(r"\r+", "\r", whole)
+        data = whole.encode(errors="surrogatepass")
+        # A progress bar or a logger prints few lines that differ in more than their digits.
+        forms, lines = data.translate(_SAME_DIGITS).splitlines(), data.splitlines()
+        notable = self._notable(dict(zip(forms, lines, strict=True)))
+        for form, line in zip(forms, lines, strict=True) if self._lines or notable else ():
+            if self._lines or form in notable:
+                yield from self._take(_plain(line))
+
+    def _notable(self, samples: dict[bytes, bytes]) -> set[bytes]:
+        """The forms of line that may begin an episode, given a line of each."""
+        text = b"\n".join(samples).decode(errors="surrogatepass")
+        nan_keywords = () if self._has_seen_nan else native.NAN_KEYWORDS
+        present = [word.encode() for word in (*_KEYWORDS, *nan_keywords) if word in text]
+        forms = {form for keyword in present for form in samples if keyword in form}
+        return {form for form in forms if _may_begin(_plain(samples[form]), bool(nan_keywords))}
 
     def _take(self, line: str) -> Iterator[list[str]]:
         if assertion := native.assertion_in(line):
@@ -139,6 +146,17 @@ class Episodes:
         self._assertions = set()
         self._size = self._since_error = 0
         return lines
+
+
+def _plain(line: bytes) -> str:
+    return without_escapes(line.decode(errors="surrogatepass")[:_LONGEST_LINE])
+
+
+def _may_begin(line: str, is_nan_news: bool) -> bool:
+    """The answer must hold whatever the digits are, and a loss at 0% counts as not measured."""
+    if "Warning:" in line or (is_nan_news and native.nan_loss_in(line.replace("0%", "1%"))):
+        return True
+    return bool(native.assertion_in(line) or _SIGN.search(line) or native.is_sign(line))
 
 
 def _cost(line: str) -> int:

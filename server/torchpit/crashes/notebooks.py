@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from torchpit.source.ipynb import NotANotebook, stored_cells
+from torchpit.source.limits import LARGEST_NOTEBOOK
 
 _NOTEBOOK_KEY = re.compile(r'"(?:cells|worksheets)"\s*:\s*\[|"nbformat"\s*:\s*\d')
-_LARGEST_NOTEBOOK = 1 << 28  # JSON is parsed whole
 _END_OF_OUTPUT = "\n" * 4
 
 
@@ -18,7 +18,7 @@ def outputs_by_cell(blocks: Iterator[str]) -> Iterable[tuple[int | None, Iterabl
     held = [next((block for block in blocks if block), "")]
     if held[0].lstrip().startswith("{") and _NOTEBOOK_KEY.search(held[0]):
         size = 0
-        while size < _LARGEST_NOTEBOOK and (block := next(blocks, None)) is not None:
+        while size < LARGEST_NOTEBOOK and (block := next(blocks, None)) is not None:
             held.append(block)
             size += len(block)
         try:

@@ -18,7 +18,7 @@ from torchpit.domain.values import FALSE, Const, Dict, Either, Unknown
 from torchpit.interpreter import names
 from torchpit.interpreter.frames import Frame
 from torchpit.library.python.classes import Super
-from torchpit.source.repair import HOLE
+from torchpit.source.holes import HOLE
 
 
 def evaluate_name(frame: Frame, node: ast.Name, is_called: bool = False) -> Value:

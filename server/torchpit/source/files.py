@@ -6,6 +6,7 @@ import ast
 import io
 import re
 import tokenize
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchpit.source.notebooks import Notebook
+from torchpit.source.parents import Parents
 from torchpit.source.positions import LineTable, Position, Span
 from torchpit.source.repair import Parsed, parse_with_repair
 
@@ -73,8 +75,8 @@ class SourceFile:
         return [list(statements) for _, statements in cells]
 
     @cached_property
-    def parents(self) -> dict[ast.AST, ast.AST]:
-        return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+    def parents(self) -> Parents:
+        return Parents(self.tree)
 
     def span_of(self, node: Located) -> Span:
         start = self.lines.from_units(node.lineno, node.col_offset, "utf-8")
@@ -101,7 +103,9 @@ class SourceFile:
         return [node for node in self._nodes_over(line) if isinstance(node, ast.Call)]
 
     def _nodes_over(self, line: int) -> Iterator[ast.AST]:
-        pending: list[ast.AST] = [self.tree]
+        body = self.tree.body
+        first = bisect_left(body, line, key=lambda statement: statement.end_lineno or 0)
+        pending: list[ast.AST] = [*body[first : bisect_right(body, line, key=lambda s: s.lineno)]]
         for node in pending:
             yield node
             for child in ast.iter_child_nodes(node):

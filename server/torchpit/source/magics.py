@@ -6,16 +6,11 @@ import ast
 import re
 from collections.abc import Iterator
 
+from torchpit.source.holes import hole_for, hole_statement
 from torchpit.source.notebooks import Notebook
 from torchpit.source.positions import split_lines
-from torchpit.source.repair import (
-    Parsed,
-    hole_for,
-    hole_statement,
-    parse_or_none,
-    parse_with_repair,
-    scan_line,
-)
+from torchpit.source.repair import Parsed, parse_or_none, parse_with_repair
+from torchpit.source.scanning import scan_line
 
 _RUN_THEIR_CODE = {"time", "capture", "prun", "debug", "memit", "px", "snakeviz", "pyinstrument"}
 _RUN_NO_CODE_HERE = {

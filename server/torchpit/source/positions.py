@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -29,7 +31,7 @@ class Span(NamedTuple):
 
 def split_lines(text: str) -> list[str]:
     """The lines of `text`, without their ends."""
-    return _LINE_END.split(text)
+    return _LINE_END.split(text) if "\r" in text else text.split("\n")
 
 
 def _width(character: str, encoding: Encoding) -> int:
@@ -47,7 +49,12 @@ class LineTable:
     def __init__(self, text: str) -> None:
         self.text = text
         self.lines = split_lines(text)
-        self._starts = [0, *(end.end() for end in _LINE_END.finditer(text))]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        if "\r" in self.text:
+            return [0, *(end.end() for end in _LINE_END.finditer(self.text))]
+        return [*accumulate((len(line) + 1 for line in self.lines[:-1]), initial=0)]
 
     def line(self, number: int) -> str:
         """A line without its end; empty if there is no such line."""

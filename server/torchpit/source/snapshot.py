@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from torchpit.source.files import SourceFile, UnreadableSource, decode_source
 from torchpit.source.ipynb import NotANotebook, read_cells
-from torchpit.source.notebooks import Cell, Notebook
+from torchpit.source.limits import refuse_large_code, refuse_large_file
+from torchpit.source.notebooks import Cell
+from torchpit.source.revisions import Content, revision_of
 
 Buffer = str | Sequence[Cell]  # a file's text (a notebook's is JSON), or an editor's cells
 
@@ -36,12 +39,6 @@ def is_skipped_folder(folder: Path) -> bool:
     return any(os.path.exists(folder / marker) for marker in ("pyvenv.cfg", "conda-meta"))
 
 
-@lru_cache(maxsize=512)
-def _revision(path: Path, content: str | tuple[Cell, ...]) -> SourceFile:
-    """Shares a file's tree among the snapshots in which its text is the same."""
-    return SourceFile(path, content if isinstance(content, str) else Notebook(content))
-
-
 class Snapshot:
     """Reads each file at most once, so that one analysis sees one text."""
 
@@ -59,7 +56,9 @@ class Snapshot:
     def read(self, path: Path) -> SourceFile:
         """The file at an absolute path. Raises `UnreadableSource`."""
         if path not in self._files:
-            self._files[path] = _revision(path, self._content(path))
+            content = self._content(path)
+            refuse_large_code(content)
+            self._files[path] = revision_of(path, content)
         return self._files[path]
 
     def find(self, path: Path) -> SourceFile | None:
@@ -115,7 +114,7 @@ class Snapshot:
             found.update(path for parent in parents for path in parent.glob("*.py"))
         return sorted(found)
 
-    def _content(self, path: Path) -> str | tuple[Cell, ...]:
+    def _content(self, path: Path) -> Content:
         content = self._buffers[path] if path in self._buffers else self._text(path)
         if not isinstance(content, str):
             return tuple(content)
@@ -126,8 +125,10 @@ class Snapshot:
 
     def _text(self, path: Path) -> str:
         try:
-            if path.exists() and not path.is_file():  # reading a pipe would block
+            status = path.stat()
+            if not stat.S_ISREG(status.st_mode):  # reading a pipe would block
                 raise UnreadableSource("it is not a regular file")
+            refuse_large_file(status.st_size, path.suffix == ".ipynb")
             return decode_source(path.read_bytes())
         except (OSError, ValueError) as error:
             raise UnreadableSource(getattr(error, "strerror", None) or str(error)) from error
