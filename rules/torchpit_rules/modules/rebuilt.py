@@ -39,7 +39,7 @@ def built_in_forward(call: training_events.ModuleCall, ctx: Context) -> Unregist
     weights = members.weights_of(layer)
     if not all(members.is_made_within(weight, making.site) for weight in weights):
         return None
-    if is_handled(weights, ctx) or absence.has_escaped(ctx.trace, layer, call):
+    if is_handled([layer], ctx) or absence.has_escaped(ctx.trace, layer, call):
         return None
     function, statement = syntax.function_of(making.site), syntax.statement_of(making.site)
     sides = syntax.sides_of(statement)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from torchpit.rulekit import (
@@ -36,14 +36,17 @@ class Unregistered(NamedTuple):
     fixes: list[Fix]
 
 
-def is_handled(weights: list[tensors.Tensor], ctx: Context) -> bool:
+def is_handled(parts: Sequence[objects.Instance | tensors.Tensor], ctx: Context) -> bool:
     """The program hands them to an optimizer itself, or another module registers them."""
+    weights = [weight for part in parts for weight in members.weights_of(part)]
+    inner = {m for p in parts if isinstance(p, objects.Instance) for m in members.layers_in(p)}
+    modules = ctx.trace.events(module_events.ModuleBuilt)
     optimizers = ctx.trace.events(training_events.NewOptimizer)
     steps = ctx.trace.events(events.Step)
     holders = [
         *(optimizer.parameters for optimizer in optimizers),
         *(step.parameters or () for step in steps),
-        *(built.parameters for built in ctx.trace.events(module_events.ModuleBuilt)),
+        *(built.parameters for built in modules if built.module not in inner),
     ]
     return not weights or any(weight in held for held in holders for weight in weights)
 
@@ -80,7 +83,7 @@ def _may_be_handled_unseen(built: module_events.ModuleBuilt, name: str, ctx: Con
 def in_containers(built: module_events.ModuleBuilt, ctx: Context) -> Iterator[Unregistered]:
     for name, parts in built.strays.items():
         own = [part for part in parts if members.is_made_within(part, built.site)]
-        if is_handled([w for part in own for w in members.weights_of(part)], ctx):
+        if is_handled(own, ctx):
             continue
         if all(_is_only_evaluated(part, ctx) for part in own):
             continue

@@ -82,3 +82,8 @@ def largest_parts(module: Instance, weights: set[Tensor]) -> dict[Instance | Ten
             parts[layer] = path
             left -= own
     return parts | {t: path for t, path in tensors_in(module).items() if t in left and path}
+
+
+def layers_in(module: Instance) -> list[Instance]:
+    """The module and all below it."""
+    return list(modules_in(module))
