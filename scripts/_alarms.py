@@ -42,7 +42,9 @@ def alarms(
     for failure in report.failures:
         print(failure, file=sys.stderr)
     return [
-        Alarm(span.path.relative_to(root).as_posix(), span.start.line, f.rule, f.severity, f.message)
+        Alarm(
+            span.path.relative_to(root).as_posix(), span.start.line, f.rule, f.severity, f.message
+        )
         for f in report.findings
         if (span := f.span)
     ]

@@ -9,7 +9,7 @@ from torchpit.domain.conditions import are_compatible
 from torchpit.domain.events import Backward, Event, Pass, Step, Unseen, ZeroGrad
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import depends_on
-from torchpit.domain.objects import Bound, Function, Instance
+from torchpit.domain.objects import Bound, Function, Instance, Native
 from torchpit.domain.sequences import List, Tuple, samples
 from torchpit.domain.step_events import GradientAccess
 from torchpit.domain.tensors import Tensor
@@ -68,6 +68,13 @@ def fills(backward: Backward, parameters: Collection[Tensor]) -> bool:
     return not leaves_of(backward, surely=True).isdisjoint(parameters)
 
 
+def may_fill(backward: Backward, parameters: Collection[Tensor]) -> bool:
+    """Whether the loss may have been computed from one of them, perhaps out of sight."""
+    sources = backward.graph.members(backward.may_run & backward.graph.sources)
+    is_hidden = backward.fills_grads and (not parameters or any(n.op == "unknown" for n in sources))
+    return is_hidden or not leaves_of(backward).isdisjoint(parameters)
+
+
 def is_plain_weight(weight: Tensor) -> bool:
     """Whether the graph knows it as itself, unlike one that stands for those of two branches."""
     return (
@@ -105,6 +112,16 @@ def may_concern(event: Step | ZeroGrad, owner: Value, parameters: Collection[Ten
     return event.parameters is None or not set(event.parameters).isdisjoint(parameters)
 
 
+def are_same(first: Step | ZeroGrad, second: Step | ZeroGrad) -> bool:
+    """Whether one object gets both calls. An unknown one is known by how it is written."""
+    owners = [e.optimizer if isinstance(e, Step) else e.owner for e in (first, second)]
+    if owners[0] is owners[1]:
+        return True
+    names = {name and name.text for name in (first.site.receiver, second.site.receiver)}
+    is_unknown = all(isinstance(owner, Unknown) for owner in owners)
+    return is_unknown and len(names) == 1 and first.call.scope is second.call.scope
+
+
 def are_gradients_left_alone(
     trace: Trace, about: Collection[Value], after: Event, before: Event | None
 ) -> bool:
@@ -114,22 +131,34 @@ def are_gradients_left_alone(
 
 def may_differentiate(unseen: Unseen, nodes: int = -1) -> bool:
     """Whether code out of sight may run a backward pass through some of the nodes."""
-    return unseen.is_hole or any(_reaches(value, nodes, depth=3) for value in unseen.reached)
+    return may_do_anything(unseen) or any(depends_on(v) & nodes for v in given_to(unseen))
 
 
-def _reaches(value: object, nodes: int, depth: int) -> bool:
-    parts: Iterable[object] = ()
-    if isinstance(value, List | Tuple):
-        parts = samples(value.items)
-    elif isinstance(value, Either):
-        parts = alternatives(value)
-    elif isinstance(value, Dict) or (isinstance(value, Instance) and value.cls.site is not None):
-        parts = value.slots.values()
-    elif isinstance(value, Function | Bound):
-        return True  # it may compute anything
-    elif isinstance(value, Value):
-        return bool(depends_on(value) & nodes)
-    return depth > 0 and any(_reaches(part, nodes, depth - 1) for part in parts)
+def may_do_anything(unseen: Unseen) -> bool:
+    """It does not parse, or can call a function of the user's."""
+    return unseen.is_hole or any(isinstance(v, (Function, Bound)) for v in given_to(unseen))
+
+
+def given_to(unseen: Unseen) -> Iterator[Value]:
+    """What code out of sight gets, and what that holds."""
+    return _with_parts(unseen.reached, depth=3)
+
+
+def _with_parts(values: Iterable[object], depth: int) -> Iterator[Value]:
+    for value in values:
+        parts: Iterable[object] = ()
+        if isinstance(value, (List, Tuple)):
+            parts = samples(value.items)
+        elif isinstance(value, Either):
+            parts = alternatives(value)
+        elif isinstance(value, Native):
+            parts = value.holds
+        elif isinstance(value, Dict) or (isinstance(value, Instance) and value.cls.site):
+            parts = value.slots.values()
+        if isinstance(value, Value):
+            yield value
+        if depth:
+            yield from _with_parts(parts, depth - 1)
 
 
 def first_backward_for(trace: Trace, step: Step) -> Backward | None:

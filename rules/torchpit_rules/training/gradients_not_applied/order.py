@@ -1,4 +1,4 @@
-"""`zero_grad()` between `backward()` and `step()`."""
+"""`zero_grad()` between `backward()` and `step()`, or `step()` before `backward()`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from torchpit.rulekit import (
     note,
     placement,
     syntax,
+    training_events,
     updates,
 )
 from torchpit_rules.training.clearing import start_of_step
@@ -24,7 +25,8 @@ def cleared_too_early(step: events.Step, ctx: Context) -> None:
     weights = updates.known_parameters(trace, step)
     if step.parameters is not None and not updates.fills(backward, weights):
         return
-    if any(e.optimizer is step.optimizer for e in trace.between(events.Step, backward, step)):
+    steps = trace.between(events.Step, backward, step)
+    if any(step.parameters is None or other.optimizer is step.optimizer for other in steps):
         return
     for zero in trace.between(events.ZeroGrad, backward, step):
         is_whole = step.parameters is not None and weights <= set(zero.parameters or ())
@@ -57,3 +59,66 @@ def _moved(ctx: Context, zero: events.ZeroGrad, step: events.Step) -> list[Fix]:
     if not placement.is_plain(pair[1]):
         return []
     return [Fix("Move it after the step", (MoveStatement(zero.site, pair[1], after=True),))]
+
+
+def stepped_too_early(step: events.Step, ctx: Context) -> None:
+    trace = ctx.trace
+    backward = next(updates.later(trace, events.Backward, step), None)
+    if backward is None or not backward.fills_grads or not _is_between(ctx, step, backward):
+        return
+    weights = updates.known_parameters(trace, step)
+    if not updates.may_fill(backward, weights):
+        return
+
+    def clears(zero: events.ZeroGrad) -> bool:
+        return updates.are_same(zero, step) or bool(weights.intersection(zero.parameters or ()))
+
+    before = next(filter(clears, updates.earlier(trace, events.ZeroGrad, step)), None)
+    after = next(filter(clears, updates.later(trace, events.ZeroGrad, backward)), None)
+    last = next(updates.earlier(trace, events.Backward, step), None)
+    if before is not None and conditions.implies(step.at.guard, before.at.guard):
+        # Else `zero_grad()` may be what stands in the wrong place.
+        is_idle = last is None or (last.at.time < before.at.time and _is_over(ctx, last, step))
+    else:
+        is_idle = last is None and after is not None and after.at.passes == step.at.passes
+    steps = updates.later(trace, events.Step, backward)
+    following = next((other for other in steps if updates.are_same(other, step)), None)
+    is_applied = following is not None and (after is None or following.at.time < after.at.time)
+    if is_idle and not is_applied:
+        _report_early(ctx, step, backward)
+
+
+def _is_over(ctx: Context, last: events.Backward, step: events.Step) -> bool:
+    return last.at.passes != step.at.passes or bool(ctx.trace.between(events.Step, last, step))
+
+
+def _is_between(ctx: Context, step: events.Step, backward: events.Backward) -> bool:
+    """Whether the step comes first in their block, and no code out of sight may do that work."""
+    if backward.at.passes != step.at.passes or placement.siblings(step, backward) is None:
+        return False
+    if not conditions.implies(step.at.guard, backward.at.guard):
+        return False
+    since = step.at.passes[-1].nodes_before if step.at.passes else 0
+    unseen = updates.earlier(ctx.trace, events.Unseen, step)
+    own = (event for event in unseen if event.at.nodes_before >= since)
+    roots = sum({root.bit for root in backward.roots})
+    return not any(
+        event.name == "backward" or updates.may_differentiate(event, roots) for event in own
+    )
+
+
+def _report_early(ctx: Context, step: events.Step, backward: events.Backward) -> None:
+    pair, fixes = placement.siblings(step, backward), []
+    is_alone = not ctx.trace.events(training_events.ScalerCall) and not ctx.trace.events(
+        training_events.Clip
+    )
+    if pair and is_alone and placement.holds_only(pair[0], step.site):
+        if pair[1] == syntax.statement_of(backward.site):
+            fixes = [Fix("Move it after `backward()`", (MoveStatement(*pair, after=True),))]
+    ctx.report(
+        step.site,
+        f"`{step.site.brief}` runs before `{backward.site.brief}`, whose gradients are cleared "
+        "before the next step, so nothing is learnt",
+        because=[note(backward.site, "the gradients are computed only here")],
+        fixes=fixes,
+    )

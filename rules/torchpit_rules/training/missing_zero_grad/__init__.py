@@ -6,17 +6,16 @@ from torchpit.rulekit import (
     InsertStatement,
     Rule,
     Severity,
-    absence,
     events,
     note,
     objects,
     placement,
     syntax,
-    tensors,
     timeline,
     updates,
 )
 from torchpit_rules.training.clearing import optimizer_in, start_of_step
+from torchpit_rules.training.missing_zero_grad.clearers import may_be_cleared
 
 rule = Rule("missing-zero-grad", severity=Severity.WARNING)
 
@@ -24,45 +23,55 @@ rule = Rule("missing-zero-grad", severity=Severity.WARNING)
 @rule.on(events.Step)
 def in_source(step: events.Step, ctx: Context) -> None:
     trace, optimizer = ctx.trace, step.optimizer
-    if not isinstance(optimizer, objects.Instance) or optimizer.cls.site is not None:
+    if isinstance(optimizer, objects.Instance) and optimizer.cls.site is not None:
         return  # a user's own optimizer may clear them
-    steps = (e for e in updates.earlier(trace, events.Step, step) if e.optimizer is optimizer)
-    previous = next(steps, None)
-    if previous is None or previous.site != step.site:
+    own_pass, weights = _repeated_pass(ctx, step), updates.known_parameters(trace, step)
+    passes = updates.earlier(trace, events.Backward, step)
+    added = next((b for b in passes if updates.may_fill(b, weights)), None)
+    if own_pass is None or added is None or own_pass not in added.at.passes:
         return
-    if timeline.pass_left_between(previous, step) is None:
+    if not isinstance(optimizer, objects.Instance) and not _acts_as_optimizer(ctx, step, added):
         return
-    weights = updates.known_parameters(trace, step)
-    used, added = (_last_backward(ctx, one, weights) for one in (previous, step))
-    if used is None or added is None or used is added:
-        return
-
-    def clears(zero: events.ZeroGrad) -> bool:
-        return updates.may_concern(zero, optimizer, weights)
-
-    about = [optimizer, *weights]
-    if not absence.never(trace, events.ZeroGrad, clears, about=about, after=used, before=step):
-        return
-    # A loop may clear them in only some of its passes.
-    loop = step.at.passes[-1].loop
-    zeros = filter(clears, trace.with_same_run(events.ZeroGrad, step))
-    if any(own.loop == loop for zero in zeros for own in zero.at.passes):
-        return
-    if updates.are_gradients_left_alone(trace, about, used, step):
+    if not may_be_cleared(ctx, step, own_pass.loop):
         _report(ctx, step, added)
 
 
-def _last_backward(
-    ctx: Context, step: events.Step, weights: set[tensors.Tensor]
-) -> events.Backward | None:
-    passes = updates.earlier(ctx.trace, events.Backward, step)
-    return next((backward for backward in passes if updates.fills(backward, weights)), None)
+def _repeated_pass(ctx: Context, step: events.Step) -> events.Pass | None:
+    """Its pass through a loop in which the same optimizer steps again and again."""
+    steps = updates.earlier(ctx.trace, events.Step, step)
+    previous = next((other for other in steps if updates.are_same(other, step)), None)
+    if previous is not None:
+        left = timeline.pass_left_between(previous, step) if previous.site == step.site else None
+        return next((own for own in step.at.passes if left and own.loop == left.loop), None)
+    # The first pass may skip the step, as it does while a replay buffer fills.
+    own, new = updates.innermost_pass(step), updates.creation_of(ctx.trace, step.optimizer)
+    if own is None or not own.index or new is None or own in new.at.passes:
+        return None
+    is_last = syntax.block_of(step.site)[-1].text.startswith(("break", "return"))
+    return None if is_last else own
+
+
+def _acts_as_optimizer(ctx: Context, step: events.Step, backward: events.Backward) -> bool:
+    """It alone steps after `backward()`. An engine, which clears them, also runs the model."""
+    trace, name = ctx.trace, optimizer_in(step)
+    if name is None or step.call.args or step.call.kwargs:
+        return False
+    if trace.between(events.Step, backward, step) or backward.call.scope is not step.call.scope:
+        return False
+    following = next(updates.later(trace, events.Backward, step), None)
+    for other in updates.later(trace, events.Step, step):
+        if following is None or other.at.time < following.at.time:
+            if any(updates.are_same(zero, other) for zero in trace.events(events.ZeroGrad)):
+                return False
+    function = syntax.function_of(name) or name.file
+    return f"{name.text}(" not in function.text
 
 
 def _report(ctx: Context, step: events.Step, backward: events.Backward) -> None:
     name, start = optimizer_in(step), start_of_step(ctx, step)
     fixes = []
-    if name is not None and len(step.call.args) == 1:  # a closure has to clear them itself
+    has_closure = len(step.call.args) > 1
+    if name is not None and not has_closure:  # a closure has to clear them itself
         code = f"{name.text}.zero_grad()"
         if start is not None and not placement.is_changed_in(start, name):
             fixes = [Fix(f"Call `{code}` before `backward()`", (InsertStatement(start, code),))]

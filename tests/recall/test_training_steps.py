@@ -1,0 +1,116 @@
+"""Mistakes in a training step whose model, or whose optimizer too, is out of sight."""
+
+import pytest
+
+HUB_MODEL = """
+import hub
+model = hub.load("name")
+opt = torch.optim.AdamW(model.parameters())
+for batch in hub.batches():
+    loss = model(**batch).loss
+    opt.zero_grad()
+    loss.backward()
+    opt.step()
+    hub.report(loss.item())
+"""
+NO_CALLER = """
+def fit(model, opt, batches):
+    for x, y in batches:
+        loss = F.mse_loss(model(x), y)
+        opt.zero_grad()
+        loss.backward()
+        opt.step()
+"""
+AFTER_A_WARM_UP = """
+import hub
+model = nn.Linear(4, 1)
+opt = torch.optim.SGD(model.parameters())
+for index in range(100_000):
+    if index > 1000:
+        loss = model(hub.sample()).mean()
+        opt.zero_grad()
+        loss.backward()
+        opt.step()
+        print(model.weight.grad.norm())
+"""
+TWO_OPTIMIZERS = """
+def update(agent, batches):
+    for x in batches:
+        agent.critic_opt.zero_grad()
+        agent.critic(x).mean().backward()
+        agent.critic_opt.step()
+        loss = agent.actor(x).mean()
+        agent.opt.zero_grad()
+        loss.backward()
+        agent.opt.step()
+"""
+LOOPS = pytest.mark.parametrize(
+    "source", [HUB_MODEL, NO_CALLER, AFTER_A_WARM_UP, TWO_OPTIMIZERS], ids=range(4)
+)
+
+
+def line_with(source, text):
+    (line,) = (line.strip() for line in source.split("\n") if text in line and "critic" not in line)
+    return line
+
+
+@LOOPS
+def test_a_dropped_zero_grad_is_found(breaking, source):
+    assert breaking(source, line_with(source, "zero_grad"), "pass") == ["missing-zero-grad"]
+
+
+@LOOPS
+def test_a_step_before_backward_is_found(breaking, source):
+    step = line_with(source, "step()")
+    source = source.replace(step, "pass").replace("loss.backward()", f"loss.backward(); {step}")
+    swapped = f"{step}; loss.backward()"
+    assert breaking(source, f"loss.backward(); {step}", swapped) == ["gradients-not-applied"]
+
+
+@pytest.mark.parametrize(
+    "clearing",
+    [
+        "hub.finish(opt)",
+        "hub.finish(model)",
+        "hub.clear_everything()",
+        "model.zero_grad()",
+        "[p.grad.zero_() for p in model.parameters()]",
+        "for p in model.parameters(): p.grad = None",
+    ],
+)
+def test_other_ways_of_clearing_count(alarms, clearing):
+    assert alarms(HUB_MODEL.replace("opt.zero_grad()", clearing)) == []
+
+
+def test_an_engine_clears_its_own_gradients(alarms):
+    source = NO_CALLER.replace("opt.zero_grad()", "pass").replace("opt.step", "model.step")
+    assert alarms(source) == []
+
+
+def test_an_unknown_scheduler_is_not_taken_for_an_optimizer(alarms):
+    assert alarms(NO_CALLER.replace("opt.step()", "model.schedule.step(); opt.step()")) == []
+
+
+def test_a_step_may_apply_the_gradients_of_the_last_pass(alarms):
+    source = """
+        model = nn.Linear(4, 1)
+        opt = torch.optim.SGD(model.parameters())
+        for x in torch.randn(100, 4):
+            opt.step()
+            opt.zero_grad()
+            model(x).sum().backward()
+    """
+    assert alarms(source) == []
+
+
+def test_one_optimizer_may_step_before_the_backward_pass_of_another(alarms):
+    source = """
+        def update(first, second, losses):
+            first.zero_grad()
+            second.zero_grad()
+            losses[0].backward()
+            first.step()
+            losses[1].backward()
+            second.step()
+    """
+    assert alarms(source) == []
