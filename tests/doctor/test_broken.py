@@ -142,6 +142,22 @@ def test_nothing_is_written_and_no_local_module_runs(environment, tmp_path, monk
     assert set(tmp_path.rglob("*")) == before
 
 
+def test_an_editable_install_does_not_hide_itself(environment):
+    environment.install("torch")
+    checkout = (environment.packages / "torch").rename(environment.project / "torch")
+    finder = f"""
+import importlib.util, sys
+class Finder:
+    def find_spec(name, path=None, target=None):
+        if name == "torch":
+            return importlib.util.spec_from_file_location(name, {str(checkout / "__init__.py")!r})
+sys.meta_path.append(Finder)
+"""
+    (environment.packages / "sitecustomize.py").write_text(finder)
+    report = environment.report()
+    assert (report["errors"], report["packages"]["torch"]["path"]) == ([], str(checkout))
+
+
 DRIVER = """
 #include <string.h>
 int cuDriverGetVersion(int *version) { *version = 12020; return 0; }

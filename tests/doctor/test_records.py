@@ -15,7 +15,7 @@ from torchpit.cli.console import Console
 from torchpit.cli.doctor import report
 from torchpit.doctor import compatibility
 from torchpit.doctor.compatibility import Kernels
-from torchpit.doctor.facts import Gpu, from_json, to_json
+from torchpit.doctor.facts import Driver, Gpu, from_json, to_json
 from torchpit.doctor.summary import verdict
 
 CU126 = {"cuda": "12.6", "architectures": [f"sm_{n}" for n in (50, 60, 70, 75, 80, 86, 90)]}
@@ -87,16 +87,18 @@ HEALTHY = {
     "the newer libstdc++ is loaded": (machine(V100, libstdcxx=NEW_LIBRARY, environment_libstdcxx=OLD_LIBRARY), ONE_GPU),
 }  # fmt: skip
 FAULTY = {
-    "an old driver": (machine(RTX_4090, build=CU130, driver=("535.104.05", "12.2"), raises=TOO_OLD, packages=PACKAGES | {"torch": {"version": "2.13.0+cu130", "path": "/env/torch"}}), CPU_ONLY, "error driver-too-old", "to 580 or newer, or install a build for CUDA 12.2 or older"),
+    "an old driver": (machine(RTX_4090, build=CU130, driver=("535.104.05", "12.2"), raises=TOO_OLD, packages=PACKAGES | {"torch": {"version": "2.13.0+cu130", "path": "/env/torch"}}), CPU_ONLY, "error driver-too-old", "to 580 or newer, or install a build for CUDA 12.x or older"),
     "an old driver on Windows": (machine(V100, driver=("516.01", "11.7"), raises=TOO_OLD, python=PYTHON | {"platform": "win32"}), CPU_ONLY, "error driver-too-old", "528.33"),
     "before CUDA 11 the minor counts": (machine(V100, build={"cuda": "10.2"}, driver=("418.39", "10.1"), raises=TOO_OLD), CPU_ONLY, "error driver-too-old", "440.33"),
-    "below the family's oldest": (machine(V100, build={"cuda": "11.8"}, driver=("450.51.05", "11.0"), raises=TOO_OLD), CPU_ONLY, "error driver-too-old", "450.80.02"),
+    "below the family's oldest": (machine(V100, build={"cuda": "11.8"}, driver=("450.51.05", "11.0"), raises=TOO_OLD), CPU_ONLY, "error driver-too-old", "450.80.02 or newer, or install a build for CUDA 11.0 or older"),
     "a new card": (machine(RTX_5080), CPU_ONLY, "error no-kernel-image", "goes up to 9.0: install a build for a newer CUDA"),
     "old cards": (machine(V100, V100, RTX_4090, build=CU130), "torch can use 1 of 3 GPUs.", "error no-kernel-image", "7.0, too old for this torch"),
     "PTX": (machine(RTX_5080, build=WITH_PTX), ONE_GPU, "info no-kernel-image", "runs by JIT"),
     "PTX too new for the driver": (machine({"name": "H100", "capability": "9.0"}, build={"cuda": "12.6", "architectures": ["compute_86"]}, driver=("535.104.05", "12.2")), CPU_ONLY, "error driver-too-old", "cannot compile"),
-    "a CPU build": (machine(RTX_4090, build={}), CPU_ONLY, "warning cuda-unavailable", "install a build for CUDA 13.0 or older"),
+    "a CPU build": (machine(RTX_4090, build={}), CPU_ONLY, "warning cuda-unavailable", "install a build for CUDA 13.x or older"),
     "a laptop": (machine(driver=None, raises=NO_DRIVER), CPU_ONLY, "info cuda-unavailable", "no NVIDIA driver"),
+    "a login node": (machine(raises=NO_GPUS, has_nvidia_card=False)._replace(driver=Driver(cuda="13.0", error="Driver Not Loaded")), CPU_ONLY, "info cuda-unavailable", "on a cluster"),
+    "a card whose driver is not loaded": (machine(raises=NO_GPUS, has_nvidia_card=True)._replace(driver=Driver(cuda="13.0", error="Driver Not Loaded")), CPU_ONLY, "error cuda-unavailable", "Driver Not Loaded"),
     "a container without --gpus": (machine(driver=None, raises=NO_DRIVER, has_nvidia_card=True), CPU_ONLY, "warning cuda-unavailable", "--gpus all"),
     **{f"hidden by {value!r}": (machine(V100, V100, raises=NO_GPUS, cuda_visible_devices=value), CPU_ONLY, "error cuda-unavailable", "hides every GPU") for value in ("", "-1", "2,0", "cuda:0", "[0,1]", "0,0")},
     "too many listed": (machine(V100, cuda_visible_devices="0,1"), ONE_GPU, "warning invalid-device", "lists '1'"),

@@ -72,6 +72,12 @@ def oldest_driver(cuda: str, platform: str) -> str | None:
     return drivers[platform == "win32"] if drivers else None
 
 
+def builds_for(supported: str) -> str:
+    """Those that run on a driver for this CUDA. Not every driver for 11.0 runs all of 11.x."""
+    version = numbers(supported)
+    return f"a build for CUDA {f'{version[0]}.x' if version > (11, 0) else supported} or older"
+
+
 def is_driver_behind(found: Installation) -> bool:
     """Whether the build's CUDA is newer than the driver's. It may run even so, but not by JIT."""
     built, supported = found.cuda_version, found.driver and found.driver.cuda

@@ -61,6 +61,9 @@ def read(path: str) -> str:
 
 
 def python() -> "Iterator[dict[str, Any]]":
+    packages = {name: package for name in PACKAGES for package in installed(name)}
+    # An editable install can lead to the very folder that seemed to hide it.
+    folders = [os.path.realpath(package["path"]) for package in packages.values()]
     yield {
         "python": {
             "executable": sys.executable,
@@ -68,9 +71,9 @@ def python() -> "Iterator[dict[str, Any]]":
             "platform": sys.platform,
             "machine": platform.machine(),
         },
-        "shadows": SHADOWS,
+        "shadows": [path for path in SHADOWS if os.path.dirname(path) not in folders],
         "cuda_visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
-        "packages": {name: package for name in PACKAGES for package in installed(name)},
+        "packages": packages,
     }
 
 

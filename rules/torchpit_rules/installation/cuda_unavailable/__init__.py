@@ -77,6 +77,10 @@ def in_installation(found: Installation) -> Iterator[Advice]:
             "in a job that has asked for one",
             explains="cuda",
         )
+    elif _has_nothing_to_drive(found):
+        message = "NVIDIA's libraries are installed, but no GPU is in sight"
+        next_step = "on a cluster, run this in a job that has asked for one"
+        yield Advice(Severity.INFO, message, next_step, explains="cuda")
     elif driver and driver.error:
         message = f'the NVIDIA driver did not start, and says "{driver.error}"'
         yield Advice(Severity.ERROR, message, _AFTER_AN_UPDATE, explains="cuda")
@@ -95,12 +99,20 @@ def stuck(failure: Failure) -> str | None:
     return _AFTER_AN_UPDATE if is_stuck else None
 
 
+def _has_nothing_to_drive(found: Installation) -> bool:
+    """As on a login node, which shares its system with the nodes that have GPUs."""
+    driver = found.driver
+    if driver is None or found.has_nvidia_card is not False:
+        return False
+    return driver.gpus == () or driver.error == "Driver Not Loaded"
+
+
 def _cpu_build(found: Installation, has_card: bool) -> Advice:
     if not has_card:
         message = "this torch was built without CUDA, and no NVIDIA GPU is in sight"
         return Advice(Severity.INFO, message, "to use a GPU elsewhere, install a CUDA build there")
     supported = found.driver and found.driver.cuda
-    build = f"a build for CUDA {supported} or older" if supported else "the driver and a CUDA build"
+    build = compatibility.builds_for(supported) if supported else "the driver and a CUDA build"
     return Advice(
         Severity.WARNING,
         "this machine has an NVIDIA GPU, but this torch was built without CUDA",

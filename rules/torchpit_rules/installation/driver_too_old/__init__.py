@@ -24,7 +24,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     ctx.report(
         crash.span,
         f"the NVIDIA driver supports CUDA up to {version}, and this torch was built for a newer "
-        f"one: update the driver, or install a build for CUDA {version} or older",
+        f"one: update the driver, or install {compatibility.builds_for(version)}",
     )
 
 
@@ -42,7 +42,7 @@ def in_installation(found: Installation) -> Iterator[Advice]:
     built, driver = found.cuda_version, found.driver
     if built is None or driver is None:
         return
-    older = f"a build for CUDA {driver.cuda} or older" if driver.cuda else "an older build"
+    older = compatibility.builds_for(driver.cuda) if driver.cuda else "an older build"
     if compatibility.is_driver_too_old(found):
         oldest = compatibility.oldest_driver(built, found.python.platform)
         name = " ".join(filter(None, ["the NVIDIA driver", driver.version]))
