@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 _MOST_PARTS = 8  # a longer conjunction counts as one test in others
 
 
 class Condition:
-    __slots__ = ("equality", "key", "parts", "settings", "usually")
+    __slots__ = ("equality", "key", "parts", "settings", "tests", "usually")
 
     def __init__(
         self,
@@ -25,6 +26,7 @@ class Condition:
         self.settings = settings  # the defaults on which `usually` rests
         self.parts = parts  # it holds exactly when all of these do
         self.equality = equality  # it says that this subject equals this constant
+        self.tests = Test(self, False), Test(self, True)
 
 
 class Test(NamedTuple):
@@ -35,7 +37,7 @@ class Test(NamedTuple):
 
     @property
     def negated(self) -> Test:
-        return Test(self.condition, not self.outcome)
+        return self.condition.tests[not self.outcome]
 
     @property
     def usually(self) -> bool | None:
@@ -62,20 +64,38 @@ def decide(truth: Truth, guard: Guard) -> Truth:
     """`truth` as a bool, if the guard settles it."""
     if isinstance(truth, bool) or not guard:
         return truth
-    if truth in guard or truth.negated in guard:
-        return truth in guard
-    condition = truth.condition
-    if condition.parts:
-        outcomes = [decide(part, guard) for part in condition.parts]
-        if any(outcome is False for outcome in outcomes):
-            return not truth.outcome
-        if all(outcome is True for outcome in outcomes):
-            return truth.outcome
-    if condition.equality is not None:
-        for known, outcome in guard:
-            if outcome and known.equality and known.equality[0] == condition.equality[0]:
-                return not truth.outcome  # the subject equals another constant
-    return truth
+    holds = _verdicts(guard)[truth.condition]
+    return truth if holds is None else holds is truth.outcome
+
+
+class _Verdicts(dict[Condition, bool | None]):
+    """Whether each condition holds under one guard. Conditions share parts, so each is kept."""
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._fixed = [c.equality[0] for c, outcome in guard if outcome and c.equality]
+
+    def __missing__(self, condition: Condition) -> bool | None:
+        holds: bool | None = None
+        if condition.tests[True] in self._guard:
+            holds = True
+        elif condition.tests[False] in self._guard:
+            holds = False
+        elif condition.parts:
+            holds = True
+            for part, outcome in condition.parts:
+                if (own := self[part]) is None:
+                    holds = None
+                elif own is not outcome:
+                    holds = False
+                    break
+        elif condition.equality is not None and condition.equality[0] in self._fixed:
+            holds = False  # the subject equals another constant
+        self[condition] = holds
+        return holds
+
+
+_verdicts = lru_cache(maxsize=64)(_Verdicts)
 
 
 def implies(stronger: Guard, weaker: Guard) -> bool:

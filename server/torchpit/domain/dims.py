@@ -128,7 +128,10 @@ Dim: TypeAlias = int | Poly
 
 
 def from_symbol(atom: _Atom) -> Poly:
-    return Poly({frozenset({(atom, 1)}): 1})
+    poly = Poly({frozenset(((atom, 1),)): 1})
+    if isinstance(atom, Symbol):
+        poly._symbols = (atom,)
+    return poly
 
 
 def unknown_size(name: str | None = None, minimum: int = 1) -> Poly:
@@ -141,8 +144,10 @@ def unknown_integer(name: str | None = None) -> Poly:
 
 def as_symbol(dim: Dim) -> Symbol | None:
     """The symbol, if `dim` is nothing more than one."""
-    for symbol in symbols_in(dim):
-        return symbol if dim == from_symbol(symbol) else None
+    if isinstance(dim, Poly) and len(dim.terms) == 1:
+        for monomial, coefficient in dim.terms.items():
+            for atom, power in monomial if coefficient == len(monomial) == 1 else ():
+                return atom if power == 1 and isinstance(atom, Symbol) else None
     return None
 
 
@@ -199,16 +204,18 @@ def substitute(dim: Dim, value_of: Callable[[Symbol], Dim | None]) -> Dim:
 
 def exactly(dim: Dim) -> Dim:
     """`dim` without the symbols that only name a known number."""
-    if isinstance(dim, int) or not any(symbol.is_exact for symbol in symbols_in(dim)):
-        return dim
-    return substitute(dim, lambda symbol: symbol.usual if symbol.is_exact else None)
+    for symbol in () if isinstance(dim, int) else dim.symbols:
+        if symbol.is_exact:
+            return substitute(dim, lambda symbol: symbol.usual if symbol.is_exact else None)
+    return dim
 
 
 def usually(dim: Dim) -> Dim:
     """`dim` in a run with no flags, on a full batch."""
-    if all(symbol.usual is None for symbol in symbols_in(dim)):
-        return dim
-    return substitute(dim, lambda symbol: symbol.usual)
+    for symbol in () if isinstance(dim, int) else dim.symbols:
+        if symbol.usual is not None:
+            return substitute(dim, lambda symbol: symbol.usual)
+    return dim
 
 
 def settings_behind(*dims: Dim) -> tuple[str, ...]:
@@ -220,14 +227,23 @@ def settings_behind(*dims: Dim) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
+def _plain_symbol(dim: Dim) -> Symbol | None:
+    symbol = as_symbol(dim)
+    return None if symbol is None or symbol.is_exact else symbol
+
+
 def is_equal(a: Dim, b: Dim) -> bool:
-    return a == b or exactly(a) == exactly(b)
+    return a is b or a == b or exactly(a) == exactly(b)
 
 
 def is_greater(a: Dim, b: Dim, *, sizes_exceed_one: bool = False) -> bool:
     """Whether `a > b` can be proven, optionally taking every unknown size to be 2 or more."""
     if isinstance(a, int) and isinstance(b, int):
         return a > b
+    if not sizes_exceed_one and (lone := _plain_symbol(a)) and isinstance(b, int):
+        return lone.minimum is not None and lone.minimum > b
+    if (lone := _plain_symbol(b)) and (isinstance(a, int) or _plain_symbol(a)):
+        return False  # it has no upper bound
     difference = exactly(a - b)
     if isinstance(difference, int):
         return difference > 0

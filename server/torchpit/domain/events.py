@@ -20,10 +20,15 @@ if TYPE_CHECKING:
 class Entry:
     """One run: the module as `__main__`, or a function that nothing was seen to call."""
 
-    __slots__ = ("function",)
+    __slots__ = ("construction", "function")
 
-    def __init__(self, function: Site | None = None) -> None:
+    def __init__(self, function: Site | None = None, construction: Entry | None = None) -> None:
         self.function = function
+        self.construction = construction  # the run that built the object whose method this is
+
+    def follows(self, other: Entry) -> bool:
+        """Whether what has happened in `other` has happened in this run."""
+        return other is self or other is self.construction or other.function is None
 
 
 class Pass:

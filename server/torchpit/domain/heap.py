@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from bisect import bisect_right
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
@@ -49,7 +50,7 @@ class Heap:
         self._trail: list[tuple[HeapObject, Hashable, Any]] = []
         # No mark can separate a younger object from its writes, so those need no log.
         self._barrier = -1
-        self._permanent: list[range] = []
+        self._permanent: list[int] = []  # the starts and ends of ranges of serials, in order
 
     def write(self, owner: HeapObject, key: Hashable, content: Any) -> None:
         if owner.serial <= self._barrier:
@@ -66,11 +67,17 @@ class Heap:
         return len(self._trail)
 
     def existed_at(self, owner: HeapObject, serial: int) -> bool:
-        return owner.serial <= serial or any(owner.serial in span for span in self._permanent)
+        own = owner.serial
+        return own <= serial or bisect_right(self._permanent, own) % 2 == 1
 
     def earlier_contents(self, position: int) -> Contents:
         """What each location written since `position` held before."""
         return {(owner, key): old for owner, key, old in reversed(self._trail[position:])}
+
+    def changes_since(self, mark: Mark) -> Contents:
+        """`earlier_contents` for the objects that existed at `mark`."""
+        earlier = self.earlier_contents(mark.position)
+        return {at: old for at, old in earlier.items() if self.existed_at(at[0], mark.serial)}
 
     def current_contents(self, position: int) -> Contents:
         """What each location written since `position` holds now."""
@@ -97,4 +104,5 @@ class Heap:
                 entry for entry in self._trail[start.position :] if entry[0].serial < start.serial
             ]
             self._trail[start.position :] = kept
-            self._permanent.append(range(start.serial, self.mark().serial))
+            inner = bisect_right(self._permanent, start.serial)
+            self._permanent[inner:] = start.serial, self.mark().serial

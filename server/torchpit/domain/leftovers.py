@@ -33,7 +33,7 @@ def _nodes_in(world: World, value: Value, depth: int = 3) -> Iterator[Node]:
             yield world.graph.nodes[value.depends.bit_length() - 1]
     elif depth and isinstance(value, (Either, List, Tuple, Dict)):
         if isinstance(value, Either):
-            parts = alternatives(value)
+            parts = iter(alternatives(value))
         else:
             parts = (
                 iter(value.entries().values()) if isinstance(value, Dict) else samples(value.items)

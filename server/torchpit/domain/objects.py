@@ -27,7 +27,7 @@ class Scope(HeapObject):
 class Function(Value):
     """A `def` or a lambda of the user's."""
 
-    __slots__ = ("closure", "decorated", "defaults", "file", "node", "owner")
+    __slots__ = ("closure", "decorated", "defaults", "file", "is_generator", "node", "owner")
 
     def __init__(
         self,
@@ -39,6 +39,7 @@ class Function(Value):
         self.file, self.node, self.closure, self.defaults = file, node, closure, defaults
         self.decorated: Value | None = None  # what its name was bound to
         self.owner: Class | None = None  # for `super()`
+        self.is_generator: bool | None = None  # worked out at its first call
 
     @property
     def name(self) -> str:
@@ -104,11 +105,14 @@ class Class(HeapObject):
         self.mro: tuple[Class, ...] = (self, *reversed(dict.fromkeys(reversed(inherited))))
 
     def find(self, name: str, after: Class | None = None) -> Value:
-        start = self.mro.index(after) + 1 if after in self.mro else 0
-        for cls in self.mro[start:]:
-            found: Value = cls.slots.get(name, ABSENT)
-            if found is not ABSENT:
-                return found
+        mro = self.mro
+        if after is not None and after in mro:
+            mro = mro[mro.index(after) + 1 :]
+        for cls in mro:
+            if name in cls.slots:
+                found: Value = cls.slots[name]
+                if found is not ABSENT:
+                    return found
         return ABSENT
 
 

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from torchpit.domain.events import Entry
 from torchpit.domain.heap import Value
 from torchpit.domain.leftovers import Leftover, leftover
-from torchpit.domain.objects import Instance
+from torchpit.domain.objects import Bound, Class, Function, Instance, Native
 from torchpit.domain.tensors import Facts, Tensor
-from torchpit.domain.values import Either, Unknown
+from torchpit.domain.values import Const, Either, External, Integer, Unknown
 from torchpit.domain.world import World
 from torchpit.source.files import Site
 
 _MOST_PER_SITE = 64
+UNOBSERVED = frozenset({Const, Integer, External, Function, Native, Bound, Class})
 
 
 class Observation(NamedTuple):
@@ -32,9 +33,13 @@ class Observations:
             self.leftovers.append(found)
 
     def add(self, site: Site, world: World, value: Value) -> None:
-        if isinstance(value, (Tensor, Instance, Unknown, Either)):
-            found = self.by_site.setdefault(site, [])
-            if len(found) < _MOST_PER_SITE:
-                seen = value if isinstance(value, Instance) else None
-                facts = value.facts if isinstance(value, Tensor) else None
-                found.append(Observation(world.entry, len(world.events), facts or seen))
+        seen: Facts | Instance | None = None
+        if isinstance(value, Instance):
+            seen = value
+        elif isinstance(value, Tensor):
+            seen = value.facts
+        elif not isinstance(value, (Unknown, Either)):
+            return
+        found = self.by_site.setdefault(site, [])
+        if len(found) < _MOST_PER_SITE:
+            found.append(tuple.__new__(Observation, (world.entry, len(world.events), seen)))

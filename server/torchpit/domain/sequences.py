@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias
 
 from torchpit.domain.conditions import Test
 from torchpit.domain.dims import Dim, unknown_size
@@ -45,7 +45,9 @@ class Tuple(Value):
     ) -> None:
         self.items: Items = tuple(items)
         # Counts nested elements too, as `x = (x, x)` doubles them in one step.
-        self.weight: int = sum(getattr(item, "weight", 1) for item in self.items)
+        self.weight: int = 0
+        for item in self.items:
+            self.weight += item.weight if type(item) is Tuple else 1
         self.fields = fields  # of a named tuple
         self.is_size = is_size  # a `torch.Size`
 
@@ -59,14 +61,16 @@ class List(HeapObject):
 
     @property
     def items(self) -> Items:
-        return cast(Items, self.slots[List.ITEMS])
+        items: Items = self.slots[List.ITEMS]
+        return items
 
 
 def exact(items: Items) -> tuple[Value, ...] | None:
     """The elements, if it is known how many there are and each is listed."""
-    if all(isinstance(item, Value) for item in items):
-        return cast(tuple[Value, ...], items)
-    return None
+    for item in items:
+        if not isinstance(item, Value):
+            return None
+    return items  # type: ignore[return-value]
 
 
 def length(items: Items) -> Dim:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 from torchpit.domain.dims import Dim, unknown_size
 from torchpit.domain.heap import HeapObject
@@ -51,7 +51,7 @@ Shape: TypeAlias = Dims | OpenShape
 def settled(shape: Shape) -> Shape:
     """The sizes of an open shape whose rank has been learnt."""
     if isinstance(shape, OpenShape):
-        dims = cast("Dims | None", shape.slots[OpenShape.DIMS])
+        dims: Dims | None = shape.slots[OpenShape.DIMS]
         return shape if dims is None else dims
     return shape
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 from torchpit.domain.bounds import Bounds, StampedBounds
 from torchpit.domain.devices import Device
@@ -81,7 +81,8 @@ class Tensor(HeapObject):
 
     @property
     def facts(self) -> Facts:
-        return cast(Facts, self.slots[Tensor.FACTS])
+        facts: Facts = self.slots[Tensor.FACTS]
+        return facts
 
     @property
     def shape(self) -> Shape:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from torchpit.domain.conditions import Test, Truth
@@ -67,23 +67,20 @@ class Slice(Value):
 class Either(Value):
     """One of two values that do not merge, such as a layer or None."""
 
-    __slots__ = ("merged", "otherwise", "test", "then")
+    __slots__ = ("leaves", "merged", "otherwise", "test", "then")
 
     def __init__(self, test: Test, then: Value, otherwise: Value) -> None:
         self.test, self.then, self.otherwise = test, then, otherwise
+        self.leaves: tuple[Value, ...] = alternatives(then) + alternatives(otherwise)
         self.merged: Value | None = None  # kept, so that every use sees the same symbols
 
 
-def alternatives(value: Value) -> Iterator[Value]:
-    if isinstance(value, Either):
-        yield from alternatives(value.then)
-        yield from alternatives(value.otherwise)
-    else:
-        yield value
+def alternatives(value: Value) -> tuple[Value, ...]:
+    return value.leaves if isinstance(value, Either) else (value,)
 
 
 def boolean(truth: Truth) -> Value:
-    return Const(truth) if isinstance(truth, bool) else Either(truth, TRUE, FALSE)
+    return (TRUE if truth else FALSE) if isinstance(truth, bool) else Either(truth, TRUE, FALSE)
 
 
 ROLE = "<role>"  # the slot that holds what an unknown value has turned out to be
@@ -110,6 +107,7 @@ class Unknown(HeapObject):
         "reason",
         "setting",
         "shadow",
+        "size_name",
         "truncated",
         "truth",
     )
@@ -125,7 +123,7 @@ class Unknown(HeapObject):
         shadow: Tensor | None = None,
         dim: Dim | None = None,
     ) -> None:
-        super().__init__()
+        HeapObject.__init__(self)
         self.reason = reason
         self.python_type = python_type
         self.is_input = is_input  # comes straight from a caller outside the program
@@ -145,14 +143,19 @@ class Unknown(HeapObject):
         self.operands: tuple[Value, ...] = ()  # of the arithmetic that gave it
         self.read_from: Node | None = None  # the tensor out of which Python or NumPy took it
         self.parts: tuple[Value, ...] = ()  # of a path, if it is one that was joined
+        self.size_name: str | None = None  # the first variable that held it
         self._dim = dim
 
     @property
     def dim(self) -> Dim:
         """What it is, if it is an int."""
         if self._dim is None:
-            self._dim = unknown_integer(self.member_of[1] if self.member_of else None)
+            self._dim = unknown_integer(self.member_of[1] if self.member_of else self.size_name)
         return self._dim
+
+    @property
+    def has_dim(self) -> bool:
+        return self._dim is not None
 
     def __repr__(self) -> str:
         return f"Unknown({self.reason!r})"

@@ -19,7 +19,7 @@ class Widening:
         self._heap = heap
         self._first_items: dict[List, tuple[Items, Items, Items]] = {}
         self._after_first: Contents = {}
-        for (owner, key), before in _changes(heap, mark).items():
+        for (owner, key), before in heap.changes_since(mark).items():
             now = owner.slots[key]
             if isinstance(owner, List):
                 self._grow(owner, before, now)
@@ -41,7 +41,7 @@ class Widening:
 
     def finish(self, passes: Dim | None) -> None:
         """`passes` counts the first pass and all later ones."""
-        for (owner, key), before in _changes(self._heap, self._mark).items():
+        for (owner, key), before in self._heap.changes_since(self._mark).items():
             now = owner.slots[key]
             if isinstance(owner, List):
                 self._heap.write(owner, key, self._final_items(owner, before, now, passes))
@@ -64,11 +64,6 @@ class Widening:
         size = passes * length(first) if passes is not None and is_regular else None
         size = unknown_size(minimum=0) + length(first) if size is None else size
         return bounded((*start, Many(first, later, size)))
-
-
-def _changes(heap: Heap, mark: Mark) -> Contents:
-    earlier = heap.earlier_contents(mark.position)
-    return {at: old for at, old in earlier.items() if heap.existed_at(at[0], mark.serial)}
 
 
 def _appended(before: Items, now: Items) -> Items | None:

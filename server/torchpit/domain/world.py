@@ -91,6 +91,7 @@ class World:
         self.backwards: list[Backward] = []  # of the current entry
         self.escapes: dict[Value, dict[Entry, int]] = {}  # when each object first escaped
         self.training_events = 0
+        self.model_events = 0  # those, and modules that were made or called
         self.returns: list[Returned] | None = None  # collected while the library asks for them
         self.entry = Entry()
         self.guard = ALWAYS
@@ -98,8 +99,6 @@ class World:
         self.is_handled = False
         self.is_hypothetical = False  # an op is tried on a value that may be no tensor
         self.is_timed = False  # a clock has been read
-        self._decided: dict[Truth, Truth] = {}
-        self._decided_under = ALWAYS
         self._forks = 0
         self._choices: tuple[Choice, ...] = ()
         self._doubtful: list[Fault] = []
@@ -113,8 +112,10 @@ class World:
         return self.resolve(self.modes.slots[name])
 
     def is_on(self, mode: str) -> bool | None:
-        value = self.mode(mode)
-        return bool(value.value) if isinstance(value, Const) else None
+        value = self.modes.slots[mode]
+        if type(value) is not Const:
+            value = self.resolve(value)
+        return bool(value.value) if type(value) is Const else None
 
     def grad_switch(self) -> SwitchMade | None:
         """What turned grad mode off, if it may be off."""
@@ -131,20 +132,18 @@ class World:
             event.doubts = doubts_about(self.guard, self._choices)
             self._doubtful += [event] if event.doubts else []
         self.events.append(event)
-        self.training_events += isinstance(event, (Backward, Step))
+        if isinstance(event, (Backward, Step)):
+            self.training_events += 1
+            self.model_events += 1
         return event
 
     def decide(self, truth: Truth) -> Truth:
-        if self._decided_under is not self.guard:
-            self._decided_under, self._decided = self.guard, {}
-        if truth not in self._decided:
-            self._decided[truth] = decide(truth, self.guard)
-        return self._decided[truth]
+        return decide(truth, self.guard)
 
     def resolve(self, value: Value) -> Value:
         """`value` on this path: the alternative that the guard picks, or the role of an unknown."""
-        while isinstance(value, Either):
-            outcome = self.decide(value.test)
+        while type(value) is Either:
+            outcome = decide(value.test, self.guard)
             if isinstance(outcome, Test):
                 return value
             value = value.then if outcome else value.otherwise
@@ -155,7 +154,8 @@ class World:
 
     def single(self, value: Value) -> Value:
         """`value` with no alternatives."""
-        return self.resolve(self.join.merge(self.resolve(value)))
+        value = self.resolve(value)
+        return self.resolve(self.join.merge(value)) if type(value) is Either else value
 
     def branch(
         self, truth: Truth, then: Callable[[], Value], otherwise: Callable[[], Value]
@@ -295,11 +295,11 @@ class World:
         return tests
 
     @contextmanager
-    def separate_run(self, entry: Entry) -> Iterator[None]:
+    def separate_run(self, entry: Entry, graph: Graph | None = None) -> Iterator[None]:
         """What runs inside sees the present state and leaves it unchanged."""
         saved = self.entry, self.guard, self.backwards, self.graph
         mark = self.heap.mark()
-        self.entry, self.backwards, self.join.graph = entry, [], self.graph.copy()
+        self.entry, self.backwards, self.join.graph = entry, [], (graph or self.graph).copy()
         try:
             yield
         finally:

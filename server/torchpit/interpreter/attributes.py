@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from typing import TYPE_CHECKING
 
 from torchpit.domain.calls import Call
@@ -17,12 +18,12 @@ from torchpit.domain.objects import (
     Native,
     is_instance,
 )
-from torchpit.domain.sequences import Tuple
+from torchpit.domain.sequences import List, Tuple
 from torchpit.domain.step_events import GradientAccess
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import NONE, TRUE, Const, Either, External, Unknown
+from torchpit.domain.values import NONE, TRUE, Const, Dict, Either, External, Integer, Unknown
 from torchpit.domain.world import World
-from torchpit.interpreter.frames import ModuleScope
+from torchpit.interpreter.frames import Frame, ModuleScope
 from torchpit.interpreter.names import present
 from torchpit.library import roles
 from torchpit.library.autograd.flags import check_flag
@@ -34,6 +35,22 @@ from torchpit.library.registry import lookup
 
 if TYPE_CHECKING:
     from torchpit.interpreter.machine import Interpreter
+
+
+_GRADIENT = ("grad", "_grad")
+_STORED_PLAINLY = frozenset({Const, Integer, Instance, Tensor, Tuple, List, Dict})
+
+
+def read_at(frame: Frame, node: ast.Attribute, owner: Value) -> Value:
+    """`read`, with a short way for the two commonest cases."""
+    name = node.attr
+    if type(owner) is External:
+        return lookup(f"{owner.name}.{name}")
+    if type(owner) is Instance and name not in _GRADIENT:
+        own: Value = owner.slots.get(name, ABSENT)
+        if type(own) in _STORED_PLAINLY:
+            return own
+    return read(frame.machine, owner, name, frame.call_at(node))
 
 
 def read(machine: Interpreter, owner: Value, name: str, call: Call) -> Value:
@@ -67,7 +84,7 @@ def read(machine: Interpreter, owner: Value, name: str, call: Call) -> Value:
 
 
 def _note_gradient(call: Call, owner: Value, name: str) -> None:
-    if name in ("grad", "_grad") and not isinstance(owner, External):
+    if name in _GRADIENT and not isinstance(owner, External):
         call.world.emit(GradientAccess(call))
 
 

@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
+from typing import NamedTuple
 
 MAIN_STEPS = 150_000
-_ENTRY_STEPS = 30_000
-# A file of a hundred model factories would spend all on the first few. Once its functions have
-# taken this many steps, each further one gets only enough for its own body.
-_GENEROUS_STEPS, _FRUGAL_ENTRY_STEPS = 60_000, 1_500
-_FILE_STEPS = 400_000
 DEEPEST_CALL = 32
+_FILE_STEPS = 400_000
 _STEPS_BETWEEN_POLLS = 256
 
 
+class Effort(NamedTuple):
+    """How many steps the interpreter spends on something before it settles for knowing less."""
+
+    unrolling: int = 1_200  # on all passes of a loop; past that, one stands for the rest
+    helper: int = 1_000  # on all calls of a function that uses no layer and gives no tensor
+    detour: int = 600  # on a call into another file, from a library's function with no caller
+    entry: int = 30_000  # on a function with no caller
+    # A file of a hundred model factories would spend all on the first few. Once its functions
+    # have taken this many steps for each of its lines, each gets only enough for its own body.
+    entries_by_line: int = 12
+    frugal_entry: int = 1_000
+
+
+QUICK = Effort()
+THOROUGH = Effort(40_000, 20_000, 30_000, 60_000, 400, 6_000)
+
+
 class OutOfSteps(Exception):
-    """The current entry point is cut short. What it found so far stands."""
+    """The current entry point or detour is cut short. What it found so far stands."""
 
 
 class Cancelled(Exception):
@@ -23,27 +38,31 @@ class Cancelled(Exception):
 
 
 class Budget:
-    def __init__(self, should_stop: Callable[[], bool]) -> None:
+    __slots__ = ("_limit", "_should_stop", "checkpoint", "effort", "spent")
+
+    def __init__(self, should_stop: Callable[[], bool], effort: Effort = QUICK) -> None:
         self._should_stop = should_stop
+        self.effort = effort
         self.spent = 0
+        self.checkpoint = 0  # whoever counts a step beyond this calls `check`
         self._limit = 0
-        self._next_poll = _STEPS_BETWEEN_POLLS
-        self._spent_by_main: int | None = None
 
-    def allow(self, steps: int) -> None:
+    @property
+    def left(self) -> int:
+        return self._limit - self.spent
+
+    def allow(self, steps: int = sys.maxsize) -> None:
         self._limit = min(self.spent + steps, _FILE_STEPS)
-
-    def steps_for_a_function(self) -> int:
-        if self._spent_by_main is None:
-            self._spent_by_main = self.spent
-        is_plenty_left = self.spent - self._spent_by_main < _GENEROUS_STEPS
-        return _ENTRY_STEPS if is_plenty_left else _FRUGAL_ENTRY_STEPS
+        self.checkpoint = min(self.checkpoint, self._limit)
 
     def spend(self, steps: int = 1) -> None:
         self.spent += steps
+        if self.spent > self.checkpoint:
+            self.check()
+
+    def check(self) -> None:
         if self.spent > self._limit:
             raise OutOfSteps
-        if self.spent >= self._next_poll:
-            self._next_poll = self.spent + _STEPS_BETWEEN_POLLS
-            if self._should_stop():
-                raise Cancelled
+        self.checkpoint = min(self.spent + _STEPS_BETWEEN_POLLS, self._limit)
+        if self._should_stop():
+            raise Cancelled

@@ -12,10 +12,10 @@ from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import bounded
 from torchpit.domain.objects import Class, Native
 from torchpit.domain.op_events import Discarded
-from torchpit.domain.sequences import Items, exact
+from torchpit.domain.sequences import Items
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import FALSE, Const, Dict, Either, Unknown
-from torchpit.interpreter import names
+from torchpit.interpreter import attributes, names
 from torchpit.interpreter.frames import Frame
 from torchpit.library.python.classes import Super
 from torchpit.source.holes import HOLE
@@ -23,10 +23,9 @@ from torchpit.source.holes import HOLE
 
 def evaluate_name(frame: Frame, node: ast.Name, is_called: bool = False) -> Value:
     value = names.read(frame, node.id)
-    if not is_called:
+    if not is_called and node.id in frame.machine.uses.imported:
         frame.machine.uses.add_variable(frame, node, value)
-    frame.machine.observations.add_read(frame.site(node), frame.world, frame.scope, value)
-    frame.machine.observations.add(frame.site(node), frame.world, value)
+    frame.observe(node, value, frame.scope)
     return value
 
 
@@ -56,24 +55,28 @@ def evaluate_call(frame: Frame, node: ast.Call, is_discarded: bool = False) -> V
     if isinstance(node.func, ast.Attribute):
         receiver = frame.evaluate(node.func.value)
         written.append((frame.site(node.func.value), receiver))
-        callee = frame.machine.attribute(receiver, node.func.attr, frame.call_at(node.func))
-        frame.machine.observations.add(frame.site(node.func), frame.world, callee)
+        callee = attributes.read_at(frame, node.func, receiver)
+        frame.observe(node.func, callee)
     elif isinstance(node.func, ast.Name):
         callee = evaluate_name(frame, node.func, is_called=True)
     else:
         callee = frame.evaluate(node.func)
-    positional: Items = ()
+    listed: list[Value] = []
+    rest: Items = ()
     for argument in node.args:
-        passed = evaluate_elements(frame, [argument])
-        positional += passed
-        if not isinstance(argument, ast.Starred) and isinstance(passed[0], Value):
-            written.append((frame.site(argument), passed[0]))
-    listed = next(
-        (i for i, v in enumerate(positional) if not isinstance(v, Value)), len(positional)
-    )
-    call = frame.call_at(node, *(exact(positional[:listed]) or ()))
-    call.rest, call.written = positional[listed:], written
-    call.has_unknown_args = bool(call.rest)
+        if isinstance(argument, ast.Starred):
+            passed = evaluate_elements(frame, [argument])
+        else:
+            value = frame.evaluate(argument)
+            written.append((frame.site(argument), value))
+            passed = (value,)
+        for item in passed:
+            if rest or not isinstance(item, Value):
+                rest += (item,)
+            else:
+                listed.append(item)
+    call = frame.call_at(node, *listed)
+    call.rest, call.written, call.has_unknown_args = rest, written, bool(rest)
     for keyword in node.keywords:
         value = frame.evaluate(keyword.value)
         if keyword.arg is None:

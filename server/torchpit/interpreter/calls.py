@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from torchpit.domain.calls import Call
@@ -23,7 +22,6 @@ from torchpit.library.nn.building import note_built
 from torchpit.library.nn.calling import call_forward_directly
 from torchpit.library.nn.tree import is_module
 from torchpit.library.unseen import call_unseen
-from torchpit.source.files import Site
 
 if TYPE_CHECKING:
     from torchpit.interpreter.machine import Interpreter
@@ -73,6 +71,7 @@ def _instantiate(machine: Interpreter, cls: Class, call: Call) -> Value:
     if constructor is not ABSENT:
         return call_unseen(call, cls.name)
     instance = Instance(cls, call)
+    machine.world.model_events += is_module(instance)
     initialiser = cls.find("__init__")
     if initialiser is not ABSENT:
         machine.invoke(initialiser, call.forwarded(instance, *call.args))
@@ -86,15 +85,15 @@ def _instantiate(machine: Interpreter, cls: Class, call: Call) -> Value:
 def _call_function(machine: Interpreter, function: Function, call: Call) -> Value:
     receiver = call.args[0] if call.args else None
     # A method may run inside itself on another object, as nested blocks do.
-    is_recursive = any(
-        running is function and (function.owner is None or own is receiver)
-        for running, own in machine.running
-    )
+    is_recursive = False
+    for running, own in machine.running:
+        if running is function and (function.owner is None or own is receiver):
+            is_recursive = True
     is_wrapper = function.closure.parent is not None and function.node.args.vararg is not None
     if (is_recursive and not is_wrapper) or len(machine.running) >= DEEPEST_CALL:
         return call_unseen(call, function.name)
-    if not _is_generator(function.node):
-        return _run(machine, function, call, None)
+    if not _is_generator(function):
+        return machine.shortcuts.call(function, call, lambda: _run(machine, function, call, None))
 
     def generate(body: Callable[[Value], None]) -> None:
         if len(machine.running) < DEEPEST_CALL:
@@ -140,7 +139,7 @@ def _bind_parameters(frame: Frame, function: Function, call: Call) -> None:
         value = apply_annotation(frame, value, parameter.annotation)
         give_name(value, name)
         bind(frame, name, value)
-        frame.machine.observations.add(Site(function.file, parameter), frame.world, value)
+        frame.observe(parameter, value)
     if signature.vararg:
         bind(frame, signature.vararg.arg, Tuple([*call.args[len(positional) :], *call.rest]))
     if signature.kwarg:
@@ -148,8 +147,15 @@ def _bind_parameters(frame: Frame, function: Function, call: Call) -> None:
         bind(frame, signature.kwarg.arg, Dict(entries, is_open=call.has_unknown_args))
 
 
-@lru_cache(maxsize=8192)
-def _is_generator(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> bool:
+def _is_generator(function: Function) -> bool:
+    if function.is_generator is None:
+        node = function.node
+        lines = function.file.lines.lines[node.lineno - 1 : node.end_lineno]
+        function.is_generator = "yield" in "".join(lines) and _yields(node)
+    return function.is_generator
+
+
+def _yields(function: ast.AST) -> bool:
     pending: list[ast.AST] = list(ast.iter_child_nodes(function))
     for node in pending:
         if isinstance(node, (ast.Yield, ast.YieldFrom)):

@@ -11,7 +11,7 @@ from torchpit.domain.heap import Value
 from torchpit.domain.joins import depends_on, shuffled
 from torchpit.domain.sequences import MOST_ITEMS, List, Tuple
 from torchpit.domain.values import NONE, Const, Dict, Slice, Unknown, boolean
-from torchpit.interpreter import comparisons, loops, names, operators
+from torchpit.interpreter import attributes, comparisons, loops, names, operators
 from torchpit.interpreter.call_sites import evaluate_call, evaluate_elements, evaluate_name
 from torchpit.interpreter.definitions import make_function
 from torchpit.interpreter.frames import Frame
@@ -50,17 +50,11 @@ OPERATOR_NAMES: dict[type, str] = {
 }
 
 
-def evaluate(frame: Frame, node: ast.expr) -> Value:
-    handler = _HANDLERS.get(type(node))
-    return Unknown("syntax that is not followed") if handler is None else handler(frame, node)
-
-
 def _attribute(frame: Frame, node: ast.Attribute) -> Value:
     owner = frame.evaluate(node.value)
-    value = frame.world.resolve(frame.machine.attribute(owner, node.attr, frame.call_at(node)))
+    value = frame.world.resolve(attributes.read_at(frame, node, owner))
     frame.machine.uses.add_attribute(frame, node, owner, value)
-    frame.machine.observations.add_read(frame.site(node), frame.world, owner, value)
-    frame.machine.observations.add(frame.site(node), frame.world, value)
+    frame.observe(node, value, owner)
     return value
 
 
@@ -191,7 +185,7 @@ def _yield(frame: Frame, node: ast.Yield | ast.YieldFrom) -> Value:
     return Unknown("what a generator is sent")
 
 
-_HANDLERS: dict[type, Callable[[Frame, Any], Value]] = {
+HANDLERS: dict[type, Callable[[Frame, Any], Value]] = {
     ast.Constant: lambda _, node: Const(node.value),
     ast.Name: evaluate_name,
     ast.Attribute: _attribute,

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from torchpit.domain.calls import Call
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Function, Scope
-from torchpit.domain.values import NONE
+from torchpit.domain.observations import UNOBSERVED
+from torchpit.domain.values import NONE, Unknown
 from torchpit.domain.world import Region
 from torchpit.source.files import Located, Site, SourceFile
 
@@ -44,7 +45,37 @@ class Target(NamedTuple):
     cleanups: int  # how many were pending when it began
 
 
+class Sites(dict[Located, Site]):
+    """The sites of one file, each made once."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self._file = file
+
+    def __missing__(self, node: Located) -> Site:
+        site = self[node] = tuple.__new__(Site, (self._file, node))  # twice as quick as `Site()`
+        return site
+
+
 class Frame:
+    __slots__ = (
+        "_budget",
+        "_sites",
+        "annotated",
+        "call",
+        "closure",
+        "file",
+        "function",
+        "functions",
+        "machine",
+        "on_break",
+        "on_continue",
+        "on_return",
+        "on_yield",
+        "outer_names",
+        "scope",
+        "world",
+    )
+
     def __init__(
         self,
         machine: Interpreter,
@@ -53,7 +84,10 @@ class Frame:
         call: Call | None = None,
         function: Function | None = None,
     ) -> None:
-        self.machine, self.world = machine, machine.world
+        self.machine, self.world, self._budget = machine, machine.world, machine.budget
+        if file not in machine.sites:
+            machine.sites[file] = Sites(file)
+        self._sites = machine.sites[file]
         self.file, self.scope, self.call, self.function = file, scope, call, function
         self.closure = scope  # what a function defined here sees: a class body is not part of it
         self.outer_names: dict[str, Scope] = {}  # declared `global` or `nonlocal`
@@ -78,18 +112,34 @@ class Frame:
         return Frame(self.machine, self.file, Scope(self.scope), self.call, self.function)
 
     def site(self, node: Located) -> Site:
-        return Site(self.file, node)
+        return self._sites[node]
 
     def call_at(self, node: Located, *args: Value) -> Call:
-        return Call(self.machine, Site(self.file, node), self.scope, self.call, args)
+        return Call(self.machine, self._sites[node], self.scope, self.call, args)
 
     def evaluate(self, node: ast.expr) -> Value:
-        return self.machine.evaluate(self, node)
+        budget = self._budget  # `spend`, without the call
+        budget.spent += 1
+        if budget.spent > budget.checkpoint:
+            budget.check()
+        handler = self.machine.expression_handlers.get(type(node))
+        return Unknown("syntax that is not followed") if handler is None else handler(self, node)
 
     def execute(self, body: Sequence[ast.stmt]) -> Value:
+        handlers = self.machine.statement_handlers
         for statement in body:
-            self.machine.execute(self, statement)
+            self._budget.spend()
+            if (handler := handlers.get(type(statement))) is not None:
+                handler(self, statement)
         return NONE
+
+    def observe(self, node: Located, value: Value, read_from: Value | None = None) -> None:
+        """Records what a name or an attribute holds."""
+        if type(value) not in UNOBSERVED:
+            site, observations = self._sites[node], self.machine.observations
+            if read_from is not None and self.world.backwards:
+                observations.add_read(site, self.world, read_from, value)
+            observations.add(site, self.world, value)
 
     def target(self, region: Region) -> Target:
         return Target(region, len(self.machine.cleanups))

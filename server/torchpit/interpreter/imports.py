@@ -13,6 +13,7 @@ from torchpit.domain.conditions import ALWAYS
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.values import TRUE, Const, External, Unknown
 from torchpit.domain.world import PathEnds
+from torchpit.interpreter.budget import MAIN_STEPS
 from torchpit.interpreter.frames import Deferred, Frame, ModuleScope
 from torchpit.interpreter.names import bind, read_global
 from torchpit.library.registry import lookup
@@ -39,6 +40,7 @@ class Importer:
         self._resolving: set[ast.alias] = set()
         self.files: list[SourceFile] = [entry]
         self.missed: set[Path] = set()
+        self.steps = 0  # that running the modules has taken
         self._search_path = self._folders_to_search(entry.path)
 
     def _folders_to_search(self, entry: Path) -> list[Path]:
@@ -168,11 +170,18 @@ class Importer:
         grad = world.modes.slots["grad"]
         is_late = grad != TRUE
         world.heap.write(world.modes, "grad", TRUE)
+        # Half a module would stay for good, so its steps are not those of the code that needs it.
+        budget, shortcuts = machine.budget, machine.shortcuts
+        left, others, limits = budget.left, budget.spent - self.steps, shortcuts.limits_detours
+        budget.allow(MAIN_STEPS)
+        shortcuts.limits_detours = False
         try:
             Frame(machine, file, module).execute(file.tree.body)
         except PathEnds:
             pass
         finally:
+            budget.allow(left)
+            self.steps, shortcuts.limits_detours = budget.spent - others, limits
             if is_late:
                 world.heap.write(world.modes, "grad", grad)
             world.guard, world.passes, world.is_handled, world.is_hypothetical, machine.running = (

@@ -23,10 +23,11 @@ from torchpit.domain.sequences import (
     Tuple,
     exact,
     length,
+    samples,
     unknown_items,
 )
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import NONE, Const, Either, Lazy, Unknown, integer
+from torchpit.domain.values import NONE, Const, Dict, Either, External, Lazy, Unknown, integer
 from torchpit.domain.widening import Widening
 from torchpit.domain.world import World
 from torchpit.interpreter.operators import special_method
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from torchpit.interpreter.machine import Interpreter
 
 Body = Callable[[Value], None]
-UNROLLING_STEPS = 6000  # after this many, a loop's remaining passes are summarised
+_SAMPLED_PASSES = 3
 
 
 @contextmanager
@@ -105,7 +106,7 @@ def for_each(machine: Interpreter, iterable: Value, body: Body, call: Call) -> N
 class _Loop:
     def __init__(self, machine: Interpreter, body: Body, call: Call) -> None:
         self._machine, self._world, self._body, self._call = machine, machine.world, body, call
-        self._first_step = machine.budget.spent
+        self._first_step, self._model_events = machine.own_steps, machine.world.model_events
         self._index = 0
 
     def run(self, elements: Items) -> Value:
@@ -141,14 +142,20 @@ class _Loop:
 
     def _run_and_summarise(self, value: Value, following: Items) -> bool:
         """Runs one pass. If it was costly, one more pass stands for the rest, and this says so."""
-        world, rest = self._world, exact(following)
-        if rest is None or len(rest) < 2 or not _are_data(rest):
+        world, machine = self._world, self._machine
+        if len(following) < 2:
             self._run_one(value)
             return False
         mark, training_events = world.heap.mark(), world.training_events
         self._run_one(value)
-        is_costly = self._machine.budget.spent - self._first_step > UNROLLING_STEPS
+        steps = machine.own_steps - self._first_step
+        is_costly = steps + steps * len(following) // self._index > machine.budget.effort.unrolling
         if world.training_events == training_events and not is_costly:
+            return False
+        rest = exact(following)
+        # Names may stand for layers, or a later one may choose another branch.
+        is_busywork = world.model_events == self._model_events and self._index > _SAMPLED_PASSES
+        if rest is None or not all(map(_is_plain if is_busywork else _is_data, rest)):
             return False
         widening = Widening(world.heap, mark)
         self._run_one(world.join.merge_all(list(rest)))
@@ -156,15 +163,18 @@ class _Loop:
         return True
 
 
-def _are_data(values: tuple[Value, ...]) -> bool:
+def _is_data(value: Value) -> bool:
     """Indices and batches lose little when merged. Layers and names would lose everything."""
-    for value in values:
-        if isinstance(value, Tuple):
-            parts = exact(value.items)
-            if parts is None or not _are_data(parts):
-                return False
-        elif dim_of(value) is None and not (
-            isinstance(value, Tensor) and value.facts.requires_grad is False
-        ):
-            return False
-    return True
+    if isinstance(value, Tuple):
+        parts = exact(value.items)
+        return parts is not None and all(map(_is_data, parts))
+    is_batch = isinstance(value, Tensor) and value.facts.requires_grad is False
+    return is_batch or dim_of(value) is not None
+
+
+def _is_plain(value: Value, depth: int = 3) -> bool:
+    """Whether it is Python's own data, such as a table of settings."""
+    if isinstance(value, (Tuple, List, Dict)):
+        parts = value.entries().values() if isinstance(value, Dict) else samples(value.items)
+        return depth > 0 and all(_is_plain(part, depth - 1) for part in parts)
+    return isinstance(value, (Const, Unknown, External)) or _is_data(value)

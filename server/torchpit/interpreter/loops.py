@@ -12,7 +12,7 @@ from torchpit.domain.values import NONE, Dict
 from torchpit.domain.widening import Widening
 from torchpit.domain.world import PathEnds, Region
 from torchpit.interpreter.frames import Frame, Target
-from torchpit.interpreter.iteration import UNROLLING_STEPS, one_pass
+from torchpit.interpreter.iteration import one_pass
 from torchpit.interpreter.names import assign
 from torchpit.interpreter.operators import set_item
 from torchpit.library.python.lists import append, as_set
@@ -67,7 +67,7 @@ def run_while(frame: Frame, node: ast.While) -> None:
             mark = world.heap.mark()
             with one_pass(world, frame.site(node), index):
                 _run_body(frame, node.body, on_break)
-            is_cheap = budget.spent - start < UNROLLING_STEPS
+            is_cheap = budget.spent - start < budget.effort.unrolling
             is_exact = outcome is True and world.pending_exits == pending and not is_endless
             if not (is_exact and is_cheap and world.training_events == training_events):
                 break

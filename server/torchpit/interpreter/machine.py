@@ -24,21 +24,27 @@ from torchpit.interpreter import (
     statements,
 )
 from torchpit.interpreter.budget import Budget
-from torchpit.interpreter.frames import Frame
+from torchpit.interpreter.frames import Sites
 from torchpit.interpreter.imports import Importer
+from torchpit.interpreter.shortcuts import Shortcuts
 from torchpit.interpreter.uses import Uses
 from torchpit.source.files import SourceFile
 from torchpit.source.snapshot import Snapshot
 
 
 class Interpreter:
+    expression_handlers = expressions.HANDLERS
+    statement_handlers = statements.HANDLERS
+
     def __init__(self, snapshot: Snapshot, entry: SourceFile, budget: Budget) -> None:
         self.world = World(budget.spend)
         self.entry_file = entry
         self.budget = budget
         self.importer: Importer = Importer(self, snapshot, entry)
         self.observations = Observations()
+        self.sites: dict[SourceFile, Sites] = {}
         self.uses = Uses()
+        self.shortcuts = Shortcuts(self)
         self.cleanups: list[Callable[[], object]] = []
         self.running: list[tuple[Function, Value | None]] = []  # each with its first argument
         # What entry points need: what the entry file defines, and which parts of it ran.
@@ -48,13 +54,13 @@ class Interpreter:
         self.called: set[tuple[Path, int]] = set()
         self.skipped: dict[ast.AST, set[ast.stmt]] = {}
 
-    def evaluate(self, frame: Frame, node: ast.expr) -> Value:
-        self.budget.spend()
-        return expressions.evaluate(frame, node)
+    @property
+    def own_steps(self) -> int:
+        """The steps so far, without those of the modules that were imported on the way."""
+        return self.budget.spent - self.importer.steps
 
-    def execute(self, frame: Frame, node: ast.stmt) -> None:
-        self.budget.spend()
-        statements.execute(frame, node)
+    def has_skipped_branch(self, function: ast.AST) -> bool:
+        return not self.reached.issuperset(self.skipped.get(function, ()))
 
     @contextmanager
     def cleaning_up(self, cleanup: Callable[[], object]) -> Iterator[None]:
@@ -66,7 +72,9 @@ class Interpreter:
             self.cleanups = before
 
     def invoke(self, callee: Value, call: Call) -> Value:
-        self.budget.spend()
+        self.budget.spent += 1
+        if self.budget.spent > self.budget.checkpoint:
+            self.budget.check()
         return calls.invoke(self, callee, call)
 
     def attribute(self, owner: Value, name: str, call: Call) -> Value:

@@ -21,6 +21,8 @@ from torchpit.library.registry import lookup
 
 def present(world: World, value: Value) -> Value:
     """`value` on the paths where it exists, with a deferred import followed."""
+    if not isinstance(value, (Either, Unknown, Deferred)):
+        return value
     value = world.resolve(value)
     if isinstance(value, Deferred):
         return world.resolve(value.load())
@@ -37,8 +39,10 @@ def read_global(
     world: World, module: ModuleScope, name: str, seen: set[Value] | None = None
 ) -> Value:
     value = present(world, module.slots.get(name, ABSENT))
+    if value is not ABSENT or not module.star_imports:
+        return value
     seen = {module} if seen is None else seen
-    for source in reversed(module.star_imports) if value is ABSENT else ():
+    for source in reversed(module.star_imports):
         source = present(world, source)
         if isinstance(source, ModuleScope) and source not in seen:
             seen.add(source)
@@ -72,6 +76,8 @@ def give_name(value: Value, name: str) -> None:
     """Messages call a value, and hovers a size, by the first name that the program gave it."""
     if isinstance(value, (Tensor, Instance)):
         value.name = value.name or name
+    elif isinstance(value, Unknown) and not value.has_dim:
+        value.size_name = value.size_name or (None if name == "_" else name)
     elif isinstance(value, (Integer, Unknown)) and name != "_":
         if (symbol := as_symbol(value.dim)) is not None:
             symbol.name = symbol.name or name
@@ -94,7 +100,7 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
     elif isinstance(target, (ast.Tuple, ast.List)):
         _unpack(frame, target, value)
         return
-    machine.observations.add(frame.site(target), frame.world, frame.world.resolve(value))
+    frame.observe(target, frame.world.resolve(value))
 
 
 def _unpack(frame: Frame, target: ast.Tuple | ast.List, value: Value) -> None:

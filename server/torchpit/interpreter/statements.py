@@ -20,12 +20,6 @@ from torchpit.interpreter.frames import Frame, Target
 from torchpit.library.keeping import note_sum
 
 
-def execute(frame: Frame, node: ast.stmt) -> None:
-    handler = _HANDLERS.get(type(node).__name__)
-    if handler is not None:
-        handler(frame, node)
-
-
 def _assign(frame: Frame, node: ast.Assign) -> None:
     value = frame.evaluate(node.value)
     for target in node.targets:
@@ -86,9 +80,12 @@ def _if(frame: Frame, node: ast.If) -> None:
             machine.reached.add(arm[0])
         elif arm and frame.function is not None:
             machine.skipped.setdefault(frame.function.node, set()).add(arm[0])
-    frame.world.branch(
-        outcome, lambda: frame.execute(node.body), lambda: frame.execute(node.orelse)
-    )
+    if isinstance(outcome, bool):
+        frame.execute(node.body if outcome else node.orelse)
+    else:
+        frame.world.branch(
+            outcome, lambda: frame.execute(node.body), lambda: frame.execute(node.orelse)
+        )
 
 
 def _match(frame: Frame, node: ast.Match) -> None:
@@ -156,7 +153,7 @@ def _declare(frame: Frame, node: ast.Global | ast.Nonlocal) -> None:
 
 
 # By name, as some of these classes are newer than the oldest supported Python.
-_HANDLERS: dict[str, Callable[[Frame, Any], object]] = {
+_BY_NAME: dict[str, Callable[[Frame, Any], object]] = {
     "Expr": evaluate_statement,
     "Assign": _assign,
     "AnnAssign": _annotated,
@@ -184,3 +181,4 @@ _HANDLERS: dict[str, Callable[[Frame, Any], object]] = {
     "Import": lambda frame, node: frame.machine.importer.run_import(frame, node),
     "ImportFrom": lambda frame, node: frame.machine.importer.run_import_from(frame, node),
 }
+HANDLERS = {getattr(ast, name): run for name, run in _BY_NAME.items() if hasattr(ast, name)}

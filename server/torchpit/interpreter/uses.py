@@ -23,7 +23,7 @@ _PACKAGES = ("torch.", "torchvision.", "functorch.")
 class Uses:
     def __init__(self) -> None:
         self._seen: set[Hashable] = set()
-        self._imported: dict[str, dict[SourceFile, str]] = {}  # by the name of the variable
+        self.imported: dict[str, dict[SourceFile, str]] = {}  # by the name of the variable
         self._last_name: dict[Value, str] = {}  # the tables give one value to several names
 
     def add_import(self, frame: Frame, node: ast.stmt, name: str, local: str | None = None) -> None:
@@ -31,13 +31,13 @@ class Uses:
             self._seen.add((node, name))
             frame.world.emit(NameUsed(frame.call_at(node), name, "import", frame.site(node)))
             if local is not None:
-                self._imported.setdefault(local, {})[frame.file] = name
+                self.imported.setdefault(local, {})[frame.file] = name
 
     def add_variable(
         self, frame: Frame, node: ast.expr, value: Value, call: Call | None = None
     ) -> None:
         """`call` is the call of `value`, if it is called here."""
-        imports = self._imported.get(node.id) if isinstance(node, ast.Name) else None
+        imports = self.imported.get(node.id) if isinstance(node, ast.Name) else None
         if not (imports or call) or (node, call is None) in self._seen:
             return
         name = imports.get(frame.file) if imports else None

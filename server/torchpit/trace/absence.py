@@ -71,11 +71,11 @@ def _escape_time(trace: Trace, values: Iterable[Value], event: Event) -> int:
         time
         for value in objects
         for entry, time in trace.run.escapes.get(value, {}).items()
-        if entry is event.at.entry or not entry.function
+        if event.at.entry.follows(entry)
     ]
     names = {name for value in objects if (name := getattr(value, "name", None))}
     for unseen in trace.during(Unseen, 0, event.at.time) if names else ():
-        if unseen.at.entry is event.at.entry or not unseen.at.entry.function:
+        if event.at.entry.follows(unseen.at.entry):
             # A callback can use what it names, whenever its holder calls it.
             texts = (Site(f.file, f.node).text for f in _functions_in(unseen.reached))
             if any(names.intersection(re.findall(r"\w+", text)) for text in texts):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import TypeVar
 
 from torchpit.domain.conditions import are_compatible
@@ -20,11 +21,19 @@ def _time(event: Event) -> int:
 class Trace:
     def __init__(self, run: Run) -> None:
         self.run = run
-        self._by_kind: dict[type, list[Event]] = {}
+        self._by_type: dict[type, list[Event]] = {}
+        for event in run.events:
+            self._by_type.setdefault(type(event), []).append(event)
+        self._by_kind: dict[type, list[Event]] = {}  # with those of its subclasses
+
+    @property
+    def event_types(self) -> Iterable[type]:
+        return self._by_type.keys()
 
     def events(self, kind: type[E]) -> list[E]:
         if kind not in self._by_kind:
-            self._by_kind[kind] = [event for event in self.run.events if isinstance(event, kind)]
+            lists = [found for own, found in self._by_type.items() if issubclass(own, kind)]
+            self._by_kind[kind] = lists[0] if len(lists) == 1 else sorted(chain(*lists), key=_time)
         return self._by_kind[kind]  # type: ignore[return-value]
 
     def during(self, kind: type[E], start: int, stop: int | None = None) -> list[E]:

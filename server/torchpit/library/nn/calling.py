@@ -22,6 +22,7 @@ MAY_AUTOCAST = "<may autocast>"  # a framework may have wrapped its `forward` in
 
 def _recorded(call: Call, module: Instance, run: Callable[[Call], Value], is_direct: bool) -> Value:
     world = call.world
+    world.model_events += 1
     inner = call.forwarded(*call.args[1:])
     inner.module = module
     inputs = (*inner.args, *inner.kwargs.values())

@@ -1,0 +1,126 @@
+"""Stops following the calls that cost much and tell little. They become calls out of sight."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from torchpit.domain.calls import Call
+from torchpit.domain.escapes import escape
+from torchpit.domain.heap import Location, Value
+from torchpit.domain.joins import dim_of, one_of
+from torchpit.domain.objects import Function, Instance, Scope
+from torchpit.domain.sequences import Tuple
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import Dict, Unknown
+from torchpit.interpreter.budget import OutOfSteps
+from torchpit.library.unseen import call_unseen, opaque_result
+
+if TYPE_CHECKING:
+    from torchpit.interpreter.machine import Interpreter
+
+_WATCHED_CALLS = 2  # of a costly helper, to learn what it changes and gives
+_WORTH_OF_A_FACT = 8  # a helper that gives a tensor or a size may take this many times the steps
+
+
+def _is_informative(result: Value) -> bool:
+    if isinstance(result, Tuple):
+        return any(isinstance(part, Value) and _is_informative(part) for part in result.items)
+    return isinstance(result, Tensor) or dim_of(result) is not None
+
+
+class _Record:
+    """What the calls of one function have cost and done so far."""
+
+    __slots__ = (
+        "changes",
+        "hands_back",
+        "has_effects",
+        "has_model",
+        "is_too_long",
+        "steps",
+        "watched",
+    )
+
+    def __init__(self) -> None:
+        self.steps = 0
+        self.has_model = False  # it built or ran a layer, or trained
+        self.is_too_long = False  # for a detour
+        self.watched = 0
+        self.changes: dict[Location, None] = {}
+        self.has_effects = False
+        self.hands_back = True  # its first argument, as a registry's decorator does
+
+
+class Shortcuts:
+    def __init__(self, machine: Interpreter) -> None:
+        self._machine, self._world, self._budget = machine, machine.world, machine.budget
+        self._records: dict[ast.AST, _Record] = {}
+        self.limits_detours = False
+
+    def call(self, function: Function, call: Call, run: Callable[[], Value]) -> Value:
+        record = self._records.get(function.node)
+        if record is None:
+            record = self._records[function.node] = _Record()
+        if self.limits_detours and function.file is not self._machine.entry_file:
+            return self._detour(record, function, call, run)
+        if record.has_model:
+            return run()
+        if record.watched >= _WATCHED_CALLS:
+            return self._skip(record, function, call)
+        start, model_events = self._machine.own_steps, self._world.model_events
+        is_costly = record.steps > self._budget.effort.helper
+        result = self._watch(record, call, run) if is_costly else run()
+        steps = self._machine.own_steps - start
+        record.steps += steps // _WORTH_OF_A_FACT if _is_informative(result) else steps
+        record.has_model = self._world.model_events > model_events
+        return result
+
+    def _watch(self, record: _Record, call: Call, run: Callable[[], Value]) -> Value:
+        heap = self._world.heap
+        mark = heap.mark()
+        result = run()
+        record.watched += 1
+        record.changes.update(dict.fromkeys(heap.changes_since(mark)))
+        record.has_effects = bool(record.changes)
+        record.hands_back &= bool(call.args) and result is call.args[0]
+        return result
+
+    def _skip(self, record: _Record, function: Function, call: Call) -> Value:
+        """A helper may change what it changed before, and anything in a branch that never ran."""
+        world = self._world
+        for owner, key in record.changes:
+            old = owner.slots.get(key)
+            if isinstance(owner, (Scope, Instance, Dict)) and key != Dict.IS_OPEN:
+                if isinstance(old, Value) and not isinstance(old, Unknown):
+                    world.heap.write(owner, key, one_of([old, Unknown("changed")], "changed"))
+        escape(world, [owner for owner, _ in record.changes if not isinstance(owner, Scope)])
+        if record.has_effects or self._machine.has_skipped_branch(function.node):
+            result = call_unseen(call, function.name)
+        else:
+            result = opaque_result(call, "a call that is not followed again")
+        return call.args[0] if record.hands_back and call.args else result
+
+    def _detour(
+        self, record: _Record, function: Function, call: Call, run: Callable[[], Value]
+    ) -> Value:
+        """The other file's own analysis looks at what this leaves out."""
+        budget, world = self._budget, self._world
+        if record.is_too_long:
+            return call_unseen(call, function.name, function)
+        mark, guard = world.heap.mark(), world.guard
+        beyond = max(budget.left - budget.effort.detour, 0)
+        budget.allow(budget.left - beyond)
+        self.limits_detours = False
+        try:
+            return self.call(function, call, run)
+        except OutOfSteps:
+            if not beyond:
+                raise
+        finally:
+            self.limits_detours = True
+            budget.allow(budget.left + beyond)
+        world.heap.undo(mark)
+        world.guard, record.is_too_long = guard, True
+        return call_unseen(call, function.name, function)
