@@ -119,6 +119,9 @@ def as_device(world: World, value: Value) -> Device | None:
     value = world.resolve(value)
     if isinstance(value, Either):
         then, otherwise = as_device(world, value.then), as_device(world, value.otherwise)
+        kinds = {device and device.kind for device in (then, otherwise)}
+        if value.test.usually is None and kinds == {"cpu", "cuda"}:
+            return Device("cuda", is_conditional=True)  # a program that offers a GPU gets one
         return join_devices(value.test, then, otherwise)
     if isinstance(value, Unknown) and value.default is not None:
         usual = as_device(world, value.default)

@@ -120,9 +120,15 @@ def attribute_of_unknown(call: Call, unknown: Unknown, name: str) -> Value:
     if isinstance(described, Descriptor) and not is_number(unknown):
         if name in ("shape", "ndim"):
             return call.run(described.function, shadow_of(call, unknown))
-        if name in ("T", "mT"):
+        if name in ("T", "mT") or (name == "data" and _has_device(unknown)):
             return _if_tensor(call, unknown, lambda shadow: call.run(described.function, shadow))
     return member(unknown, name, name)
+
+
+def _has_device(unknown: Unknown) -> bool:
+    """It was moved, and no container can be."""
+    facts = unknown.shadow and unknown.shadow.facts
+    return facts is not None and facts.device is not None and facts.device.kind != "cpu"
 
 
 def item_of_unknown(call: Call, unknown: Unknown, index: Value) -> Value:
@@ -130,7 +136,8 @@ def item_of_unknown(call: Call, unknown: Unknown, index: Value) -> Value:
     is_table = unknown.member_of is not None and unknown.member_of[1] in ("loc", "iloc")
     if len(parts) > 1 and any(map(_runs_backwards, parts)) and not is_table:
         return call.machine.item(call.run(lookup("np.asarray"), unknown), index, call)
-    if any(isinstance(part, Slice) or part in (NONE, Const(...)) for part in parts):
+    is_row = _has_device(unknown) and is_number(index)
+    if is_row or any(isinstance(part, Slice) or part in (NONE, Const(...)) for part in parts):
         return _if_tensor(call, unknown, lambda shadow: call.machine.item(shadow, index, call))
     if isinstance(index, Const):
         if unknown.make_part is not None and index not in unknown.members:

@@ -1,15 +1,16 @@
-"""argparse. A default describes the run with no flags, and stays marked as a default."""
+"""argparse and tyro. A default describes the run with no flags, and stays marked as a default."""
 
 from __future__ import annotations
 
 from torchpit.domain.calls import Call
 from torchpit.domain.heap import Value
-from torchpit.domain.objects import Instance
+from torchpit.domain.objects import Class, Instance
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.values import FALSE, NONE, TRUE, Const, Dict, Unknown, setting
 from torchpit.library.classes import FLOAT, INT, STR
 from torchpit.library.python.classes import NAMESPACE
-from torchpit.library.registry import library_class, method
+from torchpit.library.registry import function, library_class, method
+from torchpit.library.unseen import call_unseen
 
 _PARSER = library_class("argparse.ArgumentParser")
 _OPTIONS = "<options>"
@@ -77,3 +78,14 @@ def _parse(call: Call) -> Value:
 @method(_PARSER, "parse_known_args")
 def _parse_known(call: Call) -> Value:
     return Tuple((_parse(call), Unknown("the other arguments")))
+
+
+@function("tyro.cli")
+def _fill_in_from_flags(call: Call) -> Value:
+    """Each field of a dataclass is a flag."""
+    cls = call.args[0] if len(call.args) == 1 and not call.kwargs else NONE
+    if not isinstance(cls, Class) or not cls.annotated:
+        return call_unseen(call, "cli")
+    construction = call.with_args()
+    construction.has_unknown_args = True
+    return call.machine.invoke(cls, construction)
