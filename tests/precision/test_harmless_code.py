@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.analysis import findings_in, program
+
 PRETRAINED = """
     import torchvision
     model = torchvision.models.resnet18(weights="DEFAULT")
@@ -51,3 +53,49 @@ def test_a_number_is_a_rank_only_if_the_process_group_gets_it(alarms, arguments)
 
     assert alarms(job("")) == []
     assert alarms(job(", rank=args.rank")) == ["collective-on-one-rank"]
+
+
+@pytest.mark.parametrize(("sizes", "expected"), [("2, 3", []), ("3, 2", ["discarded-result"])])
+def test_a_lost_view_with_the_same_shape(alarms, sizes, expected):
+    source = f"def show(x):\n    x.view({sizes})\n    print(x)\nshow(torch.ones(2, 3))\n"
+    assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(
+    ("default", "expected"),
+    [
+        ("torch.set_default_tensor_type('torch.cuda.FloatTensor')", []),
+        ("torch.set_default_device('cuda')", ["device-mismatch"]),
+    ],
+)
+def test_the_tensor_class_follows_only_the_default_type(alarms, default, expected):
+    use = "print(torch.Tensor([1, 2]) + torch.ones(2).cuda())\n"
+    assert alarms(f"if torch.cuda.is_available():\n    {default}\n", use) == expected
+
+
+@pytest.mark.parametrize(("pick", "expected"), [(".gather(1, drawn)", []), ("", ["unguarded-log"])])
+def test_the_probability_of_a_drawn_action_is_not_zero(alarms, pick, expected):
+    policy = (
+        "chances = nn.Linear(4, 3)(torch.ones(2, 4)).softmax(1)\ndrawn = chances.multinomial(1)\n"
+    )
+    assert alarms(policy, f"torch.log(chances{pick}).sum().backward()\n") == expected
+
+
+def test_a_layer_that_only_the_owner_of_its_module_calls_is_used():
+    source = program("""
+        class Attention(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.keys, self.spare = nn.Linear(4, 4), nn.Linear(4, 4)
+            def forward(self, x):
+                return x
+        class Decoder(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.attention = Attention()
+            def start(self, memory):
+                return self.attention.keys(memory)
+        Attention()
+    """)
+    (finding,) = (f for f in findings_in(source) if f.rule == "unused-layer")
+    assert finding.message.startswith("`spare` has parameters")

@@ -34,7 +34,7 @@ def in_source(fault: faults.LeafWritten, ctx: Context) -> None:
     statement = syntax.statement_of(fault.site)
     if next(one for one in every if syntax.statement_of(one.site) == statement).site != fault.site:
         return
-    origin = leaf.facts.origins.requires_grad
+    origin = leaf.facts.origins.requires_grad if leaf.facts.requires_grad else None  # frozen since
     # A crash shows only the first write, and the program must get past the others too.
     edits = [_mend(ctx, one, every) for one in [fault, *(every if ctx.crash else ())]]
     named = f"`{leaf.name}`, " if leaf.name else ""

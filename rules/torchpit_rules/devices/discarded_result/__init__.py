@@ -50,12 +50,13 @@ def _is_being_timed(event: op_events.Discarded, ctx: Context) -> bool:
 
 
 def _changes_nothing(event: op_events.Discarded) -> bool:
-    """It already has the dtype, and nothing else in a chain of calls made a new tensor."""
-    receiver = event.site.receiver
-    is_same = receiver and (receiver.is_dotted_name or (receiver.callee or "").endswith("_"))
-    return (
-        bool(is_same) and event.facts.dtype is not None and event.facts.dtype == event.result.dtype
-    )
+    """It already has the dtype or shape, and nothing else in a chain of calls made a new tensor."""
+    receiver, old, new = event.site.receiver, event.facts, event.result
+    if not receiver or not (receiver.is_dotted_name or (receiver.callee or "").endswith("_")):
+        return False
+    if event.site.callee in ("view", "reshape"):
+        return old.shape == new.shape
+    return event.site.callee in _DTYPE_CASTS and old.dtype is not None and old.dtype == new.dtype
 
 
 @rule.on(op_events.Discarded)
@@ -70,7 +71,7 @@ def in_source(event: op_events.Discarded, ctx: Context) -> None:
         event.facts.storage.writes or {"inplace", "out"} & {*event.call.kwargs}
     ):
         return
-    if name in _DTYPE_CASTS and _changes_nothing(event):
+    if _changes_nothing(event):
         return
     reads = visibility.later_reads(variable)
     is_attribute = variable.text.startswith("self.")

@@ -45,7 +45,15 @@ def in_source(log: op_events.Logarithm, ctx: Context) -> None:
         )
     is_elsewhere = syntax.statement_of(source.call.site) != syntax.statement_of(log.site)
     story = [note(source.call.site, "this can give 0")] if is_elsewhere else []
-    ctx.report(log.site, message, because=story, fixes=fixes)
+    severity = Severity.INFO if _is_picked(log.tensor.node, node) else None
+    ctx.report(log.site, message, because=story, fixes=fixes, severity=severity)
+
+
+def _is_picked(operand: Node, producer: Node) -> bool:
+    """Chosen elements, such as the probabilities of actions that were drawn, are seldom 0."""
+    while operand is not producer and operand.op not in ("gather", "index", "index_select"):
+        operand = operand.inputs[0]
+    return operand is not producer
 
 
 def _reaches_zero(node: Node) -> bool:

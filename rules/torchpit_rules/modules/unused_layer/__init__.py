@@ -43,9 +43,7 @@ def in_source(built: module_events.ModuleBuilt, ctx: Context) -> None:
         ]
         if not own or not members.weights_of(layer) or built.layers.get(layer) != name:
             continue
-        if any(
-            not outline.is_assigned(site) and not site.text.startswith("self.") for site in mentions
-        ):
+        if any(not outline.is_assigned(site) and site.text != f"self.{name}" for site in mentions):
             continue
         if _is_used_otherwise(layer, built, ctx) or _has_subclass(cls.name, ctx):
             continue

@@ -160,6 +160,11 @@ def _constructor(dtype: DType, device: Device) -> Handler:
     return handler_for("*args, device=None", lambda a: _legacy(a, dtype, device))
 
 
+def _of_default_type(a: Arguments) -> Value:
+    """It ignores `set_default_device`, but follows `set_default_tensor_type`."""
+    return _legacy(a, default_dtype(a.world), default_device(a) and CPU)
+
+
 def _variable(a: Arguments) -> Value:
     recipe = Recipe(layout=choices.same_layout, is_view=True, is_differentiable=False)
     result = compute(a, "Variable", recipe)
@@ -176,8 +181,6 @@ op(
     lambda a: _legacy(a, a.input.facts.dtype, a.input.facts.device),
 )
 op("torch.autograd.Variable", "data:T, requires_grad=False, volatile=False", _variable)
-method(TENSOR, "__new__")(
-    handler_for("*args, device=None", lambda a: _legacy(a, default_dtype(a.world), CPU))
-)
+method(TENSOR, "__new__")(handler_for("*args, device=None", _of_default_type))
 for _name, (_dtype, _device) in LEGACY_TYPES.items():
     define(_name, Native(_name, _constructor(_dtype, _device)))
