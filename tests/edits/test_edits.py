@@ -71,6 +71,16 @@ CASES = {
     ),
     "shared-line": ("if a: f()\n", lambda at: e.InsertStatement(at("f()"), "g()"), None),
     "delete": ("a()\nf()\nb()\n", lambda at: e.DeleteStatement(at("f()")), "a()\nb()\n"),
+    "delete-keeps-comment": (
+        "if a:\n    f()  # why\n    b()\n",
+        lambda at: e.DeleteStatement(at("f()")),
+        "if a:\n    # why\n    b()\n",
+    ),
+    "replace-keeps-comment": (
+        "y = f(\n    a,  # why\n)\n",
+        lambda at: e.Replace(at("f(\n    a,  # why\n)"), "{0}.g()", (at("a"),)),
+        "# why\ny = a.g()\n",
+    ),
     "delete-only": (
         "if a:\n    f()\n",
         lambda at: e.DeleteStatement(at("f()")),

@@ -9,24 +9,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from torchpit.edits.comments import TOKEN
 from torchpit.edits.text import TextEdit
 from torchpit.source.files import SourceFile
 from torchpit.source.positions import Position, Span
 
 _DIRECTIVE = re.compile(r"#\s*torchpit:\s*ignore(?P<file>-file)?\s*\[(?P<names>[^\]#]*)\]")
 _NAME = re.compile(r"[^\s,]+")
-# Not `tokenize`: it gives up at the first half-typed line.
-_TOKEN = re.compile(
-    r"""
-      \#[^\r\n]*
-    | \"\"\"(?:\\.|[^\\])*?\"\"\"
-    | '''(?:\\.|[^\\])*?'''
-    | "(?:\\\r\n|\\.|[^"\\\r\n])*"?
-    | '(?:\\\r\n|\\.|[^'\\\r\n])*'?
-    | \\(?:\r\n|\r|\n)
-    """,
-    re.VERBOSE | re.DOTALL,
-)
 
 
 class Mention(NamedTuple):
@@ -138,7 +127,7 @@ def _directives_over(file: SourceFile, span: Span) -> list[_Directive]:
 def _comments(file: SourceFile) -> _Comments:
     comments = _Comments()
     position = file.lines.position
-    for token in _TOKEN.finditer(file.text):
+    for token in TOKEN.finditer(file.text):
         if not token[0].startswith("#"):
             first, last = position(token.start()).line, position(token.end()).line
             comments.continued_lines.update(range(first, last))

@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchpit.edits.comments import comments_lost
 from torchpit.edits.descriptions import AddImport, Edit, ReplaceText, StatementEdit
-from torchpit.edits.lines import text_edits_for
+from torchpit.edits.lines import lines_above, text_edits_for
 from torchpit.edits.text import TextEdit, apply_edits, combined
 from torchpit.source.files import SourceFile
 
@@ -33,9 +34,10 @@ class Fix:
         changes: list[TextEdit] = []
         for edit in sorted(self.edits, key=lambda edit: not isinstance(edit, AddImport)):
             own = _text_edits(edit)
-            if own is None:
+            above = None if own is None else _rescued_comments(edit, own)
+            if own is None or above is None:
                 return None
-            changes += own
+            changes = [*above, *changes, *own]
         resolved = combined(changes)
         files = {
             edit.file if isinstance(edit, AddImport | ReplaceText) else edit.site.file
@@ -68,6 +70,14 @@ def _text_edits(edit: Edit) -> list[TextEdit] | None:
         raise FixesUnavailable(f"libcst cannot be loaded: {error}") from error
     change = text_edit_for(edit)
     return None if change is None else [change]
+
+
+def _rescued_comments(edit: Edit, changes: list[TextEdit]) -> list[TextEdit] | None:
+    """The comments in the code that goes get lines of their own, above its statement."""
+    if isinstance(edit, AddImport | ReplaceText):
+        return []
+    lost = comments_lost(edit.site.file, changes)
+    return lines_above(edit.site, lost) if lost else []
 
 
 def _still_parses(file: SourceFile, edits: list[TextEdit]) -> bool:

@@ -44,6 +44,14 @@ def text_edits_for(edit: StatementEdit) -> list[TextEdit] | None:
     return _move(edit, rows) if isinstance(edit, MoveStatement) else _wrap(edit, rows)
 
 
+def lines_above(site: Site, lines: list[str]) -> list[TextEdit] | None:
+    """Directly above a statement, below any comments on it. None if it shares its line."""
+    file, rows = site.file, rows_of(site)
+    if rows is None:
+        return None
+    return [_insert(file, rows.start, [_indent(file, rows) + line for line in lines])]
+
+
 def rows_of(site: Site) -> range | None:
     """The lines of its statement; None if that shares one with another statement."""
     statement = statement_of(site)
@@ -129,8 +137,6 @@ def _wrap(edit: WrapInBlock, rows: range) -> list[TextEdit] | None:
 def _remove_context(site: Site, rows: range) -> list[TextEdit] | None:
     file, node = statement_of(site)
     own = range(site.line, site.span.end.line + 1)
-    if any("#" in file.lines.line(row) for row in own):
-        return None
     header = TextEdit(Span(file.path, Position(own.start, 0), _start_of(file, own.stop)), "")
     if site.node in getattr(node, "decorator_list", ()):
         return [header]

@@ -84,9 +84,7 @@ def _remove_keyword(call: cst.BaseExpression, edit: RemoveKeyword) -> cst.Call |
     if kept and last is not None and kept[-1] is not last:
         ending = {"comma": last.comma, "whitespace_after_arg": last.whitespace_after_arg}
         kept[-1] = kept[-1].with_changes(**ending)
-    changed = call.with_changes(args=kept)
-    code = cst.Module([]).code_for_node
-    return changed if code(changed).count("#") == code(call).count("#") else None
+    return call.with_changes(args=kept)
 
 
 def _set_keyword(call: cst.BaseExpression, edit: SetKeyword) -> cst.Call | None:
