@@ -61,3 +61,15 @@ def test_a_list_of_tensors_on_the_gpu_is_named_and_mended():
     mended = fixed(source, finding.fixes[0])
     assert mended.endswith("plt.plot([tensor.cpu() for tensor in means])\n")
     assert "numpy-on-gpu" not in {f.rule for f in findings_in(mended)}
+
+
+def test_a_model_that_was_not_moved_is_called_by_its_name():
+    source = program("""
+        class Net(nn.Linear):
+            def __init__(self):
+                super().__init__(4, 3)
+        net = Net()
+        net(torch.ones(2, 4).cuda())
+    """)
+    (finding,) = (f for f in findings_in(source) if f.rule == "device-mismatch")
+    assert finding.message.startswith("`net` stays on the CPU")

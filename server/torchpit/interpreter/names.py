@@ -75,7 +75,7 @@ def bind(frame: Frame, name: str, value: Value) -> None:
 def give_name(value: Value, name: str) -> None:
     """Messages call a value, and hovers a size, by the first name that the program gave it."""
     if isinstance(value, (Tensor, Instance)):
-        value.name = value.name or name
+        value.name = value.name or (None if name == "self" else name)
     elif isinstance(value, Unknown) and not value.has_dim:
         value.size_name = value.size_name or (None if name == "_" else name)
     elif isinstance(value, (Integer, Unknown)) and name != "_":
