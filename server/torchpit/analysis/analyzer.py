@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
 from pathlib import Path
 
-from torchpit.analysis.drafting import Drafter, source_finding
+from torchpit.analysis.drafting import Drafter
 from torchpit.analysis.explaining import Explainer
 from torchpit.analysis.findings import Finding, Report, Skipped
+from torchpit.analysis.gathering import Gatherer, Means
+from torchpit.analysis.outcomes import Outcome
 from torchpit.analysis.problems import one_for_each_problem
 from torchpit.analysis.selection import Batch, batches, chosen, is_enabled
 from torchpit.analysis.settings import Settings
 from torchpit.analysis.tracing import TraceCache, Tracer
 from torchpit.analysis.unused import unused_suppressions
 from torchpit.crashes.model import Crash
-from torchpit.domain.events import Event
-from torchpit.domain.faults import Fault
 from torchpit.interpreter.budget import Cancelled
-from torchpit.rulekit import Rule, Severity
-from torchpit.source.files import SourceFile, UnreadableSource
+from torchpit.rulekit import Severity
+from torchpit.source.files import UnreadableSource
 from torchpit.source.snapshot import Snapshot, absolute
-from torchpit.trace.timeline import Trace
 
 __all__ = ["Cancelled", "check", "explain"]
 
-_FunctionKey = tuple[Path, int]
+_THIS_PROCESS = Means()
 
 
 def _never() -> bool:
@@ -37,14 +37,21 @@ def check(
     settings: Settings,
     should_stop: Callable[[], bool] = _never,
     cache: TraceCache | None = None,
+    means: Means = _THIS_PROCESS,
 ) -> Report:
     """Runs each file as an entry. Findings may lie in the files that it imports."""
     report = Report()
     entries = [p for p in dict.fromkeys(map(absolute, paths)) if not settings.of(p).excludes(p)]
 
     def analyse(files: list[Path], report: Report) -> list[Finding]:
-        groups = batches(snapshot, files, settings)
-        return [f for batch in groups for f in _analysed(batch, report, should_stop, cache)]
+        done = count(1)
+        found = []
+        for batch in batches(snapshot, files, settings):
+            tracer = Tracer(batch.snapshot, should_stop, cache)
+            found += _analysed(
+                batch, tracer, means, report, lambda: means.on_progress(next(done), len(files))
+            )
+        return found
 
     found = analyse(entries, report)
     unused = unused_suppressions(
@@ -55,20 +62,37 @@ def check(
 
 
 def _analysed(
-    batch: Batch, report: Report, should_stop: Callable[[], bool], cache: TraceCache | None
+    batch: Batch, tracer: Tracer, means: Means, report: Report, on_done: Callable[[], None]
 ) -> list[Finding]:
     """All that the rules find, before settings and comments have their say."""
-    tracer = Tracer(batch.snapshot, should_stop, cache, report.failures)
-    drafter = Drafter(tracer, Settings(torch_version=batch.torch_version))
-    rules = [entry.rule for entry in batch.rules]
-    found: list[tuple[Finding, _FunctionKey | None]] = []
-    called: set[_FunctionKey] = set()
-    for file in _readable(batch.snapshot, batch.paths, report):
-        trace = tracer.trace(file)
-        called |= trace.run.called_from_main
-        found += _in_source(rules, trace, drafter)
+    files = {}
+    for path in batch.paths:
+        try:
+            files[path] = batch.snapshot.read(path)
+        except UnreadableSource as error:
+            report.skipped.append(Skipped(path, str(error)))
+            on_done()
+    outcomes = {}
+    for path, outcome in Gatherer(batch, tracer, means).outcomes(list(files.values())):
+        outcomes[path] = outcome
+        on_done()
+    for path in files:
+        _note_troubles(path, outcomes[path], report)
     # A guess about a function's arguments gives way once a real caller has been seen.
-    return [finding for finding, guessed in found if guessed not in called]
+    called = {function for outcome in outcomes.values() for function in outcome.called}
+    return [f for path in files for f, guessed in outcomes[path].findings if guessed not in called]
+
+
+def _note_troubles(path: Path, outcome: Outcome, report: Report) -> None:
+    report.failures += outcome.failures
+    if outcome.is_cut_short:
+        report.cut_short.append(path)
+    if outcome.is_beyond_repair:
+        line, message = outcome.syntax_errors[0]
+        where = f"line {line}: " if line else ""
+        report.skipped.append(Skipped(path, f"it does not parse ({where}{message})"))
+    else:
+        report.syntax_errors += [(path, line, message) for line, message in outcome.syntax_errors]
 
 
 def explain(
@@ -91,39 +115,6 @@ def explain(
     findings = (one.finding for one in (*problems, *map(explainer.explain, earlier)))
     report.findings = _unique(chosen(snapshot, filter(None, findings), settings))
     return report
-
-
-def _readable(snapshot: Snapshot, paths: Sequence[Path], report: Report) -> Iterator[SourceFile]:
-    for path in paths:
-        try:
-            file = snapshot.read(path)
-        except UnreadableSource as error:
-            report.skipped.append(Skipped(path, str(error)))
-            continue
-        if file.parsed.is_beyond_repair:
-            line, message = file.parsed.problems[0]
-            where = f"line {line}: " if line else ""
-            report.skipped.append(Skipped(path, f"it does not parse ({where}{message})"))
-        else:
-            yield file
-
-
-def _in_source(
-    rules: list[Rule], trace: Trace, drafter: Drafter
-) -> Iterator[tuple[Finding, _FunctionKey | None]]:
-    for rule in rules:
-        for kind, handler in rule.handlers:
-            for event in trace.events(kind):
-                if not event.at.is_handled and not (isinstance(event, Fault) and event.doubts):
-                    for draft in drafter.drafts(rule, handler, event, trace):
-                        yield source_finding(rule, event, draft), _guessed_function(event)
-
-
-def _guessed_function(event: Event) -> _FunctionKey | None:
-    function = event.at.entry.function
-    if function is None or not isinstance(event, Fault) or event.is_certain:
-        return None
-    return function.file.path, function.line
 
 
 def _tidied(findings: Iterable[Finding]) -> list[Finding]:

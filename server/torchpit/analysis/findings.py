@@ -44,4 +44,6 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     unexplained: list[Crash] = field(default_factory=list)  # no enabled rule knows them
     skipped: list[Skipped] = field(default_factory=list)
+    syntax_errors: list[tuple[Path, int, str]] = field(default_factory=list)  # statements left out
+    cut_short: list[Path] = field(default_factory=list)  # by the step budget
     failures: list[str] = field(default_factory=list)  # torchpit's own bugs, with tracebacks

@@ -3,37 +3,38 @@
 from __future__ import annotations
 
 import gc
-import re
 import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchpit.analysis.catalogue import all_rules
+from torchpit.analysis.relevance import Relevance
 from torchpit.domain.observations import Observations
 from torchpit.domain.runs import Run
-from torchpit.interpreter.budget import Cancelled
+from torchpit.interpreter.budget import QUICK, Cancelled, Effort
 from torchpit.interpreter.entries import interpret
+from torchpit.library.registry import load_core
 from torchpit.source.files import SourceFile
+from torchpit.source.modules import Answers
 from torchpit.source.snapshot import Snapshot
 from torchpit.trace.timeline import Trace
 
-_IMPORTED = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import|import[ \t]+([\w., \t]+))", re.M)
 _MOST_CACHED_TRACES = 24
 _RECURSION_LIMIT = 4000  # each call that the interpreter follows costs it some twenty frames
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000  # a run frees almost nothing until it ends
 
 
 def empty_trace(file: SourceFile) -> Trace:
-    return Trace(Run(file, (file,), (), [], {}, Observations(), frozenset(), frozenset()))
+    return Trace(Run(file, (file,), {}, [], {}, Observations(), frozenset(), frozenset()))
 
 
-def _may_use_torch(file: SourceFile) -> bool:
-    if "torch" in file.text:
-        return True
-    names = (name for match in _IMPORTED.findall(file.text) for name in "".join(match).split(","))
-    packages = {name.strip().partition(" ")[0].partition(".")[0] for name in names}
-    return not packages <= sys.stdlib_module_names
+def preload() -> None:
+    """Loads what the first analysis would."""
+    load_core()
+    for entry in all_rules():
+        entry.rule  # noqa: B018
 
 
 class TraceCache:
@@ -46,7 +47,7 @@ class TraceCache:
         trace = self._traces.pop((path, snapshot.roots), None)
         if trace is None or any(snapshot.find(f.path) is not f for f in trace.run.files_read):
             return None
-        if any(map(snapshot.has_file, trace.run.files_missed)):
+        if not Answers(snapshot).agree_with(trace.run.answers):
             return None
         self.put(snapshot, trace)
         return trace
@@ -63,19 +64,23 @@ class Tracer:
     should_stop: Callable[[], bool] = lambda: False
     cache: TraceCache | None = None
     failures: list[str] = field(default_factory=list)  # torchpit's own bugs, with tracebacks
+    effort: Effort = QUICK
+
+    def __post_init__(self) -> None:
+        self.relevance = Relevance(self.snapshot)
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
 
     def trace(self, file: SourceFile) -> Trace:
         """Raises `Cancelled`. A bug of ours costs only this file."""
         if self.should_stop():
             raise Cancelled
-        if not _may_use_torch(file):
+        if not self.relevance.may_use_torch(file):
             return empty_trace(file)
         if self.cache and (cached := self.cache.get(self.snapshot, file.path)):
             return cached
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         try:
-            trace = Trace(interpret(self.snapshot, file, self.should_stop))
+            trace = Trace(interpret(self.snapshot, file, self.should_stop, self.effort))
         except Cancelled:
             raise
         except Exception:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,10 +11,12 @@ from pathlib import Path
 
 from torchpit.analysis.analyzer import check
 from torchpit.analysis.discovery import files_to_check
+from torchpit.analysis.disk_cache import default_folder
 from torchpit.analysis.findings import Finding, Report, Skipped
+from torchpit.analysis.gathering import Means
 from torchpit.analysis.settings import Settings
 from torchpit.cli.choices import mention_used, require_no_mistake, settings_files
-from torchpit.cli.console import BadInput, Console, ExitStatus, counted, standard_input
+from torchpit.cli.console import BadInput, Console, ExitStatus, counted, shown_path, standard_input
 from torchpit.cli.places import place_of
 from torchpit.cli.reporting import Output
 from torchpit.source.files import UnreadableSource, decode_source
@@ -39,9 +42,10 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     outside = [path for path in given if os.path.isdir(path) and not path.is_relative_to(here)]
     snapshot = Snapshot([here, *outside], {path: _decoded(data) for path, data in piped.items()})
     requested = set(files)
+    means = Means(None if arguments.no_cache else default_folder(), _usable_cores())
 
     def analyse(current: Snapshot) -> Report:
-        report = check(current, files, settings)
+        report = check(current, files, settings, means=means)
         require_no_mistake(stored)
         report.findings = [finding for finding in report.findings if _touches(finding, requested)]
         report.skipped += [item for item in found if isinstance(item, Skipped)]
@@ -49,7 +53,7 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
 
     report = analyse(snapshot)
     checked = requested - {skipped.path for skipped in report.skipped}
-    _mention_syntax_errors(snapshot, checked, err)
+    _mention_gaps(report, snapshot, arguments.verbose, err)
     scope = counted(len(checked), "file")
     output = Output(
         out, err, scope, arguments.output_format, arguments.statistics, requested.__contains__
@@ -73,6 +77,11 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     else:
         status = output.show(report, snapshot)
     return ExitStatus.BAD_INPUT if report.skipped else status
+
+
+def _usable_cores() -> int:
+    """On a cluster, those that the job was given."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _common_folder(paths: list[Path]) -> Path:
@@ -115,9 +124,10 @@ def _touches(finding: Finding, paths: set[Path]) -> bool:
     return any(span is not None and span.path in paths for span in spans)
 
 
-def _mention_syntax_errors(snapshot: Snapshot, paths: set[Path], err: Console) -> None:
-    for file in filter(None, map(snapshot.find, sorted(paths))):
-        for line, problem in file.parsed.problems:
-            place = place_of(file.span_of_line(line), snapshot)
-            at = f"{place.part}:{place.span.start.line}"
-            err.tell("warning", f"{at}: left out a statement with a syntax error: {problem}")
+def _mention_gaps(report: Report, snapshot: Snapshot, is_verbose: bool, err: Console) -> None:
+    for path, line, problem in sorted(report.syntax_errors):
+        place = place_of(snapshot.read(path).span_of_line(line), snapshot)
+        at = f"{place.part}:{place.span.start.line}"
+        err.tell("warning", f"{at}: left out a statement with a syntax error: {problem}")
+    for path in report.cut_short if is_verbose else ():
+        err.tell("note", f"{shown_path(path)}: the step budget cut a part of the analysis short")

@@ -9,12 +9,13 @@ from torchpit.domain.events import Entry, Event
 from torchpit.domain.heap import Value
 from torchpit.domain.observations import Observations
 from torchpit.source.files import SourceFile
+from torchpit.source.modules import Question
 
 
 class Run(NamedTuple):
     file: SourceFile
     files_read: tuple[SourceFile, ...]
-    files_missed: tuple[Path, ...]  # that an import looked for
+    answers: dict[Question, bool]  # that the imports got from the workspace
     events: list[Event]
     escapes: dict[Value, dict[Entry, int]]
     observations: Observations

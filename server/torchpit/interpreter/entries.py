@@ -51,7 +51,7 @@ def interpret(
     return Run(
         file,
         tuple(machine.importer.files),
-        tuple(machine.importer.missed),
+        dict(machine.importer.finder.answers),
         machine.world.events,
         machine.world.escapes,
         machine.observations,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,13 +17,11 @@ from torchpit.interpreter.frames import Deferred, Frame, ModuleScope
 from torchpit.interpreter.names import bind, read_global
 from torchpit.library.registry import lookup
 from torchpit.source.files import SourceFile
+from torchpit.source.modules import ModuleFinder, relative_stem
 from torchpit.source.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from torchpit.interpreter.machine import Interpreter
-
-# A folder of one of these names in a project holds data or logs, or is the package's own source.
-_NEVER_LOCAL = {"torch", "torchvision", "numpy", "einops", "tqdm", *sys.stdlib_module_names}
 
 
 def new_module(name: str, path: Path) -> ModuleScope:
@@ -36,22 +33,11 @@ def new_module(name: str, path: Path) -> ModuleScope:
 class Importer:
     def __init__(self, machine: Interpreter, snapshot: Snapshot, entry: SourceFile) -> None:
         self._machine, self._snapshot = machine, snapshot
-        self._modules: dict[Path, ModuleScope | None] = {}
+        self._modules: dict[Path, ModuleScope] = {}
         self._resolving: set[ast.alias] = set()
         self.files: list[SourceFile] = [entry]
-        self.missed: set[Path] = set()
+        self.finder = ModuleFinder(snapshot, entry.path)
         self.steps = 0  # that running the modules has taken
-        self._search_path = self._folders_to_search(entry.path)
-
-    def _folders_to_search(self, entry: Path) -> list[Path]:
-        """The script's folder, then those above it, since scripts often extend `sys.path`."""
-        roots = self._snapshot.roots
-        above = [p for p in entry.parents[1:] if any(p.is_relative_to(root) for root in roots)]
-        package_top = entry.parent
-        while self._snapshot.has_file(package_top / "__init__.py") and package_top.name:
-            package_top = package_top.parent
-        folders = [entry.parent, package_top, *above, *roots]
-        return list(dict.fromkeys([*folders, *(folder / "src" for folder in folders)]))
 
     def run_import(self, frame: Frame, node: ast.Import) -> None:
         for alias in node.names:
@@ -63,8 +49,7 @@ class Importer:
         def source() -> Value:
             if not node.level:
                 return self._absolute(node.module or "")
-            parents = frame.file.path.parents
-            folder = parents[min(node.level, len(parents)) - 1]
+            folder = relative_stem(frame.file.path, node.level)
             return self._descend(self._load(folder, folder.name, runs=not node.module), node.module)
 
         def member(name: str) -> Callable[[], Value]:
@@ -96,18 +81,11 @@ class Importer:
         bind(frame, name, once() if is_direct else Deferred(once))
 
     def _absolute(self, dotted: str) -> Value:
+        stem = self.finder.top_stem(dotted)
+        if stem is None:
+            return External(dotted)
         first, _, rest = dotted.partition(".")
-        for folder in () if first in _NEVER_LOCAL else self._search_path:
-            path, inner = folder / first, rest.partition(".")[0]
-            is_regular = self._file_of(path) is not None
-            if is_regular or (self._snapshot.has_folder(path) and self._is_namespace(path, inner)):
-                return self._descend(self._load(path, first, runs=not rest), rest)
-        return External(dotted)
-
-    def _is_namespace(self, folder: Path, inner: str) -> bool:
-        if inner:
-            return bool(self._file_of(folder / inner)) or self._snapshot.has_folder(folder / inner)
-        return any(folder.glob("*.py"))
+        return self._descend(self._load(stem, first, runs=not rest), rest)
 
     def _descend(self, module: ModuleScope | None, dotted: str | None) -> Value:
         parts = dotted.split(".") if dotted else []
@@ -131,25 +109,14 @@ class Importer:
             found = self._load(module.folder / name, f"{module.name}.{name}", runs=True) or ABSENT
         return Unknown(f"`{name}` was not found in its module") if found is ABSENT else found
 
-    def _file_of(self, stem: Path) -> Path | None:
-        for path in (stem / "__init__.py", stem.parent / f"{stem.name}.py"):
-            if path not in self.missed and self._snapshot.has_file(path):
-                return path
-            self.missed.add(path)
-        return None
-
     def _load(self, stem: Path, name: str, *, runs: bool) -> ModuleScope | None:
         """The module at a path with no suffix. A package on the way to another need not run."""
         if stem in self._modules:
             return self._modules[stem]
-        path = self._file_of(stem)
+        path = self.finder.file_of(stem)
         if path is None or not runs:
-            return ModuleScope(name, stem) if self._snapshot.has_folder(stem) else None
-        file = self._snapshot.find(path)
-        if file is None:
-            self._modules[stem] = None
-            self.missed.add(path)
-            return None
+            return ModuleScope(name, stem) if self.finder.is_folder(stem) else None
+        file = self._snapshot.read(path)
         with self._machine.world.heap.permanently():
             module = self._modules[stem] = new_module(name, path)
             self.files.append(file)

@@ -9,6 +9,7 @@ import tokenize
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from hashlib import blake2b
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +50,12 @@ class SourceFile:
         self.path = path
         self.notebook = content if isinstance(content, Notebook) else None
         self.text = content.text if isinstance(content, Notebook) else content
+
+    @cached_property
+    def digest(self) -> str:
+        """The same in any process for the same content."""
+        content = repr(self.notebook.cells) if self.notebook else self.text
+        return blake2b(content.encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
     @cached_property
     def lines(self) -> LineTable:

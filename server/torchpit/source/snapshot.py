@@ -50,7 +50,7 @@ class Snapshot:
     ) -> None:
         self.path_mappings = tuple(path_mappings)  # folders of other machines, and theirs here
         self.roots = tuple(absolute(root) for root in roots)
-        self._buffers = {absolute(path): text for path, text in (buffers or {}).items()}
+        self.buffers = {absolute(path): text for path, text in (buffers or {}).items()}
         self._files: dict[Path, SourceFile] = {}
 
     def read(self, path: Path) -> SourceFile:
@@ -69,7 +69,7 @@ class Snapshot:
 
     def with_texts(self, texts: Mapping[Path, str]) -> Snapshot:
         """The same moment, but with a new `text` for some files that have been read."""
-        buffers = dict(self._buffers)
+        buffers = dict(self.buffers)
         for path, text in texts.items():
             notebook = self.read(path).notebook
             buffers[path] = notebook.with_text(text).cells if notebook else text
@@ -82,15 +82,15 @@ class Snapshot:
         roots = tuple(dict.fromkeys([*self.roots, *more]))
         if roots == self.roots:
             return self
-        wider = Snapshot(roots, self._buffers, self.path_mappings)
+        wider = Snapshot(roots, self.buffers, self.path_mappings)
         wider._files = self._files
         return wider
 
     def is_buffer(self, path: Path) -> bool:
-        return path in self._buffers
+        return path in self.buffers
 
     def has_file(self, path: Path) -> bool:
-        return path in self._buffers or os.path.isfile(path)
+        return path in self.buffers or os.path.isfile(path)
 
     def has_folder(self, path: Path) -> bool:
         return os.path.isdir(path)
@@ -99,11 +99,11 @@ class Snapshot:
     def python_files(self) -> tuple[Path, ...]:
         """Every Python file in the workspace, and every buffer."""
         on_disk = (path for root in self.roots for path in python_files_under(root))
-        return tuple(dict.fromkeys([*on_disk, *self._buffers]))
+        return tuple(dict.fromkeys([*on_disk, *self.buffers]))
 
     def python_files_in(self, folder: Path, depth: int) -> list[Path]:
         """The Python files that lie exactly `depth` levels below a folder."""
-        found = {path for path in self._buffers if path.parents[depth - 1 : depth] == (folder,)}
+        found = {path for path in self.buffers if path.parents[depth - 1 : depth] == (folder,)}
         with suppress(OSError):
             parents = [folder]
             for _ in range(depth - 1):
@@ -115,7 +115,7 @@ class Snapshot:
         return sorted(found)
 
     def _content(self, path: Path) -> Content:
-        content = self._buffers[path] if path in self._buffers else self._text(path)
+        content = self.buffers[path] if path in self.buffers else self._text(path)
         if not isinstance(content, str):
             return tuple(content)
         try:

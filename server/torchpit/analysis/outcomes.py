@@ -1,0 +1,69 @@
+"""All that the rules find from one entry file, before settings and comments have their say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from torchpit.analysis.catalogue import RuleEntry
+from torchpit.analysis.drafting import Drafter, source_finding
+from torchpit.analysis.findings import Finding
+from torchpit.analysis.settings import Settings
+from torchpit.analysis.tracing import Tracer
+from torchpit.domain.events import Event
+from torchpit.domain.faults import Fault
+from torchpit.source.files import SourceFile
+from torchpit.source.modules import Question
+from torchpit.trace.timeline import Trace
+
+FunctionKey = tuple[str, int]  # its file and line
+
+
+@dataclass
+class Outcome:
+    # Each with the function whose arguments were guessed, if the finding rests on such a guess.
+    findings: list[tuple[Finding, FunctionKey | None]] = field(default_factory=list)
+    called: frozenset[FunctionKey] = frozenset()  # with real arguments
+    syntax_errors: Sequence[tuple[int, str]] = ()
+    is_beyond_repair: bool = False
+    is_cut_short: bool = False
+    failures: list[str] = field(default_factory=list)
+    # What it rests on.
+    digests: Mapping[str, str] = field(default_factory=dict)  # of the files that were read
+    answers: Mapping[Question, bool] = field(default_factory=dict)
+
+
+def outcome_of(
+    file: SourceFile, tracer: Tracer, rules: Sequence[RuleEntry], torch_version: tuple[int, int]
+) -> Outcome:
+    """Raises `Cancelled`."""
+    outcome = Outcome(digests={str(file.path): file.digest})
+    tracer.failures = outcome.failures
+    outcome.syntax_errors = file.parsed.problems
+    outcome.is_beyond_repair = file.parsed.is_beyond_repair
+    if not outcome.is_beyond_repair:
+        trace = tracer.trace(file)
+        run, drafter = trace.run, Drafter(tracer, Settings(torch_version=torch_version))
+        outcome.findings = list(_in_source(rules, trace, drafter))
+        outcome.called = frozenset((str(path), line) for path, line in run.called_from_main)
+        outcome.is_cut_short, outcome.answers = bool(run.cut_short), run.answers
+        outcome.digests = {str(read.path): read.digest for read in run.files_read}
+    return outcome
+
+
+def _in_source(
+    rules: Sequence[RuleEntry], trace: Trace, drafter: Drafter
+) -> Iterator[tuple[Finding, FunctionKey | None]]:
+    for rule in (entry.rule for entry in rules):
+        for kind, handler in rule.handlers:
+            for event in trace.events(kind):
+                if not event.at.is_handled and not (isinstance(event, Fault) and event.doubts):
+                    for draft in drafter.drafts(rule, handler, event, trace):
+                        yield source_finding(rule, event, draft), _guessed_function(event)
+
+
+def _guessed_function(event: Event) -> FunctionKey | None:
+    function = event.at.entry.function
+    if function is None or not isinstance(event, Fault) or event.is_certain:
+        return None
+    return str(function.file.path), function.line

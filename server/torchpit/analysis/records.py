@@ -1,0 +1,81 @@
+"""An outcome as bytes, for the disk cache and for the way back from a worker process."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from torchpit.analysis.findings import Finding
+from torchpit.analysis.outcomes import Outcome
+from torchpit.edits.fixes import Fix
+from torchpit.edits.text import TextEdit
+from torchpit.rulekit import Note, Severity
+from torchpit.source.positions import Position, Span
+
+
+@dataclass(frozen=True)
+class _ResolvedFix(Fix):
+    """The descriptions of a fix point into syntax trees, so its text changes stand in for them."""
+
+    changes: tuple[TextEdit, ...] = ()
+
+    def resolve(self) -> list[TextEdit] | None:
+        return list(self.changes) or None
+
+
+def encode(outcome: Outcome) -> bytes:
+    """Raises `FixesUnavailable`."""
+    findings = dict.fromkeys(outcome.findings)  # each pass of a loop reports again
+    record = vars(outcome) | {
+        "findings": [(_finding_record(finding), guessed) for finding, guessed in findings],
+        "called": list(outcome.called),
+        "answers": list(outcome.answers.items()),
+    }
+    return zlib.compress(json.dumps(record, default=str).encode(), 1)  # with a checksum
+
+
+def decode(data: bytes) -> Outcome | None:
+    """None if the bytes are damaged."""
+    try:
+        record = json.loads(zlib.decompress(data))
+        return replace(
+            Outcome(**record),
+            findings=[
+                (_finding(*own), key and (key[0], key[1])) for own, key in record["findings"]
+            ],
+            called=frozenset((path, line) for path, line in record["called"]),
+            answers={(kind, path): answer for (kind, path), answer in record["answers"]},
+        )
+    except (zlib.error, ValueError, TypeError, LookupError):
+        return None
+
+
+def _finding_record(finding: Finding) -> list[object]:
+    fixes = [(f.title, f.safe, f.is_workaround, f.resolve() or ()) for f in finding.fixes]
+    severity = finding.severity.value
+    return [finding.rule, severity, finding.message, finding.span, finding.related, fixes]
+
+
+def _finding(
+    rule: str, severity: str, message: str, span: Any, related: Any, fixes: Any
+) -> Finding:
+    return Finding(
+        rule,
+        Severity(severity),
+        message,
+        span and _span(*span),
+        tuple(Note(_span(*at), text) for at, text in related),
+        tuple(_fix(*fix) for fix in fixes),
+    )
+
+
+def _fix(title: str, safe: bool, is_workaround: bool, edits: Any) -> Fix:
+    changes = tuple(TextEdit(_span(*at), text) for at, text in edits)
+    return _ResolvedFix(title, (), safe, is_workaround, changes)
+
+
+def _span(path: str, start: list[int], end: list[int]) -> Span:
+    return Span(Path(path), Position(*start), Position(*end))

@@ -1,0 +1,90 @@
+"""Finds the files of modules, and remembers what it asked, as a result rests on the answers."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from torchpit.source.snapshot import Snapshot
+
+Question = tuple[str, str]  # one of `_QUESTIONS`, and a path
+_QUESTIONS: dict[str, Callable[[Snapshot, Path], bool]] = {
+    "is file": Snapshot.has_file,
+    "is folder": Snapshot.has_folder,
+    "is readable": lambda snapshot, path: snapshot.find(path) is not None,
+    "holds modules": lambda snapshot, path: bool(snapshot.python_files_in(path, 1)),
+}
+# A folder of one of these names in a project holds data or logs, or is the package's own source.
+_NEVER_LOCAL = {"torch", "torchvision", "numpy", "einops", "tqdm", *sys.stdlib_module_names}
+
+
+class Answers(dict[Question, bool]):
+    """Asks each question of one snapshot once."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def __missing__(self, question: Question) -> bool:
+        kind, path = question
+        self[question] = _QUESTIONS[kind](self._snapshot, Path(path))
+        return self[question]
+
+    def agree_with(self, earlier: Mapping[Question, bool]) -> bool:
+        return all(self[question] is answer for question, answer in earlier.items())
+
+
+class ModuleFinder:
+    """For the imports of one script. A stem is a module's path without a suffix."""
+
+    def __init__(self, snapshot: Snapshot, script: Path) -> None:
+        self._snapshot, self._script = snapshot, script
+        self.answers = Answers(snapshot)
+        self._stems: dict[tuple[str, str], Path | None] = {}
+
+    @cached_property
+    def _search_path(self) -> list[Path]:
+        """The script's folder, then those above it, since scripts often extend `sys.path`."""
+        roots, script = self._snapshot.roots, self._script
+        above = [p for p in script.parents[1:] if any(p.is_relative_to(root) for root in roots)]
+        package_top = script.parent
+        while self.answers["is file", str(package_top / "__init__.py")] and package_top.name:
+            package_top = package_top.parent
+        folders = list(dict.fromkeys([script.parent, package_top, *above, *roots]))
+        return [*folders, *filter(self.is_folder, (folder / "src" for folder in folders))]
+
+    def top_stem(self, dotted: str) -> Path | None:
+        """Where the first part of an absolute import is, if that is in the workspace."""
+        first, _, rest = dotted.partition(".")
+        key = first, rest.partition(".")[0]
+        if key not in self._stems:
+            stems = (
+                () if first in _NEVER_LOCAL else (folder / first for folder in self._search_path)
+            )
+            self._stems[key] = next((s for s in stems if self._is_package(s, key[1])), None)
+        return self._stems[key]
+
+    def _is_package(self, stem: Path, inner: str) -> bool:
+        if self.file_of(stem) is not None:
+            return True
+        if not self.is_folder(stem):
+            return False
+        if inner:
+            return self.file_of(stem / inner) is not None or self.is_folder(stem / inner)
+        return self.answers["holds modules", str(stem)]
+
+    def file_of(self, stem: Path) -> Path | None:
+        for path in (os.path.join(stem, "__init__.py"), f"{stem}.py"):
+            if self.answers["is file", path]:
+                return Path(path) if self.answers["is readable", path] else None
+        return None
+
+    def is_folder(self, path: Path) -> bool:
+        return self.answers["is folder", str(path)]
+
+
+def relative_stem(importer: Path, level: int) -> Path:
+    """The package that `level` dots name."""
+    return importer.parents[min(level, len(importer.parents)) - 1]
