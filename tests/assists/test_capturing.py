@@ -148,3 +148,24 @@ def test_in_a_function_the_hook_is_registered_once_and_before_the_loop(tmp_path)
 )
 def test_it_is_not_offered_where_a_hook_would_pile_up_or_do_harm(use):
     assert TITLE not in offered(f"{NET}{use}\n", "fc)")
+
+
+def test_a_layer_is_hooked_before_its_model_is_taken_apart(tmp_path):
+    source = program("""
+        from torchvision import models
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.body = models.resnet18()
+                self.body.conv1 = nn.Conv2d(1, 8, 3)
+                self.body = nn.Sequential(*list(self.body.children())[:-1])
+                self.head = nn.Linear(512, 2)
+    """)
+    result = applied(source, "self.body = ", "Capture the output of self.body.conv1")
+    result = applied(result, "class Net", "Add weight initialisation")
+    checks = """
+        net = Net()
+        net.body(torch.zeros(2, 1, 32, 32))
+        assert net.body_conv1_output.shape == (2, 8, 30, 30) and not net.body_conv1_output.any()
+    """
+    assert_runs_with_torchvision(tmp_path, result, checks)

@@ -266,3 +266,15 @@ def test_it_is_not_offered_where_it_has_nothing_to_do(constructor, below):
 def test_it_is_not_offered_on_other_classes():
     source = model("self.fc = nn.Linear(2, 2)", base="object", below="Net()")
     assert TITLE not in offered(source, "class Net")
+
+
+def test_it_is_not_offered_on_a_block_that_its_parent_initialises():
+    parent = """
+        class Whole(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.block = Net()
+                nn.init.normal_(self.block.fc.weight)
+        Whole()
+    """
+    assert TITLE not in offered(model("self.fc = nn.Linear(2, 2)", below=parent), "class Net")

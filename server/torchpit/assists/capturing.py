@@ -31,7 +31,7 @@ from torchpit.library.nn.containers import SEQUENTIAL
 from torchpit.library.nn.criteria import LOSS
 from torchpit.library.nn.tree import CHILDREN, IS_READY_MADE, is_module, modules_in
 from torchpit.library.vision.architectures import HIDDEN
-from torchpit.source.bindings import binds, is_local, reads
+from torchpit.source.bindings import binds, is_local
 from torchpit.source.files import Site
 from torchpit.source.outline import body_of, name_of, receiver_name
 from torchpit.source.positions import Position
@@ -58,6 +58,15 @@ class _Target(NamedTuple):
             else f".{self.key}"
         )
         return self.written.text + step
+
+    @property
+    def root(self) -> str:
+        return chain_of(self.written)[0].text
+
+    @property
+    def owners(self) -> set[str]:
+        """The expressions that lead to the layer."""
+        return {ast.unparse(site.node) for site in chain_of(self.written)} - {self.code}
 
     @property
     def layers(self) -> list[Instance]:
@@ -146,34 +155,40 @@ def _is_ready_made_model(layer: Instance, value: Site) -> bool:
 
 def _binder_of(target: _Target) -> Site | None:
     """The statement after which the layer is in its place, and which runs once for each model."""
-    chain = chain_of(target.written)
-    names = {ast.unparse(site.node) for site in chain} | {target.code}
-    root, statement = chain[0].text, statement_of(target.written)
-    binder = None
-    for outer in (statement, *(s for s in ancestors(statement) if isinstance(s.node, ast.stmt))):
-        if outer != statement and _gives_value(outer, root):
-            if root == receiver_name(outer) and name_of(outer) != "__init__":
-                methods = (m for m in block_of(outer) if name_of(m) == "__init__")
-                body = [
-                    s
-                    for method in methods
-                    if receiver_name(method) == root
-                    for s in body_of(method)
-                ]
-                binder = next((s for s in reversed(body) if _assigns(s, names)), None)
-            break
-        earlier = [s for s in block_of(outer) if s.line < outer.line or s == statement]
-        if binder := next((s for s in reversed(earlier) if _assigns(s, names)), None):
-            break
+    binder = _last_assignment(target)
     if binder is None:
         return None
     block = block_of(binder)
     for later in block[block.index(binder) + 1 :]:
-        if _assigns(later, {root}) and root not in reads(later):  # unlike `net = net.to(device)`
-            break
-        if _assigns(later, names - {root}) or _grows(later, names):
+        if _grows(later, target.owners) or _assigns(later, {target.code} - {target.root}):
             binder = later
+        elif _assigns(later, target.owners) and not _only_moves(later):
+            break
     return binder
+
+
+def _last_assignment(target: _Target) -> Site | None:
+    """None for a parameter or a loop's variable, on which hooks would pile up."""
+    names, statement = {*target.owners, target.code}, statement_of(target.written)
+    for outer in (statement, *(s for s in ancestors(statement) if isinstance(s.node, ast.stmt))):
+        is_its_scope = outer != statement and _gives_value(outer, target.root)
+        if is_its_scope:
+            constructors = (m for m in block_of(outer) if name_of(m) == "__init__" and m != outer)
+            own = (
+                m for m in constructors if receiver_name(m) == receiver_name(outer) == target.root
+            )
+            earlier = [s for constructor in own for s in body_of(constructor)]
+        else:
+            earlier = [s for s in block_of(outer) if s.line < outer.line or s == statement]
+        found = next((s for s in reversed(earlier) if _assigns(s, names)), None)
+        if found or is_its_scope:
+            return found
+    return None
+
+
+def _only_moves(statement: Site) -> bool:
+    sides = sides_of(statement)
+    return bool(sides and sides[1].receiver and sides[1].receiver.text == sides[0].text)
 
 
 def _gives_value(header: Site, name: str) -> bool:
@@ -192,6 +207,9 @@ def _assigns(statement: Site, names: set[str]) -> bool:
 def _grows(statement: Site, names: set[str]) -> bool:
     is_definition = isinstance(statement.node, (ast.FunctionDef, ast.ClassDef))
     calls = (f"{name}.{method}(" for name in names for method in _GROWING)
+    sides = sides_of(statement)
+    if sides and isinstance(sides[0].node, ast.Subscript):
+        return ast.unparse(sides[0].node.value) in names
     return not is_definition and any(call in statement.text for call in calls)
 
 
@@ -222,7 +240,7 @@ def _can_hook(scene: Scene, target: _Target, binder: Site) -> bool:
 def _method_for(target: _Target, binder: Site) -> Site | None:
     """The method in which the layer becomes an attribute of that method's object."""
     function = function_of(binder)
-    is_own = function is not None and receiver_name(function) == chain_of(target.written)[0].text
+    is_own = function is not None and receiver_name(function) == target.root
     return function if is_own and class_of(binder) is not None else None
 
 
@@ -246,7 +264,7 @@ def _edits(scene: Scene, target: _Target, binder: Site) -> list[Edit]:
         hook = free_name([f"_capture_{label}"], words_in(scene.files, "_capture_"))
         store = free_name([f"{label}_output"], words_in(scene.files, label))
         lines = [f"{root}.{store} = None", *registration(f"{root}.{hook}")]
-        writer.insert(end_of_block(binder), lines, after=True)
+        writer.insert(end_of_block(binder, target.owners), lines, after=True)
         header = f"def {hook}({root}, module, inputs, output):"
         writer.add_method(method, [header, f"    {root}.{store} = {kept}"])
         return writer.edits

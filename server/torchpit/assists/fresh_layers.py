@@ -37,6 +37,7 @@ class FreshLayers:
 
     def __init__(self, scene: Scene, constructor: Site, models: list[Instance]) -> None:
         self._scene, self._constructor, self._models = scene, constructor, models
+        self._is_inside: dict[Call, bool] = {}
         self._touched = {*self._touched_in_constructor(), *self._given_other_weights()}
         self._verdicts: dict[Instance, bool] = {}
 
@@ -73,14 +74,13 @@ class FreshLayers:
         return True
 
     def _is_in_constructor(self, call: Call | None) -> bool:
-        file, node = self._constructor
-        sites = (outer.site for outer in call.stack()) if call else ()
-        return any(
-            site.file is file
-            and site.node is not node
-            and self._constructor.includes_line(site.line)
-            for site in sites
-        )
+        if call is None:
+            return False
+        if call not in self._is_inside:
+            own, site = self._constructor, call.site
+            is_here = site.file is own.file and site != own and own.includes_line(site.line)
+            self._is_inside[call] = is_here or self._is_in_constructor(call.parent)
+        return self._is_inside[call]
 
     def _touched_in_constructor(self) -> Iterator[Value | None]:
         scene, is_inside = self._scene, self._is_in_constructor
@@ -100,7 +100,9 @@ class FreshLayers:
     def _given_other_weights(self) -> Iterator[Instance]:
         """The `layer` of `layer.weight = …` and `layer.weight.data = …`."""
         for trace in self._scene.traces:
-            for site in filter(is_assignment, trace.run.observations.by_site):
+            sites = trace.run.observations.by_site
+            named = (s for s in sites if getattr(s.node, "attr", "") in ("weight", "bias", "data"))
+            for site in filter(is_assignment, named):
                 step = last_step(site)
                 step = last_step(step[0]) if step and step[1] == "data" else step
                 if step and step[1] in ("weight", "bias"):

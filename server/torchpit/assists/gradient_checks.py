@@ -126,14 +126,12 @@ def _is_checked(scene: Scene, update: _Update) -> bool:
 
 def _tests_before(scene: Scene, call: Site) -> Iterator[Site]:
     """The statements that test gradients, themselves or through a function."""
-    helpers = [
-        site
-        for site, function in {
-            (_site_beside(access, call), function_of(access.site))
-            for access in scene.events(GradientAccess)
-        }
-        if site and function and function != function_of(call) and _TEST.search(function.text)
-    ]
+    accesses = list(scene.events(GradientAccess))
+    functions = {site: function_of(site) for site in {access.site for access in accesses}}
+    testing = {
+        f for f in functions.values() if f and f != function_of(call) and _TEST.search(f.text)
+    }
+    helpers = {_site_beside(one, call) for one in accesses if functions[one.site] in testing}
     for outer in (statement_of(call), *ancestors(statement_of(call))):
         if isinstance(outer.node, ast.FunctionDef):
             return
@@ -141,7 +139,7 @@ def _tests_before(scene: Scene, call: Site) -> Iterator[Site]:
         for site in [*tested, *(s for s in block_of(outer) if s.line < outer.line)]:
             is_step = ".step(" in site.text or isinstance(site.node, ast.FunctionDef | ast.ClassDef)
             is_test = _TEST.search(site.text) and re.search(r"\.grad\b|grad_norm", site.text)
-            if not is_step and (is_test or any(site.includes_line(h.line) for h in helpers)):
+            if not is_step and (is_test or any(site.includes_line(h.line) for h in helpers if h)):
                 yield site
 
 

@@ -67,7 +67,7 @@ def initialisation_at(scene: Scene, statement: Site, _: Position) -> Iterator[As
         return
     fresh = FreshLayers(scene, constructor, models)
     parts = [] if any(map(fresh.is_loaded, models)) else _parts(scene, constructor, models, fresh)
-    parts = [p for p in parts if stands_alone(p.after) and any(_weights_of(_below([p])))]
+    parts = [p for p in parts if stands_alone(p.after) and any(_weights_of(_below(p.layers)))]
     if parts:
         yield Assist("Add weight initialisation", lambda: _edits(scene, constructor, models, parts))
 
@@ -93,11 +93,15 @@ def _models_of(scene: Scene, constructor: Site) -> list[Instance]:
 def _is_initialised(scene: Scene, models: list[Instance]) -> bool:
     if any(_INITIALISING_METHOD.search(name) for model in models for name in methods_of(model)):
         return True
-    weights = set(_weights_of(layer for model in models for layer in modules_in(model)))
+    writes = [write for write in scene.events(Write) if _INITIALISING_OP.search(write.op)]
+    if not writes:
+        return False
+    # A block that initialises itself leaves the rest to be done. Anyone else has the last word.
+    blocks = set(_below(models)) - set(models)
+    weights = set(_weights_of([*models, *blocks]))
     return any(
-        written_weight(write) in weights and module_running(write.call) in models
-        for write in scene.events(Write)
-        if _INITIALISING_OP.search(write.op)
+        written_weight(write) in weights and module_running(write.call) not in blocks
+        for write in writes
     )
 
 
@@ -118,8 +122,8 @@ def _weights_of(layers: Iterable[Instance]) -> Iterator[Value]:
             yield from (v for v in alternatives(layer.get("weight")) if isinstance(v, Tensor))
 
 
-def _below(parts: list[_Part]) -> list[Instance]:
-    return [below for part in parts for layer in part.layers for below in modules_in(layer)]
+def _below(layers: list[Instance]) -> Iterator[Instance]:
+    return (below for layer in layers for below in modules_in(layer))
 
 
 def _parts(
@@ -153,7 +157,7 @@ def _assignments(constructor: Site) -> Iterator[tuple[Site, Site]]:
 
 def _assigned_parts(scene: Scene, target: Site, value: Site, fresh: FreshLayers) -> Iterator[_Part]:
     statement = statement_of(target)
-    after = end_of_block(statement)
+    owners = {ast.unparse(site.node) for site in chain_of(target)[:-1]}
     # A later statement may put something else in its place.
     values = [*scene.values_at(target), *scene.final_values_at(target)]
     layers = [one for one in dict.fromkeys(values) if one not in (NONE, ABSENT)]
@@ -163,12 +167,13 @@ def _assigned_parts(scene: Scene, target: Site, value: Site, fresh: FreshLayers)
     is_built_here = all(one.made_by and one.made_by.site == value for one in modules)
     if all(map(fresh.is_fresh, modules)):
         may_be_none = may_assign_none(statement) or (NONE in values and not is_built_here)
-        yield _Part(target.text, after, modules, may_be_none)
+        yield _Part(target.text, end_of_block(statement, owners), modules, may_be_none)
     elif is_built_here and all(one.cls.site is None for one in modules):
         for index in range(len(listed_layers(value))):
             elements = [element for one in modules for element in member_of(one, index)]
             own = [e for e in elements if isinstance(e, Instance) and fresh.is_fresh(e)]
             if own == elements:
+                after = end_of_block(statement, {*owners, ast.unparse(target.node)})
                 yield _Part(f"{target.text}[{index}]", after, own)
 
 
@@ -191,7 +196,8 @@ def _edits(
     signature = f"def {name}({own}, module):"
     if getattr(constructor.node, "returns", None):
         signature = f"def {name}({own}, module: {writer.spelt('torch.nn.Module')}) -> None:"
-    writer.add_method(constructor, [signature, *indented(_body(writer, _below(parts)))])
+    layers = [layer for part in parts for layer in _below(part.layers)]
+    writer.add_method(constructor, [signature, *indented(_body(writer, layers))])
     return writer.edits
 
 

@@ -11,6 +11,7 @@ from torchpit.domain.module_events import ModuleBuilt
 from torchpit.domain.objects import Instance
 from torchpit.domain.training_events import Wrap
 from torchpit.library.nn.tree import CHILDREN, is_module, modules_in
+from torchpit.library.nn.wrappers import COMPILED, DATA_PARALLEL, DISTRIBUTED
 from torchpit.source.files import Site, SourceFile
 from torchpit.trace.members import module_running
 from torchpit.trace.observed import is_assignment
@@ -118,4 +119,5 @@ def _candidates(file: SourceFile, trace: Trace) -> Iterator[_Candidate]:
 def _is_library_model(module: Instance) -> bool:
     if not is_module(module) or module.cls.site is not None:
         return False
-    return CHILDREN in module.slots or len(modules_in(module)) > 1
+    is_wrapper = module.cls in (DATA_PARALLEL, DISTRIBUTED, COMPILED)  # of something not known
+    return CHILDREN in module.slots or (len(modules_in(module)) > 1 and not is_wrapper)

@@ -13,6 +13,7 @@ from torchpit.edits.fixes import Fix
 from torchpit.edits.lines import indent_unit, rows_of
 from torchpit.edits.spelling import spelling_of
 from torchpit.edits.text import TextEdit
+from torchpit.source.bindings import binds
 from torchpit.source.files import Site, SourceFile
 from torchpit.source.syntax import block_of
 
@@ -73,12 +74,14 @@ def stands_alone(statement: Site) -> bool:
     return rows_of(statement) is not None
 
 
-def end_of_block(statement: Site) -> Site:
-    """The last of its siblings that comes before any jump out of the block."""
+def end_of_block(statement: Site, needed: set[str]) -> Site:
+    """Its last sibling before any that leaves the block, or assigns to one of these names."""
     block = block_of(statement)
     last = statement
     for sibling in block[block.index(statement) + 1 :]:
         if any(isinstance(node, _JUMPS) for node in ast.walk(sibling.node)):
+            break
+        if not needed.isdisjoint(binds(sibling)):
             break
         last = (
             sibling if not isinstance(sibling.node, ast.Raise) and stands_alone(sibling) else last

@@ -15,6 +15,7 @@ from torchpit.assists.models import Model
 from torchpit.assists.summary import Layer
 from torchpit.assists.table import table_of, totals_of
 from torchpit.cli.console import BadInput, Console, ExitStatus, Style, shown_path
+from torchpit.cli.places import Place
 from torchpit.domain.shapes import Shape, settled
 from torchpit.source.files import SourceFile, UnreadableSource
 from torchpit.source.positions import Position
@@ -61,6 +62,7 @@ def _analysed(path: Path, err: Console) -> FileShapes:
 
 
 def _place(file: SourceFile, line: int) -> dict[str, int]:
+    """In a notebook, lines count within their cell."""
     if file.notebook is None or not file.notebook.cells:
         return {"line": line}
     cell, position = file.notebook.to_cell(Position(line, 0))
@@ -69,8 +71,7 @@ def _place(file: SourceFile, line: int) -> dict[str, int]:
 
 def _where(file: SourceFile, line: int) -> str:
     place = _place(file, line)
-    cell = f":cell {place['cell']}" if "cell" in place else ""
-    return f"{shown_path(file.path)}{cell}:{place['line']}"
+    return f"{Place(file.span_of_line(line), place.get('cell')).part}:{place['line']}"
 
 
 def _print_json(records: Iterable[_Record], out: Console) -> None:
