@@ -5,7 +5,11 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
+
+# A progress bar or a logger prints few lines that differ in more than their digits.
+SAME_DIGITS = bytes.maketrans(b"023456789", b"1" * 9)
 
 _BLOCK = 1 << 18
 _MARKS = (
@@ -67,18 +71,23 @@ def _decode_lines(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        return "".join(map(_decode_line, data.splitlines(keepends=True)))
+        forms, lines = data.translate(SAME_DIGITS).splitlines(), data.splitlines(keepends=True)
+    encodings = {form: _encoding_of(form) for form in set(forms)}
+    needed = {encoding for form, encoding in encodings.items() if not form.isascii()}
+    if len(needed) == 1:
+        return data.decode(needed.pop(), "replace")
+    pairs = zip(forms, lines, strict=True)
+    return "".join(line.decode(encodings[form], "replace") for form, line in pairs)
 
 
-def _decode_line(line: bytes) -> str:
+def _encoding_of(line: bytes) -> str:
     as_utf8 = line.decode(errors="replace")
     damaged = as_utf8.count("\ufffd")
     if damaged * 4 <= len(as_utf8) - len(as_utf8.encode("ascii", "ignore")):
-        return as_utf8
+        return "utf-8"
     # Western text has its accented letters one at a time.
     for encoding in ("gbk", "cp932", "cp1251") if _RUNS_OF_HIGH_BYTES.search(line) else ():
-        try:
-            return line.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    return line.decode("cp1252", "replace")
+        with suppress(UnicodeDecodeError):
+            line.decode(encoding)
+            return encoding
+    return "cp1252"

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from copy import copy
 
 from torchpit.crashes import native
+from torchpit.crashes.decoding import SAME_DIGITS
 
 _LONGEST_LINE = 1 << 17  # a JSON log holds a whole traceback in one line
 _MOST_LINES = 20_000
@@ -26,7 +27,6 @@ _KEYWORDS = (
     *("File ", ".py", ".ipynb", "ipython-input", "In[", "In [", "____", "_ _ _"),
     *native.KEYWORDS,
 )
-_SAME_DIGITS = bytes.maketrans(b"023456789", b"1" * 9)
 _SIGN = re.compile(
     r"\w(?:Error|Exception)\b(?!=|: ?\d+\.\d)"  # but no metric
     r"|Exception(?::| has)|KeyboardInterrupt|StopIteration"
@@ -85,8 +85,7 @@ class Episodes:
         if "\r\r" in whole:
             whole = re.sub(r"\r+", "\r", whole)
         data = whole.encode(errors="surrogatepass")
-        # A progress bar or a logger prints few lines that differ in more than their digits.
-        forms, lines = data.translate(_SAME_DIGITS).splitlines(), data.splitlines()
+        forms, lines = data.translate(SAME_DIGITS).splitlines(), data.splitlines()
         notable = self._notable(dict(zip(forms, lines, strict=True)))
         for form, line in zip(forms, lines, strict=True) if self._lines or notable else ():
             if self._lines or form in notable:
