@@ -57,6 +57,14 @@ def test_the_example_project_trains_and_evaluates_once_fixed(command, tmp_path):
         assert outcome.status == 0, outcome.output
 
 
+def test_fixes_from_the_cache_are_the_same(command, tmp_path):
+    workaround = (ROOT / "rules/torchpit_rules/data/collate_bad_type/examples/bad.py").read_text()
+    write(tmp_path, a=VIEW, b=RESIZE, c=workaround)
+    cold, warm = (command("check", "--diff", "--unsafe-fixes") for _ in range(2))
+    assert (warm.stdout, warm.stderr) == (cold.stdout, "Would fix 2 findings in 2 files.\n")
+    assert "help (workaround): " in command("check").stdout
+
+
 def test_a_file_that_was_not_given_is_not_changed(command, tmp_path):
     write(tmp_path, helper=HELPER, train=USES_HELPER)
     done = command("check", "--fix", "train.py")

@@ -1,10 +1,12 @@
 import os
 import pty
 import re
+from contextlib import redirect_stderr
 
 import pytest
 
 from tests.cli.programs import HELPER, USES_HELPER, VIEW, write
+from torchpit.cli import progress
 
 
 def line_after(output, text):
@@ -86,6 +88,32 @@ def test_colour_on_a_terminal(torchpit, tmp_path, no_color, is_coloured):
     os.close(terminal)
     assert b"train.py:5:8" in output
     assert (b"\x1b[" in output) == is_coloured
+
+
+def test_a_long_run_draws_a_bar_on_a_terminal_and_wipes_it(command, tmp_path, monkeypatch):
+    write(tmp_path, a=VIEW, b=VIEW)
+    monkeypatch.setattr(progress, "_SECONDS_BEFORE_IT_SHOWS", 0)
+    monkeypatch.setenv("TERM", "xterm")
+    assert command("check").stderr == ""
+    screen, terminal = pty.openpty()
+    with open(terminal, "w") as stream, redirect_stderr(stream):
+        command("check")
+        print("end", file=stream, flush=True)
+        output = b""
+        while b"end" not in output:
+            output += os.read(screen, 4096)
+    os.close(screen)
+    bar = "Checking [============>           ] 1/2 files"
+    assert output.decode() == f"\r{bar}\r\r{' ' * len(bar)}\rend\r\n"
+
+
+def test_verbose_names_a_file_that_the_budget_cut_short(command, tmp_path):
+    calls = "".join(f"def f{n + 1}(x):\n    return f{n}(f{n}(f{n}(f{n}(x))))\n" for n in range(12))
+    write(tmp_path, a=VIEW, deep=f"{VIEW}def f0(x):\n    return x + 1\n{calls}f12(x)\n")
+    assert command("check").stderr == ""
+    done = command("check", "--verbose")
+    assert re.findall(r"(\w+\.py): the step budget", done.stderr) == ["deep.py"]
+    assert "Found 2 errors" in done.stdout
 
 
 def test_closed_pipe_keeps_the_exit_status(torchpit, tmp_path):

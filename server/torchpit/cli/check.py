@@ -18,6 +18,7 @@ from torchpit.analysis.settings import Settings
 from torchpit.cli.choices import mention_used, require_no_mistake, settings_files
 from torchpit.cli.console import BadInput, Console, ExitStatus, counted, shown_path, standard_input
 from torchpit.cli.places import place_of
+from torchpit.cli.progress import ProgressBar
 from torchpit.cli.reporting import Output
 from torchpit.source.files import UnreadableSource, decode_source
 from torchpit.source.snapshot import Snapshot, absolute
@@ -42,10 +43,14 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     outside = [path for path in given if os.path.isdir(path) and not path.is_relative_to(here)]
     snapshot = Snapshot([here, *outside], {path: _decoded(data) for path, data in piped.items()})
     requested = set(files)
-    means = Means(None if arguments.no_cache else default_folder(), _usable_cores())
+    bar = ProgressBar(err)
+    means = Means(None if arguments.no_cache else default_folder(), _usable_cores(), bar.update)
 
     def analyse(current: Snapshot) -> Report:
-        report = check(current, files, settings, means=means)
+        try:
+            report = check(current, files, settings, means=means)
+        finally:
+            bar.clear()
         require_no_mistake(stored)
         report.findings = [finding for finding in report.findings if _touches(finding, requested)]
         report.skipped += [item for item in found if isinstance(item, Skipped)]

@@ -42,6 +42,7 @@ class Console:
         self._encoding = stream.encoding if stream else "ascii"
         self.is_terminal = stream is not None and stream.isatty()
         self._has_colour = self.is_terminal and _wants_colour()
+        self._status_width = 0
 
     def line(self, *pieces: Piece) -> None:
         self._write("".join(map(self._render, pieces)) + "\n")
@@ -49,6 +50,12 @@ class Console:
     def lines(self, text: str) -> None:
         """Writes text whose line breaks are torchpit's own."""
         self._write("".join(self.printable(line) + "\n" for line in text.rstrip().split("\n")))
+
+    def status(self, text: str) -> None:
+        """A line that the next one overwrites, on a terminal. An empty one wipes it."""
+        if self.is_terminal and os.environ.get("TERM") != "dumb" and (text or self._status_width):
+            self._write(f"\r{self.printable(text):{self._status_width}}\r")
+            self._status_width = len(text)
 
     def raw(self, data: bytes) -> None:
         """A file's own bytes, for another program to read. A terminal still gets only text."""
