@@ -107,9 +107,9 @@ def test_a_long_run_draws_a_bar_on_a_terminal_and_wipes_it(command, tmp_path, mo
     assert output.decode() == f"\r{bar}\r\r{' ' * len(bar)}\rend\r\n"
 
 
-def test_verbose_names_a_file_that_the_budget_cut_short(command, tmp_path):
-    calls = "".join(f"def f{n + 1}(x):\n    return f{n}(f{n}(f{n}(f{n}(x))))\n" for n in range(12))
-    write(tmp_path, a=VIEW, deep=f"{VIEW}def f0(x):\n    return x + 1\n{calls}f12(x)\n")
+def test_verbose_names_a_file_that_the_budget_cut_short(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("torchpit.interpreter.entries.MAIN_STEPS", 1000)
+    write(tmp_path, a=VIEW, deep=VIEW + "x = x + 1\n" * 2000)
     assert command("check").stderr == ""
     done = command("check", "--verbose")
     assert re.findall(r"(\w+\.py): the step budget", done.stderr) == ["deep.py"]
