@@ -13,6 +13,8 @@ from torchpit.edits.descriptions import AddImport, Edit, ReplaceText, StatementE
 from torchpit.edits.lines import lines_above, text_edits_for
 from torchpit.edits.text import TextEdit, apply_edits, combined
 from torchpit.source.files import SourceFile
+from torchpit.source.positions import Position
+from torchpit.source.repair import parse_or_none
 
 
 class FixesUnavailable(Exception):
@@ -85,5 +87,17 @@ def _still_parses(file: SourceFile, edits: list[TextEdit]) -> bool:
     if file.notebook and file.notebook.split_edits(own) is None:
         return False
     text = apply_edits(file.text, own)
+    if own and not file.notebook and parse_or_none(_edited_statements(file, own, text)):
+        return True
     content = file.notebook.with_text(text) if file.notebook else text
     return len(SourceFile(file.path, content).parsed.problems) <= len(file.parsed.problems)
+
+
+def _edited_statements(file: SourceFile, edits: list[TextEdit], text: str) -> str:
+    """The part of the new `text` with the edited top-level statements: quicker to parse."""
+    ends = [statement.end_lineno or 0 for statement in file.tree.body]
+    above = max((end for end in ends if end < edits[0].span.start.line), default=0)
+    below = min((end for end in ends if end >= edits[-1].span.end.line), default=None)
+    start = file.lines.offset(Position(above + 1, 0))
+    rest = len(file.text) - file.lines.offset(Position(below + 1, 0)) if below else 0
+    return text[start : len(text) - rest]

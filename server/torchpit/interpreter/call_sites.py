@@ -12,7 +12,7 @@ from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import bounded
 from torchpit.domain.objects import Class, Native
 from torchpit.domain.op_events import Discarded
-from torchpit.domain.sequences import Items
+from torchpit.domain.sequences import Items, Many, Optional
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import FALSE, Const, Dict, Either, Unknown
 from torchpit.interpreter import attributes, names
@@ -30,13 +30,13 @@ def evaluate_name(frame: Frame, node: ast.Name, is_called: bool = False) -> Valu
 
 
 def evaluate_elements(frame: Frame, nodes: Sequence[ast.expr]) -> Items:
-    found: Items = ()
+    found: list[Value | Many | Optional] = []
     for node in nodes:
         if isinstance(node, ast.Starred):
             found += frame.machine.items(frame.evaluate(node.value), frame.call_at(node))
         else:
-            found += (frame.evaluate(node),)
-    return bounded(found)
+            found.append(frame.evaluate(node))
+    return bounded(tuple(found))
 
 
 def evaluate_statement(frame: Frame, node: ast.Expr) -> None:

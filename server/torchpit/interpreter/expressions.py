@@ -50,6 +50,12 @@ OPERATOR_NAMES: dict[type, str] = {
 }
 
 
+def _constant(_: Frame, node: ast.Constant) -> Value:
+    value = node.value
+    is_vast = type(value) is int and value.bit_length() > 4096  # Python refuses to print it
+    return Unknown("a vast number", int) if is_vast else Const(value)
+
+
 def _attribute(frame: Frame, node: ast.Attribute) -> Value:
     owner = frame.evaluate(node.value)
     value = frame.world.resolve(attributes.read_at(frame, node, owner))
@@ -186,7 +192,7 @@ def _yield(frame: Frame, node: ast.Yield | ast.YieldFrom) -> Value:
 
 
 HANDLERS: dict[type, Callable[[Frame, Any], Value]] = {
-    ast.Constant: lambda _, node: Const(node.value),
+    ast.Constant: _constant,
     ast.Name: evaluate_name,
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchpit.source.files import UnreadableSource
 from torchpit.source.revisions import Content
 
-LARGEST_SOURCE = 4_000_000  # its tree can take three hundred times as much memory
+LARGEST_SOURCE = 2_000_000  # a table of numbers takes five hundred times as much memory
 LARGEST_NOTEBOOK = 128_000_000  # with its outputs
 LONGEST_LINE = 1_000_000
 

@@ -75,7 +75,8 @@ method(STR, "__new__")(
     _folded(lambda value: str(value) if isinstance(value, (str, int)) else None, str)
 )
 method(STR, "join replace __mul__ __rmul__ __mod__")(lambda _: Unknown("text", str))
-function("round")(_folded(round, float))
+# Python would build `10 ** digits`.
+function("round")(_folded(lambda x, *digits: round(x, *(max(d, -400) for d in digits)), float))
 function("divmod")(_folded(divmod, None))
 
 
