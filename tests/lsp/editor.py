@@ -1,6 +1,7 @@
 """Plays an editor's part against the real server process."""
 
 import asyncio
+import itertools
 import re
 
 from lsprotocol import types
@@ -11,16 +12,31 @@ _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32
 def capable_client(encoding="utf-16"):
     return types.ClientCapabilities(
         general=types.GeneralClientCapabilities(position_encodings=[encoding]),
+        window=types.WindowClientCapabilities(work_done_progress=True),
+        notebook_document=types.NotebookDocumentClientCapabilities(
+            types.NotebookDocumentSyncClientCapabilities(execution_summary_support=True)
+        ),
         workspace=types.WorkspaceClientCapabilities(
             workspace_edit=types.WorkspaceEditClientCapabilities(document_changes=True)
         ),
         text_document=types.TextDocumentClientCapabilities(
             hover=types.HoverClientCapabilities(content_format=[types.MarkupKind.Markdown]),
+            publish_diagnostics=types.PublishDiagnosticsClientCapabilities(
+                related_information=True
+            ),
             code_action=types.CodeActionClientCapabilities(
                 data_support=True, resolve_support=types.ClientCodeActionResolveOptions(["edit"])
             ),
         ),
     )
+
+
+async def until(condition):
+    async def poll():
+        while not condition():
+            await asyncio.sleep(0.02)
+
+    await asyncio.wait_for(poll(), 90)
 
 
 class Editor:
@@ -31,7 +47,15 @@ class Editor:
         self.folder = folder
         self.texts = {}
         self.versions = {}
+        self.notebook_of = {}
         self.crashes = []
+        self.published = []
+        record = client.protocol.fm.features.pop(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
+
+        @client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
+        def publish(params):
+            self.published.append(params)
+            record(params)
 
         @client.feature("torchpit/crashes")
         def list_crashes(params):
@@ -65,12 +89,13 @@ class Editor:
     def change(self, name, text):
         self.texts[name] = text
         self.versions[name] += 1
-        self.client.text_document_did_change(
-            types.DidChangeTextDocumentParams(
-                types.VersionedTextDocumentIdentifier(self.versions[name], self.uri(name)),
-                [types.TextDocumentContentChangeWholeDocument(text)],
-            )
-        )
+        change = types.TextDocumentContentChangeWholeDocument(text)
+        if name in self.notebook_of:
+            self.notebook_of[name].edit(name, change)
+        else:
+            document = types.VersionedTextDocumentIdentifier(self.versions[name], self.uri(name))
+            params = types.DidChangeTextDocumentParams(document, [change])
+            self.client.text_document_did_change(params)
 
     def save(self, name):
         self.client.text_document_did_save(types.DidSaveTextDocumentParams(self.document(name)))
@@ -114,11 +139,10 @@ class Editor:
         return sorted((d.range.start.line + 1, d.code, d.data["origin"]) for d in found)
 
     async def wait_for_diagnostics(self, name):
-        async def poll():
-            while not self.client.diagnostics.get(self.uri(name)):
-                await asyncio.sleep(0.02)
+        await until(lambda: self.client.diagnostics.get(self.uri(name)))
 
-        await asyncio.wait_for(poll(), 60)
+    async def wait_until_clear(self, name):
+        await until(lambda: not self.client.diagnostics.get(self.uri(name)))
 
     async def actions(self, name, only=None):
         """The actions at the file's one diagnostic."""
@@ -154,3 +178,60 @@ class Editor:
         start = [0, *(end.end() for end in re.finditer(r"\r\n?|\n", text))][position.line]
         codec, size = _CODECS[self.encoding]
         return start + len(text[start:].encode(codec)[: position.character * size].decode(codec))
+
+
+class Notebook:
+    """An open notebook. Its cells are named by their URIs; one that starts with `# ` is Markdown."""
+
+    def __init__(self, editor, *texts):
+        self._editor, self._uri = editor, editor.uri("my notebook.ipynb")
+        self._numbers = itertools.count()
+        cells, items = zip(*map(self._new_cell, texts), strict=True)
+        self.cells = [item.uri for item in items]
+        document = types.NotebookDocument(self._uri, "jupyter-notebook", 1, list(cells))
+        params = types.DidOpenNotebookDocumentParams(document, items)
+        editor.client.notebook_document_did_open(params)
+
+    def insert(self, index, text):
+        cell, item = self._new_cell(text)
+        self.cells.insert(index, item.uri)
+        array = types.NotebookCellArrayChange(index, 0, [cell])
+        self._send(structure=types.NotebookDocumentCellChangeStructure(array, did_open=[item]))
+        return item.uri
+
+    def remove(self, index):
+        array, closed = types.NotebookCellArrayChange(index, 1), self.cells.pop(index)
+        closed = [self._editor.document(closed)]
+        self._send(structure=types.NotebookDocumentCellChangeStructure(array, did_close=closed))
+
+    def type(self, cell, at, text):
+        self._editor.versions[cell] += 1
+        self.edit(cell, types.TextDocumentContentChangePartial(types.Range(at, at), text))
+
+    def edit(self, cell, change):
+        document = types.VersionedTextDocumentIdentifier(self._editor.versions[cell], cell)
+        self._send(text_content=[types.NotebookDocumentCellContentChanges(document, [change])])
+
+    def close(self):
+        cells = list(map(self._editor.document, self.cells))
+        params = types.DidCloseNotebookDocumentParams(
+            types.NotebookDocumentIdentifier(self._uri), cells
+        )
+        self._editor.client.notebook_document_did_close(params)
+
+    def _new_cell(self, text):
+        uri = self._uri.replace("file:", "vscode-notebook-cell:") + f"#W{next(self._numbers)}%3D"
+        editor, kinds = self._editor, types.NotebookCellKind
+        editor.texts[uri], editor.versions[uri], editor.notebook_of[uri] = text, 1, self
+        kind, language = (kinds.Markup, "markdown") if text[:2] == "# " else (kinds.Code, "python")
+        return types.NotebookCell(kind, uri), types.TextDocumentItem(uri, language, 1, text)
+
+    def _send(self, **changes):
+        self._editor.client.notebook_document_did_change(
+            types.DidChangeNotebookDocumentParams(
+                types.VersionedNotebookDocumentIdentifier(2, self._uri),
+                types.NotebookDocumentChangeEvent(
+                    cells=types.NotebookDocumentCellChanges(**changes)
+                ),
+            )
+        )

@@ -20,14 +20,6 @@ async def run(folder, environment, script):
     return await process.wait()
 
 
-async def until_clear(editor, name):
-    async def poll():
-        while await editor.diagnostics(name):
-            await asyncio.sleep(0.05)
-
-    await asyncio.wait_for(poll(), 60)
-
-
 async def test_run_marks_the_line_and_a_good_run_clears_it(editor, server_environment):
     write(editor.folder, train=FLAKY)
     (editor.folder / "tensor.txt").write_text("torch.ones(2, 3).t()")
@@ -37,7 +29,7 @@ async def test_run_marks_the_line_and_a_good_run_clears_it(editor, server_enviro
 
     (editor.folder / "tensor.txt").write_text("torch.ones(2, 3)")
     assert await run(editor.folder, server_environment, "train.py") == 0
-    await until_clear(editor, "train.py")
+    await editor.wait_until_clear("train.py")
 
 
 async def test_a_log_named_in_the_settings_is_followed(new_editor):

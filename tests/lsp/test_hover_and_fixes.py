@@ -39,7 +39,9 @@ async def test_plain_client_gets_plain_text_and_inline_edits(new_editor):
     editor.open("train.py", VIEW)
     diagnostic, hover = await hover_on_the_diagnostic(editor, "train.py")
     assert hover.kind == types.MarkupKind.PlainText
-    assert hover.value.startswith(f"view-non-contiguous: {diagnostic.message}")
+    message, story = diagnostic.message.split("\n")
+    assert (story[:8], diagnostic.related_information) == ("Line 4: ", None)
+    assert hover.value.startswith(f"view-non-contiguous: {message}")
 
     actions = await editor.actions("train.py")
     assert all(action.edit.changes for action in actions)

@@ -8,10 +8,6 @@ from torchpit.lsp.line_diff import LineDiff, edits_between
 from torchpit.source.files import SourceFile
 
 
-def diff(old, new):
-    return LineDiff(SourceFile(Path("a.py"), old), SourceFile(Path("a.py"), new))
-
-
 @pytest.mark.parametrize(
     ("new", "lines"),
     [
@@ -24,11 +20,11 @@ def diff(old, new):
     ],
 )
 def test_statement_survives_only_if_its_code_does(new, lines):
-    assert diff("a\nf(\n  '#1',\n)\nb", new).lines(2, 4) == lines
+    assert LineDiff("a\nf(\n  '#1',\n)\nb", new).lines(2, 4) == lines
 
 
 def test_changed_line_is_not_mistaken_for_its_twin():
-    moved = diff("step()\nstep()\n", "step(1)\nstep()\n")
+    moved = LineDiff("step()\nstep()\n", "step(1)\nstep()\n")
     assert (moved.line(1), moved.line(2)) == (None, 2)
 
 
@@ -39,7 +35,7 @@ def test_kept_lines_are_found_after_random_edits():
         new = [line for line in old if generator.random() < 0.8]
         for _ in range(8):
             new.insert(generator.randint(0, len(new)), generator.choice(["", "# note", "pass"]))
-        moved = diff("\n".join(old), "\n".join(new))
+        moved = LineDiff("\n".join(old), "\n".join(new))
         expected = [new.index(line) + 1 if line in new else None for line in old]
         assert [moved.line(number) for number in range(1, 41)] == expected
 

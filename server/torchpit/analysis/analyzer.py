@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from torchpit.rulekit import Severity
 from torchpit.source.files import UnreadableSource
 from torchpit.source.snapshot import Snapshot, absolute
 
-__all__ = ["Cancelled", "check", "explain"]
+__all__ = ["Cancelled", "check", "explain", "merged"]
 
 _THIS_PROCESS = Means()
 
@@ -80,7 +81,21 @@ def _analysed(
         _note_troubles(path, outcomes[path], report)
     # A guess about a function's arguments gives way once a real caller has been seen.
     called = {function for outcome in outcomes.values() for function in outcome.called}
-    return [f for path in files for f, guessed in outcomes[path].findings if guessed not in called]
+    report.called |= called
+    found = (pair for path in files for pair in outcomes[path].findings)
+    return [replace(finding, guess=guessed) for finding, guessed in found if guessed not in called]
+
+
+def merged(reports: Sequence[Report]) -> Report:
+    """The reports of separate checks as one, as if their files had been checked together."""
+    found = [finding for report in reports for finding in report.findings]
+    guesses = {finding.guess for finding in found if finding.guess}
+    called = {function for report in reports for function in guesses & report.called}
+    return Report(
+        _tidied(finding for finding in found if finding.guess not in called),
+        skipped=[one for report in reports for one in report.skipped],
+        failures=[one for report in reports for one in report.failures],
+    )
 
 
 def _note_troubles(path: Path, outcome: Outcome, report: Report) -> None:

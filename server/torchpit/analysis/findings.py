@@ -11,6 +11,8 @@ from torchpit.edits.fixes import Fix
 from torchpit.rulekit import Note, Severity
 from torchpit.source.positions import Span
 
+FunctionKey = tuple[str, int]  # its file and line
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -22,6 +24,7 @@ class Finding:
     fixes: tuple[Fix, ...] = ()  # best first
     crash: Crash | None = None
     probes: tuple[Fix, ...] = ()  # edits that help to find the cause; an editor offers them
+    guess: FunctionKey | None = None  # whose arguments were guessed, if it rests on such a guess
 
     @property
     def origin(self) -> Literal["source", "traceback"]:
@@ -47,3 +50,4 @@ class Report:
     syntax_errors: list[tuple[Path, int, str]] = field(default_factory=list)  # statements left out
     cut_short: list[Path] = field(default_factory=list)  # by the step budget
     failures: list[str] = field(default_factory=list)  # torchpit's own bugs, with tracebacks
+    called: set[FunctionKey] = field(default_factory=set)  # with real arguments

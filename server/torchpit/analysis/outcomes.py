@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from torchpit.analysis.catalogue import RuleEntry
 from torchpit.analysis.drafting import Drafter, source_finding
-from torchpit.analysis.findings import Finding
+from torchpit.analysis.findings import Finding, FunctionKey
 from torchpit.analysis.settings import Settings
 from torchpit.analysis.tracing import Tracer
 from torchpit.domain.events import Event
@@ -15,8 +15,6 @@ from torchpit.domain.faults import Fault
 from torchpit.source.files import SourceFile
 from torchpit.source.modules import Question
 from torchpit.trace.timeline import Trace
-
-FunctionKey = tuple[str, int]  # its file and line
 
 
 @dataclass

@@ -13,7 +13,7 @@ from typing import Any
 from torchpit.analysis.settings import Settings, SettingsError
 from torchpit.analysis.settings_table import settings_from
 
-_OWN_FILE, _SHARED_FILE = "torchpit.toml", "pyproject.toml"
+FILE_NAMES = _OWN_FILE, _SHARED_FILE = "torchpit.toml", "pyproject.toml"
 _MENTION = re.compile(r"^[ \t]*\[*[ \t]*(tool[ \t]*\.[ \t]*)?[\"']?torchpit[\"']?[ \t]*[].=]", re.M)
 
 
@@ -30,7 +30,7 @@ class SettingsFiles:
         unread = []
         while folder not in self._by_folder:
             unread.append(folder)
-            own = self._stored_in(folder)
+            own = self.stored_in(folder)
             if own is not None or folder.parent == folder:
                 self._by_folder[folder] = replace(self._adjust(own or Settings()), nearest=self.at)
             else:
@@ -41,7 +41,7 @@ class SettingsFiles:
     def used(self) -> list[Path]:
         return sorted({settings.file for settings in self._by_folder.values() if settings.file})
 
-    def _stored_in(self, folder: Path) -> Settings | None:
+    def stored_in(self, folder: Path) -> Settings | None:
         for path in (folder / _OWN_FILE, folder / _SHARED_FILE):
             try:
                 if (table := _table_in(path)) is not None:

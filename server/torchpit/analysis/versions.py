@@ -15,12 +15,16 @@ _SEES_BASE = re.compile(r"^include-system-site-packages *= *true", re.MULTILINE 
 
 def installed_torch_version(roots: tuple[Path, ...]) -> tuple[int, int]:
     """That of the project's own environment, else of the one that runs torchpit."""
-    return _version_in(package_folders(roots)) or NEWEST_KNOWN
+    return torch_version_in(package_folders(roots))
 
 
-def torch_version_of(python: Path) -> tuple[int, int] | None:
-    """That which an interpreter would import. It is not run."""
-    return _version_in(package_folders_of(python))
+def torch_version_in(folders: Iterable[Path]) -> tuple[int, int]:
+    """That in the first of these folders of packages that has one."""
+    for folder in folders:
+        for metadata in folder.glob("torch-*.*-info"):
+            if found := re.match(r"torch-(\d+)\.(\d+)", metadata.name):
+                return int(found[1]), int(found[2])
+    return NEWEST_KNOWN
 
 
 def package_folders(roots: tuple[Path, ...]) -> Iterator[Path]:
@@ -30,6 +34,7 @@ def package_folders(roots: tuple[Path, ...]) -> Iterator[Path]:
 
 
 def package_folders_of(python: Path) -> Iterator[Path]:
+    """Where an interpreter would look. It is not run."""
     # Not resolved: a venv's interpreter is a link to its base. Conda on Windows has no `bin`.
     prefix = python.parent.parent if python.parent.name in ("bin", "Scripts") else python.parent
     yield from _folders_in(prefix)
@@ -45,11 +50,3 @@ def _folders_in(prefix: Path) -> Iterator[Path]:
     for pattern in ("lib/python*/site-packages", "local/lib/python*/*-packages"):
         yield from prefix.glob(pattern)
     yield prefix / "Lib" / "site-packages"
-
-
-def _version_in(folders: Iterable[Path]) -> tuple[int, int] | None:
-    for folder in folders:
-        for metadata in folder.glob("torch-*.*-info"):
-            if found := re.match(r"torch-(\d+)\.(\d+)", metadata.name):
-                return int(found[1]), int(found[2])
-    return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from pathlib import Path
 
 from lsprotocol import types
 
@@ -11,7 +10,6 @@ from torchpit.analysis.findings import Finding
 from torchpit.analysis.suppression import suppression_edit
 from torchpit.edits.fixes import FixesUnavailable
 from torchpit.edits.text import TextEdit
-from torchpit.lsp.client import Client
 from torchpit.lsp.diagnostics import Publisher
 from torchpit.lsp.offers import Offers
 from torchpit.lsp.review import Review
@@ -20,16 +18,15 @@ from torchpit.source.positions import Span
 
 
 class QuickFixes:
-    def __init__(self, client: Client, offers: Offers, publisher: Publisher) -> None:
-        self._client = client
+    def __init__(self, offers: Offers, publisher: Publisher) -> None:
         self._offers = offers
         self._publisher = publisher
         self._can_fix = True
 
-    async def at(self, review: Review, path: Path, where: types.Range) -> list[types.CodeAction]:
+    async def at(self, review: Review, where: Span) -> list[types.CodeAction]:
         """The actions for the findings on the lines of `where`, those that it touches first."""
+        path, start, end = where
         file = review.snapshot.read(path)
-        start, end = (self._client.position_in(file, at) for at in (where.start, where.end))
         nearby = [
             (span, finding)
             for span, finding in review.by_file.get(path, [])

@@ -1,4 +1,4 @@
-"""What the client can do, and places in the terms that it uses."""
+"""What the client can do."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from typing import Any
 
 from lsprotocol import types
 
-from torchpit.source.files import SourceFile
-from torchpit.source.positions import Encoding, Position, Span
+from torchpit.source.positions import Encoding
 
 
 @dataclass(frozen=True)
@@ -18,6 +17,8 @@ class Client:
     resolves_edits: bool = False
     takes_versioned_edits: bool = False
     refreshes_hints: bool = False
+    shows_related: bool = False
+    shows_progress: bool = False
     hovers_diagnostics: bool = False  # its own hover shows the message and the related lines
     lists_crashes: bool = False
 
@@ -42,16 +43,8 @@ class Client:
             resolves_edits=keeps_data and "edit" in resolvable,
             takes_versioned_edits=bool(offered("workspace.workspace_edit.document_changes")),
             refreshes_hints=bool(offered("workspace.inlay_hint.refresh_support")),
+            shows_related=bool(offered("text_document.publish_diagnostics.related_information")),
+            shows_progress=bool(offered("window.work_done_progress")),
             hovers_diagnostics=claimed("hoversDiagnostics"),
             lists_crashes=claimed("listsCrashes"),
         )
-
-    def range_of(self, file: SourceFile, span: Span) -> types.Range:
-        start, end = (
-            types.Position(position.line - 1, file.lines.to_units(position, self.encoding))
-            for position in (span.start, span.end)
-        )
-        return types.Range(start, end)
-
-    def position_in(self, file: SourceFile, position: types.Position) -> Position:
-        return file.lines.from_units(position.line + 1, position.character, self.encoding)

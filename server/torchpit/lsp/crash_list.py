@@ -10,7 +10,7 @@ from pygls.lsp.server import LanguageServer
 
 from torchpit.analysis.explaining import variables_for_rerun
 from torchpit.lsp.client import Client
-from torchpit.lsp.documents import Documents
+from torchpit.lsp.places import Places
 from torchpit.lsp.review import Review
 from torchpit.lsp.tracking import TrackedCrash
 from torchpit.source.positions import Span
@@ -20,10 +20,10 @@ CRASHES = "torchpit/crashes"
 
 
 class CrashList:
-    def __init__(self, server: LanguageServer, client: Client, documents: Documents) -> None:
+    def __init__(self, server: LanguageServer, client: Client, places: Places) -> None:
+        self._places = places
         self._server = server
         self._client = client
-        self._documents = documents
         self._published: list[dict[str, Any]] = []
 
     def publish(self, review: Review) -> None:
@@ -40,16 +40,16 @@ class CrashList:
 
     def _entry(self, tracked: TrackedCrash, snapshot: Snapshot) -> dict[str, Any]:
         def location(span: Span) -> dict[str, str | types.Range]:
-            where = self._client.range_of(snapshot.read(span.path), span)
-            return {"uri": self._documents.uri_of(span.path), "range": where}
+            at = self._places.location(span, snapshot)
+            return {"uri": at.uri, "range": at.range}
 
         finding, crash = tracked.finding, tracked.printed
         command = crash.execution.command if crash.execution else None
         frames = []
-        for printed, now in zip(crash.call_chain, tracked.crash.call_chain, strict=True):
+        for printed in crash.call_chain:
             if printed.is_user_code:
-                path = tracked.frame_files.get(now)
-                at = location(snapshot.read(path).span_of_line(now.line)) if path else None
+                path, line, _ = tracked.lines.get(printed, (None, 0, 0))
+                at = location(snapshot.read(path).span_of_line(line)) if path else None
                 place = {"file": printed.path, "line": printed.line, "function": printed.function}
                 frames.append({**place, "location": at})
         return {
@@ -59,7 +59,7 @@ class CrashList:
             "message": finding.message,
             "error": ": ".join(filter(None, (crash.exception, crash.message))),
             "command": command,
-            "cwd": self._documents.uri_of(Path(crash.cwd)) if crash.cwd else None,
+            "cwd": Path(crash.cwd).absolute().as_uri() if crash.cwd else None,
             "location": location(finding.span) if finding.span else None,
             "related": [{**location(at), "message": message} for at, message in finding.related],
             "frames": frames,

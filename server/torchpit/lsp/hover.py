@@ -6,32 +6,35 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from lsprotocol import types
-
 from torchpit.analysis.catalogue import rule_named
 from torchpit.analysis.findings import Finding
 from torchpit.lsp.client import Client
 from torchpit.lsp.markup import as_markdown, one_line
+from torchpit.lsp.places import line_name
 from torchpit.lsp.review import Review
+from torchpit.source.positions import Position, Span
+from torchpit.source.snapshot import Snapshot
 
 _SECTIONS = ("How to fix it", "Why")
 _FENCE = re.compile(r"^```.*\n?", re.MULTILINE)
 
 
-def hover_at(review: Review, path: Path, at: types.Position, client: Client) -> types.Hover | None:
-    file = review.snapshot.read(path)
-    position = client.position_in(file, at)
-    found = [placed for placed in review.by_file.get(path, []) if placed[0].covers(position)]
+def hover_at(review: Review, path: Path, at: Position, client: Client) -> tuple[Span, str] | None:
+    found = [placed for placed in review.by_file.get(path, []) if placed[0].covers(at)]
     if not found:
         return None
-    texts = ["\n\n".join(_paragraphs(finding, path, client)) for _, finding in found]
-    kind = types.MarkupKind.Markdown if client.shows_markdown else types.MarkupKind.PlainText
-    innermost = max(span for span, _ in found)
-    contents = types.MarkupContent(kind, "\n\n---\n\n".join(texts))
-    return types.Hover(contents, client.range_of(file, innermost))
+    texts = ["\n\n".join(_paragraphs(finding, review.snapshot, client)) for _, finding in found]
+    return max(span for span, _ in found), "\n\n---\n\n".join(texts)
 
 
-def _paragraphs(finding: Finding, path: Path, client: Client) -> Iterator[str]:
+def story_of(finding: Finding, snapshot: Snapshot) -> Iterator[str]:
+    """Its related places, a line of plain text each."""
+    for span, message in finding.related:
+        in_file = "" if finding.span and span.path == finding.span.path else f" of {span.path.name}"
+        yield f"{line_name(snapshot.read(span.path), span.start)}{in_file}: {message}"
+
+
+def _paragraphs(finding: Finding, snapshot: Snapshot, client: Client) -> Iterator[str]:
     is_markdown = client.shows_markdown
     quoted = as_markdown if is_markdown else one_line
 
@@ -43,10 +46,7 @@ def _paragraphs(finding: Finding, path: Path, client: Client) -> Iterator[str]:
         yield f"{strong(finding.rule)}{origin}: {quoted(finding.message)}"
     elif origin:
         yield f"{strong(finding.rule)}{origin}"
-    story = []
-    for span, message in finding.related:
-        in_file = "" if span.path == path else f" of {span.path.name}"
-        story.append("- " + quoted(f"Line {span.start.line}{in_file}: {message}"))
+    story = [f"- {quoted(line)}" for line in story_of(finding, snapshot)]
     if story and not client.hovers_diagnostics:
         yield "\n".join(story)
     rule = rule_named(finding.rule)

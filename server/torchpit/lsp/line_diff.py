@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
+from pathlib import Path
 
 from torchpit.edits.text import TextEdit
 from torchpit.source.files import SourceFile
@@ -20,9 +21,8 @@ _MOST_LINE_PAIRS = 1_000_000  # beyond this, an exact comparison may take second
 class LineDiff:
     """Indentation, comments and blank lines count for nothing."""
 
-    def __init__(self, old: SourceFile, new: SourceFile) -> None:
-        self._old, self._new = old, new
-        self._old_code, self._new_code = _code_by_line(old), _code_by_line(new)
+    def __init__(self, old: str, new: str) -> None:
+        (self._old, self._old_code), (self._new, self._new_code) = _read(old), _read(new)
         old_lines, new_lines = list(self._old_code), list(self._new_code)
         pairs = _matching(list(self._old_code.values()), list(self._new_code.values()))
         self._moved_to = {old_lines[before]: new_lines[after] for before, after in pairs}
@@ -52,6 +52,9 @@ class LineDiff:
         return Position(line, max(0, min(column, new.end.column)))
 
 
+diff_between = lru_cache(maxsize=8)(LineDiff)
+
+
 def edits_between(file: SourceFile, text: str) -> list[TextEdit]:
     """Small edits that make `text` of a file, so that the editor keeps its cursors and marks."""
     old, new = _LINE.findall(file.text), _LINE.findall(text)
@@ -69,14 +72,15 @@ def edits_between(file: SourceFile, text: str) -> list[TextEdit]:
     return edits
 
 
-@lru_cache(maxsize=32)
-def _code_by_line(file: SourceFile) -> dict[int, str]:
-    code = {}
+@lru_cache(maxsize=8)
+def _read(content: str) -> tuple[SourceFile, dict[int, str]]:
+    """The code of each line. The file is our own, as a shared one would keep its tree alive."""
+    file, code = SourceFile(Path(), content), {}
     for number, line in enumerate(file.lines.lines, start=1):
         match = _BEFORE_COMMENT.match(line) if "#" in line else None
         if text := (match[0] if match else line).strip(" \t\f\ufeff"):
             code[number] = text
-    return code
+    return file, code
 
 
 def _between(code: dict[int, str], first: int, last: int) -> list[str]:

@@ -12,6 +12,7 @@ from lsprotocol import types
 from torchpit.edits.text import TextEdit
 from torchpit.lsp.client import Client
 from torchpit.lsp.documents import Documents
+from torchpit.lsp.places import DocumentId, Places
 from torchpit.source.snapshot import Snapshot
 
 _MOST_OFFERS = 200
@@ -23,7 +24,8 @@ class _Offer(NamedTuple):
 
 
 class Offers:
-    def __init__(self, client: Client, documents: Documents) -> None:
+    def __init__(self, client: Client, documents: Documents, places: Places) -> None:
+        self._places = places
         self._client = client
         self._documents = documents
         self._offers: dict[int, _Offer] = {}
@@ -54,27 +56,20 @@ class Offers:
         return self._workspace_edit(_offer(edits, snapshot))
 
     def _workspace_edit(self, offer: _Offer) -> types.WorkspaceEdit | None:
-        now = self._documents.snapshot()
-        changes = {}
+        changes: dict[DocumentId, list[types.TextEdit]] = {}
         for path, text in offer.texts.items():
-            file = now.find(path)
-            if file is None or file.text != text:
+            file = self._documents.current(path)
+            edits = [edit for edit in offer.edits if edit.span.path == path]
+            own = self._places.text_edits(file, edits) if file and file.text == text else None
+            if own is None:
                 return None
-            changes[path] = [
-                types.TextEdit(self._client.range_of(file, span), text)
-                for span, text in offer.edits
-                if span.path == path
-            ]
-        uri_of, version_of = self._documents.uri_of, self._documents.version_of
+            changes |= own
         if not self._client.takes_versioned_edits:
-            return types.WorkspaceEdit(changes={uri_of(path): changes[path] for path in changes})
+            return types.WorkspaceEdit(changes={uri: own for (uri, _), own in changes.items()})
         return types.WorkspaceEdit(
             document_changes=[
-                types.TextDocumentEdit(
-                    types.OptionalVersionedTextDocumentIdentifier(uri_of(path), version_of(path)),
-                    edits,
-                )
-                for path, edits in changes.items()
+                types.TextDocumentEdit(types.OptionalVersionedTextDocumentIdentifier(*target), own)
+                for target, own in changes.items()
             ]
         )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from torchpit.lsp.documents import file_path
+from torchpit.lsp.uris import file_path
 
 
 @dataclass(frozen=True)

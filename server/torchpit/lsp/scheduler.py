@@ -3,52 +3,73 @@
 from __future__ import annotations
 
 import asyncio
+import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from torchpit.analysis.analyzer import Cancelled
-from torchpit.analysis.settings import Settings, SettingsError
-from torchpit.analysis.settings_file import settings_for
+from torchpit.analysis.settings import Settings
 from torchpit.analysis.shapes import FileShapes
-from torchpit.analysis.tracing import TraceCache, Tracer
-from torchpit.analysis.versions import torch_version_of
+from torchpit.analysis.tracing import Tracer, preload
 from torchpit.crashes.model import Crash, Execution
+from torchpit.edits.fixes import prepare_fixes
 from torchpit.lsp.documents import Documents
 from torchpit.lsp.options import Options
-from torchpit.lsp.review import Job, Review, review
+from torchpit.lsp.passes import Job, Memory, Pass
+from torchpit.lsp.progress import Progress
+from torchpit.lsp.review import Review
 from torchpit.lsp.tracking import TrackedCrash
+from torchpit.source.snapshot import Snapshot
 
 T = TypeVar("T")
 
-_TYPING_PAUSE_SECONDS = 0.1
+_TYPING_PAUSE_SECONDS = 0.04
+_WORKSPACE_PAUSE_SECONDS = 1.0  # after typing, and between two publications of its findings
 _MOST_WAITING_CRASHES = 100
+_MOST_FILES_WITH_SHAPES = 4  # each holds its traces
 
 
 class Scheduler:
     """Runs on the event loop, which alone changes its state and calls `on_review`."""
 
-    def __init__(self, documents: Documents, on_review: Callable[[Review], None]) -> None:
+    def __init__(
+        self,
+        documents: Documents,
+        on_review: Callable[[Review], None],
+        new_progress: Callable[[], Progress],
+        log: Callable[[str], None],
+    ) -> None:
         self._documents = documents
-        self._on_review = on_review
-        self.settings = Settings()
+        self._on_review, self._new_progress, self._log = on_review, new_progress, log
         self.options = Options()
+        self.latest: Review | None = None  # it may be of older texts
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="analysis")
-        self._cache = TraceCache()  # only the worker touches it
+        self._memory = Memory()  # only the worker touches it
         self._revision = 0
         self._task: asyncio.Task[None] | None = None
-        self._latest: Review | None = None
+        self._workspace_task: asyncio.Task[None] | None = None
+        self._is_workspace_cancelled = False
+        self._is_only_typing = False  # since the last pass that came to its end
+        self._shapes: dict[Path, tuple[int, FileShapes]] = {}  # with their revision, newest last
         self._tracked: tuple[TrackedCrash, ...] = ()
         self._new_crashes: tuple[Crash, ...] = ()
 
+    @property
+    def is_idle(self) -> bool:
+        return all(task is None or task.done() for task in (self._task, self._workspace_task))
+
+    def configure(self, options: Options) -> None:
+        self._is_workspace_cancelled &= options.checks_workspace
+        self.options = options
+
     def refresh(self, *, is_typing: bool = False) -> None:
         self._overtake()
-        delay = _TYPING_PAUSE_SECONDS if is_typing else 0
-        self._task = asyncio.ensure_future(self._run(delay, self._revision))
+        self._is_only_typing &= is_typing
+        self._task = self._start(self._run(is_typing))
 
     def add_crashes(self, crashes: list[Crash]) -> None:
         if crashes:
@@ -68,70 +89,125 @@ class Scheduler:
         self.forget_crashes(lambda c: c.execution is not None and success.repeats(c.execution))
 
     async def current(self) -> Review | None:
-        """The review of the documents as they are now, once there is one."""
+        """The review of the open documents as they are now, once it is complete."""
         while self._task and not self._task.done():
             await asyncio.wait([self._task])
-        return self._latest
-
-    async def shapes_in(self, current: Review, path: Path) -> FileShapes | None:
-        """None if an edit comes first. It may trace other scripts, so it waits to be asked for."""
-        if path not in current.shapes:
-            shapes = await self.analyse(path, lambda tracer, _: FileShapes(tracer, path))
-            if shapes is None or current is not self._latest:
-                return None
-            current.shapes[path] = shapes
-        return current.shapes[path]
+        return self.latest
 
     async def analyse(self, path: Path, work: Callable[[Tracer, Settings], T]) -> T | None:
         """Runs `work` on the documents as they are now. None if an edit comes first."""
-        revision = self._revision
-        snapshot = self._documents.snapshot(self.settings.path_mappings)
-        tracer = Tracer(snapshot, lambda: self._revision != revision, self._cache)
+        job, memory = self._job(), self._memory
+
+        def run() -> T:
+            settings = memory.projects.at(path.parent)
+            snapshot = Snapshot(job.roots, job.buffers).with_roots(settings.source_roots)
+            return work(Tracer(snapshot, job.should_stop, memory.traces), settings)
+
         with suppress(Cancelled):
-            return await asyncio.wrap_future(self._worker.submit(work, tracer, self.settings))
+            result = await self._on_worker(run)
+            return None if job.should_stop() else result
         return None
 
-    def in_background(self, work: Callable[[], None]) -> None:
-        self._worker.submit(work)
+    def known_shapes(self, path: Path) -> FileShapes | None:
+        """At once, so they may be of an older text."""
+        return self._shapes[path][1] if path in self._shapes else None
+
+    async def shapes_in(self, path: Path) -> FileShapes | None:
+        """Those of an open file as it is now. None if an edit comes first."""
+        revision = self._revision
+        if path in self._shapes and self._shapes[path][0] == revision:
+            return self._shapes[path][1]
+        if path not in self._documents.open:
+            return None
+        if shapes := await self.analyse(path, lambda tracer, _: FileShapes(tracer, path)):
+            others = [p for p in self._shapes if p != path and p in self._documents.open]
+            self._shapes = {p: self._shapes[p] for p in others[1 - _MOST_FILES_WITH_SHAPES :]}
+            self._shapes[path] = revision, shapes
+        return shapes
+
+    async def inputs(self) -> set[Path]:
+        """The files and folders in which a change may change what is shown."""
+        crashed = (path for tracked in self._tracked for path in tracked.files)
+        paths = (await self._on_worker(self._memory.inputs)).union(self._documents.roots, crashed)
+        return paths - self._documents.open.keys()
+
+    def warm_up(self) -> None:
+        self._worker.submit(preload)
 
     def stop(self) -> None:
-        self._overtake()
+        self._revision += 1
         self._worker.shutdown(wait=False, cancel_futures=True)
-
-    def _reload_settings(self) -> str | None:
-        """After a mistake in the file, the last good settings stay in force."""
-        folders = self._documents.roots or [path.parent for path in self._documents.open]
-        try:
-            self.settings = settings_for(folders[0]) if folders else Settings()
-        except SettingsError as error:
-            return str(error)
-        python = self.options.interpreter_for(folders[0]) if folders else None
-        if python and not self.settings.torch_version:
-            self.settings = replace(self.settings, torch_version=torch_version_of(python))
-        return None
 
     def _overtake(self) -> None:
         self._revision += 1
-        self._latest = None
-        if self._task:
-            self._task.cancel()
+        for task in filter(None, (self._task, self._workspace_task)):
+            task.cancel()
 
-    async def _run(self, delay: float, revision: int) -> None:
-        await asyncio.sleep(delay)
-        mistake = self._reload_settings()
-        snapshot, entries = (
-            self._documents.snapshot(self.settings.path_mappings),
-            tuple(self._documents.open),
+    def _job(self) -> Job:
+        revision = self._revision
+        return Job(
+            self._documents.roots,
+            self._documents.folders(),
+            self._documents.buffers(),
+            self.options,
+            self._tracked,
+            self._new_crashes,
+            self._is_only_typing,
+            lambda: self._revision != revision,
         )
-        job = Job(snapshot, entries, self.settings, self._tracked, self._new_crashes, self._cache)
-        running = self._worker.submit(review, job, lambda: self._revision != revision)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def report(task: asyncio.Task[None]) -> None:
+            error = None if task.cancelled() else task.exception()
+            if error and not isinstance(error, Cancelled):
+                self._tracked = self._new_crashes = ()  # one of them might fail every later pass
+                self._log("".join(traceback.format_exception(error)))
+
+        task = asyncio.ensure_future(work)
+        task.add_done_callback(report)
+        return task
+
+    async def _on_worker(self, work: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.wrap_future(self._worker.submit(work, *arguments))
+
+    async def _run(self, is_typing: bool) -> None:
+        await asyncio.sleep(_TYPING_PAUSE_SECONDS if is_typing else 0)
+        job = self._job()
+        this_pass = Pass(job, self._memory)
+        steps = this_pass.steps()
+        while review := await self._on_worker(lambda: next(steps, None)):
+            self._publish(review)
+        self._is_only_typing = True
+        for path in list(self._documents.open)[-1:]:
+            await self.shapes_in(path)  # so that a hover need not wait for them
+        if self.latest and self.latest.by_file:
+            self._worker.submit(prepare_fixes)
+        if self.options.checks_workspace:
+            self._workspace_task = self._start(self._check_workspace(this_pass, is_typing))
+
+    async def _check_workspace(self, this_pass: Pass, is_typing: bool) -> None:
+        await asyncio.sleep(_WORKSPACE_PAUSE_SECONDS if is_typing else 0)
+        takes_new = not self._is_workspace_cancelled
+        stale = await self._on_worker(lambda: this_pass.stale_workspace_files(takes_new=takes_new))
+        progress, published_at = self._new_progress(), time.monotonic()
         try:
-            result = await asyncio.wrap_future(running)
-        except Cancelled:
-            return
-        except Exception:
-            # The crashes go too: kept, one of them might fail every later pass.
-            result = Review(snapshot, troubles=[traceback.format_exc()])
-        result.settings_mistake = mistake
-        self._latest, self._tracked, self._new_crashes = result, result.tracked, ()
-        self._on_review(result)
+            if len(stale) > 1:
+                await progress.begin("Checking the workspace")
+            for done, path in enumerate(stale):
+                if progress.is_cancelled:
+                    self._is_workspace_cancelled = True
+                    break
+                progress.report(done, len(stale))
+                await self._on_worker(this_pass.check_workspace_file, path)
+                if time.monotonic() > published_at + _WORKSPACE_PAUSE_SECONDS:
+                    self._publish(await self._on_worker(this_pass.review))
+                    published_at = time.monotonic()
+            self._publish(await self._on_worker(this_pass.review))
+        finally:
+            progress.end()
+
+    def _publish(self, review: Review) -> None:
+        self.latest, self._tracked = review, review.tracked
+        if review.has_read_crashes:
+            self._new_crashes = ()
+        self._on_review(review)

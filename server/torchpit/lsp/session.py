@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from torchpit import __version__
-from torchpit.edits.fixes import prepare_fixes
+from torchpit.analysis.shapes import FileShapes
 from torchpit.lsp.actions import QuickFixes
 from torchpit.lsp.client import Client
 from torchpit.lsp.crash_list import CrashList
 from torchpit.lsp.diagnostics import Publisher
 from torchpit.lsp.documents import Documents
-from torchpit.lsp.markup import as_notification
 from torchpit.lsp.offers import Offers
-from torchpit.lsp.options import Options
+from torchpit.lsp.places import Places
+from torchpit.lsp.progress import Progress
 from torchpit.lsp.review import Review
 from torchpit.lsp.scheduler import Scheduler
 from torchpit.lsp.terminals import Terminals
 from torchpit.lsp.watching import Watcher
+
+_NOT_INITIALIZED = types.ErrorCodes.ServerNotInitialized.value
 
 
 class Session:
@@ -29,51 +33,54 @@ class Session:
     def __init__(self, server: Server, client: Client) -> None:
         self.client = client
         self.documents = Documents()
-        self.publisher = Publisher(server, client, self.documents)
-        self.offers = Offers(client, self.documents)
-        self.fixes = QuickFixes(client, self.offers, self.publisher)
-        self.crash_list = CrashList(server, client, self.documents)
-        self.scheduler = Scheduler(self.documents, self._on_review)
+        self.places = Places(self.documents, client.encoding)
+        self.publisher = Publisher(server, client, self.documents, self.places)
+        self.offers = Offers(client, self.documents, self.places)
+        self.fixes = QuickFixes(self.offers, self.publisher)
+        self.crash_list = CrashList(server, client, self.places)
+        new_progress = partial(Progress, server, client.shows_progress)
+        self.scheduler = Scheduler(
+            self.documents, self._on_review, new_progress, self.publisher.log
+        )
         self.terminals = Terminals(self.scheduler.add_crashes)
         self.watcher = Watcher(self.documents, self.scheduler)
 
-    @property
-    def options(self) -> Options:
-        return self.scheduler.options
+    def review_of(self, path: Path) -> Review | None:
+        """At once, and so None while an open file's text has yet to be checked."""
+        review, opened = self.scheduler.latest, self.documents.open.get(path)
+        file = review.snapshot.find(path) if review and path not in review.unchecked else None
+        return review if file and opened and file.text == opened.file.text else None
 
-    async def review_of(self, uri: str) -> tuple[Review, Path] | None:
-        """None if the document is not open, or changes first: the request's place is then lost."""
-        document, path = self.documents.get(uri), self.documents.path_of(uri)
-        review = await self.scheduler.current()
-        if review and path and document and document is self.documents.get(uri):
-            return review, path
-        return None
+    async def shapes_soon(self, path: Path) -> FileShapes | None:
+        """Never waits for an analysis that is under way, so they may be of an older text."""
+        if self.scheduler.is_idle:
+            return await self.scheduler.shapes_in(path)
+        return self.scheduler.known_shapes(path)
 
     def _on_review(self, review: Review) -> None:
         self.publisher.publish(review)
-        self.crash_list.publish(review)
-        if review.by_file:
-            self.scheduler.in_background(prepare_fixes)
+        if review.has_read_crashes:
+            self.crash_list.publish(review)
         if review.has_dropped_crash:
             self.terminals.expect_repeats()
 
 
 class Server(LanguageServer):
     def __init__(self) -> None:
-        # Whole texts: pygls applies ranges to lines that it also breaks at form feeds.
-        super().__init__("torchpit", __version__, types.TextDocumentSyncKind.Full)
+        # Cells of every kind, so that they have the numbers that the command line gives them.
+        languages = [types.NotebookCellLanguage(name) for name in ("python", "markdown", "raw")]
+        notebooks = types.NotebookDocumentSyncOptions(
+            [types.NotebookDocumentFilterWithNotebook("*", languages)]
+        )
+        super().__init__("torchpit", __version__, types.TextDocumentSyncKind.Full, notebooks)
         self.started: Session | None = None
         self.was_shut_down = False
 
     @property
     def session(self) -> Session:
         if self.started is None:
-            raise RuntimeError("the client has not sent `initialize`")
+            raise JsonRpcException("the client has not sent `initialize`", _NOT_INITIALIZED)
         return self.started
-
-    def warn(self, message: str) -> None:
-        text = as_notification(f"torchpit: {message}")
-        self.window_show_message(types.ShowMessageParams(types.MessageType.Warning, text))
 
     def report_server_error(self, error: Exception, source: object) -> None:
         """To the log, where pygls would raise a pop-up."""

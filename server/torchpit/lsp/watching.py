@@ -1,17 +1,21 @@
-"""Brings in the crashes that no client sends: from `torchpit run`, and from log files."""
+"""Brings in what no client sends: changes on the disk, and crashes from runs and log files."""
 
 from __future__ import annotations
 
 import asyncio
+import time
 from pathlib import Path
 
 from torchpit.crashes.following import LogFollower
 from torchpit.crashes.handover import Inbox, Parcel
 from torchpit.lsp.documents import Documents
 from torchpit.lsp.scheduler import Scheduler
+from torchpit.lsp.stamps import Stamp, stamp_of
 
 _INBOX_SECONDS = 0.2
 _LOG_SECONDS = 0.7
+_FILE_SECONDS = 1.0
+_REST_PER_WORK = 50  # in a large workspace, looking at every file takes a while
 
 
 class Watcher:
@@ -20,9 +24,8 @@ class Watcher:
     def __init__(self, documents: Documents, scheduler: Scheduler) -> None:
         self._documents, self._scheduler = documents, scheduler
         self._inbox = Inbox()
-        self._tasks = [
-            asyncio.ensure_future(job) for job in (self._read_inbox(), self._read_logs())
-        ]
+        jobs = self._read_inbox(), self._read_logs(), self._watch_files()
+        self._tasks = list(map(asyncio.ensure_future, jobs))
 
     def stop(self) -> None:
         for task in self._tasks:
@@ -44,7 +47,7 @@ class Watcher:
             for frame in crash.call_chain
             if frame.is_user_code
         ]
-        folders = self._documents.roots or [path.parent for path in self._documents.open]
+        folders = self._documents.folders()
         roots = {*folders, *(folder.resolve() for folder in folders)}
         paths = [Path(parcel.execution.cwd or "", path) for path in ("", *printed)]
         is_inside = any(path.is_relative_to(root) for path in paths for root in roots)
@@ -53,6 +56,25 @@ class Watcher:
     async def _read_logs(self) -> None:
         follower = LogFollower()
         while True:
-            if patterns := self._scheduler.settings.log_files:
+            if patterns := self._scheduler.latest and self._scheduler.latest.log_files:
                 self._scheduler.add_crashes(await asyncio.to_thread(follower.poll, patterns))
             await asyncio.sleep(_LOG_SECONDS)
+
+    async def _watch_files(self) -> None:
+        """Only between passes: a job that writes a file each second must not starve them."""
+        known: dict[Path, Stamp] = {}
+        cost = 0.0
+        while True:
+            await asyncio.sleep(max(_FILE_SECONDS, cost * _REST_PER_WORK))
+            if self._scheduler.is_idle:
+                stamps, cost = await asyncio.to_thread(_stamps, await self._scheduler.inputs())
+                # One that is new to us counts, as it may have changed since the pass read it.
+                if not stamps.items() <= known.items():
+                    self._scheduler.refresh()
+                known = stamps
+
+
+def _stamps(paths: set[Path]) -> tuple[dict[Path, Stamp], float]:
+    """With the processor time that they took."""
+    start = time.thread_time()
+    return {path: stamp_of(path) for path in paths}, time.thread_time() - start

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lsprotocol import types
 
+from torchpit.analysis.callers import scripts_using
 from torchpit.analysis.fixing import fix
 from torchpit.analysis.settings import Settings
 from torchpit.analysis.tracing import Tracer
@@ -31,9 +32,10 @@ def register(server: Server) -> None:
     )
     async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
         session, uri, actions = server.session, params.text_document.uri, []
-        reviewed = await session.review_of(uri)
-        if reviewed and is_asked_for(_QUICK_FIX, params.context):
-            actions += await session.fixes.at(*reviewed, params.range)
+        where = session.places.span_in(uri, params.range)
+        review = where and session.review_of(where.path)
+        if where and review and is_asked_for(_QUICK_FIX, params.context):
+            actions += await session.fixes.at(review, where)
         # Only when asked for by kind, as on saving: it analyses the file again after each round.
         wants_all = params.context.only and is_asked_for(_FIX_ALL, params.context)
         if wants_all and (edit := await _safe_fixes(session, uri)):
@@ -51,17 +53,21 @@ def register(server: Server) -> None:
     def resolve(action: types.CodeAction) -> types.CodeAction:
         action.edit = action.edit or server.session.offers.edit_for(action)
         if action.edit is None:
-            server.warn("the file has changed since this fix was offered. Ask for it again.")
+            server.session.publisher.tell(
+                "the file has changed since this fix was offered. Ask for it again."
+            )
         return action
 
 
 async def _safe_fixes(session: Session, uri: str) -> types.WorkspaceEdit | None:
-    path, entries = session.documents.path_of(uri), list(session.documents.open)
-    if path is None or path not in entries:
+    opened = session.documents.get(uri)
+    if opened is None:
         return None
+    path = opened.path
 
     def work(tracer: Tracer, settings: Settings) -> tuple[list[TextEdit], Snapshot]:
         snapshot = tracer.snapshot
+        entries = [path, *(script.path for script in scripts_using(snapshot, snapshot.read(path)))]
         fixed = fix(snapshot, entries, settings, tracer.should_stop, tracer.cache, editable=[path])
         return edits_between(snapshot.read(path), fixed.snapshot.read(path).text), snapshot
 

@@ -10,9 +10,10 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 
 from torchpit.crashes.live import LiveReader
-from torchpit.crashes.model import Crash, Execution
-from torchpit.lsp.documents import file_path
+from torchpit.crashes.model import CellId, Crash, Execution
+from torchpit.lsp.documents import Documents
 from torchpit.lsp.session import Server
+from torchpit.lsp.uris import file_path
 
 TERMINAL_OUTPUT = "torchpit/terminalOutput"
 COMMAND_SUCCEEDED = "torchpit/commandSucceeded"
@@ -27,20 +28,20 @@ def register(server: Server) -> None:
     def terminal_output(ls: Server, params: object) -> None:
         text, is_done = getattr(params, "text", None), getattr(params, "done", None) is True
         if isinstance(text, str):
-            ls.session.terminals.receive(_execution_in(params), text, is_done)
+            ls.session.terminals.receive(_execution_in(params, ls.session.documents), text, is_done)
         else:
             ls.session.publisher.log(f"Ignored a {TERMINAL_OUTPUT}: `text` must be a string")
 
     @server.feature(COMMAND_SUCCEEDED)
     def command_succeeded(ls: Server, params: object) -> None:
-        ls.session.scheduler.forget_earlier_runs(_execution_in(params))
+        ls.session.scheduler.forget_earlier_runs(_execution_in(params, ls.session.documents))
 
     @server.feature(EXPLAIN)
     async def explain(ls: Server, params: object) -> dict[str, int]:
         text = getattr(params, "text", None)
         if not isinstance(text, str):
             raise JsonRpcInvalidParams("`text` must be a string")
-        execution = _execution_in(params)._replace(id=uuid4().hex)
+        execution = _execution_in(params, ls.session.documents)._replace(id=uuid4().hex)
         ls.session.scheduler.add_crashes(await asyncio.to_thread(_crashes_in, text, execution))
         review = await ls.session.scheduler.current()
         shown = review.shown_crashes if review else []
@@ -62,19 +63,24 @@ def register(server: Server) -> None:
         edits = next((edits for fix, edits in fixes if fix.title == title), None)
         edit = ls.session.offers.edit_of(edits, review.snapshot) if review and edits else None
         if edit is None:
-            ls.warn("the code has changed since the crash, so this fix no longer fits.")
+            ls.session.publisher.tell(
+                "the code has changed since the crash, so this fix no longer fits."
+            )
         else:
             await ls.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, title))
 
 
-def _execution_in(params: object) -> Execution:
-    command, cwd = getattr(params, "command", None), getattr(params, "cwd", None)
-    folder = file_path(cwd) if isinstance(cwd, str) else None
-    return Execution(
-        str(getattr(params, "id", None)),
-        command.strip() if isinstance(command, str) else None,
-        str(folder) if folder else None,
-    )
+def _execution_in(params: object, documents: Documents) -> Execution:
+    def text(name: str) -> str | None:
+        value = getattr(params, name, None)
+        return value.strip() if isinstance(value, str) else None
+
+    folder, cell = file_path(text("cwd") or ""), None
+    uri = text("cell") or ""
+    if (notebook := documents.get(uri)) and (number := notebook.number_of(uri)):
+        folder, cell = folder or notebook.path.parent, CellId(str(notebook.path), number)
+    run_id = str(getattr(params, "id", None))
+    return Execution(run_id, text("command"), str(folder) if folder else None, cell)
 
 
 def _crashes_in(text: str, execution: Execution) -> list[Crash]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from lsprotocol import types
 
 from torchpit.lsp.client import Client
-from torchpit.lsp.documents import file_path
 from torchpit.lsp.session import Server, Session
+from torchpit.lsp.transport import end_with
+from torchpit.lsp.uris import file_path
 
 
 def register(server: Server) -> None:
@@ -17,8 +18,8 @@ def register(server: Server) -> None:
         return [folder.uri for folder in server.workspace.folders.values()]
 
     def configure(given: object) -> None:
-        session = server.session
-        session.scheduler.options = session.options.updated(given, session.publisher.log)
+        scheduler = server.session.scheduler
+        scheduler.configure(scheduler.options.updated(given, server.session.publisher.log))
 
     @server.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
@@ -26,6 +27,8 @@ def register(server: Server) -> None:
         server.started = Session(server, client)
         configure(params.initialization_options)
         set_roots(folder_uris() or [server.workspace.root_uri or ""])
+        end_with(server, params.process_id)
+        server.session.scheduler.warm_up()
 
     @server.feature(types.INITIALIZED)
     def initialized(params: types.InitializedParams) -> None:

@@ -4,30 +4,81 @@ from __future__ import annotations
 
 from lsprotocol import types
 
+from torchpit.analysis.shapes import FileShapes
+from torchpit.lsp.client import Client
 from torchpit.lsp.hover import hover_at
-from torchpit.lsp.session import Server
-from torchpit.lsp.shapes import inlay_hints, shape_hover
+from torchpit.lsp.line_diff import diff_between
+from torchpit.lsp.markup import as_markdown, one_line
+from torchpit.lsp.session import Server, Session
+from torchpit.source.files import SourceFile
+from torchpit.source.positions import Position, Span
 
 
 def register(server: Server) -> None:
     @server.feature(types.TEXT_DOCUMENT_HOVER)
     async def hover(params: types.HoverParams) -> types.Hover | None:
-        session = server.session
-        reviewed = await session.review_of(params.text_document.uri)
-        if reviewed is None:
+        """From the last analysis, even while a newer text is being analysed."""
+        session, uri = server.session, params.text_document.uri
+        opened, at = session.documents.get(uri), session.places.position_in(uri, params.position)
+        if opened is None or at is None:
             return None
-        if finding := hover_at(*reviewed, params.position, session.client):
-            return finding
-        shapes = await session.scheduler.shapes_in(*reviewed)
-        return shape_hover(shapes, params.position, session.client) if shapes else None
+        now, review = opened.file, session.scheduler.latest
+        then = review and review.snapshot.find(now.path)
+        if review and then and (place := _earlier(at, now, then)):
+            if found := hover_at(review, now.path, place, session.client):
+                return _hover(session, now, then, *found)
+        shapes = await session.shapes_soon(now.path)
+        if shapes and (place := _earlier(at, now, shapes.file)):
+            if found := _shape_at(shapes, place, session.client):
+                return _hover(session, now, shapes.file, *found)
+        return None
 
     @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
     async def hints(params: types.InlayHintParams) -> list[types.InlayHint]:
-        session = server.session
-        reviewed = await session.review_of(params.text_document.uri)
-        if reviewed is None or not session.options.shows_hints:
-            return []
-        if "forward" not in reviewed[0].snapshot.read(reviewed[1]).text:
-            return []
-        shapes = await session.scheduler.shapes_in(*reviewed)
-        return inlay_hints(shapes, params.range, session.client) if shapes else []
+        """After the analysis, as the editor keeps the old hints until then."""
+        session, uri = server.session, params.text_document.uri
+        opened, within = session.documents.get(uri), session.places.span_in(uri, params.range)
+        while True:
+            await session.scheduler.current()
+            now = session.documents.get(uri)
+            if not (opened and now and within and session.scheduler.options.shows_hints):
+                return []
+            if now.file.text != opened.file.text or "forward" not in now.file.text:
+                return []
+            if shapes := await session.scheduler.shapes_in(opened.path):  # or else overtaken
+                break
+        return [
+            types.InlayHint(
+                session.places.position_of(shapes.file, at),
+                one_line(text),
+                types.InlayHintKind.Type,
+                padding_left=True,
+            )
+            for at, text in shapes.labels(shapes_in_forward=True)
+            if within.start.line <= at.line <= within.end.line
+        ]
+
+
+def _earlier(at: Position, now: SourceFile, then: SourceFile) -> Position | None:
+    """The same place in an older text, unless its line has changed."""
+    if now.text == then.text:
+        return at
+    span = diff_between(now.text, then.text).span(Span(now.path, at, at))
+    return span.start if span else None
+
+
+def _shape_at(shapes: FileShapes, at: Position, client: Client) -> tuple[Span, str] | None:
+    if found := shapes.summary_at(at):
+        span, text = found
+        code = as_markdown(f"`{text.replace('`', '')}`")
+        return span, code if client.shows_markdown else one_line(text)
+    return None
+
+
+def _hover(
+    session: Session, now: SourceFile, then: SourceFile, span: Span, text: str
+) -> types.Hover:
+    kinds = types.MarkupKind
+    kind = kinds.Markdown if session.client.shows_markdown else kinds.PlainText
+    where = session.places.range_of(now, span) if now.text == then.text else None
+    return types.Hover(types.MarkupContent(kind, text), where)

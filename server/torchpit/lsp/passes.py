@@ -1,0 +1,206 @@
+"""The worker thread's pass over one revision, most urgent work first."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from itertools import groupby
+from pathlib import Path
+
+from torchpit.analysis.analyzer import Cancelled, check, explain, merged
+from torchpit.analysis.callers import scripts_using
+from torchpit.analysis.discovery import files_to_check
+from torchpit.analysis.findings import Report
+from torchpit.analysis.tracing import TraceCache
+from torchpit.crashes.model import Crash
+from torchpit.lsp.checks import Check, ContentOf, NotingSnapshot, content_in
+from torchpit.lsp.options import Options
+from torchpit.lsp.projects import Projects
+from torchpit.lsp.review import Review
+from torchpit.lsp.tracking import TrackedCrash, with_explanations
+from torchpit.source.snapshot import Buffer, Snapshot
+
+
+@dataclass(frozen=True)
+class Job:
+    roots: tuple[Path, ...]
+    folders: tuple[Path, ...]  # the roots, or what stands for them
+    buffers: Mapping[Path, Buffer]  # the one changed last comes last
+    options: Options
+    tracked: tuple[TrackedCrash, ...]
+    new_crashes: tuple[Crash, ...]
+    is_typing: bool  # only buffers have changed, so the folders need no second look
+    should_stop: Callable[[], bool]
+
+
+@dataclass
+class Memory:
+    """What the worker thread keeps from one pass to the next."""
+
+    projects: Projects = field(default_factory=Projects)
+    traces: TraceCache = field(default_factory=TraceCache)
+    checks: dict[Path, Check] = field(default_factory=dict)
+    callers: dict[Path, list[Path]] = field(default_factory=dict)  # of each open file
+    workspace: dict[Path, None] = field(default_factory=dict)  # its files, if they are checked
+
+    def inputs(self) -> set[Path]:
+        """The files and folders in which a change may change a finding."""
+        folders = {path.parent for path in (*self.callers, *self.workspace)}
+        return folders.union(self.projects.stamps, *(one.inputs for one in self.checks.values()))
+
+
+class Pass:
+    """Its methods run on the worker thread, and raise `Cancelled`."""
+
+    def __init__(self, job: Job, memory: Memory) -> None:
+        self._job, self._memory, self._projects = job, memory, memory.projects
+        self._open = list(reversed(list(job.buffers)))
+        self._snapshot = self._new_snapshot()
+        self._content_of = cache(partial(content_in, self._snapshot))
+        self._unchecked = set(self._open)
+        self._tracked = job.tracked
+        self._has_dropped_crash = self._has_read_crashes = False
+        self._troubles: list[str] = []
+
+    def steps(self) -> Iterator[Review]:
+        """The edited file, the crashes, the other open files, then the scripts that use them."""
+        job, memory = self._job, self._memory
+        self._projects.renew(job.roots, job.options)
+        if not job.options.checks_workspace:
+            memory.workspace = {}
+        memory.callers = {path: old for path, old in memory.callers.items() if path in job.buffers}
+        self._tracked = tuple(new for old in job.tracked if (new := old.moved_to(self._snapshot)))
+        self._has_dropped_crash = len(self._tracked) < len(job.tracked)
+
+        yield from self._checks(self._open[:1])
+        self._read_crashes()
+        if job.tracked or job.new_crashes:
+            yield self.review()
+        yield from self._checks(self._open[1:])
+        for path in self._open:
+            if not job.is_typing or path not in memory.callers:
+                memory.callers[path] = self._callers_of(path)
+            yield from self._checks(memory.callers[path])
+        memory.checks = {path: memory.checks[path] for path in self._entries()}
+        yield self.review()
+
+    def stale_workspace_files(self, *, takes_new: bool) -> list[Path]:
+        memory = self._memory
+        if not takes_new:
+            memory.workspace = {path: None for path in memory.workspace if path in memory.checks}
+        elif not self._job.is_typing or not memory.workspace:
+            roots = self._job.roots
+            found = (p for root in roots for p in files_to_check(root, self._projects.at(root)))
+            memory.workspace = {path: None for path in found if isinstance(path, Path)}
+        content_of = cache(lambda path: content_in(self._new_snapshot(), path))
+        return [path for path in memory.workspace if not self._is_checked(path, content_of)]
+
+    def check_workspace_file(self, path: Path) -> None:
+        """With a snapshot of its own, so that nothing holds the trees of a whole workspace."""
+        self._check(path, self._new_snapshot(), None)
+
+    def review(self) -> Review:
+        memory, reports = self._memory, []
+        for path in self._entries():
+            one = memory.checks[path]
+            if one.has_fixes and not one.holds(self._content_of, self._projects.edition):
+                one = one.without_fixes()
+            report = one.seen_in(self._snapshot, self._job.buffers)
+            if path not in self._job.buffers and path not in memory.workspace:
+                # A script that is not open speaks only of the files that are.
+                found = [f for f in report.findings if f.span and f.span.path in self._job.buffers]
+                report = replace(report, findings=found, skipped=[])
+            reports.append(report)
+        source = merged(reports)
+        logs = (log for folder in self._job.folders for log in self._projects.at(folder).log_files)
+        review = Review(
+            self._snapshot,
+            unchecked=frozenset(self._unchecked),
+            tracked=self._tracked,
+            has_dropped_crash=self._has_dropped_crash,
+            has_read_crashes=self._has_read_crashes,
+            log_files=tuple(dict.fromkeys(logs)),
+            mistakes=self._projects.mistakes(),
+            troubles=[*self._troubles, *source.failures],
+        )
+        review.troubles += [f"Skipped {path}: {reason}" for path, reason in source.skipped]
+        review.place(source.findings)
+        return review
+
+    def _new_snapshot(self) -> Snapshot:
+        return Snapshot(self._job.roots, self._job.buffers)
+
+    def _entries(self) -> list[Path]:
+        memory = self._memory
+        callers = (script for scripts in memory.callers.values() for script in scripts)
+        paths = dict.fromkeys([*sorted(self._open), *callers, *memory.workspace])
+        return [path for path in paths if path in memory.checks]
+
+    def _checks(self, paths: list[Path]) -> Iterator[Review]:
+        for path in paths:
+            self._unchecked.discard(path)
+            if not self._is_checked(path, self._content_of):
+                self._check(path, self._snapshot, self._memory.traces)
+                yield self.review()
+
+    def _is_checked(self, path: Path, content_of: ContentOf) -> bool:
+        if self._job.should_stop():
+            raise Cancelled
+        old = self._memory.checks.get(path)
+        lacks_fixes = old and not old.has_fixes and old.marks_any(self._job.buffers)
+        return old is not None and not lacks_fixes and old.holds(content_of, self._projects.edition)
+
+    def _check(self, path: Path, snapshot: Snapshot, traces: TraceCache | None) -> None:
+        settings = self._projects.at(path.parent)
+        noting = NotingSnapshot(snapshot, settings.source_roots)
+        report = _guarded(partial(check, noting, [path], settings, self._job.should_stop, traces))
+        inputs = {asked: content_in(snapshot, asked) for asked in noting.asked}
+        new = Check(report, inputs, self._projects.edition)
+        self._memory.checks[path] = new if new.marks_any(self._job.buffers) else new.without_fixes()
+
+    def _callers_of(self, path: Path) -> list[Path]:
+        file = self._snapshot.find(path)
+        if file is None or file.notebook or "def " not in file.text:
+            return []
+        return [script.path for script in scripts_using(self._snapshot, file)]
+
+    def _read_crashes(self) -> None:
+        """Explains the old ones anew, for their fixes, then each output's new ones."""
+        placed = [old for old in self._tracked if old.finding.span]
+        for folder, group in groupby(placed, lambda old: self._folder_of(old.crash)):
+            self._explain(folder, [], [old.crash for old in group])
+        for _, output in groupby(self._job.new_crashes, lambda crash: crash.execution):
+            crashes = list(output)
+            self._explain(self._folder_of(crashes[0]), crashes, [])
+        self._has_read_crashes = True
+
+    def _explain(self, folder: Path, new: list[Crash], old: list[Crash]) -> None:
+        job, settings, snapshot = self._job, self._projects.at(folder), self._snapshot
+        every = (settings, *map(self._projects.at, self._job.folders))
+        mappings = dict.fromkeys(mapping for one in every for mapping in one.path_mappings)
+        snapshot.path_mappings = tuple(mappings)
+
+        def work() -> Report:
+            report = explain(snapshot, new, settings, job.should_stop, self._memory.traces, old)
+            self._tracked = with_explanations(self._tracked, new, report.findings, snapshot)
+            return report
+
+        self._troubles += _guarded(work).failures
+
+    def _folder_of(self, crash: Crash) -> Path:
+        """Where it ran, if that is in the workspace."""
+        cwd = Path(crash.cwd or "")
+        is_inside = any(map(cwd.is_relative_to, self._job.folders))
+        return cwd if is_inside else next(iter(self._job.folders), Path.cwd())
+
+
+def _guarded(work: Callable[[], Report]) -> Report:
+    """A bug of ours costs one file's findings, or one output's."""
+    try:
+        return work()
+    except Cancelled:
+        raise
+    except Exception:
+        return Report(failures=[traceback.format_exc()])

@@ -1,0 +1,158 @@
+"""Files that are not open: callers, settings files, environments, and checking them all."""
+
+import pytest
+from lsprotocol import types
+
+from tests.cli.programs import HELPER, HIDDEN_VIEW, LOAD, USES_HELPER, VIEW, crash_log, write
+from tests.lsp.editor import until
+
+pytestmark = pytest.mark.asyncio
+IN_HELPER = [(2, "view-non-contiguous", "source")]
+
+
+async def test_a_module_is_checked_with_its_closed_script(editor):
+    write(editor.folder, helper=HELPER, train=USES_HELPER + VIEW)
+    editor.open("helper.py", HELPER)
+    assert await editor.squiggles("helper.py") == IN_HELPER
+    assert await editor.squiggles("train.py") == []
+    await editor.command("torchpit.applySafeFixes", editor.uri("helper.py"))
+    assert await editor.squiggles("helper.py") == []
+
+
+async def test_another_script_s_finding_does_not_flicker_while_the_module_is_edited(editor):
+    editor.open("train.py", USES_HELPER)
+    editor.open("helper.py", HELPER)
+    await editor.settle()
+    editor.published.clear()
+    editor.change("helper.py", "import torch\n" + HELPER)
+    await editor.settle()
+    [update] = editor.published
+    assert (update.version, [d.range.start.line for d in update.diagnostics]) == (2, [2])
+
+
+async def test_a_guess_gives_way_to_a_real_caller(editor):
+    model = (
+        "import torch\n"
+        "def step(x, wide=False):\n"
+        "    hidden = torch.ones(4 if wide else 3)\n"
+        "    return hidden + torch.ones(4)\n"
+    )
+    editor.open("model.py", model)
+    assert await editor.squiggles("model.py") != []
+    editor.open("train.py", "from model import step\nstep(1, True)\n")
+    assert await editor.squiggles("model.py") == []
+
+
+async def test_the_edited_file_is_published_first(editor):
+    write(editor.folder, helper="def make(torch): return torch.ones(3, 2)\n")
+    for name in ("a.py", "helper.py", "z.py"):
+        uses = "import torch, helper\nhelper.make(torch).view(6)\n"
+        editor.open(name, (editor.folder / name).read_text() if name == "helper.py" else uses)
+    await editor.settle()
+    editor.published.clear()
+    editor.change("helper.py", "def make(torch): return torch.ones(3, 2).t()\n")
+    await editor.settle()
+    order = [update.uri.rpartition("/")[2] for update in editor.published]
+    assert (order[0], sorted(order[1:])) == ("helper.py", ["a.py", "z.py"])
+
+
+async def test_changes_on_the_disk_are_noticed_without_an_edit(editor):
+    editor.open("train.py", USES_HELPER)
+    assert await editor.diagnostics("helper.py") == []
+    write(editor.folder, helper=HELPER)
+    await editor.wait_for_diagnostics("helper.py")
+    (editor.folder / "torchpit.toml").write_text('ignore = ["shapes"]')
+    await editor.wait_until_clear("helper.py")
+    (editor.folder / "torchpit.toml").unlink()
+    await editor.wait_for_diagnostics("helper.py")
+    (editor.folder / "helper.py").unlink()
+    await editor.wait_until_clear("helper.py")
+
+
+async def test_a_crash_goes_when_its_closed_file_is_mended(editor):
+    write(editor.folder, train=HIDDEN_VIEW)
+    editor.print(crash_log(HIDDEN_VIEW, editor.folder), done=True)
+    await editor.wait_for_diagnostics("train.py")
+    write(editor.folder, train=HIDDEN_VIEW.replace("view", "reshape"))
+    await editor.wait_until_clear("train.py")
+
+
+async def test_each_file_has_its_nearest_settings(editor, tmp_path_factory):
+    other_root = tmp_path_factory.mktemp("other")
+    (other_root / "torchpit.toml").write_text('severity = { shapes = "hint" }')
+    (editor.folder / "old").mkdir()
+    (editor.folder / "old" / "pyproject.toml").write_text('[tool.torchpit]\nignore = ["shapes"]')
+    added = types.WorkspaceFoldersChangeEvent([types.WorkspaceFolder(other_root.as_uri(), "b")], [])
+    editor.client.workspace_did_change_workspace_folders(
+        types.DidChangeWorkspaceFoldersParams(added)
+    )
+    names = ["train.py", "old/train.py", (other_root / "train.py").as_uri()]
+    for name in names:
+        editor.open(name, VIEW)
+    found = [[one.severity.name for one in await editor.diagnostics(name)] for name in names]
+    assert found == [["Error"], [], ["Hint"]]
+
+
+async def test_the_torch_version_is_that_of_the_folder_s_interpreter(editor, tmp_path_factory):
+    async def messages():
+        return [one.message for one in await editor.diagnostics("train.py")]
+
+    editor.open("train.py", "import torch\n" + "torch.symeig(torch.eye(2))\n")
+    with_the_newest = await messages()
+    environment = tmp_path_factory.mktemp("environment")
+    metadata = environment / "lib" / "python3.9" / "site-packages" / "torch-1.8.1.dist-info"
+    metadata.mkdir(parents=True)
+    python = str(environment / "bin" / "python")
+    editor.configure(environments=[{"folder": editor.folder.as_uri(), "python": python}])
+    assert (len(with_the_newest), await messages()) == (1, [])
+
+    metadata.rename(metadata.with_name("torch-2.13.0.dist-info"))
+    await editor.wait_for_diagnostics("train.py")
+    (editor.folder / "torchpit.toml").write_text('torch-version = "1.8"')
+    await editor.wait_until_clear("train.py")
+
+
+async def test_a_wrong_option_is_named_and_keeps_its_value(editor):
+    editor.configure(checkWorkspace="yes", environments=[{"folder": 1}])
+    await editor.settle()
+    first, second = (entry.message for entry in editor.client.log_messages)
+    assert ("`checkWorkspace`" in first, "`environments`" in second) == (True, True)
+
+
+async def test_the_whole_workspace_is_checked_when_asked(editor):
+    write(editor.folder, train=VIEW, load=LOAD, ignored=VIEW)
+    (editor.folder / ".gitignore").write_text("ignored.py")
+    editor.configure(checkWorkspace=True)
+    reports = editor.client.progress_reports
+    await until(lambda: any(one.kind == "end" for steps in reports.values() for one in steps))
+    [steps] = reports.values()
+    assert [step.percentage for step in steps[:-1]] == [0, 0, 50]
+    assert set(editor.client.diagnostics) == {editor.uri("train.py"), editor.uri("load.py")}
+
+    editor.open("train.py", VIEW)
+    assert (await editor.actions("train.py"))[0].is_preferred
+    editor.close("train.py")
+    write(editor.folder, new=VIEW)
+    await editor.wait_for_diagnostics("new.py")
+    (editor.folder / "load.py").unlink()
+    await editor.wait_until_clear("load.py")
+    assert await editor.diagnostics("train.py") != []
+    editor.configure(checkWorkspace=False)
+    assert await editor.diagnostics("train.py") == []
+
+
+async def test_a_cancelled_check_of_the_workspace_stays_cancelled(editor):
+    write(editor.folder, **{f"job{number}": VIEW * 20 for number in range(500)})
+    editor.configure(checkWorkspace=True)
+    reports = editor.client.progress_reports
+    await until(lambda: any(reports.values()))
+    [(token, steps)] = reports.items()
+    editor.client.window_work_done_progress_cancel(types.WorkDoneProgressCancelParams(token))
+    await until(lambda: steps[-1].kind == "end")
+    marked = len(editor.client.diagnostics)
+    assert marked < 500
+
+    first = min(editor.client.diagnostics)
+    (editor.folder / first.rpartition("/")[2]).unlink()
+    await editor.wait_until_clear(first)
+    assert (len(editor.client.diagnostics), len(reports)) == (marked, 1)
