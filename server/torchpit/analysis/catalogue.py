@@ -37,6 +37,12 @@ class RuleEntry:
         rule: Rule = module.rule
         return rule
 
+    @cached_property
+    def event_names(self) -> frozenset[str]:
+        """The events that it handles, read from its text: most rules then need no import."""
+        code = (self.folder / "__init__.py").read_text(encoding="utf-8")
+        return frozenset(re.findall(r"rule\.on\((?:\w+\.)*(\w+)\)", code))
+
     @property
     def severity(self) -> Severity:
         return self.rule.severity

@@ -52,7 +52,8 @@ def outcome_of(
 def _in_source(
     rules: Sequence[RuleEntry], trace: Trace, drafter: Drafter
 ) -> Iterator[tuple[Finding, FunctionKey | None]]:
-    for rule in (entry.rule for entry in rules):
+    happened = {kind.__name__ for own in trace.event_types for kind in own.__mro__}
+    for rule in (entry.rule for entry in rules if entry.event_names & happened):
         for kind, handler in rule.handlers:
             for event in trace.events(kind):
                 if not event.at.is_handled and not (isinstance(event, Fault) and event.doubts):

@@ -34,7 +34,8 @@ def preload() -> None:
     """Loads what the first analysis would."""
     load_core()
     for entry in all_rules():
-        entry.rule  # noqa: B018
+        if entry.event_names:
+            entry.rule  # noqa: B018
 
 
 class TraceCache:

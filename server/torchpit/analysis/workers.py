@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -59,6 +60,8 @@ def records_of(
 def _start(assignment: Assignment) -> None:
     global _assignment
     _assignment = assignment
+    gc.disable()  # all that a task makes lives until it ends
+    gc.freeze()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
@@ -70,6 +73,7 @@ def _end_with_parent() -> None:
 
 
 def _record_of(path: Path) -> bytes | None:
+    gc.collect(0)  # what the last task left
     # A snapshot of its own, as one that lasted would hold every tree of the project.
     snapshot = Snapshot(_assignment.roots, _assignment.buffers)
     rules = [rule_named(name) for name in _assignment.rules]

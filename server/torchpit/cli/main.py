@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import re
 import sys
 from typing import NoReturn
@@ -13,6 +15,7 @@ from torchpit.cli.report_options import add_report_options, require_consistency
 
 
 def main() -> int:
+    atexit.register(gc.freeze)  # freeing the trees and traces would only delay the exit
     arguments = _parser().parse_args()
     try:
         return _run(arguments)

@@ -44,6 +44,7 @@ class Call:
         "rest",
         "scope",
         "site",
+        "world",
         "written",
     )
 
@@ -56,7 +57,7 @@ class Call:
         args: Sequence[Value] = (),
         kwargs: dict[str, Value] | None = None,
     ) -> None:
-        self.machine, self.site, self.scope = machine, site, scope
+        self.machine, self.world, self.site, self.scope = machine, machine.world, site, scope
         self.parent = parent  # the call inside which this one runs
         self.args = tuple(args)
         self.kwargs = kwargs or {}
@@ -64,10 +65,6 @@ class Call:
         self.rest: Items = ()  # what `*` passed after `args`
         self.written: Sequence[tuple[Site, Value]] = ()  # each argument's expression
         self.module: Instance | None = None  # the layer that makes this call, or is called
-
-    @property
-    def world(self) -> World:
-        return self.machine.world
 
     def with_args(self, *args: Value, **kwargs: Value) -> Call:
         """A call that the library makes at the same place, on behalf of this one."""

@@ -17,6 +17,8 @@ from torchpit.domain.values import (
     Const,
     Dict,
     Either,
+    External,
+    Integer,
     Lazy,
     Unknown,
     alternatives,
@@ -25,27 +27,32 @@ from torchpit.domain.world import World
 
 STATE = "<state>"  # the slot of a library object whose facts are lost when it escapes
 IS_BUFFER = Tensor.IS_BUFFER
+_IMMUTABLE = frozenset({Const, Integer, External, type(ABSENT)})
 
 
 def escape(world: World, values: Iterable[Value]) -> None:
     """Sizes, settings and layers are kept: programs do not hand them out to be replaced."""
-    seen: set[int] = set()
-    pending = [(value, False) for value in values]
+    seen: set[Value] = set()
+    entry, time = world.entry, len(world.events)
+    pending: list[tuple[Iterable[Value], bool]] = [(values, False)]
     while pending:
-        value, is_owned = pending.pop()
-        if id(value) in seen:
-            continue
-        seen.add(id(value))
-        if isinstance(value, HeapObject):
-            world.escapes.setdefault(value, {}).setdefault(world.entry, len(world.events))
-        if isinstance(value, Tensor):
-            _forget_tensor(world, value, is_owned)
-        elif isinstance(value, Array):
-            value.forget_elements()
-        elif isinstance(value, Instance):
-            pending += [(part, True) for part in _forget_instance(world, value)]
-        else:
-            pending += [(part, is_owned) for part in _forget_container(world, value, is_owned)]
+        parts, is_owned = pending.pop()
+        for value in parts:
+            if type(value) in _IMMUTABLE or value in seen:
+                continue
+            seen.add(value)
+            if isinstance(value, HeapObject):
+                if value not in world.escapes:
+                    world.escapes[value] = {}
+                world.escapes[value].setdefault(entry, time)
+            if isinstance(value, Tensor):
+                _forget_tensor(world, value, is_owned)
+            elif isinstance(value, Array):
+                value.forget_elements()
+            elif isinstance(value, Instance):
+                pending.append((_forget_instance(world, value), True))
+            else:
+                pending.append((_forget_container(world, value, is_owned), is_owned))
     world.spend(len(seen) // 4)
 
 
@@ -53,7 +60,7 @@ def _forget_tensor(world: World, tensor: Tensor, is_owned: bool) -> None:
     facts = tensor.facts
     facts.storage.is_exposed = True
     is_module_state = tensor.is_parameter or (is_owned and IS_BUFFER in tensor.slots)
-    if is_module_state:
+    if is_module_state and (facts.device is not None or facts.dtype is not None):
         facts = facts._replace(device=None, dtype=None)
     if facts.is_leaf and facts.requires_grad is not None and (tensor.is_parameter or not is_owned):
         node = Node("leaf", facts.node.call, (facts.node,))
@@ -81,19 +88,19 @@ def _forget_instance(world: World, instance: Instance) -> list[Value]:
 
 def _is_replaceable(value: Value) -> bool:
     """State that methods set and reset: None, or a result kept from an earlier call."""
-    return any(
-        leaf == NONE or (isinstance(leaf, Tensor) and leaf.facts.is_leaf is not True)
-        for leaf in alternatives(value)
-    )
+    if isinstance(value, Either):
+        return any(map(_is_replaceable, value.leaves))
+    if isinstance(value, Const):
+        return value.value is None
+    return isinstance(value, Tensor) and value.facts.is_leaf is not True
 
 
 def _forget_container(world: World, value: Value, is_owned: bool) -> Iterable[Value]:
     if isinstance(value, List):
         parts = list(samples(value.items))
         is_fixed = parts and all(isinstance(part, (Instance, Const)) for part in parts)
-        if not is_fixed and not _is_forgotten(value):
-            like = one_of([*parts, Unknown("escaped")], "escaped")
-            world.heap.write(value, List.ITEMS, unknown_items("escaped", like=like))
+        if not is_fixed:
+            forget_items(world, value)
         return parts
     if isinstance(value, Dict):
         entries = value.entries()
@@ -112,6 +119,12 @@ def _forget_container(world: World, value: Value, is_owned: bool) -> Iterable[Va
     if isinstance(value, Bound):
         return [value.receiver]
     return value.holds if isinstance(value, (Native, Lazy)) else ()
+
+
+def forget_items(world: World, value: List) -> None:
+    if not _is_forgotten(value):
+        like = one_of([*samples(value.items), Unknown("escaped")], "escaped")
+        world.heap.write(value, List.ITEMS, unknown_items("escaped", like=like))
 
 
 def _is_forgotten(value: List) -> bool:

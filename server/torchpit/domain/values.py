@@ -24,9 +24,14 @@ class Const(Value):
         self.value = value
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Const):
+        if type(other) is not Const:
             return False
         return type(self.value) is type(other.value) and bool(self.value == other.value)
+
+    def __ne__(self, other: object) -> bool:
+        if type(other) is not Const:
+            return True
+        return type(self.value) is not type(other.value) or bool(self.value != other.value)
 
     def __hash__(self) -> int:
         return hash(self.value)

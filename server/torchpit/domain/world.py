@@ -124,7 +124,8 @@ class World:
 
     def emit(self, event: E) -> E:
         time, nodes = len(self.events), len(self.graph.nodes)
-        event.at = Moment(time, self.entry, self.guard, self.passes, self.is_handled, nodes)
+        moment = time, self.entry, self.guard, self.passes, self.is_handled, nodes
+        event.at = tuple.__new__(Moment, moment)
         if isinstance(event, Fault):
             if self.is_hypothetical or (event.defaults and is_unusual(self.guard)):
                 return event

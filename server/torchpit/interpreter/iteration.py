@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from torchpit.domain.calls import Call
@@ -110,13 +111,15 @@ class _Loop:
         self._index = 0
 
     def run(self, elements: Items) -> Value:
-        for position, item in enumerate(elements):
+        position = 0
+        while position < len(elements):
+            item, position = elements[position], position + 1
             if isinstance(item, Optional):
                 self._run_optional(item)
             elif isinstance(item, Many):
                 self._run_many(item)
-            elif self._run_and_summarise(item, elements[position + 1 :]):
-                break
+            else:
+                position += self._run_and_summarise(item, elements[position:])
         return NONE
 
     def _run_optional(self, item: Optional) -> None:
@@ -140,27 +143,28 @@ class _Loop:
         with one_pass(self._world, self._call.site, self._index - 1):
             self._body(value)
 
-    def _run_and_summarise(self, value: Value, following: Items) -> bool:
-        """Runs one pass. If it was costly, one more pass stands for the rest, and this says so."""
+    def _run_and_summarise(self, value: Value, following: Items) -> int:
+        """Runs one pass. If the loop is costly, one more stands for the number that this gives."""
         world, machine = self._world, self._machine
         if len(following) < 2:
             self._run_one(value)
-            return False
+            return 0
         mark, training_events = world.heap.mark(), world.training_events
         self._run_one(value)
         steps = machine.own_steps - self._first_step
         is_costly = steps + steps * len(following) // self._index > machine.budget.effort.unrolling
         if world.training_events == training_events and not is_costly:
-            return False
-        rest = exact(following)
+            return 0
+        listed = takewhile(lambda item: isinstance(item, Value), following)
+        rest = list(samples(tuple(listed)))
         # Names may stand for layers, or a later one may choose another branch.
         is_busywork = world.model_events == self._model_events and self._index > _SAMPLED_PASSES
-        if rest is None or not all(map(_is_plain if is_busywork else _is_data, rest)):
-            return False
+        if len(rest) < 2 or not all(map(_is_plain if is_busywork else _is_data, rest)):
+            return 0
         widening = Widening(world.heap, mark)
-        self._run_one(world.join.merge_all(list(rest)))
+        self._run_one(world.join.merge_all(rest))
         widening.finish(len(rest) + 1)
-        return True
+        return len(rest)
 
 
 def _is_data(value: Value) -> bool:

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from torchpit.domain.calls import Call
-from torchpit.domain.escapes import escape
+from torchpit.domain.escapes import escape, forget_items
 from torchpit.domain.heap import Location, Value
 from torchpit.domain.joins import dim_of, one_of
 from torchpit.domain.objects import Function, Instance, Scope
-from torchpit.domain.sequences import Tuple
+from torchpit.domain.sequences import List, Tuple
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import Dict, Unknown
 from torchpit.interpreter.budget import OutOfSteps
@@ -92,7 +92,9 @@ class Shortcuts:
         world = self._world
         for owner, key in record.changes:
             old = owner.slots.get(key)
-            if isinstance(owner, (Scope, Instance, Dict)) and key != Dict.IS_OPEN:
+            if isinstance(owner, List):
+                forget_items(world, owner)
+            elif isinstance(owner, (Scope, Instance, Dict)) and key != Dict.IS_OPEN:
                 if isinstance(old, Value) and not isinstance(old, Unknown):
                     world.heap.write(owner, key, one_of([old, Unknown("changed")], "changed"))
         escape(world, [owner for owner, _ in record.changes if not isinstance(owner, Scope)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple, NoReturn
 
 from torchpit.domain.calls import Call
@@ -73,10 +73,12 @@ class Arguments:
         self.values: dict[str, Value] = {}
         self.uses_presumed_layout = False
         self._tensors: dict[str, Tensor] = {}
+        self._operands: list[tuple[Parameter, Tensor]] | None = None
+        self._input: Tensor | None = None
         if call.has_unknown_args:
             raise Undecided
         args, kwargs = list(call.args), dict(call.kwargs)
-        for spelling, name in _NUMPY_SPELLINGS.items():
+        for spelling, name in _NUMPY_SPELLINGS.items() if kwargs else ():
             if spelling in kwargs and all(p.name != spelling for p in self.parameters):
                 kwargs[name] = kwargs.pop(spelling)
         for name, kind, _, default in self.parameters:
@@ -91,7 +93,7 @@ class Arguments:
                 value = kwargs.pop(name, default)
             if value is None:
                 raise Undecided
-            self.values[name] = self.world.resolve(value)
+            self.values[name] = value if type(value) is Const else self.world.resolve(value)
         if args or kwargs:
             raise Undecided
 
@@ -151,6 +153,8 @@ class Arguments:
 
     def tensor(self, name: str) -> Tensor:
         if name not in self._tensors:
+            if isinstance(given := self.values[name], Tensor):
+                return given
             is_required = any(
                 p.name == name and p.mark in ("T", "I") and p.default is None
                 for p in self.parameters
@@ -169,15 +173,29 @@ class Arguments:
         if is_other and not is_operator:
             self.fail(NotATensor(self.call, name, value, is_element))
 
-    @cached_property
+    @property
     def operands(self) -> list[tuple[Parameter, Tensor]]:
         """Every marked argument that is, or may be, a tensor. A list gives its samples."""
-        found = []
+        if self._operands is None:
+            self._operands = self._find_operands()
+        return self._operands
+
+    @operands.setter
+    def operands(self, operands: list[tuple[Parameter, Tensor]]) -> None:
+        self._operands, self._input = operands, None
+
+    def _find_operands(self) -> list[tuple[Parameter, Tensor]]:
+        found: list[tuple[Parameter, Tensor]] = []
         for parameter in self.parameters:
-            value = self[parameter.name]
+            if not parameter.mark:
+                continue
+            value = self.values[parameter.name]
+            if isinstance(value, Tensor):
+                found.append((parameter, value))
+                continue
             if parameter.mark in ("T", "I") and parameter.default is None:
                 self.reject_non_tensor(parameter.name, value)
-            if not parameter.mark or value == NONE or is_number(value):
+            if value == NONE or is_number(value):
                 continue
             if parameter.mark == "L" and isinstance(
                 listed := self.world.single(value), (List, Tuple)
@@ -197,10 +215,12 @@ class Arguments:
     @property
     def input(self) -> Tensor:
         """The first operand."""
-        first = next((parameter for parameter in self.parameters if parameter.mark), None)
-        if not self.operands or (first and first.default is None and self[first.name] == NONE):
-            raise Undecided
-        return self.operands[0][1]
+        if self._input is None:
+            first = next((parameter for parameter in self.parameters if parameter.mark), None)
+            if not self.operands or (first and first.default is None and self[first.name] == NONE):
+                raise Undecided
+            self._input = self.operands[0][1]
+        return self._input
 
     def shape(self, name: str | None = None) -> Dims:
         """The sizes of an operand, by default the first."""

@@ -6,7 +6,7 @@ import importlib
 import os
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeAlias
 
 from torchpit.domain.calls import Call
@@ -119,6 +119,11 @@ def load_core() -> None:
 
 def lookup(name: str) -> Value:
     """What the tables say of a dotted name; an `External` if they say nothing."""
+    return _names.get(name) or _look_further(name)
+
+
+@lru_cache(maxsize=4096)
+def _look_further(name: str) -> Value:
     name = _spelt_out(name) if name.startswith(("F.", "nn.", "np.")) else name
     if name not in _names:
         load_core()
