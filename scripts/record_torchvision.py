@@ -92,6 +92,10 @@ def describe_model(name: str, torch: Any, vision: Any) -> dict[str, object]:
         "batch_norm": any(isinstance(m, torch.nn.BatchNorm2d) for m in model.modules()),
         "dropout": any(isinstance(m, random) and m.p > 0 for m in model.modules()),
         "fields": getattr(outputs, "_fields", None),
+        "parameters": {
+            child: sum(parameter.numel() for parameter in module.parameters())
+            for child, module in [("", model), *(model.named_children() if is_short else ())]
+        },
     }
 
 

@@ -95,7 +95,18 @@ def test_an_output_that_is_not_known_may_be_anything(tmp_path):
 
 
 def test_a_torchvision_model_offers_each_of_its_layers(tmp_path):
-    names = "conv1 bn1 relu maxpool layer1 layer2 layer3 layer4 avgpool fc".split()
+    names = [
+        "conv1",
+        "bn1",
+        "relu",
+        "maxpool",
+        "layer1",
+        "layer2",
+        "layer3",
+        "layer4",
+        "avgpool",
+        "fc",
+    ]
     titles = [f"Capture the output of model.{name}" for name in names]
     assert list(offered(VISION, "model = ")) == titles
     result = applied(VISION, "model = ", titles[7])
