@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -123,7 +124,7 @@ def test_it_agrees_with_torch(tmp_path, name):
         "nn.ModuleDict({key: nn.Linear(2, 2) for key in given})",
         "nn.MultiheadAttention(4, 2, **given)",
         "growing(depth)",
-        "torchvision.models.resnet18()",
+        "torchvision.models.vit_b_16()",
     ],
 )
 def test_what_is_not_known_stays_so(layer):
@@ -209,3 +210,28 @@ def test_a_bounded_table_loses_depth_first_and_then_length():
     ]
     [wide] = summaries("model = nn.Sequential(*[nn.Linear(2, n) for n in (1, 2, 3, 4, 5, 6)])")
     assert table_of(wide, most_rows=4)[-1] == "… and 4 more"
+
+
+def test_torchvision_s_classifiers_have_the_recorded_counts():
+    fixture = Path(__file__).parent.parent / "data" / "fixtures" / "torchvision.json"
+    recorded = json.loads(fixture.read_text("utf-8"))["models"]
+    for name, real in recorded.items():
+        [model] = summaries(f"import torchvision\nmodel = torchvision.models.{name}()")
+        if real["children"] is None:
+            assert model.parameters is None, name
+        else:
+            counts = {"": model.parameters} | {one.name: one.parameters for one in model.layers}
+            assert counts == real["parameters"], name
+
+
+def test_fine_tuning_shows_what_is_trainable_until_a_stage_is_changed():
+    source = """
+        from torchvision import models
+        model = models.resnet18(weights="DEFAULT")
+        for parameter in model.parameters():
+            parameter.requires_grad = False
+        model.fc = nn.Linear(model.fc.in_features, 2)
+    """
+    assert totals_of(*summaries(source)) == "11,177,538 parameters, 1,026 trainable"
+    [changed] = summaries(source + "    model.layer4[1].conv2 = nn.Conv2d(512, 512, 1)")
+    assert changed.parameters is None

@@ -13,13 +13,14 @@ from torchpit.domain.objects import Instance
 from torchpit.domain.shapes import OpenShape, Shape, settled
 from torchpit.domain.tensors import Facts, Tensor
 from torchpit.domain.training_events import ModuleCall, Snapshot
-from torchpit.library.nn.tree import IS_REPARAMETRISED, IS_UNFINISHED, modules_in
+from torchpit.library.nn.tree import IS_REPARAMETRISED, IS_UNFINISHED, modules_in, tensors_in
 from torchpit.library.vision.architectures import HIDDEN
+from torchpit.library.vision.stages import stage_size
 from torchpit.trace.timeline import Trace
 from torchpit.trace.wording import show_shape, shown_size
 
 Shapes = tuple[Shape, ...]
-_Weights = dict[Tensor, int]  # each with the number of parameter tensors that it stands for
+_Weights = dict[Tensor, int]  # each with its number of elements, and those that it stands for
 
 
 class Layer(NamedTuple):
@@ -106,8 +107,8 @@ class _Summariser:
             repeats,
             tuple(_shapes_in(calls[0].input_facts)) if calls else (),
             tuple({show_shapes(shapes): shapes for shapes in outputs}.values()),
-            _count(weights),
-            _count(_trainable(weights)),
+            None if weights is None else sum(weights.values()),
+            _trainable(weights),
             tuple(_folded(children)),
         )
 
@@ -119,35 +120,30 @@ class _Summariser:
         return self._weights[module]
 
     def _collect_weights(self, module: Instance) -> _Weights | None:
+        if (size := stage_size(module)) is not None:
+            return dict.fromkeys(tensors_in(module), size)
         if module.cls.has_unknown_base or {IS_REPARAMETRISED, IS_UNFINISHED} & module.slots.keys():
             return None
         found: _Weights = {}
         for _, value, repeats in members_of(module):
-            own = {value: 1} if isinstance(value, Tensor) else None
+            own = _own_weight(value) if isinstance(value, Tensor) else None
             own = self._weights_of(value) if isinstance(value, Instance) else own
             if own is None or (own and repeats is None):
                 return None
-            for weight, times in own.items():
-                found.setdefault(weight, times * (repeats or 0))
+            for weight, size in own.items():
+                found.setdefault(weight, size * (repeats or 0))
         return found
 
 
-def _trainable(weights: _Weights | None) -> _Weights | None:
+def _own_weight(weight: Tensor) -> _Weights | None:
+    size = None if weight.dims is None else shown_size(product(weight.dims))
+    return {weight: size} if isinstance(size, int) else None
+
+
+def _trainable(weights: _Weights | None) -> int | None:
     if weights is None or any(weight.facts.requires_grad is None for weight in weights):
         return None
-    return {weight: times for weight, times in weights.items() if weight.facts.requires_grad}
-
-
-def _count(weights: _Weights | None) -> int | None:
-    if weights is None:
-        return None
-    total = 0
-    for weight, times in weights.items():
-        size = None if weight.dims is None else shown_size(product(weight.dims))
-        if not isinstance(size, int):
-            return None
-        total += size * times
-    return total
+    return sum(size for weight, size in weights.items() if weight.facts.requires_grad)
 
 
 def appearance(layer: Layer) -> object:

@@ -14,6 +14,7 @@ HIDDEN = "body_out_of_sight"  # names a stage that stands for several of the mod
 class Layer(NamedTuple):
     name: str  # in `torch.nn`
     args: tuple[object, ...] = ()
+    stands_for: str | None = None  # a class of torchvision's own, which works like it
 
 
 # A list or a dict is a `Sequential`.
@@ -149,7 +150,7 @@ for _name, (_width, _rate) in {
 
 for _name, _width in {"tiny": 768, "small": 768, "base": 1024, "large": 1536}.items():
     # On a pooled map, a norm with one group does what this family's own layer norm does.
-    _head = [Layer("GroupNorm", (1, _width)), Layer("Flatten"), _linear(_width)]
+    _head = [Layer("GroupNorm", (1, _width), "LayerNorm2d"), Layer("Flatten"), _linear(_width)]
     _body = Stage(_width, "ddddd", ("dropout",), is_permuted=True)
     _add(f"convnext_{_name}", [("features", _body), _average(1), ("classifier", _head)])
 

@@ -22,6 +22,7 @@ from torchpit.library.vision.architectures import (
     Layer,
     Part,
 )
+from torchpit.library.vision.stage_sizes import STAGE_SIZES
 from torchpit.library.vision.stages import (
     Stage,
     layers_out_of_sight,
@@ -44,11 +45,14 @@ def _literal(a: Arguments, value: object) -> Value:
     return a[CLASSES] if value == CLASSES else Const(value)
 
 
-def _built(a: Arguments, part: Part) -> Value:
+def _built(a: Arguments, part: Part, size: int | None = None) -> Value:
     if isinstance(part, Stage):
-        return new_stage(a, part)
+        return new_stage(a, part, size)
     if isinstance(part, Layer):
-        return a.call.run(lookup(f"nn.{part.name}"), *(_literal(a, value) for value in part.args))
+        cls = lookup(f"nn.{part.name}")
+        if part.stands_for and isinstance(cls, Class):
+            cls = Class(part.stands_for, (cls,))
+        return a.call.run(cls, *(_literal(a, value) for value in part.args))
     if isinstance(part, dict):
         named = Dict({Const(name): _built(a, layer) for name, layer in part.items()})
         return a.call.run(lookup("nn.Sequential"), named)
@@ -89,9 +93,11 @@ def _register(name: str) -> None:
             return opaque_module(call, requires_grad=True)
         model = Instance(cls, call)
         model.slots["training"] = TRUE
+        sizes = iter(STAGE_SIZES.get(name, ()))
         for attribute, part in steps:
             if part is not None:
-                built = model.slots[attribute] = _built(a, part)
+                size = next(sizes, None) if isinstance(part, Stage) else None
+                built = model.slots[attribute] = _built(a, part, size)
                 if isinstance(built, Instance):
                     built.name = attribute
         if name in SIDE_HEADS:

@@ -26,7 +26,7 @@ from torchpit.library.results import Saves, new_leaf
 from torchpit.library.rows import Recipe, compute, takes
 
 STAGE = Class("Sequential", (OPAQUE_MODULE,))
-_PLAN, _WAS_OPENED = "<plan>", "<was opened>"
+_PLAN, _WAS_OPENED, _SIZE = "<plan>", "<was opened>", "<size>"
 _OWN_ATTRIBUTES = (ALL_WEIGHTS, "training")
 
 
@@ -38,12 +38,20 @@ class Stage(NamedTuple):
     is_permuted: bool = False  # its output is not contiguous
 
 
-def new_stage(a: Arguments, plan: Stage) -> Instance:
+def new_stage(a: Arguments, plan: Stage, size: int | None) -> Instance:
     stage, shape = Instance(STAGE, a.call), OpenShape(unknown_dims(1))
     weights = new_leaf(a.call, shape, default_dtype(a.world), default_device(a), True)
     weights.is_parameter = True
     stage.slots.update({ALL_WEIGHTS: weights, "training": TRUE, _PLAN: Const(plan)})
+    stage.slots[_SIZE] = Const(size)
     return stage
+
+
+def stage_size(module: Instance) -> int | None:
+    """The number of a stage's parameters, unless the program may have changed its layers."""
+    size = module.get(_SIZE)
+    is_intact = isinstance(size, Const) and not was_opened(module, _OWN_ATTRIBUTES)
+    return size.value if isinstance(size, Const) and is_intact else None
 
 
 def mark_opened(call: Call, module: Value) -> Unknown:
