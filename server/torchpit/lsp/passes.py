@@ -45,10 +45,12 @@ class Memory:
     callers: dict[Path, list[Path]] = field(default_factory=dict)  # of each open file
     workspace: dict[Path, None] = field(default_factory=dict)  # its files, if they are checked
 
-    def inputs(self) -> set[Path]:
-        """The files and folders in which a change may change a finding."""
-        folders = {path.parent for path in (*self.callers, *self.workspace)}
-        return folders.union(self.projects.stamps, *(one.inputs for one in self.checks.values()))
+    def inputs(self) -> dict[Path, bool]:
+        """The files and folders in which a change may change a finding, and whether each was seen."""
+        seen = {path: bool(stamp) for path, stamp in self.projects.stamps.items()}
+        for one in self.checks.values():
+            seen |= {path: content is not False for path, content in one.inputs.items()}
+        return seen | {path.parent: True for path in (*self.callers, *self.workspace)}
 
 
 class Pass:

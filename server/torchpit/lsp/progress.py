@@ -39,7 +39,7 @@ class Progress:
     def end(self) -> None:
         if self._is_shown:
             self._progress.end(self._token, types.WorkDoneProgressEnd())
-            del self._progress.tokens[self._token]
+            self._progress.tokens.pop(self._token, None)  # pygls 2 keeps it
 
     @property
     def _is_shown(self) -> bool:

@@ -125,11 +125,12 @@ class Scheduler:
             self._shapes[path] = revision, shapes
         return shapes
 
-    async def inputs(self) -> set[Path]:
-        """The files and folders in which a change may change what is shown."""
+    async def inputs(self) -> dict[Path, bool]:
+        """As `Memory.inputs`, with the files of the crashes, and without the open ones."""
         crashed = (path for tracked in self._tracked for path in tracked.files)
-        paths = (await self._on_worker(self._memory.inputs)).union(self._documents.roots, crashed)
-        return paths - self._documents.open.keys()
+        seen = dict.fromkeys([*self._documents.roots, *crashed], True)
+        seen |= await self._on_worker(self._memory.inputs)
+        return {path: seen[path] for path in seen.keys() - self._documents.open.keys()}
 
     def warm_up(self) -> None:
         self._worker.submit(preload)

@@ -17,6 +17,9 @@ _LOG_SECONDS = 0.7
 _FILE_SECONDS = 1.0
 _REST_PER_WORK = 50  # in a large workspace, looking at every file takes a while
 
+# With whether the last pass saw it: a file may come and go between two looks of ours.
+_Sighting = tuple[Path, bool, Stamp]
+
 
 class Watcher:
     """Polls: file events need a client that sends them, and miss writes from other machines."""
@@ -62,19 +65,20 @@ class Watcher:
 
     async def _watch_files(self) -> None:
         """Only between passes: a job that writes a file each second must not starve them."""
-        known: dict[Path, Stamp] = {}
+        known: set[_Sighting] = set()
         cost = 0.0
         while True:
             await asyncio.sleep(max(_FILE_SECONDS, cost * _REST_PER_WORK))
             if self._scheduler.is_idle:
-                stamps, cost = await asyncio.to_thread(_stamps, await self._scheduler.inputs())
+                now, cost = await asyncio.to_thread(_look_at, await self._scheduler.inputs())
                 # One that is new to us counts, as it may have changed since the pass read it.
-                if not stamps.items() <= known.items():
+                if now - known:
                     self._scheduler.refresh()
-                known = stamps
+                known = now
 
 
-def _stamps(paths: set[Path]) -> tuple[dict[Path, Stamp], float]:
-    """With the processor time that they took."""
+def _look_at(inputs: dict[Path, bool]) -> tuple[set[_Sighting], float]:
+    """With the processor time that it took."""
     start = time.thread_time()
-    return {path: stamp_of(path) for path in paths}, time.thread_time() - start
+    sightings = {(path, was_seen, stamp_of(path)) for path, was_seen in inputs.items()}
+    return sightings, time.thread_time() - start
