@@ -17,6 +17,7 @@ from torchpit.assists.table import table_of, totals_of
 from torchpit.cli.console import BadInput, Console, ExitStatus, Style, shown_path
 from torchpit.cli.places import Place
 from torchpit.domain.shapes import Shape, settled
+from torchpit.interpreter.budget import THOROUGH
 from torchpit.source.files import SourceFile, UnreadableSource
 from torchpit.source.positions import Position
 from torchpit.source.snapshot import Snapshot, absolute
@@ -46,7 +47,8 @@ def _analysed(path: Path, err: Console) -> FileShapes:
             f"cannot read {shown_path(path)}: `shapes` takes one Python file or notebook"
         )
     here = Path.cwd()
-    tracer = Tracer(Snapshot([here if path.is_relative_to(here) else path.parent]))
+    root = here if path.is_relative_to(here) else path.parent
+    tracer = Tracer(Snapshot([root]), effort=THOROUGH)
     try:
         shapes = FileShapes(tracer, path)
     except UnreadableSource as error:

@@ -22,11 +22,11 @@ class Effort(NamedTuple):
     # A file of a hundred model factories would spend all on the first few. Once its functions
     # have taken this many steps for each of its lines, each gets only enough for its own body.
     entries_by_line: int = 12
-    frugal_entry: int = 1_000
+    frugal_entry: int = 700
 
 
 QUICK = Effort()
-THOROUGH = Effort(40_000, 20_000, 30_000, 60_000, 400, 6_000)
+THOROUGH = Effort(40_000, 20_000, 30_000, 60_000, 100, 2_000)  # for one file, when asked
 
 
 class OutOfSteps(Exception):

@@ -7,33 +7,29 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from torchpit.domain.calls import Call
 from torchpit.domain.events import Entry
 from torchpit.domain.graph import Graph
-from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.heap import Value
 from torchpit.domain.objects import Class, Descriptor, Function, Instance, Native
 from torchpit.domain.runs import Run
-from torchpit.domain.sequences import unknown_items
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import NONE, TRUE, Const, Lazy, Unknown, setting
+from torchpit.domain.values import TRUE, Lazy, Unknown
 from torchpit.domain.world import PathEnds
 from torchpit.interpreter.budget import MAIN_STEPS, QUICK, Budget, Effort, OutOfSteps
 from torchpit.interpreter.frames import Frame
+from torchpit.interpreter.guesses import build_specimen, forget_placement, with_unknown_arguments
 from torchpit.interpreter.imports import new_module
 from torchpit.interpreter.machine import Interpreter
-from torchpit.library.nn.building import note_built
-from torchpit.library.nn.module import move
 from torchpit.library.nn.tree import is_module
-from torchpit.library.ops.casts import Destination
 from torchpit.library.registry import load_core
 from torchpit.source.files import Site, SourceFile
 from torchpit.source.snapshot import Snapshot
 
 _SCRIPT = re.compile(r"^(?:if +__name__\b|\w+\(\))", re.MULTILINE)
-_LEAST_LINES = 300  # so that a short file's few functions are followed as far as a long one's
+_LEAST_LINES = 500  # so that a short file's few functions are followed as far as a long one's
 _CHEAP_CONSTRUCTION = 1_000
 
 
@@ -103,11 +99,12 @@ class _Entries:
         machine.shortcuts.limits_detours = not is_script
         self._run_unreached(0)
 
-    def _steps_for_a_function(self) -> int:
+    def _steps_for(self, function: Value) -> int:
         effort = self._machine.budget.effort
-        return min(
-            max(self._generous_until - self._machine.own_steps, effort.frugal_entry), effort.entry
-        )
+        node = function.node if isinstance(function, Function) else None
+        lines = (node.end_lineno or node.lineno) - node.lineno if node else 0
+        frugal = effort.frugal_entry + effort.entries_by_line * lines
+        return min(max(self._generous_until - self._machine.own_steps, frugal), effort.entry)
 
     def _run_unreached(self, start: int) -> None:
         """Functions that nothing mentions go first, as they may reach the others."""
@@ -142,15 +139,13 @@ class _Entries:
                 receiver = [owner]
             elif owner is not None and kind != "staticmethod":
                 receiver = [self._instance(owner, function, call)]
+            before = world.heap.mark()
             if not (receiver and function.name == "__init__"):
-                before = world.heap.mark()
                 self.attempt(
-                    self._steps_for_a_function(), lambda: self._call(function, call, receiver)
+                    self._steps_for(function), partial(self._call, function, call, receiver)
                 )
-                self._run_unreached(defined)
-                world.heap.undo(before)  # also in a new specimen, which the run's own end skips
-            else:
-                self._run_unreached(defined)
+            self._run_unreached(defined)
+            world.heap.undo(before)  # also in a new specimen, which the run's own end leaves alone
 
     def _call(self, function: Function, call: Call, receiver: list[Value]) -> None:
         decorated = function.decorated
@@ -160,11 +155,7 @@ class _Entries:
             self._world.heap.write(
                 self._world.modes, "grad", Unknown("an unknown decorator's mode")
             )
-        if receiver and receiver[0] in self._main_instances.values():
-            self._forget_placement(receiver[0], call, is_in_sight=True)
-        inner = _with_unknown_arguments(
-            call, function, receiver, self._has_outside_caller(function)
-        )
+        inner = with_unknown_arguments(call, function, receiver, self._has_outside_caller(function))
         result = self._machine.invoke(decorated if is_wrapped and decorated else function, inner)
         if isinstance(result, Lazy):
             self._machine.items(result, call)
@@ -172,88 +163,24 @@ class _Entries:
     def _has_outside_caller(self, function: Function) -> bool:
         return not self._is_mentioned(function) and not isinstance(function.decorated, Unknown)
 
-    def _forget_placement(self, module: Value, call: Call, *, is_in_sight: bool) -> None:
-        """A caller or a framework that is out of sight may have moved the module."""
-        if isinstance(module, Instance) and is_module(module):
-            if module.cls.has_unknown_base or not is_in_sight:
-                move(call, module, Destination(changes_device=True))
-
     def _instance(self, cls: Class, method: Function, call: Call) -> Instance:
         """One that the script built, or else one built from unknown arguments."""
         if method.name != "__init__" and cls in self._main_instances:
-            return self._main_instances[cls]
+            instance = self._main_instances[cls]
+            if cls.has_unknown_base:
+                forget_placement(instance, call)
+            return instance
         if method.name != "__init__" and cls in self._specimens:
             return self._specimens[cls].instance
         world, start = self._world, self._machine.own_steps
-        instance = Instance(cls, call)
-        if not self.attempt(
-            self._steps_for_a_function(), lambda: self._build(instance, method, call)
-        ):
-            instance = Instance(cls, call)  # half of its layers would give wrong sizes
+        instance, mark = Instance(cls, call), world.heap.mark()
+        initialiser = method if method.name == "__init__" else cls.find("__init__")
+        are_inputs = initialiser is method and self._has_outside_caller(method)
+        build = partial(build_specimen, instance, initialiser, call, are_inputs)
+        if not self.attempt(self._steps_for(initialiser), build):
+            world.heap.undo(mark)  # half of its layers would give wrong sizes
         world.heap.write(instance, Instance.IS_OPEN, TRUE)
         # An optimizer made in the method's own run tells more, so cheap objects are rebuilt.
         if is_module(instance) or self._machine.own_steps - start > _CHEAP_CONSTRUCTION:
             self._specimens[cls] = _Specimen(instance, world.entry, world.graph.copy())
         return instance
-
-    def _build(self, instance: Instance, method: Function, call: Call) -> None:
-        initialiser = method if method.name == "__init__" else instance.cls.find("__init__")
-        with suppress(PathEnds):
-            if isinstance(initialiser, Function):
-                are_inputs = initialiser is method and self._has_outside_caller(method)
-                inner = _with_unknown_arguments(call, initialiser, [instance], are_inputs)
-                self._machine.invoke(initialiser, inner)
-            elif initialiser is not ABSENT:
-                inner = call.forwarded(instance)
-                inner.has_unknown_args = True
-                self._machine.invoke(initialiser, inner)
-        note_built(call, instance, is_symbolic=True)
-        # Its other methods, and its users, may have run in any order.
-        for name, value in instance.attributes():
-            is_plain = isinstance(value, Tensor) and not value.is_parameter
-            is_placeholder = is_plain and name in _set_after_construction(instance.cls)
-            if name == "training" or value == NONE or is_placeholder:
-                self._world.heap.write(instance, name, Unknown("state that other methods set"))
-        self._world.heap.write(instance, Instance.IS_OPEN, TRUE)
-        self._forget_placement(instance, call, is_in_sight=False)
-
-
-def _set_after_construction(cls: Class) -> set[str]:
-    """The attributes that a method other than `__init__` assigns."""
-    bodies = (base.site.node for base in cls.mro if base.site is not None)
-    return {name for body in bodies if isinstance(body, ast.ClassDef) for name in _assigned(body)}
-
-
-def _assigned(definition: ast.ClassDef) -> set[str]:
-    return {
-        node.attr
-        for method in definition.body
-        if isinstance(method, ast.FunctionDef) and method.name != "__init__"
-        for node in ast.walk(method)
-        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
-    }
-
-
-def _with_unknown_arguments(
-    call: Call, function: Function, receiver: list[Value], are_inputs: bool
-) -> Call:
-    """A parameter's default is what usually comes, and never switches a branch off."""
-
-    def argument(name: str) -> Value:
-        default = function.defaults.get(name)
-        if isinstance(default, Const):
-            value = setting(f"{name}=", default)
-            if isinstance(value, Unknown):
-                value.is_input = are_inputs and default == NONE
-            return value
-        if isinstance(default, (Class, Function, Native)):
-            return default
-        return Unknown("a parameter whose caller is not known", is_input=are_inputs)
-
-    signature = function.node.args
-    positional = [*signature.posonlyargs, *signature.args][len(receiver) :]
-    inner = call.forwarded(*receiver, *(argument(parameter.arg) for parameter in positional))
-    inner.kwargs = {parameter.arg: argument(parameter.arg) for parameter in signature.kwonlyargs}
-    inner.has_unknown_args = bool(signature.vararg or signature.kwarg)
-    inner.rest = unknown_items("an argument out of sight") if signature.vararg else ()
-    return inner

@@ -1,0 +1,85 @@
+"""What a function gets when no caller is known: its arguments, and the object of a method."""
+
+from __future__ import annotations
+
+import ast
+from contextlib import suppress
+
+from torchpit.domain.calls import Call
+from torchpit.domain.heap import ABSENT, Value
+from torchpit.domain.objects import Class, Function, Instance, Native
+from torchpit.domain.sequences import unknown_items
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import NONE, TRUE, Const, Unknown, setting
+from torchpit.domain.world import PathEnds
+from torchpit.library.nn.building import note_built
+from torchpit.library.nn.module import move
+from torchpit.library.nn.tree import is_module
+from torchpit.library.ops.casts import Destination
+
+
+def build_specimen(instance: Instance, initialiser: Value, call: Call, are_inputs: bool) -> None:
+    with suppress(PathEnds):
+        if isinstance(initialiser, Function):
+            inner = with_unknown_arguments(call, initialiser, [instance], are_inputs)
+            call.machine.invoke(initialiser, inner)
+        elif initialiser is not ABSENT:
+            inner = call.forwarded(instance)
+            inner.has_unknown_args = True
+            call.machine.invoke(initialiser, inner)
+    note_built(call, instance, is_symbolic=True)
+    # Its other methods, and its users, may have run in any order.
+    for name, value in instance.attributes():
+        is_plain = isinstance(value, Tensor) and not value.is_parameter
+        is_placeholder = is_plain and name in _set_after_construction(instance.cls)
+        if name == "training" or value == NONE or is_placeholder:
+            call.world.heap.write(instance, name, Unknown("state that other methods set"))
+    call.world.heap.write(instance, Instance.IS_OPEN, TRUE)
+    forget_placement(instance, call)
+
+
+def forget_placement(instance: Instance, call: Call) -> None:
+    """A caller or a framework that is out of sight may have moved the module."""
+    if is_module(instance):
+        move(call, instance, Destination(changes_device=True))
+
+
+def _set_after_construction(cls: Class) -> set[str]:
+    """The attributes that a method other than `__init__` assigns."""
+    bodies = (base.site.node for base in cls.mro if base.site is not None)
+    return {name for body in bodies if isinstance(body, ast.ClassDef) for name in _assigned(body)}
+
+
+def _assigned(definition: ast.ClassDef) -> set[str]:
+    return {
+        node.attr
+        for method in definition.body
+        if isinstance(method, ast.FunctionDef) and method.name != "__init__"
+        for node in ast.walk(method)
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+    }
+
+
+def with_unknown_arguments(
+    call: Call, function: Function, receiver: list[Value], are_inputs: bool
+) -> Call:
+    """A parameter's default is what usually comes, and never switches a branch off."""
+
+    def argument(name: str) -> Value:
+        default = function.defaults.get(name)
+        if isinstance(default, Const):
+            value = setting(f"{name}=", default)
+            if isinstance(value, Unknown):
+                value.is_input = are_inputs and default == NONE
+            return value
+        if isinstance(default, (Class, Function, Native)):
+            return default
+        return Unknown("a parameter whose caller is not known", is_input=are_inputs)
+
+    signature = function.node.args
+    positional = [*signature.posonlyargs, *signature.args][len(receiver) :]
+    inner = call.forwarded(*receiver, *(argument(parameter.arg) for parameter in positional))
+    inner.kwargs = {parameter.arg: argument(parameter.arg) for parameter in signature.kwonlyargs}
+    inner.has_unknown_args = bool(signature.vararg or signature.kwarg)
+    inner.rest = unknown_items("an argument out of sight") if signature.vararg else ()
+    return inner
