@@ -106,18 +106,24 @@ class _Repair:
             self._problems.append(problem)
             if (repaired := self._repair_one(lines, problem)) is None:
                 del self._problems[earlier + 1 :]
-                return self._lost(start, stop)
+                return self._lost(start, self._problems[earlier].line - 1, stop)
             lines, outcome = repaired
         return outcome.body if isinstance(outcome, ast.Module) else []
 
-    def _lost(self, start: int, stop: int) -> list[ast.stmt]:
-        """One hole for a whole block."""
-        self._blocks_lost += 1
+    def _lost(self, start: int, broken: int, stop: int) -> list[ast.stmt]:
+        """One hole for the rest of a block, from the top-level statement with the row `broken`."""
+        tops = (
+            row for row in range(min(broken, stop - 1), start, -1) if self._lines[row][:1].isalpha()
+        )
+        top = next(tops, start)
+        above = parse_or_none("\n" * start + "\n".join(self._lines[start:top]))
+        kept, start = (above.body, top) if above and above.body else ([], start)
+        self._blocks_lost += not kept
         text = "\n".join(self._lines[start:stop])
         defined = re.findall(r"^(?:def|class) +(\w+)", text, re.MULTILINE)
         code = hole_statement("\n".join([*(f"{name} =" for name in defined), text]))
         tree = parse_or_none("\n" * start + code)
-        return tree.body if tree else []
+        return [*kept, *(tree.body if tree else [])]
 
     def _repair_one(
         self, lines: list[str], problem: SyntaxProblem
