@@ -51,6 +51,18 @@ def test_a_fix_that_only_moves_the_error_to_another_caller_is_taken_back():
     """)
     result = fixing(source, unsafe=True)
     assert result.texts == {MAIN: source.replace(".view", ".contiguous().view")}
+    assert [finding.fixes for finding in result.report.findings] == [()]
+
+
+def test_a_fix_for_one_half_of_a_piece_of_advice_is_kept():
+    source = program("""
+        model = nn.Linear(4, 2).cuda()
+        for batch in torch.utils.data.DataLoader(load_samples()):
+            model(batch.cuda()).sum().backward()
+    """)
+    result = fix(snapshot_of(source), [MAIN], Settings(select=("performance",)), unsafe=True)
+    assert result.texts == {MAIN: source.replace("samples())", "samples(), pin_memory=True)")}
+    assert "`num_workers`" in result.report.findings[0].message
 
 
 def test_a_workaround_is_never_applied():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from torchpit.analysis.settings import Settings
 from torchpit.analysis.tracing import TraceCache
 from torchpit.edits.fixes import Fix, may_apply
 from torchpit.edits.text import TextEdit, apply_edits, moved
+from torchpit.rulekit import Severity
 from torchpit.source.positions import Position, Span
 from torchpit.source.snapshot import Snapshot
 
@@ -82,8 +83,10 @@ def fix_in_rounds(
             failed.update(filter(None, (_identity(one.finding) for one in useless)))
         else:
             state = after
-    state.texts = {p: text for p, text in state.texts.items() if text != snapshot.read(p).text}
-    return state
+    # A fix that did not work is no longer on offer.
+    left = [replace(f, fixes=()) if _identity(f) in failed else f for f in state.report.findings]
+    texts = {path: text for path, text in state.texts.items() if text != snapshot.read(path).text}
+    return replace(state, report=replace(state.report, findings=left), texts=texts)
 
 
 def fix_crashes(
@@ -173,8 +176,13 @@ def _applied(state: Fixed, repairs: list[Repair]) -> Fixed:
 def _persists(finding: Finding, repairs: list[Repair], before: Fixed, after: Fixed) -> bool:
     """As when a layer is resized for one caller, and then no longer suits another."""
 
+    def is_alike(other: Finding) -> bool:
+        """Not what is left of a piece of advice when the part that has a fix is done."""
+        is_rest = other.message != finding.message and not other.fixes
+        return other.rule == finding.rule and (other.severity is Severity.ERROR or not is_rest)
+
     def count_within(span: Span, report: Report) -> int:
-        places = (other.span for other in report.findings if other.rule == finding.rule)
+        places = (other.span for other in report.findings if is_alike(other))
         return sum(
             at is not None and at.path == span.path and span.start <= at.start <= at.end <= span.end
             for at in places
