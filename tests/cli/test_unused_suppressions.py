@@ -38,6 +38,13 @@ def test_a_comment_that_may_be_needed_is_left(command, tmp_path, program):
     assert messages(command, *ON, "--ignore", "checkpoints") == []
 
 
+def test_a_comment_that_the_analysis_did_not_reach_is_left(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("torchpit.interpreter.entries.MAIN_STEPS", 1000)
+    ending = "x = x + 1\n" * 2000 + f"y.view(6)  # torchpit: ignore[{VIEW_RULE}]"
+    write(tmp_path, a=VIEW.replace("flat = y.view(6)", ending))
+    assert messages(command, *ON) == []
+
+
 def test_a_comment_is_used_by_a_caller_that_was_not_given(command, tmp_path):
     write(tmp_path, helper=HELPER.replace("(-1)", f"(-1)  # torchpit: ignore[{VIEW_RULE}]"))
     assert len(messages(command, *ON, "helper.py")) == 1

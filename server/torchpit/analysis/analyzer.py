@@ -56,7 +56,7 @@ def check(
 
     found = analyse(entries, report)
     unused = unused_suppressions(
-        snapshot, entries, found, settings, lambda callers: analyse(callers, Report())
+        snapshot, entries, found, report, settings, lambda callers: analyse(callers, Report())
     )
     report.findings = _tidied(chosen(snapshot, [*found, *unused], settings))
     return report

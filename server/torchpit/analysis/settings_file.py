@@ -110,6 +110,8 @@ def _likely_cause(text: str, error: ValueError) -> str:
     """Names what a parser's message leaves hard to see."""
     at = re.search(r"at line (\d+)", str(error))
     line = text.split("\n")[int(at[1]) - 1] if at else ""
+    if line.startswith("```"):
+        return "; remove the Markdown fence"
     if re.search("[“”‘’]", line):
         return "; use straight quotes"
     if odd := next((c for c in line if c != "\t" and not c.isprintable()), None):

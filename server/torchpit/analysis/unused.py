@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchpit.analysis.callers import scripts_using
 from torchpit.analysis.catalogue import RuleEntry, UnknownRule, all_rules, rule_named
-from torchpit.analysis.findings import Finding
+from torchpit.analysis.findings import Finding, Report
 from torchpit.analysis.settings import COMMENT_CATEGORY, Settings
 from torchpit.analysis.suppression import Mention, mentions_in, mentions_over, removal_of
 from torchpit.edits.descriptions import ReplaceText
@@ -20,6 +20,7 @@ def unused_suppressions(
     snapshot: Snapshot,
     paths: Sequence[Path],
     found: list[Finding],
+    report: Report,
     settings: Settings,
     analyse: Callable[[list[Path]], list[Finding]],
 ) -> Iterator[Finding]:
@@ -30,7 +31,7 @@ def unused_suppressions(
         file: mentions
         for file in filter(None, map(snapshot.find, wanted))
         if (mentions := _without_used(file, mentions_in(file), found))
-        if not file.parsed.problems
+        if not file.parsed.problems and file.path not in report.cut_short
     }
     # A comment in a model may answer what only its training script shows.
     callers = {script.path for file in idle for script in scripts_using(snapshot, file)}
