@@ -175,6 +175,8 @@ CLASSES = """
         def __init__(self, width=4):
             super().__init__()
             self.block, self.me = Block(width), None
+            for one in self.modules():
+                one.train()
         def forward(self, x):
             return self.block(x)
 """

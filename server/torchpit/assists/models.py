@@ -13,6 +13,7 @@ from torchpit.domain.training_events import Wrap
 from torchpit.library.nn.tree import CHILDREN, is_module, modules_in
 from torchpit.library.nn.wrappers import COMPILED, DATA_PARALLEL, DISTRIBUTED
 from torchpit.source.files import Site, SourceFile
+from torchpit.source.syntax import sides_of, statement_of
 from torchpit.trace.members import module_running
 from torchpit.trace.observed import is_assignment
 from torchpit.trace.timeline import Trace
@@ -108,7 +109,9 @@ def _candidates(file: SourceFile, trace: Trace) -> Iterator[_Candidate]:
         for entry, _, seen in observations if site.file is file and is_assignment(site) else ():
             if isinstance(seen, Instance) and (module := _unwrapped(trace, seen)) not in named:
                 is_model = module in built or _is_library_model(module)
-                if is_model and not (module.made_by and module_running(module.made_by)):
+                is_part = module.made_by is not None and module_running(module.made_by)
+                # `for m in self.modules()` gives it no name.
+                if is_model and not is_part and sides_of(statement_of(site)):
                     named.add(module)
                     yield _Candidate(trace, module, site, entry.function is not None)
     for module, event in built.items():
