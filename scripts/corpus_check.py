@@ -67,7 +67,8 @@ def check(copy: Path, project: dict[str, Any], torchpit: Path) -> dict[str, Any]
     files = files_of(copy, project)
     if (digest := digest_of(copy, files)) != project["digest"]:
         print(f"warning: {copy} is not the pinned copy: its digest is {digest}", file=sys.stderr)
-    command = [str(torchpit), "check", "--output-format", "json", *project.get("paths", ["."])]
+    options = ["--no-cache", "--output-format", "json"]
+    command = [str(torchpit), "check", *options, *project.get("paths", ["."])]
     done = subprocess.run(command, cwd=copy, capture_output=True, encoding="utf-8", check=False)
     try:
         findings, failures = json.loads(done.stdout), done.stderr.count(INTERNAL_FAILURE)

@@ -99,3 +99,39 @@ def test_a_layer_that_only_the_owner_of_its_module_calls_is_used():
     """)
     (finding,) = (f for f in findings_in(source) if f.rule == "unused-layer")
     assert finding.message.startswith("`spare` has parameters")
+
+
+@pytest.mark.parametrize(
+    ("then", "expected"),
+    [("logs = torch.log(chances + 1e-8)", []), ("logs += 1", ["unguarded-log"])],
+)
+def test_a_logarithm_that_is_replaced_before_its_use(alarms, then, expected):
+    policy = "chances = nn.Linear(4, 3)(torch.ones(2, 4)).softmax(1)\nlogs = torch.log(chances)\n"
+    assert alarms(policy, f"{then}\nlogs.sum().backward()\n") == expected
+
+
+def test_a_progress_bar_on_one_rank_leaves_the_loop_to_all(alarms):
+    source = """
+        import torch.distributed as dist
+        from elsewhere import progress
+        steps = range(1000)
+        if dist.get_rank() == 0:
+            steps = progress(steps)
+        for step in steps:
+            dist.all_reduce(torch.ones(1))
+    """
+    assert alarms(source) == []
+
+
+@pytest.mark.parametrize("script", ["", "Agent()\n"], ids=["never built", "built"])
+def test_other_methods_may_have_filled_a_list(alarms, script):
+    source = """
+        class Agent:
+            def __init__(self):
+                self.states, self.value = [], nn.Linear(4, 1)
+            def remember(self, state):
+                self.states.append(state)
+            def update(self):
+                return self.value(torch.tensor(self.states))
+    """
+    assert alarms(source, script) == []

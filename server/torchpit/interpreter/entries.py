@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from torchpit.domain.calls import Call
+from torchpit.domain.escapes import escape
 from torchpit.domain.events import Entry
 from torchpit.domain.graph import Graph
 from torchpit.domain.heap import Value

@@ -127,6 +127,16 @@ def is_only_measured(expression: Site) -> bool:
     return bool(read) and read <= {"shape", "size", "ndim", "dim"}
 
 
+def is_overwritten(expression: Site) -> bool:
+    """Whether it goes into a variable that its block assigns again before anything reads it."""
+    name = assigned_to(expression)
+    if name is None or not name.text.isidentifier() or later_reads(name):
+        return False
+    following = (s for s in block_of(expression) if s.line > expression.line)
+    assignments = (sides_of(s) for s in following if isinstance(s.node, ast.Assign))
+    return any(sides[0].text == name.text for sides in assignments if sides)
+
+
 def is_read_once(variable: Site) -> bool:
     function = function_of(variable)
     nodes = ast.walk(variable.file.tree if function is None else function.node)

@@ -51,8 +51,11 @@ def _may_be_matched(
     """The other ranks make the same call elsewhere, or run code that is out of sight."""
     guard = collective.at.guard
     for other in ctx.trace.events(training_events.Collective):
+        own = replicas.rank_conditions(other.at.guard) if other.name == collective.name else []
+        # The same line serves both, as in a loop over `tqdm(data) if rank == 0 else data`.
+        if any(test.negated in own for test in tests):
+            return True
         if other.name == collective.name and other.stack != collective.stack:
-            own = replicas.rank_conditions(other.at.guard)
             is_unexplained = any(
                 test.usually is None and not test.condition.equality
                 for test in other.at.guard - guard
@@ -63,6 +66,8 @@ def _may_be_matched(
         others = replicas.rank_conditions(unseen.at.guard)
         if unseen.is_hole or any(test.negated in others for test in tests):
             return True
+    if collective.at.entry in ctx.trace.run.cut_short:
+        return not any(map(_is_under_rank_test, collective.stack))
     # A function that nothing calls may be one half of a pair.
     return collective.at.entry.function is not None and not any(test.outcome for test in tests)
 

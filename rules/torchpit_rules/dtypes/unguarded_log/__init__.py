@@ -16,6 +16,7 @@ from torchpit.rulekit import (
     op_events,
     spelling_of,
     syntax,
+    visibility,
 )
 from torchpit_rules.dtypes import formulas
 
@@ -29,7 +30,7 @@ _RARELY_ZERO = ("det", "diag", "diagonal", "unknown", "join")
 @rule.on(op_events.Logarithm)
 def in_source(log: op_events.Logarithm, ctx: Context) -> None:
     # With no gradient, -inf is often meant, and harms no weight.
-    if log.is_written or log.tensor.requires_grad is False:
+    if log.is_written or log.tensor.requires_grad is False or visibility.is_overwritten(log.site):
         return
     node = carriers.producer(log.tensor.node)
     is_complement = node.op == "sub" and formulas.has_one_at(node, 0)
