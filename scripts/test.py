@@ -32,6 +32,9 @@ def main() -> int:
         action="store_true",
         help="also test the extension in real VS Code; needs Node.js, code-server and chromium",
     )
+    parser.add_argument(
+        "--neovim", action="store_true", help="also test the server in Neovim; needs nvim 0.11+"
+    )
     options, pytest_arguments = parser.parse_known_args()
 
     venv = Venv(".venv")
@@ -42,7 +45,8 @@ def main() -> int:
         venv.pip_install(pinned_torch())
         venv.install_project("[dev]")
 
-    selection = [] if options.vscode else ["-m", "not vscode"]
+    unwanted = [f"not {editor}" for editor in ("vscode", "neovim") if not getattr(options, editor)]
+    selection = ["-m", " and ".join(unwanted)] if unwanted else []
     command = [str(venv.python), "-m", "pytest", *selection, *pytest_arguments]
     return subprocess.run(command, cwd=ROOT, check=False).returncode
 

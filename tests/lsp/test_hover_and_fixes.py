@@ -1,5 +1,4 @@
 import os
-import sys
 
 import pytest
 from lsprotocol import types
@@ -79,7 +78,10 @@ class TestWhereLibcstCannotLoad:
     def server_environment(self, tmp_path_factory):
         folder = tmp_path_factory.mktemp("broken")
         write(folder, libcst="raise ImportError('no native module')")
-        return {**os.environ, "PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
+        return {
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")]),
+        }
 
     async def test_only_the_fixes_are_missing(self, editor):
         editor.open("train.py", VIEW)

@@ -35,7 +35,7 @@ handlers[:0] = [(kind, meddle) for kind, _ in handlers[:1]]
 def wire(server_environment, tmp_path, tmp_path_factory):
     hooks = tmp_path_factory.mktemp("hooks")
     write(hooks, sitecustomize=MEDDLING)
-    paths = os.pathsep.join([str(hooks), *sys.path])
+    paths = os.pathsep.join([str(hooks), os.environ.get("PYTHONPATH", "")])
     with Wire({**server_environment, "PYTHONPATH": paths, "HELD": str(hooks / "held")}) as wire:
         wire.held = hooks / "held"
         yield wire

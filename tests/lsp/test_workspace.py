@@ -31,16 +31,15 @@ async def test_another_script_s_finding_does_not_flicker_while_the_module_is_edi
 
 
 async def test_a_guess_gives_way_to_a_real_caller(editor):
-    model = (
-        "import torch\n"
-        "def step(x, wide=False):\n"
-        "    hidden = torch.ones(4 if wide else 3)\n"
-        "    return hidden + torch.ones(4)\n"
-    )
+    model = "import torch\ndef flat(x):\n    return x.transpose(1, 2).view(-1)\n"
     editor.open("model.py", model)
     assert await editor.squiggles("model.py") != []
-    editor.open("train.py", "from model import step\nstep(1, True)\n")
+    editor.open("train.py", "import torch, model\nmodel.flat(torch.ones(2, 3, 1))\n")
     assert await editor.squiggles("model.py") == []
+    editor.published.clear()
+    editor.change("model.py", "\n" + model)
+    await editor.settle()
+    assert not any(update.diagnostics for update in editor.published)
 
 
 async def test_the_edited_file_is_published_first(editor):
