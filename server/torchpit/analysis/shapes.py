@@ -36,6 +36,7 @@ class Label(NamedTuple):
 class FileShapes:
     def __init__(self, tracer: Tracer, path: Path) -> None:
         """Raises `UnreadableSource` and `Cancelled`."""
+        self.snapshot = tracer.snapshot
         self.file = tracer.snapshot.read(path)
         self._traces = [tracer.trace(self.file)]
         if self._traces[0].run.observations.by_site:

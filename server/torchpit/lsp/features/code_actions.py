@@ -1,4 +1,4 @@
-"""Quick fixes, and all safe fixes at once."""
+"""Quick fixes, assists, and all safe fixes at once."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from torchpit.analysis.settings import Settings
 from torchpit.analysis.tracing import Tracer
 from torchpit.edits.fixes import FixesUnavailable
 from torchpit.edits.text import TextEdit
+from torchpit.lsp.assists import ASSIST, assist_actions, assist_edit, current_shapes
 from torchpit.lsp.line_diff import edits_between
 from torchpit.lsp.session import Server, Session
 from torchpit.source.snapshot import Snapshot
@@ -28,7 +29,9 @@ def is_asked_for(kind: str, context: types.CodeActionContext) -> bool:
 def register(server: Server) -> None:
     @server.feature(
         types.TEXT_DOCUMENT_CODE_ACTION,
-        types.CodeActionOptions(code_action_kinds=[_QUICK_FIX, _FIX_ALL], resolve_provider=True),
+        types.CodeActionOptions(
+            code_action_kinds=[_QUICK_FIX, ASSIST, _FIX_ALL], resolve_provider=True
+        ),
     )
     async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
         session, uri, actions = server.session, params.text_document.uri, []
@@ -36,6 +39,14 @@ def register(server: Server) -> None:
         review = where and session.review_of(where.path)
         if where and review and is_asked_for(_QUICK_FIX, params.context):
             actions += await session.fixes.at(review, where)
+        if where and is_asked_for(ASSIST, params.context):
+            if params.context.only:
+                shapes = await current_shapes(session, where.path)
+            elif actions:  # nothing may hold up a quick fix
+                shapes = session.scheduler.known_shapes(where.path)
+            else:
+                shapes = await session.shapes_soon(where.path)
+            actions += assist_actions(session, uri, where, shapes)
         # Only when asked for by kind, as on saving: it analyses the file again after each round.
         wants_all = params.context.only and is_asked_for(_FIX_ALL, params.context)
         if wants_all and (edit := await _safe_fixes(session, uri)):
@@ -50,8 +61,9 @@ def register(server: Server) -> None:
             )
 
     @server.feature(types.CODE_ACTION_RESOLVE)
-    def resolve(action: types.CodeAction) -> types.CodeAction:
+    async def resolve(action: types.CodeAction) -> types.CodeAction:
         action.edit = action.edit or server.session.offers.edit_for(action)
+        action.edit = action.edit or await assist_edit(server.session, action)
         if action.edit is None:
             server.session.publisher.tell(
                 "the file has changed since this fix was offered. Ask for it again."

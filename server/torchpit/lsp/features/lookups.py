@@ -5,6 +5,7 @@ from __future__ import annotations
 from lsprotocol import types
 
 from torchpit.analysis.shapes import FileShapes
+from torchpit.lsp.assists import model_hover
 from torchpit.lsp.client import Client
 from torchpit.lsp.hover import hover_at
 from torchpit.lsp.line_diff import diff_between
@@ -68,6 +69,8 @@ def _earlier(at: Position, now: SourceFile, then: SourceFile) -> Position | None
 
 
 def _shape_at(shapes: FileShapes, at: Position, client: Client) -> tuple[Span, str] | None:
+    if model := shapes.model_at(at):
+        return model[0], model_hover(model[1], is_markdown=client.shows_markdown)
     if found := shapes.summary_at(at):
         span, text = found
         code = as_markdown(f"`{text.replace('`', '')}`")
