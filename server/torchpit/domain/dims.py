@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from math import gcd
 from typing import NamedTuple, TypeAlias
 
 _MOST_TERMS = 12
@@ -275,7 +276,15 @@ def is_different(a: Dim, b: Dim, *, sizes_exceed_one: bool = False) -> bool:
     return a != b and (
         is_greater(a, b, sizes_exceed_one=sizes_exceed_one)
         or is_greater(b, a, sizes_exceed_one=sizes_exceed_one)
+        or _leaves_a_remainder(a - b)
     )
+
+
+def _leaves_a_remainder(difference: Dim) -> bool:
+    """As `128*height*width - 3136` does, which no integers make 0."""
+    terms = _terms(difference)
+    step = gcd(*(coefficient for monomial, coefficient in terms.items() if monomial))
+    return step > 1 and terms.get(_CONSTANT, 0) % step != 0
 
 
 def conflict(a: Dim, b: Dim) -> tuple[str, ...] | None:

@@ -14,6 +14,7 @@ from torchpit.domain.faults.arguments import NotATensor
 from torchpit.domain.faults.shapes import DimOutOfRange
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import Layout
+from torchpit.domain.proportions import is_multiple
 from torchpit.domain.sequences import List, Optional, Tuple, samples
 from torchpit.domain.shapes import Dims, OpenShape
 from torchpit.domain.tensors import Array, Tensor
@@ -264,6 +265,9 @@ class Arguments:
         defaults = conflict(a, b)
         if defaults is not None:
             self.fail(fault, defaults)
+        if fault is not None and is_multiple(a, b):
+            fault.is_certain = False
+            self.fail(fault)
         compare_with_batch(self.call, a, b)
 
     def fail(self, fault: Fault | None = None, defaults: tuple[str, ...] = ()) -> NoReturn:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from torchpit.domain.devices import Device
-from torchpit.domain.dims import Dim, conflict, exactly, is_equal, is_greater, usually
+from torchpit.domain.dims import Dim, conflict, exactly, is_equal, is_greater, symbols_in, usually
 from torchpit.domain.dtypes import Category, DType, promote
 from torchpit.domain.faults.arguments import ResultDoesNotFitTarget
 from torchpit.domain.faults.devices import DevicesDiffer
@@ -22,6 +22,7 @@ from torchpit.domain.layouts import (
     strided,
     strides_in_order,
 )
+from torchpit.domain.proportions import is_multiple
 from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import Const, Integer, Unknown, alternatives, is_number
@@ -53,7 +54,7 @@ def _broadcast_pair(a: Arguments, first: Shape, second: Shape) -> Shape:
         shape.last(rank) if isinstance(shape, OpenShape) else (1,) * (rank - len(shape)) + shape
         for shape in (first, second)
     ]
-    dims = []
+    dims: list[Dim] = []
     for x, y in zip(*padded, strict=True):
         if is_equal(x, y) or is_equal(y, 1) or is_equal(x, 1):
             dims.append(y if is_equal(x, 1) and not is_equal(y, 1) else x)
@@ -61,6 +62,9 @@ def _broadcast_pair(a: Arguments, first: Shape, second: Shape) -> Shape:
         defaults = conflict(x, y)
         if defaults is not None and all(conflict(size, 1) is not None for size in (x, y)):
             a.fail(SizesDoNotBroadcast(a.call, (left, right)), defaults)
+        is_batch = not dims and rank > 1 and isinstance(first, tuple)  # which may be meant to be 1
+        if not is_batch and is_multiple(x, y) and _is_a_width(x):
+            a.fail(SizesDoNotBroadcast(a.call, (left, right), is_certain=False))
         compare_with_batch(a.call, x, y)
         dims.append(y if _is_surely_wide(y) and not _is_surely_wide(x) else x)
     if isinstance(first, tuple) and isinstance(second, tuple):
@@ -85,6 +89,11 @@ def require_castable(a: Arguments, target: Tensor, dtype: DType | None) -> None:
     own = target.facts.dtype
     if own is not None and dtype is not None and dtype.category > own.category:
         a.fail(ResultCannotBeCast(a.call, target.facts, dtype))
+
+
+def _is_a_width(dim: Dim) -> bool:
+    """An argument, unlike a size read from data, which may be meant to be 1."""
+    return all(symbol.minimum is None for symbol in symbols_in(dim))
 
 
 def _is_surely_wide(dim: Dim) -> bool:
