@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import HAS_CUDA, Fault, conditions, visibility
+from torchpit.rulekit import HAS_CUDA, Fault, visibility
 
-_ABOUT_DEVICES = re.compile("cuda|gpu|cpu|device", re.IGNORECASE)
+_ABOUT_DEVICES = re.compile("cuda|gpu|cpu|device|accel", re.IGNORECASE)
 
 
 def may_run_only_on_cpu(fault: Fault) -> bool:
@@ -14,6 +14,7 @@ def may_run_only_on_cpu(fault: Fault) -> bool:
     if fault.is_certain or HAS_CUDA in fault.at.guard:
         return False
     tests = (test for site in fault.stack for test in visibility.tests_around(site))
-    return conditions.is_unusual(fault.at.guard) or any(
-        _ABOUT_DEVICES.search(test.text) for test in tests
-    )
+    unusual = (test.condition for test in fault.at.guard if test.usually is False)
+    # A flag that only picks the task, such as `--evaluate`, says nothing of the device.
+    flags = (" ".join(c.settings) if c.settings and not c.parts else "device" for c in unusual)
+    return any(map(_ABOUT_DEVICES.search, (*flags, *(test.text for test in tests))))

@@ -34,6 +34,8 @@ _FOLDER_OF_PACKAGE = {
     "multiprocessing": "processes",
     "threading": "processes",
     "accelerate": "frameworks",
+    "lightning": "frameworks",
+    "lightning_fabric": "frameworks",
     "transformers": "frameworks",
 }
 # Private homes of public names: `torch.nn.modules.conv.Conv2d` is `torch.nn.Conv2d`.

@@ -18,6 +18,7 @@ from torchpit.domain.values import NONE, ROLE, Const, Either, External, Slice, U
 from torchpit.library.classes import BOOL, DEVICE, FLOAT, INT, MODULE, STR, TENSOR
 from torchpit.library.conversions import as_tensor, shadow_of
 from torchpit.library.nn.opaque import opaque_module
+from torchpit.library.nn.tree import is_module
 from torchpit.library.registry import lookup
 from torchpit.library.results import change_facts, record_write
 from torchpit.library.unseen import HARMLESS_METHODS, call_unseen, is_harmless, opaque_result
@@ -51,6 +52,7 @@ _TENSOR_METHODS = frozenset(
         "view_as",
     ]
 )
+_INITIALISERS = frozenset({"fill_", "zero_", "normal_", "uniform_"})
 _MODULE_METHODS = frozenset({"parameters", "named_parameters", "named_modules", "buffers"})
 # Modules and NumPy arrays have these too, so the result is only "this, if it is a tensor".
 _CASTS = frozenset({"to", "cuda", "cpu", "float", "double", "half", "bfloat16", "long", "type"})
@@ -228,6 +230,9 @@ def _call_by_role(call: Call, owner: Unknown, name: str) -> Value | None:
     is_converted = name == "numpy" and owner.shadow is not None
     if name in _TENSOR_METHODS or is_converted or _is_tensor_call(call, name):
         return on(as_tensor(call, owner))
+    if name in _INITIALISERS:  # which leave a model where it is
+        escape(world, [part for part in owner.aliases if not _is_part_of_a_model(part)])
+        return on(as_tensor(call, owner))
     if name in _MODULE_METHODS or (name in ("train", "eval") and not call.args and not call.kwargs):
         if owner.aliases:
             return None
@@ -246,6 +251,10 @@ def _call_by_role(call: Call, owner: Unknown, name: str) -> Value | None:
     if name == "step":  # or a scheduler's, or an environment's
         world.emit(Step(call, owner, None))
     return None
+
+
+def _is_part_of_a_model(value: Value) -> bool:
+    return is_module(value) or (isinstance(value, Tensor) and value.is_parameter)
 
 
 def _is_tensor_call(call: Call, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Hugging Face Accelerate. Its launcher chooses devices and precision, so both are unknown."""
+"""Hugging Face Accelerate. Its launcher chooses the devices and precision of what it prepares."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _LOADER = "<loader>"
 
 
 @method(ACCELERATOR, "__init__")
-def _init(call: Call) -> Value:
+def set_up(call: Call) -> Value:
     if call.args and isinstance(call.args[0], Instance):
         call.world.heap.write(call.args[0], Instance.IS_OPEN, TRUE)
     return NONE
@@ -55,7 +55,7 @@ def _prepared(call: Call, value: Value) -> Value:
 
 
 @method(ACCELERATOR, "prepare")
-def _prepare(call: Call) -> Value:
+def prepare(call: Call) -> Value:
     if call.rest or len(call.args) < 2:
         return call_unseen(call, "prepare", Tuple(call.rest))
     world = call.world
@@ -65,7 +65,7 @@ def _prepare(call: Call) -> Value:
 
 @method(ACCELERATOR, "prepare_model prepare_optimizer prepare_scheduler prepare_data_loader")
 def _prepare_one(call: Call) -> Value:
-    return _prepare(call.forwarded(*call.args[:2]))
+    return prepare(call.forwarded(*call.args[:2]))
 
 
 @method(_SHARD, "__iter__")
@@ -86,14 +86,14 @@ method(_SHARD, "__len__")(lambda _: integer(unknown_size()))
 
 
 @method(ACCELERATOR, "backward")
-def _backward(call: Call) -> Value:
+def backward(call: Call) -> Value:
     if len(call.args) != 2 or call.has_unknown_args:
         return call_unseen(call, "backward")
     return call.run_method(call.args[1], "backward", **call.kwargs)
 
 
 @method(ACCELERATOR, "wait_for_everyone gather gather_for_metrics reduce pad_across_processes")
-def _collective(call: Call) -> Value:
+def collective(call: Call) -> Value:
     call.world.emit(Collective(call, call.site.callee or "gather", has_own_group=False))
     return opaque_result(call, "values from every process")
 
@@ -106,7 +106,6 @@ method(ACCELERATOR, "main_process_first local_main_process_first")(neutral_conte
 method(ACCELERATOR, "print log init_trackers end_training save save_state save_model")(
     lambda _: NONE
 )
-getter(ACCELERATOR, "device")(lambda _: Unknown("the device that the launcher chose", Device))
 getter(ACCELERATOR, "num_processes")(lambda _: integer(WORLD_SIZE))
 getter(ACCELERATOR, "process_index")(lambda _: integer(RANK))
 getter(ACCELERATOR, "local_process_index")(lambda _: integer(LOCAL_RANK))
@@ -123,3 +122,10 @@ def _accumulate(call: Call) -> Value:
     """Inside, the optimizer may skip `step` and `zero_grad`."""
     call.world.emit(Unseen(call, "accumulate", call.args))
     return neutral_context(call)
+
+
+@getter(ACCELERATOR, "device")
+def launchers_device(_: Call) -> Value:
+    device = Unknown("the device that the launcher chose", Device)
+    device.default = Const("cuda")
+    return device

@@ -187,9 +187,15 @@ def _is_cuda(call: Call) -> Value:
     return _fact(device.kind == "cuda" if device and is_fixed else None, "a device", bool)
 
 
-@function("torch.cuda.is_available")
+@function("torch.cuda.is_available torch.accelerator.is_available")
 def _has_cuda(_: Call) -> Value:
     return boolean(HAS_CUDA)
+
+
+@function("torch.accelerator.current_accelerator")
+def _current_accelerator(call: Call) -> Value:
+    chosen = _device_value(Device("cuda", is_conditional=True))
+    return call.world.branch(HAS_CUDA, lambda: chosen, lambda: NONE)
 
 
 def require_grad(a: Arguments, tensor: Tensor, requires_grad: bool | None) -> None:

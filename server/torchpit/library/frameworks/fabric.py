@@ -1,0 +1,30 @@
+"""Lightning Fabric, which does what Accelerate does under other names."""
+
+from __future__ import annotations
+
+from torchpit.domain.calls import Call
+from torchpit.domain.heap import Value
+from torchpit.domain.values import NONE
+from torchpit.library.frameworks import accelerate
+from torchpit.library.nn.utilities import clip_norm
+from torchpit.library.registry import getter, library_class, method
+from torchpit.library.unseen import call_unseen
+
+_HOMES = ("lightning", "lightning.fabric", "lightning.fabric.fabric", "lightning_fabric")
+_FABRIC = library_class(" ".join(f"{home}.Fabric" for home in _HOMES))
+
+method(_FABRIC, "__init__")(accelerate.set_up)
+method(_FABRIC, "setup setup_module setup_optimizers setup_dataloaders")(accelerate.prepare)
+method(_FABRIC, "barrier all_gather all_reduce broadcast")(accelerate.collective)
+method(_FABRIC, "print log log_dict seed_everything")(lambda _: NONE)
+getter(_FABRIC, "device")(accelerate.launchers_device)
+
+
+@method(_FABRIC, "backward")
+def _backward(call: Call) -> Value:
+    return call_unseen(call, "backward") if "model" in call.kwargs else accelerate.backward(call)
+
+
+@method(_FABRIC, "clip_gradients", needs=2)
+def _clip(call: Call) -> Value:
+    return clip_norm(call.with_args(call.run_method(call.args[1], "parameters")))

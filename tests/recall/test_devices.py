@@ -1,0 +1,49 @@
+"""The ways in which real programs choose a device."""
+
+import pytest
+
+CHOICES = {
+    "config": "device = 'cuda' if hub.config().gpu else 'cpu'",
+    "accelerator": "device = torch.accelerator.current_accelerator() "
+    "if torch.accelerator.is_available() else 'cpu'",
+    "accelerate": "import accelerate\ndevice = accelerate.Accelerator().device",
+    "fabric": "import lightning\ndevice = lightning.Fabric().device",
+    "tyro": "import dataclasses, tyro\n"
+    "@dataclasses.dataclass\nclass Args:\n    where: str = 'cuda'\n"
+    "device = tyro.cli(Args).where",
+}
+
+
+@pytest.mark.parametrize("choice", CHOICES.values(), ids=CHOICES)
+def test_the_choice_leads_to_a_gpu(breaking, choice):
+    source = f"import hub\n{choice}\nscores = torch.ones(3).to(device)\nscores.cpu().numpy()\n"
+    assert breaking(source, ".cpu()") == ["numpy-on-gpu"]
+
+
+def test_a_part_of_an_unknown_tensor_keeps_its_device(breaking):
+    source = "def plot(batch):\n    return batch.cuda()[0].data.cpu().numpy()\n"
+    assert breaking(source, ".cpu()") == ["numpy-on-gpu"]
+
+
+@pytest.mark.parametrize(("flag", "expected"), [("predict", ["numpy-on-gpu"]), ("cpu", [])])
+def test_only_a_flag_about_devices_excuses_a_line(breaking, flag, expected):
+    source = f"""
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--{flag}", action="store_true", dest="asked")
+        scores = torch.ones(3).to("cuda" if torch.cuda.is_available() else "cpu")
+        if parser.parse_args().asked:
+            scores.cpu().numpy()
+    """
+    assert breaking(source, ".cpu()") == expected
+
+
+def test_filling_weights_that_are_out_of_sight_moves_nothing(breaking):
+    source = """
+        import hub
+        model = nn.Sequential(nn.Linear(4, 4), hub.Layer())
+        model.apply(lambda layer: layer.bias.data.fill_(0))
+        model.cuda()
+        model(torch.ones(2, 4).cuda())
+    """
+    assert breaking(source, "model.cuda()", "pass") == ["device-mismatch"]
