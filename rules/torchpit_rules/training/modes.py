@@ -16,7 +16,9 @@ _LAYERS = {"batch_norm": "batch norm", "instance_norm": "instance norm"}
 
 
 def name_layers(ops: Sequence[layer_events.ModeDependentOp]) -> str:
-    return " and ".join(dict.fromkeys(_LAYERS.get(op.name, "dropout") for op in ops))
+    """With no op, for a model whose layers are out of sight."""
+    names = dict.fromkeys(_LAYERS.get(op.name, "dropout") for op in ops)
+    return f"its {' and '.join(names)}" if names else "any dropout or batch norm in it"
 
 
 def block_around(use: inference.Use, others: Sequence[events.Event]) -> Site | None:

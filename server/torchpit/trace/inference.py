@@ -20,7 +20,8 @@ from torchpit.domain.training_events import (
     StateLoad,
 )
 from torchpit.domain.values import FALSE, NONE, Const, External, Unknown
-from torchpit.library.nn.tree import is_module, tensors_in, walk
+from torchpit.library.classes import OPAQUE_MODULE
+from torchpit.library.nn.tree import is_fully_known, is_module, tensors_in, walk
 from torchpit.source.files import Site
 from torchpit.trace import absence
 from torchpit.trace.carriers import lineage
@@ -119,6 +120,14 @@ def mode_dependent_ops(trace: Trace, forward: ModuleCall) -> list[ModeDependentO
     ]
 
 
+def hides_layers(trace: Trace, forward: ModuleCall) -> bool:
+    """Whether a part of the model runs out of sight, where it may have dropout or batch norm."""
+    if any(module.cls is OPAQUE_MODULE for module in _modules_in(forward.module)):
+        return True
+    unseen = trace.during(Unseen, forward.began, forward.at.time)
+    return bool(unseen) and not is_fully_known(forward.module)
+
+
 def last_mode_change(trace: Trace, forward: ModuleCall) -> ModeChange | None:
     changes = earlier(trace, ModeChange, forward)
     return next((c for c in changes if _is_related(forward.module, c.module)), None)
@@ -146,7 +155,7 @@ def is_pretrained(forward: ModuleCall) -> bool:
 
 def is_sampled(trace: Trace, forward: ModuleCall) -> bool:
     """Whether a loop gives the same weights the same input again, as Monte Carlo dropout does."""
-    for other in trace.with_same_run(ModuleCall, forward):
+    for other in () if forward.call.has_unknown_args else trace.with_same_run(ModuleCall, forward):
         if other is not forward and other.site == forward.site and other.module is forward.module:
             first, last = sorted([forward, other], key=lambda event: event.at.time)
             is_same = _sources(first) == _sources(last) and pass_left_between(first, last)

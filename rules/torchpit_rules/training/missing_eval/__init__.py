@@ -30,8 +30,11 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
     if not forward.is_training or not inference.is_outermost(forward):
         return
     ops = inference.mode_dependent_ops(trace, forward)
-    ops = [op for op in ops if op.is_training and op.changes_result]
-    if not ops or not _is_evaluation(ctx, forward) or _is_on_purpose(ctx, forward):
+    ops = [op for op in ops if op.is_training and op.changes_result is not False]
+    is_validation = _is_validation(ctx, forward)
+    if not ops and not (is_validation and inference.hides_layers(trace, forward)):
+        return
+    if not (is_validation or _is_evaluation(ctx, forward)) or _is_on_purpose(ctx, forward):
         return
     use = inference.use_of(forward)
     training = [f for f in trace.events(ModuleCall) if f.module is forward.module]
@@ -42,13 +45,30 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
     name = f"`{use.name.brief}`" if use.name else "the model"
     ctx.report(
         site,
-        f"{name} is evaluated in training mode, so its {name_layers(ops)} "
+        f"{name} is evaluated in training mode, so {name_layers(ops)} "
         f"change{'' if ' and ' in name_layers(ops) else 's'} the results",
         because=[note(ops[0].site, "this works differently in training mode")]
-        if ops[0].site != use.site
+        if ops and ops[0].site != use.site
         else [],
         fixes=_switched(ctx, forward, use) if site == use.site else [],
     )
+
+
+def _is_validation(ctx: Context, forward: ModuleCall) -> bool:
+    """A loop of its own, with no graph, in a program that calls `train()` before it trains."""
+    trace, own = ctx.trace, updates.innermost_pass(forward)
+    if forward.records_graph is not False or own is None or syntax.is_statement(forward.site):
+        return False
+    change = inference.last_mode_change(trace, forward)
+    if change is None or not change.is_training:
+        return False
+    # An environment's `step` counts too: a rollout is part of training.
+    training = (*trace.events(events.Backward), *trace.events(events.Step))
+    if any(other.loop == own.loop for event in training for other in event.at.passes):
+        return False
+    trained = trace.between(events.Backward, change, forward)
+    weights = inference.parameters_in(inference.use_of(forward).model)
+    return any(updates.leaves_of(backward) & weights for backward in trained)
 
 
 def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:

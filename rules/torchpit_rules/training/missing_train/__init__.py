@@ -11,6 +11,7 @@ from torchpit.rulekit import (
     events,
     inference,
     note,
+    timeline,
     training_events,
     updates,
 )
@@ -25,26 +26,28 @@ _RECURRENT = ("rnn", "lstm", "gru")
 @rule.on(ModuleCall)
 def in_source(forward: ModuleCall, ctx: Context) -> None:
     trace = ctx.trace
-    if forward.is_training is not False or not forward.records_graph:
+    if forward.is_training or forward.records_graph is False:
         return
     if not inference.is_outermost(forward) or not _is_trained(ctx, forward):
         return
     change = inference.last_mode_change(trace, forward)
-    if change is None or not _is_left_over(ctx, change, forward):
+    if change is None or change.is_training is not False or not _is_left_over(ctx, change, forward):
         return
-    ops = [op for op in inference.mode_dependent_ops(trace, forward) if op.is_training is False]
-    changed = [op for op in ops if op.changes_result]
+    if forward.is_training is None and _may_be_switched_back(ctx, change, forward):
+        return
+    ops = [op for op in inference.mode_dependent_ops(trace, forward) if not op.is_training]
+    changed = [op for op in ops if op.changes_result is not False]
     devices = [op.result.device for op in ops if op.name in _RECURRENT]
     if any(device and device.kind == "cuda" for device in devices):
         _report(ctx, forward, change, "on a GPU the backward pass of its recurrent layer raises")
-    elif changed:
-        _report(ctx, forward, change, f"training goes on with its {name_layers(changed)} fixed")
+    elif changed or inference.hides_layers(trace, forward):
+        _report(ctx, forward, change, f"training goes on with {name_layers(changed)} fixed")
 
 
 def _is_trained(ctx: Context, forward: ModuleCall) -> bool:
     trace, nodes = ctx.trace, inference.graph_of(forward)
     backward = next(updates.later(trace, events.Backward, forward), None)
-    if backward is None or not inference.computed_nodes(backward.graph, backward.runs & nodes):
+    if backward is None or not inference.computed_nodes(backward.graph, backward.may_run & nodes):
         return False
     step = next(updates.later(trace, events.Step, backward), None)
     if step is None or not backward.fills_grads:
@@ -55,7 +58,8 @@ def _is_trained(ctx: Context, forward: ModuleCall) -> bool:
     if trace.between(training_events.ModeChange, forward, step):
         return False
     weights = inference.parameters_in(inference.use_of(forward).model)
-    return updates.fills(backward, weights & updates.known_parameters(trace, step))
+    trained = weights & (updates.known_parameters(trace, step) or weights)
+    return not updates.leaves_of(backward).isdisjoint(trained)
 
 
 def _is_left_over(ctx: Context, change: training_events.ModeChange, forward: ModuleCall) -> bool:
@@ -67,12 +71,23 @@ def _is_left_over(ctx: Context, change: training_events.ModeChange, forward: Mod
     since = [f for f in calls if f.at.time > change.at.time]
     if not since or any(f.stack == forward.stack for f in since[-1:]):
         return False
-    if any(f.is_training and f.stack == forward.stack for f in calls):
+    if any(f.is_training is not False and f.stack == forward.stack for f in calls):
         return True
+    is_first = not any(f.stack == forward.stack for f in calls)
+    if is_first and timeline.pass_left_between(change, forward):
+        return since[-1].records_graph is False  # the model was not yet known to be one
     # Training has not begun, but the call is in a function that only evaluates.
     scope = change.call.scope
     is_apart = all(call.scope is not scope for call in forward.call.stack())
     return is_apart and since[-1].call.scope is scope and since[-1].records_graph is False
+
+
+def _may_be_switched_back(
+    ctx: Context, change: training_events.ModeChange, forward: ModuleCall
+) -> bool:
+    """Else its mode is in doubt only because `eval()` runs in some passes and not in others."""
+    unseen = ctx.trace.between(events.Unseen, change, forward)
+    return any(updates.may_do_anything(e) or change.module in updates.given_to(e) for e in unseen)
 
 
 def _report(

@@ -1,0 +1,67 @@
+"""`train()` and `eval()`, where the layers or their dropout rates are out of sight."""
+
+import pytest
+
+EPOCHS = """
+import hub
+model = {}
+opt = torch.optim.AdamW(model.parameters())
+for epoch in range(hub.epochs):
+    model.train()
+    for batch in hub.batches():
+        opt.zero_grad()
+        model(**batch).sum().backward()
+        opt.step()
+    model.eval()
+    for batch in hub.held_out():
+        with torch.no_grad():
+            scores = model(**batch)
+        hub.metric(scores.argmax(-1))
+"""
+MODELS = pytest.mark.parametrize(
+    "source",
+    [
+        EPOCHS.format("hub.load('name')"),
+        EPOCHS.format("nn.Sequential(nn.Linear(4, 4), nn.Dropout(hub.rate))").replace("**", ""),
+    ],
+    ids=["model", "rate"],
+)
+
+
+@MODELS
+def test_a_dropped_eval_is_found(breaking, source):
+    assert breaking(source, "model.eval()", "pass") == ["missing-eval"]
+
+
+@MODELS
+def test_a_dropped_train_is_found(breaking, source):
+    assert breaking(source, "model.train()", "pass") == ["missing-train"]
+
+
+@pytest.mark.parametrize("call", ["model.train()", "model.eval()"])
+def test_a_model_with_no_such_layer_needs_neither(breaking, call):
+    assert breaking(EPOCHS.format("nn.Linear(4, 4)").replace("**", ""), call, "pass") == []
+
+
+def test_a_rollout_is_no_evaluation(breaking):
+    source = EPOCHS.format("hub.load('name')").replace("hub.metric(", "hub.env.make().step(")
+    assert breaking(source, "model.eval()", "pass") == []
+
+
+def test_validation_now_and_then_leaves_eval_mode_on(breaking):
+    source = """
+        import hub
+        model = nn.Sequential(nn.Linear(4, 4), nn.Dropout())
+        opt = torch.optim.SGD(model.parameters())
+        for x in hub.batches():
+            opt.zero_grad()
+            model(x).sum().backward()
+            opt.step()
+            if hub.is_due():
+                model.eval()
+                with torch.no_grad():
+                    print(model(hub.held_out()))
+                model.train()
+    """
+    assert breaking(source, "model.train()", "pass") == ["missing-train"]
+    assert breaking(source, "model.train()", "hub.resume(model)") == []
