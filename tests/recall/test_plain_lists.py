@@ -22,3 +22,8 @@ class Net(nn.Module):
 
 def test_blocks_of_the_users_own_class_are_missed_too(breaking):
     assert breaking(BLOCKS, "nn.ModuleList", "list") == ["unregistered-parameter"]
+
+
+def test_loading_weights_by_hand_registers_nothing(breaking):
+    loader = "def load(net, params):\n    net.blocks[0].fc.weight = nn.Parameter(params['w'])\n"
+    assert breaking(BLOCKS + loader, "nn.ModuleList", "list") == ["unregistered-parameter"]

@@ -114,3 +114,37 @@ def test_one_optimizer_may_step_before_the_backward_pass_of_another(alarms):
             second.step()
     """
     assert alarms(source) == []
+
+
+def test_every_model_of_an_optimizer_has_to_be_cleared(breaking):
+    source = """
+        encoder, decoder = nn.Linear(4, 2), nn.Linear(2, 4)
+        opt = torch.optim.SGD([*encoder.parameters(), *decoder.parameters()])
+        for x in torch.randn(100, 4):
+            encoder.zero_grad()
+            decoder.zero_grad()
+            decoder(encoder(x)).sum().backward()
+            opt.step()
+    """
+    assert breaking(source, "encoder.zero_grad()", "pass") == ["missing-zero-grad"]
+
+
+def test_a_loss_is_kept_before_it_is_scaled(breaking):
+    source = HUB_MODEL.replace("for batch", "total = 0\nfor batch").replace(
+        "loss.backward()", "total += loss.detach().float(); (loss / 4).backward()"
+    )
+    assert breaking(source, ".detach()") == ["graph-accumulated"]
+
+
+def test_fabric_leaves_the_clearing_to_the_user(breaking):
+    source = """
+        from lightning.fabric import Fabric
+        fabric, model = Fabric(), nn.Linear(4, 1)
+        model, opt = fabric.setup(model, torch.optim.SGD(model.parameters()))
+        for x in fabric.setup_dataloaders(torch.utils.data.DataLoader(torch.randn(100, 4))):
+            opt.zero_grad()
+            fabric.backward(model(x).sum())
+            fabric.clip_gradients(model, opt, max_norm=1.0)
+            opt.step()
+    """
+    assert breaking(source, "opt.zero_grad()", "pass") == ["missing-zero-grad"]

@@ -7,7 +7,7 @@ from torchpit.domain.heap import Value
 from torchpit.domain.module_events import ModuleBuilt
 from torchpit.domain.objects import Function, Instance
 from torchpit.domain.tensors import Tensor
-from torchpit.library.nn.tree import is_module, modules_in, tensors_in
+from torchpit.library.nn.tree import hidden_parts, is_module, modules_in, tensors_in
 from torchpit.source.files import Site
 from torchpit.trace.timeline import Trace
 
@@ -57,6 +57,11 @@ def weights_of(part: Value) -> list[Tensor]:
     """The parameters of a layer, or the parameter itself, unless the run left them frozen."""
     tensors = tensors_in(part) if isinstance(part, Instance) and is_module(part) else [part]
     return [t for t in tensors if isinstance(t, Tensor) and t.facts.requires_grad is not False]
+
+
+def possible_weights_of(module: Instance) -> set[Tensor]:
+    """With those of the known layers that its unknown members may be."""
+    return {weight for part in (module, *hidden_parts(module)) for weight in weights_of(part)}
 
 
 def making_of(part: Instance | Tensor) -> Call | None:

@@ -26,7 +26,9 @@ def cleared_too_early(step: events.Step, ctx: Context) -> None:
     if step.parameters is not None and not updates.fills(backward, weights):
         return
     steps = trace.between(events.Step, backward, step)
-    if any(step.parameters is None or other.optimizer is step.optimizer for other in steps):
+    following = next(updates.later(trace, events.Backward, step), None)
+    is_early = following is not None and _is_between(ctx, step, following)
+    if any(is_early or step.parameters is None or updates.are_same(e, step) for e in steps):
         return
     for zero in trace.between(events.ZeroGrad, backward, step):
         is_whole = step.parameters is not None and weights <= set(zero.parameters or ())
@@ -96,7 +98,7 @@ def _is_between(ctx: Context, step: events.Step, backward: events.Backward) -> b
     """Whether the step comes first in their block, and no code out of sight may do that work."""
     if backward.at.passes != step.at.passes or placement.siblings(step, backward) is None:
         return False
-    if not conditions.implies(step.at.guard, backward.at.guard):
+    if not conditions.are_nested(step.at.guard, backward.at.guard):
         return False
     since = step.at.passes[-1].nodes_before if step.at.passes else 0
     unseen = updates.earlier(ctx.trace, events.Unseen, step)

@@ -57,5 +57,6 @@ def _frees(backward: events.Backward, kept: Kept) -> bool:
     if backward.retains_graph is not False or not backward.fills_grads:
         return False
     if not kept.tensor.requires_grad:  # a root has a graph, or torch raises
-        return any(root.bit & node.must for root in backward.roots)
+        sources = (root.must & backward.graph.sources for root in backward.roots)
+        return any(own and not own & ~node.must for own in sources)
     return bool(inference.computed_nodes(backward.graph, backward.runs & node.must))

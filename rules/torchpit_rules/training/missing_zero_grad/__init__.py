@@ -32,7 +32,7 @@ def in_source(step: events.Step, ctx: Context) -> None:
         return
     if not isinstance(optimizer, objects.Instance) and not _acts_as_optimizer(ctx, step, added):
         return
-    if not may_be_cleared(ctx, step, own_pass.loop):
+    if not may_be_cleared(ctx, step, added, own_pass.loop):
         _report(ctx, step, added)
 
 

@@ -16,22 +16,21 @@ from torchpit.rulekit import (
     updates,
 )
 
-_CHANGES_GRADIENTS = re.compile(r"zero_|fill_|mul_|copy_|sub_|\bdel\b|grad\b[\w.\[\]:]* *[-*]?= ")
-_SOUNDS_LIKE_CLEARING = re.compile("zero|clear|reset|grad")
+_CHANGES_GRADIENTS = re.compile(r"zero_|fill_|mul_|copy_|sub_|del .*grad|\._?grad\b\S* *[-*]?=")
+_SOUNDS_LIKE_CLEARING = re.compile("zero(?!s)|clear|_grads?$")
 
 
-def may_be_cleared(ctx: Context, step: events.Step, loop: Site) -> bool:
+def may_be_cleared(ctx: Context, step: events.Step, added: events.Backward, loop: Site) -> bool:
     """In any pass, as a loop may clear them in only some."""
     trace = ctx.trace
 
     def inside(event: events.Event) -> bool:
         return event.at.entry is step.at.entry and any(p.loop == loop for p in event.at.passes)
 
-    def clears(zero: events.ZeroGrad) -> bool:
-        return inside(zero) and not _is_another_optimizers(ctx, zero, step)
-
+    zeros = filter(inside, trace.events(events.ZeroGrad))
+    own = [zero for zero in zeros if not _is_about_others(ctx, zero, step)]
     return (
-        any(map(clears, trace.events(events.ZeroGrad)))
+        (bool(own) and not _miss_a_part(ctx, own, step, added))
         or any(inside(e) and _may_write(e) for e in trace.events(step_events.GradientAccess))
         or any(inside(e) and _may_reach(ctx, e, step) for e in trace.events(events.Unseen))
         or (step.at.entry in trace.run.cut_short and inside(_last_event(ctx, step)))
@@ -42,15 +41,28 @@ def _last_event(ctx: Context, step: events.Step) -> events.Event:
     return next(e for e in reversed(ctx.trace.run.events) if e.at.entry is step.at.entry)
 
 
-def _is_another_optimizers(ctx: Context, zero: events.ZeroGrad, step: events.Step) -> bool:
+def _is_about_others(ctx: Context, zero: events.ZeroGrad, step: events.Step) -> bool:
+    """It is that of another optimizer, or of another model."""
     weights = updates.known_parameters(ctx.trace, step)
-    if not updates.may_concern(zero, step.optimizer, weights):
-        return bool(weights)
     if updates.are_same(zero, step):
         return False
-    own = updates.known_parameters(ctx.trace, zero)
+    if isinstance(zero.owner, objects.Instance) and members.is_layer(zero.owner):
+        own = members.possible_weights_of(zero.owner)
+        return bool(own and weights) and own.isdisjoint(weights)
     steps = ctx.trace.with_same_run(events.Step, step)
-    return own.isdisjoint(weights) and any(updates.are_same(zero, other) for other in steps)
+    is_apart = updates.known_parameters(ctx.trace, zero).isdisjoint(weights)
+    return is_apart and any(updates.are_same(zero, other) for other in steps)
+
+
+def _miss_a_part(
+    ctx: Context, zeros: list[events.ZeroGrad], step: events.Step, added: events.Backward
+) -> bool:
+    """One optimizer trains several models, and only some of them are cleared."""
+    if any(zero.parameters is None or not members.is_layer(zero.owner) for zero in zeros):
+        return False
+    filled = updates.known_parameters(ctx.trace, step) & updates.leaves_of(added, surely=True)
+    left = filled.difference(*(zero.parameters or () for zero in zeros))
+    return any(updates.is_plain_weight(weight) and weight.facts.requires_grad for weight in left)
 
 
 def _may_write(access: step_events.GradientAccess) -> bool:
