@@ -13,7 +13,7 @@ from torchpit.crashes.paths import execution_count_in, is_cell
 from torchpit.source.files import SourceFile
 from torchpit.source.notebooks import Cell, Notebook
 from torchpit.source.positions import Position
-from torchpit.source.snapshot import Snapshot
+from torchpit.source.snapshot import Snapshot, is_notebook
 
 _MOST_NOTEBOOKS_SEARCHED = 300
 
@@ -74,7 +74,7 @@ def _in_printing_notebook(
 
 def _in_any_notebook(frames: list[Frame], snapshot: Snapshot) -> dict[Frame, Place]:
     """Many notebooks have a `loss.backward()`, so one must fit best, with a line at its number."""
-    paths = (path for path in snapshot.python_files if path.suffix == ".ipynb")
+    paths = filter(is_notebook, snapshot.python_files)
     nearest = sorted(paths, key=lambda path: (not snapshot.is_buffer(path), len(path.parts)))
     quoting = [frame for frame in frames if frame.code]
     scored: dict[tuple[int, ...], list[dict[Frame, Place]]] = {}

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
+
 from torchpit.crashes.attachments import with_assertions, with_forward_calls
 from torchpit.crashes.layouts import (
     innermost_first,
@@ -19,6 +22,7 @@ from torchpit.crashes.model import Crash
 from torchpit.crashes.tracebacks import read_printed
 from torchpit.crashes.wrappers import unwrapped
 
+_VAST_WORD = re.compile(r"(?<!\S)(\S{500})\S+")
 # From the outside in: a paste can quote pytest, which can quote a worker's traceback.
 _REWRITES = (
     pastes.rewrite,
@@ -40,5 +44,10 @@ def crashes_in(episode: list[str]) -> list[Crash]:
         printed = read_printed(lines)
         crashes += unwrapped([entry for entry in printed if not entry.is_forward_call])
         forward_calls += [entry.crash for entry in printed if entry.is_forward_call]
-    crashes = [with_magics_undone(crash) for crash in crashes]
+    crashes = [_without_vast_words(with_magics_undone(crash)) for crash in crashes]
     return with_assertions(with_forward_calls(crashes, forward_calls))
+
+
+def _without_vast_words(crash: Crash) -> Crash:
+    """A pattern that begins with `\\w+` takes the square of a word's length."""
+    return replace(crash, message=_VAST_WORD.sub(r"\1…", crash.message))

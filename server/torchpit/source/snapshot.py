@@ -26,6 +26,10 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.abspath(path))
 
 
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
 def python_files_under(folder: Path) -> Iterator[Path]:
     """The scripts and notebooks in a tree, leaving out hidden folders and virtual environments."""
     for parent, folders, names in os.walk(folder):
@@ -119,7 +123,7 @@ class Snapshot:
         if not isinstance(content, str):
             return tuple(content)
         try:
-            return tuple(read_cells(content)) if path.suffix == ".ipynb" else content
+            return tuple(read_cells(content)) if is_notebook(path) else content
         except NotANotebook as error:
             raise UnreadableSource(str(error)) from error
 
@@ -128,7 +132,7 @@ class Snapshot:
             status = path.stat()
             if not stat.S_ISREG(status.st_mode):  # reading a pipe would block
                 raise UnreadableSource("it is not a regular file")
-            refuse_large_file(status.st_size, path.suffix == ".ipynb")
+            refuse_large_file(status.st_size, is_notebook(path))
             return decode_source(path.read_bytes())
         except (OSError, ValueError) as error:
             raise UnreadableSource(getattr(error, "strerror", None) or str(error)) from error
