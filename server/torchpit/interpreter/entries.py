@@ -17,6 +17,7 @@ from torchpit.domain.graph import Graph
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Class, Descriptor, Function, Instance, Native
 from torchpit.domain.runs import Run
+from torchpit.domain.sequences import List
 from torchpit.domain.values import TRUE, Lazy, Unknown
 from torchpit.domain.world import PathEnds
 from torchpit.interpreter.budget import MAIN_STEPS, QUICK, Budget, Effort, OutOfSteps
@@ -156,6 +157,10 @@ class _Entries:
             self._world.heap.write(
                 self._world.modes, "grad", Unknown("an unknown decorator's mode")
             )
+        if receiver and isinstance(receiver[0], Instance):
+            # Its other methods may have filled these.
+            held = (value for _, value in receiver[0].attributes())
+            escape(self._world, [one for one in held if isinstance(one, List) and not one.items])
         inner = with_unknown_arguments(call, function, receiver, self._has_outside_caller(function))
         result = self._machine.invoke(decorated if is_wrapped and decorated else function, inner)
         if isinstance(result, Lazy):
