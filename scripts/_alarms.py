@@ -11,10 +11,12 @@ from typing import NamedTuple
 from torchpit.analysis.analyzer import check
 from torchpit.analysis.callers import scripts_using
 from torchpit.analysis.settings import Settings
+from torchpit.analysis.tracing import TraceCache
 from torchpit.rulekit import Severity
 from torchpit.source.snapshot import Snapshot
 
 _TORCH = (2, 13)
+_UNCHANGED = TraceCache()  # many bugs go into the same files
 
 
 class Alarm(NamedTuple):
@@ -38,7 +40,8 @@ def alarms(
     snapshot = Snapshot([root], buffers)
     files = filter(None, map(snapshot.find, paths))
     scripts = [script.path for file in files for script in scripts_using(snapshot, file)]
-    report = check(snapshot, [*paths, *scripts], Settings(tuple(rules), torch_version=_TORCH))
+    settings = Settings(tuple(rules), torch_version=_TORCH)
+    report = check(snapshot, [*paths, *scripts], settings, cache=None if buffers else _UNCHANGED)
     for failure in report.failures:
         print(failure, file=sys.stderr)
     return [

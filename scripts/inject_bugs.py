@@ -42,22 +42,24 @@ def injections_in(root: Path, project: dict[str, Any]) -> Iterator[Injection]:
             yield from (Injection(root, path, place) for place in places)
 
 
-def sample(arguments: argparse.Namespace) -> list[Injection]:
+def sample(arguments: argparse.Namespace, verdicts: dict[str, str]) -> list[Injection]:
     """For each kind, the projects take turns, so that a large one does not decide the result."""
 
     def lot(injection: Injection) -> bytes:
         return hashlib.sha256(f"{arguments.seed} {injection.name}".encode()).digest()
 
     turns: dict[str, list[tuple[int, bytes, Injection]]] = defaultdict(list)
-    for name, project in tomllib.loads(arguments.pinned.read_text(encoding="utf-8")).items():
+    pinned = tomllib.loads(arguments.pinned.read_text(encoding="utf-8"))
+    # A seed that was judged keeps its projects, and so its bugs, when the corpus grows.
+    for name in verdicts.get(f"seed {arguments.seed}", "").split() or pinned:
+        if not (arguments.corpus / name).is_dir():
+            sys.exit(f"error: {arguments.corpus / name} is missing: see {arguments.pinned}")
         taken: Counter[str] = Counter()
-        for injection in sorted(injections_in(arguments.corpus / name, project), key=lot):
+        for injection in sorted(injections_in(arguments.corpus / name, pinned[name]), key=lot):
             kind = injection.place.kind
             if taken[kind] < arguments.per_project:
                 turns[kind].append((taken[kind], lot(injection), injection))
                 taken[kind] += 1
-    if not turns:
-        sys.exit(f"error: {arguments.corpus} holds no copy of a project in {arguments.pinned}")
     return [turn[2] for kind in KINDS for turn in sorted(turns[kind])[: arguments.per_kind]]
 
 
@@ -110,13 +112,14 @@ def main() -> None:
     action.add_argument("--results", type=Path, help="a JSON file; what it holds is not run again")
     action.add_argument("--show", action="store_true", help="print the bugs that have no verdict")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--per-kind", type=int, default=40, help="the most bugs of a kind")
+    parser.add_argument("--per-kind", type=int, default=45, help="the most bugs of a kind")
     parser.add_argument("--per-project", type=int, default=6, help="the same in one project")
     parser.add_argument("--pinned", type=Path, default=PINNED, help="the list of projects")
     parser.add_argument("--verdicts", type=Path, default=VERDICTS, help="which bugs do harm")
     arguments = parser.parse_args()
     arguments.corpus = arguments.corpus.absolute()
-    injections, verdicts = sample(arguments), read_verdicts(arguments.verdicts)
+    verdicts = read_verdicts(arguments.verdicts)
+    injections = sample(arguments, verdicts)
     if arguments.show:
         show_unjudged(injections, verdicts)
     else:
