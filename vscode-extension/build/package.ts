@@ -1,11 +1,11 @@
-/** `npm run package`: leaves one .vsix, with the server inside, in the extension's folder. */
+/** `npm run package [TARGET… | all]`: leaves a .vsix for each, with the server inside. */
 
-import { readdirSync, rmSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import * as path from "node:path";
 import { createVSIX } from "@vscode/vsce";
 import { build } from "esbuild";
 import { bundleServer } from "./server";
-import { hostTarget, type Target } from "./targets";
+import { type Target, targetsNamed } from "./targets";
 
 const EXTENSION = path.join(__dirname, "..");
 const DIST = path.join(EXTENSION, "dist");
@@ -21,6 +21,10 @@ async function packageFor(target: Target): Promise<void> {
     target: "node20",
     external: ["vscode"],
   });
+  cpSync(path.join(EXTENSION, "..", "docs", "images"), path.join(DIST, "images"), {
+    recursive: true,
+  });
+  writeFileSync(path.join(DIST, "README.md"), readmeWithImages());
   console.log(`Gathering the server for ${target.name}…`);
   await bundleServer(target, path.join(DIST, "server"));
   await createVSIX({
@@ -29,14 +33,27 @@ async function packageFor(target: Target): Promise<void> {
     dependencies: false,
     allowMissingRepository: true,
     skipLicense: true,
+    readmePath: "dist/README.md",
+    rewriteRelativeLinks: false,
+  });
+}
+
+/** VS Code's page for an extension loads no image from the extension's own files. */
+function readmeWithImages(): string {
+  const readme = readFileSync(path.join(EXTENSION, "README.md"), "utf8");
+  return readme.replace(/(?<=\]\()[^)]+\.png(?=\))/g, (image) => {
+    return `data:image/png;base64,${readFileSync(path.join(EXTENSION, image), "base64")}`;
   });
 }
 
 async function main(): Promise<void> {
+  const targets = targetsNamed(process.argv.slice(2));
   for (const stale of readdirSync(EXTENSION).filter((name) => name.endsWith(".vsix"))) {
     rmSync(path.join(EXTENSION, stale));
   }
-  await packageFor(hostTarget());
+  for (const target of targets) {
+    await packageFor(target);
+  }
 }
 
 main().catch((error) => {

@@ -10,7 +10,7 @@ export interface Target {
 const PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"];
 const USUAL = { libcst: "1.10.0", pythons: PYTHONS };
 
-export const TARGETS: readonly Target[] = [
+const TARGETS: readonly Target[] = [
   { ...USUAL, name: "linux-x64", wheelPlatform: "manylinux_2_28_x86_64" },
   { ...USUAL, name: "linux-arm64", wheelPlatform: "manylinux_2_28_aarch64" },
   { ...USUAL, name: "alpine-x64", wheelPlatform: "musllinux_1_2_x86_64" },
@@ -27,13 +27,20 @@ export const TARGETS: readonly Target[] = [
   },
 ];
 
-export function hostTarget(): Target {
-  const name = `${usesMusl() ? "alpine" : process.platform}-${process.arch}`;
-  const target = TARGETS.find((known) => known.name === name);
-  if (target === undefined) {
-    throw new Error(`The extension cannot be built for ${name}: libcst has no wheels for it.`);
+/** With no name, the platform of this machine. */
+export function targetsNamed(names: readonly string[]): readonly Target[] {
+  if (names.includes("all")) {
+    return TARGETS;
   }
-  return target;
+  const host = `${usesMusl() ? "alpine" : process.platform}-${process.arch}`;
+  return (names.length > 0 ? names : [host]).map((name) => {
+    const target = TARGETS.find((known) => known.name === name);
+    if (target === undefined) {
+      const known = TARGETS.map((known) => known.name).join(", ");
+      throw new Error(`The extension cannot be built for ${name}, only for ${known}.`);
+    }
+    return target;
+  });
 }
 
 function usesMusl(): boolean {

@@ -7,4 +7,5 @@ sys.path.insert(0, str(Path(__file__).parent / "packages"))
 
 from torchpit.cli.main import main
 
-sys.exit(main())
+if __name__ == "__main__":  # worker processes import this file too
+    sys.exit(main())

@@ -1,54 +1,89 @@
-import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
+import { runDoctor } from "./commands/doctor";
+import { Explainer } from "./commands/explain";
+import { PAGE_SCHEME, Pages } from "./commands/pages";
+import { APPLY_SAFE_FIXES } from "./protocol";
+import { Pythons } from "./python/discovery";
 import { Server } from "./server";
-import { type Execution, Relay } from "./terminal/relay";
+import { watchDebugger } from "./sources/debugger";
+import { watchNotebooks } from "./sources/notebooks";
+import { Runs } from "./sources/runs";
+import { Terminals } from "./sources/terminals";
+import { showStatus } from "./status";
+import { CrashView, VIEW_ID } from "./view/crashView";
 
 let running: Server | undefined;
 
-export function activate(context: vscode.ExtensionContext): void {
+export function activate({ extensionPath, extensionUri, subscriptions }: vscode.ExtensionContext) {
   const log = vscode.window.createOutputChannel("torchpit", { log: true });
-  const server = new Server(context.extensionPath, log);
-  const relay = new Relay(server);
-  const runs = new WeakMap<vscode.TerminalShellExecution, Execution>();
+  const pythons = new Pythons(extensionPath, log);
+  const server = new Server(extensionPath, pythons, log);
+  const runs = new Runs(server, log);
+  const terminals = new Terminals(runs);
+  const view = new CrashView(vscode.Uri.joinPath(extensionUri, "media"), server, runs, terminals);
+  const explainer = new Explainer(server, view);
+  const pages = new Pages(server);
   running = server;
 
-  const startFor = (document: vscode.TextDocument) => {
-    if (server.serves(document)) {
-      server.start();
-    }
+  const commands: Record<string, (argument: unknown) => unknown> = {
+    restart: () => server.restart(),
+    showLog: () => log.show(),
+    showCrashes: () => view.show(),
+    fixAll: () => fixAll(server),
+    openRule: (name) => pages.openRule(name),
+    doctor: () => runDoctor(extensionPath, pythons, pages),
+    explainClipboard: () => explainer.clipboard(),
+    explainSelection: () => explainer.selection(),
+    explainFile: (file) => explainer.file(file),
   };
 
-  context.subscriptions.push(
+  subscriptions.push(
     log,
-    vscode.window.onDidStartTerminalShellExecution(({ execution }) => {
-      // VS Code replays nothing, so `read` must be called before any `await`.
-      const run = {
-        id: randomUUID(),
-        cwd: execution.cwd?.toString(),
-        command: execution.commandLine.value,
-      };
-      runs.set(execution, run);
-      relay
-        .follow(execution.read(), run)
-        .catch((error) => log.error("Could not read a terminal's output:", error));
-    }),
-    vscode.window.onDidEndTerminalShellExecution(({ execution, exitCode }) => {
-      const run = runs.get(execution);
-      if (run !== undefined && exitCode === 0) {
-        void server.reportSuccess(run);
-      }
-    }),
-    vscode.workspace.onDidOpenTextDocument(startFor),
-    vscode.workspace.onDidChangeConfiguration((change) => {
-      if (change.affectsConfiguration("torchpit.interpreter")) {
-        server.restart();
-      }
-    }),
-    vscode.workspace.onDidGrantWorkspaceTrust(() => server.restart()),
+    pythons,
+    terminals,
+    showStatus(server),
+    startWhenWanted(server),
+    watchDebugger(runs),
+    watchNotebooks(runs),
+    server.onDidChange(() => view.update()),
+    pythons.onDidChange(() => server.reconfigure()),
+    vscode.window.registerWebviewViewProvider(VIEW_ID, view),
+    vscode.window.registerTerminalLinkProvider(explainer),
+    vscode.workspace.registerTextDocumentContentProvider(PAGE_SCHEME, pages),
+    ...Object.entries(commands).map(([name, run]) =>
+      vscode.commands.registerCommand(`torchpit.${name}`, run),
+    ),
   );
-  vscode.workspace.textDocuments.forEach(startFor);
 }
 
 export async function deactivate(): Promise<void> {
   await running?.stop();
+}
+
+function startWhenWanted(server: Server): vscode.Disposable {
+  const startFor = (documents: readonly vscode.TextDocument[]) => {
+    const checksAll = vscode.workspace.getConfiguration("torchpit").get("checkWorkspace");
+    if (checksAll || documents.some((document) => server.serves(document))) {
+      server.start();
+    }
+  };
+  startFor(vscode.workspace.textDocuments);
+  return vscode.Disposable.from(
+    vscode.workspace.onDidOpenTextDocument((document) => startFor([document])),
+    vscode.workspace.onDidChangeConfiguration((change) => {
+      if (change.affectsConfiguration("torchpit")) {
+        void server.sendSettings();
+        startFor([]);
+      }
+    }),
+  );
+}
+
+async function fixAll(server: Server): Promise<void> {
+  const document = vscode.window.activeTextEditor?.document;
+  if (document !== undefined && server.serves(document)) {
+    await server.execute(APPLY_SAFE_FIXES, document.uri.toString());
+  } else {
+    void vscode.window.showInformationMessage("Open a Python file first, for torchpit to fix.");
+  }
 }

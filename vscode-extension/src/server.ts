@@ -1,31 +1,37 @@
 /** The life of the server process. It starts on demand, so other projects never pay for it. */
 
-import * as path from "node:path";
 import * as vscode from "vscode";
 import {
-  CloseAction,
-  ErrorAction,
-  type ErrorHandler,
-  LanguageClient,
-  NotificationType,
+  DidChangeConfigurationNotification,
+  type LanguageClient,
+  type NotificationType,
+  type RequestType,
+  State,
 } from "vscode-languageclient/node";
-import { findInterpreter } from "./python/discovery";
-import { ISOLATION_FLAGS, NO_PYTHON } from "./python/interpreter";
-import type { Execution, Receiver, TerminalOutput } from "./terminal/relay";
+import { createClient, DOCUMENTS } from "./client";
+import type { Execution, Receiver, TerminalOutput } from "./output/relay";
+import { COMMAND_SUCCEEDED, CRASHES, type Crash, TERMINAL_OUTPUT } from "./protocol";
+import type { Pythons } from "./python/discovery";
+import { NO_PYTHON } from "./python/interpreter";
 
-const TERMINAL_OUTPUT = new NotificationType<TerminalOutput>("torchpit/terminalOutput");
-const COMMAND_SUCCEEDED = new NotificationType<Execution>("torchpit/commandSucceeded");
-const DOCUMENTS = [
-  { scheme: "file", language: "python" },
-  { scheme: "untitled", language: "python" },
-];
+export type Phase = "idle" | "starting" | "running" | "failed";
 
 export class Server implements Receiver {
+  phase: Phase = "idle";
+  /** The interpreter that runs it. */
+  python: string | undefined;
+  /** Newest first. */
+  crashes: readonly Crash[] = [];
+
+  private readonly changes = new vscode.EventEmitter<void>();
+  readonly onDidChange = this.changes.event;
+
   /** Unset until the server is wanted. Resolves to nothing if it could not start. */
   private client: Promise<LanguageClient | undefined> | undefined;
 
   constructor(
     private readonly extensionPath: string,
+    private readonly pythons: Pythons,
     private readonly log: vscode.LogOutputChannel,
   ) {}
 
@@ -42,9 +48,7 @@ export class Server implements Receiver {
   }
 
   restart(): void {
-    if (this.started) {
-      this.client = this.stop().then(() => this.launch());
-    }
+    this.client = this.stop().then(() => this.launch());
   }
 
   async stop(): Promise<void> {
@@ -52,80 +56,130 @@ export class Server implements Receiver {
     await client?.dispose().catch((error) => this.log.warn("The server did not stop:", error));
   }
 
-  async send(output: TerminalOutput): Promise<void> {
-    const client = await this.client;
-    await client
-      ?.sendNotification(TERMINAL_OUTPUT, output)
-      .catch((error) => this.log.debug("Terminal output did not reach the server:", error));
-  }
-
-  async reportSuccess(execution: Execution): Promise<void> {
-    const client = await this.client;
-    await client
-      ?.sendNotification(COMMAND_SUCCEEDED, execution)
-      .catch((error) => this.log.debug("A command's end did not reach the server:", error));
-  }
-
-  private async launch(): Promise<LanguageClient | undefined> {
-    try {
-      const python = await findInterpreter(this.extensionPath, this.log);
-      if (python === undefined) {
-        this.log.error(NO_PYTHON, "PATH is", process.env.PATH);
-        void this.offerHelp(
-          `${NO_PYTHON} Install it, or give its path in the setting "torchpit.interpreter".`,
-        );
-        return undefined;
-      }
-      return await this.startClient(python);
-    } catch (error) {
-      this.log.error("The server did not start:", error);
-      void this.offerHelp("The torchpit server did not start. The log says why.");
-      return undefined;
+  /** Catches up with the settings and the interpreters, by a restart if another one is now best. */
+  async reconfigure(): Promise<void> {
+    const current = this.client;
+    if (current === undefined) {
+      return;
+    }
+    await current;
+    const python = await this.pythons.forServer();
+    if (python === this.python) {
+      await this.sendSettings();
+    } else if (current === this.client) {
+      this.restart();
     }
   }
 
+  async sendSettings(): Promise<void> {
+    const settings = { torchpit: this.settings() };
+    await this.notify(DidChangeConfigurationNotification.type, { settings });
+  }
+
+  send(output: TerminalOutput): Promise<void> {
+    return this.notify(TERMINAL_OUTPUT, output);
+  }
+
+  reportSuccess(execution: Execution): Promise<void> {
+    return this.notify(COMMAND_SUCCEEDED, execution);
+  }
+
+  /** Starts the server if need be. Gives nothing if that fails, and the user has been told why. */
+  async ask<P, R>(type: RequestType<P, R, void>, params: P): Promise<R | undefined> {
+    return (await this.running())?.sendRequest<R>(type.method, params);
+  }
+
+  /** The client registers the server's commands with VS Code, so they exist only while it runs. */
+  async execute(command: string, ...args: unknown[]): Promise<void> {
+    if (await this.running()) {
+      await vscode.commands.executeCommand(command, ...args);
+    }
+  }
+
+  private async running(): Promise<LanguageClient | undefined> {
+    if (this.phase === "failed") {
+      this.restart();
+    }
+    this.start();
+    return this.client;
+  }
+
+  private async notify<P>(type: NotificationType<P>, params: P): Promise<void> {
+    const client = await this.client;
+    await client
+      ?.sendNotification(type.method, params)
+      .catch((error) => this.log.debug(`${type.method} did not reach the server:`, error));
+  }
+
+  private settings(): object {
+    const settings = vscode.workspace.getConfiguration("torchpit");
+    return {
+      inlayHints: settings.get("inlayHints"),
+      checkWorkspace: settings.get("checkWorkspace"),
+      environments: this.pythons.environments,
+    };
+  }
+
+  private async launch(): Promise<LanguageClient | undefined> {
+    this.enter("starting");
+    try {
+      this.python = await this.pythons.forServer();
+      if (this.python !== undefined) {
+        this.log.info(`Running the server with ${this.python}`);
+        return await this.startClient(this.python);
+      }
+      this.log.error(NO_PYTHON, "PATH is", process.env.PATH);
+      this.fail(`${NO_PYTHON} Install it, or give its path in the setting "torchpit.interpreter".`);
+    } catch (error) {
+      this.log.error("The server did not start:", error);
+      this.fail("The torchpit server did not start. The log says why.");
+    }
+    return undefined;
+  }
+
   private async startClient(python: string): Promise<LanguageClient> {
-    const launcher = path.join(this.extensionPath, "dist", "server", "launch.py");
-    // Only a server that has once started is restarted: a client that failed to start is dropped.
-    let afterStart: ErrorHandler | undefined;
-    const client = new LanguageClient(
-      "torchpit",
-      { command: python, args: [...ISOLATION_FLAGS, launcher, "server"] },
-      {
-        documentSelector: DOCUMENTS,
-        outputChannel: this.log,
-        initializationOptions: () => ({
-          inlayHints: vscode.workspace.getConfiguration("torchpit").get("inlayHints"),
-          hoversDiagnostics: true,
-        }),
-        synchronize: { configurationSection: "torchpit" },
-        // Hovers quote logs and source files, which anyone may have written.
-        markdown: { isTrusted: false, supportHtml: false },
-        errorHandler: {
-          error: (...details) =>
-            afterStart?.error(...details) ?? { action: ErrorAction.Continue, handled: true },
-          closed: () => afterStart?.closed() ?? { action: CloseAction.DoNotRestart, handled: true },
-        },
-      },
-    );
+    const client = createClient({
+      python,
+      extensionPath: this.extensionPath,
+      log: this.log,
+      settings: () => this.settings(),
+      onGiveUp: () => this.fail("The torchpit server keeps crashing. The log says why."),
+    });
+    client.onNotification(CRASHES, ({ crashes }) => {
+      this.crashes = crashes;
+      this.changes.fire();
+    });
+    client.onDidChangeState(({ newState }) => {
+      if (newState === State.Running || newState === State.Starting) {
+        this.enter(newState === State.Running ? "running" : "starting");
+      }
+    });
     await client.start();
-    // The client registers the server's commands, so they exist only from here on.
-    void vscode.commands.executeCommand("setContext", "torchpit.hasStarted", true);
-    afterStart = client.createDefaultErrorHandler();
     return client;
   }
 
-  private async offerHelp(message: string): Promise<void> {
+  private enter(phase: Phase): void {
+    this.phase = phase;
+    if (phase !== "running") {
+      this.crashes = []; // they lived in the process that is gone
+    }
+    void vscode.commands.executeCommand("setContext", "torchpit.isRunning", phase === "running");
+    this.changes.fire();
+  }
+
+  private fail(message: string): void {
+    this.enter("failed");
     const actions = {
       "Try Again": () => this.restart(),
       "Open Settings": openInterpreterSetting,
       "Show Log": () => this.log.show(),
     };
     const titles = Object.keys(actions) as (keyof typeof actions)[];
-    const choice = await vscode.window.showErrorMessage(message, ...titles);
-    if (choice !== undefined) {
-      await actions[choice]();
-    }
+    void vscode.window.showErrorMessage(message, ...titles).then((choice) => {
+      if (choice !== undefined) {
+        void actions[choice]();
+      }
+    });
   }
 }
 

@@ -7,6 +7,7 @@ import { candidates, firstSuitable, type Surroundings } from "../src/python/inte
 
 const root = mkdtempSync(path.join(os.tmpdir(), "torchpit-"));
 after(() => rmSync(root, { recursive: true }));
+process.env.HOME = root;
 
 function program(name: string, script = ""): string {
   const file = path.join(root, name);
@@ -28,13 +29,23 @@ function commands(around: Partial<Surroundings>): string[] {
 }
 
 test("tries the setting, the Python extension, the workspace and then PATH", () => {
-  assert.deepEqual(commands({ setting: "/a/python", selectedInPythonExtension: "/b/python" }), [
+  assert.deepEqual(commands({ setting: "/a/python", selectedInPythonExtension: ["/b/python"] }), [
     "/a/python",
     "/b/python",
     inVenv,
     system,
     conda,
   ]);
+});
+
+test("a versioned name and conda in the home folder come last", (t) => {
+  const extra = [program("usr/python3.12"), program("miniconda3/bin/python")];
+  t.after(() => {
+    for (const file of extra) {
+      rmSync(file);
+    }
+  });
+  assert.deepEqual(commands({}), [inVenv, system, conda, ...extra]);
 });
 
 test("the setting may be a name, a relative path, or start at a known folder", () => {
@@ -50,7 +61,7 @@ test("an untrusted workspace supplies no interpreter by any route", () => {
   const found = commands({
     trusted: false,
     setting: ".venv/bin/python",
-    selectedInPythonExtension: inVenv,
+    selectedInPythonExtension: [inVenv],
     searchPath: folders.join(path.delimiter),
   });
   assert.deepEqual(found, [conda]);

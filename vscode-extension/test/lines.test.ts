@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { LineReader, MAX_LINE } from "../src/terminal/lines";
+import { LineReader, MAX_LINE } from "../src/output/lines";
 
 function read(...chunks: string[]): string {
   const reader = new LineReader();

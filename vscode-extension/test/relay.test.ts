@@ -7,7 +7,7 @@ import {
   type Receiver,
   Relay,
   type TerminalOutput,
-} from "../src/terminal/relay";
+} from "../src/output/relay";
 
 const CRASH = 'Traceback (most recent call last):\n  File "a.py", line 1\nRuntimeError: no\n';
 

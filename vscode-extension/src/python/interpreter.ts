@@ -16,6 +16,11 @@ const PROBE = "import json, sys; print(json.dumps([sys.executable, *sys.version_
 const PROBE_TIMEOUT_MS = 20_000;
 const WINDOWS = process.platform === "win32";
 
+const PROJECT_ENVIRONMENTS = [".venv", "venv", ".conda"];
+// On clusters `python3` is often too old, and conda is on PATH only in an interactive shell.
+const VERSIONED_NAMES = [15, 14, 13, 12, 11, 10].map((minor) => `python3.${minor}`);
+const CONDA_HOMES = ["miniforge3", "miniconda3", "anaconda3", "mambaforge"];
+
 export interface Candidate {
   /** Where the idea came from, for the log. */
   readonly origin: string;
@@ -27,7 +32,7 @@ export interface Surroundings {
   readonly trusted: boolean;
   readonly folders: readonly string[];
   readonly setting?: string;
-  readonly selectedInPythonExtension?: string;
+  readonly selectedInPythonExtension?: readonly string[];
   readonly searchPath: string;
 }
 
@@ -39,20 +44,19 @@ export function candidates(around: Surroundings): Candidate[] {
   if (around.setting) {
     found.push({ origin: FROM_SETTING, command: locate(around.setting, around) });
   }
-  if (around.selectedInPythonExtension) {
-    const command = locate(around.selectedInPythonExtension, around);
-    found.push({ origin: "the Python extension", command });
+  for (const selected of around.selectedInPythonExtension ?? []) {
+    found.push({ origin: "the Python extension", command: locate(selected, around) });
   }
-  for (const folder of around.folders) {
-    const command = venvPython(path.join(folder, ".venv"));
-    if (isListed(command)) {
-      found.push({ origin: "the workspace", command });
-    }
+  for (const command of around.folders.flatMap((root) => pythonsIn(root, PROJECT_ENVIRONMENTS))) {
+    found.push({ origin: "the workspace", command });
   }
-  for (const name of ["python3", "python", "py"]) {
+  for (const name of ["python3", "python", "py", ...VERSIONED_NAMES]) {
     for (const command of onPath(name, around.searchPath)) {
       found.push({ origin: "PATH", command, args: name === "py" ? ["-3"] : [] });
     }
+  }
+  for (const command of pythonsIn(os.homedir(), CONDA_HOMES)) {
+    found.push({ origin: "your home folder", command });
   }
   return found.filter(
     ({ command }) => around.trusted || !around.folders.some((root) => contains(root, command)),
@@ -77,6 +81,14 @@ export async function firstSuitable(
 
 export function venvPython(venv: string): string {
   return WINDOWS ? path.join(venv, "Scripts", "python.exe") : path.join(venv, "bin", "python");
+}
+
+/** On Windows, conda keeps its interpreter at the top of the environment. */
+function pythonsIn(parent: string, environments: readonly string[]): string[] {
+  return environments
+    .map((name) => path.join(parent, name))
+    .flatMap((folder) => [venvPython(folder), path.join(folder, "python.exe")])
+    .filter(isListed);
 }
 
 async function probe({ command, args = [] }: Candidate, cwd: string): Promise<string> {

@@ -1,5 +1,6 @@
 /** Carries commands' output to the server in order, within a fixed amount of memory. */
 
+import { setImmediate as letOthersRun } from "node:timers/promises";
 import { stripVTControlCharacters } from "node:util";
 import { LineReader } from "./lines";
 
@@ -9,11 +10,14 @@ export interface TerminalOutput {
   readonly text: string;
   readonly cwd?: string;
   readonly command?: string;
+  readonly cell?: string;
   readonly done?: boolean;
 }
 
 /** One run of a command, and the parameters of `torchpit/commandSucceeded`. */
-export type Execution = Pick<TerminalOutput, "id" | "cwd" | "command">;
+export type Execution = Omit<TerminalOutput, "text" | "done">;
+
+export type Chunks = AsyncIterable<string> | Iterable<string>;
 
 export interface Receiver {
   readonly started: boolean;
@@ -26,7 +30,8 @@ export interface Receiver {
 export const MAX_PIECE = 64_000;
 export const MAX_BACKLOG = 4_000_000;
 
-const PYTHON_TROUBLE = /Traceback \(most recent call last\)|\.py:\d+: \w*Warning: /;
+const PYTHON_TROUBLE =
+  /Traceback \(most recent call last\)|Exception has occurred: |\.py:\d+: \w*(?:Warning: |Error)|c10::\w*Error/;
 
 export class Relay {
   private readonly backlog: TerminalOutput[] = [];
@@ -36,7 +41,7 @@ export class Relay {
   constructor(private readonly receiver: Receiver) {}
 
   /** Reads one command's output to its end. Only a Python error or warning starts the server. */
-  async follow(chunks: AsyncIterable<string>, execution: Execution): Promise<void> {
+  async follow(chunks: Chunks, execution: Execution): Promise<void> {
     const lines = new LineReader();
     let held = "";
     const offer = (text: string, done = false) => {
@@ -59,6 +64,7 @@ export class Relay {
       for await (const chunk of chunks) {
         for (const piece of pieces(lines.push(chunk))) {
           offer(piece);
+          await letOthersRun(); // a chunk can be megabytes long, and all extensions share a thread
         }
       }
     } finally {
@@ -92,6 +98,21 @@ export class Relay {
     }
     this.sending = false;
   }
+}
+
+/** The end of a whole log, without its progress bars, and whether more than that was left out. */
+export async function thinned(log: string): Promise<{ text: string; isCut: boolean }> {
+  const kept: string[] = [];
+  let size = 0;
+  let isCut = false;
+  for (const piece of pieces(new LineReader().push(`${log}\n`))) {
+    kept.push(piece);
+    for (size += piece.length; size > MAX_BACKLOG; isCut = true) {
+      size -= kept.shift()?.length ?? 0;
+    }
+    await letOthersRun();
+  }
+  return { text: kept.join(""), isCut };
 }
 
 function* pieces(lines: Iterable<string>): Generator<string> {

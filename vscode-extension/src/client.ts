@@ -1,0 +1,86 @@
+/** How vscode-languageclient is set up for the packed server. */
+
+import * as path from "node:path";
+import * as vscode from "vscode";
+import {
+  CloseAction,
+  ErrorAction,
+  type ErrorHandler,
+  LanguageClient,
+  State,
+} from "vscode-languageclient/node";
+import { ISOLATION_FLAGS } from "./python/interpreter";
+
+export const DOCUMENTS = ["file", "untitled", "vscode-notebook-cell"].map((scheme) => ({
+  scheme,
+  language: "python",
+}));
+
+export interface Setup {
+  readonly python: string;
+  readonly extensionPath: string;
+  readonly log: vscode.LogOutputChannel;
+  readonly settings: () => object;
+  /** The server has crashed too often to be restarted again. */
+  readonly onGiveUp: () => void;
+}
+
+/** Python's arguments for running the torchpit that is packed into the extension. */
+export function packedTorchpit(extensionPath: string, ...args: string[]): string[] {
+  return [...ISOLATION_FLAGS, path.join(extensionPath, "dist", "server", "launch.py"), ...args];
+}
+
+export function createClient(setup: Setup): LanguageClient {
+  // Only a server that has once started is restarted: a client that failed to start is dropped.
+  let afterStart: ErrorHandler | undefined;
+  const client = new LanguageClient(
+    "torchpit",
+    {
+      command: setup.python,
+      args: packedTorchpit(setup.extensionPath, "server"),
+      // Windows looks for libraries in the working directory, so it must not be the workspace.
+      options: { cwd: setup.extensionPath },
+    },
+    {
+      documentSelector: DOCUMENTS,
+      outputChannel: setup.log,
+      initializationOptions: () => ({
+        ...setup.settings(),
+        hoversDiagnostics: true,
+        listsCrashes: true,
+      }),
+      // Hovers quote logs and source files, which anyone may have written.
+      markdown: { isTrusted: false, supportHtml: false },
+      middleware: {
+        handleDiagnostics: (uri, diagnostics, next) => next(uri, diagnostics.map(linkToRule)),
+      },
+      errorHandler: {
+        error: () => ({ action: ErrorAction.Continue, handled: true }),
+        closed: async () => {
+          const result = await afterStart?.closed();
+          if (result?.action === CloseAction.DoNotRestart) {
+            setup.onGiveUp();
+          }
+          return { action: CloseAction.DoNotRestart, ...result, handled: true };
+        },
+      },
+    },
+  );
+  client.onDidChangeState(({ newState }) => {
+    if (newState === State.Running) {
+      afterStart ??= client.createDefaultErrorHandler();
+    }
+  });
+  return client;
+}
+
+/** Makes the rule's name, in the hover and under Problems, open its page. */
+function linkToRule(diagnostic: vscode.Diagnostic): vscode.Diagnostic {
+  const value = typeof diagnostic.code === "object" ? diagnostic.code.value : diagnostic.code;
+  if (value !== undefined) {
+    const query = JSON.stringify([value]);
+    const target = vscode.Uri.from({ scheme: "command", path: "torchpit.openRule", query });
+    diagnostic.code = { value, target };
+  }
+  return diagnostic;
+}

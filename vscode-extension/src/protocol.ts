@@ -1,0 +1,51 @@
+/** What torchpit adds to the Language Server Protocol. docs/server.md is the reference. */
+
+import { type Location, NotificationType, RequestType } from "vscode-languageclient/node";
+import type { Execution, TerminalOutput } from "./output/relay";
+
+export interface Environment {
+  readonly folder: string;
+  readonly python: string;
+}
+
+/** Every string here may come from a log, which anyone may have written. */
+export interface Crash {
+  readonly id: string;
+  readonly rule: string;
+  readonly severity: "error" | "warning" | "info" | "hint";
+  readonly message: string;
+  readonly error: string;
+  readonly command: string | null;
+  readonly cwd: string | null;
+  readonly location: Location | null;
+  readonly related: readonly (Location & { readonly message: string })[];
+  readonly frames: readonly Frame[];
+  readonly fixes: readonly { readonly title: string; readonly safe: boolean }[];
+  readonly rerunWith: Readonly<Record<string, string>> | null;
+}
+
+export interface Frame {
+  readonly file: string;
+  readonly line: number;
+  readonly function: string;
+  readonly location: Location | null;
+}
+
+export interface Rule {
+  readonly name: string;
+  readonly category: string;
+  readonly severity: string;
+  readonly summary: string;
+  readonly explanation?: string;
+}
+
+export const TERMINAL_OUTPUT = new NotificationType<TerminalOutput>("torchpit/terminalOutput");
+export const COMMAND_SUCCEEDED = new NotificationType<Execution>("torchpit/commandSucceeded");
+export const CRASHES = new NotificationType<{ crashes: Crash[] }>("torchpit/crashes");
+export const EXPLAIN = new RequestType<{ text: string; cwd?: string }, { count: number }, void>(
+  "torchpit/explain",
+);
+export const RULES = new RequestType<{ name?: string }, Rule[], void>("torchpit/rules");
+
+export const APPLY_CRASH_FIX = "torchpit.applyCrashFix";
+export const APPLY_SAFE_FIXES = "torchpit.applySafeFixes";

@@ -1,0 +1,64 @@
+/** The debugger stops on an exception before Python prints it, and fires no terminal events. */
+
+import { PassThrough } from "node:stream";
+import * as vscode from "vscode";
+import { asTraceback } from "../output/debugpy";
+import type { Runs } from "./runs";
+
+const PYTHON_DEBUGGERS = ["debugpy", "python"];
+
+/** The parts of the Debug Adapter Protocol's messages that matter here. */
+interface Message {
+  readonly event?: string;
+  readonly command?: string;
+  readonly body?: {
+    readonly category?: string;
+    readonly output?: string;
+    readonly exitCode?: number;
+    readonly breakMode?: string;
+    readonly details?: { readonly stackTrace?: string };
+  };
+}
+
+export function watchDebugger(runs: Runs): vscode.Disposable {
+  const factory = {
+    createDebugAdapterTracker: (session: vscode.DebugSession) => track(session, runs),
+  };
+  return vscode.Disposable.from(
+    ...PYTHON_DEBUGGERS.map((type) =>
+      vscode.debug.registerDebugAdapterTrackerFactory(type, factory),
+    ),
+  );
+}
+
+function track(session: vscode.DebugSession, runs: Runs): vscode.DebugAdapterTracker {
+  const { cwd, program, module } = session.configuration;
+  const folder = typeof cwd === "string" ? vscode.Uri.file(cwd) : session.workspaceFolder?.uri;
+  // One configuration, such as "Current File", can start many programs.
+  const target = typeof program === "string" ? vscode.workspace.asRelativePath(program) : module;
+  const run = runs.describe({
+    cwd: folder?.toString(),
+    title: `Debugging ${target ?? session.name}`,
+  });
+  const printed = new PassThrough({ objectMode: true });
+  runs.read(printed, run);
+
+  return {
+    onDidSendMessage({ event, command, body }: Message) {
+      if (command === "exceptionInfo" && body?.details?.stackTrace) {
+        // With "Raised Exceptions" ticked it also stops on those that the program handles.
+        if (body.breakMode !== "always") {
+          runs.read([asTraceback(body.details.stackTrace)], { ...run, id: `${run.id}/stopped` });
+        }
+      } else if (event === "output" && /^std(out|err)$/.test(body?.category ?? "")) {
+        if (body?.output && printed.writable) {
+          printed.write(body.output);
+        }
+      } else if (event === "exited" && body?.exitCode === 0) {
+        runs.succeeded(run);
+      }
+    },
+    onWillStopSession: () => void printed.end(),
+    onExit: () => void printed.end(),
+  };
+}
