@@ -1,8 +1,11 @@
-"""Builds the .vsix once, and gives each test a fresh VS Code with it installed."""
+"""Builds the .vsix once, starts VS Code and a browser once, and gives each test a new window."""
 
 import contextlib
+import json
+import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import urllib.parse
 from pathlib import Path
@@ -12,9 +15,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.packaging.shipped import ROOT
 from tests.vscode.code_server import CodeServer
-from tests.vscode.workbench import Workbench
+from tests.vscode.workbench import TIMEOUT_MS, Workbench
 
-TIMEOUT_MS = 90_000
 CHROMIUM_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -35,6 +37,8 @@ def tool(name):
 
 @pytest.fixture(scope="session")
 def vsix():
+    if given := os.environ.get("TORCHPIT_VSIX"):
+        return Path(given).resolve()
     extension = ROOT / "vscode-extension"
     for arguments in (["ci"], ["run", "package"]):
         subprocess.run([tool("npm"), *arguments], cwd=extension, check=True)
@@ -42,46 +46,70 @@ def vsix():
     return built
 
 
-@pytest.fixture
-def output(request):
-    """Where the test's screenshots and VS Code's logs are left."""
-    folder = ROOT / "test-output" / request.node.name
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
-    return folder
+@pytest.fixture(scope="session")
+def start_code_server(vsix):
+    @contextlib.contextmanager
+    def start(search_path, helper):
+        # VS Code puts sockets in here, and pytest's own folders have names too long for that.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+            server = CodeServer(tool("code-server"), Path(home), search_path)
+            server.install(vsix, helper)
+            with server.running():
+                yield server
+
+    return start
 
 
-@pytest.fixture
-def code_server(vsix, output):
-    # VS Code puts sockets in here, and pytest's own folders have names too long for that.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        server = CodeServer(tool("code-server"), Path(home))
-        server.install(vsix)
+# Not for the session: Playwright's event loop must be gone before any test that uses asyncio.
+@pytest.fixture(scope="package")
+def code_server(start_code_server):
+    with start_code_server([Path(sys.base_prefix, "bin"), "/usr/bin", "/bin"], "runners") as server:
         yield server
-        shutil.copytree(server.logs, output / "logs")
+
+
+@pytest.fixture(scope="package")
+def browser():
+    expect.set_options(timeout=TIMEOUT_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=tool("chromium"), args=CHROMIUM_FLAGS)
+        yield browser
+        browser.close()
 
 
 @pytest.fixture
-def open_project(code_server, output, tmp_path):
-    """A function that writes the given files into a folder and opens it in a new window."""
-    expect.set_options(timeout=TIMEOUT_MS)
-    with contextlib.ExitStack() as stack:
+def project(tmp_path):
+    return tmp_path / "project"
 
-        def open_project(files):
-            project = tmp_path / "project"
-            project.mkdir()
-            for name, text in files.items():
-                (project / name).write_text(text, encoding="utf-8")
-            url = stack.enter_context(code_server.running())
-            chromium = stack.enter_context(sync_playwright()).chromium
-            browser = chromium.launch(executable_path=tool("chromium"), args=CHROMIUM_FLAGS)
-            stack.callback(browser.close)
-            page = browser.new_page(viewport={"width": 1200, "height": 760}, locale="en-US")
-            page.set_default_timeout(TIMEOUT_MS)
-            bench = Workbench(page, output)
-            stack.callback(bench.screenshot, "last")
-            page.goto(f"{url}/?folder={urllib.parse.quote(str(project))}")
-            page.locator(".explorer-folders-view .monaco-list-row").first.wait_for()
-            return bench
 
-        yield open_project
+@pytest.fixture
+def open_project(code_server, browser, project, request):
+    """A function that writes the given files into `project` and opens it in a new window."""
+    output = ROOT / "test-output" / request.node.name  # for screenshots and VS Code's logs
+    shutil.rmtree(output, ignore_errors=True)
+    context = browser.new_context(
+        viewport={"width": 1200, "height": 760},
+        locale="en-US",
+        permissions=["clipboard-read", "clipboard-write"],
+    )
+    context.set_default_timeout(TIMEOUT_MS)
+    bench = Workbench(context.new_page(), code_server, output)
+
+    def open_project(files, settings=None, workspace=None):
+        for name, content in files.items():
+            (project / name).parent.mkdir(parents=True, exist_ok=True)
+            text = content if isinstance(content, str) else json.dumps(content)
+            (project / name).write_text(text, encoding="utf-8")
+        bench.configure(settings or {})
+        target = {"workspace": project / workspace} if workspace else {"folder": project}
+        bench.page.goto(f"{code_server.url}/?{urllib.parse.urlencode(target)}")
+        bench.page.locator(".explorer-folders-view .monaco-list-row").first.wait_for()
+        return bench
+
+    yield open_project
+    try:
+        bench.screenshot("last")
+        shutil.copytree(code_server.logs, output / "logs")
+        bench.page.goto("about:blank")  # tells the extension host to stop
+    finally:
+        context.close()
+        code_server.forget_windows()

@@ -1,25 +1,62 @@
 """What a user does in VS Code's window, through Playwright."""
 
+import time
+
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 from tests.vscode.code_server import PROMPT
 
+TIMEOUT_MS = 120_000
+
 
 class Workbench:
-    def __init__(self, page, screenshots):
+    def __init__(self, page, server, screenshots):
         self.page = page
         self.keys = page.keyboard
+        self._server = server
+        self._settings = {}
         self._screenshots = screenshots
         self.editor = page.locator(".editor-instance .view-lines").first
         self.squiggles = page.locator(".squiggly-error, .squiggly-warning, .squiggly-info")
         self.problems = page.locator('[id="status.problems"]')
+        self.status = page.locator('[id="torchpit.torchpit.status"]')
         self.notifications = page.locator(".notifications-toasts")
+        self.dialog = page.locator(".monaco-dialog-box")
+        self.view = self._webview('[src*="extensionId=torchpit.torchpit"]').locator("main")
+        self.preview = self._webview('[src*="markdown-language-features"]').locator("body")
         self._panel = page.locator(".terminal-wrapper.active")
         self.terminal = self._panel.locator(".xterm-rows").first
 
     def screenshot(self, name):
         self.page.screenshot(path=self._screenshots / f"{name}.png", animations="disabled")
+
+    def configure(self, settings):
+        self._settings |= settings
+        self._server.configure(self._settings)
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + TIMEOUT_MS / 1000
+        while not (result := condition()):
+            assert time.monotonic() < deadline, "timed out"
+            self.page.wait_for_timeout(200)
+        return result
+
+    def expect_problems(self, errors, warnings=0):
+        expect(self.problems).to_have_text(f"{errors} {warnings}", use_inner_text=True)
+
+    def copy(self, text):
+        self.page.evaluate("text => navigator.clipboard.writeText(text)", text)
+
+    def choose(self, label):
+        """In the list that a command has opened."""
+        rows = self.page.locator(".quick-input-list .monaco-list-row")
+        rows.filter(has=self.page.get_by_text(label, exact=True)).first.click()
+
+    def wait_for_extensions(self):
+        """Output is not replayed, so a test must not print any before torchpit listens."""
+        logs = self._server.logs
+        self.wait_until(lambda: list(logs.rglob("torchpit.log")))
 
     def command(self, title):
         self._pick(">" + title, title)
@@ -41,6 +78,9 @@ class Workbench:
                 return line.inner_text().replace("\xa0", " ").strip()
         raise AssertionError("the squiggle is on no visible line")
 
+    def expect_cursor_on(self, line):
+        expect(self.page.locator('[id="status.editor.selection"]')).to_contain_text(f"Ln {line},")
+
     def hover(self):
         self.page.mouse.move(*self._squiggle_centre(), steps=5)
         return self.page.locator(".monaco-hover:visible").first
@@ -55,16 +95,22 @@ class Workbench:
         self.screenshot(screenshot)
         self.keys.press("Enter")
 
-    def new_terminal(self):
+    def new_terminal(self, has_integration=True):
+        self.wait_for_extensions()
         self.command("Terminal: Create New Terminal")
         expect(self.terminal).to_contain_text(PROMPT)
-        # The mark beside the prompt shows that shell integration is ready.
-        self._panel.locator(".terminal-command-decoration").first.wait_for()
+        if has_integration:  # the mark beside the prompt shows that it is ready
+            self._panel.locator(".terminal-command-decoration").first.wait_for()
 
     def run(self, line):
         self._panel.locator(".xterm-helper-textarea").first.focus()
         self.keys.type(line, delay=15)
         self.keys.press("Enter")
+
+    def _webview(self, which):
+        return self.page.frame_locator(f"iframe.webview.ready{which}").frame_locator(
+            "#active-frame"
+        )
 
     def _squiggle_centre(self):
         # Squiggles lie under the text layer, so the mouse has to go by coordinates. They are also
@@ -80,7 +126,7 @@ class Workbench:
         # The list does not refresh when a command registers late.
         for attempts_left in reversed(range(10)):
             try:
-                self.keys.press("F1")
+                self.page.locator(".command-center-center").click(timeout=8000)
                 self.page.locator(".quick-input-box input").fill(query, timeout=8000)
                 row.click(timeout=8000)
                 return

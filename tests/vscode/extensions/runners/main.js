@@ -1,0 +1,69 @@
+const { spawn } = require("node:child_process");
+const fs = require("node:fs");
+const path = require("node:path");
+const { monitorEventLoopDelay } = require("node:perf_hooks");
+const readline = require("node:readline");
+const v8 = require("node:v8");
+const vm = require("node:vm");
+const vscode = require("vscode");
+
+const python = () => vscode.workspace.getConfiguration("runners").get("python");
+
+function notebookController() {
+  let kernel;
+  let replies;
+  const run = async (cells, notebook) => {
+    kernel ??= spawn(python(), [path.join(__dirname, "kernel.py")], {
+      cwd: path.dirname(notebook.uri.fsPath),
+    });
+    replies ??= readline.createInterface(kernel.stdout)[Symbol.asyncIterator]();
+    for (const cell of cells) {
+      const execution = controller.createNotebookCellExecution(cell);
+      execution.start(Date.now());
+      await execution.clearOutput();
+      kernel.stdin.write(`${JSON.stringify(cell.document.getText())}\n`);
+      const { order, stdout, error } = JSON.parse((await replies.next()).value);
+      const { stdout: asStream, error: asError } = vscode.NotebookCellOutputItem;
+      const items = [stdout && asStream(stdout), error && asError(error)].filter(Boolean);
+      execution.executionOrder = order;
+      await execution.appendOutput(items.map((item) => new vscode.NotebookCellOutput([item])));
+      execution.end(!error, Date.now());
+    }
+  };
+  const controller = vscode.notebooks.createNotebookController(
+    "ipython",
+    "jupyter-notebook",
+    "IPython",
+    run,
+  );
+  return controller;
+}
+
+/** Appends a line to measures.jsonl. Pauses count from the last call. */
+function measurer() {
+  const pauses = monitorEventLoopDelay();
+  return () => {
+    const pause = pauses.max / 1e6;
+    const { user, system } = process.cpuUsage();
+    v8.setFlagsFromString("--expose-gc");
+    vm.runInNewContext("gc")();
+    const { heapUsed, external } = process.memoryUsage();
+    const measure = { pause, cpu: (user + system) / 1e6, memory: (heapUsed + external) / 1e6 };
+    const folder = vscode.workspace.workspaceFolders[0].uri.fsPath;
+    fs.appendFileSync(path.join(folder, "measures.jsonl"), `${JSON.stringify(measure)}\n`);
+    pauses.disable();
+    pauses.reset();
+    setTimeout(() => pauses.enable(), 100);
+  };
+}
+
+exports.activate = ({ subscriptions }) => {
+  subscriptions.push(
+    notebookController(),
+    vscode.commands.registerCommand("runners.measure", measurer()),
+    vscode.debug.registerDebugAdapterDescriptorFactory("debugpy", {
+      createDebugAdapterDescriptor: () =>
+        new vscode.DebugAdapterExecutable(python(), ["-m", "debugpy.adapter"]),
+    }),
+  );
+};
