@@ -60,14 +60,14 @@ def start_code_server(vsix):
     return start
 
 
-# Not for the session: Playwright's event loop must be gone before any test that uses asyncio.
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def code_server(start_code_server):
     with start_code_server([Path(sys.base_prefix, "bin"), "/usr/bin", "/bin"], "runners") as server:
         yield server
 
 
-@pytest.fixture(scope="package")
+# Not for the session: Playwright's event loop must be gone before any test that uses asyncio.
+@pytest.fixture(scope="module")
 def browser():
     expect.set_options(timeout=TIMEOUT_MS)
     with sync_playwright() as playwright:
