@@ -34,7 +34,6 @@ def test_a_crash_is_told_followed_and_fixed(open_project):
     bench.expect_cursor_on(13)
     bench.view.locator(".about").get_by_role("button", name="train.py:14").click()
     bench.expect_cursor_on(14)
-    bench.screenshot("crash-view")
 
     bench.view.get_by_text("Explanation").click()
     expect(bench.view.get_by_text("What not to do")).to_be_visible()

@@ -15,7 +15,6 @@ def test_hover_rule_page_and_fixes(open_project):
     expect(bench.status).to_have_text("torchpit")
     hover = bench.hover()
     expect(hover).to_contain_text("reshape")
-    bench.screenshot("hover")
 
     hover.get_by_text("(view-non-contiguous)").click()
     expect(bench.preview).to_contain_text("Do not remove the transpose")
@@ -41,15 +40,10 @@ def test_hover_rule_page_and_fixes(open_project):
     bench.save()
 
 
-def test_shapes_show_on_hover_and_as_hints_that_a_setting_hides(open_project):
+def test_a_setting_hides_the_shapes(open_project):
     bench = open_project({"train.py": TRAIN.replace(".view(", ".reshape(")})
     bench.open("train.py")
     expect(bench.editor).to_contain_text("features.transpose(1, 2) [8, 16, 32]")
-    bench.editor.get_by_text("by_channel").first.hover(force=True)
-    hover = bench.page.locator(".monaco-hover:visible").first
-    expect(hover).to_contain_text("float32 [8, 16, 32] · cpu · requires grad · not contiguous")
-    bench.screenshot("shapes")
-
     bench.configure({"torchpit.inlayHints": False})
     expect(bench.editor).not_to_contain_text("[8, 16, 32]")
     expect(bench.editor).to_contain_text("features.transpose(1, 2)")

@@ -23,13 +23,15 @@ class Workbench:
         self.status = page.locator('[id="torchpit.torchpit.status"]')
         self.notifications = page.locator(".notifications-toasts")
         self.dialog = page.locator(".monaco-dialog-box")
+        self.tooltip = page.locator(".monaco-hover:visible").first
         self.view = self._webview('[src*="extensionId=torchpit.torchpit"]').locator("main")
         self.preview = self._webview('[src*="markdown-language-features"]').locator("body")
         self._panel = page.locator(".terminal-wrapper.active")
         self.terminal = self._panel.locator(".xterm-rows").first
 
-    def screenshot(self, name):
-        self.page.screenshot(path=self._screenshots / f"{name}.png", animations="disabled")
+    def screenshot(self, name, clip=None):
+        path = self._screenshots / f"{name}.png"
+        self.page.screenshot(path=path, clip=clip, animations="disabled")
 
     def configure(self, settings):
         self._settings |= settings
@@ -83,7 +85,7 @@ class Workbench:
 
     def hover(self):
         self.page.mouse.move(*self._squiggle_centre(), steps=5)
-        return self.page.locator(".monaco-hover:visible").first
+        return self.tooltip
 
     def quick_fix(self, title, screenshot):
         """Applies the first fix on offer, whose title must contain `title`."""

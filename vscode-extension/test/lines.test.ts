@@ -47,3 +47,11 @@ test("the result does not depend on where the chunks are cut", () => {
     assert.equal(read(...chunks), whole, `in chunks of ${size}`);
   }
 });
+
+test("bars on several rows are dropped, but not a crash that interrupts them", () => {
+  const inner = "\r\n\r 40%|████  | 2/5 [00:00<00:00]\x1b[A";
+  const rich = "\r\x1b[2K\x1b[1A\x1b[2KEpoch 1 ━━━━━━ 3/9\r\n";
+  assert.equal(read(`start${inner.repeat(1000)}\r\n${rich.repeat(1000)}end`), "start\nend");
+  assert.match(read(`${inner}Traceback (most recent call last):\r\n`), /Traceback/);
+  assert.match(read("\r\x1b[2K\x1b[1A\x1b[2Kloss: nan\r\n"), /loss: nan/);
+});

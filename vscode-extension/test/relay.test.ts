@@ -7,6 +7,7 @@ import {
   type Receiver,
   Relay,
   type TerminalOutput,
+  thinned,
 } from "../src/output/relay";
 
 const CRASH = 'Traceback (most recent call last):\n  File "a.py", line 1\nRuntimeError: no\n';
@@ -128,4 +129,14 @@ test("a stream that breaks still ends its command", async () => {
   await receiver.becomeReady();
   assert.equal(receiver.text(), CRASH);
   assert.equal(receiver.received.at(-1)?.done, true);
+});
+
+test("a whole log loses its progress bars, and only then its start", async () => {
+  const bars = "\r 50%|█████     |".repeat(MAX_BACKLOG / 10);
+  assert.deepEqual(await thinned(`${CRASH}${bars}\rdone`), {
+    text: `${CRASH}done\n`,
+    isCut: false,
+  });
+  const { text, isCut } = await thinned(`${"=".repeat(99)}\n`.repeat(MAX_BACKLOG / 50) + CRASH);
+  assert.ok(isCut && text.length <= MAX_BACKLOG && text.endsWith(`${CRASH}\n`));
 });

@@ -7,7 +7,7 @@ export function asNotification(text: string): string {
 
 /** Whether reading a command line tells what a shell would do with it. */
 export function isAllVisible(command: string): boolean {
-  return !/\p{C}|\n\s*\n/u.test(command.replace(/(?<=\S) ?\n(?= *\S)/g, " "));
+  return !/\p{C}/u.test(command.replace(/(?<=\S) ?\n(?= *\S)/g, " "));
 }
 
 export function assignments(variables: Readonly<Record<string, string>>): string {

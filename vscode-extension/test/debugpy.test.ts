@@ -1,0 +1,21 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { asTraceback } from "../src/output/debugpy";
+
+const HEADER = "Traceback (most recent call last):\n";
+const inner = '  File "a.py", line 4, in f\n    int("x")\n';
+const outer = '  File "a.py", line 8, in <module>\n    f()\n';
+const unquoted = '  File "<string>", line 1, in <module>\n';
+
+test("each exception of a chain gets a header, and its frames turned round", () => {
+  const link = "\nDuring handling of the above exception, another exception occurred:\n\n";
+  assert.equal(
+    asTraceback(`${inner}${outer}ValueError: a\n${link}${outer}${unquoted}KeyError: 1\n`),
+    `${HEADER}${outer}${inner}ValueError: a\n${link}${HEADER}${unquoted}${outer}KeyError: 1\n`,
+  );
+});
+
+test("a worker's traceback inside the message is in order already", () => {
+  const message = `KeyError: Caught KeyError in DataLoader worker process 0.\nOriginal ${HEADER}${outer}${inner}KeyError: 1\n`;
+  assert.equal(asTraceback(`${outer}${message}`), `${HEADER}${outer}${message}`);
+});
