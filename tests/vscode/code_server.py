@@ -64,7 +64,7 @@ class CodeServer:
         )
 
     def configure(self, settings):
-        """Replaces the user's settings. An open window notices."""
+        """Replaces the user's settings, for the next window."""
         (self.home / "data/User/settings.json").write_text(json.dumps(SETTINGS | settings))
 
     def install(self, vsix, helper):

@@ -92,14 +92,14 @@ def open_project(code_server, browser, project, request):
         permissions=["clipboard-read", "clipboard-write"],
     )
     context.set_default_timeout(TIMEOUT_MS)
-    bench = Workbench(context.new_page(), code_server, output)
+    bench = Workbench(context.new_page(), code_server, project, output)
 
     def open_project(files, settings=None, workspace=None):
         for name, content in files.items():
             (project / name).parent.mkdir(parents=True, exist_ok=True)
             text = content if isinstance(content, str) else json.dumps(content)
             (project / name).write_text(text, encoding="utf-8")
-        bench.configure(settings or {})
+        code_server.configure(settings or {})
         target = {"workspace": project / workspace} if workspace else {"folder": project}
         bench.page.goto(f"{code_server.url}/?{urllib.parse.urlencode(target)}")
         bench.page.locator(".explorer-folders-view .monaco-list-row").first.wait_for()

@@ -16,7 +16,7 @@ def test_hover_rule_page_and_fixes(open_project):
     hover = bench.hover()
     expect(hover).to_contain_text("reshape")
 
-    hover.get_by_text("(view-non-contiguous)").click()
+    hover.get_by_text("view-non-contiguous", exact=True).click()
     expect(bench.preview).to_contain_text("Do not remove the transpose")
     bench.screenshot("rule-page")
     bench.command("torchpit: Open a Rule's Page")
@@ -44,7 +44,7 @@ def test_a_setting_hides_the_shapes(open_project):
     bench = open_project({"train.py": TRAIN.replace(".view(", ".reshape(")})
     bench.open("train.py")
     expect(bench.editor).to_contain_text("features.transpose(1, 2) [8, 16, 32]")
-    bench.configure({"torchpit.inlayHints": False})
+    bench.change_settings({"torchpit.inlayHints": False})
     expect(bench.editor).not_to_contain_text("[8, 16, 32]")
     expect(bench.editor).to_contain_text("features.transpose(1, 2)")
 

@@ -30,6 +30,7 @@ def test_a_finding_its_shapes_and_its_crash(open_project, theme, suffix):
     bench.new_terminal()
     bench.run("python train.py")
     expect(bench.status).to_have_text("torchpit: 1 problem")
+    bench.command("View: Toggle Panel Visibility")  # the traceback holds this machine's paths
     bench.status.click()
     expect(bench.view).to_contain_text("RuntimeError: view size is not compatible")
     bench.page.mouse.move(700, 15)

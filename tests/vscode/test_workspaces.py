@@ -59,9 +59,9 @@ def test_a_crashed_server_comes_back_until_it_keeps_crashing(open_project, code_
 def test_a_setting_checks_files_that_are_not_open(open_project):
     bench = open_project(FILES)
     bench.wait_for_extensions()
-    bench.configure({"torchpit.checkWorkspace": True})
+    bench.change_settings({"torchpit.checkWorkspace": True})
     bench.expect_problems(errors=1)
-    bench.configure({"torchpit.checkWorkspace": False})
+    bench.change_settings({"torchpit.checkWorkspace": False})
     bench.expect_problems(errors=0)
 
 

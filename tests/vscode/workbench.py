@@ -1,5 +1,6 @@
 """What a user does in VS Code's window, through Playwright."""
 
+import json
 import time
 
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
@@ -11,11 +12,11 @@ TIMEOUT_MS = 120_000
 
 
 class Workbench:
-    def __init__(self, page, server, screenshots):
+    def __init__(self, page, server, project, screenshots):
         self.page = page
         self.keys = page.keyboard
         self._server = server
-        self._settings = {}
+        self._project = project
         self._screenshots = screenshots
         self.editor = page.locator(".editor-instance .view-lines").first
         self.squiggles = page.locator(".squiggly-error, .squiggly-warning, .squiggly-info")
@@ -33,9 +34,11 @@ class Workbench:
         path = self._screenshots / f"{name}.png"
         self.page.screenshot(path=path, clip=clip, animations="disabled")
 
-    def configure(self, settings):
-        self._settings |= settings
-        self._server.configure(self._settings)
+    def change_settings(self, settings):
+        """Replaces the workspace's settings."""
+        file = self._project / ".vscode/settings.json"
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(json.dumps(settings))
 
     def wait_until(self, condition):
         deadline = time.monotonic() + TIMEOUT_MS / 1000
