@@ -80,7 +80,10 @@ def test_a_terminal_that_is_not_read_has_a_link_on_its_error(open_project, code_
 
     box = bench.terminal.get_by_text("RuntimeError").bounding_box()
     bench.page.mouse.move(box["x"] + 30, box["y"] + 5, steps=5)
-    bench.page.get_by_text("Explain with torchpit").click()
+    expect(bench.page.get_by_text("Explain with torchpit")).to_be_visible()
+    bench.keys.down("Control")
+    bench.page.mouse.click(box["x"] + 30, box["y"] + 5)
+    bench.keys.up("Control")
     expect(bench.view.locator(".about")).to_have_text("predict.py:8 · view-non-contiguous")
     assert bench.page.evaluate("navigator.clipboard.readText()") == "what was there"
 
