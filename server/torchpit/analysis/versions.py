@@ -31,6 +31,8 @@ def package_folders(roots: tuple[Path, ...]) -> Iterator[Path]:
     for environment in (root / name for root in roots for name in _ENVIRONMENTS):
         yield from _folders_in(environment)
     yield from (Path(entry) for entry in sys.path if entry.endswith("-packages"))
+    if sys.flags.no_site:  # as in the VS Code extension
+        yield from package_folders_of(Path(sys.executable))
 
 
 def package_folders_of(python: Path) -> Iterator[Path]:
