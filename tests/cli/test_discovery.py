@@ -8,7 +8,7 @@ import pytest
 from tests.cli.programs import write_tree
 from torchpit.analysis.discovery import files_to_check
 from torchpit.analysis.patterns import PathPattern
-from torchpit.analysis.settings_file import settings_for
+from torchpit.analysis.settings_file import SettingsFiles
 from torchpit.source.snapshot import absolute
 
 PATTERNS = [
@@ -20,7 +20,8 @@ PATTERNS = [
 
 def found(folder):
     return [
-        path.relative_to(folder).as_posix() for path in files_to_check(folder, settings_for(folder))
+        path.relative_to(folder).as_posix()
+        for path in files_to_check(folder, SettingsFiles().at(folder))
     ]
 
 

@@ -7,6 +7,14 @@ from tests.support.notebooks import code, markdown, notebook_json
 OUTPUTS = [{"output_type": "stream", "name": "stdout", "text": ["y.view(6) é 1.10\n"]}]
 
 
+TRACEBACK = [
+    "-" * 75,
+    "RuntimeError                              Traceback (most recent call last)",
+    "Cell In[2], line 1\n----> 1 flat = y.view(6)\n",
+    "RuntimeError: view size is not compatible with input tensor's size and stride",
+]
+
+
 def notebook(last="flat = y.view(6)"):
     return notebook_json(
         markdown("# Title\n\ntext"),
@@ -83,3 +91,17 @@ def test_add_ignores(command, file):
     expected = notebook("flat = y.view(6)  # torchpit: ignore[view-non-contiguous]")
     assert file.read_bytes() == expected.encode()
     assert command("check").returncode == 0
+
+
+def test_explain_fixes_an_executed_notebook_and_keeps_its_traceback(command, file):
+    error = {"output_type": "error", "ename": "RuntimeError", "evalue": "", "traceback": TRACEBACK}
+
+    def executed(last):
+        hidden = 'import torch\ny = eval("torch.ones(2, 3).t()")'
+        return notebook_json(hidden, code(last, outputs=[error], execution_count=2)).encode()
+
+    file.write_bytes(executed("flat = y.view(6)"))
+    [finding] = json.loads(command("explain", "a.ipynb", "--output-format", "json").stdout)
+    assert (finding["file"], finding["cell"], finding["line"]) == ("a.ipynb", 2, 1)
+    assert command("explain", "a.ipynb", "--fix").returncode == 0
+    assert file.read_bytes() == executed("flat = y.contiguous().view(6)")

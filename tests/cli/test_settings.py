@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.cli.programs import (
     write,
     write_tree,
 )
+from tests.packaging.shipped import ROOT
 
 IGNORE = 'ignore = ["view-non-contiguous"]\n'
 
@@ -149,6 +151,17 @@ def test_a_source_root_is_searched_for_imports(command, tmp_path):
     assert reported(command) == []
     write_tree(tmp_path, {"torchpit.toml": 'source-roots = ["libs/*"]'})
     assert reported(command) == [("libs/vision/helper.py", "error")]
+    write(tmp_path, sizes=USES_HELPER.replace("flatten(t", "y = flatten(t").replace(".t()", ""))
+    assert "[6]" in command("shapes", "sizes.py").stdout
+
+
+def test_the_manual_s_example_is_valid_and_the_hook_obeys_its_exclude(command, tmp_path):
+    example = re.search(r"```toml\n(.*?)```", (ROOT / "docs/settings.md").read_text(), re.S)[1]
+    files = {"libs/a/b.py": VIEW, "third_party/c.py": VIEW, "tests/d.py": VIEW}
+    write_tree(tmp_path, {**files, "pyproject.toml": example})
+    entry = re.search(r"entry: torchpit (.*)", (ROOT / ".pre-commit-hooks.yaml").read_text())[1]
+    done = command(*entry.split(), *files, "--output-format", "json")
+    assert [finding["file"] for finding in json.loads(done.stdout)] == ["libs/a/b.py"]
 
 
 def test_a_crash_stays_an_error_but_can_be_ignored_for_a_path(command, tmp_path):

@@ -52,15 +52,6 @@ class SettingsFiles:
         return None
 
 
-def settings_for(folder: Path) -> Settings:
-    """Raises `SettingsError` for a mistake in the folder's own settings."""
-    files = SettingsFiles()
-    settings = files.at(folder)
-    if files.mistakes:
-        raise SettingsError(files.mistakes[0])
-    return settings
-
-
 def _table_in(path: Path) -> Any:
     if not os.path.isfile(path):
         return None

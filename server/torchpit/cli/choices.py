@@ -31,6 +31,14 @@ def settings_files(
     return SettingsFiles(partial(_overlaid, options))
 
 
+def settings_at(folder: Path) -> Settings:
+    """For a command that has no options to lay over them."""
+    files = SettingsFiles()
+    settings = files.at(folder)
+    require_no_mistake(files)
+    return settings
+
+
 def require_no_mistake(files: SettingsFiles) -> None:
     if files.mistakes:
         raise BadInput(files.mistakes[0])

@@ -13,9 +13,8 @@ from pathlib import Path
 
 from torchpit.analysis.analyzer import explain
 from torchpit.analysis.settings import Settings
-from torchpit.analysis.settings_file import SettingsFiles
 from torchpit.cli.child import Child
-from torchpit.cli.choices import require_no_mistake
+from torchpit.cli.choices import settings_at
 from torchpit.cli.console import BadInput, Console
 from torchpit.cli.reporting import Output
 from torchpit.crashes.decoding import LineDecoder
@@ -60,9 +59,7 @@ def run(arguments: Namespace, out: Console, err: Console) -> int:
     command = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
     if not command:
         raise BadInput("give the command to run, as in: torchpit run -- python train.py")
-    stored = SettingsFiles()
-    settings = stored.at(Path.cwd())
-    require_no_mistake(stored)  # it must not wait for the end of a long run
+    settings = settings_at(Path.cwd())  # a mistake in them must not wait for the end of a long run
     execution = Execution(uuid.uuid4().hex, shlex.join(command), os.getcwd())
     output = _Output(execution)
     try:

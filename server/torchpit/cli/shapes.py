@@ -14,6 +14,7 @@ from torchpit.analysis.tracing import Tracer
 from torchpit.assists.models import Model
 from torchpit.assists.summary import Layer
 from torchpit.assists.table import table_of, totals_of
+from torchpit.cli.choices import settings_at
 from torchpit.cli.console import BadInput, Console, ExitStatus, Style, shown_path
 from torchpit.cli.places import Place
 from torchpit.domain.shapes import Shape, settled
@@ -48,7 +49,7 @@ def _analysed(path: Path, err: Console) -> FileShapes:
         )
     here = Path.cwd()
     root = here if path.is_relative_to(here) else path.parent
-    tracer = Tracer(Snapshot([root]), effort=THOROUGH)
+    tracer = Tracer(Snapshot([root, *settings_at(path.parent).source_roots]), effort=THOROUGH)
     try:
         shapes = FileShapes(tracer, path)
     except UnreadableSource as error:
