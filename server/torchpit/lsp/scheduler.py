@@ -18,6 +18,7 @@ from torchpit.analysis.tracing import Tracer, preload
 from torchpit.crashes.model import Crash, Execution
 from torchpit.edits.fixes import prepare_fixes
 from torchpit.lsp.documents import Documents
+from torchpit.lsp.garbage import Collector
 from torchpit.lsp.options import Options
 from torchpit.lsp.passes import Job, Memory, Pass
 from torchpit.lsp.progress import Progress
@@ -49,6 +50,7 @@ class Scheduler:
         self.latest: Review | None = None  # it may be of older texts
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="analysis")
         self._memory = Memory()  # only the worker touches it
+        self._collector = Collector()
         self._revision = 0
         self._task: asyncio.Task[None] | None = None
         self._workspace_task: asyncio.Task[None] | None = None
@@ -183,6 +185,7 @@ class Scheduler:
             await self.shapes_in(path)  # so that a hover need not wait for them
         if self.latest and self.latest.by_file:
             self._worker.submit(prepare_fixes)
+        self._worker.submit(self._collector.tidy)
         if self.options.checks_workspace:
             self._workspace_task = self._start(self._check_workspace(this_pass, is_typing))
 
@@ -200,6 +203,7 @@ class Scheduler:
                     break
                 progress.report(done, len(stale))
                 await self._on_worker(this_pass.check_workspace_file, path)
+                self._worker.submit(self._collector.tidy)
                 if time.monotonic() > published_at + _WORKSPACE_PAUSE_SECONDS:
                     self._publish(await self._on_worker(this_pass.review))
                     published_at = time.monotonic()

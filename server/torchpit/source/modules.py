@@ -12,8 +12,8 @@ from torchpit.source.snapshot import Snapshot
 
 Question = tuple[str, str]  # one of `_QUESTIONS`, and a path
 _QUESTIONS: dict[str, Callable[[Snapshot, Path], bool]] = {
-    "is file": Snapshot.has_file,
-    "is folder": Snapshot.has_folder,
+    "is file": lambda snapshot, path: snapshot.has_file(path),  # a subclass may take notes
+    "is folder": lambda snapshot, path: snapshot.has_folder(path),
     "is readable": lambda snapshot, path: snapshot.find(path) is not None,
     "holds modules": lambda snapshot, path: bool(snapshot.python_files_in(path, 1)),
 }

@@ -1,0 +1,31 @@
+"""Frees old traces, which are full of cycles, in pauses that stay short.
+
+A collection stops every thread, for longer the more objects it looks at. Left to itself, Python
+lets a hundred megabytes of traces pile up, and then looks at every syntax tree as well.
+"""
+
+from __future__ import annotations
+
+import gc
+
+_WORTH_A_COLLECTION = 50_000  # new objects
+_PARTIAL_PER_WHOLE = 30
+
+
+class Collector:
+    def __init__(self) -> None:
+        self._until_whole = 0
+
+    def tidy(self) -> None:
+        """For when an analysis has ended. What outlives a whole collection skips the partial ones."""
+        new_objects, young_collections, _ = gc.get_count()
+        if new_objects < _WORTH_A_COLLECTION and not young_collections:
+            return
+        if self._until_whole:
+            self._until_whole -= 1
+            gc.collect()
+        else:
+            self._until_whole = _PARTIAL_PER_WHOLE
+            gc.unfreeze()
+            gc.collect()
+            gc.freeze()
