@@ -17,7 +17,7 @@ class Collector:
         self._until_whole = 0
 
     def tidy(self) -> None:
-        """For when an analysis has ended. What outlives a whole collection skips the partial ones."""
+        """For the end of an analysis. What outlives a whole collection skips the partial ones."""
         new_objects, young_collections, _ = gc.get_count()
         if new_objects < _WORTH_A_COLLECTION and not young_collections:
             return

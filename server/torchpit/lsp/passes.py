@@ -46,7 +46,7 @@ class Memory:
     workspace: dict[Path, None] = field(default_factory=dict)  # its files, if they are checked
 
     def inputs(self) -> dict[Path, bool]:
-        """The files and folders in which a change may change a finding, and whether each was seen."""
+        """The files and folders that bear on a finding, and whether each was there."""
         seen = {path: bool(stamp) for path, stamp in self.projects.stamps.items()}
         for one in self.checks.values():
             seen |= {path: content is not False for path, content in one.inputs.items()}
