@@ -116,6 +116,23 @@ def test_the_value_that_ends_a_cell_is_shown_and_not_lost():
     assert places(IMPORTS, MAKE, "x.double()\nx + 1") == [(3, 1, "x.double()")]
 
 
+def test_what_follows_an_error_in_its_cell_may_never_run():
+    cells = ["x = torch.zeros(3)", "torch.zeros(2) @ x\nx = x.double()", "nn.Linear(3, 2)(x)"]
+    assert [cell for cell, _, _ in places(IMPORTS, *cells)] == [3]
+    assert [cell for cell, _, _ in places(IMPORTS, f"{MAKE}\n{BUG}\nz = x", "z.view(6)")] == [2, 3]
+
+
+def test_a_function_may_stand_below_the_cell_that_calls_it():
+    start = "m = nn.Linear(3, 2)\nopt = torch.optim.SGD(m.parameters(), 0.1)"
+    loop = "for x in data:\n    reset()\n    m(x).sum().backward()\n    opt.step()"
+    assert places(IMPORTS, start, loop, "def reset():\n    opt.zero_grad()") == []
+    assert len(places(IMPORTS, start, loop, "def reset():\n    pass")) == 1
+
+
+def test_displaying_a_model_changes_nothing_in_it():
+    assert len(places(IMPORTS, "m = nn.Linear(3, 2).cuda()\ndisplay(m)", "m(torch.zeros(3))")) == 1
+
+
 def test_workers_need_no_main_guard():
     cell = "from torch.utils.data import DataLoader\nfor b in DataLoader(data, num_workers=2):\n    pass"
     assert places(IMPORTS, cell) == []

@@ -21,6 +21,7 @@ from torchpit.domain.sequences import List
 from torchpit.domain.values import TRUE, Lazy, Unknown
 from torchpit.domain.world import PathEnds
 from torchpit.interpreter.budget import MAIN_STEPS, QUICK, Budget, Effort, OutOfSteps
+from torchpit.interpreter.cells import run_notebook
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.guesses import build_specimen, forget_placement, with_unknown_arguments
 from torchpit.interpreter.imports import new_module
@@ -43,7 +44,8 @@ def interpret(
     machine = Interpreter(snapshot, file, Budget(should_stop, effort))
     entries = _Entries(machine, file)
     module = Frame(machine, file, new_module("__main__", file.path))
-    entries.attempt(MAIN_STEPS, lambda: module.execute(file.tree.body))
+    script = partial(module.execute, file.tree.body)
+    entries.attempt(MAIN_STEPS, partial(run_notebook, module) if file.notebook else script)
     called_from_main = frozenset(machine.called)
     entries.run_functions()
     return Run(

@@ -14,6 +14,7 @@ from torchpit.library.waiting import note_read
 # Callees that change nothing in what they are given. Without these, everything would escape.
 _HARMLESS_PACKAGES = frozenset(
     [
+        "IPython",
         "PIL",
         "collections",
         "cv2",
