@@ -196,6 +196,12 @@ def test_a_cell_that_was_edited_after_its_run_gets_no_fix(tmp_path):
     assert not report.findings[0].fixes
 
 
+def test_a_freed_graph_may_come_of_running_the_cell_again(tmp_path):
+    traceback = "Cell In[7], line 1\n----> 1 loss.backward()\n\nRuntimeError: Trying to backward through the graph a second time"
+    _, report = saved_with(traceback, "loss.backward()", tmp_path)
+    assert "when this cell last ran" in report.findings[0].message
+
+
 def test_older_ipython_prints_no_line_under_time_so_the_analysis_finds_it(tmp_path):
     traceback = f"<timed exec> in <module>\n\n{NOT_CONTIGUOUS}"
     snapshot, report = saved_with(traceback, f"%%time\n{VIEWS[1]}", tmp_path)

@@ -45,11 +45,13 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 
 @rule.on_crash(_PATTERN, rank=Rank.GENERAL)
 def from_the_message(crash: Evidence, ctx: Context) -> None:
+    is_in_cell = crash.place is not None and crash.place.file.notebook is not None
     # `retain_graph` is the wrong fix for a graph kept from an earlier step, so offer none.
     ctx.report(
         crash.only_call("backward", "grad") or crash.span,
         "this needs a graph that was already freed: by another `backward()`, or by this one "
-        "in an earlier step if a tensor is kept from step to step",
+        "in an earlier step if a tensor is kept from step to step"
+        + (", or when this cell last ran: run the forward pass again" if is_in_cell else ""),
         probes=anomaly_detection(crash),
     )
 

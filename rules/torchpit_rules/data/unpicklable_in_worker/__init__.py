@@ -52,7 +52,7 @@ def _at_top_level(fault: faults.WorkerArgumentNotPicklable, site: Site, ctx: Con
     has_others = any(getattr(f.held.value, "node", None) is not site.node for f in found)
     if not isinstance(value, objects.Function) or not scripts.can_stand_at_top(site):
         return []
-    if site.file.path.suffix == ".ipynb" or (has_others and ctx.crash is not None):
+    if site.file.notebook or (has_others and ctx.crash is not None):
         return []
     title = "Make it a top-level function"
     if value.name != "<lambda>":
