@@ -135,3 +135,18 @@ def test_other_methods_may_have_filled_a_list(alarms, script):
                 return self.value(torch.tensor(self.states))
     """
     assert alarms(source, script) == []
+
+
+@pytest.mark.parametrize(("batch", "expected"), [("x", []), ("held_out", ["missing-eval"])])
+def test_the_loss_on_the_batch_that_was_just_trained_on(alarms, batch, expected):
+    source = f"""
+        model, held_out = nn.Sequential(nn.Dropout(), nn.Linear(4, 4)), torch.ones(2, 4)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for x in torch.ones(50, 2, 4):
+            optimizer.zero_grad()
+            F.mse_loss(model(x), x).backward()
+            optimizer.step()
+            with torch.no_grad():
+                print(F.mse_loss(model({batch}), {batch}))
+    """
+    assert alarms(source) == expected

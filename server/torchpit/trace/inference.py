@@ -164,6 +164,17 @@ def is_sampled(trace: Trace, forward: ModuleCall) -> bool:
     return False
 
 
+def repeats_training_input(trace: Trace, forward: ModuleCall) -> bool:
+    """Whether this pass of a loop has just trained on the same input, so this only logs it."""
+    return bool(forward.at.passes and forward.inputs) and any(
+        other.module is forward.module
+        and other.at.passes == forward.at.passes
+        and _sources(other) == _sources(forward)
+        and is_differentiated(trace, other)
+        for other in earlier(trace, ModuleCall, forward)
+    )
+
+
 def _sources(forward: ModuleCall) -> list[object]:
     """The inputs, looking through `.to(device)`."""
     nodes = [v.facts.node if isinstance(v, Tensor) else v for v in forward.inputs]

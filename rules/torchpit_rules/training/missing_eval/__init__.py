@@ -105,6 +105,8 @@ def _is_on_purpose(ctx: Context, forward: ModuleCall) -> bool:
     trace, change = ctx.trace, inference.last_mode_change(ctx.trace, forward)
     if change is not None and not trace.between(events.Backward, change, forward):
         return True
+    if inference.repeats_training_input(trace, forward):
+        return True
     if inference.is_sampled(trace, forward) and not inference.is_timed(trace, forward):
         return True
     # A GAN's generator is commonly sampled as it was trained.
