@@ -83,3 +83,26 @@ def test_the_weights_are_not_taken_for_an_input_that_is_none(alarms):
         speaker()
     """
     assert alarms(source) == []
+
+
+def test_data_need_not_fit_the_arms_for_other_types(alarms):
+    source = """
+        import spaces
+        def encode(observation, space):
+            if isinstance(space, spaces.Grid):
+                return observation.permute(1, 0)
+            if isinstance(space, (spaces.Image, spaces.Video)):
+                return observation.permute(2, 0, 1)
+            return observation
+        encode(torch.ones(3), spaces.Line())
+    """
+    assert alarms(source) == []
+
+
+def test_each_type_may_come_from_a_caller_out_of_sight(alarms):
+    source = """
+        def encode(observation):
+            if isinstance(observation, list):
+                return torch.ones(3).permute(1, 0)
+    """
+    assert alarms(source) == ["dim-out-of-range"]

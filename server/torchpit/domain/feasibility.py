@@ -41,9 +41,20 @@ class Choice(NamedTuple):
 
 
 def doubts_about(guard: Guard, choices: Sequence[Choice]) -> set[Test]:
-    """The choices on this path that may never be made together with its other tests."""
+    """The choices and tests on this path that may never hold together with the others."""
     written = guard.difference(*({c.test, *c.test.condition.parts} for c in choices))
-    return {choice.test for choice in choices if choice.may_be_ruled_out(written)}
+    doubts = {choice.test for choice in choices if choice.may_be_ruled_out(written)}
+    return doubts.union(filter(_guesses_a_type, written))
+
+
+def _guesses_a_type(test: Test) -> bool:
+    """An undecided `isinstance`. The program passes one type, and data that fits that arm."""
+    key, parts = test.condition.key, test.condition.parts
+    if not test.outcome:
+        return bool(parts) and all(_guesses_a_type(part.negated) for part in parts)
+    if not isinstance(key, tuple) or key[0] != "isinstance":
+        return False
+    return not (isinstance(key[1], Unknown) and key[1].is_input)
 
 
 def settle_doubts(faults: Sequence[Fault], test: Test) -> None:
