@@ -60,10 +60,14 @@ def _parse_cell(notebook: Notebook, index: int) -> tuple[Parsed, int]:
     first = re.search(r"^([ \t]*)[^\s#]", code, re.MULTILINE)
     is_indented = bool(first and first[1])  # IPython removes the indentation of a whole cell
     parsed = parse_with_repair(f"if 1:\n{code}" if is_indented else code)
-    if parsed.is_beyond_repair:
-        return parsed._replace(tree=parse_with_repair(hole_statement(code)).tree), 0
-    if is_indented and isinstance(wrapper := parsed.tree.body[0], ast.If) and wrapper.lineno == 1:
-        parsed.tree.body[:1] = wrapper.body
+    body = parsed.tree.body
+    wrapper = body[0] if is_indented and body and body[0].lineno == 1 else None
+    if isinstance(wrapper, ast.If) and wrapper.body[0].lineno > 1:
+        body[:1] = [*wrapper.body, *wrapper.orelse]
+    elif is_indented or parsed.is_beyond_repair:
+        hole = parse_with_repair(hole_statement(code)).tree
+        problems = (p._replace(line=p.line - is_indented) for p in parsed.problems)
+        return Parsed(hole, tuple(problems)), 0
     return parsed, -is_indented
 
 
