@@ -180,3 +180,26 @@ def test_a_layer_is_hooked_before_its_model_is_taken_apart(tmp_path):
         assert net.body_conv1_output.shape == (2, 8, 30, 30) and not net.body_conv1_output.any()
     """
     assert_runs_with_torchvision(tmp_path, result, checks)
+
+
+def test_a_layer_that_only_some_models_have_is_hooked_where_it_is_built(tmp_path):
+    source = NET.replace(
+        "self.extra = nn.Tanh() if extra else None",
+        "self.extra = None\n        if extra:\n            self.extra = nn.Tanh()",
+    )
+    checks = "assert torch.equal(net.extra_output, out); Net(extra=False)(x)"
+    assert_runs(tmp_path, applied(source, "extra(x)", TITLE), checks)
+
+
+def test_names_clash_only_between_related_classes(tmp_path):
+    others = """
+class Other(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(1, 1)
+class Child(Other):
+    fc_output = "mine"
+"""
+    result = applied(applied(NET + others, "Linear(4, 6)", TITLE), "Linear(1, 1)", TITLE)
+    assert result.count("def _capture_fc(") == 2
+    assert_runs(tmp_path, result, "assert Child().fc_output == 'mine' and net.fc_output.any()")

@@ -53,6 +53,11 @@ def test_it_raises_before_the_step_and_names_the_parameter(tmp_path):
     assert_names_the_culprit(run_poisoned(tmp_path, result))
 
 
+def test_it_is_not_offered_outside_the_loop():
+    source = PLAIN.replace("for i", "if True:\n for i").replace("\n    ", "\n     ")
+    assert TITLE in offered(source, "for i") and TITLE not in offered(source, "if True")
+
+
 def test_it_adds_no_finding_on_a_gpu():
     source = PLAIN.replace("1))\n", "1)).cuda()\n").replace("4))", "4, device='cuda'))")
     source += "    print(loss.item(), loss.item())\n"

@@ -40,7 +40,7 @@ def gradient_checks_at(scene: Scene, statement: Site, _: Position) -> Iterator[A
     """On a line with a step, for that step; elsewhere in a loop, for each of the loop's."""
     scope = _scope_of(statement)
     updates = [u for u in _updates(scene) if (scope or statement).includes_line(u.call.line)]
-    if scope is not None and isinstance(scope.node, ast.FunctionDef):
+    if scope is None or isinstance(scope.node, ast.FunctionDef):
         updates = [update for update in updates if _scope_of(update.call) == scope]
     updates = [update for update in updates if statement_of(update.call) == statement] or updates
     places = [(update, _place_for(update)) for update in updates if not _is_checked(scene, update)]
@@ -75,8 +75,8 @@ def _optimizer_in(scene: Scene, call: Site, step: Step) -> Site | None:
     has_arguments = bool(call.node.args or call.node.keywords)
     optimizer = argument_of(call, "optimizer", 0) if has_arguments else call.receiver
     if isinstance(step.optimizer, Unknown):  # schedulers and environments have a `step` too
-        is_cleared = optimizer and f"{optimizer.text}.zero_grad(" in scene.file.text
-        return optimizer if is_cleared else None
+        uses = (f"{optimizer.text}.{name}" for name in ("zero_grad", "param_groups") if optimizer)
+        return optimizer if any(use in scene.file.text for use in uses) else None
     is_scaled = any(scaling.site == call for scaling in scene.events(ScalerCall))
     return optimizer if is_scaled or not has_arguments else None
 

@@ -12,12 +12,12 @@ from torchpit.assists.scene import Scene, chain_of, listed_layers, member_of
 from torchpit.assists.writing import (
     Assist,
     Writer,
+    attribute_names,
     end_of_block,
     free_name,
     indented,
     may_assign_none,
     stands_alone,
-    words_in,
 )
 from torchpit.domain.events import Write
 from torchpit.domain.heap import ABSENT, Value
@@ -181,7 +181,7 @@ def _edits(
     scene: Scene, constructor: Site, models: list[Instance], parts: list[_Part]
 ) -> list[Edit]:
     writer, own = Writer(constructor), receiver_name(constructor) or "self"
-    taken = words_in(scene.files, "_init_")
+    taken = attribute_names(constructor, scene.files)
     if any(model.cls.has_unknown_base for model in models):
         taken.add("_init_weights")  # Hugging Face's base classes call a method of this name
     name = free_name(["_init_weights", "_init_layer"], taken)

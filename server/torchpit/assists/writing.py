@@ -15,7 +15,8 @@ from torchpit.edits.spelling import spelling_of
 from torchpit.edits.text import TextEdit
 from torchpit.source.bindings import binds
 from torchpit.source.files import Site, SourceFile
-from torchpit.source.syntax import block_of
+from torchpit.source.outline import name_of
+from torchpit.source.syntax import ancestors, block_of
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 
@@ -96,9 +97,27 @@ def may_assign_none(statement: Site) -> bool:
     return isinstance(value, ast.BoolOp) or not all(isinstance(arm, ast.Call) for arm in arms)
 
 
-def words_in(files: Iterable[SourceFile], prefix: str) -> set[str]:
-    pattern = re.compile(rf"{re.escape(prefix)}\w*")
-    return {word for file in files for word in pattern.findall(file.text)}
+def words_in(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))
+
+
+def attribute_names(method: Site, files: Iterable[SourceFile]) -> set[str]:
+    """What a new attribute must not be called: a word in a related class, or outside classes."""
+    statements = [Site(file, node) for file in files for node in file.tree.body]
+    families = {
+        site: {site.node.name, *(ast.unparse(base).rpartition(".")[2] for base in site.node.bases)}
+        for site in statements
+        if isinstance(site.node, ast.ClassDef)
+    }
+    defined = {name_of(site) for site in families}
+    related = {name_of(site) for site in ancestors(method)}
+    while (
+        more := {n for own in families.values() if own & related for n in own & defined} - related
+    ):
+        related |= more
+    kept = [site for site in families if name_of(site) in related]
+    kept += [site for site in statements if site not in families and site.file is method.file]
+    return words_in(" ".join(site.text for site in kept))
 
 
 def free_name(wishes: Iterable[str], taken: set[str]) -> str:
