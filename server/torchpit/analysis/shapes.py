@@ -99,11 +99,11 @@ class FileShapes:
     def model_at(self, position: Position) -> tuple[Span, Layer] | None:
         """The layers of the module, or of the class, that is named under `position`."""
         node = self.file.statement_at(position.line)
-        if isinstance(node, ast.ClassDef) and (span := name_span(Site(self.file, node))):
-            summary = (
-                class_summary(self._scene, Site(self.file, node)) if span.covers(position) else None
-            )
-            return (span, summary) if summary and summary.layers else None
+        if isinstance(node, ast.ClassDef):
+            definition = Site(self.file, node)
+            if (name := name_span(definition)) and name.covers(position):
+                summary = class_summary(self._scene, definition)
+                return (name, summary) if summary and summary.layers else None
         for site in self._observed:
             if site.includes_line(position.line) and (span := _name_span(site)).covers(position):
                 summary = summary_held_by(self._scene, site)
