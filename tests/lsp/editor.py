@@ -6,6 +6,7 @@ import re
 
 from lsprotocol import types
 
+EVERYWHERE = types.Range(types.Position(0, 0), types.Position(99, 0))
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
 
@@ -119,8 +120,7 @@ class Editor:
 
     async def settle(self):
         """Waits until the server has dealt with all that was sent, as inlay hints do."""
-        nowhere = types.Range(types.Position(0, 0), types.Position(0, 0))
-        params = types.InlayHintParams(self.document("untitled:none"), nowhere)
+        params = types.InlayHintParams(self.document("untitled:none"), EVERYWHERE)
         await asyncio.wait_for(self.client.text_document_inlay_hint_async(params), 60)
 
     async def hover(self, name, position):

@@ -2,7 +2,7 @@ import pytest
 from lsprotocol import types
 
 from tests.cli.programs import HELPER, VIEW, write
-from tests.lsp.editor import Notebook
+from tests.lsp.editor import EVERYWHERE, Notebook
 from tests.support.notebooks import notebook_json
 
 pytestmark = pytest.mark.asyncio
@@ -65,10 +65,9 @@ async def test_cells_are_typed_in_added_and_removed(editor):
 
 async def test_hints_belong_to_their_cell(editor):
     cells = Notebook(editor, SETUP, NET, "Net()(x)").cells
-    everywhere = types.Range(types.Position(0, 0), types.Position(99, 0))
     found = []
     for cell in cells:
-        params = types.InlayHintParams(editor.document(cell), everywhere)
+        params = types.InlayHintParams(editor.document(cell), EVERYWHERE)
         hints = await editor.client.text_document_inlay_hint_async(params)
         found.append([(hint.position, hint.label) for hint in hints])
     assert found == [[], [(types.Position(2, 32), "[4, 3]")], []]

@@ -1,11 +1,10 @@
 import pytest
 from lsprotocol import types
 
-from tests.lsp.editor import capable_client
+from tests.lsp.editor import EVERYWHERE, capable_client
 from tests.support.programs import MODEL, TRAIN
 
 pytestmark = pytest.mark.asyncio
-EVERYWHERE = types.Range(types.Position(0, 0), types.Position(99, 0))
 
 
 def position_of(text, needle):

@@ -4,7 +4,7 @@ import pytest
 from lsprotocol import types
 
 from tests.cli.programs import HELPER, HIDDEN_VIEW, LOAD, USES_HELPER, VIEW, crash_log, write
-from tests.lsp.editor import until
+from tests.lsp.editor import EVERYWHERE, capable_client, until
 
 pytestmark = pytest.mark.asyncio
 IN_HELPER = [(2, "view-non-contiguous", "source")]
@@ -155,3 +155,39 @@ async def test_a_cancelled_check_of_the_workspace_stays_cancelled(editor):
     (editor.folder / first.rpartition("/")[2]).unlink()
     await editor.wait_until_clear(first)
     assert (len(editor.client.diagnostics), len(reports)) == (marked, 1)
+
+
+async def test_an_installed_package_s_file_is_not_marked(editor):
+    editor.open(".venv/lib/site-packages/package/layers.py", VIEW)
+    assert await editor.diagnostics(".venv/lib/site-packages/package/layers.py") == []
+
+
+async def test_a_buffer_over_the_limit_is_named_and_costs_nothing_else(editor):
+    editor.open("train.py", VIEW)
+    editor.open("huge.py", VIEW + "# forward\n" * 300_000)
+    params = types.InlayHintParams(editor.document("huge.py"), EVERYWHERE)
+    assert not await editor.client.text_document_inlay_hint_async(params)
+    assert await editor.hover("huge.py", types.Position(4, 0)) is None
+    assert await editor.squiggles("train.py") != []
+    assert ["over the limit" in entry.message for entry in editor.client.log_messages] == [True]
+
+
+async def test_a_fix_is_refused_once_its_cause_in_another_file_has_changed(editor):
+    editor.open("helper.py", HELPER)
+    editor.open("train.py", USES_HELPER)
+    action = (await editor.actions("helper.py"))[0]
+    editor.change("train.py", USES_HELPER.replace(".t()", ""))
+    assert (await editor.client.code_action_resolve_async(action)).edit is None
+
+
+async def test_hints_are_renewed_when_a_closed_script_changes(new_editor):
+    editor, capabilities, requests = new_editor, capable_client(), []
+    capabilities.workspace.inlay_hint = types.InlayHintWorkspaceClientCapabilities(True)
+    editor.client.feature(types.WORKSPACE_INLAY_HINT_REFRESH)(lambda _: requests.append(1))
+    write(editor.folder, train=USES_HELPER)
+    await editor.start(capabilities)
+    editor.open("helper.py", HELPER)
+    await editor.settle()
+    requests.clear()
+    write(editor.folder, train=USES_HELPER + "flatten(torch.ones(4))")
+    await until(lambda: requests)

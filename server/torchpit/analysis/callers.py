@@ -14,12 +14,14 @@ _MOST_FILES_READ = 300
 _MOST_SCRIPTS = 3
 _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t][^\n(]*(?:\([^)]*\))?", re.MULTILINE)
 
+_words: dict[tuple[Path, int], frozenset[str]] = {}  # not by the text, which would stay in memory
+
 
 def scripts_using(snapshot: Snapshot, file: SourceFile) -> list[SourceFile]:
     """The nearest files that import it, directly or not, and are run rather than imported."""
     paths = islice(_nearby_paths(snapshot, file.path), _MOST_FILES_READ)
     nearby = filter(None, map(snapshot.find, paths))
-    imported = {f: set(re.findall(r"\w+", " ".join(_IMPORT.findall(f.text)))) for f in nearby}
+    imported = {other: _imported_by(other) for other in nearby}
     chain, scripts = [file], []
     for module in chain:
         name = module.path.parent.name if module.path.stem == "__init__" else module.path.stem
@@ -36,11 +38,19 @@ def few_scripts_in(snapshot: Snapshot) -> list[SourceFile]:
     """The files at the top of the workspace that nothing there imports, unless they are many."""
     paths = [path for root in snapshot.roots for path in snapshot.python_files_in(root, 1)]
     files = list(filter(None, map(snapshot.find, paths[:_MOST_FILES_READ])))
-    imported = {
-        name for f in files for name in re.findall(r"\w+", " ".join(_IMPORT.findall(f.text)))
-    }
+    imported = {name for file in files for name in _imported_by(file)}
     scripts = [file for file in files if file.path.stem not in imported and "import" in file.text]
     return scripts if len(scripts) <= _MOST_SCRIPTS else []
+
+
+def _imported_by(file: SourceFile) -> frozenset[str]:
+    """Every word of its imports. An editor asks after each edit, of files that have not changed."""
+    key = file.path, hash(file.text)
+    if key not in _words:
+        if len(_words) > 4 * _MOST_FILES_READ:
+            _words.clear()
+        _words[key] = frozenset(re.findall(r"\w+", " ".join(_IMPORT.findall(file.text))))
+    return _words[key]
 
 
 def _nearby_paths(snapshot: Snapshot, path: Path) -> Iterator[Path]:

@@ -69,4 +69,5 @@ class QuickFixes:
             diagnostics=[self._publisher.diagnostic(span, finding, review.snapshot)],
             is_preferred=is_preferred,
         )
-        return self._offers.offered(action, edits, review.snapshot)
+        story = [span, *(note.span for note in finding.related)]
+        return self._offers.offered(action, edits, review.snapshot, story)

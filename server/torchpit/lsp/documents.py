@@ -86,6 +86,10 @@ class Documents:
         path = self.path_of(uri)
         return self.open.get(path) if path else None
 
+    def has_text(self, path: Path, text: str) -> bool:
+        """Whether a file is open, and reads so."""
+        return path in self.open and self.open[path].file.text == text
+
     def path_of(self, uri: str) -> Path | None:
         return self._paths.get(uri) or file_path(uri)
 

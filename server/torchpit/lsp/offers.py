@@ -13,6 +13,7 @@ from torchpit.edits.text import TextEdit
 from torchpit.lsp.client import Client
 from torchpit.lsp.documents import Documents
 from torchpit.lsp.places import DocumentId, Places
+from torchpit.source.positions import Span
 from torchpit.source.snapshot import Snapshot
 
 _MOST_OFFERS = 200
@@ -20,7 +21,7 @@ _MOST_OFFERS = 200
 
 class _Offer(NamedTuple):
     edits: Sequence[TextEdit]
-    texts: dict[Path, str]  # the revisions that the edits fit, without their trees
+    texts: dict[Path, str]  # the revisions that the edits fit or rest on, without their trees
 
 
 class Offers:
@@ -32,10 +33,14 @@ class Offers:
         self._tickets = count(1)
 
     def offered(
-        self, action: types.CodeAction, edits: Sequence[TextEdit], snapshot: Snapshot
+        self,
+        action: types.CodeAction,
+        edits: Sequence[TextEdit],
+        snapshot: Snapshot,
+        rests_on: Sequence[Span],
     ) -> types.CodeAction | None:
         """The action with edits of the snapshot's files, or a ticket for them. None if stale."""
-        offer = _offer(edits, snapshot)
+        offer = _offer(edits, snapshot, rests_on)
         edit = self._workspace_edit(offer)
         if edit is None:
             return None
@@ -59,8 +64,10 @@ class Offers:
         changes: dict[DocumentId, list[types.TextEdit]] = {}
         for path, text in offer.texts.items():
             file = self._documents.current(path)
+            if file is None or file.text != text:
+                return None
             edits = [edit for edit in offer.edits if edit.span.path == path]
-            own = self._places.text_edits(file, edits) if file and file.text == text else None
+            own = self._places.text_edits(file, edits) if edits else {}
             if own is None:
                 return None
             changes |= own
@@ -74,5 +81,6 @@ class Offers:
         )
 
 
-def _offer(edits: Sequence[TextEdit], snapshot: Snapshot) -> _Offer:
-    return _Offer(edits, {at.path: snapshot.read(at.path).text for at, _ in edits})
+def _offer(edits: Sequence[TextEdit], snapshot: Snapshot, rests_on: Sequence[Span] = ()) -> _Offer:
+    spans = [*(edit.span for edit in edits), *rests_on]
+    return _Offer(edits, {span.path: snapshot.read(span.path).text for span in spans})

@@ -58,10 +58,11 @@ class Pass:
 
     def __init__(self, job: Job, memory: Memory) -> None:
         self._job, self._memory, self._projects = job, memory, memory.projects
-        self._open = list(reversed(list(job.buffers)))
+        self._open = [path for path in job.buffers if not _is_installed(path, job.roots)][::-1]
         self._snapshot = self._new_snapshot()
         self._content_of = cache(partial(content_in, self._snapshot))
         self._unchecked = set(self._open)
+        self._checked: list[Path] = []  # anew, in this pass
         self._tracked = job.tracked
         self._has_dropped_crash = self._has_read_crashes = False
         self._troubles: list[str] = []
@@ -86,7 +87,9 @@ class Pass:
                 memory.callers[path] = self._callers_of(path)
             yield from self._checks(memory.callers[path])
         memory.checks = {path: memory.checks[path] for path in self._entries()}
-        yield self.review()
+        # The editor asks by itself for the hints of the file in which the user types.
+        is_alone = len(self._open) == 1 and self._checked == self._open
+        yield replace(self.review(), outdates_hints=bool(self._checked) and not is_alone)
 
     def stale_workspace_files(self, *, takes_new: bool) -> list[Path]:
         memory = self._memory
@@ -145,6 +148,7 @@ class Pass:
             self._unchecked.discard(path)
             if not self._is_checked(path, self._content_of):
                 self._check(path, self._snapshot, self._memory.traces)
+                self._checked.append(path)
                 yield self.review()
 
     def _is_checked(self, path: Path, content_of: ContentOf) -> bool:
@@ -196,6 +200,14 @@ class Pass:
         cwd = Path(crash.cwd or "")
         is_inside = any(map(cwd.is_relative_to, self._job.folders))
         return cwd if is_inside else next(iter(self._job.folders), Path.cwd())
+
+
+def _is_installed(path: Path, roots: tuple[Path, ...]) -> bool:
+    """A package's file, opened to look something up, is not the user's to mend."""
+    folders = (
+        folder for folder in path.parents if folder.name in ("site-packages", "dist-packages")
+    )
+    return any(not any(root.is_relative_to(folder) for root in roots) for folder in folders)
 
 
 def _guarded(work: Callable[[], Report]) -> Report:

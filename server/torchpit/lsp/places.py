@@ -100,4 +100,5 @@ def line_name(file: SourceFile, position: Position) -> str:
     if file.notebook is None:
         return f"Line {position.line}"
     cell, inside = file.notebook.to_cell(position)
-    return f"Cell {cell}, line {inside.line}"
+    is_one_text = cell == len(file.notebook.cells) == 1  # as from Jupytext
+    return f"Line {inside.line}" if is_one_text else f"Cell {cell}, line {inside.line}"

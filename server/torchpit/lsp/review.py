@@ -20,6 +20,7 @@ class Review:
     tracked: tuple[TrackedCrash, ...] = ()  # oldest first
     has_dropped_crash: bool = False  # the user has acted on one since the last pass
     has_read_crashes: bool = False  # the new ones are among `tracked`, and all have their fixes
+    outdates_hints: bool = False  # of other files than the one that was edited
     log_files: tuple[tuple[Path, str], ...] = ()
     mistakes: list[str] = field(default_factory=list)  # in settings files
     troubles: list[str] = field(default_factory=list)  # for the log

@@ -7,7 +7,6 @@ import time
 import traceback
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +23,7 @@ from torchpit.lsp.passes import Job, Memory, Pass
 from torchpit.lsp.progress import Progress
 from torchpit.lsp.review import Review
 from torchpit.lsp.tracking import TrackedCrash
+from torchpit.source.files import UnreadableSource
 from torchpit.source.snapshot import Snapshot
 
 T = TypeVar("T")
@@ -52,6 +52,7 @@ class Scheduler:
         self._memory = Memory()  # only the worker touches it
         self._collector = Collector()
         self._revision = 0
+        self._is_stopped = False
         self._task: asyncio.Task[None] | None = None
         self._workspace_task: asyncio.Task[None] | None = None
         self._is_workspace_cancelled = False
@@ -71,7 +72,7 @@ class Scheduler:
     def refresh(self, *, is_typing: bool = False) -> None:
         self._overtake()
         self._is_only_typing &= is_typing
-        self._task = self._start(self._run(is_typing))
+        self._task = None if self._is_stopped else self._start(self._run(is_typing))
 
     def add_crashes(self, crashes: list[Crash]) -> None:
         if crashes:
@@ -97,34 +98,47 @@ class Scheduler:
         return self.latest
 
     async def analyse(self, path: Path, work: Callable[[Tracer, Settings], T]) -> T | None:
-        """Runs `work` on the documents as they are now. None if an edit comes first."""
-        job, memory = self._job(), self._memory
+        """Runs `work` for an open file. None if its text changes first, or is over a limit."""
+        memory, asked_for = self._memory, self._documents.open.get(path)
 
-        def run() -> T:
+        def run(job: Job) -> T:
             settings = memory.projects.at(path.parent)
             snapshot = Snapshot(job.roots, job.buffers).with_roots(settings.source_roots)
             return work(Tracer(snapshot, job.should_stop, memory.traces), settings)
 
-        with suppress(Cancelled):
-            result = await self._on_worker(run)
-            return None if job.should_stop() else result
+        while asked_for and self._documents.has_text(path, asked_for.file.text):
+            job = self._job()
+            try:
+                result = await self._on_worker(run, job)
+                if not job.should_stop():
+                    return result
+            except UnreadableSource:
+                return None
+            except Cancelled:
+                pass
+            await self.current()  # whatever overtook it comes first
         return None
 
     def known_shapes(self, path: Path) -> FileShapes | None:
         """At once, so they may be of an older text."""
         return self._shapes[path][1] if path in self._shapes else None
 
+    async def shapes_soon(self, path: Path) -> FileShapes | None:
+        """Never waits for an analysis that is under way, so they may be of an older text."""
+        if self.is_idle:
+            return await self.shapes_in(path)
+        if path not in self._shapes and self._task and self._task.done():
+            self._start(self.shapes_in(path))  # for the next hover, as a workspace takes long
+        return self.known_shapes(path)
+
     async def shapes_in(self, path: Path) -> FileShapes | None:
-        """Those of an open file as it is now. None if an edit comes first."""
-        revision = self._revision
-        if path in self._shapes and self._shapes[path][0] == revision:
+        """Those of an open file as it is now. None as for `analyse`."""
+        if path in self._shapes and self._shapes[path][0] == self._revision:
             return self._shapes[path][1]
-        if path not in self._documents.open:
-            return None
         if shapes := await self.analyse(path, lambda tracer, _: FileShapes(tracer, path)):
             others = [p for p in self._shapes if p != path and p in self._documents.open]
             self._shapes = {p: self._shapes[p] for p in others[1 - _MOST_FILES_WITH_SHAPES :]}
-            self._shapes[path] = revision, shapes
+            self._shapes[path] = self._revision, shapes
         return shapes
 
     async def inputs(self) -> dict[Path, bool]:
@@ -138,7 +152,8 @@ class Scheduler:
         self._worker.submit(preload)
 
     def stop(self) -> None:
-        self._revision += 1
+        self._is_stopped = True
+        self._overtake()
         self._worker.shutdown(wait=False, cancel_futures=True)
 
     def _overtake(self) -> None:
@@ -159,11 +174,10 @@ class Scheduler:
             lambda: self._revision != revision,
         )
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        def report(task: asyncio.Task[None]) -> None:
+    def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        def report(task: asyncio.Task[T]) -> None:
             error = None if task.cancelled() else task.exception()
             if error and not isinstance(error, Cancelled):
-                self._tracked = self._new_crashes = ()  # one of them might fail every later pass
                 self._log("".join(traceback.format_exception(error)))
 
         task = asyncio.ensure_future(work)
@@ -175,21 +189,21 @@ class Scheduler:
 
     async def _run(self, is_typing: bool) -> None:
         await asyncio.sleep(_TYPING_PAUSE_SECONDS if is_typing else 0)
-        job = self._job()
-        this_pass = Pass(job, self._memory)
+        this_pass = Pass(self._job(), self._memory)
         steps = this_pass.steps()
         while review := await self._on_worker(lambda: next(steps, None)):
             self._publish(review)
         self._is_only_typing = True
+        if self.options.checks_workspace:
+            self._workspace_task = self._start(self._check_workspace(this_pass, is_typing))
         for path in list(self._documents.open)[-1:]:
             await self.shapes_in(path)  # so that a hover need not wait for them
         if self.latest and self.latest.by_file:
             self._worker.submit(prepare_fixes)
         self._worker.submit(self._collector.tidy)
-        if self.options.checks_workspace:
-            self._workspace_task = self._start(self._check_workspace(this_pass, is_typing))
 
     async def _check_workspace(self, this_pass: Pass, is_typing: bool) -> None:
+        await self.current()
         await asyncio.sleep(_WORKSPACE_PAUSE_SECONDS if is_typing else 0)
         takes_new = not self._is_workspace_cancelled
         stale = await self._on_worker(lambda: this_pass.stale_workspace_files(takes_new=takes_new))

@@ -10,7 +10,6 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from torchpit import __version__
-from torchpit.analysis.shapes import FileShapes
 from torchpit.lsp.actions import QuickFixes
 from torchpit.lsp.client import Client
 from torchpit.lsp.crash_list import CrashList
@@ -31,7 +30,7 @@ class Session:
     """What exists once the client has described itself."""
 
     def __init__(self, server: Server, client: Client) -> None:
-        self.client = client
+        self._server, self.client = server, client
         self.documents = Documents()
         self.places = Places(self.documents, client.encoding)
         self.publisher = Publisher(server, client, self.documents, self.places)
@@ -47,15 +46,13 @@ class Session:
 
     def review_of(self, path: Path) -> Review | None:
         """At once, and so None while an open file's text has yet to be checked."""
-        review, opened = self.scheduler.latest, self.documents.open.get(path)
-        file = review.snapshot.find(path) if review and path not in review.unchecked else None
-        return review if file and opened and file.text == opened.file.text else None
+        review = self.scheduler.latest
+        file = review and review.snapshot.find(path)
+        return review if file and self.documents.has_text(path, file.text) else None
 
-    async def shapes_soon(self, path: Path) -> FileShapes | None:
-        """Never waits for an analysis that is under way, so they may be of an older text."""
-        if self.scheduler.is_idle:
-            return await self.scheduler.shapes_in(path)
-        return self.scheduler.known_shapes(path)
+    def refresh_hints(self) -> None:
+        if self.client.refreshes_hints:
+            self._server.workspace_inlay_hint_refresh(None)
 
     def _on_review(self, review: Review) -> None:
         self.publisher.publish(review)
@@ -63,6 +60,8 @@ class Session:
             self.crash_list.publish(review)
         if review.has_dropped_crash:
             self.terminals.expect_repeats()
+        if review.outdates_hints:
+            self.refresh_hints()
 
 
 class Server(LanguageServer):

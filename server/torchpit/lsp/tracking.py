@@ -148,9 +148,10 @@ class TrackedCrash:
         def renumbered(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
             return tuple(replace(f, line=lines[f].number) if f in lines else f for f in frames)
 
-        top = next((f for f in crash.call_chain[:1] if f.function in ("", "<module>")), None)
-        if crash.cell and top in lines and (notebook := self.files[lines[top].path].notebook):
-            cell = crash.cell._replace(number=notebook.cell_at(lines[top].line).number)
+        outermost = (f for f in crash.call_chain[:1] if f.function in ("", "<module>"))
+        top = next(map(lines.get, outermost), None)
+        if crash.cell and top and (notebook := self.files[top.path].notebook):
+            cell = crash.cell._replace(number=notebook.cell_at(top.line).number)
             execution = crash.execution and crash.execution._replace(cell=cell)
             crash = replace(crash, cell=cell, execution=execution)
         return replace(

@@ -45,7 +45,7 @@ def register(server: Server) -> None:
             elif actions:  # nothing may hold up a quick fix
                 shapes = session.scheduler.known_shapes(where.path)
             else:
-                shapes = await session.shapes_soon(where.path)
+                shapes = await session.scheduler.shapes_soon(where.path)
             actions += assist_actions(session, uri, where, shapes)
         # Only when asked for by kind, as on saving: it analyses the file again after each round.
         wants_all = params.context.only and is_asked_for(_FIX_ALL, params.context)

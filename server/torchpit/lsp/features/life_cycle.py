@@ -44,11 +44,11 @@ def register(server: Server) -> None:
         if isinstance(params.settings, dict):
             configure(params.settings.get("torchpit"))
             server.session.scheduler.refresh()
-            if server.session.client.refreshes_hints:
-                server.workspace_inlay_hint_refresh(None)
+            server.session.refresh_hints()
 
     @server.feature(types.SHUTDOWN)
     def shutdown(params: None) -> None:
         server.was_shut_down = True
         if server.started:
             server.started.watcher.stop()
+            server.started.scheduler.stop()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+
 from lsprotocol import types
 
 from torchpit.analysis.shapes import FileShapes
@@ -28,7 +30,7 @@ def register(server: Server) -> None:
         if review and then and (place := _earlier(at, now, then)):
             if found := hover_at(review, now.path, place, session.client):
                 return _hover(session, now, then, *found)
-        shapes = await session.shapes_soon(now.path)
+        shapes = await session.scheduler.shapes_soon(now.path)
         if shapes and (place := _earlier(at, now, shapes.file)):
             if found := _shape_at(shapes, place, session.client):
                 return _hover(session, now, shapes.file, *found)
@@ -39,23 +41,24 @@ def register(server: Server) -> None:
         """After the analysis, as the editor keeps the old hints until then."""
         session, uri = server.session, params.text_document.uri
         opened, within = session.documents.get(uri), session.places.span_in(uri, params.range)
-        while True:
-            await session.scheduler.current()
-            now = session.documents.get(uri)
-            if not (opened and now and within and session.scheduler.options.shows_hints):
-                return []
-            if now.file.text != opened.file.text or "forward" not in now.file.text:
-                return []
-            if shapes := await session.scheduler.shapes_in(opened.path):  # or else overtaken
-                break
+        await session.scheduler.current()
+        if not (opened and within and session.scheduler.options.shows_hints):
+            return []
+        text = opened.file.text
+        if "forward" not in text or not session.documents.has_text(opened.path, text):
+            return []
+        shapes = await session.scheduler.shapes_in(opened.path)
+        if shapes is None:
+            return []
+        labels = await asyncio.to_thread(shapes.labels, shapes_in_forward=True)
         return [
             types.InlayHint(
                 session.places.position_of(shapes.file, at),
-                one_line(text),
+                one_line(label),
                 types.InlayHintKind.Type,
                 padding_left=True,
             )
-            for at, text in shapes.labels(shapes_in_forward=True)
+            for at, label in labels
             if within.start.line <= at.line <= within.end.line
         ]
 
