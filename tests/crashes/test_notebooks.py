@@ -184,7 +184,7 @@ def test_the_execution_count_tells_equal_cells_apart(tmp_path):
 
 def saved_with(traceback, source, tmp_path):
     error = {"output_type": "error", "traceback": traceback.splitlines()}
-    cells = ["import torch", code(source, outputs=[error]), "x.view(-1)"]
+    cells = ["import torch", code(source, outputs=[error]), VIEWS[1]]
     snapshot = workspace(tmp_path, a=cells)
     return snapshot, explained(notebook_json(*cells), snapshot, tmp_path / "a.ipynb")
 

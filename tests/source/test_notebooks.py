@@ -82,6 +82,7 @@ def test_a_cell_that_does_no_harm(cell):
         (f"%%time\n{BUG}", 2),
         (f"\n%%capture out\n%%time\n!ls\n{BUG}", 5),
         (f"  !ls\n  {BUG}", 2),
+        (f"!ls \\\n\n!ls \\\n a \\\n b\n{BUG}", 6),
     ],
 )
 def test_code_under_a_magic_is_code(cell, line):

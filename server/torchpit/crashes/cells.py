@@ -54,21 +54,16 @@ def _in_printing_notebook(
 ) -> dict[Frame, Place]:
     notebook, places = file.notebook, {}
     assert notebook is not None
+    # A warning names one frame, which may be in a function from another cell.
+    tops = () if crash.is_warning else crash.call_chain[:1]
     for frame in frames:
-        # A warning names one frame, which may be in a function from another cell.
-        is_top = frame == crash.call_chain[0] if crash.call_chain else False
-        is_top = is_top and frame.function in ("", "<module>") and not crash.is_warning
-        named = _counted(frame, notebook) or printing
-        named = printing if is_top and printing else named
-        fits = _fits(frame, file, named)
-        if is_top and printing:
-            # Cells may have been added above it since, but then the line has kept its number.
-            fits = [fit for fit in fits if fit.is_in_named_cell or fit.is_at_its_number]
-        if fit := _only_best(fits):
+        is_top = frame in tops and frame.function in ("", "<module>")
+        own = (printing if is_top else None) or _counted(frame, notebook)
+        fits = _fits(frame, file, own or printing)
+        if fit := _only_best([f for f in fits if f.is_in_named_cell or not (is_top and printing)]):
             places[frame] = Place(file, fit.line, is_stale=False)
-        elif named and (is_top or _counted(frame, notebook)):
-            position = notebook.from_cell(named.number, Position(max(frame.line, 1), 0))
-            places |= {frame: Place(file, position.line, is_stale=True)} if position else {}
+        elif own and (at := notebook.from_cell(own.number, Position(max(frame.line, 1), 0))):
+            places[frame] = Place(file, at.line, is_stale=True)
     return places
 
 

@@ -23,7 +23,8 @@ from torchpit.source.files import SourceFile
 
 def run_notebook(module: Frame) -> None:
     bind(module, "display", lookup("builtins.print"))
-    for statements in [[*_defined_below_their_calls(module.file)], *module.file.parts]:
+    hoisted: Sequence[ast.stmt] = [*_defined_below_their_calls(module.file)]
+    for statements in (hoisted, *module.file.parts):
         with suppress(PathEnds):  # a notebook goes on after a cell that raises
             _run_cell(module, statements)
 

@@ -72,32 +72,32 @@ def _parse_cell(notebook: Notebook, index: int) -> tuple[Parsed, int]:
 
 
 def _as_python(lines: list[str], earlier: str) -> Iterator[str]:
-    rows = iter(lines)
-    top = 0
-    for top, line in enumerate(lines):
-        if magic := _CELL_MAGIC.match(line):
-            if magic[1] not in _RUN_THEIR_CODE:
-                yield _in_place_of_cell(
-                    magic[1], "\n".join([line[magic.end() :], *lines[top + 1 :]])
-                )
-                return
-        elif line.strip() and not line.lstrip().startswith("#"):
-            break
-        next(rows)
+    """A line for each line of the cell, or fewer."""
+    for row, line in enumerate(lines):
+        magic = _CELL_MAGIC.match(line)
+        if magic and magic[1] not in _RUN_THEIR_CODE:
+            yield _in_place_of_cell(magic[1], "\n".join([line[magic.end() :], *lines[row + 1 :]]))
+            return
+        if not magic and line.strip() and not line.lstrip().startswith("#"):
+            yield from _without_line_magics(lines[row:], earlier)
+            return
         yield ""
-    if lines[top].startswith(">>>"):
-        rows = (_PROMPT.sub("    ", line) for line in lines[top:])
-    depth, quote, is_continued = 0, "", False
-    for line in rows:
-        if not (depth or quote or is_continued) and (plain := _plain(line, earlier, lines)):
-            yield plain
-            if not plain.endswith("\\"):
-                while line.endswith("\\") and (line := next(rows, "")):
-                    yield ""
-            line = plain
+
+
+def _without_line_magics(lines: list[str], earlier: str) -> Iterator[str]:
+    if lines[0].startswith(">>>"):
+        lines = [_PROMPT.sub("    ", line) for line in lines]
+    depth, quote, is_continued, is_in_magic = 0, "", False, False
+    for line in lines:
+        if is_in_magic:
+            code = ""
+        elif depth or quote or is_continued:
+            code = line
         else:
-            yield line
-        change, quote, is_continued = scan_line(line, quote)
+            code = _plain(line, earlier, lines) or line
+        yield code
+        is_in_magic = line.endswith("\\") and not code.endswith("\\")
+        change, quote, is_continued = scan_line(code, quote)
         depth = max(depth + change, 0)
 
 
