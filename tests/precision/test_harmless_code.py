@@ -124,11 +124,16 @@ def test_a_progress_bar_on_one_rank_leaves_the_loop_to_all(alarms):
 
 
 @pytest.mark.parametrize("script", ["", "Agent()\n"], ids=["never built", "built"])
-def test_other_methods_may_have_filled_a_list(alarms, script):
+def test_other_methods_may_have_replaced_the_first_state(alarms, script):
     source = """
         class Agent:
             def __init__(self):
                 self.states, self.value = [], nn.Linear(4, 1)
+                self.goals = [torch.tensor(0.0)]
+            def aim(self, goals):
+                self.goals = goals
+            def first_goal(self):
+                return self.value(self.goals[0])
             def remember(self, state):
                 self.states.append(state)
             def update(self):

@@ -11,19 +11,22 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from torchpit.domain.calls import Call
-from torchpit.domain.escapes import escape
 from torchpit.domain.events import Entry
 from torchpit.domain.graph import Graph
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Class, Descriptor, Function, Instance, Native
 from torchpit.domain.runs import Run
-from torchpit.domain.sequences import List
 from torchpit.domain.values import TRUE, Lazy, Unknown
 from torchpit.domain.world import PathEnds
 from torchpit.interpreter.budget import MAIN_STEPS, QUICK, Budget, Effort, OutOfSteps
 from torchpit.interpreter.cells import run_notebook
 from torchpit.interpreter.frames import Frame
-from torchpit.interpreter.guesses import build_specimen, forget_placement, with_unknown_arguments
+from torchpit.interpreter.guesses import (
+    build_specimen,
+    forget_placeholders,
+    forget_placement,
+    with_unknown_arguments,
+)
 from torchpit.interpreter.imports import new_module
 from torchpit.interpreter.machine import Interpreter
 from torchpit.library.nn.tree import is_module
@@ -160,9 +163,7 @@ class _Entries:
                 self._world.modes, "grad", Unknown("an unknown decorator's mode")
             )
         if receiver and isinstance(receiver[0], Instance):
-            # Its other methods may have filled these.
-            held = (value for _, value in receiver[0].attributes())
-            escape(self._world, [one for one in held if isinstance(one, List) and not one.items])
+            forget_placeholders(receiver[0], call)
         inner = with_unknown_arguments(call, function, receiver, self._has_outside_caller(function))
         result = self._machine.invoke(decorated if is_wrapped and decorated else function, inner)
         if isinstance(result, Lazy):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 from contextlib import suppress
+from functools import lru_cache
 
 from torchpit.domain.calls import Call
+from torchpit.domain.escapes import escape
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Class, Function, Instance, Native
-from torchpit.domain.sequences import unknown_items
-from torchpit.domain.tensors import Tensor
+from torchpit.domain.sequences import List, Tuple, samples, unknown_items
+from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import NONE, TRUE, Const, Unknown, setting
 from torchpit.domain.world import PathEnds
 from torchpit.library.nn.building import note_built
@@ -30,12 +32,25 @@ def build_specimen(instance: Instance, initialiser: Value, call: Call, are_input
     note_built(call, instance, is_symbolic=True)
     # Its other methods, and its users, may have run in any order.
     for name, value in instance.attributes():
-        is_plain = isinstance(value, Tensor) and not value.is_parameter
-        is_placeholder = is_plain and name in _set_after_construction(instance.cls)
-        if name == "training" or value == NONE or is_placeholder:
+        if name == "training" or value == NONE:
             call.world.heap.write(instance, name, Unknown("state that other methods set"))
     call.world.heap.write(instance, Instance.IS_OPEN, TRUE)
     forget_placement(instance, call)
+
+
+def forget_placeholders(instance: Instance, call: Call) -> None:
+    """Its other methods may have filled its lists, and replaced the tensors that it began with."""
+    for name, value in instance.attributes():
+        if isinstance(value, List) and not value.items:
+            escape(call.world, [value])
+        elif _is_data(value) and name in _set_after_construction(instance.cls):
+            call.world.heap.write(instance, name, Unknown("state that other methods set"))
+
+
+def _is_data(value: Value) -> bool:
+    if isinstance(value, (List, Tuple)):
+        return any(isinstance(item, (Tensor, Array)) for item in samples(value.items))
+    return isinstance(value, Array) or (isinstance(value, Tensor) and not value.is_parameter)
 
 
 def forget_placement(instance: Instance, call: Call) -> None:
@@ -50,6 +65,7 @@ def _set_after_construction(cls: Class) -> set[str]:
     return {name for body in bodies if isinstance(body, ast.ClassDef) for name in _assigned(body)}
 
 
+@lru_cache(maxsize=256)
 def _assigned(definition: ast.ClassDef) -> set[str]:
     return {
         node.attr
