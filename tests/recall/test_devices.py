@@ -47,3 +47,36 @@ def test_filling_weights_that_are_out_of_sight_moves_nothing(breaking):
         model(torch.ones(2, 4).cuda())
     """
     assert breaking(source, "model.cuda()", "pass") == ["device-mismatch"]
+
+
+HUB_MODEL = """
+import hub
+model = hub.load("name").cuda()
+model.eval()
+with torch.no_grad():
+    model(torch.ones(2, 4).cuda()).cpu().numpy()
+"""
+
+
+def test_a_model_out_of_sight_takes_and_gives_tensors_on_its_device(breaking):
+    assert breaking(HUB_MODEL, "4).cuda()", "4)") == ["device-mismatch"]
+    assert breaking(HUB_MODEL, ".cpu()") == ["numpy-on-gpu"]
+
+
+def test_it_may_take_lengths_on_the_cpu(breaking):
+    assert breaking(HUB_MODEL, "4).cuda()", "4).cuda(), torch.ones(2)") == []
+
+
+def test_apex_leaves_the_model_where_it_is(breaking):
+    source = """
+        from apex import amp
+        model = nn.Linear(4, 1).cuda()
+        model, opt = amp.initialize(model, torch.optim.SGD(model.parameters()), opt_level="O2")
+        for x in torch.randn(100, 4):
+            opt.zero_grad()
+            with amp.scale_loss(model(x.half().cuda()).sum(), opt) as scaled:
+                scaled.backward()
+            opt.step()
+    """
+    assert breaking(source, "1).cuda()", "1)") == ["device-mismatch"]
+    assert breaking(source, "opt.zero_grad()", "pass") == ["missing-zero-grad"]

@@ -65,3 +65,21 @@ def test_validation_now_and_then_leaves_eval_mode_on(breaking):
     """
     assert breaking(source, "model.train()", "pass") == ["missing-train"]
     assert breaking(source, "model.train()", "hub.resume(model)") == []
+
+
+@pytest.mark.parametrize("call", ["train", "eval"])
+def test_an_engine_steps_and_clears_but_leaves_the_mode(breaking, call):
+    source = """
+        import hub
+        model = hub.initialize()
+        for epoch in range(hub.epochs):
+            model.train()
+            for batch in hub.batches():
+                model.backward(model(**batch).loss)
+                model.step()
+            model.eval()
+            for batch in hub.held_out():
+                with torch.no_grad():
+                    hub.metric(model(**batch))
+    """
+    assert breaking(source, f"model.{call}()", "pass") == [f"missing-{call}"]

@@ -40,3 +40,12 @@ def test_a_multiple_of_an_unknown_width_is_found(breaking, old, new, rule):
 
 def test_a_batch_may_be_meant_to_be_one(alarms):
     assert alarms("def guide(n: int):\n    return torch.ones(2 * n, 4) * torch.ones(n, 4)\n") == []
+
+
+def test_a_view_of_an_unknown_tensor_is_taken_to_be_contiguous(breaking):
+    source = """
+        import hub
+        tiles = hub.images().view(2, 4, 2, 4).permute(0, 2, 1, 3)
+        tiles.contiguous().view(4, 16)
+    """
+    assert breaking(source, ".contiguous()") == ["view-non-contiguous"]

@@ -11,7 +11,6 @@ from torchpit.rulekit import (
     Fix,
     Replace,
     Site,
-    absence,
     events,
     expressions,
     members,
@@ -23,6 +22,7 @@ from torchpit.rulekit import (
     syntax,
     tensors,
     training_events,
+    updates,
     values,
 )
 
@@ -68,9 +68,7 @@ def _assigned_value(target: Site) -> Site | None:
 
 def _may_be_handled_unseen(built: module_events.ModuleBuilt, name: str, ctx: Context) -> bool:
     """Other code takes the member by name, or the class lists its parameters in its own way."""
-    if not built.is_closed or {"parameters", "named_parameters"} & {
-        *members.methods_of(built.module)
-    }:
+    if {"parameters", "named_parameters"} & {*members.methods_of(built.module)}:
         return True
     for site in outline.mentions_of(name, ctx.trace.run.files_read):
         text = syntax.statement_of(site).text
@@ -96,7 +94,7 @@ def in_containers(built: module_events.ModuleBuilt, ctx: Context) -> Iterator[Un
             continue
         if _may_be_handled_unseen(built, name, ctx):
             continue
-        if any(absence.has_escaped(ctx.trace, part, built) for part in own):
+        if _is_handed_out(built, own, ctx):
             continue
         container = built.attributes[name]
         is_dict = isinstance(container, values.Dict)
@@ -109,6 +107,20 @@ def in_containers(built: module_events.ModuleBuilt, ctx: Context) -> Iterator[Un
         wrapper = f"{'Module' if are_layers else 'Parameter'}{'Dict' if is_dict else 'List'}"
         fits = value is not None and _can_wrap(container, are_layers, name)
         yield Unregistered(targets[0], message, _wrapping(value, wrapper) if value and fits else [])
+
+
+def _is_handed_out(
+    built: module_events.ModuleBuilt, parts: list[objects.Instance | tensors.Tensor], ctx: Context
+) -> bool:
+    """A base class's own methods, such as `save_hyperparameters()`, register no list."""
+    for unseen in updates.earlier(ctx.trace, events.Unseen, built):
+        receiver = unseen.site.receiver
+        is_inherited = receiver is not None and receiver.text == "self" and not unseen.call.args
+        if not is_inherited and any(call.site == built.site for call in unseen.call.stack()):
+            given = set(map(id, updates.given_to(unseen)))
+            if unseen.is_hole or any(id(part) in given for part in parts):
+                return True
+    return False
 
 
 def _is_only_evaluated(part: objects.Instance | tensors.Tensor, ctx: Context) -> bool:
@@ -170,7 +182,9 @@ def plain_tensors(
         is_weight = (
             facts.is_leaf and facts.requires_grad and (is_needed or _is_weight(making.site, ctx))
         )
-        if not (lost or is_weight) or _may_be_handled_unseen(built, name, ctx):
+        if not (lost or is_weight) or not built.is_closed:
+            continue
+        if _may_be_handled_unseen(built, name, ctx):
             continue
         if lost and (found := _lost_parameter(name, making.site, lost[0], tensor)) is not None:
             yield found

@@ -34,6 +34,7 @@ _FOLDER_OF_PACKAGE = {
     "multiprocessing": "processes",
     "threading": "processes",
     "accelerate": "frameworks",
+    "apex": "frameworks",
     "lightning": "frameworks",
     "lightning_fabric": "frameworks",
     "transformers": "frameworks",

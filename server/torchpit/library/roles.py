@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable
 
 from torchpit.domain.calls import Call
@@ -14,10 +15,20 @@ from torchpit.domain.joins import depends_on, read_from
 from torchpit.domain.objects import Descriptor, Instance, Native
 from torchpit.domain.sequences import Tuple, samples
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import NONE, ROLE, Const, Either, External, Slice, Unknown, is_number
+from torchpit.domain.values import (
+    NONE,
+    ROLE,
+    TRUE,
+    Const,
+    Either,
+    External,
+    Slice,
+    Unknown,
+    is_number,
+)
 from torchpit.library.classes import BOOL, DEVICE, FLOAT, INT, MODULE, STR, TENSOR
 from torchpit.library.conversions import as_tensor, shadow_of
-from torchpit.library.nn.opaque import opaque_module
+from torchpit.library.nn.opaque import IS_LAYER, opaque_module
 from torchpit.library.nn.tree import is_module
 from torchpit.library.registry import lookup
 from torchpit.library.results import change_facts, record_write
@@ -79,6 +90,8 @@ _SHARED_METHODS = frozenset(
     ]
 )
 _MOST_OPERANDS = 8
+# The parts of timm from which other projects build their transformers.
+_TIMM_LAYER = re.compile(r"timm\.(models|layers)\.(\w+\.)*(Block|Attention|Mlp|PatchEmbed)")
 _NOT_MODULES = ("torch.nn.functional.", "torch.nn.init.", "torch.nn.utils.")
 
 
@@ -122,15 +135,15 @@ def attribute_of_unknown(call: Call, unknown: Unknown, name: str) -> Value:
     if isinstance(described, Descriptor) and not is_number(unknown):
         if name in ("shape", "ndim"):
             return call.run(described.function, shadow_of(call, unknown))
-        if name in ("T", "mT") or (name == "data" and _has_device(unknown)):
+        if name in ("T", "mT") or (name == "data" and _gpu_of(unknown)):
             return _if_tensor(call, unknown, lambda shadow: call.run(described.function, shadow))
     return member(unknown, name, name)
 
 
-def _has_device(unknown: Unknown) -> bool:
-    """It was moved, and no container can be."""
-    facts = unknown.shadow and unknown.shadow.facts
-    return facts is not None and facts.device is not None and facts.device.kind != "cpu"
+def _gpu_of(unknown: Unknown) -> Device | None:
+    """Where it was moved. No container can be."""
+    device = None if unknown.shadow is None else unknown.shadow.facts.device
+    return device if device is not None and device.kind != "cpu" else None
 
 
 def item_of_unknown(call: Call, unknown: Unknown, index: Value) -> Value:
@@ -138,7 +151,7 @@ def item_of_unknown(call: Call, unknown: Unknown, index: Value) -> Value:
     is_table = unknown.member_of is not None and unknown.member_of[1] in ("loc", "iloc")
     if len(parts) > 1 and any(map(_runs_backwards, parts)) and not is_table:
         return call.machine.item(call.run(lookup("np.asarray"), unknown), index, call)
-    is_row = _has_device(unknown) and is_number(index)
+    is_row = _gpu_of(unknown) is not None and is_number(index)
     if is_row or any(isinstance(part, Slice) or part in (NONE, Const(...)) for part in parts):
         return _if_tensor(call, unknown, lambda shadow: call.machine.item(shadow, index, call))
     if isinstance(index, Const):
@@ -236,7 +249,7 @@ def _call_by_role(call: Call, owner: Unknown, name: str) -> Value | None:
     if name in _MODULE_METHODS or (name in ("train", "eval") and not call.args and not call.kwargs):
         if owner.aliases:
             return None
-        module = opaque_module(call, requires_grad=None)
+        module = opaque_module(call, None, _gpu_of(owner))
         world.heap.write(owner, ROLE, module)
         return on(module)
     if name in _CASTS or name in _SHARED_METHODS:
@@ -275,6 +288,11 @@ def call_external(callee: External, call: Call) -> Value:
     if name.startswith("torch.nn.") and short[:1].isupper() and not name.startswith(_NOT_MODULES):
         call_unseen(call, name)
         return opaque_module(call, requires_grad=None)
+    if _TIMM_LAYER.fullmatch(name):
+        call_unseen(call, name)
+        layer = opaque_module(call, requires_grad=True)
+        layer.slots[IS_LAYER] = TRUE
+        return layer
     if is_harmless(name) and "out" not in call.kwargs:
         result = opaque_result(call, f"`{name}` is not described")
         result.made_by = name

@@ -77,6 +77,7 @@ HARMLESS_METHODS = frozenset(
         "format",
         "imshow",
         "info",
+        "item",
         "log",
         "plot",
         "set_description",

@@ -151,6 +151,8 @@ def _with_parts(values: Iterable[object], depth: int) -> Iterator[Value]:
             parts = samples(value.items)
         elif isinstance(value, Either):
             parts = alternatives(value)
+        elif isinstance(value, Unknown):
+            parts = value.aliases
         elif isinstance(value, Native):
             parts = value.holds
         elif isinstance(value, Dict) or (isinstance(value, Instance) and value.cls.site):

@@ -7,10 +7,12 @@ from torchpit.rulekit import (
     RenameFunction,
     Rule,
     Severity,
+    events,
     faults,
     module_events,
     note,
     outline,
+    sequences,
     training_events,
 )
 from torchpit_rules.modules.rebuilt import built_in_forward
@@ -24,6 +26,7 @@ from torchpit_rules.modules.unregistered import (
 rule = Rule("unregistered-parameter", severity=Severity.WARNING)
 
 _EMPTY = "the optimizer gets an empty parameter list"
+_MODULE_METHODS = ("add_module", "apply", "children", "modules", "named_parameters", "parameters")
 
 
 @rule.on(module_events.ModuleBuilt)
@@ -36,6 +39,16 @@ def when_built(built: module_events.ModuleBuilt, ctx: Context) -> None:
 def when_called(call: training_events.ModuleCall, ctx: Context) -> None:
     if (found := built_in_forward(call, ctx)) is not None:
         ctx.report(found.place, found.message, fixes=found.fixes)
+
+
+@rule.on(events.Unseen)
+def when_used_as_a_module(call: events.Unseen, ctx: Context) -> None:
+    receiver = call.site.receiver
+    if call.name in _MODULE_METHODS and receiver is not None and call.call.written:
+        owner = call.call.written[0][1]
+        if isinstance(owner, sequences.List) and owner is call.reached[-1]:
+            message = f"`{receiver.brief}` is a plain list, which has no `{call.name}()`"
+            ctx.report(call.site, f"{message}: use `nn.ModuleList`", severity=Severity.ERROR)
 
 
 @rule.on(faults.NoParameters)

@@ -103,9 +103,10 @@ def _is_between(ctx: Context, step: events.Step, backward: events.Backward) -> b
     since = step.at.passes[-1].nodes_before if step.at.passes else 0
     unseen = updates.earlier(ctx.trace, events.Unseen, step)
     own = (event for event in unseen if event.at.nodes_before >= since)
-    roots = sum({root.bit for root in backward.roots})
+    # This loss, or anything that is no part of it, such as a second model's loss.
+    losses = sum({root.bit for root in backward.roots}) | ~backward.may_run
     return not any(
-        event.name == "backward" or updates.may_differentiate(event, roots) for event in own
+        event.name == "backward" or updates.may_differentiate(event, losses) for event in own
     )
 
 

@@ -18,6 +18,7 @@ from torchpit.library.autograd.precision import unknown_autocast
 from torchpit.library.autograd.runtime import neutral_context
 from torchpit.library.nn.calling import MAY_AUTOCAST
 from torchpit.library.nn.module import move
+from torchpit.library.nn.opaque import backward_of_loss
 from torchpit.library.nn.tree import is_module
 from torchpit.library.nn.utilities import clip_norm, clip_values
 from torchpit.library.nn.wrappers import map_tensors, placed
@@ -85,19 +86,13 @@ def _batches(call: Call) -> Value:
 method(_SHARD, "__len__")(lambda _: integer(unknown_size()))
 
 
-@method(ACCELERATOR, "backward")
-def backward(call: Call) -> Value:
-    if len(call.args) != 2 or call.has_unknown_args:
-        return call_unseen(call, "backward")
-    return call.run_method(call.args[1], "backward", **call.kwargs)
-
-
 @method(ACCELERATOR, "wait_for_everyone gather gather_for_metrics reduce pad_across_processes")
 def collective(call: Call) -> Value:
     call.world.emit(Collective(call, call.site.callee or "gather", has_own_group=False))
     return opaque_result(call, "values from every process")
 
 
+method(ACCELERATOR, "backward")(backward_of_loss)
 method(ACCELERATOR, "clip_grad_norm_")(lambda call: clip_norm(call.forwarded(*call.args[1:])))
 method(ACCELERATOR, "clip_grad_value_")(lambda call: clip_values(call.forwarded(*call.args[1:])))
 method(ACCELERATOR, "unwrap_model")(lambda call: (*call.args[1:], Unknown("a module"))[0])

@@ -6,6 +6,7 @@ from torchpit.domain.calls import Call
 from torchpit.domain.heap import Value
 from torchpit.domain.values import NONE
 from torchpit.library.frameworks import accelerate
+from torchpit.library.nn.opaque import backward_of_loss
 from torchpit.library.nn.utilities import clip_norm
 from torchpit.library.registry import getter, library_class, method
 from torchpit.library.unseen import call_unseen
@@ -22,7 +23,7 @@ getter(_FABRIC, "device")(accelerate.launchers_device)
 
 @method(_FABRIC, "backward")
 def _backward(call: Call) -> Value:
-    return call_unseen(call, "backward") if "model" in call.kwargs else accelerate.backward(call)
+    return call_unseen(call, "backward") if "model" in call.kwargs else backward_of_loss(call)
 
 
 @method(_FABRIC, "clip_gradients", needs=2)

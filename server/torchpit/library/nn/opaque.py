@@ -3,25 +3,46 @@
 from __future__ import annotations
 
 from torchpit.domain.calls import Call
+from torchpit.domain.devices import CPU, Device
+from torchpit.domain.events import Step, ZeroGrad
+from torchpit.domain.faults.devices import DevicesDiffer
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance
 from torchpit.domain.shapes import OpenShape
-from torchpit.domain.values import Unknown
+from torchpit.domain.tensors import Tensor
+from torchpit.domain.values import NONE, Unknown
 from torchpit.library.classes import OPAQUE_MODULE
 from torchpit.library.nn.tree import tensors_in
 from torchpit.library.registry import method
 from torchpit.library.results import Saves, new_leaf, new_result
-from torchpit.library.unseen import opaque_result
+from torchpit.library.unseen import call_unseen, opaque_result
 
 ALL_WEIGHTS = "weights_out_of_sight"
+IS_LAYER = "<is a layer>"  # unlike a whole model, it surely passes gradients to its first input
 
 
-def opaque_module(call: Call, requires_grad: bool | None) -> Instance:
+def opaque_module(call: Call, requires_grad: bool | None, device: Device | None = None) -> Instance:
     module = Instance(OPAQUE_MODULE, call)
-    weights = new_leaf(call, OpenShape(), None, None, requires_grad, layout=None)
+    weights = new_leaf(call, OpenShape(), None, device, requires_grad, layout=None)
     weights.is_parameter = True
     module.slots.update({ALL_WEIGHTS: weights, "training": Unknown("a module's mode", bool)})
     return module
+
+
+def _inputs(call: Call) -> list[Tensor]:
+    given = map(call.world.resolve, (*call.args[1:], *call.kwargs.values()))
+    tensors = (value.shadow if isinstance(value, Unknown) else value for value in given)
+    return [tensor for tensor in tensors if isinstance(tensor, Tensor)]
+
+
+def _device_of_output(call: Call, weights: Tensor) -> Device | None:
+    """Nearly every model takes its data, and leaves its result, where its weights are."""
+    inputs = [tensor.facts for tensor in _inputs(call)]
+    gpus = [f.device for f in (weights.facts, *inputs) if f.device and f.device.kind == "cuda"]
+    if gpus and inputs and all(f.device == CPU for f in inputs) and not call.has_unknown_args:
+        call.world.emit(DevicesDiffer(call, (inputs[0], weights.facts), is_certain=False))
+        return None
+    return gpus[0]._replace(is_conditional=True) if gpus else None
 
 
 @method(OPAQUE_MODULE, "forward")
@@ -32,7 +53,11 @@ def _forward(call: Call) -> Value:
     result = opaque_result(call, "the output of a module that is out of sight")
     weights = list(tensors_in(module))
     saves = Saves(tuple(("weight", w) for w in weights if w.is_parameter), private=True)
-    output = new_result(call, "forward", OpenShape(), None, None, None, inputs=weights, saves=saves)
+    device = _device_of_output(call, weights[0]) if weights else None
+    inputs = [*weights, *(_inputs(call)[:1] if IS_LAYER in module.slots else ())]
+    output = new_result(
+        call, "forward", OpenShape(), None, device, None, inputs=inputs, saves=saves
+    )
     node = output.facts.node
     node.is_presumed = True
     if not node.bit and call.world.is_on("grad") is not False:
@@ -41,3 +66,21 @@ def _forward(call: Call) -> Value:
         node.may |= result.depends
     result.shadow = output
     return result
+
+
+@method(OPAQUE_MODULE, "backward")
+def backward_of_loss(call: Call) -> Value:
+    """A module with `backward(loss)` and `step()` is an engine, such as DeepSpeed's."""
+    if len(call.args) != 2 or call.has_unknown_args:
+        return call_unseen(call, "backward")
+    return call.run_method(call.args[1], "backward", **call.kwargs)
+
+
+@method(OPAQUE_MODULE, "step")
+def _engines_step(call: Call) -> Value:
+    engine = call.args[0]
+    if len(call.args) > 1 or call.kwargs:
+        return call_unseen(call, "step")
+    call.world.emit(Step(call, engine, None))
+    call.world.emit(ZeroGrad(call, engine, None))
+    return NONE

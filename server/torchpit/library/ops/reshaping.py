@@ -105,6 +105,8 @@ def _view(target_of: Target) -> Callable[[Arguments], Value]:
         if layout is not None and isinstance(target, tuple):
             refusal = refuse_view(a.input.shape, layout, target)
         recipe = VIEW._replace(shape=lambda _: target, layout=_layout_of_view)
+        if layout is None:  # nearly all that is viewed is contiguous
+            recipe = recipe._replace(layout=lambda *_: Layout(is_presumed=True))
         if layout is None or refusal is None or not isinstance(target, tuple):
             return a.world.emit(View(a.call, a.input, compute(a, "view", recipe))).result
         # Go on as the fix would, so that what follows is still checked.
