@@ -39,6 +39,10 @@ class Finding(NamedTuple):
         return f"{place}: {self.severity} {self.rule}: {self.message}"
 
 
+def read_pinned(path: Path) -> dict[str, Any]:
+    return tomllib.loads(path.read_text(encoding="utf-8"))
+
+
 def files_of(copy: Path, project: dict[str, Any]) -> list[Path]:
     parts = [copy / part for part in project.get("paths", ["."])]
     found = (file for part in parts for file in (part, *part.rglob("*")))
@@ -79,7 +83,7 @@ def check(copy: Path, project: dict[str, Any], torchpit: Path) -> dict[str, Any]
 
 
 def run(arguments: argparse.Namespace) -> bool:
-    pinned = tomllib.loads(arguments.pinned.read_text(encoding="utf-8"))
+    pinned = read_pinned(arguments.pinned)
     names = arguments.projects or list(pinned)
     for name in names:
         if name not in pinned:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from _alarms import Alarm, alarms, surplus
 from _mutations import KINDS, Place, places_in
-from corpus_check import PINNED, files_of, tomllib
+from corpus_check import PINNED, files_of, read_pinned
 
 VERDICTS = Path(__file__).with_name("injections.txt")
 HARMFUL = "harmful"
@@ -49,7 +49,7 @@ def sample(arguments: argparse.Namespace, verdicts: dict[str, str]) -> list[Inje
         return hashlib.sha256(f"{arguments.seed} {injection.name}".encode()).digest()
 
     turns: dict[str, list[tuple[int, bytes, Injection]]] = defaultdict(list)
-    pinned = tomllib.loads(arguments.pinned.read_text(encoding="utf-8"))
+    pinned = read_pinned(arguments.pinned)
     # A seed that was judged keeps its projects, and so its bugs, when the corpus grows.
     for name in verdicts.get(f"seed {arguments.seed}", "").split() or pinned:
         if not (arguments.corpus / name).is_dir():
