@@ -86,7 +86,7 @@ def test_the_debugger(open_project, project, console):
     bench.command(start)
     bench.expect_problems(errors=1)
     if stops:
-        expect(bench.page.locator(".exception-widget")).to_contain_text("view size")
+        expect(bench.page.locator(".debug-top-stack-frame-line")).to_be_visible()
         assert bench.squiggled_line() == FAILING_LINE
         bench.screenshot("debugger")
         bench.command("Debug: Continue")

@@ -23,7 +23,7 @@ export function showStatus(server: Server): vscode.Disposable {
       : "Show the PyTorch problems of recent runs";
 
     const document = vscode.window.activeTextEditor?.document;
-    const isPython = document !== undefined && server.serves(document);
+    const isPython = document ? server.serves(document) : vscode.window.activeNotebookEditor;
     if (crashes.length > 0 || (phase !== "idle" && (isPython || hasFailed))) {
       item.show();
     } else {
@@ -34,5 +34,6 @@ export function showStatus(server: Server): vscode.Disposable {
     item,
     server.onDidChange(update),
     vscode.window.onDidChangeActiveTextEditor(update),
+    vscode.window.onDidChangeActiveNotebookEditor(update),
   );
 }

@@ -10,14 +10,18 @@ const PYTHON_DEBUGGERS = ["debugpy", "python"];
 /** The parts of the Debug Adapter Protocol's messages that matter here. */
 interface Message {
   readonly event?: string;
-  readonly command?: string;
   readonly body?: {
     readonly category?: string;
     readonly output?: string;
     readonly exitCode?: number;
-    readonly breakMode?: string;
-    readonly details?: { readonly stackTrace?: string };
+    readonly reason?: string;
+    readonly threadId?: number;
   };
+}
+
+interface ExceptionInfo {
+  readonly breakMode: string;
+  readonly details?: { readonly stackTrace?: string };
 }
 
 export function watchDebugger(runs: Runs): vscode.Disposable {
@@ -43,13 +47,19 @@ function track(session: vscode.DebugSession, runs: Runs): vscode.DebugAdapterTra
   const printed = new PassThrough({ objectMode: true });
   runs.read(printed, run);
 
+  const readException = ({ breakMode, details }: ExceptionInfo) => {
+    // With "Raised Exceptions" ticked it also stops on those that the program handles.
+    if (breakMode !== "always" && details?.stackTrace) {
+      runs.read([asTraceback(details.stackTrace)], { ...run, id: `${run.id}/stopped` });
+    }
+  };
+
   return {
-    onDidSendMessage({ event, command, body }: Message) {
-      if (command === "exceptionInfo" && body?.details?.stackTrace) {
-        // With "Raised Exceptions" ticked it also stops on those that the program handles.
-        if (body.breakMode !== "always") {
-          runs.read([asTraceback(body.details.stackTrace)], { ...run, id: `${run.id}/stopped` });
-        }
+    onDidSendMessage({ event, body }: Message) {
+      if (event === "stopped" && body?.reason === "exception") {
+        // VS Code asks for this too, but only if it shows its exception widget.
+        const request = session.customRequest("exceptionInfo", { threadId: body.threadId });
+        request.then(readException, () => {}); // it fails if the program has gone on meanwhile
       } else if (event === "output" && /^std(out|err)$/.test(body?.category ?? "")) {
         if (body?.output && printed.writable) {
           printed.write(body.output);
