@@ -106,3 +106,29 @@ def test_each_type_may_come_from_a_caller_out_of_sight(alarms):
                 return torch.ones(3).permute(1, 0)
     """
     assert alarms(source) == ["dim-out-of-range"]
+
+
+def test_a_flag_may_choose_both_the_model_and_the_device(alarms):
+    source = """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--smoke", action="store_true")
+        if parser.parse_args().smoke:
+            model, device = nn.Linear(4, 1), "cpu"
+        else:
+            model, device = nn.Sequential(nn.Linear(4, 1)), "cuda"
+        model.to(device)
+        model(torch.ones(2, 4).to(device))
+    """
+    assert alarms(source) == []
+    assert alarms(source.replace("model.to(device)", "pass")) == ["device-mismatch"]
+
+
+def test_the_text_of_a_layer_is_no_free_choice(alarms):
+    source = """
+        layer = nn.Linear(4, 4)
+        wanted = [0] if str(layer).split("(")[0] == "Linear" else [0, 1]
+        for index in wanted:
+            list(layer.parameters())[index].size(1)
+    """
+    assert alarms(source) == []

@@ -120,3 +120,20 @@ def test_accelerate_leaves_zero_grad_to_the_user(alarms):
             optimizer.step()
     """
     assert alarms(PARTS, source) == ["missing-zero-grad"]
+
+
+def test_an_engine_switches_the_mode_of_the_model_that_it_wraps(alarms):
+    source = """
+        import hub
+        model = nn.Sequential(nn.Linear(4, 4), nn.Dropout())
+        engine, optimizer = hub.initialize(model=model)
+        for epoch in range(hub.epochs):
+            engine.train()
+            for batch in hub.batches():
+                engine.backward(model(batch).sum())
+                engine.step()
+            model.eval()
+            with torch.no_grad():
+                hub.report(model(hub.held_out()).mean().item())
+    """
+    assert alarms(source) == []

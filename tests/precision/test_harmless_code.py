@@ -155,3 +155,17 @@ def test_the_loss_on_the_batch_that_was_just_trained_on(alarms, batch, expected)
                 print(F.mse_loss(model({batch}), {batch}))
     """
     assert alarms(source) == expected
+
+
+def test_a_view_that_only_splits_the_first_dimension_of_padded_windows(alarms):
+    source = """
+        def merge(x: torch.Tensor, side: int, features: int):
+            batch, channels, height, width = x.shape
+            rows = (height + (side - height % side) % side) // side
+            columns = (width + (side - width % side) % side) // side
+            x = x.view(batch, rows, side, columns, side, channels).transpose(2, 3)
+            x = x.reshape(batch * rows * columns, side, side, channels).permute(0, 3, 1, 2)
+            windows = nn.Conv2d(features, features, 1)(x.contiguous())
+            return windows.permute(0, 2, 3, 1).view(batch, rows, columns, side, side, channels)
+    """
+    assert alarms(source) == []

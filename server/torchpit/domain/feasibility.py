@@ -40,10 +40,12 @@ class Choice(NamedTuple):
         return False
 
 
-def doubts_about(guard: Guard, choices: Sequence[Choice]) -> set[Test]:
+def doubts_about(guard: Guard, choices: Sequence[Choice], needs_usual: bool) -> set[Test]:
     """The choices and tests on this path that may never hold together with the others."""
     written = guard.difference(*({c.test, *c.test.condition.parts} for c in choices))
     doubts = {choice.test for choice in choices if choice.may_be_ruled_out(written)}
+    if needs_usual:  # the flag that chose a small model may have chosen the CPU as well
+        doubts.update(choice.test for choice in choices if choice.test.usually is False)
     return doubts.union(filter(_guesses_a_type, written))
 
 

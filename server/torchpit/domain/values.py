@@ -115,6 +115,7 @@ class Unknown(HeapObject):
         "size_name",
         "truncated",
         "truth",
+        "wraps",
     )
 
     def __init__(
@@ -149,6 +150,7 @@ class Unknown(HeapObject):
         self.read_from: Node | None = None  # the tensor out of which Python or NumPy took it
         self.parts: tuple[Value, ...] = ()  # of a path, if it is one that was joined
         self.size_name: str | None = None  # the first variable that held it
+        self.wraps: tuple[Value, ...] = ()  # what the call that made it was given
         self._dim = dim
 
     @property

@@ -50,6 +50,8 @@ def _merges_across_a_seam(dims: Dims, strides: Dims, target: list[Dim], guess: b
         return True
     for seam in seams:
         before, after = product(dims[:seam]), product(dims[seam:])
+        if any(is_equal(before, product(target[:index])) for index in range(len(target))):
+            continue
         # Count from both ends: sizes with no known relation often lie on one side only.
         for index in range(len(target)):
             starts_before = exceeds(before, product(target[:index])) or exceeds(

@@ -130,7 +130,7 @@ class World:
             if self.is_hypothetical or (event.defaults and is_unusual(self.guard)):
                 return event
             event.defaults = tuple(name for name in event.defaults if name != FULL_BATCH)
-            event.doubts = doubts_about(self.guard, self._choices)
+            event.doubts = doubts_about(self.guard, self._choices, event.needs_usual_choices)
             self._doubtful += [event] if event.doubts else []
         self.events.append(event)
         if isinstance(event, (Backward, Step)):

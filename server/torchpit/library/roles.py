@@ -22,14 +22,16 @@ from torchpit.domain.values import (
     Const,
     Either,
     External,
+    Forgotten,
     Slice,
     Unknown,
+    alternatives,
     is_number,
 )
 from torchpit.library.classes import BOOL, DEVICE, FLOAT, INT, MODULE, STR, TENSOR
 from torchpit.library.conversions import as_tensor, shadow_of
 from torchpit.library.nn.opaque import IS_LAYER, opaque_module
-from torchpit.library.nn.tree import is_module
+from torchpit.library.nn.tree import MAY_WRAP, is_module, may_be_module
 from torchpit.library.registry import lookup
 from torchpit.library.results import change_facts, record_write
 from torchpit.library.unseen import HARMLESS_METHODS, call_unseen, is_harmless, opaque_result
@@ -115,13 +117,13 @@ def take_declared_role(call: Call, unknown: Unknown, annotation: Value) -> None:
 def member(unknown: Unknown, key: Hashable, name: str | None = None) -> Unknown:
     """The same unknown each time that an attribute or an element is read."""
     if key not in unknown.members:
-        part = Unknown(
+        part = (Forgotten if isinstance(unknown, Forgotten) else Unknown)(
             unknown.reason,
             is_input=unknown.is_input,
             depends=depends_on(unknown),
             aliases=unknown.aliases,
         )
-        part.serial, part.read_from = unknown.serial, unknown.read_from
+        part.serial, part.read_from, part.wraps = unknown.serial, unknown.read_from, unknown.wraps
         part.member_of = None if name is None else (unknown, name)
         unknown.members[key] = part
     return unknown.members[key]
@@ -250,6 +252,8 @@ def _call_by_role(call: Call, owner: Unknown, name: str) -> Value | None:
         if owner.aliases:
             return None
         module = opaque_module(call, None, _gpu_of(owner))
+        given = (leaf for value in owner.wraps for leaf in alternatives(value))
+        module.slots[MAY_WRAP] = Tuple(v for v in given if is_module(v) or may_be_module(v))
         world.heap.write(owner, ROLE, module)
         return on(module)
     if name in _CASTS or name in _SHARED_METHODS:

@@ -118,6 +118,7 @@ def call_unseen(call: Call, name: str | None, *reached: Value) -> Unknown:
     """The callee may change its arguments and `reached`, or hand them back."""
     given = (*call.args, *call.kwargs.values(), *reached)
     result = opaque_result(call, "an unknown call", *reached)
+    result.wraps = (*call.args, *call.kwargs.values())
     call.world.emit(Unseen(call, name, given))
     escape(call.world, given)
     return result

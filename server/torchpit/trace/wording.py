@@ -5,6 +5,8 @@ from __future__ import annotations
 from torchpit.domain.dims import Dim, Symbol, spell, substitute
 from torchpit.domain.shapes import OpenShape, Shape, settled
 
+_LONGEST_FORMULA = 40  # a longer one tells a reader less than `?`
+
 
 def _default_of(symbol: Symbol) -> Dim | None:
     return None if symbol.name == "batch" else symbol.usual
@@ -13,7 +15,10 @@ def _default_of(symbol: Symbol) -> Dim | None:
 def shown_size(dim: Dim) -> int | str | None:
     """The number, with settings at their defaults; else an expression; else None."""
     dim = substitute(dim, _default_of)
-    return dim if isinstance(dim, int) else spell(dim)
+    if isinstance(dim, int):
+        return dim
+    formula = spell(dim)
+    return formula if formula and len(formula) <= _LONGEST_FORMULA else None
 
 
 def show_size(dim: Dim) -> str:

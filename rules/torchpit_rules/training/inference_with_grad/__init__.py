@@ -53,7 +53,7 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
         message += ", which costs memory and time"
         ctx.report(site, message, fixes=fixes, severity=Severity.INFO)
     else:
-        message += f", and `{kept.site.brief}` keeps that of every batch in memory"
+        message += f", and `{kept.site.brief}` keeps that of every pass in memory"
         because = [note(kept.site, "the graph is kept here")]
         severity = None if is_in_use else Severity.INFO
         ctx.report(site, message, because=because, fixes=fixes, severity=severity)

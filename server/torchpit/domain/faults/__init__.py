@@ -16,3 +16,8 @@ class Fault(Event):
     is_certain: bool = field(default=True, kw_only=True)
     # Choices on its path that no run may make. With any, only a traceback shows that it is real.
     doubts: set[Test] = field(default_factory=set, init=False)
+
+    @property
+    def needs_usual_choices(self) -> bool:
+        """Whether it rests on a fact that holds only where each flag has its default."""
+        return False

@@ -29,6 +29,7 @@ from torchpit.library.nn.tree import (
     is_module,
     tensors_in,
     walk,
+    wrapped_by,
 )
 from torchpit.library.ops.casts import CAST_METHODS, TO_SIGNATURE, Destination, destination_of
 from torchpit.library.registry import Handler, function, method
@@ -112,6 +113,9 @@ def _train(a: Arguments) -> Value:
                 else:
                     a.call.run_method(child, "train", mode)
 
+    for inner in wrapped_by(this_module(a)):
+        a.world.emit(ModeChange(a.call, inner, None))
+        escape(a.world, [inner])
     a.world.emit(ModeChange(a.call, this_module(a), truth if isinstance(truth, bool) else None))
     return _change(a.call, this_module(a), set_mode)
 

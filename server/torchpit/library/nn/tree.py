@@ -19,6 +19,7 @@ CHILDREN = "<children>"  # the slot of a container: a List, or a Dict by name
 IS_REPARAMETRISED = "<is reparametrised>"  # its weight stands for parameters of other names
 IS_READY_MADE = "<is ready-made>"  # part of a library's model, whose weights may be pretrained
 IS_UNFINISHED = "<is unfinished>"  # its constructor's arguments left open which weights it has
+MAY_WRAP = "<may wrap>"  # the modules that were given to the unseen code that made this one
 UNNAMED = "member "  # starts the slot of a member whose name is not known
 
 
@@ -110,6 +111,12 @@ def held(module: Instance) -> list[Member]:
             if isinstance(key, str):
                 found += _leaves(None, Unknown("a member") if key == Dict.IS_OPEN else value, False)
     return found
+
+
+def wrapped_by(module: Instance) -> list[Instance]:
+    given = module.get(MAY_WRAP)
+    members = _elements(given.items) if isinstance(given, Tuple) else ()
+    return [m.value for m in members if isinstance(m.value, Instance) and is_module(m.value)]
 
 
 def _below(parent: Member, member: Member) -> Member:

@@ -11,9 +11,19 @@ from torchpit.domain.dims import is_greater, product, unknown_size
 from torchpit.domain.dtypes import DType
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import dim_of
+from torchpit.domain.objects import Instance
 from torchpit.domain.sequences import List, Many, Tuple, exact, samples
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import NONE, Const, Integer, Unknown, boolean, integer, is_number
+from torchpit.domain.values import (
+    NONE,
+    Const,
+    Forgotten,
+    Integer,
+    Unknown,
+    boolean,
+    integer,
+    is_number,
+)
 from torchpit.domain.world import PathEnds
 from torchpit.library.classes import BOOL, FLOAT, INT, STR
 from torchpit.library.conversions import as_dims
@@ -46,7 +56,10 @@ def _folded(compute: Callable[..., Any], python_type: type | None) -> Handler:
             isinstance(result, str) and len(result) < _LONGEST_TEXT
         ):
             return Const(result)
-        return Unknown("computed from values that are not known", python_type)
+        # `str(layer)` is the same in every run, so a test on it has only one outcome.
+        is_fixed = any(isinstance(value, (Instance, Forgotten)) for value in call.args)
+        kind = Forgotten if is_fixed else Unknown
+        return kind("computed from values that are not known", python_type)
 
     return handle
 
