@@ -30,6 +30,11 @@ LAYOUTS = {
         {"a.py": "from b import *", "b.py": f"import a\n{MAKE}"},
     ),
     "log-folder": ("import torch\nx = torch.zeros(2, 3)", {"torch/notes.py": ""}),
+    "checkout of a framework": (
+        "import accelerate, torch\nx = accelerate.Accelerator().prepare(torch.zeros(2, 3))",
+        {"src/accelerate/__init__.py": "raise SystemExit", "src/accelerate/accelerator.py": ""},
+    ),
+    "a framework's name": ("from lightning import make\nx = make()", {"lightning.py": MAKE}),
     "main-guard": (
         "import tools\nx = tools.make()",
         {"tools.py": f"{MAKE}if __name__ == '__main__':\n    make = None\n"},

@@ -2,10 +2,14 @@
 
 import pytest
 
-from tests.support.analysis import findings_in, program, trace_of
+from tests.support.analysis import MAIN, ROOT, findings_in, program, trace_of
 from torchpit.analysis.catalogue import all_rules
+from torchpit.domain.faults import Fault
 from torchpit.domain.module_events import ModuleBuilt
 from torchpit.domain.training_events import ModuleCall
+from torchpit.interpreter.budget import Effort
+from torchpit.interpreter.entries import interpret
+from torchpit.source.snapshot import Snapshot
 
 BUSYWORK = "".join(f"    n{i} = {i} + {i} * 2\n" for i in range(120))  # some 700 steps
 
@@ -112,3 +116,14 @@ def test_a_script_behind_a_decorator_is_followed_into_other_files():
             main()
     """
     assert rules_in(source, tools=tools) == ["matmul-shape-mismatch"]
+
+
+def test_a_function_that_was_cut_inside_its_caller_gets_a_run_of_its_own():
+    source = (
+        f"def early():\n{BUSYWORK * 2}    late()\n"
+        f"def late():\n{BUSYWORK * 2}    return torch.ones(2) + torch.ones(3)\n"
+    )
+    snapshot = Snapshot([ROOT], {MAIN: program(source)})
+    run = interpret(snapshot, snapshot.read(MAIN), lambda: False, Effort(entry=2_000))
+    assert len(run.cut_short) == 1
+    assert any(isinstance(event, Fault) for event in run.events)

@@ -83,3 +83,42 @@ def test_an_engine_steps_and_clears_but_leaves_the_mode(breaking, call):
                     hub.metric(model(**batch))
     """
     assert breaking(source, f"model.{call}()", "pass") == [f"missing-{call}"]
+
+
+def test_training_and_validation_may_share_a_generator(breaking):
+    source = """
+        import hub
+        def logged(batches):
+            for batch in batches:
+                yield batch
+        model = hub.load("name")
+        opt = torch.optim.SGD(model.parameters())
+        for epoch in range(hub.epochs):
+            model.train()
+            for batch in logged(hub.batches()):
+                opt.zero_grad()
+                model(batch).sum().backward()
+                opt.step()
+            model.eval()
+            with torch.no_grad():
+                for batch in logged(hub.held_out()):
+                    hub.metric(model(batch))
+    """
+    assert breaking(source, "model.eval()", "pass") == ["missing-eval"]
+
+
+def test_a_configuration_file_may_turn_dropout_on(breaking):
+    source = """
+        dropout = 0.0
+        exec(open("settings.py").read())
+        model = nn.Sequential(nn.Linear(4, 4), nn.Dropout(dropout))
+        opt = torch.optim.SGD(model.parameters())
+        for batch in torch.randn(100, 4):
+            opt.zero_grad()
+            model(batch).sum().backward()
+            opt.step()
+        model.eval()
+        with torch.no_grad():
+            print(model(torch.randn(9, 4)))
+    """
+    assert breaking(source, "model.eval()", "pass") == ["missing-eval"]

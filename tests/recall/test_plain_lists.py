@@ -54,6 +54,13 @@ def test_a_base_class_out_of_sight_registers_no_list(breaking):
     assert breaking(source, "nn.ModuleList", "list") == ["unregistered-parameter"]
 
 
+def test_nor_does_its_constructor(breaking):
+    source = "import hub\n" + BLOCKS.replace("Net(nn.Module)", "Net(hub.Model, nn.Module)")
+    head, _, tail = source.rpartition("super().__init__()")
+    source = f"{head}super().__init__(depth){tail}"
+    assert breaking(source, "nn.ModuleList", "list") == ["unregistered-parameter"]
+
+
 def test_code_that_is_given_the_layers_may_register_them(breaking):
     source = BLOCKS.replace("(depth)])", "(depth)])\n        adopt(self, self.blocks)")
     assert breaking(source, "nn.ModuleList", "list") == []

@@ -148,3 +148,27 @@ def test_fabric_leaves_the_clearing_to_the_user(breaking):
             opt.step()
     """
     assert breaking(source, "opt.zero_grad()", "pass") == ["missing-zero-grad"]
+
+
+UNSEEN_TRAINING = """
+import hub
+model, average = nn.Linear(4, 1), hub.copies()
+opt = torch.optim.SGD(model.parameters())
+for batch in hub.batches():
+    loss = model(batch).sum() + hub.penalty(model(batch))
+    hub.show(loss)
+    opt.zero_grad()
+    loss.backward()
+    opt.step()
+    for name, weight in model.named_parameters():
+        average[name].mul_(0.99).add_(weight, alpha=0.01)
+"""
+
+
+def test_what_unseen_code_did_before_the_clearing_is_gone(breaking):
+    swap = "loss.backward()\n    opt.step()", "opt.step()\n    loss.backward()"
+    assert breaking(UNSEEN_TRAINING, *swap) == ["gradients-not-applied"]
+
+
+def test_a_moving_average_clears_no_gradient(breaking):
+    assert breaking(UNSEEN_TRAINING, "opt.zero_grad()", "pass") == ["missing-zero-grad"]

@@ -27,6 +27,7 @@ from torchpit.rulekit import (
 )
 
 _LOST = "so `parameters()` omits it and it is never trained"
+_INHERITED_CALL = re.compile(r"self\.\w+\(\)$|super\(.*?\)\.__init__\(")
 _MOVES = ("to", "cuda", "float", "double", "half", "type")
 
 
@@ -114,8 +115,7 @@ def _is_handed_out(
 ) -> bool:
     """A base class's own methods, such as `save_hyperparameters()`, register no list."""
     for unseen in updates.earlier(ctx.trace, events.Unseen, built):
-        receiver = unseen.site.receiver
-        is_inherited = receiver is not None and receiver.text == "self" and not unseen.call.args
+        is_inherited = _INHERITED_CALL.match(unseen.site.text)
         if not is_inherited and any(call.site == built.site for call in unseen.call.stack()):
             given = set(map(id, updates.given_to(unseen)))
             if unseen.is_hole or any(id(part) in given for part in parts):

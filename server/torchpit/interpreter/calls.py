@@ -13,7 +13,7 @@ from torchpit.domain.sequences import Tuple
 from torchpit.domain.values import NONE, Const, Dict, Either, External, Lazy, Unknown
 from torchpit.domain.world import Region
 from torchpit.interpreter.annotations import apply_annotation
-from torchpit.interpreter.budget import DEEPEST_CALL
+from torchpit.interpreter.budget import DEEPEST_CALL, OutOfSteps
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind, give_name
 from torchpit.interpreter.operators import special_method
@@ -108,6 +108,7 @@ def _run(
     frame = Frame(machine, function.file, Scope(function.closure), call, function)
     frame.on_yield = on_yield
     _bind_parameters(frame, function, call)
+    was_reached = function.node in machine.reached
     machine.reached.add(function.node)
     machine.called.add((function.file.path, function.node.lineno))
     node = function.node
@@ -121,6 +122,10 @@ def _run(
     machine.running.append((function, call.args[0] if call.args else None))
     try:
         return machine.world.region(body)
+    except OutOfSteps:
+        if not was_reached:  # so that it gets a run of its own
+            machine.reached.discard(node)
+        raise
     finally:
         machine.running.pop()
 

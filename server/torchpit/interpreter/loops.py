@@ -40,9 +40,12 @@ def run_for(frame: Frame, node: ast.For | ast.AsyncFor) -> None:
     iterable = frame.evaluate(node.iter)
 
     def loop(region: Region) -> Value:
-        on_break = frame.target(region)
+        on_break, depth = frame.target(region), len(frame.world.passes)
 
         def body(element: Value) -> None:
+            # A generator's loop, such as a progress logger's, serves many. This one is told apart.
+            if len(frame.world.passes) > depth:
+                frame.world.passes[-1].loop = frame.site(node)
             assign(frame, node.target, element)
             _run_body(frame, node.body, on_break)
 

@@ -19,6 +19,8 @@ _QUESTIONS: dict[str, Callable[[Snapshot, Path], bool]] = {
 }
 # A folder of one of these names in a project holds data or logs, or is the package's own source.
 _NEVER_LOCAL = {"torch", "torchvision", "numpy", "einops", "tqdm", *sys.stdlib_module_names}
+# Frameworks that the tables describe better than their source does, each with a module of its own.
+_FRAMEWORKS = {"accelerate": "accelerator", "lightning": "fabric"}
 
 
 class Answers(dict[Question, bool]):
@@ -63,8 +65,15 @@ class ModuleFinder:
             stems = (
                 () if first in _NEVER_LOCAL else (folder / first for folder in self._search_path)
             )
-            self._stems[key] = next((s for s in stems if self._is_package(s, key[1])), None)
+            stem = next((s for s in stems if self._is_package(s, key[1])), None)
+            self._stems[key] = None if stem and self._is_framework(stem) else stem
         return self._stems[key]
+
+    def _is_framework(self, stem: Path) -> bool:
+        """A checkout or a vendored copy, seen from a script outside it."""
+        if stem.name not in _FRAMEWORKS or self._script.is_relative_to(stem):
+            return False
+        return self.file_of(stem / _FRAMEWORKS[stem.name]) is not None
 
     def _is_package(self, stem: Path, inner: str) -> bool:
         if self.file_of(stem) is not None:

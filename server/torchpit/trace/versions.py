@@ -51,15 +51,23 @@ def overwrites_by(write: Write) -> list[Overwrite]:
     if result is None or not result.requires_grad or write not in storage.writes:
         return []
     version = storage.writes.index(write)
-    found, seen, pending = [], {result}, [result]
+    seen, pending = {result}, [result]
     for node in pending:
-        if node.requires_grad:
-            kept = (s for s in node.saved if s.storage is storage and s.version == version)
-            found += [Overwrite(node, saved, write) for saved in kept]
-        parents = {p for p in node.inputs if p.bit & result.must} - seen
+        parents = {parent for parent in node.inputs if parent.bit & result.may} - seen
         seen |= parents
-        pending += sorted(parents, key=lambda parent: parent.bit)
-    return found
+        pending += parents
+    found: dict[Node, list[Overwrite]] = {}
+    for node in sorted(seen, key=lambda node: node.bit):
+        if node.op == "join":  # whichever branch ran has to need it
+            below = [found.get(arm, []) for arm in node.inputs]
+            below = below if all(below) else []
+        else:
+            below = [found.get(parent, []) for parent in node.inputs if parent.bit & node.must]
+        kept = (s for s in node.saved if s.storage is storage and s.version == version)
+        own = [Overwrite(node, saved, write) for saved in kept if node.requires_grad]
+        if own or any(below):
+            found[node] = list(dict.fromkeys([*own, *(one for part in below for one in part)]))
+    return found.get(result, [])
 
 
 def is_update(trace: Trace, overwrite: Overwrite) -> bool:

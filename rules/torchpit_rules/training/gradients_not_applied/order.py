@@ -103,6 +103,10 @@ def _is_between(ctx: Context, step: events.Step, backward: events.Backward) -> b
     since = step.at.passes[-1].nodes_before if step.at.passes else 0
     unseen = updates.earlier(ctx.trace, events.Unseen, step)
     own = (event for event in unseen if event.at.nodes_before >= since)
+    zeros = updates.earlier(ctx.trace, events.ZeroGrad, step)
+    zero = next((zero for zero in zeros if updates.are_same(zero, step)), None)
+    if zero is not None and conditions.implies(step.at.guard, zero.at.guard):
+        own = (event for event in own if event.at.time > zero.at.time)  # the rest is cleared
     # This loss, or anything that is no part of it, such as a second model's loss.
     losses = sum({root.bit for root in backward.roots}) | ~backward.may_run
     return not any(

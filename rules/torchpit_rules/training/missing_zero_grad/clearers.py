@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from torchpit.rulekit import (
     Context,
@@ -16,7 +17,11 @@ from torchpit.rulekit import (
     updates,
 )
 
-_CHANGES_GRADIENTS = re.compile(r"zero_|fill_|mul_|copy_|sub_|del .*grad|\._?grad\b\S* *[-*]?=")
+_CHANGES_GRADIENTS = re.compile(
+    r"zero_|fill_|mul_|copy_|sub_|\bdel .*grad|\._?grad\b[^\s(]* *[-*]?="
+)
+# torch's own functions, clipping, saving, and the arithmetic of a moving average of the weights.
+_LEAVES_GRADIENTS = re.compile(r"torch\..*|clip_grad\w*|save\w*|(add|mul|lerp|copy)_")
 _SOUNDS_LIKE_CLEARING = re.compile("zero(?!s)|clear|_grads?$")
 
 
@@ -31,7 +36,7 @@ def may_be_cleared(ctx: Context, step: events.Step, added: events.Backward, loop
     own = [zero for zero in zeros if not _is_about_others(ctx, zero, step)]
     return (
         (bool(own) and not _miss_a_part(ctx, own, step, added))
-        or any(inside(e) and _may_write(e) for e in trace.events(step_events.GradientAccess))
+        or _may_write(filter(inside, trace.events(step_events.GradientAccess)))
         or any(inside(e) and _may_reach(ctx, e, step) for e in trace.events(events.Unseen))
         or (step.at.entry in trace.run.cut_short and inside(_last_event(ctx, step)))
     )
@@ -65,9 +70,10 @@ def _miss_a_part(
     return any(updates.is_plain_weight(weight) and weight.facts.requires_grad for weight in left)
 
 
-def _may_write(access: step_events.GradientAccess) -> bool:
+def _may_write(accesses: Iterable[step_events.GradientAccess]) -> bool:
     """Code that only logs or measures gradients has none of the ways to change them."""
-    texts = ((syntax.function_of(site) or site.file).text for site in access.stack)
+    sites = {site for access in accesses for site in access.stack}
+    texts = ((syntax.function_of(site) or site.file).text for site in sites)
     return any(map(_CHANGES_GRADIENTS.search, (t.replace("zero_grad", "") for t in texts)))
 
 
@@ -77,6 +83,8 @@ def _may_reach(ctx: Context, unseen: events.Unseen, step: events.Step) -> bool:
         return False
     if updates.may_do_anything(unseen) or _SOUNDS_LIKE_CLEARING.search(unseen.name or ""):
         return True
+    if _LEAVES_GRADIENTS.fullmatch(unseen.name or ""):
+        return False
     weights = updates.known_parameters(ctx.trace, step)
     for value in updates.given_to(unseen):
         if value is step.optimizer or value in weights:

@@ -13,6 +13,7 @@ from torchpit.domain.values import NONE, TRUE, Const, Dict, Either, Unknown, boo
 from torchpit.library.classes import BOOL, FLOAT, INT, OBJECT, STR, TENSOR, class_of
 from torchpit.library.conversions import as_elements
 from torchpit.library.registry import Handler, define, function, library_class, method
+from torchpit.library.unseen import call_unseen
 
 _FIELD = Class("Field")
 _CLASS_OF_TYPE: dict[type | None, Class] = {int: INT, str: STR, bool: BOOL}
@@ -124,6 +125,17 @@ def _vars(call: Call) -> Value:
     if not isinstance(owner, Instance):
         return Unknown("attributes", aliases=(owner,))
     return Dict({Const(name): value for name, value in owner.attributes()}, is_open=owner.is_open)
+
+
+@function("exec")
+def _exec(call: Call) -> Value:
+    """At the top of a script, it is how a configuration file overrides the constants above it."""
+    if call.scope.parent is None and len(call.args) == 1:
+        for name, value in list(call.scope.slots.items()):
+            if isinstance(value, Const) and not name.startswith("_"):
+                if isinstance(value.value, (int, float, str)):
+                    call.world.heap.write(call.scope, name, setting(f"{name}=", value))
+    return call_unseen(call, "exec")
 
 
 NAMESPACE = library_class("types.SimpleNamespace argparse.Namespace")
