@@ -19,10 +19,11 @@ def test_hover_rule_page_and_fixes(open_project):
     hover.get_by_text("view-non-contiguous", exact=True).click()
     expect(bench.preview).to_contain_text("Do not remove the transpose")
     bench.screenshot("rule-page")
+    bench.command("View: Close All Editors")
+    expect(bench.page.locator("iframe.webview")).to_have_count(0)
     bench.command("torchpit: Open a Rule's Page")
-    expect(bench.page.get_by_placeholder("Search rules")).to_be_visible()
-    bench.keys.type("zero-grad")
-    bench.choose("missing-zero-grad")
+    bench.page.get_by_placeholder("Search rules").fill("missing-zero-grad")
+    bench.page.locator(".quick-input-list").get_by_text("missing-zero-grad", exact=True).click()
     expect(bench.preview).to_contain_text("never clears its gradients")
     bench.command("View: Close All Editors")
 
@@ -49,18 +50,18 @@ def test_a_setting_hides_the_shapes(open_project):
     expect(bench.editor).to_contain_text("features.transpose(1, 2)")
 
 
-def test_the_walkthrough_and_the_readme_show_their_pictures(open_project):
+def test_the_walkthrough_has_its_pictures_and_the_readme_no_broken_one(open_project):
     bench = open_project(FILES)
-    bench.command("Welcome: Open Walkthrough...")
-    bench.choose("Get started with torchpit")
+    bench.choose("Welcome: Open Walkthrough...", "Get started with torchpit")
     picture = bench.page.locator(".getting-started-media img")
     for title in ("See the shapes", "Run, and see the cause", "Catch mistakes"):
         bench.page.locator(".getting-started-step", has_text=title).click()
         bench.wait_until(lambda: picture.evaluate("image => image.naturalWidth"))
     bench.screenshot("walkthrough")
 
-    bench.command("Extensions: Focus on Installed View")
+    bench.command("Extensions: Show Installed Extensions")
     bench.page.locator(".extension-list-item", has_text="torchpit").first.click()
     page = bench.page.frame_locator("iframe.webview.ready").last.frame_locator("#active-frame")
-    bench.wait_until(lambda: page.locator("img").first.evaluate("image => image.naturalWidth"))
+    expect(page.locator("body")).to_contain_text("After a crash")
+    expect(page.locator("img")).to_have_count(0)
     bench.screenshot("readme")

@@ -66,8 +66,7 @@ def test_shell_and_process_tasks(open_project, project):
     for kind in ("shell", "process"):
         for layout, errors in ((FILES["layout.json"], 1), (WORKING_LAYOUT, 0)):
             (project / "layout.json").write_text(layout)
-            bench.command("Tasks: Run Task")
-            bench.choose(kind)
+            bench.choose("Tasks: Run Task", kind)
             bench.expect_problems(errors)
             expect(bench.terminal).to_contain_text(
                 re.compile(r"(RuntimeError|flattened)((?!Executing).)*reused by tasks")

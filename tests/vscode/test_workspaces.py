@@ -31,7 +31,9 @@ def test_an_untrusted_workspace_is_checked_without_running_any_of_it(open_projec
     assert not ran.exists()
 
     bench.command("Workspaces: Manage Workspace Trust")
-    bench.page.get_by_role("button", name="Trust", exact=False).filter(has_text="Enter").click()
+    bench.page.locator(".workspace-trust-editor .monaco-button").get_by_text(
+        "Trust", exact=True
+    ).click()
     bench.wait_until(ran.exists)
 
 
@@ -66,8 +68,9 @@ def test_a_setting_checks_files_that_are_not_open(open_project):
 
 
 def test_the_doctor_reports_on_the_chosen_python(open_project):
-    bench = open_project(FILES, {"torchpit.interpreter": sys.executable})
-    bench.command("torchpit: Check the PyTorch Installation (doctor)")
-    bench.choose(sys.executable)
+    bench = open_project(
+        FILES | {".vscode/settings.json": {"torchpit.interpreter": sys.executable}}
+    )
+    bench.choose("torchpit: Check the PyTorch Installation (doctor)", sys.executable)
     expect(bench.editor).to_contain_text("2.13.0")
     bench.screenshot("doctor")

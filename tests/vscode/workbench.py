@@ -1,6 +1,7 @@
 """What a user does in VS Code's window, through Playwright."""
 
 import json
+import re
 import time
 
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
@@ -53,10 +54,9 @@ class Workbench:
     def copy(self, text):
         self.page.evaluate("text => navigator.clipboard.writeText(text)", text)
 
-    def choose(self, label):
-        """In the list that a command has opened."""
-        rows = self.page.locator(".quick-input-list .monaco-list-row")
-        rows.filter(has=self.page.get_by_text(label, exact=True)).first.click()
+    def choose(self, title, label):
+        """Runs a command that opens a list, and picks from that."""
+        self._pick(">" + title, title, then=label)
 
     def wait_for_extensions(self):
         """Output is not replayed, so a test must not print any before torchpit listens."""
@@ -80,7 +80,9 @@ class Workbench:
         for line in self.editor.locator(".view-line").all():
             box = line.bounding_box()
             if box["y"] <= y < box["y"] + box["height"]:
-                return line.inner_text().replace("\xa0", " ").strip()
+                # The debugger puts an icon, from a font's private range, into the line.
+                text = re.sub("[\ue000-\uf8ff]", "", line.inner_text())
+                return text.replace("\xa0", " ").strip()
         raise AssertionError("the squiggle is on no visible line")
 
     def expect_cursor_on(self, line):
@@ -125,15 +127,19 @@ class Workbench:
             box = self.squiggles.first.bounding_box()
         return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
-    def _pick(self, query, label):
+    def _click_row(self, label, timeout):
         rows = self.page.locator(".quick-input-list .monaco-list-row")
-        row = rows.filter(has=self.page.get_by_text(label, exact=True)).first
-        # The list does not refresh when a command registers late.
+        rows.filter(has=self.page.get_by_text(label, exact=True)).first.click(timeout=timeout)
+
+    def _pick(self, query, label, then=None):
+        # The list does not refresh when a command registers late, and closes if it loses focus.
         for attempts_left in reversed(range(10)):
             try:
                 self.page.locator(".command-center-center").click(timeout=8000)
                 self.page.locator(".quick-input-box input").fill(query, timeout=8000)
-                row.click(timeout=8000)
+                self._click_row(label, timeout=8000)
+                if then is not None:
+                    self._click_row(then, timeout=20_000)
                 return
             except PlaywrightTimeout:
                 if not attempts_left:

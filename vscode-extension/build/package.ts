@@ -24,7 +24,7 @@ async function packageFor(target: Target): Promise<void> {
   cpSync(path.join(EXTENSION, "..", "docs", "images"), path.join(DIST, "images"), {
     recursive: true,
   });
-  writeFileSync(path.join(DIST, "README.md"), readmeWithImages());
+  writeFileSync(path.join(DIST, "README.md"), readmeWithoutImages());
   console.log(`Gathering the server for ${target.name}…`);
   await bundleServer(target, path.join(DIST, "server"));
   await createVSIX({
@@ -38,12 +38,10 @@ async function packageFor(target: Target): Promise<void> {
   });
 }
 
-/** VS Code's page for an extension loads no image from the extension's own files. */
-function readmeWithImages(): string {
+/** VS Code's page for an extension loads images only over HTTPS. The walkthrough has these too. */
+function readmeWithoutImages(): string {
   const readme = readFileSync(path.join(EXTENSION, "README.md"), "utf8");
-  return readme.replace(/(?<=\]\()[^)]+\.png(?=\))/g, (image) => {
-    return `data:image/png;base64,${readFileSync(path.join(EXTENSION, image), "base64")}`;
-  });
+  return readme.replace(/^!\[.*\n+/gm, "");
 }
 
 async function main(): Promise<void> {

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import * as os from "node:os";
 import * as path from "node:path";
 import { after, test } from "node:test";
-import { candidates, firstSuitable, type Surroundings } from "../src/python/interpreter";
+import { candidates, distinct, firstSuitable, type Surroundings } from "../src/python/interpreter";
 
 const root = mkdtempSync(path.join(os.tmpdir(), "torchpit-"));
 after(() => rmSync(root, { recursive: true }));
@@ -88,4 +88,19 @@ test("skips what is missing, broken or too old, says why, and takes a real Pytho
   const real = candidates({ trusted: true, folders: [], searchPath: process.env.PATH ?? "" });
   const python = await firstSuitable([...unsuitable, ...real], root, () => {});
   assert.match(python ?? "", /^\/.*python[\d.]*$/);
+});
+
+test("a Python with two names is offered once, and a venv that links to it as well", () => {
+  const names = ["usr/python3.12", "project/.venv/bin/python3"].map((n) => path.join(root, n));
+  for (const name of names) {
+    symlinkSync(system, name);
+  }
+  const offered = distinct([system, ...names].map((command) => ({ origin: "PATH", command })));
+  assert.deepEqual(
+    offered.map(({ command }) => command),
+    [system, names[1]],
+  );
+  for (const name of names) {
+    rmSync(name);
+  }
 });

@@ -4,7 +4,7 @@ import { execFile } from "node:child_process";
 import * as vscode from "vscode";
 import { packedTorchpit } from "../client";
 import type { Pythons } from "../python/discovery";
-import { NO_PYTHON } from "../python/interpreter";
+import { distinct, NO_PYTHON } from "../python/interpreter";
 import type { Pages } from "./pages";
 
 const ANOTHER = "Another Python…";
@@ -42,9 +42,10 @@ export async function runDoctor(
 }
 
 async function pickPython(pythons: Pythons): Promise<string | undefined> {
-  const items = (await pythons.known())
-    .filter(({ command }, index, all) => all.findIndex((c) => c.command === command) === index)
-    .map(({ command, origin }) => ({ label: command, description: `from ${origin}` }));
+  const items = distinct(await pythons.known()).map(({ command, origin }) => ({
+    label: command,
+    description: `from ${origin}`,
+  }));
   const title = "Which Python do you train with?";
   const choice = await vscode.window.showQuickPick([...items, { label: ANOTHER }], { title });
   return choice?.label === ANOTHER

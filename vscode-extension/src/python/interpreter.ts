@@ -1,7 +1,7 @@
 /** Which Pythons to try, and whether one will do. Free of VS Code, so the build uses it too. */
 
 import { execFile } from "node:child_process";
-import { accessSync } from "node:fs";
+import { accessSync, realpathSync } from "node:fs";
 import * as os from "node:os";
 import * as path from "node:path";
 import { promisify } from "node:util";
@@ -61,6 +61,20 @@ export function candidates(around: Surroundings): Candidate[] {
   return found.filter(
     ({ command }) => around.trusted || !around.folders.some((root) => contains(root, command)),
   );
+}
+
+/** One name for each Python. The folder counts too, as every venv links to its base's program. */
+export function distinct(choices: readonly Candidate[]): Candidate[] {
+  const keys = choices.map(({ command }) => [path.dirname(command), command].map(real).join());
+  return choices.filter((_, index) => keys.indexOf(keys[index] ?? "") === index);
+}
+
+function real(file: string): string {
+  try {
+    return realpathSync(file);
+  } catch {
+    return file;
+  }
 }
 
 /** The executable of the first candidate that will do. `cwd` must not be a workspace folder. */
