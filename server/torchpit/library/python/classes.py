@@ -133,7 +133,8 @@ def _exec(call: Call) -> Value:
     if call.scope.parent is None and len(call.args) == 1:
         for name, value in list(call.scope.slots.items()):
             if isinstance(value, Const) and not name.startswith("_"):
-                if isinstance(value.value, (int, float, str)):
+                # Sizes and names stay, as every other model would cost as much again.
+                if isinstance(value.value, (bool, float)):
                     call.world.heap.write(call.scope, name, setting(f"{name}=", value))
     return call_unseen(call, "exec")
 
