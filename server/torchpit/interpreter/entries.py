@@ -29,6 +29,7 @@ from torchpit.interpreter.guesses import (
 )
 from torchpit.interpreter.imports import new_module
 from torchpit.interpreter.machine import Interpreter
+from torchpit.interpreter.stack import with_room
 from torchpit.library.nn.tree import is_module
 from torchpit.library.registry import load_core
 from torchpit.source.files import Site, SourceFile
@@ -48,9 +49,10 @@ def interpret(
     entries = _Entries(machine, file)
     module = Frame(machine, file, new_module("__main__", file.path))
     script = partial(module.execute, file.tree.body)
-    entries.attempt(MAIN_STEPS, partial(run_notebook, module) if file.notebook else script)
+    main = partial(run_notebook, module) if file.notebook else script
+    with_room(partial(entries.attempt, MAIN_STEPS, main))
     called_from_main = frozenset(machine.called)
-    entries.run_functions()
+    with_room(entries.run_functions)
     return Run(
         file,
         tuple(machine.importer.files),

@@ -37,13 +37,15 @@ _ADVICE = {
 def in_source(read: module_events.AttributeNotFound, ctx: Context) -> None:
     module, name = read.module, read.name
     built = members.building_of(ctx.trace, module)
+    is_sure = ctx.crash is not None or _is_sure(read, built, ctx)
+    if not is_sure and not (built and _is_likely(read, built, ctx)):
+        return
     known = [
         *(built.attributes if built else dict(module.attributes())),
         *members.methods_of(module),
     ]
     close = nearest(name, (other for other in known if other not in (name, "training")), 0.66)
-    is_sure = ctx.crash is not None or _is_sure(read, built, ctx)
-    if not is_sure and not (close and built and _is_likely(read, built, close, ctx)):
+    if not is_sure and not (close and built and _are_layers(close, built)):
         return
     severity = None if is_sure else Severity.WARNING
     message = f"`{module.cls.name}` has no attribute `{name}`"
@@ -123,20 +125,21 @@ def _guard_of_script(built: module_events.ModuleBuilt, ctx: Context) -> conditio
 
 
 def _is_likely(
-    read: module_events.AttributeNotFound,
-    built: module_events.ModuleBuilt,
-    close: list[str],
-    ctx: Context,
+    read: module_events.AttributeNotFound, built: module_events.ModuleBuilt, ctx: Context
 ) -> bool:
     """A slip in `forward`, in a file that never builds the model. Only a subclass could mend it."""
     name, files = read.module.cls.name, ctx.trace.run.files_read
     if not built.is_symbolic or not built.is_closed or not members.forward_around(read.call):
         return False
+    if read.at.guard or re.search(r"Base|Abstract|Mixin|^_", name):
+        return False
     if any(re.search(rf"class \w+\(.*\b{name}\b", file.text) for file in files):
         return False
-    is_layer = all(members.is_layer(built.attributes.get(other, built.module)) for other in close)
-    is_plain = not read.at.guard and not re.search(r"Base|Abstract|Mixin|^_", name)
-    return is_layer and is_plain and not _is_set_somewhere(read.name, ctx)
+    return not _is_set_somewhere(read.name, ctx)
+
+
+def _are_layers(names: list[str], built: module_events.ModuleBuilt) -> bool:
+    return all(members.is_layer(built.attributes.get(name, built.module)) for name in names)
 
 
 def _renaming(site: Site, meant: list[str]) -> list[Fix]:
