@@ -120,11 +120,32 @@ def later_reads(variable: Site) -> list[Site]:
 
 
 def is_only_measured(expression: Site) -> bool:
-    """Whether nothing but its shape is read, at once or through the name that it is given."""
-    name = assigned_to(expression)
-    uses = later_reads(name) if name is not None and name.is_dotted_name else [expression]
+    """Whether nothing is read but the shape of it, or of its parts."""
+    uses = _last_uses(expression)
     read = {getattr(use.file.parents.get(use.node), "attr", None) for use in uses}
     return bool(read) and read <= {"shape", "size", "ndim", "dim"}
+
+
+def _last_uses(expression: Site, assignments: int = 2) -> Iterator[Site]:
+    """Where a value arrives through a few assignments, unpacking, indexing and iteration."""
+    file, node = expression
+    parent, target = file.parents.get(node), assigned_to(expression)
+    if isinstance(parent, ast.Subscript) and parent.value is node:
+        yield from _last_uses(Site(file, parent), assignments)
+    elif isinstance(parent, ast.For | ast.comprehension) and parent.iter is node:
+        loop = parent if isinstance(parent, ast.For) else file.parents[parent]
+        bound = {name.id for name in ast.walk(parent.target) if isinstance(name, ast.Name)}
+        names = (name for name in ast.walk(loop) if isinstance(name, ast.Name))
+        yield from (Site(file, n) for n in names if n.id in bound and isinstance(n.ctx, ast.Load))
+    elif target is None or not assignments:
+        yield expression
+    else:
+        for part in getattr(target.node, "elts", [target.node]):
+            if (name := Site(file, part)).is_dotted_name:
+                for read in later_reads(name):
+                    yield from _last_uses(read, assignments - 1)
+            else:
+                yield expression
 
 
 def is_overwritten(expression: Site) -> bool:
