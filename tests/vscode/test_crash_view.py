@@ -145,6 +145,7 @@ def test_text_from_a_log_stays_text(open_project):
         bench.notifications.locator(".notification-list-item-message :is(a, b, img)")
     ).to_have_count(0)
     bench.notifications.get_by_role("button", name="Explain").click()
+    expect(bench.view.locator(".printed")).to_contain_text(MARKUP)  # the view takes the focus
 
     bench.run("sleep 1; cat near.log; sleep 1")
     expect(bench.view.locator(".printed")).to_contain_text([MARKUP, MARKUP])

@@ -7,6 +7,7 @@ from torchpit.domain.events import Backward, Event, Pass
 from torchpit.domain.ranks import WORLD_SIZE, rank_tests, tested_rank
 from torchpit.domain.training_events import ModuleCall, Wrap
 from torchpit.source.files import Site
+from torchpit.source.syntax import statement_of
 from torchpit.trace.timeline import Trace
 
 DISTRIBUTED = "DistributedDataParallel"
@@ -52,7 +53,9 @@ def synchronised_steps(trace: Trace, wrap: Wrap) -> list[tuple[ModuleCall, Backw
 def runs_in_loop(event: Event, loop: Site, outer: tuple[Pass, ...]) -> bool:
     """Whether `event` is in a pass of `loop`, directly within these passes of other loops."""
     passes, depth = event.at.passes, len(outer)
-    return len(passes) > depth and passes[:depth] == outer and passes[depth].loop == loop
+    if len(passes) <= depth or passes[:depth] != outer:
+        return False
+    return passes[depth].loop in (loop, statement_of(loop))  # as for `enumerate(…)` in a header
 
 
 def names_for(trace: Trace, value: object, within: Site) -> list[Site]:

@@ -124,9 +124,10 @@ def _format(call: Call) -> Value:
 @method(STR, "__iter__")
 def _characters(call: Call) -> Value:
     text = call.args[0]
-    size = len(text.value) if isinstance(text, Const) else unknown_size(minimum=0)
-    if isinstance(text, Const) and len(text.value) <= 32:
-        return Tuple(map(Const, text.value))
+    known = text.value if isinstance(text, Const) and isinstance(text.value, str) else None
+    if known is not None and len(known) <= 32:
+        return Tuple(map(Const, known))
+    size = unknown_size(minimum=0) if known is None else len(known)
     return Tuple([Many((Unknown("a character", str),), (Unknown("a character", str),), size)])
 
 
