@@ -81,7 +81,7 @@ def row(work: str, target: str, result: str) -> None:
     print(f"| {work} | {target} | {result} |", flush=True)
 
 
-def measure_project(bench: Bench, original: Path, peers: Path | None) -> None:
+def measure_project(bench: Bench, original: Path) -> None:
     timm = shutil.copytree(original, bench.scratch / "timm")
     parse = bench.median([sys.executable, "-c", PARSE], timm).seconds
     row("`ast.parse` of timm, one core", "", f"{parse:.1f} s")
@@ -99,7 +99,7 @@ def measure_project(bench: Bench, original: Path, peers: Path | None) -> None:
     for name in ("models/densenet.py", "models/resnet.py", "layers/mlp.py"):
         show(f"after a change to `{name}`", "0.5×", bench.median(CHECK, timm, changing(name)))
     for name, (program, *arguments) in PEERS.items():
-        if found := shutil.which(program, path=peers):
+        if found := shutil.which(program):
             show(name, "", bench.once([os.path.abspath(found), *arguments], timm))
         else:
             row(name, "", "not installed")
@@ -157,12 +157,15 @@ def main() -> None:
         if not (options.corpus / name).is_dir():
             parser.error(f"there is no {options.corpus / name}")
 
+    if options.peers:  # Pyrefly looks for its shape stubs in the first Python on PATH
+        os.environ["PATH"] = f"{options.peers.absolute()}{os.pathsep}{os.environ['PATH']}"
+
     print("| work | target | result |\n| --- | --- | --- |")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), max(options.runs, 1))
         measure_files(bench, options.corpus)
         measure_growth(bench)
-        measure_project(bench, options.corpus / "timm", options.peers)
+        measure_project(bench, options.corpus / "timm")
 
 
 if __name__ == "__main__":

@@ -44,6 +44,12 @@ class Session:
     def edit_and_wait(self) -> None:
         self.wire.diagnostics(self.edit())
 
+    def wait_until_idle(self) -> None:
+        self.wire.settle()
+        before = -1.0
+        while before != (before := self.processor_seconds()):
+            time.sleep(0.1)
+
     def processor_seconds(self) -> float:
         fields = self._status("stat").rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -79,15 +85,15 @@ def measure_start(root: Path, path: Path, runs: int) -> None:
 
 
 def measure_edits(session: Session, target: str, runs: int) -> None:
-    samples, costs = [], []
+    idle, busy = [], []
     for _ in range(runs):
-        session.wire.settle()
-        before = session.processor_seconds()
-        samples.append(seconds(session.edit_and_wait))
-        costs.append(session.processor_seconds() - before)
+        session.wait_until_idle()
+        idle.append(seconds(session.edit_and_wait))
+        session.wire.settle()  # the worst moment: the server now frees the old analysis
+        busy.append(seconds(session.edit_and_wait))
     lines = session.text.count("\n") - BUG.count("\n")
-    cost = f"; {1000 * statistics.median(costs):.0f} ms of CPU"
-    show(f"edit to diagnostics, {session.path.name} ({lines:,} lines)", target, samples, cost)
+    show(f"edit to diagnostics, {session.path.name} ({lines:,} lines)", target, idle)
+    show("the same, just as an analysis ends", target, busy)
 
 
 def measure_requests(session: Session, runs: int) -> None:

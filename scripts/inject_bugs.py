@@ -42,25 +42,34 @@ def injections_in(root: Path, project: dict[str, Any]) -> Iterator[Injection]:
             yield from (Injection(root, path, place) for place in places)
 
 
-def sample(arguments: argparse.Namespace, verdicts: dict[str, str]) -> list[Injection]:
+class Draw(NamedTuple):
+    """The defaults are those that the verdicts cover."""
+
+    seed: int = 1
+    per_kind: int = 45
+    per_project: int = 6
+    pinned: Path = PINNED
+
+
+def sample(corpus: Path, draw: Draw, verdicts: dict[str, str]) -> list[Injection]:
     """For each kind, the projects take turns, so that a large one does not decide the result."""
 
     def lot(injection: Injection) -> bytes:
-        return hashlib.sha256(f"{arguments.seed} {injection.name}".encode()).digest()
+        return hashlib.sha256(f"{draw.seed} {injection.name}".encode()).digest()
 
     turns: dict[str, list[tuple[int, bytes, Injection]]] = defaultdict(list)
-    pinned = read_pinned(arguments.pinned)
+    pinned = read_pinned(draw.pinned)
     # A seed that was judged keeps its projects, and so its bugs, when the corpus grows.
-    for name in verdicts.get(f"seed {arguments.seed}", "").split() or pinned:
-        if not (arguments.corpus / name).is_dir():
-            sys.exit(f"error: {arguments.corpus / name} is missing: see {arguments.pinned}")
+    for name in verdicts.get(f"seed {draw.seed}", "").split() or pinned:
+        if not (corpus / name).is_dir():
+            sys.exit(f"error: {corpus / name} is missing: see {draw.pinned}")
         taken: Counter[str] = Counter()
-        for injection in sorted(injections_in(arguments.corpus / name, pinned[name]), key=lot):
+        for injection in sorted(injections_in(corpus / name, pinned[name]), key=lot):
             kind = injection.place.kind
-            if taken[kind] < arguments.per_project:
+            if taken[kind] < draw.per_project:
                 turns[kind].append((taken[kind], lot(injection), injection))
                 taken[kind] += 1
-    return [turn[2] for kind in KINDS for turn in sorted(turns[kind])[: arguments.per_kind]]
+    return [turn[2] for kind in KINDS for turn in sorted(turns[kind])[: draw.per_kind]]
 
 
 def read_verdicts(path: Path) -> dict[str, str]:
@@ -111,15 +120,16 @@ def main() -> None:
     action = parser.add_mutually_exclusive_group(required=True)
     action.add_argument("--results", type=Path, help="a JSON file; what it holds is not run again")
     action.add_argument("--show", action="store_true", help="print the bugs that have no verdict")
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--per-kind", type=int, default=45, help="the most bugs of a kind")
-    parser.add_argument("--per-project", type=int, default=6, help="the same in one project")
-    parser.add_argument("--pinned", type=Path, default=PINNED, help="the list of projects")
+    parser.add_argument("--seed", type=int)
+    parser.add_argument("--per-kind", type=int, help="the most bugs of a kind")
+    parser.add_argument("--per-project", type=int, help="the same in one project")
+    parser.add_argument("--pinned", type=Path, help="the list of projects")
     parser.add_argument("--verdicts", type=Path, default=VERDICTS, help="which bugs do harm")
+    parser.set_defaults(**Draw()._asdict())
     arguments = parser.parse_args()
-    arguments.corpus = arguments.corpus.absolute()
+    draw = Draw._make(getattr(arguments, name) for name in Draw._fields)
     verdicts = read_verdicts(arguments.verdicts)
-    injections = sample(arguments, verdicts)
+    injections = sample(arguments.corpus.absolute(), draw, verdicts)
     if arguments.show:
         show_unjudged(injections, verdicts)
     else:
