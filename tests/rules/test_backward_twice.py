@@ -172,3 +172,18 @@ def test_traceback_finds_the_earlier_call_where_source_cannot_be_sure(tmp_path):
     assert project.text_at(finding.span) == "first.backward()"
     project.apply(finding.fixes[0])
     project.assert_runs()
+
+
+@pytest.mark.parametrize("devices", ["range(gpus)", "device_ids=[0, 1]"])
+@pytest.mark.parametrize(("judged", "count"), [("fake", 1), ("fake.detach()", 0)])
+def test_the_graph_is_followed_through_functional_data_parallel(devices, judged, count):
+    source = program(f"""
+        gpus = int(input())
+        def run(net, x):
+            return nn.parallel.data_parallel(net, x, {devices}) if gpus > 1 else net(x)
+        G, D = nn.Sequential(nn.Linear(2, 4), nn.Tanh()).cuda(), nn.Linear(4, 1).cuda()
+        fake = run(G, torch.randn(8, 2, device="cuda"))
+        run(D, {judged}).mean().backward()
+        run(D, fake).mean().backward()
+    """)
+    assert [finding.rule for finding in findings_in(source)] == ["backward-twice"] * count

@@ -11,7 +11,7 @@ from torchpit.domain.faults.modules import AttributeBehindWrapper
 from torchpit.domain.graph import Storage
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Class, Instance, Native, is_instance
-from torchpit.domain.sequences import List, Many, Optional, Tuple, length
+from torchpit.domain.sequences import List, Many, Optional, Tuple, exact, length
 from torchpit.domain.shapes import OpenShape, Shape
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.training_events import Compile, Wrap, WrapperContext
@@ -206,6 +206,22 @@ def _parallel_forward(call: Call) -> Value:
         return new_result(call, "gather", shape, facts.dtype, facts.device, None, inputs=[tensor])
 
     return map_tensors(call.world, output, gathered)
+
+
+@function("nn.parallel.data_parallel")
+def _data_parallel(call: Call) -> Value:
+    names = ("module", "inputs", "device_ids", "output_device", "dim", "module_kwargs")
+    given = dict(zip(names, call.args, strict=False)) | call.kwargs
+    module, inputs = (call.world.resolve(given.get(name, NONE)) for name in names[:2])
+    arguments = exact(inputs.items) if isinstance(inputs, Tuple) else [inputs]
+    is_plain = given.keys() <= set(names[:3]) and not call.has_unknown_args
+    if not is_plain or arguments is None or inputs == NONE or not is_module(module):
+        return call_unseen(call, "data_parallel")
+    # Unlike the class, it never moves the module.
+    wrapper = Instance(DATA_PARALLEL, call)
+    wrapper.slots |= {"module": module, "dim": Const(0), _MOVES_INPUTS: TRUE}
+    wrapper.slots[_DEVICE_IDS] = given.get("device_ids", NONE)
+    return _parallel_forward(call.with_args(wrapper, *arguments))
 
 
 def _context(name: str) -> None:
