@@ -192,3 +192,24 @@ def test_working_idiom_is_silent(source):
 )
 def test_unsynchronized_timing_is_found(source):
     assert rules_in(source) == ["timing-without-synchronize"]
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [("model(state)", ["device-mismatch"]), ("model(x) * state", []), ("model.weight * state", [])],
+)
+def test_data_of_unknown_rank_may_be_a_scalar_except_in_a_layer(use, expected):
+    assert rules_in(f"state = torch.FloatTensor(observe())\n{use}\n") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ('"cuda:{:d}".format(rank)', ["numpy-on-gpu"]),
+        ('"cuda:%d" % rank', ["numpy-on-gpu"]),
+        ('"cuda:" + str(rank)', ["numpy-on-gpu"]),
+        ('"{}:0".format(rank)', []),
+    ],
+)
+def test_a_gpu_is_known_by_the_start_of_its_name(name, expected):
+    assert rules_in(f"rank = pick()\ntorch.ones(2).to(torch.device({name})).numpy()\n") == expected

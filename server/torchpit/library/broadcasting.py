@@ -163,9 +163,12 @@ def common_device(a: Arguments, tensors: Sequence[Tensor]) -> Device | None:
     """The device of operands that must share one. A 0-d CPU tensor may join any."""
     found: Tensor | None = None
     is_scalar_only = True
+    weight = a.values.get("weight")
+    # Such a layer takes no 0-d input, so one of unknown rank is not that.
+    is_layer = isinstance(weight, Tensor) and weight.is_parameter and len(weight.dims or ()) > 1
     for tensor in tensors:
         device = tensor.facts.device
-        if device is None or (device.kind == "cpu" and not known_tail(tensor.shape)):
+        if device is None or (device.kind == "cpu" and not (is_layer or known_tail(tensor.shape))):
             is_scalar_only &= device is not None
         elif found is None:
             found = tensor

@@ -332,3 +332,37 @@ case(
     Trainer().fit()
     """,
 )
+case(
+    "stepped_early_around_a_layer_out_of_sight",
+    """
+    class Mixed(Net):
+        def forward(self, x):
+            record(self.fc(x).mean())
+            return super().forward(x)
+    net = Mixed()
+    sgd = torch.optim.SGD(net.parameters())
+    for x, y in loader:
+        sgd.zero_grad()
+        loss = criterion(net(x), y)
+        sgd.step()  # gradients-not-applied
+        loss.backward()
+    """,
+)
+case(
+    "uncleared_in_a_function_with_two_callers",
+    """
+    def fit():
+        first, second = nn.Linear(4, 3), nn.Linear(4, 3)
+        one, two = torch.optim.SGD(first.parameters()), torch.optim.SGD(second.parameters())
+        for x, y in loader:
+            criterion(first(x), y).backward()  # missing-zero-grad
+            one.step()
+            two.zero_grad()
+            criterion(second(x), y).backward()
+            two.step()
+    if args.amp:
+        fit()
+    else:
+        fit()
+    """,
+)

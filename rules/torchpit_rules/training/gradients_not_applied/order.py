@@ -102,7 +102,7 @@ def _is_between(ctx: Context, step: events.Step, backward: events.Backward) -> b
         return False
     since = step.at.passes[-1].nodes_before if step.at.passes else 0
     unseen = updates.earlier(ctx.trace, events.Unseen, step)
-    own = (event for event in unseen if event.at.nodes_before >= since)
+    own = (e for e in unseen if e.at.nodes_before >= since and not _is_in_forward(e))
     zeros = updates.earlier(ctx.trace, events.ZeroGrad, step)
     zero = next((zero for zero in zeros if updates.are_same(zero, step)), None)
     if zero is not None and conditions.implies(step.at.guard, zero.at.guard):
@@ -112,6 +112,12 @@ def _is_between(ctx: Context, step: events.Step, backward: events.Backward) -> b
     return not any(
         event.name == "backward" or updates.may_differentiate(event, losses) for event in own
     )
+
+
+def _is_in_forward(unseen: events.Unseen) -> bool:
+    """A layer out of sight computes, and leaves the backward pass to its caller."""
+    is_layer = any(call.module is not None for call in unseen.call.stack())
+    return is_layer and not unseen.is_hole and "backward" not in (unseen.name or "")
 
 
 def _report_early(ctx: Context, step: events.Step, backward: events.Backward) -> None:

@@ -54,7 +54,7 @@ def _is_about_others(ctx: Context, zero: events.ZeroGrad, step: events.Step) -> 
     if isinstance(zero.owner, objects.Instance) and members.is_layer(zero.owner):
         own = members.possible_weights_of(zero.owner)
         return bool(own and weights) and own.isdisjoint(weights)
-    steps = ctx.trace.with_same_run(events.Step, step)
+    steps = ctx.trace.with_same_run(events.Step, zero)
     is_apart = updates.known_parameters(ctx.trace, zero).isdisjoint(weights)
     return is_apart and any(updates.are_same(zero, other) for other in steps)
 

@@ -87,19 +87,28 @@ method(STR, "__getitem__")(_folded(str.__getitem__, str))
 method(STR, "__new__")(
     _folded(lambda value: str(value) if isinstance(value, (str, int)) else None, str)
 )
-method(STR, "join replace __mul__ __rmul__ __mod__")(lambda _: Unknown("text", str))
+method(STR, "join replace __mul__ __rmul__")(lambda _: Unknown("text", str))
 # Python would build `10 ** digits`.
 function("round")(_folded(lambda x, *digits: round(x, *(max(d, -400) for d in digits)), float))
 function("divmod")(_folded(divmod, None))
 
 
 def _concatenated(*parts: Value) -> Value:
-    text = Unknown("text", str)
+    text = _filled_in(parts[0] if parts else None, "text")
     text.parts = parts
     return text
 
 
+def _filled_in(start: Value | None, reason: str) -> Unknown:
+    """Text that begins as `start` does. It names a GPU if that is so, whatever the index."""
+    text = Unknown(reason, str)
+    if isinstance(start, Const) and str(start.value).startswith("cuda:"):
+        text.default = Const("cuda")
+    return text
+
+
 method(STR, "__add__")(lambda call: _concatenated(*call.args))
+method(STR, "__mod__")(lambda call: _filled_in(call.args[0] if call.args else None, "text"))
 method(STR, "__radd__")(lambda call: _concatenated(*reversed(call.args)))
 
 
@@ -118,7 +127,7 @@ def _format(call: Call) -> Value:
     )
     if is_plain and all(isinstance(field, (str, int)) for field in fields):
         return _folded(str.format, str)(call)
-    return Unknown("formatted text", str)
+    return _filled_in(call.args[0] if call.args else None, "formatted text")
 
 
 @method(STR, "__iter__")
