@@ -11,12 +11,9 @@ from torchpit.domain.conditions import implies
 from torchpit.domain.devices import Device
 from torchpit.domain.dims import is_equal, product
 from torchpit.domain.dtypes import DType, can_require_grad
-from torchpit.domain.events import Write
 from torchpit.domain.faults.autograd import (
     InferenceTensorUsed,
-    LeafWritten,
     SealedViewOutdated,
-    SealedViewWritten,
 )
 from torchpit.domain.gradient_events import RequiresGradSet
 from torchpit.domain.graph import Node, Saved, Storage
@@ -51,7 +48,7 @@ def _new_storage(call: Call) -> Storage:
     return storage
 
 
-def _check_inference(call: Call, tensor: Tensor, *, is_written: bool, is_certain: bool) -> None:
+def check_inference(call: Call, tensor: Tensor, *, is_written: bool, is_certain: bool) -> None:
     switch = tensor.facts.storage.inference
     if switch is not None and call.world.is_on("inference") is False:
         fault = InferenceTensorUsed(call, tensor, switch, is_written, is_certain=is_certain)
@@ -99,7 +96,7 @@ def set_requires_grad(call: Call, tensor: Tensor, requires_grad: bool | None) ->
     call.world.heap.write(tensor, Tensor.FACTS, changed)
 
 
-def _requires_grad(call: Call, inputs: Sequence[Tensor], dtype: DType | None) -> bool | None:
+def result_requires_grad(call: Call, inputs: Sequence[Tensor], dtype: DType | None) -> bool | None:
     if dtype is not None and not can_require_grad(dtype):
         return False
     is_recording = call.world.is_on("grad")
@@ -125,12 +122,12 @@ def new_result(
 ) -> Tensor:
     """Gradients flow to `inputs`, and not to `others`. `reorders` marks ops like `transpose`."""
     operands = [*inputs, *others]
-    requires_grad = _requires_grad(call, inputs, dtype)
+    requires_grad = result_requires_grad(call, inputs, dtype)
     node = Node(op, call, [tensor.facts.node for tensor in operands])
     node.shape = shape
     if requires_grad is not False:
         for _, tensor in saves.tensors:
-            _check_inference(call, tensor, is_written=False, is_certain=bool(requires_grad))
+            check_inference(call, tensor, is_written=False, is_certain=bool(requires_grad))
         _check_seals(call, inputs)
         parents = [tensor.facts.node for tensor in inputs]
         call.world.graph.add(node, requires_grad, parents, holds_data=saves.holds_data)
@@ -155,7 +152,7 @@ def new_result(
         storage.views.append(result)
     if requires_grad is not False:
         kept = [*saves.tensors, *([("output", result)] if saves.output else [])]
-        node.saved = tuple(_saved(role, tensor) for role, tensor in kept)
+        node.saved = tuple(saved_now(role, tensor) for role, tensor in kept)
     return result
 
 
@@ -193,28 +190,6 @@ def perhaps_view(
     return result
 
 
-def _doubt_sharers(call: Call, storage: Storage, write: Node) -> None:
-    """A write with a graph may have reached them."""
-    for sharer in storage.perhaps_shared:
-        for tensor in dict.fromkeys([sharer, sharer.base or sharer, *sharer.facts.storage.views]):
-            facts = tensor.facts
-            if facts.requires_grad and facts.is_leaf:
-                continue
-            requires_grad = facts.requires_grad or None
-            node = Node("join", call, (facts.node, write))
-            call.world.graph.add(
-                node,
-                requires_grad,
-                [facts.node],
-                holds_data=None,
-                may_reach=write.may,
-                is_source=True,
-            )
-            is_leaf = facts.is_leaf if requires_grad else None
-            changed = facts._replace(node=node, requires_grad=requires_grad, is_leaf=is_leaf)
-            change_facts(call, tensor, changed)
-
-
 def _check_seals(call: Call, inputs: Sequence[Tensor]) -> None:
     world = call.world
     for view in inputs:
@@ -243,7 +218,7 @@ def perhaps_used(call: Call, tensors: Sequence[Tensor], *, is_one_used: bool) ->
     return Tensor(tensors[0].facts._replace(node=node, requires_grad=requires_grad))
 
 
-def _saved(role: str, tensor: Tensor) -> Saved:
+def saved_now(role: str, tensor: Tensor) -> Saved:
     storage = tensor.facts.storage
     return Saved(tensor, storage, len(storage.writes), role)
 
@@ -266,78 +241,6 @@ def _origins(call: Call, facts: Facts, operands: Sequence[Tensor], reorders: boo
     return Origins(
         shape or call, dtype or call, device or call, layout or call, requires_grad or call
     )
-
-
-def record_write(call: Call, op: str, target: Tensor, *, is_counted: bool = True) -> None:
-    """Counts a new version of the target's memory."""
-    if not call.world.is_hypothetical:
-        target.facts.storage.writes.append(call.world.emit(Write(call, target, op, is_counted)))
-        for sharer in target.facts.storage.perhaps_shared:
-            if sharer.facts.bounds is not None:
-                change_facts(call, sharer, sharer.facts.with_bounds(None))
-
-
-def write_in_place(
-    call: Call,
-    op: str,
-    target: Tensor,
-    *,
-    inputs: Sequence[Tensor] = (),
-    others: Sequence[Tensor] = (),
-    saves: Saves = SAVES_UNKNOWN,
-) -> None:
-    """Changes the elements of `target`. `inputs` are the other operands that take gradients."""
-    world, before = call.world, target.facts
-    base = target.base or target
-    _check_inference(call, target, is_written=True, is_certain=True)
-    if target.seal is not None and _requires_grad(call, [base, *inputs], before.dtype):
-        world.emit(SealedViewWritten(call, target, target.seal))
-        return
-    if world.is_on("grad") and base.facts.is_leaf and base.facts.requires_grad:
-        if before.requires_grad:
-            world.emit(LeafWritten(call, base, tuple(tensor.facts for tensor in inputs)))
-        return
-    requires_grad = _requires_grad(call, [target, *inputs], before.dtype)
-    # Autograd copies the old elements if it needs them, but saves other operands as they are.
-    kept = [_saved(role, tensor) for role, tensor in saves.tensors if role != "input"]
-    record_write(call, op, target)
-    if requires_grad is False:
-        _remember_sources(call, op, target, inputs)
-        return
-    parents = [before.node, base.facts.node, *(tensor.facts.node for tensor in inputs)]
-    node = Node(op, call, [before.node, *(tensor.facts.node for tensor in (*inputs, *others))])
-    # A write through a view frees its own node, so that it cannot run backward twice.
-    is_through_view = target.base is not None and saves != SAVES_UNKNOWN
-    world.graph.add(node, requires_grad, parents, holds_data=is_through_view or saves.holds_data)
-    node.saved = (*kept, *([_saved("output", target)] if saves.output else []))
-    if not world.is_hypothetical:
-        before.storage.writes[-1].node = node
-    _doubt_sharers(call, before.storage, node)
-    views = [view for view in before.storage.views if view.base is base]
-    for tensor in dict.fromkeys([target, base, *views]):
-        facts = tensor.facts
-        if facts.storage is not before.storage:
-            continue
-        is_sure = requires_grad or (facts.requires_grad and not facts.is_leaf)
-        origin = facts.origins.requires_grad if facts.requires_grad else call
-        facts = facts._replace(
-            node=node,
-            requires_grad=True if is_sure else facts.requires_grad or None,
-            is_leaf=False if is_sure else None,
-            origins=facts.origins._replace(requires_grad=origin),
-        )
-        world.heap.write(tensor, Tensor.FACTS, facts)
-
-
-def _remember_sources(call: Call, op: str, target: Tensor, inputs: Sequence[Tensor]) -> None:
-    """A write without a graph still belongs to the story of why there is none."""
-    facts = target.facts
-    if facts.requires_grad is False and facts.node.leaf is None and op in ("add", "add_"):
-        sources = [tensor.facts.node for tensor in inputs if tensor.facts.node.inputs]
-        if sources and call.world.is_on("grad") and not facts.node.inputs:
-            node = Node(op, call, sources)
-            node.flows = len(sources)
-            change_facts(call, target, facts._replace(node=node))
 
 
 def set_bounds(call: Call, tensor: Tensor, bounds: Bounds | None) -> Tensor:

@@ -33,8 +33,9 @@ from torchpit.library.conversions import as_tensor, shadow_of
 from torchpit.library.nn.opaque import IS_LAYER, opaque_module
 from torchpit.library.nn.tree import MAY_WRAP, is_module, may_be_module
 from torchpit.library.registry import lookup
-from torchpit.library.results import change_facts, record_write
+from torchpit.library.results import change_facts
 from torchpit.library.unseen import HARMLESS_METHODS, call_unseen, is_harmless, opaque_result
+from torchpit.library.writes import record_write
 
 # No other common type has these methods.
 _TENSOR_METHODS = frozenset(

@@ -19,14 +19,9 @@ from torchpit.library.chance import RANDOM_OPS, drawing
 from torchpit.library.classes import TENSOR
 from torchpit.library.conversions import as_tensor
 from torchpit.library.registry import Handler, define
-from torchpit.library.results import (
-    SAVES_UNKNOWN,
-    change_facts,
-    new_result,
-    set_bounds,
-    write_in_place,
-)
+from torchpit.library.results import SAVES_UNKNOWN, change_facts, new_result, set_bounds
 from torchpit.library.unseen import opaque_result
+from torchpit.library.writes import write_in_place
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -20,7 +20,7 @@ from torchpit.library.classes import DICT
 from torchpit.library.nn.hooks import RETAINS_GRAD
 from torchpit.library.nn.listings import STAND_IN
 from torchpit.library.registry import getter, library_class, method
-from torchpit.library.results import record_write
+from torchpit.library.writes import record_write
 
 OPTIMIZER = library_class("torch.optim.Optimizer")
 _GROUP = Class("dict", (DICT,))

@@ -11,8 +11,9 @@ from torchpit.domain.shapes import Dims, OpenShape, Shape, unknown_dims
 from torchpit.domain.tensors import Tensor
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
-from torchpit.library.results import change_facts, write_in_place
+from torchpit.library.results import change_facts
 from torchpit.library.rows import Recipe, attempt
+from torchpit.library.writes import write_in_place
 
 MOST_AXES = 256  # far more than a tensor has; a shape of unknown rank would grow to any number
 VIEW = Recipe(saves=choices.saves_nothing, device=choices.same_device, is_view=True)

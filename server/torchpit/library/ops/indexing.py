@@ -19,8 +19,9 @@ from torchpit.library.data.labels import is_fair_index
 from torchpit.library.ops.axes import VIEW
 from torchpit.library.ops.reshaping import check_expands
 from torchpit.library.ops.subscripts import Kind, Part, Picked, parts_of, pick
-from torchpit.library.results import SAVES_UNKNOWN, Saves, perhaps_view, set_bounds, write_in_place
+from torchpit.library.results import SAVES_UNKNOWN, Saves, perhaps_view, set_bounds
 from torchpit.library.rows import Recipe, attempt, compute, op
+from torchpit.library.writes import write_in_place
 
 
 def _index_tensors(parts: list[Part]) -> list[Tensor]:

@@ -22,8 +22,9 @@ from torchpit.library.ops.factories import (
     default_device,
     requested_shape,
 )
-from torchpit.library.results import record_write, set_bounds
+from torchpit.library.results import set_bounds
 from torchpit.library.rows import Body, Recipe, compute, op
+from torchpit.library.writes import record_write
 
 _GENERATOR = "*, generator=None"
 

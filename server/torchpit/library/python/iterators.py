@@ -1,4 +1,4 @@
-"""`range`, `zip`, `enumerate` and the other built-ins that work on iterables."""
+"""`range`, `zip`, `enumerate` and the other built-ins that give iterables."""
 
 from __future__ import annotations
 
@@ -14,9 +14,8 @@ from torchpit.domain.dims import (
     unknown_size,
     usually,
 )
-from torchpit.domain.heap import ABSENT, HeapObject, Value
+from torchpit.domain.heap import HeapObject, Value
 from torchpit.domain.joins import one_of, shuffled
-from torchpit.domain.objects import Class, Instance
 from torchpit.domain.ranks import count_from
 from torchpit.domain.sequences import (
     Items,
@@ -29,9 +28,8 @@ from torchpit.domain.sequences import (
     samples,
     unknown_items,
 )
-from torchpit.domain.values import NONE, Const, Lazy, Unknown, boolean, integer
-from torchpit.library.classes import class_of
-from torchpit.library.conversions import as_dim, shadow_of
+from torchpit.domain.values import NONE, Const, Lazy, Unknown, integer
+from torchpit.library.conversions import as_dim
 from torchpit.library.python.lists import (
     append,
     element_at,
@@ -39,20 +37,17 @@ from torchpit.library.python.lists import (
     reversed_items,
     slice_items,
 )
-from torchpit.library.registry import function, method
+from torchpit.library.registry import function
 
 _LONGEST_UNROLLED_RANGE = 64
-_ITERATOR = Class("iterator")
-_PROGRESS_BAR = Class("tqdm")
-_SOURCE, _TAKEN = "<source>", "<taken>"
 
 
-def _first_argument(call: Call) -> Value:
+def iterable_in(call: Call) -> Value:
     return call.args[0] if call.args else call.kwargs.get("iterable", Unknown("an iterable"))
 
 
 @function("range")
-def _range(call: Call) -> Value:
+def range_of(call: Call) -> Value:
     bounds = [exactly(as_dim(call.world, value)) for value in call.args[:3]]
     if not bounds or call.has_unknown_args or bounds[2:] == [0]:
         return Tuple(unknown_items("an index"))
@@ -83,7 +78,7 @@ def _if_longer(call: Call, count: Dim, than: int, then: Items) -> Items:
 
 @function("enumerate")
 def _enumerate(call: Call) -> Value:
-    source = call.world.resolve(_first_argument(call))
+    source = call.world.resolve(iterable_in(call))
     start = call.args[1] if len(call.args) > 1 else call.kwargs.get("start", Const(0))
     elements = exact(source.items) if isinstance(source, (List, Tuple)) else None
     if elements is not None:
@@ -149,7 +144,7 @@ def _map(call: Call) -> Value:
 
     def add(row: Value) -> None:
         arguments = exact(call.machine.items(row, call)) or ()
-        append(call.world, result, call.run(_first_argument(call), *arguments))
+        append(call.world, result, call.run(iterable_in(call), *arguments))
 
     call.machine.for_each(rows, add, call)
     return result
@@ -157,7 +152,7 @@ def _map(call: Call) -> Value:
 
 @function("filter")
 def _filter(call: Call) -> Value:
-    result, keep = List(), _first_argument(call)
+    result, keep = List(), iterable_in(call)
 
     def add(value: Value) -> Value:
         append(call.world, result, value)
@@ -173,12 +168,12 @@ def _filter(call: Call) -> Value:
 
 @function("reversed")
 def _reversed(call: Call) -> Value:
-    return List(reversed_items(call.machine.items(_first_argument(call), call)))
+    return List(reversed_items(call.machine.items(iterable_in(call), call)))
 
 
 @function("sorted")
 def _sorted(call: Call) -> Value:
-    items = call.machine.items(_first_argument(call), call)
+    items = call.machine.items(iterable_in(call), call)
     elements = exact(items) or ()
     constants = [element.value for element in elements if isinstance(element, Const)]
     kinds = {type(constant) for constant in constants}
@@ -197,14 +192,14 @@ def _chain(call: Call) -> Value:
 @function("itertools.cycle itertools.islice")
 def _some_of(call: Call) -> Value:
     def element() -> Items:
-        return (representative(call, call.machine.items(_first_argument(call), call)),)
+        return (representative(call, call.machine.items(iterable_in(call), call)),)
 
     return List([Many(element(), element(), unknown_size())])
 
 
 @function("itertools.pairwise")
 def _pairwise(call: Call) -> Value:
-    source = List(call.machine.items(_first_argument(call), call))
+    source = List(call.machine.items(iterable_in(call), call))
     return _zip(call.with_args(source, List(slice_items(source.items, 1, None))))
 
 
@@ -227,98 +222,3 @@ def _product(call: Call) -> Value:
 def _count(call: Call) -> Value:
     first = call.args[0] if call.args else call.kwargs.get("start", Const(0))
     return Tuple([Many((first,), (integer(unknown_integer()),), unknown_size())])
-
-
-@function("sum")
-def _sum(call: Call) -> Value:
-    total = HeapObject({"value": call.args[1] if len(call.args) > 1 else Const(0)})
-
-    def add(value: Value) -> None:
-        call.world.heap.write(
-            total, "value", call.machine.operate("add", total.slots["value"], value, call)
-        )
-
-    call.machine.for_each(_first_argument(call), add, call)
-    result: Value = total.slots["value"]
-    return result
-
-
-def _quantifier(is_all: bool) -> Callable[[Call], Value]:
-    def handle(call: Call) -> Value:
-        elements = exact(call.machine.items(_first_argument(call), call))
-        if elements is None:
-            return Unknown("a test of many elements", bool)
-        conditions = call.world.conditions
-        combine = conditions.all_of if is_all else conditions.any_of
-        return boolean(combine([call.machine.truth(element, call) for element in elements]))
-
-    return handle
-
-
-function("all")(_quantifier(True))
-function("any")(_quantifier(False))
-
-
-@function("len")
-def _length(call: Call) -> Value:
-    def measure(value: Value) -> Value:
-        cls = class_of(value)
-        if cls is not None and cls.find("__len__") is not ABSENT:
-            return call.run_method(value, "__len__")
-        if isinstance(value, Unknown) and value.shadow is not None:
-            return call.run_method(shadow_of(call, value), "__len__")
-        size = Unknown("a length", int, dim=unknown_size(minimum=0))
-        return value.members.setdefault("<len>", size) if isinstance(value, Unknown) else size
-
-    return call.world.each_alternative(_first_argument(call), measure)
-
-
-def _wrapping(cls: Class, call: Call, source: Value) -> Instance:
-    wrapper = Instance(cls, call)
-    wrapper.slots.update({_SOURCE: source, _TAKEN: Const(0)})
-    return wrapper
-
-
-function("iter")(lambda call: _wrapping(_ITERATOR, call, _first_argument(call)))
-
-
-@function("next")
-def _next(call: Call) -> Value:
-    return call.world.each_alternative(_first_argument(call), lambda one: _next_of(call, one))
-
-
-def _next_of(call: Call, iterator: Value) -> Value:
-    if isinstance(iterator, Instance) and iterator.cls is _ITERATOR:
-        taken = iterator.get(_TAKEN)
-        call.world.heap.write(iterator, _TAKEN, call.machine.operate("add", taken, Const(1), call))
-        items = call.machine.items(iterator.get(_SOURCE), call)
-        if isinstance(taken, Const) and len(call.args) == 1:
-            return element_at(call, items, taken.value)
-    else:
-        items = call.machine.items(iterator, call)
-    return call.world.join.merge_all([representative(call, items), *call.args[1:]])
-
-
-@method(_ITERATOR, "__iter__")
-@method(_PROGRESS_BAR, "__iter__")
-def _wrapped(call: Call) -> Value:
-    wrapper = call.args[0]
-    assert isinstance(wrapper, Instance)
-    source = wrapper.get(_SOURCE)
-    if wrapper.get(_TAKEN) == Const(0):
-        return Lazy(lambda body: call.machine.for_each(source, body, call), (source,))
-    return List(shuffled(call.machine.items(source, call)))
-
-
-method(_ITERATOR, "__next__ next")(_next)
-method(_PROGRESS_BAR, "__enter__")(lambda call: call.args[0])
-method(_PROGRESS_BAR, "__len__")(lambda _: integer(unknown_size()))
-method(
-    _PROGRESS_BAR, "__exit__ update close refresh set_description set_postfix set_postfix_str write"
-)(lambda _: NONE)
-function("tqdm.tqdm tqdm.auto.tqdm tqdm.notebook.tqdm tqdm.autonotebook.tqdm rich.progress.track")(
-    lambda call: _wrapping(_PROGRESS_BAR, call, _first_argument(call))
-)
-function("tqdm.trange tqdm.auto.trange tqdm.notebook.trange")(
-    lambda call: _wrapping(_PROGRESS_BAR, call, _range(call))
-)
