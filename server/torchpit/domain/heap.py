@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
-_serials = itertools.count()
+next_serial = itertools.count().__next__  # tells the older of two objects
 
 
 class Value:
@@ -32,7 +32,7 @@ class HeapObject(Value):
     __slots__ = ("serial", "slots")
 
     def __init__(self, slots: dict[Any, Any] | None = None) -> None:
-        self.serial = next(_serials)
+        self.serial = next_serial()
         self.slots: dict[Any, Any] = {} if slots is None else slots
 
 
@@ -59,7 +59,7 @@ class Heap:
 
     def mark(self) -> Mark:
         """A point after which every write to an existing object is logged."""
-        self._barrier = next(_serials)
+        self._barrier = next_serial()
         return Mark(len(self._trail), self._barrier)
 
     @property

@@ -248,6 +248,10 @@ class Joiner:
             value.merged = self._merge(
                 value.test, self.merge(value.then), self.merge(value.otherwise)
             )
+            # What the first branch that asks for it learns of it must not outlive that branch.
+            for part in (value.merged, getattr(value.merged, "shape", None)):
+                if isinstance(part, (Unknown, OpenShape)):
+                    part.serial = min(part.serial, value.serial)
         return value.merged
 
     def merge_all(self, values: list[Value]) -> Value:

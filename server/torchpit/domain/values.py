@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from torchpit.domain.conditions import Test, Truth
 from torchpit.domain.dims import Dim, Poly, Symbol, from_symbol, unknown_integer
 from torchpit.domain.dtypes import DType
-from torchpit.domain.heap import ABSENT, HeapObject, Value
+from torchpit.domain.heap import ABSENT, HeapObject, Value, next_serial
 
 if TYPE_CHECKING:
     from torchpit.domain.graph import Node
@@ -72,12 +72,13 @@ class Slice(Value):
 class Either(Value):
     """One of two values that do not merge, such as a layer or None."""
 
-    __slots__ = ("leaves", "merged", "otherwise", "test", "then")
+    __slots__ = ("leaves", "merged", "otherwise", "serial", "test", "then")
 
     def __init__(self, test: Test, then: Value, otherwise: Value) -> None:
         self.test, self.then, self.otherwise = test, then, otherwise
         self.leaves: tuple[Value, ...] = alternatives(then) + alternatives(otherwise)
         self.merged: Value | None = None  # kept, so that every use sees the same symbols
+        self.serial = next_serial()
 
 
 def alternatives(value: Value) -> tuple[Value, ...]:

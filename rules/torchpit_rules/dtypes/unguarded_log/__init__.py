@@ -46,7 +46,8 @@ def in_source(log: op_events.Logarithm, ctx: Context) -> None:
         )
     is_elsewhere = syntax.statement_of(source.call.site) != syntax.statement_of(log.site)
     story = [note(source.call.site, "this can give 0")] if is_elsewhere else []
-    severity = Severity.INFO if _is_picked(log.tensor.node, node) else None
+    is_seldom_zero = node.op == "abs" or _is_picked(log.tensor.node, node)
+    severity = Severity.INFO if is_seldom_zero else None
     ctx.report(log.site, message, because=story, fixes=fixes, severity=severity)
 
 

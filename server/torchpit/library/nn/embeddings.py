@@ -10,7 +10,7 @@ from torchpit.domain.shapes import Shape, known_tail, unknown_dims
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, integer
 from torchpit.library import choices
-from torchpit.library.arguments import Arguments
+from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.classes import PARAMETER
 from torchpit.library.conversions import as_tensor
 from torchpit.library.nn.class_ranges import stray_value
@@ -24,7 +24,7 @@ from torchpit.library.nn.operands import (
     uncopied,
 )
 from torchpit.library.results import Saves, change_facts, set_requires_grad
-from torchpit.library.rows import Recipe, op, takes
+from torchpit.library.rows import Recipe, compute, op, takes
 
 
 def _check_indices(a: Arguments) -> None:
@@ -65,6 +65,19 @@ def _table_dtype(a: Arguments) -> DType | None:
     return a.tensor("weight").facts.dtype
 
 
+_BAGS = Recipe(
+    _bags_shape,
+    _table_dtype,
+    saves=uncopied(choices.saves("input", "offsets", private=True), "input", "offsets"),
+)
+
+
+def _bags(a: Arguments) -> Value:
+    if _table_dtype(a) is DType.int64:
+        raise Undecided  # torch still takes the old order, `embedding_bag(weight, input)`
+    return compute(a, "embedding_bag", _BAGS)
+
+
 _NORMS = "max_norm=None, norm_type=2.0, scale_grad_by_freq=False"
 op(
     "F.embedding",
@@ -75,11 +88,7 @@ op(
     "F.embedding_bag",
     f"input:I, weight:T, offsets:I=None, {_NORMS}, mode='mean', sparse=False"
     ", per_sample_weights:T=None, include_last_offset=False, padding_idx=None",
-    Recipe(
-        _bags_shape,
-        _table_dtype,
-        saves=uncopied(choices.saves("input", "offsets", private=True), "input", "offsets"),
-    ),
+    _bags,
 )
 
 

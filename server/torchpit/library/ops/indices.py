@@ -27,6 +27,10 @@ def _outside(value: Dim, size: Dim, wraps: bool) -> tuple[str, ...] | None:
 
 def check_position(a: Arguments, axis: int, size: Dim, value: Dim) -> None:
     """`value` may count from the end of the input's axis."""
+    # An index that is not known is at least 1 in a loop's later pass, which may never run.
+    is_later = any(one.index for one in a.world.passes)
+    if is_later and isinstance(size, int) and not isinstance(usually(value), int):
+        return
     defaults = _outside(value, size, wraps=True)
     if defaults is not None:
         a.fail(IndexOutOfRange(a.call, a.input.facts, axis, size, value), defaults)
