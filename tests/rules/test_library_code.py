@@ -42,6 +42,88 @@ WORKING = {
         """,
         "bags()",
     ),
+    "a layer chosen to fit the data": (
+        """
+        class Pool(nn.Module):
+            def __init__(self, size):
+                super().__init__()
+                self.pool = nn.AdaptiveAvgPool1d(size) if size < 9 else nn.AdaptiveAvgPool2d(size)
+            def forward(self, x):
+                if x.ndim == 4:
+                    return self.pool(x.permute(0, 3, 1, 2))
+                return self.pool(x)
+        """,
+        "Pool(2)(torch.ones(1, 2, 4)), Pool(9)(torch.ones(1, 9, 9, 2))",
+    ),
+    "two options that do not go together": (
+        """
+        def finish(x, is_legacy):
+            return x.permute(0, 2, 3, 1) if is_legacy else x
+        def reorder(is_video=False, is_legacy=False):
+            if is_video:
+                return finish(torch.ones(1, 2, 3, 4, 5), is_legacy)
+            return finish(torch.ones(1, 2, 3, 4), is_legacy)
+        """,
+        "reorder(True), reorder(False, True)",
+    ),
+    "a pair of flags that an earlier arm took": (
+        """
+        def grow(in_space=True, in_time=False):
+            if in_space and in_time:
+                layer = nn.Conv3d(1, 1, 1)
+            else:
+                layer = nn.Conv2d(1, 1, 1) if in_space else nn.Conv3d(1, 1, 1)
+            return layer(torch.ones(1, 1, 2, 2, 2)) if in_time else layer(torch.ones(1, 1, 2, 2))
+        """,
+        "grow(), grow(True, True), grow(False, True)",
+    ),
+    "a size of 0 that switches a part off": (
+        """
+        class Block(nn.Module):
+            def __init__(self, extra=0):
+                super().__init__()
+                if extra > 0:
+                    self.project = nn.Linear(extra, 4)
+            def forward(self, x, side):
+                return x if side is None else x + self.project(torch.cat([side, side[:, :1]], 1))
+        """,
+        "Block(3)(torch.ones(1, 4), torch.ones(1, 2))",
+    ),
+    "layers set through __setattr__": (
+        """
+        class Stem(nn.Sequential):
+            def __init__(self):
+                super().__init__()
+                self.pad = nn.ZeroPad2d(1)
+                self.__setattr__("conv", nn.Conv2d(1, 1, 3))
+        def stem():
+            x = torch.ones(1, 1, 4, 4)
+            return torch.cat([x, Stem()(x)], 1)
+        """,
+        "stem()",
+    ),
+    "a tensor that defaults to None": (
+        """
+        def attend(x, context: torch.Tensor = None):
+            return x if context is None else (x, context)
+        def block(x: torch.Tensor, options):
+            return torch.cat([attend(x, **options), x])
+        """,
+        "block(torch.ones(2), {})",
+    ),
+    "a list whose parameters are registered one by one": (
+        """
+        class Blur(nn.Module):
+            def __init__(self, sigmas, axes=2):
+                super().__init__()
+                if not is_sequence(sigmas):
+                    sigmas = [sigmas for _ in range(axes)]
+                self.sigmas = [nn.Parameter(torch.tensor(s)) for s in sigmas]
+                for axis, sigma in enumerate(self.sigmas):
+                    self.register_parameter(f"sigma_{axis}", sigma)
+        """,
+        "is_sequence = torch.is_tensor\nassert len(list(Blur(1.0).parameters())) == 2",
+    ),
     "the log of a difference": (
         """
         def log_gap(p):

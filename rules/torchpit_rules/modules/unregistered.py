@@ -75,6 +75,8 @@ def _may_be_handled_unseen(built: module_events.ModuleBuilt, name: str, ctx: Con
         text = syntax.statement_of(site).text
         if re.match(r"\S+\.(weight|bias)(\.data)?( = |\.copy_\()", text):
             continue  # it loads them
+        if text.startswith("for ") and re.search(r"add_module|register_(module|parameter)", text):
+            return True
         if re.search(r"[pP]arameters\(|\bparams\b|optim|Module(List|Dict)|Sequential\(\*", text):
             if not outline.is_assigned(site) and ".append(" not in text.partition("\n")[0]:
                 return True

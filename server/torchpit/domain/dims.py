@@ -291,7 +291,8 @@ def conflict(a: Dim, b: Dim) -> tuple[str, ...] | None:
     """The defaults under which `a != b` (none if it always holds), or None if it may not hold."""
     if is_different(a, b):
         return ()
-    if a != b and is_different(usually(a), usually(b)):
+    # A default of 0 switches a part off, and is no size that a tensor gets.
+    if a != b and 0 not in (usual := (usually(a), usually(b))) and is_different(*usual):
         return settings_behind(a, b)
     return None
 

@@ -24,7 +24,7 @@ class Choice(NamedTuple):
     before: Guard
     use: Use
 
-    def may_be_ruled_out(self, written: Guard) -> bool:
+    def may_be_ruled_out(self, written: Guard, is_guessed: bool) -> bool:
         subjects = set(_subjects(self.test.condition))
         if any(isinstance(subject, Forgotten) for subject in subjects):
             return True
@@ -35,17 +35,28 @@ class Choice(NamedTuple):
                 return True
             # Code tests the data that it gets in its own way, as by `isinstance` or `dim()`.
             may_test = self.use == "operand" or (self.use == "element" and test not in self.before)
+            may_test |= is_guessed and self.use == "callee"  # its caller fits the data to the layer
             if may_test and not self.test.usually and not test.usually:
                 return True
         return False
 
 
-def doubts_about(guard: Guard, choices: Sequence[Choice], needs_usual: bool) -> set[Test]:
-    """The choices and tests on this path that may never hold together with the others."""
+def doubts_about(
+    guard: Guard, choices: Sequence[Choice], needs_usual: bool, is_guessed: bool
+) -> set[Test]:
+    """The choices and tests on this path that may never hold together with the others.
+
+    `is_guessed` says that the run began in a function whose caller is not known.
+    """
     written = guard.difference(*({c.test, *c.test.condition.parts} for c in choices))
-    doubts = {choice.test for choice in choices if choice.may_be_ruled_out(written)}
+    doubts = {choice.test for choice in choices if choice.may_be_ruled_out(written, is_guessed)}
     if needs_usual:  # the flag that chose a small model may have chosen the CPU as well
         doubts.update(choice.test for choice in choices if choice.test.usually is False)
+    rare = {test for test in guard if not test.usually}
+    if is_guessed and len(rare) > 1:  # a library need not support every mix of its options
+        doubts.update(test for test in rare if test.usually is False)
+    denied = (test for test in guard if not test.outcome and test.condition.parts)
+    doubts.update(test for test in denied if test.condition.parts <= guard)
     return doubts.union(filter(_guesses_a_type, written))
 
 

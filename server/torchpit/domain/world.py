@@ -130,7 +130,8 @@ class World:
             if self.is_hypothetical or (event.defaults and is_unusual(self.guard)):
                 return event
             event.defaults = tuple(name for name in event.defaults if name != FULL_BATCH)
-            event.doubts = doubts_about(self.guard, self._choices, event.needs_usual_choices)
+            needs_usual, is_guessed = event.needs_usual_choices, self.entry.function is not None
+            event.doubts = doubts_about(self.guard, self._choices, needs_usual, is_guessed)
             self._doubtful += [event] if event.doubts else []
         self.events.append(event)
         if isinstance(event, (Backward, Step)):

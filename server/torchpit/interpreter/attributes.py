@@ -72,6 +72,8 @@ def read(machine: Interpreter, owner: Value, name: str, call: Call) -> Value:
         return found
     if isinstance(owner, Unknown):
         return roles.attribute_of_unknown(call, owner, name)
+    if isinstance(owner, Instance) and name == "__setattr__":
+        return Bound(owner, lookup("builtins.setattr"))
     if isinstance(owner, Instance) and (finder := owner.cls.find("<member>")) is not ABSENT:
         if (found := present(world, call.run(finder, owner, Const(name)))) is not ABSENT:
             return found

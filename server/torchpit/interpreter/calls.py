@@ -141,7 +141,9 @@ def _bind_parameters(frame: Frame, function: Function, call: Call) -> None:
             value = kwargs.pop(name) if name in kwargs else function.defaults[name]
         else:
             value = Unknown("an argument out of sight")
-        value = apply_annotation(frame, value, parameter.annotation)
+        # `mask: Tensor = None` does not say that an unknown argument is a tensor.
+        is_optional = type(value) is Unknown and function.defaults.get(name) == NONE
+        value = apply_annotation(frame, value, None if is_optional else parameter.annotation)
         give_name(value, name)
         bind(frame, name, value)
         frame.observe(parameter, value)

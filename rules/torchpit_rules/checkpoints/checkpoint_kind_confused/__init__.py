@@ -45,7 +45,8 @@ def on_result_kept(event: events.Event, ctx: Context) -> None:
         else None
     )
     if (is_lost or is_chained) and is_own is None:
-        _report_result(ctx, site, [])
+        # So may a class out of sight, as TensorDict's does.
+        _report_result(ctx, site, [], is_certain=not isinstance(event, events.Unseen))
 
 
 @rule.on(faults.StateIsNoDict)
@@ -98,7 +99,7 @@ def on_no_dict(crash: Evidence, ctx: Context) -> None:
         ctx.report(call or crash.span, f"`load_state_dict` needs a state dict, and gets a `{name}`")
 
 
-def _report_result(ctx: Context, call: Site, because: list[Note]) -> None:
+def _report_result(ctx: Context, call: Site, because: list[Note], is_certain: bool = True) -> None:
     target, model = syntax.assigned_to(call), call.receiver
     statement = syntax.statement_of(call)
     edits: list[Edit] = []
@@ -119,6 +120,7 @@ def _report_result(ctx: Context, call: Site, because: list[Note]) -> None:
         "`load_state_dict` changes the model in place, and returns a report of its keys",
         because=because,
         fixes=[Fix("Keep the model, not the result", tuple(edits))] if edits else [],
+        severity=None if is_certain or ctx.crash else Severity.WARNING,
     )
 
 
