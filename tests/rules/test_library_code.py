@@ -124,6 +124,30 @@ WORKING = {
         """,
         "is_sequence = torch.is_tensor\nassert len(list(Blur(1.0).parameters())) == 2",
     ),
+    "a placeholder in the class": (
+        """
+        class Head(nn.Module):
+            anchors = torch.empty(0)
+            def decode(self, x):
+                return x + self.anchors[0]
+        """,
+        "head = Head()\nhead.anchors = torch.ones(2)\nhead.decode(torch.ones(1))",
+    ),
+    "the levels of a pyramid": (
+        """
+        def merge(features):
+            levels = [F.conv2d(f, torch.ones(4, 4, 1, 1)).view(2, 4, f.size(2), f.size(3)) for f in features]
+            return F.interpolate(levels[1], scale_factor=2) + F.interpolate(levels[2], scale_factor=4)
+        """,
+        "merge([torch.ones(2, 4, side, side) for side in (8, 4, 2)])",
+    ),
+    "an operator with a solve of its own": (
+        """
+        def masked_solve(kernel, rhs):
+            return (kernel * torch.ones(2, 2)).solve(rhs)
+        """,
+        "from unittest.mock import MagicMock\nmasked_solve(MagicMock(), torch.ones(2))",
+    ),
     "the log of a difference": (
         """
         def log_gap(p):

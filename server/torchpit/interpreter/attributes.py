@@ -30,6 +30,7 @@ from torchpit.library.autograd.flags import check_flag
 from torchpit.library.classes import MODULE, class_of
 from torchpit.library.lookalikes import note_tensor_attribute
 from torchpit.library.nn.building import note_missing_attribute
+from torchpit.library.placeholders import forget_if_empty
 from torchpit.library.python.classes import Super
 from torchpit.library.registry import lookup
 
@@ -176,6 +177,7 @@ def _write(world: World, owner: Value, name: str, value: Value, call: Call) -> N
     cls = class_of(owner)
     described = ABSENT if cls is None else cls.find(name)
     check_flag(call, owner, name, value)
+    forget_if_empty(world, value)
     if isinstance(owner, Unknown):
         roles.store_in_unknown(call, owner, name, value)
     elif isinstance(described, Descriptor) and described.setter is not None:

@@ -9,6 +9,7 @@ from torchpit.domain.objects import Class, Function, Native
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind
 from torchpit.library.classes import MODULE
+from torchpit.library.placeholders import forget_if_empty
 
 _MODULE_METHODS = ("forward", "training_step")
 
@@ -58,6 +59,8 @@ def define_class(frame: Frame, node: ast.ClassDef) -> None:
     body.closure = frame.closure
     body.execute(node.body)
     attributes = dict(body.scope.slots)
+    for value in attributes.values():
+        forget_if_empty(frame.world, value)
     if has_unknown_base and any(name in attributes for name in _MODULE_METHODS):
         bases.append(MODULE)  # such as a LightningModule
     cls = Class(

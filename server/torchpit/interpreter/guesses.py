@@ -12,7 +12,7 @@ from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Class, Function, Instance, Native
 from torchpit.domain.sequences import List, Tuple, samples, unknown_items
 from torchpit.domain.tensors import Array, Tensor
-from torchpit.domain.values import NONE, TRUE, Const, Unknown, alternatives, setting
+from torchpit.domain.values import NONE, TRUE, Const, Unknown, setting
 from torchpit.domain.world import PathEnds
 from torchpit.library.nn.building import note_built
 from torchpit.library.nn.module import move
@@ -43,14 +43,8 @@ def forget_placeholders(instance: Instance, call: Call) -> None:
     for name, value in instance.attributes():
         if isinstance(value, List) and not value.items:
             escape(call.world, [value])
-        elif _may_be_empty(value) or (
-            _is_data(value) and name in _set_after_construction(instance.cls)
-        ):
+        elif _is_data(value) and name in _set_after_construction(instance.cls):
             call.world.heap.write(instance, name, Unknown("state that other methods set"))
-
-
-def _may_be_empty(value: Value) -> bool:
-    return any(isinstance(one, Tensor) and one.shape == (0,) for one in alternatives(value))
 
 
 def _is_data(value: Value) -> bool:

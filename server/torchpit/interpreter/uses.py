@@ -89,7 +89,9 @@ class Uses:
 
 def _home_of_member(owner: Value, name: str, is_called: bool) -> str | None:
     if isinstance(owner, Tensor):
-        return None if name in owner.slots else "torch.Tensor"
+        # `operator * tensor` may give an operator of another library, with a `solve` of its own.
+        is_foreign = name == "solve" and owner.facts.dtype is None
+        return None if is_foreign or name in owner.slots else "torch.Tensor"
     if is_called and is_module(owner) and name not in getattr(owner, "slots", ()):
         cls = class_of(owner)
         return None if cls is None or isinstance(cls.find(name), Function) else "torch.nn.Module"

@@ -25,6 +25,7 @@ from torchpit.domain.world import World
 from torchpit.library.classes import LIST, SLICE, TUPLE
 from torchpit.library.conversions import as_dim
 from torchpit.library.keeping import note_append
+from torchpit.library.placeholders import another_like
 from torchpit.library.registry import function, method
 
 _KEEPS_ONE = "<keeps one>"
@@ -81,7 +82,8 @@ def element_at(call: Call, items: Items, index: int, *, is_sampled: bool = True)
             return own[position - distance - 1 if backwards else distance - position]
         break
     if is_sampled and exact(items) is None:
-        return representative(call, items)
+        sample = representative(call, items)
+        return another_like(sample) if index > 1 else sample
     return one_of([*samples(items), Unknown("an element")], "an element at an unknown place")
 
 
