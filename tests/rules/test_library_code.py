@@ -156,6 +156,107 @@ WORKING = {
         """,
         "assert log_gap(torch.rand(3)).isfinite().all()",
     ),
+    "a tensor that is annotated as a number": (
+        """
+        def enlarge(x: int):
+            return nn.Conv2d(1, 4, 3, padding=1)(x) + torch.ones(1, 4, 8, 8)
+        """,
+        "enlarge(torch.ones(1, 1, 8, 8))",
+    ),
+    "a method that is left to subclasses": (
+        """
+        class Gate(nn.Module):
+            def sample(self):
+                pass
+            def forward(self, index):
+                return torch.gather(torch.clamp(self.sample(), min=0), 1, index)
+        """,
+        "gate = Gate()\ngate.sample = lambda: torch.ones(1, 2)\ngate(torch.tensor([[0]]))",
+    ),
+    "a size that may be a pair": (
+        """
+        class Bank(nn.Module):
+            def __init__(self, size: int | tuple[int, int] = 0):
+                super().__init__()
+                self.size = (size,) if isinstance(size, int) else size
+                self.register_buffer("bank", torch.zeros(self.size))
+            def forward(self, x):
+                return x if self.size[0] == 0 else torch.einsum("nc,ck->nk", x, self.bank)
+        """,
+        "Bank()(torch.ones(1, 2)), Bank((2, 3))(torch.ones(1, 2))",
+    ),
+    "a bare module that a subclass replaces": (
+        """
+        class Probe(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.backbone = nn.Module()
+            def forward(self, x):
+                return self.backbone(x)
+        """,
+        "probe = Probe()\nprobe.backbone = nn.Tanh()\nprobe(torch.ones(1))",
+    ),
+    "a copy of an optional model": (
+        """
+        import copy
+        def target_of(critic, x):
+            target = copy.deepcopy(critic)
+            target.eval()
+            with torch.no_grad():
+                return target(x)
+        def update(x, optimizer, critic=None):
+            y = target_of(critic, x)
+            optimizer.zero_grad()
+            F.mse_loss(critic(x), y).backward()
+            optimizer.step()
+        """,
+        "net = nn.Linear(1, 1)\nupdate(torch.ones(1), torch.optim.SGD(net.parameters()), net)",
+    ),
+    "the forward of a class in a class": (
+        """
+        class Learner(nn.Module):
+            class Policy(nn.Module):
+                def forward(self, x):
+                    return x
+            def __init__(self):
+                super().__init__()
+                self.policy = self.Policy()
+        """,
+        "Learner().policy(1)",
+    ),
+    "a layer that a helper builds once": (
+        """
+        class Lazy(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.head = None
+            def build(self, width):
+                return nn.Linear(width, 2)
+            def forward(self, x):
+                if self.head is None:
+                    self.head = self.build(x.size(1))
+                return self.head(x)
+        """,
+        "Lazy()(torch.ones(1, 3))",
+    ),
+    "a layer that is kept by name": (
+        """
+        def once(module, name, build):
+            if getattr(module, name) is not None:
+                return getattr(module, name)
+            layer = build()
+            setattr(module, name, layer)
+            return layer
+        class Lazy(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.head = None
+            def forward(self, x):
+                head = once(self, "head", lambda: nn.Linear(3, 2))
+                return head(x)
+        """,
+        "Lazy()(torch.ones(1, 3))",
+    ),
 }
 
 

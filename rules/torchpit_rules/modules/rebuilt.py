@@ -41,15 +41,15 @@ def built_in_forward(call: training_events.ModuleCall, ctx: Context) -> Unregist
         return None
     if is_handled([layer], ctx) or absence.has_escaped(ctx.trace, layer, call):
         return None
-    function, statement = syntax.function_of(making.site), syntax.statement_of(making.site)
-    sides = syntax.sides_of(statement)
+    function = syntax.function_of(making.site)
     if function is None or re.search(
         r"\.(weight|bias)\b|state_dict|init\w*[.(]|\.apply\(", function.text
     ):
         return None  # a fixed filter, whose weights are set by hand
-    is_kept = sides is None or "." in sides[0].text or "[" in sides[0].text
-    if is_kept and making.site.text not in call.site.text and outline.tests_around(making.site):
-        return None  # built on the first call only
+    shared = {outer.site for outer in call.call.stack()}
+    steps = (step.site for step in making.stack() if step.site not in shared)
+    if making.site.text not in call.site.text and any(map(_runs_once, steps)):
+        return None
     chains = [outer for outer in syntax.ancestors(making.site) if outer.callee == "Sequential"]
     place, kind = (chains[-1], "Sequential") if chains else (making.site, layer.cls.name)
     message = (
@@ -62,6 +62,18 @@ def built_in_forward(call: training_events.ModuleCall, ctx: Context) -> Unregist
         if one.loop != call.site
     )
     return Unregistered(place, message, [] if is_repeated else _hoisting(place, owner, ctx))
+
+
+def _runs_once(making: Site) -> bool:
+    """Whether what is made here may be kept, so that only the first call builds it."""
+    function, sides = syntax.function_of(making), syntax.sides_of(syntax.statement_of(making))
+    tests = outline.tests_within(function) if function else []
+    if function and tests and re.search(r"setattr|add_module|register_module", function.text):
+        return True
+    if sides is None or "." in sides[0].text or "[" in sides[0].text:
+        is_looked_up = sides is not None and any(sides[0].text in test.text for test in tests)
+        return is_looked_up or bool(outline.tests_around(making))
+    return False
 
 
 def _hoisting(making: Site, owner: objects.Instance, ctx: Context) -> list[Fix]:

@@ -121,7 +121,9 @@ def _run(
 
     machine.running.append((function, call.args[0] if call.args else None))
     try:
-        return machine.world.region(body)
+        result = machine.world.region(body)
+        is_left_open = result is NONE and machine.world.entry.function and _is_stub(function)
+        return Unknown("what a subclass returns") if is_left_open else result
     except OutOfSteps:
         if not was_reached:  # so that it gets a run of its own
             machine.reached.discard(node)
@@ -152,6 +154,16 @@ def _bind_parameters(frame: Frame, function: Function, call: Call) -> None:
     if signature.kwarg:
         entries = {Const(name): value for name, value in kwargs.items()}
         bind(frame, signature.kwarg.arg, Dict(entries, is_open=call.has_unknown_args))
+
+
+def _is_stub(function: Function) -> bool:
+    body = function.node.body
+    if function.owner is None or not isinstance(body, list):
+        return False
+    parts = (
+        statement.value if isinstance(statement, ast.Expr) else statement for statement in body
+    )
+    return all(isinstance(part, (ast.Pass, ast.Constant)) for part in parts)
 
 
 def _is_generator(function: Function) -> bool:

@@ -12,7 +12,7 @@ from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Class, Function, Instance, Native
 from torchpit.domain.sequences import List, Tuple, samples, unknown_items
 from torchpit.domain.tensors import Array, Tensor
-from torchpit.domain.values import NONE, TRUE, Const, Unknown, setting
+from torchpit.domain.values import NONE, TRUE, Const, Unknown, is_number, setting
 from torchpit.domain.world import PathEnds
 from torchpit.library.nn.building import note_built
 from torchpit.library.nn.module import move
@@ -81,9 +81,10 @@ def with_unknown_arguments(
 ) -> Call:
     """A parameter's default is what usually comes, and never switches a branch off."""
 
-    def argument(name: str) -> Value:
+    def argument(parameter: ast.arg) -> Value:
+        name = parameter.arg
         default = function.defaults.get(name)
-        if isinstance(default, Const):
+        if isinstance(default, Const) and not (is_number(default) and _may_be_several(parameter)):
             value = setting(f"{name}=", default)
             if isinstance(value, Unknown):
                 value.is_input = are_inputs and default == NONE
@@ -94,8 +95,15 @@ def with_unknown_arguments(
 
     signature = function.node.args
     positional = [*signature.posonlyargs, *signature.args][len(receiver) :]
-    inner = call.forwarded(*receiver, *(argument(parameter.arg) for parameter in positional))
-    inner.kwargs = {parameter.arg: argument(parameter.arg) for parameter in signature.kwonlyargs}
+    inner = call.forwarded(*receiver, *(argument(parameter) for parameter in positional))
+    inner.kwargs = {parameter.arg: argument(parameter) for parameter in signature.kwonlyargs}
     inner.has_unknown_args = bool(signature.vararg or signature.kwarg)
     inner.rest = unknown_items("an argument out of sight") if signature.vararg else ()
     return inner
+
+
+def _may_be_several(parameter: ast.arg) -> bool:
+    """The default of `size: int | tuple[int, int] = 0` does not tell the type that comes."""
+    parts = ast.walk(parameter.annotation) if parameter.annotation else ()
+    names = (getattr(part, "id", None) or getattr(part, "attr", "") for part in parts)
+    return any(name.lower() in ("sequence", "tuple", "list", "iterable") for name in names)

@@ -19,7 +19,7 @@ from torchpit.domain.sequences import List, Optional, Tuple, samples
 from torchpit.domain.shapes import Dims, OpenShape
 from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import NONE, Const, Either, Integer, Unknown, alternatives, is_number
-from torchpit.library.conversions import as_dim, as_dims, as_elements, as_tensor
+from torchpit.library.conversions import as_dim, as_dims, as_elements, as_tensor, unknown_tensor
 from torchpit.library.edge_sizes import compare_with_batch
 
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "self": "input"}
@@ -166,12 +166,10 @@ class Arguments:
         return self._tensors[name]
 
     def reject_non_tensor(self, name: str, value: Value, is_element: bool = False) -> None:
-        # An operator falls back on the other side's method, as in `tensor @ array`.
-        is_operator = isinstance(self.call.site.node, (ast.BinOp, ast.AugAssign, ast.Compare))
         is_other = isinstance(value, (List, Tuple, Array)) or (
             isinstance(value, (Const, Integer)) and is_number(value) and not is_element
         )
-        if is_other and not is_operator:
+        if is_other and not self._is_operator:
             self.fail(NotATensor(self.call, name, value, is_element))
 
     @property
@@ -197,6 +195,9 @@ class Arguments:
             if parameter.mark in ("T", "I") and parameter.default is None:
                 self.reject_non_tensor(parameter.name, value)
             if value == NONE or is_number(value):
+                if not found and self._needs_a_tensor(parameter, value):
+                    # A wrong annotation or a stub hides it. The next operand is not the input.
+                    found.append((parameter, unknown_tensor(self.call)))
                 continue
             if parameter.mark == "L" and isinstance(
                 listed := self.world.single(value), (List, Tuple)
@@ -208,6 +209,15 @@ class Arguments:
             else:
                 found.append((parameter, self.tensor(parameter.name)))
         return found
+
+    def _needs_a_tensor(self, parameter: Parameter, value: Value) -> bool:
+        is_required = parameter.default is None and not self._is_operator
+        return is_required and (parameter.mark == "T" or value == NONE)
+
+    @property
+    def _is_operator(self) -> bool:
+        """An operator falls back on the other side's method, as in `tensor @ array`."""
+        return isinstance(self.call.site.node, (ast.BinOp, ast.AugAssign, ast.Compare))
 
     @property
     def tensors(self) -> list[Tensor]:

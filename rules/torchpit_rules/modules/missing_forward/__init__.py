@@ -34,6 +34,8 @@ def when_called(fault: faults.ForwardMissing, ctx: Context) -> None:
     module = fault.module
     made = module.made_by.site if module.made_by else None
     if module.cls.site is None:
+        if module.cls.name == "Module" and fault.at.entry.function and ctx.crash is None:
+            return  # a placeholder, which a subclass replaces
         message = f"a `{module.cls.name}` only holds its members and cannot be called"
         because = [note(made, "it is made here")] if made else []
         ctx.report(fault.site, message, because=because, fixes=_as_sequential(fault, made))
@@ -71,7 +73,9 @@ def _misplaced(module: objects.Instance) -> tuple[Site, str, Fix] | None:
     cls = module.cls.site
     assert cls is not None
     siblings, methods = syntax.block_of(cls), outline.body_of(cls)
-    nested = [f for method in methods for f in outline.body_of(method)]
+    nested = [
+        f for method in methods if outline.receiver_name(method) for f in outline.body_of(method)
+    ]
     for function in (*nested, *siblings[siblings.index(cls) + 1 :][:1]):
         is_method = outline.receiver_name(function) == "self"
         if is_method and outline.name_of(function) == "forward" and methods:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import Device
@@ -13,11 +13,16 @@ from torchpit.domain.objects import Bound, Instance
 from torchpit.domain.sequences import Items, List, Many, Optional, Tuple
 from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.training_events import Copy
-from torchpit.domain.values import Dict, Either, Unknown
+from torchpit.domain.values import NONE, Dict, Either, Unknown
 from torchpit.library.registry import function
 from torchpit.library.results import new_leaf
 
 Placement = Callable[[Device | None], Device | None]
+
+
+def _may_be_mutable(value: Value) -> TypeGuard[Unknown]:
+    """A parameter that defaults to None may be given anything."""
+    return isinstance(value, Unknown) and not value.python_type and value.default in (None, NONE)
 
 
 class Copier:
@@ -67,7 +72,7 @@ class Copier:
             return Either(value.test, self._perhaps(value.then), self._perhaps(value.otherwise))
         if isinstance(value, Bound):
             return Bound(self.copy(value.receiver), value.function)
-        if isinstance(value, Unknown) and value.python_type is None and value.default is None:
+        if _may_be_mutable(value):
             self._remember(value, unknown := Unknown(value.reason, dim=value.dim))
             unknown.aliases = tuple(map(self._perhaps, value.aliases))
             unknown.operands = value.operands
@@ -144,7 +149,7 @@ def _shallow_copy(call: Call) -> Value:
             twin = Instance(value.cls, value.made_by)
             twin.slots.update(value.slots)
             return twin
-        if isinstance(value, Unknown) and value.python_type is None and value.default is None:
+        if _may_be_mutable(value):
             return Unknown(value.reason, depends=value.depends, aliases=value.aliases)
         return value
 
