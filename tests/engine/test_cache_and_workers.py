@@ -203,3 +203,23 @@ def test_only_files_that_can_reach_torch_are_analysed(workspace, text, is_analys
     workspace.write("tool.py", text)
     workspace.check()
     assert ("tool.py" in workspace.analysed) is is_analysed
+
+
+COUNT_OBJECTS = """\
+import gc, pathlib, sys
+from torchpit.analysis import workers
+path = pathlib.Path(sys.argv[1])
+workers._start(workers.Assignment((path.parent,), {}, ["missing-eval"], (2, 13)))
+for _ in range(2):
+    for _ in range(15):
+        workers._record_of(path)
+    print(len(gc.get_objects()))
+"""
+
+
+def test_a_worker_does_not_grow_with_the_files_that_it_has_done(tmp_path):
+    tests = "".join(f"    if x.a{n}:\n        x = x.b if x.a{n} else x + 1\n" for n in range(90))
+    (script := tmp_path / "net.py").write_text(f"import torch\ndef f(x):\n{tests}")
+    command = [sys.executable, "-c", COUNT_OBJECTS, script]
+    early, late = map(int, subprocess.check_output(command).split())
+    assert late < early * 1.05

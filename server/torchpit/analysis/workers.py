@@ -73,7 +73,7 @@ def _end_with_parent() -> None:
 
 
 def _record_of(path: Path) -> bytes | None:
-    gc.collect(0)  # what the last task left
+    gc.collect()  # what the last task left, and what small caches kept of those before it
     # A snapshot of its own, as one that lasted would hold every tree of the project.
     snapshot = Snapshot(_assignment.roots, _assignment.buffers)
     rules = [rule_named(name) for name in _assignment.rules]
