@@ -257,6 +257,80 @@ WORKING = {
         """,
         "Lazy()(torch.ones(1, 3))",
     ),
+    "a metaclass that calls the base constructor": (
+        """
+        class Preparing(type):
+            def __call__(cls):
+                module = cls.__new__(cls)
+                nn.Module.__init__(module)
+                module.__init__()
+                return module
+        class Base(nn.Module, metaclass=Preparing):
+            pass
+        class Head(Base):
+            def __init__(self):
+                self.out = nn.Linear(2, 2)
+        """,
+        "Head()",
+    ),
+    "a __setattr__ that unpacks what it gets": (
+        """
+        class Kernel(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.scale = (torch.ones(2), "positive")
+            def __setattr__(self, name, value):
+                super().__setattr__(name, value[0] if name == "scale" else value)
+            def forward(self, x):
+                return torch.mv(x, self.scale)
+        """,
+        "Kernel()(torch.ones(2, 2))",
+    ),
+    "a number that an abstract class catches": (
+        """
+        import numbers
+        def is_nan(x):
+            return x != x if isinstance(x, numbers.Number) else torch.isnan(x).any()
+        is_nan(0.0)
+        """,
+        "",
+    ),
+    "a list that a test of every element turns away": (
+        """
+        def join(names):
+            rows = [[name] for name in names]
+            return torch.stack(rows) if all(torch.is_tensor(row) for row in rows) else rows
+        """,
+        "join('ab')",
+    ),
+    "False for a number that is not given": (
+        """
+        def decay(rate=False, is_learnt=False):
+            return nn.Parameter(torch.as_tensor(rate)) if is_learnt else rate
+        """,
+        "decay(), decay(0.9, True)",
+    ),
+    "parameters that a subclass supplies": (
+        """
+        class Fitter:
+            def weights(self):
+                return []
+            def optimizer(self):
+                return torch.optim.SGD(self.weights())
+        """,
+        "fitter = Fitter()\nfitter.weights = nn.Linear(1, 1).parameters\nfitter.optimizer()",
+    ),
+    "a sum of losses that exist already": (
+        """
+        def backward_all(losses):
+            total = 0
+            for loss in losses:
+                total += loss
+                loss.backward()
+            return total
+        """,
+        "backward_all([torch.ones((), requires_grad=True) * 2])",
+    ),
 }
 
 

@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple, TypeAlias
 from torchpit.domain.conditions import Condition, Guard, Test
 from torchpit.domain.dims import Poly
 from torchpit.domain.faults import Fault
-from torchpit.domain.values import Forgotten, Unknown
+from torchpit.domain.sequences import List, Tuple
+from torchpit.domain.values import Const, Dict, Forgotten, Integer, Unknown
 
 Use: TypeAlias = Literal["operand", "element", "callee"]
 
@@ -63,10 +64,12 @@ def doubts_about(
 def _guesses_a_type(test: Test) -> bool:
     """An undecided `isinstance`. The program passes one type, and data that fits that arm."""
     key, parts = test.condition.key, test.condition.parts
-    if not test.outcome:
-        return bool(parts) and all(_guesses_a_type(part.negated) for part in parts)
+    if not test.outcome and parts:
+        return all(_guesses_a_type(part.negated) for part in parts)
     if not isinstance(key, tuple) or key[0] != "isinstance":
         return False
+    if not test.outcome:  # a class that is not described may be abstract, as `numbers.Number` is
+        return isinstance(key[1], (Const, Integer, List, Tuple, Dict))
     return not (isinstance(key[1], Unknown) and key[1].is_input)
 
 

@@ -54,14 +54,14 @@ def _decorate(
 def define_class(frame: Frame, node: ast.ClassDef) -> None:
     given = [frame.evaluate(base) for base in node.bases]
     bases = [base for base in given if isinstance(base, Class) and _can_be_extended(base)]
-    has_unknown_base = len(bases) < len(given)
+    has_unknown_base = len(bases) < len(given) or _has_own_metaclass(node)
     body = frame.nested()
     body.closure = frame.closure
     body.execute(node.body)
     attributes = dict(body.scope.slots)
     for value in attributes.values():
         forget_if_empty(frame.world, value)
-    if has_unknown_base and any(name in attributes for name in _MODULE_METHODS):
+    if len(bases) < len(given) and any(name in attributes for name in _MODULE_METHODS):
         bases.append(MODULE)  # such as a LightningModule
     cls = Class(
         node.name,
@@ -79,6 +79,12 @@ def define_class(frame: Frame, node: ast.ClassDef) -> None:
         if isinstance(base, Class) and isinstance(hook := base.slots.get("<subclassed>"), Native):
             frame.call_at(node).run(hook, cls)
     bind(frame, node.name, _decorate(frame, node, cls))
+
+
+def _has_own_metaclass(node: ast.ClassDef) -> bool:
+    """It may build the objects in its own way, as fastai's calls `Module.__init__` for them."""
+    given = (keyword.value for keyword in node.keywords if keyword.arg == "metaclass")
+    return any(not ast.unparse(metaclass).endswith("ABCMeta") for metaclass in given)
 
 
 def _can_be_extended(base: Class) -> bool:

@@ -101,6 +101,11 @@ def plain_if_around(statement: Site) -> tuple[Site, Site] | None:
     return (whole, Site(file, parent.test)) if whole.text.startswith("if") else None
 
 
+def target_of(loop: Site) -> str | None:
+    """The `x` of `for x in …`."""
+    return Site(loop.file, loop.node.target).text if isinstance(loop.node, ast.For) else None
+
+
 def counter_of(loop: Site) -> str | None:
     """The `i` of `for i in range(…)`, perhaps inside a progress bar."""
     node = loop.node

@@ -10,6 +10,7 @@ from torchpit.rulekit import (
     faults,
     inference,
     note,
+    outline,
     step_events,
     timeline,
     updates,
@@ -29,8 +30,8 @@ def in_source(kept: Kept, ctx: Context) -> None:
     following = (k for k in updates.later(trace, Kept, kept) if k.site == kept.site)
     holding = (k for k in following if k.holder is kept.holder and k.held & kept.result.bit)
     left = next(filter(None, (timeline.pass_left_between(kept, k) for k in holding)), None)
-    if left is None:
-        return
+    if left is None or kept.expression.text == outline.target_of(left.loop):
+        return  # what a loop goes through is in memory already
     # Its own step has freed the graph, so no later step can want it.
     own = [b for b in passes if left in b.at.passes and _frees(b, kept)]
     others = passes if kept.holder is None else [b for b in passes if left not in b.at.passes]

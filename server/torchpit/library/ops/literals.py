@@ -16,7 +16,7 @@ from torchpit.domain.objects import Instance, Native
 from torchpit.domain.sequences import List, Tuple, exact, length, samples
 from torchpit.domain.shapes import OpenShape, Shape
 from torchpit.domain.tensors import Array, Tensor
-from torchpit.domain.values import NONE, Const, Integer, Unknown, is_number
+from torchpit.domain.values import FALSE, NONE, Const, Integer, Unknown, is_number
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments
 from torchpit.library.broadcasting import preserved_layout
@@ -71,7 +71,7 @@ def _dtype_of_leaf(a: Arguments, leaf: Value) -> DType | None:
         return default_dtype(a.world)
     if isinstance(leaf, Const):
         return _DTYPE_OF_TYPE.get(type(leaf.value))
-    if isinstance(leaf, Unknown):
+    if isinstance(leaf, Unknown) and leaf.default != FALSE:  # which often stands for "no number"
         return _DTYPE_OF_TYPE.get(leaf.python_type or object)
     return DType.int64 if isinstance(leaf, Integer) else None
 

@@ -5,13 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.domain.calls import Call
-from torchpit.domain.dims import (
-    unknown_size,
-)
+from torchpit.domain.dims import unknown_size
 from torchpit.domain.heap import ABSENT, HeapObject, Value
-from torchpit.domain.sequences import (
-    exact,
-)
+from torchpit.domain.sequences import Many, exact
 from torchpit.domain.values import Const, Unknown, boolean
 from torchpit.library.classes import class_of
 from torchpit.library.conversions import shadow_of
@@ -35,8 +31,12 @@ def _sum(call: Call) -> Value:
 
 def _quantifier(is_all: bool) -> Callable[[Call], Value]:
     def handle(call: Call) -> Value:
-        elements = exact(call.machine.items(iterable_in(call), call))
-        if elements is None:
+        items = call.machine.items(iterable_in(call), call)
+        if (elements := exact(items)) is None:
+            # As a loop is taken to run at least once, one first element can settle it.
+            firsts = (one for item in items if isinstance(item, Many) for one in item.first)
+            if (settled := Const(not is_all)) in firsts:
+                return settled
             return Unknown("a test of many elements", bool)
         conditions = call.world.conditions
         combine = conditions.all_of if is_all else conditions.any_of
