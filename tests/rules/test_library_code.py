@@ -331,6 +331,22 @@ WORKING = {
         """,
         "backward_all([torch.ones((), requires_grad=True) * 2])",
     ),
+    "a sum over the batches of one step": (
+        """
+        def train(model, optimizer, batches):
+            total = 0
+            for index, batch in enumerate(batches):
+                loss = model(batch).sum()
+                total += loss
+                loss.backward()
+                if (index + 1) % 4 == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+                    print(total.item())
+                    total = 0
+        """,
+        "net = nn.Linear(1, 1)\ntrain(net, torch.optim.SGD(net.parameters()), torch.ones(8, 1))",
+    ),
 }
 
 

@@ -1,17 +1,21 @@
 from __future__ import annotations
 
+import re
+
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
     Fix,
     Rule,
     Severity,
+    Site,
     events,
     faults,
     inference,
     note,
     outline,
     step_events,
+    syntax,
     timeline,
     updates,
 )
@@ -32,6 +36,8 @@ def in_source(kept: Kept, ctx: Context) -> None:
     left = next(filter(None, (timeline.pass_left_between(kept, k) for k in holding)), None)
     if left is None or kept.expression.text == outline.target_of(left.loop):
         return  # what a loop goes through is in memory already
+    if kept.holder is None and _is_reset_with_each_step(kept, left.loop):
+        return
     # Its own step has freed the graph, so no later step can want it.
     own = [b for b in passes if left in b.at.passes and _frees(b, kept)]
     others = passes if kept.holder is None else [b for b in passes if left not in b.at.passes]
@@ -51,6 +57,15 @@ def in_source(kept: Kept, ctx: Context) -> None:
         because=because,
         fixes=[Fix(f"Detach `{place.brief}`", (AppendMethodCall(place, "detach"),))],
     )
+
+
+def _is_reset_with_each_step(kept: Kept, loop: Site) -> bool:
+    """A sum over the few batches whose gradients are accumulated."""
+    sides = syntax.sides_of(syntax.statement_of(kept.site))
+    if sides is None:
+        return False
+    reset = re.compile(rf"^\s*{re.escape(sides[0].text)}\s*=\s*0", re.MULTILINE)
+    return any(".step(" in part.text and reset.search(part.text) for part in outline.body_of(loop))
 
 
 def _frees(backward: events.Backward, kept: Kept) -> bool:
