@@ -347,6 +347,51 @@ WORKING = {
         """,
         "net = nn.Linear(1, 1)\ntrain(net, torch.optim.SGD(net.parameters()), torch.ones(8, 1))",
     ),
+    "an assert that ties an option to the data": (
+        """
+        def normalise(x, rank):
+            assert x.dim() == rank
+            return x if rank == 2 else x.transpose(1, 2)
+        def block(rank=2):
+            return normalise(torch.ones(2, 3), rank)
+        """,
+        "block()",
+    ),
+    "a loss that a second set-up replaces": (
+        """
+        class Agent:
+            def __init__(self):
+                self.criterion = nn.MSELoss()
+            def prioritise(self):
+                self.criterion = nn.MSELoss(reduction="none")
+            def errors(self, q):
+                return self.criterion(q, torch.ones(2, 2)).mean(dim=1)
+        """,
+        "agent = Agent()\nagent.prioritise()\nagent.errors(torch.ones(2, 2))",
+    ),
+    "slots that another method fills": (
+        """
+        class Replay:
+            def __init__(self):
+                self.slots = [(), ()]
+            def store(self, index, rows):
+                self.slots[index] = rows
+            def joined(self):
+                return torch.vstack([self.slots[0], torch.ones(1, 2)])
+        """,
+        "replay = Replay()\nreplay.store(0, torch.ones(1, 2))\nreplay.joined()",
+    ),
+    "experts that are added later": (
+        """
+        class Gate(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.experts = nn.ModuleDict()
+            def forward(self):
+                return torch.argmax(torch.Tensor([0.0] * len(self.experts)))
+        """,
+        "gate = Gate()\ngate.experts['a'] = nn.Tanh()\ngate()",
+    ),
 }
 
 

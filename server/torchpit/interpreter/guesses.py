@@ -15,9 +15,12 @@ from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import NONE, TRUE, Const, Unknown, is_number, setting
 from torchpit.domain.world import PathEnds
 from torchpit.library.nn.building import note_built
+from torchpit.library.nn.containers import MODULE_DICT, MODULE_LIST
 from torchpit.library.nn.module import move
-from torchpit.library.nn.tree import is_module
+from torchpit.library.nn.tree import held, is_module
 from torchpit.library.ops.casts import Destination
+
+_ELEMENT = "[]"  # after the name of an attribute whose elements are assigned
 
 
 def build_specimen(instance: Instance, initialiser: Value, call: Call, are_inputs: bool) -> None:
@@ -39,17 +42,34 @@ def build_specimen(instance: Instance, initialiser: Value, call: Call, are_input
 
 
 def forget_placeholders(instance: Instance, call: Call) -> None:
-    """Its other methods may have filled its lists, and replaced the tensors that it began with."""
+    """Its other methods may have filled its lists, and replaced the data that it began with."""
     for name, value in instance.attributes():
         if isinstance(value, List) and not value.items:
             escape(call.world, [value])
-        elif _is_data(value) and name in _set_after_construction(instance.cls):
+        elif _is_empty_container(value) or _is_replaced(instance.cls, name, value):
             call.world.heap.write(instance, name, Unknown("state that other methods set"))
 
 
-def _is_data(value: Value) -> bool:
+def _is_empty_container(value: Value) -> bool:
+    return (
+        isinstance(value, Instance)
+        and value.cls in (MODULE_LIST, MODULE_DICT)
+        and not any(held(value))
+    )
+
+
+def _is_replaced(cls: Class, name: str, value: Value) -> bool:
+    """A tensor keeps its shape when its elements are assigned, and a list does not."""
+    targets = {name, name + _ELEMENT} if isinstance(value, List) else {name}
+    return _is_state(value) and not targets.isdisjoint(_set_after_construction(cls))
+
+
+def _is_state(value: Value) -> bool:
+    """Data, or a loss. A layer is left out: what replaces it has much the same sizes."""
     if isinstance(value, (List, Tuple)):
-        return any(isinstance(item, (Tensor, Array)) for item in samples(value.items))
+        return any(isinstance(item, (Tensor, Array, List, Tuple)) for item in samples(value.items))
+    if isinstance(value, Instance):
+        return value.cls.site is None and value.cls.name.endswith("Loss")
     return isinstance(value, Array) or (isinstance(value, Tensor) and not value.is_parameter)
 
 
@@ -67,13 +87,22 @@ def _set_after_construction(cls: Class) -> set[str]:
 
 @lru_cache(maxsize=256)
 def _assigned(definition: ast.ClassDef) -> set[str]:
-    return {
-        node.attr
+    targets = (
+        node
         for method in definition.body
         if isinstance(method, ast.FunctionDef) and method.name != "__init__"
         for node in ast.walk(method)
-        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
-    }
+        if isinstance(node, (ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Store)
+    )
+    names = set()
+    for target in targets:
+        suffix = ""
+        whole: ast.expr = target
+        while isinstance(whole, ast.Subscript):
+            suffix, whole = _ELEMENT, whole.value
+        if isinstance(whole, ast.Attribute):
+            names.add(whole.attr + suffix)
+    return names
 
 
 def with_unknown_arguments(
