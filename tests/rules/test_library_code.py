@@ -392,6 +392,25 @@ WORKING = {
         """,
         "gate = Gate()\ngate.experts['a'] = nn.Tanh()\ngate()",
     ),
+    "the forward of an unseen class, on another object": (
+        """
+        def borrow(model: nn.Module, other, x):
+            return type(model).forward(other, x)
+        """,
+        "borrow(nn.Tanh(), nn.Tanh(), torch.ones(1))",
+    ),
+    "the last arm of a dispatch on the user's classes": (
+        """
+        class Heads: ...
+        def join(weights, attention):
+            if isinstance(attention, Heads):
+                return torch.stack([torch.stack(head) for head in weights])
+            return torch.stack(weights)
+        def plot(decoder):
+            return join([[torch.ones(2)]], decoder.attention())
+        """,
+        "plot(type('Decoder', (), {'attention': Heads})())",
+    ),
 }
 
 

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from torchpit.domain.conditions import Condition, Guard, Test
 from torchpit.domain.dims import Poly
 from torchpit.domain.faults import Fault
+from torchpit.domain.objects import Class
 from torchpit.domain.sequences import List, Tuple
 from torchpit.domain.values import Const, Dict, Forgotten, Integer, Unknown
 
@@ -68,9 +69,11 @@ def _guesses_a_type(test: Test) -> bool:
         return all(_guesses_a_type(part.negated) for part in parts)
     if not isinstance(key, tuple) or key[0] != "isinstance":
         return False
-    if not test.outcome:  # a class that is not described may be abstract, as `numbers.Number` is
-        return isinstance(key[1], (Const, Integer, List, Tuple, Dict))
-    return not (isinstance(key[1], Unknown) and key[1].is_input)
+    _, value, wanted = key
+    if not test.outcome and not (isinstance(wanted, Class) and wanted.site):
+        # A class that is not described may be abstract, as `numbers.Number` is.
+        return isinstance(value, (Const, Integer, List, Tuple, Dict))
+    return not (isinstance(value, Unknown) and value.is_input)
 
 
 def settle_doubts(faults: Sequence[Fault], test: Test) -> None:

@@ -49,7 +49,8 @@ def _device_of_output(call: Call, weights: Tensor) -> Device | None:
 def _forward(call: Call) -> Value:
     """The result may be a tuple or a dict. If it is a tensor, the weights surely made it."""
     module = call.args[0]
-    assert isinstance(module, Instance)
+    if not isinstance(module, Instance):  # as in `type(model).forward(other, x)`
+        return call_unseen(call, "forward")
     result = opaque_result(call, "the output of a module that is out of sight")
     weights = list(tensors_in(module))
     saves = Saves(tuple(("weight", w) for w in weights if w.is_parameter), private=True)
