@@ -411,6 +411,24 @@ WORKING = {
         """,
         "plot(type('Decoder', (), {'attention': Heads})())",
     ),
+    "the second and the last of some widths": (
+        """
+        def neck(features):
+            widths = [feature.shape[1] for feature in features]
+            joined = torch.ones(1, 4 * widths[1], 2, 2)
+            return nn.Conv2d(widths[-1], 1, 1)(joined)
+        """,
+        "neck([torch.ones(1, width) for width in (1, 2, 4, 8)])",
+    ),
+    "a mask that only another task needs": (
+        """
+        def run(task, x, mask=None):
+            return x.masked_fill(mask == 0, 0) if task == "fill" else x
+        def forecast(task, x: torch.Tensor):
+            return run(task, x)
+        """,
+        "forecast('forecast', torch.ones(1))",
+    ),
 }
 
 

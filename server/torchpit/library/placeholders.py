@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from torchpit.domain.dims import unknown_size
+from torchpit.domain.dims import unknown_integer, unknown_size
 from torchpit.domain.heap import Value
 from torchpit.domain.shapes import OpenShape
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import alternatives
+from torchpit.domain.values import Integer, alternatives, integer
 from torchpit.domain.world import World
 
 
@@ -20,6 +20,8 @@ def forget_if_empty(world: World, attribute: Value) -> None:
 
 def another_like(sample: Value) -> Value:
     """A further element of a list of unknown length, as the next level of a feature pyramid."""
+    if isinstance(sample, Integer):
+        return integer(unknown_integer())
     if not isinstance(sample, Tensor) or sample.is_parameter:
         return sample
     facts, dims = sample.facts, sample.dims

@@ -19,6 +19,7 @@ from torchpit.rulekit import (
     syntax,
     tensors,
     training_events,
+    values,
 )
 from torchpit_rules.dtypes import losses
 from torchpit_rules.dtypes.casting import DType
@@ -92,7 +93,8 @@ def in_source(fault: faults.NotATensor, ctx: Context) -> None:
             _report_pair(ctx, layer, fault.site)
             return
     # A test of its type that was not followed may keep the value from here.
-    if fault.is_receiver and fault.at.guard and ctx.crash is None:
+    is_compared = isinstance(value, values.Const) and isinstance(value.value, bool)  # `None == 0`
+    if (fault.is_receiver or is_compared) and fault.at.guard and ctx.crash is None:
         return
     kinds = {tensors.Array: "numpy.ndarray", sequences.List: "list", sequences.Tuple: "tuple"}
     gets = _ADVICE.get(kinds.get(type(value), ""), "a number")

@@ -20,6 +20,7 @@ from torchpit.domain.sequences import (
     samples,
     unknown_items,
 )
+from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, Const, Either, Slice, Unknown, integer
 from torchpit.domain.world import World
 from torchpit.library.classes import LIST, SLICE, TUPLE
@@ -83,7 +84,9 @@ def element_at(call: Call, items: Items, index: int, *, is_sampled: bool = True)
         break
     if is_sampled and exact(items) is None:
         sample = representative(call, items)
-        return another_like(sample) if index > 1 else sample
+        is_repeated = all(one == sample for one in samples(items))  # as in `[width] * depth`
+        is_other = index > 1 if isinstance(sample, Tensor) else index > 0 and not is_repeated
+        return another_like(sample) if is_other else sample
     return one_of([*samples(items), Unknown("an element")], "an element at an unknown place")
 
 
