@@ -1,12 +1,9 @@
-"""Working functions with no known caller, whose unknown values once added up to an error."""
+"""Working functions with no known caller, whose options and unknown values look like an error."""
 
 import pytest
 
-from tests.support.analysis import findings_in, program
-from tests.support.project import Project
-from torchpit.rulekit import Severity
+from tests.support.working import assert_works_with_no_alarm
 
-# Each with a use that real torch runs, and that the analysis does not see.
 WORKING = {
     "a rank learnt in one branch": (
         """
@@ -24,16 +21,6 @@ WORKING = {
                 print(scores[row][targets[row]])
         """,
         "pick(torch.ones(1, 3))",
-    ),
-    "an empty placeholder": (
-        """
-        class Box:
-            def __init__(self, tensor=None):
-                self.tensor = torch.Tensor() if tensor is None else tensor
-            def number(self):
-                return self.tensor.item()
-        """,
-        "Box(torch.ones(1)).number()",
     ),
     "the old order of embedding_bag": (
         """
@@ -89,19 +76,6 @@ WORKING = {
         """,
         "Block(3)(torch.ones(1, 4), torch.ones(1, 2))",
     ),
-    "layers set through __setattr__": (
-        """
-        class Stem(nn.Sequential):
-            def __init__(self):
-                super().__init__()
-                self.pad = nn.ZeroPad2d(1)
-                self.__setattr__("conv", nn.Conv2d(1, 1, 3))
-        def stem():
-            x = torch.ones(1, 1, 4, 4)
-            return torch.cat([x, Stem()(x)], 1)
-        """,
-        "stem()",
-    ),
     "a tensor that defaults to None": (
         """
         def attend(x, context: torch.Tensor = None):
@@ -111,28 +85,6 @@ WORKING = {
         """,
         "block(torch.ones(2), {})",
     ),
-    "a list whose parameters are registered one by one": (
-        """
-        class Blur(nn.Module):
-            def __init__(self, sigmas, axes=2):
-                super().__init__()
-                if not is_sequence(sigmas):
-                    sigmas = [sigmas for _ in range(axes)]
-                self.sigmas = [nn.Parameter(torch.tensor(s)) for s in sigmas]
-                for axis, sigma in enumerate(self.sigmas):
-                    self.register_parameter(f"sigma_{axis}", sigma)
-        """,
-        "is_sequence = torch.is_tensor\nassert len(list(Blur(1.0).parameters())) == 2",
-    ),
-    "a placeholder in the class": (
-        """
-        class Head(nn.Module):
-            anchors = torch.empty(0)
-            def decode(self, x):
-                return x + self.anchors[0]
-        """,
-        "head = Head()\nhead.anchors = torch.ones(2)\nhead.decode(torch.ones(1))",
-    ),
     "the levels of a pyramid": (
         """
         def merge(features):
@@ -140,13 +92,6 @@ WORKING = {
             return F.interpolate(levels[1], scale_factor=2) + F.interpolate(levels[2], scale_factor=4)
         """,
         "merge([torch.ones(2, 4, side, side) for side in (8, 4, 2)])",
-    ),
-    "an operator with a solve of its own": (
-        """
-        def masked_solve(kernel, rhs):
-            return (kernel * torch.ones(2, 2)).solve(rhs)
-        """,
-        "from unittest.mock import MagicMock\nmasked_solve(MagicMock(), torch.ones(2))",
     ),
     "the log of a difference": (
         """
@@ -163,16 +108,6 @@ WORKING = {
         """,
         "enlarge(torch.ones(1, 1, 8, 8))",
     ),
-    "a method that is left to subclasses": (
-        """
-        class Gate(nn.Module):
-            def sample(self):
-                pass
-            def forward(self, index):
-                return torch.gather(torch.clamp(self.sample(), min=0), 1, index)
-        """,
-        "gate = Gate()\ngate.sample = lambda: torch.ones(1, 2)\ngate(torch.tensor([[0]]))",
-    ),
     "a size that may be a pair": (
         """
         class Bank(nn.Module):
@@ -184,107 +119,6 @@ WORKING = {
                 return x if self.size[0] == 0 else torch.einsum("nc,ck->nk", x, self.bank)
         """,
         "Bank()(torch.ones(1, 2)), Bank((2, 3))(torch.ones(1, 2))",
-    ),
-    "a bare module that a subclass replaces": (
-        """
-        class Probe(nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.backbone = nn.Module()
-            def forward(self, x):
-                return self.backbone(x)
-        """,
-        "probe = Probe()\nprobe.backbone = nn.Tanh()\nprobe(torch.ones(1))",
-    ),
-    "a copy of an optional model": (
-        """
-        import copy
-        def target_of(critic, x):
-            target = copy.deepcopy(critic)
-            target.eval()
-            with torch.no_grad():
-                return target(x)
-        def update(x, optimizer, critic=None):
-            y = target_of(critic, x)
-            optimizer.zero_grad()
-            F.mse_loss(critic(x), y).backward()
-            optimizer.step()
-        """,
-        "net = nn.Linear(1, 1)\nupdate(torch.ones(1), torch.optim.SGD(net.parameters()), net)",
-    ),
-    "the forward of a class in a class": (
-        """
-        class Learner(nn.Module):
-            class Policy(nn.Module):
-                def forward(self, x):
-                    return x
-            def __init__(self):
-                super().__init__()
-                self.policy = self.Policy()
-        """,
-        "Learner().policy(1)",
-    ),
-    "a layer that a helper builds once": (
-        """
-        class Lazy(nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.head = None
-            def build(self, width):
-                return nn.Linear(width, 2)
-            def forward(self, x):
-                if self.head is None:
-                    self.head = self.build(x.size(1))
-                return self.head(x)
-        """,
-        "Lazy()(torch.ones(1, 3))",
-    ),
-    "a layer that is kept by name": (
-        """
-        def once(module, name, build):
-            if getattr(module, name) is not None:
-                return getattr(module, name)
-            layer = build()
-            setattr(module, name, layer)
-            return layer
-        class Lazy(nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.head = None
-            def forward(self, x):
-                head = once(self, "head", lambda: nn.Linear(3, 2))
-                return head(x)
-        """,
-        "Lazy()(torch.ones(1, 3))",
-    ),
-    "a metaclass that calls the base constructor": (
-        """
-        class Preparing(type):
-            def __call__(cls):
-                module = cls.__new__(cls)
-                nn.Module.__init__(module)
-                module.__init__()
-                return module
-        class Base(nn.Module, metaclass=Preparing):
-            pass
-        class Head(Base):
-            def __init__(self):
-                self.out = nn.Linear(2, 2)
-        """,
-        "Head()",
-    ),
-    "a __setattr__ that unpacks what it gets": (
-        """
-        class Kernel(nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.scale = (torch.ones(2), "positive")
-            def __setattr__(self, name, value):
-                super().__setattr__(name, value[0] if name == "scale" else value)
-            def forward(self, x):
-                return torch.mv(x, self.scale)
-        """,
-        "Kernel()(torch.ones(2, 2))",
     ),
     "a number that an abstract class catches": (
         """
@@ -309,16 +143,6 @@ WORKING = {
             return nn.Parameter(torch.as_tensor(rate)) if is_learnt else rate
         """,
         "decay(), decay(0.9, True)",
-    ),
-    "parameters that a subclass supplies": (
-        """
-        class Fitter:
-            def weights(self):
-                return []
-            def optimizer(self):
-                return torch.optim.SGD(self.weights())
-        """,
-        "fitter = Fitter()\nfitter.weights = nn.Linear(1, 1).parameters\nfitter.optimizer()",
     ),
     "a sum of losses that exist already": (
         """
@@ -357,48 +181,6 @@ WORKING = {
         """,
         "block()",
     ),
-    "a loss that a second set-up replaces": (
-        """
-        class Agent:
-            def __init__(self):
-                self.criterion = nn.MSELoss()
-            def prioritise(self):
-                self.criterion = nn.MSELoss(reduction="none")
-            def errors(self, q):
-                return self.criterion(q, torch.ones(2, 2)).mean(dim=1)
-        """,
-        "agent = Agent()\nagent.prioritise()\nagent.errors(torch.ones(2, 2))",
-    ),
-    "slots that another method fills": (
-        """
-        class Replay:
-            def __init__(self):
-                self.slots = [(), ()]
-            def store(self, index, rows):
-                self.slots[index] = rows
-            def joined(self):
-                return torch.vstack([self.slots[0], torch.ones(1, 2)])
-        """,
-        "replay = Replay()\nreplay.store(0, torch.ones(1, 2))\nreplay.joined()",
-    ),
-    "experts that are added later": (
-        """
-        class Gate(nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.experts = nn.ModuleDict()
-            def forward(self):
-                return torch.argmax(torch.Tensor([0.0] * len(self.experts)))
-        """,
-        "gate = Gate()\ngate.experts['a'] = nn.Tanh()\ngate()",
-    ),
-    "the forward of an unseen class, on another object": (
-        """
-        def borrow(model: nn.Module, other, x):
-            return type(model).forward(other, x)
-        """,
-        "borrow(nn.Tanh(), nn.Tanh(), torch.ones(1))",
-    ),
     "the last arm of a dispatch on the user's classes": (
         """
         class Heads: ...
@@ -429,11 +211,57 @@ WORKING = {
         """,
         "forecast('forecast', torch.ones(1))",
     ),
+    "an option that is tested by its beginning": (
+        """
+        def head(pool="adaptive"):
+            layer = nn.Conv2d(1, 1, 1) if pool == "adaptive" else nn.Linear(1, 1)
+            if pool.startswith("spatial"):
+                return layer(torch.ones(1, 1))
+            return layer(torch.ones(1, 1, 1, 1))
+        """,
+        "head(), head('spatial')",
+    ),
+    "a kind of layer that one subclass never takes": (
+        """
+        class Enlarge(nn.Module):
+            def __init__(self, dims=2):
+                super().__init__()
+                self.layer = nn.Conv1d(1, 1, 1) if dims == 1 else nn.Conv2d(1, 1, 1)
+            def forward(self, x):
+                return self.layer(x.view(1, 1, 2, 2))
+        """,
+        "Enlarge()(torch.ones(4))",
+    ),
+    "half precision for a caller that has cast the model": (
+        """
+        class Mixer(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layer = nn.Linear(2, 2)
+            def forward(self, x, is_half):
+                return self.layer(x.half() if is_half else x) if is_half else self.layer(x)
+        """,
+        "Mixer().half()(torch.ones(2), True)",
+    ),
+    "a write that only evaluation makes": (
+        """
+        class Part(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layer = nn.Linear(2, 2)
+            def forward(self, x):
+                x = self.layer(x)
+                if self.training:
+                    return self.layer(x)
+                else:
+                    x[:] = self.layer(x)
+                return x
+        """,
+        "Part()(torch.ones(1, 2)).sum().backward()",
+    ),
 }
 
 
 @pytest.mark.parametrize(("source", "use"), WORKING.values(), ids=WORKING)
 def test_it_runs_and_raises_no_alarm(source, use, tmp_path):
-    Project(tmp_path, f"{program(source)}\n{use}\n").assert_runs()
-    serious = (Severity.ERROR, Severity.WARNING)
-    assert [f.message for f in findings_in(program(source)) if f.severity in serious] == []
+    assert_works_with_no_alarm(source, use, tmp_path)

@@ -30,6 +30,8 @@ class Choice(NamedTuple):
         subjects = set(_subjects(self.test.condition))
         if any(isinstance(subject, Forgotten) for subject in subjects):
             return True
+        if is_guessed and self.use == "callee" and self.test.usually is False:
+            return True  # a library need not support each kind of layer in every place
         for test in written:
             if self.test.usually and test.usually:
                 continue

@@ -13,6 +13,7 @@ from torchpit.rulekit import (
     events,
     faults,
     note,
+    outline,
     syntax,
     versions,
 )
@@ -41,6 +42,8 @@ def in_a_model_alone(write: events.Write, ctx: Context) -> None:
     """The training loop may be in another file, or in a framework."""
     function = write.at.entry.function
     if getattr(function and function.node, "name", None) in ("forward", "training_step"):
+        if any(".training" in test.text for test in outline.tests_around(write.site)):
+            return  # models often save memory in this way when they only evaluate
         found = versions.overwrites_by(write)
         if found and not any(ctx.trace.with_same_run(events.Backward, write)):
             needed = "the backward pass, so training raises"

@@ -23,6 +23,9 @@ def _odd_one_first(fault: faults.DTypesDiffer) -> tuple[Facts, Facts]:
 def in_source(fault: faults.DTypesDiffer, ctx: Context) -> None:
     first, second = (facts.dtype.name if facts.dtype else "?" for facts in fault.tensors)
     odd, usual = _odd_one_first(fault)
+    is_optional = fault.at.entry.function and fault.at.guard and ctx.crash is None
+    if is_optional and fault.call.module and odd.dtype in (DType.float16, DType.bfloat16):
+        return  # a caller that asks for half precision casts the model too, or uses autocast
     user = carriers.user_of(fault.call)
     message = f"{user} needs one dtype, but gets {first} and {second}"
     if fault.call.module is not None:

@@ -78,7 +78,7 @@ for _name in ("pi", "e", "inf"):
     define(f"math.{_name} np.{_name}", Const(getattr(math, _name)))
 for _name in ("lower", "upper", "strip", "lstrip", "rstrip", "title", "removeprefix"):
     method(STR, _name)(_folded(getattr(str, _name), str))
-for _name in ("startswith", "endswith", "isdigit", "__contains__"):
+for _name in ("isdigit", "__contains__"):
     method(STR, _name)(_folded(getattr(str, _name), bool))
 method(STR, "find")(_folded(str.find, int))
 method(STR, "split")(_folded(str.split, None))
@@ -91,6 +91,26 @@ method(STR, "join replace __mul__ __rmul__")(lambda _: Unknown("text", str))
 # Python would build `10 ** digits`.
 function("round")(_folded(lambda x, *digits: round(x, *(max(d, -400) for d in digits)), float))
 function("divmod")(_folded(divmod, None))
+
+
+def _test_of_text(name: str) -> Handler:
+    """A condition on the text, so that it is seen to be about the same option as `text == "a"`."""
+    folded = _folded(getattr(str, name), bool)
+
+    def handle(call: Call) -> Value:
+        text, *rest = map(call.world.resolve, call.args)
+        if not isinstance(text, Unknown) or len(rest) != 1 or not isinstance(rest[0], Const):
+            return folded(call)
+        usual = folded(call.forwarded(text.default or text, *rest))
+        outcome = bool(usual.value) if isinstance(usual, Const) else None
+        settings = (text.setting,) if text.setting else ()
+        return boolean(call.world.conditions.test((name, text, rest[0]), outcome, settings))
+
+    return handle
+
+
+for _name in ("startswith", "endswith"):
+    method(STR, _name)(_test_of_text(_name))
 
 
 def _concatenated(*parts: Value) -> Value:
