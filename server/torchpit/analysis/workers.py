@@ -19,6 +19,7 @@ from torchpit.analysis.catalogue import rule_named
 from torchpit.analysis.outcomes import outcome_of
 from torchpit.analysis.records import encode
 from torchpit.analysis.tracing import Tracer, preload
+from torchpit.domain.conditions import forget_verdicts
 from torchpit.edits.fixes import FixesUnavailable
 from torchpit.source.files import UnreadableSource
 from torchpit.source.snapshot import Buffer, Snapshot
@@ -73,7 +74,8 @@ def _end_with_parent() -> None:
 
 
 def _record_of(path: Path) -> bytes | None:
-    gc.collect()  # what the last task left, and what small caches kept of those before it
+    forget_verdicts()
+    gc.collect(0)  # what the last task left; anything that outlives this is never freed
     # A snapshot of its own, as one that lasted would hold every tree of the project.
     snapshot = Snapshot(_assignment.roots, _assignment.buffers)
     rules = [rule_named(name) for name in _assignment.rules]

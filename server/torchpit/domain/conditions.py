@@ -96,6 +96,7 @@ class _Verdicts(dict[Condition, bool | None]):
 
 
 _verdicts = lru_cache(maxsize=64)(_Verdicts)
+forget_verdicts = _verdicts.cache_clear  # through its guards it keeps a whole run alive
 
 
 def implies(stronger: Guard, weaker: Guard) -> bool:

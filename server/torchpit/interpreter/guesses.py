@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from contextlib import suppress
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 from torchpit.domain.calls import Call
 from torchpit.domain.escapes import escape
@@ -21,6 +21,7 @@ from torchpit.library.nn.tree import held, is_module
 from torchpit.library.ops.casts import Destination
 
 _ELEMENT = "[]"  # after the name of an attribute whose elements are assigned
+_assigned_in: WeakKeyDictionary[ast.ClassDef, set[str]] = WeakKeyDictionary()
 
 
 def build_specimen(instance: Instance, initialiser: Value, call: Call, are_inputs: bool) -> None:
@@ -85,8 +86,9 @@ def _set_after_construction(cls: Class) -> set[str]:
     return {name for body in bodies if isinstance(body, ast.ClassDef) for name in _assigned(body)}
 
 
-@lru_cache(maxsize=256)
 def _assigned(definition: ast.ClassDef) -> set[str]:
+    if definition in _assigned_in:
+        return _assigned_in[definition]
     targets = (
         node
         for method in definition.body
@@ -94,7 +96,7 @@ def _assigned(definition: ast.ClassDef) -> set[str]:
         for node in ast.walk(method)
         if isinstance(node, (ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Store)
     )
-    names = set()
+    names = _assigned_in[definition] = set()
     for target in targets:
         suffix = ""
         whole: ast.expr = target
