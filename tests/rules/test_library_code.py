@@ -232,6 +232,14 @@ WORKING = {
         """,
         "Enlarge()(torch.ones(4))",
     ),
+    "a kind of layer that an option with no default picks": (
+        """
+        def enlarge(x, dims):
+            layer = nn.Conv1d(1, 1, 1) if dims == 1 else nn.Conv2d(1, 1, 1)
+            return layer(x.view(1, 1, 2, 2))
+        """,
+        "enlarge(torch.ones(4), 2)",
+    ),
     "half precision for a caller that has cast the model": (
         """
         class Mixer(nn.Module):

@@ -30,7 +30,7 @@ class Choice(NamedTuple):
         subjects = set(_subjects(self.test.condition))
         if any(isinstance(subject, Forgotten) for subject in subjects):
             return True
-        if is_guessed and self.use == "callee" and self.test.usually is False:
+        if is_guessed and self.use == "callee" and not self.test.usually:
             return True  # a library need not support each kind of layer in every place
         for test in written:
             if self.test.usually and test.usually:
@@ -39,7 +39,6 @@ class Choice(NamedTuple):
                 return True
             # Code tests the data that it gets in its own way, as by `isinstance` or `dim()`.
             may_test = self.use == "operand" or (self.use == "element" and test not in self.before)
-            may_test |= is_guessed and self.use == "callee"  # its caller fits the data to the layer
             if may_test and not self.test.usually and not test.usually:
                 return True
         return False
