@@ -30,6 +30,10 @@ LAYERS = [
 ONLY_USER = {
     "tomli": "analysis",
     "tomllib": "analysis",
+    "packaging": "analysis",
+    "platformdirs": "analysis",
+    "yaml": "analysis",
+    "charset_normalizer": "crashes",
     "libcst": "edits",
     "pygls": "lsp",
     "lsprotocol": "lsp",

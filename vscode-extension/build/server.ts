@@ -9,6 +9,7 @@ import type { Target } from "./targets";
 
 const EXTENSION = path.join(__dirname, "..");
 const OUR_PACKAGES = ["server/torchpit", "rules/torchpit_rules"];
+const PYYAML = "pyyaml==6.0.5";
 
 export async function bundleServer(target: Target, destination: string): Promise<void> {
   const packages = path.join(destination, "packages");
@@ -23,11 +24,11 @@ export async function bundleServer(target: Target, destination: string): Promise
   const scratch = mkdtempSync(path.join(os.tmpdir(), "torchpit-"));
   try {
     const python = await makeVenv(path.join(scratch, "venv"));
-    const unpack = (version: string, ...wanted: string[]) => {
+    const unpack = (version: string, platform: string, ...wanted: string[]) => {
       // pip replaces whole folders in its target, so each wheel is unpacked apart and then merged.
       const folder = mkdtempSync(path.join(scratch, "wheels-"));
       const wheels = ["--only-binary=:all:", "--no-deps", "--no-compile", `--target=${folder}`];
-      const tags = [`--python-version=${version}`, `--platform=${target.wheelPlatform}`];
+      const tags = [`--python-version=${version}`, `--platform=${platform}`];
       run(
         python,
         ["-m", "pip", "install", "--quiet", ...wheels, ...tags, ...wanted],
@@ -35,10 +36,13 @@ export async function bundleServer(target: Target, destination: string): Promise
       );
       cpSync(folder, packages, { recursive: true });
     };
-    unpack("3.10", "-r", path.join(EXTENSION, "python", "requirements.txt"));
+    unpack("3.10", "any", "-r", path.join(EXTENSION, "python", "requirements.txt"));
+    // Any of PyYAML's wheels holds its Python code, which needs no native module.
+    unpack("3.10", "manylinux_2_28_x86_64", PYYAML);
+    rmSync(path.join(packages, "yaml", "_yaml.cpython-310-x86_64-linux-gnu.so"));
     // These wheels differ only in a native module whose file name holds the Python version.
     for (const version of target.pythons) {
-      unpack(version, `libcst==${target.libcst}`);
+      unpack(version, target.wheelPlatform, `libcst==${target.libcst}`);
     }
   } finally {
     rmSync(scratch, { recursive: true, force: true });
