@@ -292,6 +292,22 @@ def test_the_message_factors_the_size_and_stands_on_the_argument(tmp_path):
     assert finding.related[-1].message == "fails here, on [2, 576]"
 
 
+@pytest.mark.parametrize(
+    ("layers", "sources"),
+    [
+        ("nn.Conv2d(3, 8, 1), nn.ReLU()", []),
+        ("*[nn.Conv2d(1, 8, 1) for _ in range(2)]", []),
+        ("nn.Conv2d(1, 8, 1), nn.Conv2d(4, 8, 1)", ["nn.Conv2d(1, 8, 1)"]),
+    ],
+)
+def test_only_another_layer_is_named_as_the_source_of_an_input(layers, sources, tmp_path):
+    source = f"nn.Sequential({layers})(eval('torch.rand(2, 1, 5, 5)'))\n"
+    project = Project(tmp_path, whole(source))
+    notes = project.crash().related
+    assert [project.text_at(at) for at, text in notes if "comes from" in text] == sources
+    assert notes[-1].message.startswith("fails here")
+
+
 def test_a_run_with_other_flags_gives_its_own_numbers(tmp_path):
     flags = FLAGS.replace("[]", "eval(\"['--size', '16']\")")
     source = flags + net() + "model(torch.rand(2, 3, args.size, args.size))\n"

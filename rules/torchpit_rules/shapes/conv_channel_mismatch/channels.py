@@ -40,7 +40,9 @@ def report_channels(
         return
     story = [arrival.failure()]
     producer = sizes.last_reshaping(arrival.input.node).call
-    if producer is not None and (source := layers.constructor_of(producer.module)):
+    source = layers.constructor_of(producer.module) if producer else None
+    # An unknown input is first known in the layer that takes it, and one line may build many.
+    if source is not None and source.site != made.site:
         story.insert(0, note(source.site, "the input comes from this layer"))
     argument = layers.argument_for(ctx, arrival.layer, parameter)
     fixes = []
