@@ -15,7 +15,17 @@ PATTERNS = [
     *("a.py", "/a.py", "*.py", "!a.py", "!*.py", "b.p?", "[ab].py", "# a.py", "a.py  ", "[", "!"),
     *("x", "x/", "/x", "!x/", "x/*", "x/**", "**/y", "x/y", "!x/y/", "x/**/b.py", "*", "!*/", "y/a.py"),
     *("**", "***", "x**", "**.py", "[!a].py", "[b-a].py", "[a-x]", "\\a.py", "x\\", "*/", "/*", "x/**/", "/"),
+    *("x/***", "***/y", "x/***/b.py"),
 ]  # fmt: skip
+CLASSES = "alnum alpha blank cntrl digit graph lower print punct space upper xdigit other"
+SET_PARTS = [
+    *"ag1]-[:!^\\é",
+    "\\]",
+    "a-g",
+    "[:",
+    ":]",
+    *(f"[:{name}:]" for name in CLASSES.split()),
+]
 
 
 def found(folder):
@@ -30,7 +40,7 @@ def git(folder, *arguments):
     done = subprocess.run(
         ["git", *arguments], cwd=folder, env=alone, capture_output=True, check=True
     )
-    return done.stdout.decode().split()
+    return done.stdout.decode().split("\0")[:-1]
 
 
 def test_it_ignores_what_git_ignores(tmp_path):
@@ -44,8 +54,20 @@ def test_it_ignores_what_git_ignores(tmp_path):
             for name, most in ((".gitignore", 5), ("x/.gitignore", 3), (".git/info/exclude", 2))
         }
         write_tree(tmp_path, files)
-        listed = git(tmp_path, "ls-files", "--others", "--exclude-standard", "*.py")
+        listed = git(tmp_path, "ls-files", "-z", "--others", "--exclude-standard", "*.py")
         assert sorted(found(tmp_path)) == listed, files
+
+
+def test_a_set_of_characters_matches_as_in_git(tmp_path):
+    chance = random.Random(0)
+    sets = [f"[{sign}[:{name}:]]" for name in CLASSES.split() for sign in ("", "!")]
+    sets += [f"[{''.join(chance.choices(SET_PARTS, k=chance.randrange(5)))}]" for _ in range(150)]
+    for number, pattern in enumerate([*sets, "?", "??"]):
+        names = dict.fromkeys((f"{number}/_{one}.py" for one in "acgG1 \t]-[:!^\\é"), "")
+        write_tree(tmp_path, {**names, f"{number}/.gitignore": f"_{pattern}.py"})
+    git(tmp_path, "init", "-q")
+    listed = git(tmp_path, "ls-files", "-z", "--others", "--exclude-standard", "*.py")
+    assert sorted(found(tmp_path)) == listed
 
 
 def test_a_folder_that_is_asked_for_is_searched_even_if_git_ignores_it(tmp_path):
