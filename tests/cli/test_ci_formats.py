@@ -81,6 +81,15 @@ def test_a_log_s_text_stays_text_in_sarif(command, schema):
     assert r"{{0}} \[see\](1)" in result["message"]["text"]
 
 
+@pytest.mark.parametrize(("log", "uri"), [("logs/a.log", "logs/a.log"), ("-", "standard%20input")])
+def test_a_crash_with_no_line_here_is_placed_on_its_log(command, tmp_path, schema, log, uri):
+    write_tree(tmp_path, {"logs/a.log": ODD_LOG})
+    done = command("explain", log, "--output-format", "sarif", stdin=ODD_LOG)
+    [result] = sarif_run(done, schema)["results"]
+    [place] = [location["physicalLocation"] for location in result["locations"]]
+    assert (place["artifactLocation"]["uri"], place["region"]) == (uri, {"startLine": 1})
+
+
 def test_github_annotations(command, tmp_path):
     write_tree(tmp_path, {ODD_NAME: VIEW, "b.py": LOAD.replace('("', '(\n"')})
     error, notice = command("check", "--output-format", "github").stdout.splitlines()

@@ -57,7 +57,7 @@ class Output:
         elif self.format == "sarif":
             from torchpit.cli.sarif_format import as_sarif
 
-            out.lines(as_sarif(report, offers))
+            out.lines(as_sarif(report, offers, self.scope))
         elif self.format == "github":
             from torchpit.cli.github_format import as_annotation
 

@@ -17,6 +17,7 @@ from torchpit.cli.offered import OfferedFix, Offers
 from torchpit.cli.places import Place, place_of, where
 from torchpit.rulekit import Severity
 from torchpit.source.positions import Span
+from torchpit.source.snapshot import absolute
 
 _Object = dict[str, object]
 _SCHEMA = (
@@ -26,7 +27,8 @@ _ROOT = "%SRCROOT%"
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning"}
 
 
-def as_sarif(report: Report, offers: Offers) -> str:
+def as_sarif(report: Report, offers: Offers, log: str) -> str:
+    """`log` names what was read: a file, or something like "standard input"."""
     names = sorted({finding.rule for finding in report.findings})
     rules = [_rule(rule_named(name)) for name in names]
     skipped = [
@@ -41,7 +43,7 @@ def as_sarif(report: Report, offers: Offers) -> str:
         "originalUriBaseIds": {_ROOT: {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
         "columnKind": "unicodeCodePoints",
         "newlineSequences": ["\r\n", "\n", "\r"],
-        "results": [_result(one, names.index(one.rule), offers) for one in report.findings],
+        "results": [_result(one, names.index(one.rule), offers, log) for one in report.findings],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
 
@@ -57,7 +59,7 @@ def _rule(entry: RuleEntry) -> _Object:
     }
 
 
-def _result(finding: Finding, rule_index: int, offers: Offers) -> _Object:
+def _result(finding: Finding, rule_index: int, offers: Offers, log: str) -> _Object:
     place = finding.span and place_of(finding.span, offers.snapshot)
     # A viewer shows neither a cell nor a frame from elsewhere, unless the message does.
     named = where(finding, offers.snapshot) if place is None or place.cell else ""
@@ -76,7 +78,7 @@ def _result(finding: Finding, rule_index: int, offers: Offers) -> _Object:
         "ruleIndex": rule_index,
         "level": _LEVELS.get(finding.severity, "note"),
         "message": _message(f"{named}: {finding.message}" if named else finding.message),
-        "locations": [_location(place)] if place else [],
+        "locations": [_location(place) if place else _top_of(log)],
         "relatedLocations": related,
         "fixes": [_fix(fix) for fix in fixes],
     }
@@ -105,6 +107,12 @@ def _location(place: Place) -> _Object:
         "physicalLocation": physical,
         **({"properties": {"cell": place.cell}} if place.cell else {}),
     }
+
+
+def _top_of(log: str) -> _Object:
+    """For a crash with no line here. GitHub refuses a whole file if a result has no location."""
+    physical = {"artifactLocation": _artifact(absolute(log)), "region": {"startLine": 1}}
+    return {"physicalLocation": physical}
 
 
 def _artifact(path: Path) -> _Object:
