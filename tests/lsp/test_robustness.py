@@ -145,6 +145,15 @@ def test_in_a_storm_each_request_has_one_answer_and_each_diagnostic_fits_its_ver
     assert published == sorted(set(published))
 
 
+def test_a_request_after_shutdown_is_refused(wire, tmp_path):
+    wire.start(tmp_path)
+    assert wire.request("shutdown", None)["result"] is None
+    for method in (HOVER, "torchpit/rules", "shutdown"):
+        assert wire.request(method, place(tmp_path / "a.py", 0, 0))["error"]["code"] == -32600
+    wire.notify("exit", None)
+    assert wire.process.wait(90) == 0
+
+
 @pytest.mark.parametrize("end", ["input closes", "client dies", "exit", "shutdown and exit"])
 def test_the_server_ends_with_its_client(wire, tmp_path, end):
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as client:

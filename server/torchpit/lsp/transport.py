@@ -1,7 +1,7 @@
 """Reads the client's messages, until it leaves or dies.
 
-pygls's own loop leaves a malformed request unanswered, and changes threads four times for each
-message, which is slow while the analysis holds the interpreter lock.
+pygls's own loop leaves a malformed or late request unanswered, and changes threads four times for
+each message, which is slow while the analysis holds the interpreter lock.
 """
 
 from __future__ import annotations
@@ -18,7 +18,8 @@ from typing import BinaryIO
 
 from lsprotocol.types import ErrorCodes
 from pygls.exceptions import JsonRpcException
-from pygls.lsp.server import LanguageServer
+
+from torchpit.lsp.session import Server
 
 # Not anchored at the start: what a wrong length left of one message lies before the next header.
 _LENGTH = re.compile(rb"content-length: *(\d{1,10})\s*$", re.IGNORECASE)
@@ -41,7 +42,7 @@ class _Output:
         self._is_over.set()
 
 
-async def talk(server: LanguageServer) -> None:
+async def talk(server: Server) -> None:
     """On standard input and output."""
     loop, is_over = asyncio.get_running_loop(), asyncio.Event()
     output = _Output(os.fdopen(os.dup(sys.stdout.fileno()), "wb"), is_over)
@@ -73,7 +74,7 @@ def _bodies(stream: BinaryIO) -> Iterator[bytes]:
             length = None
 
 
-def _handle(server: LanguageServer, output: _Output, body: bytes) -> None:
+def _handle(server: Server, output: _Output, body: bytes) -> None:
     def refuse(request_id: object, code: ErrorCodes, reason: str) -> None:
         error = {"code": code.value, "message": reason}
         reply = json.dumps({"jsonrpc": "2.0", "id": request_id, "error": error}).encode()
@@ -88,6 +89,8 @@ def _handle(server: LanguageServer, output: _Output, body: bytes) -> None:
         request_id = data.get("id") if isinstance(data, dict) else None
         return refuse(request_id, ErrorCodes.InvalidRequest, "the message is not JSON-RPC 2.0")
     method = data.get("method")
+    if server.was_shut_down and "id" in data and method not in (None, "exit"):
+        return refuse(data["id"], ErrorCodes.InvalidRequest, "the server has been shut down")
     if isinstance(method, str) and server.protocol.get_message_type(method) is None:
         data.setdefault("params", None)  # pygls insists on them for methods of our own
     try:
@@ -100,7 +103,7 @@ def _handle(server: LanguageServer, output: _Output, body: bytes) -> None:
     return None
 
 
-def end_with(server: LanguageServer, process_id: int | None) -> None:
+def end_with(server: Server, process_id: int | None) -> None:
     """Ends the talk when that process ends: another child of a dead editor may keep our input open.
 
     A process that is out of sight from the start, as from a container, is not waited for.
