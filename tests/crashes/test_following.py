@@ -1,4 +1,6 @@
+import itertools
 import os
+import time
 
 import pytest
 
@@ -47,3 +49,14 @@ def test_of_the_old_logs_only_the_newest_is_read_and_any_new_one_is(tmp_path, po
     (tmp_path / "logs").mkdir()
     (tmp_path / "logs/new.out").write_text(crash("NameError"))
     assert poll() == ["NameError"]
+
+
+def test_a_slow_search_is_put_off_but_a_known_log_is_read_at_once(tmp_path, poll, monkeypatch):
+    seconds = itertools.count(step=0.05)
+    monkeypatch.setattr(time, "thread_time", lambda: next(seconds))
+    (tmp_path / "job.out").write_text("")
+    assert (poll(), poll()) == ([], [])
+    (tmp_path / "job.out").write_text(crash("KeyError"))
+    (tmp_path / "new.out").write_text(crash("NameError"))
+    assert (poll(), poll()) == (["KeyError"], [])
+    assert [name for _ in range(10) for name in poll()] == ["NameError"]

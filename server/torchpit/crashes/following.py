@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import glob
 import os
+import stat
+import time
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,10 +14,12 @@ from typing import BinaryIO
 from torchpit.crashes.decoding import LineDecoder
 from torchpit.crashes.live import LiveReader
 from torchpit.crashes.model import Crash, Execution
+from torchpit.source.globbing import RepeatedGlob
 
 _MOST_LOGS = 64  # the newest
 _MOST_BYTES_AT_ONCE = 4 << 20  # a crash ends its log, so a larger growth is skipped to its end
 _FINGERPRINT_BYTES = 64
+_SEARCH_SECONDS_PER_POLL = 0.007  # of processor time; a longer search is made less often
 
 
 class _Log:
@@ -56,27 +59,47 @@ class LogFollower:
     def __init__(self) -> None:
         self._logs: dict[str, _Log] = {}
         self._known_patterns: set[tuple[Path, str]] = set()
+        self._searched: tuple[tuple[Path, str], ...] = ()
+        self._glob = RepeatedGlob()
+        self._last_cost = self._debt = 0.0
 
     def poll(self, patterns: Iterable[tuple[Path, str]]) -> list[Crash]:
         """Each pattern comes with the folder to which it is relative."""
+        self._debt -= _SEARCH_SECONDS_PER_POLL
+        if (wanted := tuple(patterns)) != self._searched or self._debt <= 0:
+            start = time.thread_time()
+            self._search(wanted)
+            cost = time.thread_time() - start
+            # One long search, such as the first, says nothing of the next.
+            self._debt, self._last_cost = min(cost, self._last_cost), cost
         crashes: list[Crash] = []
-        logs: dict[str, _Log] = {}
-        for folder, pattern in patterns:
-            is_new = (folder, pattern) not in self._known_patterns
-            self._known_patterns.add((folder, pattern))
-            for age, (path, status) in enumerate(_newest_first(folder, pattern)):
-                offset = status.st_size if is_new and age else 0
-                logs[path] = self._logs.get(path) or logs.get(path) or _Log(path, offset)
-                with suppress(OSError):
-                    crashes += logs[path].poll(status)
-        self._logs = logs
+        for path, log in self._logs.items():
+            with suppress(OSError):
+                if status := _status_of_file(path):
+                    crashes += log.poll(status)
         return crashes
 
+    def _search(self, patterns: tuple[tuple[Path, str], ...]) -> None:
+        found = self._glob.search((folder, os.path.expanduser(text)) for folder, text in patterns)
+        logs: dict[str, _Log] = {}
+        for pattern, paths in zip(patterns, found, strict=True):
+            is_new = pattern not in self._known_patterns
+            self._known_patterns.add(pattern)
+            for age, (path, status) in enumerate(_newest_first(paths)):
+                offset = status.st_size if is_new and age else 0
+                logs[path] = self._logs.get(path) or logs.get(path) or _Log(path, offset)
+        self._logs, self._searched = logs, patterns
 
-def _newest_first(folder: Path, pattern: str) -> list[tuple[str, os.stat_result]]:
-    found = []
-    for name in glob.iglob(os.path.expanduser(pattern), root_dir=folder, recursive=True):
-        with suppress(OSError):
-            if os.path.isfile(path := os.path.join(folder, name)):
-                found.append((path, os.stat(path)))
+
+def _newest_first(paths: list[str]) -> list[tuple[str, os.stat_result]]:
+    found = [(path, status) for path in paths if (status := _status_of_file(path))]
     return sorted(found, key=lambda item: -item[1].st_mtime_ns)[:_MOST_LOGS]
+
+
+def _status_of_file(path: str) -> os.stat_result | None:
+    """None for all but a regular file: reading a pipe would block."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status if stat.S_ISREG(status.st_mode) else None
