@@ -3,7 +3,16 @@
 import pytest
 from lsprotocol import types
 
-from tests.cli.programs import HELPER, HIDDEN_VIEW, LOAD, USES_HELPER, VIEW, crash_log, write
+from tests.cli.programs import (
+    HELPER,
+    HIDDEN_VIEW,
+    LOAD,
+    USES_HELPER,
+    VIEW,
+    crash_log,
+    write,
+    write_tree,
+)
 from tests.lsp.editor import EVERYWHERE, capable_client, until
 
 pytestmark = pytest.mark.asyncio
@@ -66,6 +75,22 @@ async def test_changes_on_the_disk_are_noticed_without_an_edit(editor):
     await editor.wait_for_diagnostics("helper.py")
     (editor.folder / "helper.py").unlink()
     await editor.wait_until_clear("helper.py")
+
+
+@pytest.mark.parametrize("script", ["train.py", "scripts/train.py", "scripts/new.py"])
+async def test_a_closed_script_that_starts_to_call_an_open_module_is_noticed(editor, script):
+    empty = dict.fromkeys(["train.py", "scripts/train.py", "torchpit.toml"], "")
+    write_tree(editor.folder, {"helper.py": HELPER, **empty})
+    editor.open("helper.py", HELPER)
+    # The server's first look at the disk starts a pass anyway, so wait for a later one.
+    editor.open("probe.py", VIEW)
+    await editor.wait_for_diagnostics("probe.py")
+    (editor.folder / "torchpit.toml").write_text('exclude = ["probe.py"]')
+    await editor.wait_until_clear("probe.py")
+    await editor.settle()
+    (editor.folder / script).write_text(USES_HELPER)
+    await editor.wait_for_diagnostics("helper.py")
+    assert await editor.squiggles("helper.py") == IN_HELPER
 
 
 async def test_a_crash_goes_when_its_closed_file_is_mended(editor):

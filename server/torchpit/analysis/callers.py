@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from torchpit.source.files import SourceFile
+from torchpit.source.globbing import RepeatedGlob
 from torchpit.source.snapshot import Snapshot
 
 _MOST_FILES_READ = 300
@@ -34,6 +35,18 @@ def scripts_using(snapshot: Snapshot, file: SourceFile) -> list[SourceFile]:
     return sorted(scripts, key=lambda script: "test" in script.path.name)[:_MOST_SCRIPTS]
 
 
+def possible_callers(
+    paths: Iterable[Path], roots: Collection[Path], glob: RepeatedGlob
+) -> set[Path]:
+    """The files on the disk that `scripts_using` reads for these, cheaply enough to ask often."""
+    orders = {tuple(_search_order(roots, path)) for path in paths}
+    places = list({place for order in orders for place in order})
+    patterns = ((folder, "*/" * (depth - 1) + "*.py") for folder, depth in places)
+    found = dict(zip(places, glob.search(patterns), strict=True))
+    nearby = ((name for place in order for name in found[place]) for order in orders)
+    return set(map(Path, {name for names in nearby for name in islice(names, _MOST_FILES_READ)}))
+
+
 def few_scripts_in(snapshot: Snapshot) -> list[SourceFile]:
     """The files at the top of the workspace that nothing there imports, unless they are many."""
     paths = [path for root in snapshot.roots for path in snapshot.python_files_in(root, 1)]
@@ -54,8 +67,11 @@ def _imported_by(file: SourceFile) -> frozenset[str]:
 
 
 def _nearby_paths(snapshot: Snapshot, path: Path) -> Iterator[Path]:
-    """The files in each folder above `path`, then in those folders' own subfolders."""
-    folders = [p for p in path.parents if any(p.is_relative_to(root) for root in snapshot.roots)]
-    for depth in (1, 2):
-        for folder in folders or [path.parent]:
-            yield from snapshot.python_files_in(folder, depth)
+    for folder, depth in _search_order(snapshot.roots, path):
+        yield from snapshot.python_files_in(folder, depth)
+
+
+def _search_order(roots: Collection[Path], path: Path) -> list[tuple[Path, int]]:
+    """Each folder above `path`, then those folders' own subfolders."""
+    folders = [p for p in path.parents if any(p.is_relative_to(root) for root in roots)]
+    return [(folder, depth) for depth in (1, 2) for folder in folders or [path.parent]]

@@ -6,11 +6,13 @@ import asyncio
 import time
 from pathlib import Path
 
+from torchpit.analysis.callers import possible_callers
 from torchpit.crashes.following import LogFollower
 from torchpit.crashes.handover import Inbox, Parcel
 from torchpit.lsp.documents import Documents
 from torchpit.lsp.scheduler import Scheduler
 from torchpit.lsp.stamps import Stamp, stamp_of
+from torchpit.source.globbing import RepeatedGlob
 
 _INBOX_SECONDS = 0.2
 _LOG_SECONDS = 0.7
@@ -66,19 +68,28 @@ class Watcher:
     async def _watch_files(self) -> None:
         """Only between passes: a job that writes a file each second must not starve them."""
         known: set[_Sighting] = set()
-        cost = 0.0
+        glob, costs = RepeatedGlob(), (0.0, 0.0)
         while True:
-            await asyncio.sleep(max(_FILE_SECONDS, cost * _REST_PER_WORK))
+            # One long look, such as the first, says nothing of the next.
+            await asyncio.sleep(max(_FILE_SECONDS, min(costs) * _REST_PER_WORK))
             if self._scheduler.is_idle:
-                now, cost = await asyncio.to_thread(_look_at, await self._scheduler.inputs())
+                inputs = await self._scheduler.inputs()
+                opened, roots = set(self._documents.open), self._documents.roots
+                now, cost = await asyncio.to_thread(_look_at, inputs, opened, roots, glob)
+                costs = costs[1], cost
                 # One that is new to us counts, as it may have changed since the pass read it.
                 if now - known:
                     self._scheduler.refresh()
                 known = now
 
 
-def _look_at(inputs: dict[Path, bool]) -> tuple[set[_Sighting], float]:
+def _look_at(
+    inputs: dict[Path, bool], opened: set[Path], roots: tuple[Path, ...], glob: RepeatedGlob
+) -> tuple[set[_Sighting], float]:
     """With the processor time that it took."""
     start = time.thread_time()
+    # Any script nearby may start to call an open module.
+    modules = (path for path in opened if path.suffix == ".py")
+    inputs = dict.fromkeys(possible_callers(modules, roots, glob) - opened, True) | inputs
     sightings = {(path, was_seen, stamp_of(path)) for path, was_seen in inputs.items()}
     return sightings, time.thread_time() - start
