@@ -136,3 +136,10 @@ def test_findings_are_shown_where_libcst_cannot_load(torchpit, tmp_path):
     done = torchpit("check", *JSON, PYTHONPATH=str(broken))
     assert [finding["fixes"] for finding in json.loads(done.stdout)] == [[], []]
     assert done.stderr.count("no native module") == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has a cache folder of its own")
+def test_the_cache_is_in_the_user_s_cache_folder(torchpit, tmp_path):
+    write(tmp_path, one=VIEW, two=VIEW)
+    torchpit("check", TORCHPIT_CACHE_DIR="", XDG_CACHE_HOME=str(tmp_path / "cache"))
+    assert len(list(tmp_path.glob("cache/torchpit/outcomes/*.outcome"))) == 2

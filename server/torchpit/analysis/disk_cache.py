@@ -23,9 +23,10 @@ def default_folder() -> Path | None:
     """Never in the project, where a download could bring a cache with fixes of its own."""
     if chosen := os.environ.get("TORCHPIT_CACHE_DIR"):
         return Path(chosen)
+    from platformdirs import user_cache_path
+
     with suppress(RuntimeError):  # the user has no home
-        base = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME")
-        return Path(base or Path.home() / ".cache", "torchpit", "outcomes")
+        return user_cache_path("torchpit", appauthor=False) / "outcomes"
     return None
 
 
