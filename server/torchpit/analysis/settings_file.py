@@ -12,6 +12,7 @@ from typing import Any
 
 from torchpit.analysis.settings import Settings, SettingsError
 from torchpit.analysis.settings_table import settings_from
+from torchpit.crashes.decoding import unicode_text
 
 FILE_NAMES = _OWN_FILE, _SHARED_FILE = "torchpit.toml", "pyproject.toml"
 _MENTION = re.compile(r"^[ \t]*\[*[ \t]*(tool[ \t]*\.[ \t]*)?[\"']?torchpit[\"']?[ \t]*[].=]", re.M)
@@ -73,14 +74,8 @@ def _table_in(path: Path) -> Any:
 
 
 def _decoded(data: bytes) -> str:
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):  # as PowerShell's `>` writes
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    else:
-        encoding = "utf-8-sig"
     # Text in another encoding does no harm in a comment. `settings_from` refuses it elsewhere.
-    text = data.decode(encoding, "replace").rstrip("\x1a\0")
+    text = unicode_text(data).rstrip("\x1a\0")
     return re.sub(r"\r+\n|\r", "\n", text)
 
 

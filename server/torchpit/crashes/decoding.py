@@ -1,50 +1,56 @@
-"""Bytes of unknown encoding to text."""
+"""Bytes of unknown encoding to text. charset-normalizer names every encoding.
+
+It is asked two things. The head of a stream tells whether all of it is in UTF-16 or UTF-32.
+Otherwise the lines can be told apart as bytes, and need not agree: programs that share a log do
+not always share an encoding, and one line that is cut inside a character must not garble the rest.
+"""
 
 from __future__ import annotations
 
 import codecs
-import re
+import math
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import BinaryIO
 
 # A progress bar or a logger prints few lines that differ in more than their digits.
 SAME_DIGITS = bytes.maketrans(b"023456789", b"1" * 9)
 
 _BLOCK = 1 << 18
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_RUNS_OF_HIGH_BYTES = re.compile(rb"[\x80-\xff]{2}")
+_HEAD = 2000
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+# GB2312 is GBK without its rare characters, whose bytes also spell Western words such as `Léa`.
+_NARROW = ["utf_8", "gb2312", "cp1252"]
+_NO_SURROGATES = bytes.maketrans(bytes(range(0xD8, 0xE0)), b"N" * 8)  # a head may end inside a pair
 
 
 def decoded_blocks(stream: BinaryIO) -> Iterator[str]:
-    block = stream.read(_BLOCK)
-    while 0 < len(block) < 64 and (more := stream.read(_BLOCK)):  # a raw pipe gives what it has
-        block += more
-    if wide := _wide_encoding(block):
-        decoder = codecs.getincrementaldecoder(wide)("replace")
-        while block:
-            yield decoder.decode(block)
-            block = stream.read(_BLOCK)
-        return
-    lines, block = LineDecoder(), block.removeprefix(codecs.BOM_UTF8)
-    while block:
-        yield lines.decode(block)
-        block = stream.read(_BLOCK)
-    yield lines.finish()
+    decoder = LineDecoder()
+    while block := stream.read(_BLOCK):
+        yield decoder.decode(block)
+    yield decoder.finish()
+
+
+def unicode_text(data: bytes) -> str:
+    """For a file whose format allows no code page. What does not fit becomes U+FFFD."""
+    head = (data * 2)[:_HEAD]  # or the end of a lone line could be cut off
+    return data.decode(_wide_encoding(head) or "utf_8_sig", "replace")
 
 
 class LineDecoder:
-    """Holds back the end of a piece until its line is whole."""
+    """Decodes one stream in pieces of any size. It may hold back a line until that is whole."""
 
     def __init__(self) -> None:
-        self._rest = b""
+        self._head = self._rest = b""
+        self._wide: codecs.IncrementalDecoder | None = None
 
     def decode(self, piece: bytes) -> str:
+        if self._wide is None and len(self._head) < _HEAD:
+            so_far = self._head + piece
+            self._head = so_far[:_HEAD]
+            if encoding := _wide_encoding(self._head):
+                self._wide, piece = codecs.getincrementaldecoder(encoding)("replace"), so_far
+        if self._wide:
+            return self._wide.decode(piece)
         piece = self._rest + piece
         end = max(piece.rfind(b"\n"), piece.rfind(b"\r")) + 1
         end = end or (len(piece) if len(piece) > _BLOCK else 0)
@@ -53,41 +59,44 @@ class LineDecoder:
 
     def finish(self) -> str:
         rest, self._rest = self._rest, b""
-        return _decode_lines(rest)
+        return self._wide.decode(b"", final=True) if self._wide else _decode_lines(rest)
 
 
 def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0:2000:2].count(0), head[1:2000:2].count(0)
-    if max(even, odd) > min(len(head), 2000) / 4 and min(even, odd) < max(even, odd) / 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+    from charset_normalizer import from_bytes
+
+    sample = head[: len(head) // 4 * 4].translate(_NO_SURROGATES)
+    matches = from_bytes(sample, cp_isolation=_WIDE, threshold=math.inf)
+    # Nearly any bytes can be read as UTF-16, but then they have no lines.
+    return next((one.encoding for one in matches if one.bom or "\n" in str(one)), None)
 
 
 def _decode_lines(data: bytes) -> str:
-    # Programs that share a log do not always share an encoding, so each line is judged alone.
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        forms, lines = data.translate(SAME_DIGITS).splitlines(), data.splitlines(keepends=True)
-    encodings = {form: _encoding_of(form) for form in set(forms)}
-    needed = {encoding for form, encoding in encodings.items() if not form.isascii()}
-    if len(needed) == 1:
-        return data.decode(needed.pop(), "replace")
+    if _narrow_encoding(data) == "utf_8":
+        return data.decode("utf_8_sig", "replace")
+    forms, lines = data.translate(SAME_DIGITS).splitlines(), data.splitlines(keepends=True)
+    encodings = dict(_encodings([form for form in dict.fromkeys(forms) if not form.isascii()]))
     pairs = zip(forms, lines, strict=True)
-    return "".join(line.decode(encodings[form], "replace") for form, line in pairs)
+    return "".join(line.decode(encodings.get(form) or "utf_8", "replace") for form, line in pairs)
 
 
-def _encoding_of(line: bytes) -> str:
-    as_utf8 = line.decode(errors="replace")
-    damaged = as_utf8.count("\ufffd")
-    if damaged * 4 <= len(as_utf8) - len(as_utf8.encode("ascii", "ignore")):
-        return "utf-8"
-    # Western text has its accented letters one at a time.
-    for encoding in ("gbk", "cp932", "cp1251") if _RUNS_OF_HIGH_BYTES.search(line) else ():
-        with suppress(UnicodeDecodeError):
-            line.decode(encoding)
-            return encoding
-    return "cp1252"
+def _encodings(lines: list[bytes]) -> Iterator[tuple[bytes, str | None]]:
+    """Asks about many lines at once where it can, as asking is slow. Windows-1252 fits any mix."""
+    encoding = _narrow_encoding(b"\n".join(lines))
+    if len(lines) == 1 or encoding not in ("cp1252", None):
+        yield from ((line, encoding) for line in lines)
+    else:
+        step = math.ceil(len(lines) / 16)
+        for start in range(0, len(lines), step):
+            yield from _encodings(lines[start : start + step])
+
+
+def _narrow_encoding(data: bytes) -> str | None:
+    from charset_normalizer import from_bytes
+
+    # It takes colours, bars and formulas for signs of a wrong encoding, and would then misread
+    # good UTF-8. So it rates only a blank, and goes by the encodings that fit all of the bytes.
+    best = from_bytes(
+        b" " + data, steps=1, chunk_size=1, cp_isolation=_NARROW, preemptive_behaviour=False
+    ).best()
+    return best.encoding if best else None
