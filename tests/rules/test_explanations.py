@@ -28,6 +28,12 @@ def test_headings_are_the_fixed_ones_in_order(entry):
 
 
 @each_rule
+def test_a_hover_on_source_refers_to_nothing_that_is_not_there(entry):
+    shown = entry.section("Why") + entry.section("How to fix it") if entry.rule.handlers else ""
+    assert not re.search(r"(?i)in the (message|traceback)|the warning|(order|example) below", shown)
+
+
+@each_rule
 def test_nothing_of_the_scaffold_is_left(entry):
     files = [entry.folder / "README.md", *entry.folder.rglob("*.py")]
     assert [path.name for path in files if "TODO" in path.read_text(encoding="utf-8")] == []
