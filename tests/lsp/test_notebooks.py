@@ -31,7 +31,8 @@ async def test_diagnostic_hover_and_fix_land_in_their_cell(editor):
     assert await editor.diagnostics(first) == []
     [diagnostic] = await editor.diagnostics(last)
     assert editor.text_at(last, diagnostic.range) == "y.view(6)"
-    assert [note.location.uri for note in diagnostic.related_information] == [last]
+    [note] = diagnostic.related_information
+    assert (note.location.uri, note.message[:16]) == (last, "Cell 3, line 1: ")
     hover = await editor.hover(last, diagnostic.range.start)
     assert hover.range == diagnostic.range
     assert "Cell 3, line 1: " in hover.contents.value

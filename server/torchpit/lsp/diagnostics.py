@@ -70,7 +70,9 @@ class Publisher:
             message = f"{line_name(file, span.start)}: {message}"
         if self._client.shows_related:
             related = [
-                types.DiagnosticRelatedInformation(self._places.location(at, snapshot), text)
+                types.DiagnosticRelatedInformation(
+                    self._places.location(at, snapshot), self._with_cell(at, text, snapshot)
+                )
                 for at, text in finding.related
             ]
         else:
@@ -84,6 +86,13 @@ class Publisher:
             related_information=related,
             data={"origin": finding.origin},
         )
+
+    def _with_cell(self, span: Span, note: str, snapshot: Snapshot) -> str:
+        """A client names a note's place by its file and line, and every cell has a line 1."""
+        file = snapshot.read(span.path)
+        place = line_name(file, span.start)
+        is_plain = place.startswith("Line") and span.path in self._documents.open
+        return note if file.notebook is None or is_plain else f"{place}: {note}"
 
     def _publish_diagnostics(self, review: Review) -> None:
         send = self._server.text_document_publish_diagnostics
