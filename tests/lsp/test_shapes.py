@@ -61,11 +61,63 @@ async def test_inlay_hints_follow_each_assignment_in_forward(editor):
     editor.open("model.py", MODEL)
     assert await hints(editor) == [
         (position_of(MODEL, "\n        top"), "[batch, 16, 6, 6]"),
-        (
-            position_of(MODEL, "\n        return"),
-            "top: [batch, 16, 3, 6]; bottom: [batch, 16, 3, 6]",
-        ),
+        (position_of(MODEL, "\n        return"), "top, bottom: [batch, 16, 3, 6]"),
     ]
+
+
+ATTENTION = """\
+import torch
+class Attention(torch.nn.Module):
+    def forward(self, x):
+        q, k, v = x.chunk(3, -1)
+        queries, the_keys, the_values = x.chunk(3, -1)
+        q, k, v = x.split([512, 128, 128], -1)
+        first, second, third = x.split([16, 32, 80], 1)
+        first, second, third = x[0], x.transpose(0, 1), x.transpose(0, 2)
+        known, other = x.mean(0), eval("x")
+Attention()(torch.ones(1024, 128, 768))
+"""
+
+
+async def test_a_hint_for_several_names_fits_the_room_that_vs_code_gives_it(editor):
+    editor.open("model.py", ATTENTION)
+    params = types.InlayHintParams(editor.document("model.py"), EVERYWHERE)
+    found = await editor.client.text_document_inlay_hint_async(params)
+    assert [hint.label for hint in found] == [
+        "q, k, v: [1024, 128, 256]",
+        "each [1024, 128, 256]",
+        "q: [1024, 128, 512]; k, v: [1024, 128, 128]",
+        "[…, 16, 768], […, 32, 768], […, 80, 768]",
+        "[128, 768], [128, 1024, 768], …",
+        "known: [128, 768]",
+    ]
+    assert [hint.tooltip is None for hint in found] == [True, False, True, False, False, True]
+    assert found[4].tooltip.endswith("; second: [128, 1024, 768]; third: [768, 128, 1024]")
+
+
+SHARED = """\
+import torch
+from torch import nn
+pool = nn.MaxPool2d(2)
+class Stage(nn.Module):
+    def forward(self, x):
+        halved = pool(x)
+        return halved
+Stage()(Stage()(torch.ones(4, 8, 24, 24)).repeat(1, 2, 1, 1))
+grown = torch.ones(2, 1)
+while input():
+    grown = torch.cat([grown, grown], 1)
+"""
+
+
+async def test_a_layer_or_a_line_that_runs_twice_shows_both_calls(editor):
+    editor.open("model.py", SHARED)
+    calls = "[4, 8, 24, 24] → [4, 8, 12, 12] / [4, 16, 12, 12] → [4, 16, 6, 6]"
+    outputs = "[4, 8, 12, 12] / [4, 16, 6, 6]"
+    assert calls in await hover_text(editor, "model.py", "pool = ")
+    assert await hover_text(editor, "model.py", "halved = ") == f"`float32 {outputs} · cpu`"
+    assert [label for _, label in await hints(editor)] == [outputs]
+    assert await hover_text(editor, "model.py", "grown = torch.cat") == "`float32 [2, ?] · cpu`"
 
 
 async def test_a_setting_turns_the_hints_off_and_on(new_editor):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from torchpit.analysis.callers import scripts_using
 from torchpit.analysis.tracing import Tracer
+from torchpit.assists.hints import Hint, hint_for
 from torchpit.assists.models import Model, class_summary, models_in, summary_held_by
 from torchpit.assists.offering import assists_at
 from torchpit.assists.scene import Scene
@@ -18,7 +20,7 @@ from torchpit.source.files import Site
 from torchpit.source.outline import name_span
 from torchpit.source.positions import Position, Span
 from torchpit.trace.observed import instances_in, is_assignment, observations_in, tensor_in
-from torchpit.trace.summaries import known_shape, layer_summary, tensor_summary
+from torchpit.trace.summaries import layer_summary, shapes_seen, tensor_summary
 
 
 class Assignment(NamedTuple):
@@ -55,43 +57,40 @@ class FileShapes:
     def assists_at(self, position: Position) -> list[Assist]:
         return assists_at(self._scene, position)
 
-    def labels(self, *, shapes_in_forward: bool = False) -> list[Label]:
-        """One for each statement that assigns tensors. Optionally just shapes, in `forward`."""
+    def labels(self) -> list[Label]:
+        """One for each statement that assigns tensors."""
+        labels = []
+        for end, statement, targets in self._statements():
+            is_sole = [target.node for target in targets] == _assigned_by(statement)
+            texts = ((target.brief, tensor_summary(self._facts_at(target))) for target in targets)
+            if parts := [text if is_sole else f"{name}: {text}" for name, text in texts if text]:
+                labels.append(Label(end, "; ".join(parts)))
+        return labels
+
+    def hints(self) -> list[tuple[Position, Hint]]:
+        """Just the shapes, and only in `forward`."""
         forwards = [
             Site(self.file, node)
             for node in ast.walk(self.file.tree)
             if isinstance(node, ast.FunctionDef) and node.name == "forward"
         ]
-        by_end: dict[Position, list[tuple[str | None, str]]] = {}
-        for target, facts in self.assignments():
-            text = known_shape(facts) if shapes_in_forward else tensor_summary(facts)
-            is_wanted = not shapes_in_forward or any(f.includes_line(target.line) for f in forwards)
-            statement = self.file.statement_at(target.line)
-            if text and is_wanted and statement is not None:
-                is_sole = getattr(statement, "targets", [getattr(statement, "target", None)]) == [
-                    target.node
-                ]
-                is_header = hasattr(statement, "body")
-                end = (
-                    self.file.span_of_line(target.line)
-                    if is_header
-                    else self.file.span_of(statement)
-                )
-                by_end.setdefault(end.end, []).append((None if is_sole else target.brief, text))
-        return [
-            Label(end, "; ".join(f"{name}: {text}" if name else text for name, text in parts))
-            for end, parts in by_end.items()
-        ]
+        hints = []
+        for end, statement, targets in self._statements():
+            if any(forward.includes_line(end.line) for forward in forwards):
+                known = {one: seen for one in targets if (seen := shapes_seen(self._facts_at(one)))}
+                is_whole = [one.node for one in known] == _assigned_by(statement, unpacked=True)
+                if named := [(one.brief, seen) for one, seen in known.items()]:
+                    hints.append((end, hint_for(named, is_whole=is_whole)))
+        return hints
 
     def summary_at(self, position: Position) -> tuple[Span, str] | None:
         """The description of the tensor or layer that the name under `position` holds."""
         for site, observations in self._observed.items():
             if site.includes_line(position.line) and (span := _name_span(site)).covers(position):
-                facts = tensor_in(observations)
-                if facts is None:
+                if tensor_in(observations) is None:
                     text = layer_summary(self._traces, site, instances_in(observations))
                 else:
-                    text = tensor_summary(facts)
+                    text = tensor_summary(self._facts_at(site))
                 if text:
                     return span, text
         return None
@@ -110,6 +109,30 @@ class FileShapes:
                 if summary and summary.layers:
                     return span, summary
         return None
+
+    def _facts_at(self, site: Site) -> list[Facts]:
+        return [one.seen for one in self._observed[site] if isinstance(one.seen, Facts)]
+
+    def _statements(self) -> Iterator[tuple[Position, ast.stmt, list[Site]]]:
+        """Those that assign tensors: where each ends, or its header does, and to what."""
+        by_end: dict[Position, tuple[ast.stmt, list[Site]]] = {}
+        for target, _ in self.assignments():
+            if statement := self.file.statement_at(target.line):
+                is_header = hasattr(statement, "body")
+                span = (
+                    self.file.span_of_line(target.line)
+                    if is_header
+                    else self.file.span_of(statement)
+                )
+                by_end.setdefault(span.end, (statement, []))[1].append(target)
+        return ((end, *found) for end, found in by_end.items())
+
+
+def _assigned_by(statement: ast.stmt, *, unpacked: bool = False) -> list[object]:
+    """Its target, or the elements of that. Nothing for `a = b = c`."""
+    target, *others = getattr(statement, "targets", [getattr(statement, "target", None)])
+    elements = getattr(target, "elts", []) if unpacked else []
+    return [] if others else elements if len(elements) > 1 else [target]
 
 
 def _name_span(site: Site) -> Span:

@@ -17,6 +17,7 @@ from torchpit.trace.timeline import Trace
 from torchpit.trace.wording import show_shape, shown_size
 
 _SEPARATOR = " · "
+_MOST_CALLS_SHOWN = 3
 
 
 def known_shape(facts: Facts) -> str | None:
@@ -27,11 +28,17 @@ def known_shape(facts: Facts) -> str | None:
     return show_shape(shape)
 
 
-def tensor_summary(facts: Facts) -> str | None:
-    """Such as `float32 [batch, 16] · cuda · requires grad`."""
+def shapes_seen(seen: Sequence[Facts]) -> list[str]:
+    """The shape in each call, where those tell more than what held every time."""
+    return _by_call([known_shape(facts) for facts in seen], known_shape(_in_common(seen)))
+
+
+def tensor_summary(seen: Sequence[Facts]) -> str | None:
+    """Such as `float32 [batch, 16] · cuda · requires grad`, for the times that a line ran."""
+    facts = _in_common(seen)
     device = facts.device
     parts = [
-        " ".join(filter(None, [facts.dtype and facts.dtype.name, known_shape(facts)])),
+        " ".join(filter(None, [facts.dtype and facts.dtype.name, " / ".join(shapes_seen(seen))])),
         device and (f"{device.kind} by default" if device.is_conditional else device.kind),
         "requires grad" if facts.requires_grad else None,
         "not contiguous" if facts.is_contiguous is False else None,
@@ -46,15 +53,32 @@ def layer_summary(traces: Iterable[Trace], site: Site, held: Sequence[Instance])
     calls = [call for trace in traces for call in trace.events(ModuleCall) if call.module in held]
     calls = [call for call in calls if getattr(call.site.node, "func", None) is site.node] or calls
     calls = [call for call in calls if call.at.entry.function is None] or calls
-    inputs = _show(_merged([call.input_facts for call in calls]), brackets="{}")
-    output = _show(_merged([call.output_facts for call in calls]))
+    flows = _by_call([_flow([call]) for call in calls], _flow(calls))
     counts = {_count(parameter_count(module)) for module in held}
     parts = [
-        f"{inputs or '?'} → {output or '?'}" if inputs or output else None,
+        " / ".join(flows),
         counts.pop() if len(counts) == 1 else None,
     ]
     text = _SEPARATOR.join(filter(None, parts))
     return f"{' | '.join(sorted({module.cls.name for module in held}))}: {text}" if text else None
+
+
+def _flow(calls: Sequence[ModuleCall]) -> str | None:
+    inputs = _show(_merged([call.input_facts for call in calls]), brackets="{}")
+    output = _show(_merged([call.output_facts for call in calls]))
+    return f"{inputs or '?'} → {output or '?'}" if inputs or output else None
+
+
+def _by_call(texts: Sequence[str | None], always: str | None) -> list[str]:
+    """`always` holds for every call, and is all that is known of the later rounds of a loop."""
+    if not any(texts) or (always and always in texts):
+        return [always] if always else []
+    distinct = list(dict.fromkeys(text or "?" for text in texts))
+    return distinct if len(distinct) <= _MOST_CALLS_SHOWN else [*distinct[:2], "…", distinct[-1]]
+
+
+def _in_common(seen: Sequence[Facts]) -> Facts:
+    return reduce(lambda a, b: generalise_facts(None, b, a), seen)
 
 
 def _count(count: Dim | None) -> str | None:

@@ -50,15 +50,16 @@ def register(server: Server) -> None:
         shapes = await session.scheduler.shapes_in(opened.path)
         if shapes is None:
             return []
-        labels = await asyncio.to_thread(shapes.labels, shapes_in_forward=True)
+        found = await asyncio.to_thread(shapes.hints)
         return [
             types.InlayHint(
                 session.places.position_of(shapes.file, at),
-                one_line(label),
+                one_line(hint.text),
                 types.InlayHintKind.Type,
+                tooltip=hint.tooltip and one_line(hint.tooltip),
                 padding_left=True,
             )
-            for at, label in labels
+            for at, hint in found
             if within.start.line <= at.line <= within.end.line
         ]
 
