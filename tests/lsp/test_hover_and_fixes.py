@@ -96,8 +96,19 @@ async def test_hover_does_not_repeat_a_message_that_the_client_shows(new_editor)
     await new_editor.client.initialize_session(params)
     new_editor.open("train.py", VIEW)
     diagnostic, hover = await hover_on_the_diagnostic(new_editor, "train.py")
-    assert hover.value.startswith("How to fix it")
+    advice = rule_named("view-non-contiguous").section("How to fix it")
+    assert hover.value.startswith(f"How to fix it: {advice[:40]}")
     assert diagnostic.message not in hover.value
+
+
+async def test_beside_the_client_s_own_hover_there_are_a_few_whole_sentences(new_editor):
+    await new_editor.start(hoversDiagnostics=True)
+    new_editor.open("train.py", BACKWARD_TWICE)
+    _, hover = await hover_on_the_diagnostic(new_editor, "train.py")
+    advice, more = hover.value.removeprefix("**How to fix it:** ").split("\n\n")
+    section = rule_named("backward-twice").section("How to fix it")
+    assert " ".join(section[2:].split("\n- ")).startswith(f"{advice} ")
+    assert (advice[-1], len(advice) <= 270, more) == (".", True, "The rule's page explains more.")
 
 
 async def test_all_safe_fixes_come_as_a_source_action_and_as_a_command(editor):
