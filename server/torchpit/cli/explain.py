@@ -46,7 +46,8 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     def may_edit(path: Path) -> bool:
         """A log can name any file, but only the project's own are ours to change."""
         mapped = (folder for _, folder in settings.path_mappings)
-        is_own = any(map(path.is_relative_to, (root, *settings.source_roots, *mapped)))
+        folders = (folder.resolve() for folder in (root, *settings.source_roots, *mapped))
+        is_own = any(map(path.resolve().is_relative_to, folders))
         return is_own and not settings.of(path).excludes(path)
 
     output = Output(out, err, log, arguments.output_format, arguments.statistics, may_edit)
