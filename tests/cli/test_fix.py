@@ -107,6 +107,24 @@ def test_standard_input_comes_back_even_if_nothing_is_fixed(command, tmp_path, p
     assert ("train.py:3" in done.stderr) == (program == RESIZE)
 
 
+@pytest.mark.parametrize("flag", ["--fix", "--add-ignores"])
+@pytest.mark.parametrize(
+    ("data", "settings", "more"),
+    [
+        (b"\n\nname = 'L\xe9a'\n", "", []),
+        (VIEW.encode("utf-16"), "", []),
+        (VIEW.encode(), "select = 3", []),
+        (VIEW.encode(), "", ["--select", "no-such-rule"]),
+    ],
+    ids=["undeclared encoding", "UTF-16", "bad settings", "bad option"],
+)
+def test_standard_input_comes_back_after_an_error(command, tmp_path, flag, data, settings, more):
+    (tmp_path / "torchpit.toml").write_text(settings)
+    done = command("check", flag, *more, "-", stdin=data)
+    assert (done.returncode, done.raw) == (2, data)
+    assert command("check", "--diff", *more, "-", stdin=data).raw == b""
+
+
 def test_excluded_standard_input_comes_back_unchanged(command):
     flags = ["--exclude", "a.py", "--force-exclude", "--stdin-filename", "a.py"]
     done = command("check", "--fix", *flags, stdin=VIEW)

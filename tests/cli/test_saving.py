@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from tests.cli.programs import VIEW, contiguous, write, write_tree
+from tests.cli.programs import VIEW, contiguous, crash_log, write, write_tree
 from torchpit.cli import changing, saving
 from torchpit.cli.saving import NotSaved, Revision, save
 from torchpit.source.files import SourceFile
@@ -125,6 +125,29 @@ def test_links_and_permissions_stay_and_the_time_moves_on(command, tmp_path):
     assert os.readlink(tmp_path / "link.py") == "real.py"
     assert (real.read_text(), stat.S_IMODE(real.stat().st_mode)) == (contiguous(VIEW), 0o751)
     assert real.stat().st_mtime > 0
+
+
+@pytest.mark.parametrize("place", ["elsewhere", "project/.venv"])
+def test_a_link_to_a_file_that_was_not_asked_for_is_not_followed(command, tmp_path, place):
+    write_tree(tmp_path, {f"{place}/net.py": VIEW, "project/own.py": VIEW})
+    target = tmp_path / place / "net.py"
+    (tmp_path / "project/link.py").symlink_to(target)
+    assert "link.py:5" in command("check", "--fix", "project").stdout
+    assert "1 left" in command("check", "--add-ignores", "project").stderr
+    assert target.read_text() == VIEW
+    assert (tmp_path / "project/own.py").read_text() == contiguous(VIEW)
+    assert command("check", "--fix", "project/link.py").returncode == 0
+    assert target.read_text() == contiguous(VIEW)
+
+
+def test_explain_follows_no_link_out_of_the_root(command, tmp_path):
+    write_tree(tmp_path, {"elsewhere/train.py": VIEW})
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/train.py").symlink_to("../elsewhere/train.py")
+    log = crash_log(VIEW, tmp_path / "project")
+    done = command("explain", "--fix", "--root", "project", stdin=log)
+    assert "train.py:5" in done.stdout
+    assert (tmp_path / "elsewhere/train.py").read_text() == VIEW
 
 
 def test_a_read_only_file_is_not_replaced(command, tmp_path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,9 +24,10 @@ from torchpit.source.snapshot import Snapshot
 class Changer:
     snapshot: Snapshot  # before any change
     output: Output
-    stdout: Console  # takes the diff, or the new text of standard input
+    stdout: Console  # takes the diff
     is_dry_run: bool
-    piped: Mapping[Path, bytes] = field(default_factory=dict)  # standard input, by its name
+    # Standard input, by its name. It is changed in place, and the caller writes it out.
+    piped: dict[Path, bytes] = field(default_factory=dict)
 
     def fix(
         self, attempt: Callable[[Callable[[Path], bool]], Fixed], *, unsafe: bool
@@ -76,7 +77,7 @@ class Changer:
     def _deliver(self, groups: list[set[Path]], after: Snapshot) -> set[Path]:
         """Each group changes together or not at all. Gives the files that stay as they were."""
         failed: set[Path] = set()
-        piped = dict(self.piped)
+        piped = self.piped
         for group in groups:
             revisions = {p: Revision(self.snapshot.read(p), after.read(p)) for p in sorted(group)}
             try:
@@ -92,8 +93,6 @@ class Changer:
                 too = f" (and {others}, which the same fix changes)" if others else ""
                 self.output.err.tell("error", f"left {shown_path(error.path)} alone{too}: {error}")
                 failed |= group
-        if not self.is_dry_run:
-            self.stdout.raw(b"".join(piped.values()))
         return failed
 
     def _list(self, repairs: list[Repair]) -> None:

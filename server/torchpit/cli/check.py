@@ -27,6 +27,16 @@ from torchpit.source.snapshot import Snapshot, absolute
 def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     names: list[str] = arguments.paths or ["-" if arguments.stdin_filename else "."]
     piped = _piped_file(names, arguments.stdin_filename)
+    try:
+        return _check(arguments, names, piped, out, err)
+    finally:  # an editor puts what comes back in the place of its buffer, whatever went wrong
+        if (arguments.fix or arguments.add_ignores) and not arguments.diff:
+            out.raw(b"".join(piped.values()))
+
+
+def _check(
+    arguments: Namespace, names: list[str], piped: dict[Path, bytes], out: Console, err: Console
+) -> ExitStatus:
     given = [absolute(name) for name in names if name != "-"]
     named = [*piped, *given]
     stored = settings_files(arguments, arguments.exclude, () if arguments.force_exclude else named)
@@ -60,9 +70,8 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     checked = requested - {skipped.path for skipped in report.skipped}
     _mention_gaps(report, snapshot, arguments.verbose, err)
     scope = counted(len(checked), "file")
-    output = Output(
-        out, err, scope, arguments.output_format, arguments.statistics, requested.__contains__
-    )
+    may_edit = _editable(requested, set(named)).__contains__
+    output = Output(out, err, scope, arguments.output_format, arguments.statistics, may_edit)
     if arguments.fix or arguments.diff or arguments.add_ignores:
         from torchpit.analysis.fixing import fix_in_rounds
         from torchpit.cli.changing import Changer
@@ -82,6 +91,13 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     else:
         status = output.show(report, snapshot)
     return ExitStatus.BAD_INPUT if report.skipped else status
+
+
+def _editable(files: set[Path], named: set[Path]) -> set[Path]:
+    """Without the links that were found in a folder, and lead to a file that was not asked for."""
+    links = set(filter(os.path.islink, files - named))
+    targets = set(map(os.path.realpath, files - links)) if links else set()
+    return files - {link for link in links if os.path.realpath(link) not in targets}
 
 
 def _usable_cores() -> int:
