@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from torchpit.analysis.findings import Finding
@@ -24,7 +24,7 @@ class Explained(NamedTuple):
 def one_for_each_problem(explained: Sequence[Explained]) -> list[Explained]:
     """Drops the crashes that only follow from another. What no rule knows stays, unexplained."""
     causes = [one for chain in _chains(explained) for one in _causes_in(chain)]
-    causes = list(_without_echoes(_without_summaries(causes)))
+    causes = _without_echoes(_without_summaries(causes))
     failed = {one.finding.rule for one in causes if one.finding and not one.crash.is_warning}
     return [one for one in causes if not _only_foretells(one, failed)]
 
@@ -63,20 +63,29 @@ def _rule(one: Explained) -> str | None:
 def _without_summaries(causes: list[Explained]) -> list[Explained]:
     """The death of a worker, a peer or a rank is news only if nothing says why it died."""
     errors = [one for one in causes if not one.crash.is_warning]
-    summaries = [one for one in errors if one.crash.follows == "summary" or is_summary(one.crash)]
-    own = [one for one in errors if one not in summaries]
+    summaries = [one for one in errors if _is_summary(one)]
+    own = [one for one in errors if not _is_summary(one)]
     if any(one.finding or one.crash.failing_frame for one in own):
-        return [one for one in causes if one not in summaries]
+        return _without(causes, summaries, but=None)
     # The reader marks those that follow an error, which may be in an earlier part of the output.
     news = [one for one in summaries if own or one.crash.follows != "summary"]
     best = min(news, key=lambda one: (not one.finding, one.rank), default=None)
-    return [one for one in causes if one is best or one not in summaries]
+    return _without(causes, summaries, but=best)
 
 
-def _without_echoes(causes: list[Explained]) -> Iterator[Explained]:
+def _is_summary(one: Explained) -> bool:
+    return one.crash.follows == "summary" or is_summary(one.crash)
+
+
+def _without_echoes(causes: list[Explained]) -> list[Explained]:
     echoes = [one for one in causes if _is_lasting(one.crash)]
     first = min(echoes, key=lambda one: (one.rank, not one.crash.failing_frame), default=None)
-    return (one for one in causes if one is first or one not in echoes)
+    return _without(causes, echoes, but=first)
+
+
+def _without(every: list[Explained], some: list[Explained], but: Explained | None) -> list[Explained]:
+    dropped = {id(one) for one in some if one is not but}  # comparing whole crashes is slow
+    return [one for one in every if id(one) not in dropped]
 
 
 def _is_lasting(crash: Crash) -> bool:
