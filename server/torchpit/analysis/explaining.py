@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from torchpit.analysis.callers import few_scripts_in
@@ -32,6 +32,15 @@ def _signatures() -> list[tuple[re.Pattern[str], Rule, Signature]]:
     return sorted(found, key=lambda each: each[2].rank)
 
 
+@lru_cache(maxsize=32)
+def _matching(texts: tuple[str, ...]) -> list[tuple[Rule, Signature]]:
+    return [
+        (rule, signature)
+        for pattern, rule, signature in _signatures()
+        if any(map(pattern.search, texts))
+    ]
+
+
 def variables_for_rerun(crash: Crash) -> dict[str, str]:
     """The environment variables under which it would tell more, unless its command set them."""
     texts = Evidence(crash, Snapshot(())).texts
@@ -48,15 +57,12 @@ def variables_for_rerun(crash: Crash) -> dict[str, str]:
 class Explainer:
     def __init__(self, tracer: Tracer, drafter: Drafter) -> None:
         self._tracer, self._snapshot, self._drafter = tracer, tracer.snapshot, drafter
+        self._scripts: dict[int, list[SourceFile]] = {}  # by the `id` of an output
 
     def explain(self, crash: Crash, output: Sequence[Crash] = ()) -> Explained:
         """What the analysis confirms comes first, then what a message alone says, by rank."""
         evidence = Evidence(crash, self._snapshot, output)
-        matching = [
-            (rule, signature)
-            for pattern, rule, signature in _signatures()
-            if any(map(pattern.search, evidence.texts))
-        ]
+        matching = _matching(tuple(evidence.texts))
         if not matching:
             return Explained(crash)
         traces = self._traces_for(evidence)
@@ -94,9 +100,11 @@ class Explainer:
         """Where the output's other tracebacks start, or else what the workspace has to run."""
         if evidence.notebook:
             return [evidence.notebook]
-        starts = (Evidence(other, self._snapshot).places[:1] for other in evidence.output)
-        files = dict.fromkeys(place.file for start in starts for place in start if place)
-        return list(files) or few_scripts_in(self._snapshot)
+        if id(evidence.output) not in self._scripts:
+            starts = (Evidence(other, self._snapshot).places[:1] for other in evidence.output)
+            files = dict.fromkeys(place.file for start in starts for place in start if place)
+            self._scripts[id(evidence.output)] = list(files) or few_scripts_in(self._snapshot)
+        return self._scripts[id(evidence.output)]
 
     def _traces_for(self, evidence: Evidence) -> list[Trace]:
         """The script that ran, then each file on the way to the failure."""

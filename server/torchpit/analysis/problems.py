@@ -83,7 +83,9 @@ def _without_echoes(causes: list[Explained]) -> list[Explained]:
     return _without(causes, echoes, but=first)
 
 
-def _without(every: list[Explained], some: list[Explained], but: Explained | None) -> list[Explained]:
+def _without(
+    every: list[Explained], some: list[Explained], but: Explained | None
+) -> list[Explained]:
     dropped = {id(one) for one in some if one is not but}  # comparing whole crashes is slow
     return [one for one in every if id(one) not in dropped]
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from torchpit.crashes.model import PLAIN_CHARACTERS, Frame
 from torchpit.crashes.paths import is_absolute, parts_of
@@ -14,6 +16,8 @@ from torchpit.source.files import SourceFile
 from torchpit.source.snapshot import Snapshot, absolute
 
 _STRING_OR_COMMENT = re.compile(r"""("[^"]*"?|'[^']*'?)|#.*""")
+_Scope = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_known_scopes: WeakKeyDictionary[SourceFile, list[_Scope]] = WeakKeyDictionary()
 
 
 class Place(NamedTuple):
@@ -74,7 +78,7 @@ def _by_suffix(frame: Frame, snapshot: Snapshot) -> Place | None:
     ignore_case = "\\" in frame.path or frame.path[1:2] == ":"
     shared = {
         path: count
-        for path in snapshot.python_files
+        for path in snapshot.python_files_by_name.get(printed[-1].lower() if printed else "", ())
         if (count := _shared_suffix(printed, path, ignore_case))
     }
     longest = max(shared.values(), default=0)
@@ -148,6 +152,7 @@ def _is_quoted(frame: Frame, file: SourceFile, line: int) -> bool:
     return _runs_in(frame.function, file, line) and not _is_inside_string(file, line)
 
 
+@lru_cache(maxsize=4096)
 def _essence(code: str) -> str:
     """A line without what a paste changes (spacing, quotes) or what does not run (its comment)."""
     plain = code.translate(PLAIN_CHARACTERS).lstrip("\ufeff")
@@ -162,13 +167,14 @@ def _is_inside_string(file: SourceFile, line: int) -> bool:
     )
 
 
-def _scopes(file: SourceFile) -> list[ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]:
+def _scopes(file: SourceFile) -> list[_Scope]:
     """Every function and class, each after those around it."""
-    pending: list[ast.AST] = [file.tree]
-    for node in pending:
-        pending.extend(c for c in ast.iter_child_nodes(node) if not isinstance(c, ast.expr))
-    kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-    return [node for node in pending if isinstance(node, kinds)]
+    if file not in _known_scopes:
+        pending: list[ast.AST] = [file.tree]
+        for node in pending:
+            pending.extend(c for c in ast.iter_child_nodes(node) if not isinstance(c, ast.expr))
+        _known_scopes[file] = [node for node in pending if isinstance(node, _Scope)]
+    return _known_scopes[file]
 
 
 def _defines(file: SourceFile, function: str) -> bool:

@@ -105,6 +105,14 @@ class Snapshot:
         on_disk = (path for root in self.roots for path in python_files_under(root))
         return tuple(dict.fromkeys([*on_disk, *self.buffers]))
 
+    @cached_property
+    def python_files_by_name(self) -> Mapping[str, Sequence[Path]]:
+        """The names are in lower case."""
+        named: dict[str, list[Path]] = {}
+        for path in self.python_files:
+            named.setdefault(path.name.lower(), []).append(path)
+        return named
+
     def python_files_in(self, folder: Path, depth: int) -> list[Path]:
         """The Python files that lie exactly `depth` levels below a folder."""
         found = {path for path in self.buffers if path.parents[depth - 1 : depth] == (folder,)}

@@ -21,8 +21,8 @@ _CAPABILITY = (
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     if crash.is_another_frameworks:
         return
-    # The error names no GPU, but a warning before it often does.
-    texts = (" ".join(each.message.split()) for each in (crash.crash, *crash.output))
+    # The error names no GPU, but a warning at the start of the output often does.
+    texts = (" ".join(each.message.split()) for each in (crash.crash, *crash.output[:50]))
     found = next(filter(None, (re.search(_CAPABILITY, text) for text in texts)), None)
     if found is None:
         ctx.report(
