@@ -37,10 +37,11 @@ class Execution(NamedTuple):
     command: str | None = None
     cwd: str | None = None
     cell: CellId | None = None
+    command_digest: str | None = None  # from `torchpit run`, which keeps the command to itself
 
     def repeats(self, other: Execution) -> bool:
-        is_alike = (self.command, self.cwd, self.cell) == (other.command, other.cwd, other.cell)
-        is_named = self.command is not None or self.cell is not None
+        is_alike = self._replace(id=other.id) == other
+        is_named = (self.command, self.cell, self.command_digest) != (None, None, None)
         return is_named and is_alike and self.id != other.id
 
 

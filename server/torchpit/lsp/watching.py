@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import time
 from pathlib import Path
 
 from torchpit.analysis.callers import possible_callers
+from torchpit.analysis.handover import Inbox, Parcel
 from torchpit.crashes.following import LogFollower
-from torchpit.crashes.handover import Inbox, Parcel
 from torchpit.lsp.documents import Documents
 from torchpit.lsp.scheduler import Scheduler
 from torchpit.lsp.stamps import Stamp, stamp_of
@@ -29,12 +30,14 @@ class Watcher:
     def __init__(self, documents: Documents, scheduler: Scheduler) -> None:
         self._documents, self._scheduler = documents, scheduler
         self._inbox = Inbox()
+        atexit.register(self._inbox.close)
         jobs = self._read_inbox(), self._read_logs(), self._watch_files()
         self._tasks = list(map(asyncio.ensure_future, jobs))
 
     def stop(self) -> None:
         for task in self._tasks:
             task.cancel()
+        self._inbox.close()
 
     async def _read_inbox(self) -> None:
         while True:

@@ -1,0 +1,146 @@
+"""`torchpit run` as typed into a real shell on a terminal."""
+
+import shlex
+import sys
+import termios
+
+import pytest
+
+from tests.cli.programs import write
+from tests.cli.test_run import until
+from tests.support.terminal import Terminal
+
+PYTHON = shlex.quote(sys.executable)
+RUN = f"{PYTHON} -m torchpit run --"
+PROMPT = "[ready]"
+
+
+@pytest.fixture
+def shell(tmp_path):
+    command = ["bash", "--norc", "--noediting", "-i"]
+    with Terminal(command, tmp_path, PS1=PROMPT, HOME=str(tmp_path), PAGER="less") as terminal:
+        terminal.read_until(PROMPT)
+        modes = terminal.modes
+        yield terminal
+        assert terminal.modes == modes
+
+
+def status_in(shell):
+    shell.type("echo $?\n")
+    return int(shell.read_until(PROMPT).split()[2])
+
+
+def until_keys_are_read_singly(shell):
+    until(lambda: not shell.modes[3] & termios.ICANON)
+
+
+ASK = """\
+import getpass, os, signal, sys, time
+signal.signal(signal.SIGWINCH, lambda *_: os.write(1, b"width %d\\n" % os.get_terminal_size()[0]))
+print(sys.stdout.isatty(), sys.stderr.isatty(), os.get_terminal_size().columns)
+name, key = input("name? "), getpass.getpass("key? ")
+print("got", name, len(key))
+try:
+    print("training")
+    while True:
+        time.sleep(0.05)
+finally:
+    time.sleep(0.5)
+    print("saved")
+"""
+
+
+@pytest.mark.parametrize("launcher", ["", "own_group.py"])
+def test_typing_size_ctrl_z_and_ctrl_c(shell, tmp_path, launcher):
+    write(tmp_path, ask=ASK, own_group="import os\nos.setpgid(0, 0)\nimport ask")
+    shell.type(f"{RUN} {PYTHON} -S {launcher or 'ask.py'}\n")
+    assert "True True 133\r\n" in shell.read_until("name? ")
+    shell.type("Ada\n")
+    shell.read_until("key? ")
+    shell.type("swordfish\n")
+    assert "swordfish" not in shell.read_until("got Ada 9\r\n")
+    shell.read_until("training")
+    shell.resize(91)
+    shell.read_until("width 91")
+    shell.type("\x1a")
+    assert "Stopped" in shell.read_until(PROMPT)
+    shell.resize(77)
+    shell.type("fg\n")
+    shell.read_until("width 77")
+    shell.type("\x03")
+    printed = shell.read_until(PROMPT)
+    assert (printed.count("saved\r\n"), printed.count("KeyboardInterrupt")) == (1, 1)
+    assert status_in(shell) == 130
+
+
+def test_the_explanation_precedes_the_prompt_and_typing_ahead_is_kept(shell):
+    error = "RuntimeError: mat1 and mat2 shapes cannot be multiplied (3x5 and 4x2)"
+    shell.type(f"{RUN} sh -c 'echo \"{error}\"; kill -SEGV $$'\necho status=$?\n")
+    printed = shell.read_until(PROMPT)
+    assert printed.index("matmul-shape-mismatch") < printed.index("died of a segmentation fault")
+    assert "status=139" in shell.read_until(PROMPT)
+
+
+@pytest.mark.parametrize("pager", ["less", "more"])
+def test_a_pager_gets_its_keys(shell, tmp_path, pager):
+    (tmp_path / "text").write_text("".join(f"row {number}.\n" for number in range(300)))
+    shell.type(f"{RUN} sh -c 'cat text | {pager}'\n")
+    shell.read_until("row 20.")
+    until_keys_are_read_singly(shell)
+    shell.type(" ")
+    assert "\a" not in shell.read_until("row 40.")
+    shell.type("\x1a")
+    assert "Stopped" in shell.read_until(PROMPT)
+    shell.type("fg\n")
+    until_keys_are_read_singly(shell)
+    shell.type("/row 200\n")
+    shell.read_until("row 210.")
+    shell.type("q")
+    shell.read_until(PROMPT)
+    assert status_in(shell) == 0
+
+
+def test_a_prompt_with_line_editing_works_after_help(shell):
+    shell.type(f"{RUN} {PYTHON} -q\n")
+    shell.read_until(">>> ")
+    shell.type("help(dict)\n")
+    shell.read_until("class")
+    until_keys_are_read_singly(shell)
+    shell.type("q")
+    shell.read_until(">>> ")
+    shell.type("6 * 7\n")
+    assert "7" in shell.read_until("42")  # the echo
+    shell.type("exit()\n")
+    shell.read_until(PROMPT)
+
+
+BUSY_CURSES = """\
+import curses, time
+
+def main(screen):
+    screen.addstr("WAITING")
+    screen.refresh()
+    screen.nodelay(True)
+    keys = ""
+    while len(keys) < 2:
+        time.sleep(0.3)
+        keys += chr(key) if (key := screen.getch()) > 0 else ""
+    return keys
+
+print("keys:", curses.wrapper(main))
+"""
+
+
+def test_curses_loses_no_key_while_it_is_busy(shell, tmp_path):
+    write(tmp_path, busy=BUSY_CURSES)
+    shell.type(f"{RUN} {PYTHON} -S busy.py\n")
+    shell.read_until("WAITING")
+    shell.type("aq")
+    assert "keys: aq" in shell.read_until(PROMPT)
+
+
+def test_a_background_job_prints_to_the_terminal_after_the_end(shell):
+    shell.type(f"mkfifo go; {RUN} sh -c '(read word < go; echo $word$word) &'\n")
+    shell.read_until(PROMPT)
+    shell.type("echo late > go\n")
+    assert shell.read_until("latelate\r\n")
