@@ -1,6 +1,8 @@
 """Output shared by the tests of the reader."""
 
 import io
+import re
+import unicodedata
 from pathlib import Path
 
 from torchpit.crashes.reader import read_crashes
@@ -38,3 +40,17 @@ def prefixed(prefix, text=TRACEBACK):
     """`{}` in the prefix stands for a number that differs from line to line."""
     lines = text.splitlines(keepends=True)
     return "".join(prefix.replace("{}", str(10 + row)) + line for row, line in enumerate(lines))
+
+
+def as_conpty_scrolls(text, width):
+    """What Windows sends to a terminal whose cursor is at the bottom row."""
+    sent, used, last = [], 0, ""
+    for part in re.findall(r"\x1b\[[\d;]*m|.|\n", text):
+        cells = 0 if part[0] in "\x1b\n" else 1 + (unicodedata.east_asian_width(part) == "W")
+        if used + cells > width:
+            back = used - (unicodedata.east_asian_width(last) == "W")
+            sent.append(f"\r\n\x1b[23;{back}H{last}")
+            used = 0
+        sent.append("\r\n" if part == "\n" else part)
+        used, last = 0 if part == "\n" else used + cells, part if cells else last
+    return "".join(sent)

@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 
-from tests.crashes.samples import LOGS, TRACEBACK, prefixed, read
+from tests.crashes.samples import LOGS, TRACEBACK, as_conpty_scrolls, prefixed, read
 from torchpit.crashes.reader import CrashReader, read_crashes
 
 PIECES = [
@@ -14,6 +14,7 @@ PIECES = [
     TRACEBACK,
     TRACEBACK.replace("\n", "\r\n"),
     prefixed("[rank1]: "),
+    as_conpty_scrolls(TRACEBACK, 47),
     "RuntimeError: Caught RuntimeError in replica 0 on device 0.\nOriginal ",
     "\nDuring handling of the above exception, another exception occurred:\n\n",
     "/a/b.py:3: UserWarning: careful\n  f()\n",

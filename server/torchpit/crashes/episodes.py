@@ -12,6 +12,7 @@ from copy import copy
 
 from torchpit.crashes import native
 from torchpit.crashes.decoding import SAME_DIGITS
+from torchpit.crashes.layouts.conpty import Unwrapper
 
 _LONGEST_LINE = 1 << 17  # a JSON log holds a whole traceback in one line
 _MOST_LINES = 20_000
@@ -47,6 +48,7 @@ def without_escapes(line: str) -> str:
 
 class Episodes:
     def __init__(self) -> None:
+        self._unwrapper = Unwrapper()
         self._unfinished = ""  # the start of a line
         self._after_return = False  # a line feed now would only complete a CRLF
         self._lines: list[str] = []
@@ -64,10 +66,10 @@ class Episodes:
 
     def feed(self, text: str) -> Iterator[list[str]]:
         for start in range(0, len(text), _BLOCK):
-            yield from self._feed_block(text[start : start + _BLOCK])
+            yield from self._feed_block(self._unwrapper.feed(text[start : start + _BLOCK]))
 
     def finish(self) -> Iterator[list[str]]:
-        yield from self.feed("\n")
+        yield from self._feed_block(self._unwrapper.finish() + "\n")
         if self._lines:
             yield self._close()
 

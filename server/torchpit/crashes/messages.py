@@ -23,7 +23,8 @@ _NOT_A_MESSAGE = re.compile(
     r"|most recent call first|^Extension modules:"
     r"|^(?:Set the environment variable HYDRA|Set TORCH|You can suppress this|Uncaught exception"
     r"|Process finished|Exception (?:in thread|ignored)|Error executing job|from user code"
-    r"|The above exception|During handling|terminate called|NOTE: If your import is failing)"
+    r"|The above exception|During handling|terminate called"
+    r"|libc\+\+abi|zsh: |NOTE: If your import is failing)"
 )
 _WORD = re.compile(r"[(`'\"]?[A-Za-z][a-z'-]*[`'\")]?[.,:;!?]?")
 _PLAIN_SENTENCE = re.compile(r"[A-Z][a-z]*(?: [A-Za-z]+){4}")

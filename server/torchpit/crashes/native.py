@@ -9,11 +9,17 @@ from typing import NamedTuple
 KEYWORDS = (
     *("Assertion", "terminate called", "what():", "FAIL file", "bus error", "Watchdog"),
     *("Segmentation fault", "Bus error", "Illegal instruction", "Killed", "oom-kill", "oom_kill"),
+    *("segmentation fault", "illegal hardware", "killed", "libc++abi"),
     *("CUDA error", "out of memory", "Fatal Python", "Error #", "mkl-service"),
 )
 NAN_KEYWORDS = ("nan", "NaN")
 _ASSERTION = re.compile(r"block: \[[\d, ]+\], thread: \[[\d, ]+\] (Assertion.*failed\.?)")
 _THROWN = re.compile(r"terminate called after throwing an instance of '([\w:]+)'")
+# libc++, as on macOS, has the message on the same line.
+_TERMINATING = re.compile(
+    r"libc\+\+abi(?:\.dylib)?: terminating (?:with|due to) (?:uncaught|unexpected) exception"
+    r" of type (\w+(?:::\w+)*)[^ :]*(?:: (.*))?"
+)
 _WHAT = re.compile(r"\s*what\(\): +(.*)")
 _FATAL = re.compile(
     r"ERROR: Unexpected bus error.*|OMP: Error #\d+.*|Error: mkl-service.*|THCudaCheck FAIL.*"
@@ -23,6 +29,12 @@ _FATAL = re.compile(
     # The shell's report: alone, glued to a progress bar, or after a process id.
     r"|(?:^|(?<=\])|(?<=\d ))(?:Segmentation fault|Bus error|Illegal instruction|Killed)"
     r"(?: +\(core dumped\)|(?=: \d+$|$| {3}))"
+)
+# zsh's report: after its name, or after a job's number and perhaps a process id.
+_ZSH = re.compile(
+    r"(?:zsh: |\[\d+\]  [ +-] (?:\d+ )?|^ {7}\d+ )"
+    r"((?:segmentation fault|bus error|illegal hardware instruction|killed)(?: \(core dumped\))?)"
+    r"(?: {2}|$)"
 )
 _NAN_LOSS = re.compile(
     r"""(?i)(?<![\w/])[\w/]{0,30}loss['"]?(?: ?[:=] *| is | )(?:tensor\()?nan\b"""
@@ -45,7 +57,9 @@ def assertion_in(line: str) -> Assertion | None:
 
 
 def is_sign(line: str) -> bool:
-    return bool(_THROWN.search(line) or error_in(line))
+    return bool(
+        _THROWN.search(line) or terminating_in(line) or zsh_report_in(line) or error_in(line)
+    )
 
 
 def nan_loss_in(line: str) -> str | None:
@@ -59,6 +73,17 @@ def nan_loss_in(line: str) -> str | None:
 def thrown_in(line: str) -> str | None:
     """The class of a C++ exception that nothing caught. Its message follows, after `what():`."""
     match = _THROWN.search(line)
+    return match[1] if match else None
+
+
+def terminating_in(line: str) -> tuple[str, str] | None:
+    """The class and the message of such an exception, where one line has both."""
+    match = _TERMINATING.search(line)
+    return (match[1], match[2] or "") if match else None
+
+
+def zsh_report_in(line: str) -> str | None:
+    match = _ZSH.search(line)
     return match[1] if match else None
 
 

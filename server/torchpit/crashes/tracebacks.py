@@ -133,6 +133,9 @@ class _Parser:
         return "." in name or name in last or len(re.findall("[A-Z][a-z]", name)) > 1
 
     def _outside_traceback(self, line: str) -> None:
+        if terminating := native.terminating_in(line):
+            self._error(Raised(*terminating))
+            return
         raised = grammar.raised_in(line)
         is_certain = self.stack.has_header or line.rstrip().endswith(":") or ": Caught " in line
         if raised := raised if raised and is_certain else grammar.raised_in_passing(line):
@@ -141,6 +144,8 @@ class _Parser:
             self.found.append(Printed(Crash("", loss, (), is_warning=True)))
         elif thrown := native.thrown_in(line):
             self.thrown = thrown
+        elif report := native.zsh_report_in(line):  # the rows below name the rest of its pipeline
+            self.found.append(Printed(Crash("", report, ())))
         elif message := native.error_in(line):
             self._error(Raised(self.thrown, message))
             self.thrown = ""
