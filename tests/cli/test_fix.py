@@ -66,12 +66,13 @@ def test_fixes_from_the_cache_are_the_same(command, tmp_path):
 
 
 def test_a_file_that_was_not_given_is_not_changed(command, tmp_path):
-    write(tmp_path, helper=HELPER, train=USES_HELPER)
+    helper = HELPER.replace("(-1)", "(-1).clone()")
+    write(tmp_path, helper=helper, train=USES_HELPER)
     done = command("check", "--fix", "train.py")
     assert done.stdout.endswith("Found 1 error in 1 file.\n")
-    assert (tmp_path / "helper.py").read_text() == HELPER
+    assert (tmp_path / "helper.py").read_text() == helper
     assert command("check", "--fix").returncode == 0
-    assert (tmp_path / "helper.py").read_text() == contiguous(HELPER)
+    assert (tmp_path / "helper.py").read_text() == contiguous(helper)
 
 
 @pytest.mark.parametrize("saved", FORMS.values(), ids=FORMS)

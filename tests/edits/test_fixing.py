@@ -34,7 +34,7 @@ def test_a_file_with_a_syntax_error_is_left_alone():
 
 
 def test_only_editable_files_change():
-    helper = "def flatten(batch):\n    return batch.view(-1)\n"
+    helper = "def flatten(batch):\n    return batch.view(-1).clone()\n"
     source = program("from helper import flatten\nflatten(torch.ones(2, 3).t())\n")
     assert fixing(source, helper=helper).texts == {}
     result = fixing(source, helper=helper, editable=[ROOT / "helper.py"])

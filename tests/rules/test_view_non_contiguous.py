@@ -52,14 +52,14 @@ FAILING = {
 
 
 @pytest.mark.parametrize("source", FAILING.values(), ids=FAILING)
-@pytest.mark.parametrize("choice", [0, 1])
+@pytest.mark.parametrize("choice", [".contiguous()", ".reshape"])
 def test_found_in_source_and_traceback_and_both_fixes_work(source, choice, tmp_path):
     project = Project(tmp_path, source)
     (finding,) = [finding for finding in project.check() if finding.rule == RULE]
     assert finding.severity is Severity.ERROR
     assert project.crash().span == finding.span
-    project.apply(finding.fixes[choice])
-    assert (".contiguous()", ".reshape")[choice] in project.source
+    project.apply(next(fix for fix in finding.fixes if choice in fix.title))
+    assert choice in project.source
     project.assert_runs()
     assert found(project.source) == []
 

@@ -12,7 +12,10 @@ from torchpit.rulekit import (
     Replace,
     Site,
     bindings,
+    def_use,
+    events,
     expressions,
+    readers,
     syntax,
     tensors,
     values,
@@ -66,6 +69,12 @@ def _is_meant_for_others(
     statement = syntax.statement_of(call.site)
     if "." not in target.text and not bindings.is_read_after(target.text, statement):
         return True
+    writes = [w for w in ctx.trace.events(events.Write) if w.call is call] if tensor else []
+    if any(
+        readers.is_written_for_others(ctx.trace, write, write.tensor.facts.storage, target)
+        for write in writes
+    ):
+        return True
     base = tensor and tensor.base
     if base is None or base.name in (None, target.text):
         return False
@@ -96,11 +105,19 @@ def out_of_place(ctx: Context, call: Call, tensor: tensors.Tensor | None) -> lis
     if name not in _OPS_WITH_TWINS or name == site.callee or site.receiver is None:
         return []
     if not is_only_for_effect(site):
-        return [RenameMethod(site, name)]
+        # After `y = x.mul_(2)`, the code below sees the change in `x` too.
+        is_seen = target == site.receiver and _is_read_again(site.receiver)
+        return [] if is_seen else [RenameMethod(site, name)]
     if target is None or not can_rebind or target != site.receiver or "{" in statement.text:
         return []
     code = statement.text.replace(f".{name}_(", f".{name}(", 1)
     return [Replace(statement, f"{target.text} = {code}")]
+
+
+def _is_read_again(variable: Site) -> bool:
+    end = syntax.statement_of(variable).span.end
+    reads = (read for b in def_use.bindings_of(variable) for read in def_use.reads_of(b) or ())
+    return any(read.span.start >= end for read in reads)
 
 
 def is_only_for_effect(call: Site) -> bool:

@@ -19,6 +19,7 @@ from torchpit.rulekit import (
     events,
     layer_events,
     note,
+    sizes,
     spelling_of,
     syntax,
     tensors,
@@ -114,10 +115,21 @@ def _cast_at_entry(site: Site, wanted: DType) -> Fix:
     return Fix(f"Set `dtype={dtype.code}`", edits)
 
 
-def _cast(site: Site, wanted: DType) -> Edit:
-    if site.receiver is not None and site.callee in METHODS.values() and site.text.endswith("()"):
+def _cast(ctx: Context, site: Site, wanted: DType) -> Edit:
+    is_cast = site.receiver is not None and site.callee in METHODS.values()
+    if is_cast and site.text.endswith("()") and not _changes_values(ctx, site, wanted):
         return RenameMethod(site, METHODS[wanted])
     return AppendMethodCall(site, METHODS[wanted])
+
+
+def _changes_values(ctx: Context, cast: Site, wanted: DType) -> bool:
+    """`bool()` makes zeros and ones, and `long()` cuts off fractions: such a cast has to stay."""
+    if cast.callee == "bool":
+        return True
+    calls = (op.call for op in ctx.trace.run.ops if op.call and op.call.site == cast)
+    sources = (facts for call in calls for facts in sizes.operands_of(call))
+    cuts_off = is_float(wanted) and not is_float(dtype_named(cast.callee or ""))
+    return cuts_off and any(is_float(facts.dtype) for facts in sources)
 
 
 def _next_to_fail(
@@ -179,7 +191,9 @@ def report_cast(
         sites = list(dict.fromkeys(filter(None, [*uses, own])))
         sites = [s for s in sites if not set(syntax.ancestors(s)) & set(sites)]
         place = own if ctx.crash else sites[0]
-        fixes = [Fix(f"Add `.{METHODS[wanted]}()`", tuple(_cast(site, wanted) for site in sites))]
+        fixes = [
+            Fix(f"Add `.{METHODS[wanted]}()`", tuple(_cast(ctx, site, wanted) for site in sites))
+        ]
     else:
         place, fixes = event.site, []
     story.append(note(event.site, "it fails here"))

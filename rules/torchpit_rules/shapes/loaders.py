@@ -14,11 +14,20 @@ def constructor_of(iterated: loading.LoaderIterated) -> Site | None:
     return made.site if made is not None and made.written else None
 
 
-def dropping_last_batch(iterated: loading.LoaderIterated) -> list[Fix]:
+def dropping_last_batch(ctx: Context, iterated: loading.LoaderIterated) -> list[Fix]:
     made = constructor_of(iterated)
     if made is None or iterated.options.batch_sampler != values.NONE:
         return []
-    return [Fix("Skip the last batch: `drop_last=True`", (SetKeyword(made, "drop_last", "True"),))]
+    # An evaluation or a prediction would silently lose its last samples.
+    runs = [e for e in ctx.trace.events(loading.LoaderIterated) if constructor_of(e) == made]
+    trained = {
+        run.loader
+        for run in runs
+        if any(sizes.pass_of(run, backward) for backward in ctx.trace.events(events.Backward))
+    }
+    loses_samples = any(run.loader not in trained for run in runs)
+    edit = SetKeyword(made, "drop_last", "True")
+    return [Fix("Skip the last batch: `drop_last=True`", (edit,), is_workaround=loses_samples)]
 
 
 def may_skip_batches(iterated: loading.LoaderIterated, event: events.Event) -> bool:

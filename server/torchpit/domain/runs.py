@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchpit.domain.events import Entry, Event
+from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.observations import Observations
 from torchpit.source.files import SourceFile
@@ -17,6 +18,7 @@ class Run(NamedTuple):
     files_read: tuple[SourceFile, ...]
     answers: dict[Question, bool]  # that the imports got from the workspace
     events: list[Event]
+    ops: list[Node]
     escapes: dict[Value, dict[Entry, int]]
     observations: Observations
     called_from_main: frozenset[tuple[Path, int]]  # functions, by file and line

@@ -23,7 +23,7 @@ from torchpit.domain.events import Backward, Entry, Event, Moment, Pass, Step
 from torchpit.domain.faults import Fault
 from torchpit.domain.feasibility import Choice, Use, doubts_about, settle_doubts
 from torchpit.domain.gradient_events import GradSwitch, SwitchMade
-from torchpit.domain.graph import Graph
+from torchpit.domain.graph import Graph, Node
 from torchpit.domain.heap import ABSENT, Contents, Heap, HeapObject, Value
 from torchpit.domain.joins import Joiner
 from torchpit.domain.objects import Function
@@ -71,6 +71,7 @@ class World:
     def __init__(self, spend: Callable[[int], None]) -> None:
         self.spend = spend  # charges the budget for work that grows with the heap
         self.heap = Heap()
+        self.ops: list[Node] = []  # of every entry, whether or not they take a gradient
         self.conditions = Conditions()
         self.join = Joiner(Graph())
         self.modes = HeapObject(

@@ -25,7 +25,9 @@ class FixesUnavailable(Exception):
 class Fix:
     title: str
     edits: tuple[Edit, ...]
-    safe: bool = False  # cannot change what a working program computes
+    # It changes nothing for any caller that works today, seen or unseen, and cannot turn a crash
+    # into a wrong result. `trace/proofs.py` has the arguments.
+    safe: bool = False
     is_workaround: bool = False  # the error goes but its cause stays, so only a person may pick it
 
     def resolve(self) -> list[TextEdit] | None:

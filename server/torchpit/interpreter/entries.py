@@ -58,6 +58,7 @@ def interpret(
         tuple(machine.importer.files),
         dict(machine.importer.finder.answers),
         machine.world.events,
+        machine.world.ops,
         machine.world.escapes,
         machine.observations,
         called_from_main,

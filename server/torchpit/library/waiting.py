@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from torchpit.domain.calls import Call
+from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
-from torchpit.domain.tensors import Facts
+from torchpit.domain.tensors import Facts, Tensor
 from torchpit.domain.timing import GpuWork, HostWait
 from torchpit.domain.values import Const, is_number
 
@@ -28,7 +29,9 @@ def note_op(call: Call, op: str, result: Facts, operands: Iterable[Facts]) -> No
         call.world.emit(GpuWork(call, result))
 
 
-def note_read(call: Call, values: Iterable[Value]) -> None:
+def note_read(call: Call, values: Sequence[Value]) -> None:
     """Python code looks at these values, as `print` does."""
+    if nodes := [value.facts.node for value in values if isinstance(value, Tensor)]:
+        Node("read", call, nodes)
     if call.world.is_timed and not all(isinstance(v, Const) or is_number(v) for v in values):
         call.world.emit(HostWait(call))

@@ -46,6 +46,7 @@ from torchpit.edits.descriptions import WrapInBlock as WrapInBlock
 from torchpit.edits.fixes import Fix as Fix
 from torchpit.edits.spelling import spelling_of as spelling_of
 from torchpit.rulekit import faults as faults
+from torchpit.rulekit import to_numpy as to_numpy
 from torchpit.rulekit.probes import anomaly_detection as anomaly_detection
 from torchpit.rulekit.rules import Advice as Advice
 from torchpit.rulekit.rules import Context as Context
@@ -57,9 +58,12 @@ from torchpit.rulekit.rules import Severity as Severity
 from torchpit.rulekit.rules import Signature as Signature
 from torchpit.rulekit.rules import note as note
 from torchpit.source import bindings as bindings
+from torchpit.source import conditionals as conditionals
+from torchpit.source import def_use as def_use
 from torchpit.source import definitions as definitions
 from torchpit.source import endings as endings
 from torchpit.source import expressions as expressions
+from torchpit.source import imports as imports
 from torchpit.source import outline as outline
 from torchpit.source import scripts as scripts
 from torchpit.source import syntax as syntax
@@ -76,7 +80,9 @@ from torchpit.trace import graphs as graphs
 from torchpit.trace import inference as inference
 from torchpit.trace import members as members
 from torchpit.trace import placement as placement
+from torchpit.trace import proofs as proofs
 from torchpit.trace import provenance as provenance
+from torchpit.trace import readers as readers
 from torchpit.trace import replicas as replicas
 from torchpit.trace import sizes as sizes
 from torchpit.trace import timeline as timeline

@@ -17,6 +17,10 @@ def is_name(site: Site) -> bool:
     return isinstance(node, ast.Name)
 
 
+def has_call(site: Site) -> bool:
+    return any(isinstance(node, ast.Call) for node in ast.walk(site.node))
+
+
 def integer_in(site: Site) -> int | None:
     node, sign = site.node, 1
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
 from torchpit.domain.conditions import are_compatible
 from torchpit.domain.events import Event, Pass
+from torchpit.domain.graph import Node
 from torchpit.domain.runs import Run
 
 E = TypeVar("E", bound=Event)
@@ -29,6 +31,15 @@ class Trace:
     @property
     def event_types(self) -> Iterable[type]:
         return self._by_type.keys()
+
+    @cached_property
+    def users(self) -> dict[Node, list[Node]]:
+        """The ops that take each op's result."""
+        found: dict[Node, list[Node]] = {}
+        for node in self.run.ops:
+            for operand in node.inputs:
+                found.setdefault(operand, []).append(node)
+        return found
 
     def events(self, kind: type[E]) -> list[E]:
         if kind not in self._by_kind:

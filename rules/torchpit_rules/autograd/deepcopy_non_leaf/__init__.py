@@ -7,12 +7,15 @@ from torchpit.rulekit import (
     Context,
     Evidence,
     Fix,
+    Replace,
     Rule,
     Severity,
     Site,
     bindings,
+    def_use,
     events,
     faults,
+    members,
     note,
     syntax,
     tensors,
@@ -35,7 +38,7 @@ def in_source(fault: faults.NonLeafCopied, ctx: Context) -> None:
         ctx.report(
             argument,
             f"`{argument.brief}` {verb}, so `deepcopy` refuses it{doubt}",
-            fixes=[_detach(argument)] if is_whole else [],
+            fixes=_copying(ctx, fault, argument) if is_whole else [],
             severity=severity,
         )
         return
@@ -93,6 +96,14 @@ def _feeds_a_loss(ctx: Context, target: Site) -> bool:
         site.text.endswith(name) and time <= last and site.text not in bindings.binds(site)
         for site, time, _ in _attributes(ctx)
     )
+
+
+def _copying(ctx: Context, fault: faults.NonLeafCopied, tensor: Site) -> list[Fix]:
+    """Inside a model, a copy without the graph would starve the layers before it."""
+    is_passed_on = any(map(bindings.is_returned, def_use.computed_from(fault.site)))
+    if is_passed_on and members.forward_around(fault.call):
+        return [Fix("Use `.clone()`", (Replace(fault.site, "{0}.clone()", (tensor,)),))]
+    return [_detach(tensor)]
 
 
 def _detach(site: Site) -> Fix:

@@ -58,5 +58,6 @@ def _report(ctx: Context, switch: Site, name: str, use: Site | Span, is_written:
         switch,
         f"{name} is made in `inference_mode`, so it {_cannot(is_written)}",
         because=[note(use, "it is changed here" if is_written else "this op needs to save it")],
-        fixes=[Fix("Use `torch.no_grad()`", edits, safe=True)] if is_plain else [],
+        # Not safe: the block may write to inference tensors, or hold a layer that should learn.
+        fixes=[Fix("Use `torch.no_grad()`", edits)] if is_plain else [],
     )

@@ -1,25 +1,53 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
-    Edit,
     Evidence,
     Fix,
     Replace,
     Rule,
     Severity,
     Site,
+    Value,
+    bindings,
+    def_use,
     events,
+    expressions,
     faults,
+    imports,
+    members,
     note,
+    proofs,
+    readers,
     sequences,
+    spelling_of,
     step_events,
     tensors,
+    to_numpy,
+    values,
 )
 from torchpit_rules.autograd.callers import may_be_spared
 
 rule = Rule("numpy-requires-grad", severity=Severity.ERROR)
+
+_UNARY = (
+    "abs absolute arccos arcsin arctan cos cosh exp expm1 log log10 log1p log2 negative reciprocal "
+    "sin sinh sqrt square tan tanh"
+)
+# By NumPy's name: torch's, and the number of arguments.
+_TWINS = {name: (name, 1) for name in _UNARY.split()} | {
+    "add": ("add", 2),
+    "arctan2": ("atan2", 2),
+    "divide": ("div", 2),
+    "maximum": ("maximum", 2),
+    "minimum": ("minimum", 2),
+    "multiply": ("mul", 2),
+    "power": ("pow", 2),
+    "subtract": ("sub", 2),
+}
 
 
 @rule.on(faults.ArrayFromTensorWithGrad)
@@ -33,7 +61,7 @@ def in_source(fault: faults.ArrayFromTensorWithGrad, ctx: Context) -> None:
             kept,
             f"`{kept.brief}` is collected with its graph, so `{site.callee}` cannot read it{doubt}",
             because=[note(site, "NumPy refuses a tensor that requires grad")],
-            fixes=[_detach(kept)],
+            fixes=[] if readers.feeds_backward(ctx.trace, fault) else [_detach(kept)],
             severity=severity,
         )
         return
@@ -58,7 +86,8 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     call = None if crash.library_functions else crash.only_call("numpy")
     if call is not None and call.receiver is not None:
         message = f"`{call.receiver.brief}` requires grad, so NumPy cannot read it"
-        ctx.report(call, message, fixes=[_detach(call.receiver)])
+        fixes = _detaching(ctx, call, [(call.receiver, None)])
+        ctx.report(call, message, fixes=[] if readers.returns_to_torch(call) else fixes)
     else:
         ctx.report(crash.span, "NumPy gets a tensor that requires grad: `.detach()` it first")
 
@@ -85,21 +114,52 @@ def _collected_at(ctx: Context, fault: faults.ArrayFromTensorWithGrad) -> Site |
 
 def _fixes(ctx: Context, fault: faults.ArrayFromTensorWithGrad, source: Site) -> list[Fix]:
     """One fix for the whole call, which may be given several such tensors."""
+    is_in_model = members.forward_around(fault.call) is not None
+    if not proofs.is_only_shown(fault.site) and (
+        readers.feeds_backward(ctx.trace, fault)
+        or (is_in_model and any(map(bindings.is_returned, def_use.computed_from(fault.site))))
+    ):
+        return _in_torch(fault)  # `.detach()` would stop the model from learning
     given = {
         id(other.source)
         for other in ctx.trace.with_same_run(faults.ArrayFromTensorWithGrad, fault)
         if other.site == fault.site
     }
     pairs = [(s, value) for s, value in fault.call.written if id(value) in given]
-    edits: list[Edit] = []
-    for site, value in pairs or [(source, fault.source)]:
-        if not isinstance(value, sequences.List | sequences.Tuple):
-            edits += _detach(site).edits
-        elif all(isinstance(one, tensors.Tensor) for one in sequences.samples(value.items)):
-            edits.append(Replace(site, "[tensor.detach() for tensor in {0}]", (site,)))
-        else:
-            return []
-    return [Fix("Add `.detach()`", tuple(edits), safe=True)]
+    return _detaching(ctx, fault.site, pairs or [(source, fault.source)])
+
+
+def _detaching(ctx: Context, call: Site, given: Sequence[tuple[Site, Value | None]]) -> list[Fix]:
+    found = [to_numpy.prepared(ctx, site, value, "detach") for site, value in given]
+    preparations = [one for one in found if one is not None]
+    if len(preparations) < len(found):
+        return []
+    # Safe: a tensor that NumPy takes today has no graph to lose. No loss is computed from the
+    # array, and no write to it changes the tensor behind autograd's back.
+    is_safe = (
+        all(one.suits_every_type for one in preparations)
+        and proofs.is_only_shown(call)
+        and readers.write_through(ctx.trace, call) is None
+    )
+    edits = dict.fromkeys(edit for one in preparations for edit in one.edits)
+    return [Fix("Add `.detach()`", tuple(edits), safe=is_safe)]
+
+
+def _in_torch(fault: faults.ArrayFromTensorWithGrad) -> list[Fix]:
+    """The torch function that takes the same arguments as NumPy's, if there is one."""
+    package, _, name = (imports.function_called(fault.site) or "").partition(".")
+    callee, arguments = expressions.callee_of(fault.site), fault.call.args
+    twin, count = _TWINS.get(name, ("", 0))
+    if package != "numpy" or callee is None or fault.call.kwargs or len(arguments) != count:
+        return []
+    needed = arguments if twin in ("maximum", "minimum", "atan2") else arguments[:1]
+    others = (one for one in arguments if not isinstance(one, tensors.Tensor))
+    if not all(isinstance(one, tensors.Tensor) for one in needed) or not all(
+        map(values.is_number, others)
+    ):
+        return []
+    spelt = spelling_of(f"torch.{twin}", fault.site)
+    return [Fix(f"Use `{spelt.code}`", (Replace(callee, spelt.code), *spelt.imports))]
 
 
 def _detach(site: Site) -> Fix:

@@ -11,7 +11,11 @@ from torchpit.rulekit import (
     SetKeyword,
     Severity,
     Site,
+    def_use,
+    endings,
     events,
+    spelling_of,
+    syntax,
 )
 
 rule = Rule("load-without-map-location", severity=Severity.INFO)
@@ -38,10 +42,10 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     if len({load.site for load in loads}) != 1:
         is_direct = crash.library_functions[:2] in (["load", "_load"], ["load", "_legacy_load"])
         call = crash.only_call("load") if is_direct else None
-        ctx.report(call or crash.span, message, fixes=_fixes(call, []) if call else [])
+        ctx.report(call or crash.span, message, fixes=_fixes(call, [], needed) if call else [])
     elif loads[0].has_map_location:
         message = f"`map_location` leaves the tensors on {needed}, which this machine does not have"
-        ctx.report(loads[0].site, message, fixes=_fixes(loads[0].site, []))
+        ctx.report(loads[0].site, message, fixes=_fixes(loads[0].site, [], needed))
     else:
         # A variable that always names the missing device would fail in the same way.
         usable = [
@@ -49,12 +53,32 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
             for code, device in loads[0].devices_in_scope
             if device is None or device.is_conditional or device.kind != needed.lower()
         ]
-        ctx.report(loads[0].site, message, fixes=_fixes(loads[0].site, usable))
+        ctx.report(loads[0].site, message, fixes=_fixes(loads[0].site, usable, needed))
 
 
-def _fixes(call: Site, devices: list[str]) -> list[Fix]:
+def _fixes(call: Site, devices: list[str], missing: str = "CUDA") -> list[Fix]:
     # Not safe: a program may rely on its tensors returning to where they were saved.
+    codes = [*devices[:1], '"cpu"']
+    fixes = [Fix(f"Add `map_location={code}`", (_mapping(call, code),)) for code in codes]
+    uses = def_use.final_uses(call)
+    # `load_state_dict` and `to` put the tensors where they are needed, wherever they come from.
+    others = [use for use in uses if use.callee not in ("load_state_dict", "to", "cuda", "cpu")]
+    if not others or (devices and all(map(endings.returned_by, others))):
+        return fixes
+    if missing.startswith("cuda:"):
+        edit = _mapping(call, f'{{"{missing}": "cuda:0"}}')
+        return [Fix(f"Load the tensors of {missing} onto cuda:0", (edit,)), *fixes]
+    if missing != "CUDA":
+        return fixes
+    given, test = syntax.argument_of(call, "map_location", 1), spelling_of("torch.cuda", call)
+    if given is not None and not (given.is_dotted_name or syntax.is_literal(given)):
+        return fixes
+    code = f'{given.text if given else None} if {test.code}.is_available() else "cpu"'
     return [
-        Fix(f"Add `map_location={code}`", (SetKeyword(call, "map_location", code, position=1),))
-        for code in [*devices[:1], '"cpu"']
+        Fix("Load onto the CPU if there is no GPU", (_mapping(call, code), *test.imports)),
+        *fixes,
     ]
+
+
+def _mapping(call: Site, code: str) -> SetKeyword:
+    return SetKeyword(call, "map_location", code, position=1)

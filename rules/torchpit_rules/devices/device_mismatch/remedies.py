@@ -15,6 +15,7 @@ from torchpit.rulekit import (
     carriers,
     faults,
     objects,
+    readers,
     sequences,
     syntax,
     tensors,
@@ -148,8 +149,9 @@ class Mismatch:
         if device is None and site == sites[0] and other and other.is_dotted_name:
             device = f"{other.text}.device"
         subject, statement = f"`{site.brief}`", syntax.statement_of(site)
-        if (sides := syntax.sides_of(statement)) and sides[0] == site:
-            return Remedy(site, subject, [])
+        is_target = (sides := syntax.sides_of(statement)) and sides[0] == site
+        if is_target or readers.write_through(self._ctx.trace, site):
+            return Remedy(site, subject, [])  # the write would go to the copy
         loop = visibility.loop_that_binds(site)
         if loop is None or (outer := self._device_at(loop[0])) is None:
             return Remedy(site, subject, _move(site, device))

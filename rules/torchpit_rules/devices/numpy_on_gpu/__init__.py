@@ -3,18 +3,20 @@ from __future__ import annotations
 import re
 
 from torchpit.rulekit import (
-    AppendMethodCall,
     Context,
     Evidence,
     Fix,
-    Replace,
     Rule,
     Severity,
+    Site,
+    Value,
     carriers,
     faults,
     note,
+    proofs,
+    readers,
     sequences,
-    tensors,
+    to_numpy,
 )
 from torchpit_rules.devices.placement import may_run_only_on_cpu
 
@@ -30,13 +32,10 @@ def in_source(fault: faults.ArrayFromTensorOnGpu, ctx: Context) -> None:
         return
     site = carriers.expression_of(fault.call, facts)
     name = f"`{site.brief}`" if site else "a tensor"
-    fixes = [Fix("Add `.cpu()`", (AppendMethodCall(site, "cpu"),), safe=True)] if site else []
     listed = next((s for s, value in fault.call.written if value is fault.source), None)
     if listed and isinstance(fault.source, sequences.List | sequences.Tuple):
-        name = f"a tensor in `{listed.brief}`"
-        if all(isinstance(one, tensors.Tensor) for one in sequences.samples(fault.source.items)):
-            edit = Replace(listed, "[tensor.cpu() for tensor in {0}]", (listed,))
-            fixes = [Fix("Add `.cpu()`", (edit,), safe=True)]
+        name, site = f"a tensor in `{listed.brief}`", listed
+    fixes = _moved(ctx, fault.site, site, fault.source) if site else []
     message = (
         f"NumPy cannot read {name}, which is on {facts.device.kind if facts.device else 'a GPU'}"
     )
@@ -56,5 +55,17 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     if call is None or call.receiver is None:
         ctx.report(crash.span, f"{message}: pass `tensor.cpu()` to this call")
     else:
-        fix = Fix("Add `.cpu()`", (AppendMethodCall(call.receiver, "cpu"),), safe=True)
-        ctx.report(call, message, fixes=[fix])
+        ctx.report(call, message, fixes=_moved(ctx, call, call.receiver, None))
+
+
+def _moved(ctx: Context, call: Site, source: Site, value: Value | None) -> list[Fix]:
+    preparation = to_numpy.prepared(ctx, source, value, "cpu")
+    # Safe: on the CPU, `cpu()` gives the tensor itself, and on a GPU nobody can tell the copy.
+    is_unnoticed = proofs.only_reads(ctx.trace, call) or proofs.may_be_copied(
+        ctx.trace, source, call
+    )
+    if preparation is None or (not is_unnoticed and readers.write_through(ctx.trace, call)):
+        return []
+    return [
+        Fix("Add `.cpu()`", preparation.edits, safe=is_unnoticed and preparation.suits_every_type)
+    ]

@@ -10,11 +10,14 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
+    Site,
     carriers,
     layer_events,
     note,
+    readers,
     spelling_of,
     syntax,
+    values,
 )
 from torchpit_rules.dtypes import ranges
 
@@ -60,20 +63,49 @@ def _report(loss: layer_events.Loss, ctx: Context) -> None:
     message = f"`{made.callee}` raises on values outside 0 to 1, and gets the output of {source} "
     message += "with no sigmoid"
     story = [note(node.call.site, "the scores come from here")] if node.call else []
-    uses = [
-        e for e in ctx.trace.events(layer_events.Loss) if criterion and e.call.module is criterion
-    ]
-    fixes, place = [], loss.site
-    if node.op not in _WRONG_ACTIVATIONS:
-        if made.callee in _WITH_LOGITS and all(map(_is_unbounded, uses)):
-            name = spelling_of(_WITH_LOGITS[made.callee], made)
-            arguments = made.text[made.text.index("(") :]
-            edits: tuple[Edit, ...] = (Replace(made, name.code + arguments), *name.imports)
-            fixes, place = [Fix(f"Use `{name.code}`", edits)], made
-        elif scores := syntax.argument_of(loss.site, "input", 0):
-            fixes = [Fix("Add `.sigmoid()`", (AppendMethodCall(scores, "sigmoid"),))]
+    place, fixes = (loss.site, []) if node.op in _WRONG_ACTIVATIONS else _remedy(ctx, loss, made)
     story += [note(loss.site, "it fails here")] if place != loss.site else []
     ctx.report(place, message, because=story, fixes=fixes)
+
+
+def _remedy(ctx: Context, loss: layer_events.Loss, made: Site) -> tuple[Site, list[Fix]]:
+    trace, criterion = ctx.trace, loss.call.module
+    node, losses = carriers.producer(loss.prediction.node), trace.events(layer_events.Loss)
+    results = readers.results_of(trace, node.call, node.op) if node.call else []
+    if any(map(_takes_probabilities, readers.readers_of(trace, results))):
+        return loss.site, _sigmoid_for_all(ctx, results)
+    here = [other for other in losses if other.site == loss.site]
+    if not all(map(_is_unbounded, here)):
+        return loss.site, []  # another caller passes probabilities
+    uses = [other for other in losses if criterion and other.call.module is criterion]
+    if made.callee in _WITH_LOGITS and all(map(_is_unbounded, uses)):
+        name = spelling_of(_WITH_LOGITS[made.callee], made)
+        arguments = made.text[made.text.index("(") :]
+        edits: tuple[Edit, ...] = (Replace(made, name.code + arguments), *name.imports)
+        return made, [Fix(f"Use `{name.code}`", edits)]
+    scores = syntax.argument_of(loss.site, "input", 0)
+    return loss.site, [_with_sigmoid([scores])] if scores else []
+
+
+def _takes_probabilities(reader: Node) -> bool:
+    """As `round()` does, or a threshold such as 0.5."""
+    given = reader.call.args if reader.call and reader.op in ("gt", "ge", "lt", "le") else ()
+    limits = (one.value for one in given if isinstance(one, values.Const))
+    return reader.op == "round" or any(isinstance(n, float) and 0 < n < 1 for n in limits)
+
+
+def _sigmoid_for_all(ctx: Context, results: list[Node]) -> list[Fix]:
+    """Where the scores are made, unless some reader applies a sigmoid of its own."""
+    for reader in readers.readers_of(ctx.trace, results):
+        is_loss = reader.op == "binary_cross_entropy"
+        if not is_loss and reader.op not in ("item", "read") and not _takes_probabilities(reader):
+            return []
+    sites = {result.call.site: None for result in results if result.call}
+    return [_with_sigmoid(list(sites))] if sites else []
+
+
+def _with_sigmoid(sites: list[Site]) -> Fix:
+    return Fix("Add `.sigmoid()`", tuple(AppendMethodCall(site, "sigmoid") for site in sites))
 
 
 def _explain(crash: Evidence, ctx: Context, losses: list[layer_events.Loss]) -> None:

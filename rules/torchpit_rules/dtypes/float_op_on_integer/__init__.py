@@ -10,9 +10,10 @@ from torchpit.rulekit import (
     Rule,
     SetKeyword,
     Severity,
-    Site,
+    bindings,
     carriers,
     faults,
+    readers,
     spelling_of,
     syntax,
 )
@@ -52,15 +53,16 @@ def on_write(fault: faults.ResultCannotBeCast, ctx: Context) -> None:
     if fault.target.dtype is not None and is_float(fault.result):
         message = f"`{fault.site.brief}` gives floats, which its {fault.target.dtype.name} "
         message += "target cannot hold"
-        ctx.report(fault.site, message, fixes=_out_of_place(fault.site))
+        ctx.report(fault.site, message, fixes=_out_of_place(ctx, fault))
 
 
-def _out_of_place(statement: Site) -> list[Fix]:
-    sides = syntax.sides_of(statement)
-    if sides is None or not sides[0].is_dotted_name:
+def _out_of_place(ctx: Context, fault: faults.ResultCannotBeCast) -> list[Fix]:
+    sides, operator = syntax.sides_of(fault.site), bindings.operator_of(fault.site)
+    if sides is None or operator is None or not sides[0].is_dotted_name:
         return []
-    operator = statement.text[len(sides[0].text) :].partition("=")[0].strip()
-    edit = Replace(statement, f"{{0}} = {{0}} {operator} {{1}}", sides)
+    if readers.is_written_for_others(ctx.trace, fault, fault.target.storage, sides[0]):
+        return []
+    edit = Replace(fault.site, f"{{0}} = {{0}} {operator} {{1}}", sides)
     return [Fix("Assign a new tensor", (edit,))]
 
 

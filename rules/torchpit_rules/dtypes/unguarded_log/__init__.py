@@ -1,9 +1,8 @@
 from __future__ import annotations
 
-import re
-
 from torchpit.rulekit import (
     AppendMethodCall,
+    Call,
     Context,
     Fix,
     Node,
@@ -12,8 +11,12 @@ from torchpit.rulekit import (
     Severity,
     Site,
     carriers,
+    def_use,
+    expressions,
+    imports,
     note,
     op_events,
+    sizes,
     spelling_of,
     syntax,
     visibility,
@@ -23,6 +26,7 @@ from torchpit_rules.dtypes import formulas
 rule = Rule("unguarded-log", severity=Severity.WARNING)
 
 _SATURATING = ("sigmoid", "softmax")
+_PICKING = ("gather", "index_select", "reshape", "squeeze", "unsqueeze", "view")
 # A determinant or a weight is zero only by accident, as in a normalising flow.
 _RARELY_ZERO = ("det", "diag", "diagonal", "unknown", "join")
 
@@ -39,11 +43,12 @@ def in_source(log: op_events.Logarithm, ctx: Context) -> None:
         return
     value = f"1 minus a {source.op}" if is_complement else f"the output of `{source.op}`"
     message = f"{value} can be exactly 0, where `log` gives -inf and NaN gradients"
-    fixes = [] if is_complement else _fused(log, node)
+    fixes = _fused(log, source, is_complement)
     if (operand := formulas.operand_of(log.call)) and not (log.site.callee or "").endswith("_"):
-        fixes.append(
-            Fix("Add `.clamp_min(1e-7)`", (AppendMethodCall(operand, "clamp_min", "1e-7"),))
-        )
+        # Below the limit there is no gradient, so a confident mistake would never be unlearnt.
+        clamp = AppendMethodCall(operand, "clamp_min", "1e-7")
+        is_saturated = source.op in _SATURATING
+        fixes.append(Fix("Add `.clamp_min(1e-7)`", (clamp,), is_workaround=is_saturated))
     is_elsewhere = syntax.statement_of(source.call.site) != syntax.statement_of(log.site)
     story = [note(source.call.site, "this can give 0")] if is_elsewhere else []
     is_seldom_zero = node.op == "abs" or _is_picked(log.tensor.node, node)
@@ -65,34 +70,63 @@ def _reaches_zero(node: Node) -> bool:
     return bool(inner.inputs) and inner.leaf is None and inner.op not in _RARELY_ZERO
 
 
-def _assigned_just_before(log: op_events.Logarithm, made: Site, scores: Site) -> bool:
-    """As in `p = sigmoid(z)` and then `log(p)`, where `z` is still the same."""
-    target, operand = syntax.assigned_to(made), formulas.operand_of(log.call)
-    block, statement = syntax.block_of(made), syntax.statement_of(log.site)
-    is_next = statement in block[1:] and block[block.index(statement) - 1] == syntax.statement_of(
-        made
-    )
-    if not is_next or target is None or operand is None or target.text != operand.text:
-        return False
+def _is_still_at_hand(read: Site, made: Site, *parts: Site) -> bool:
+    """Whether `read` is the op `made`, or its variable, and the op's operands are unchanged."""
+    if read == made:
+        return True
     # A second call of a layer would cost time, and draw another dropout mask.
-    return "(" not in scores.text and target.text not in re.findall(r"[\w.]+", scores.text)
+    return def_use.values_of(read) == [made] and all(
+        not expressions.has_call(part) and def_use.is_unchanged_at(part, read) for part in parts
+    )
 
 
-def _fused(log: op_events.Logarithm, node: Node) -> list[Fix]:
-    made = node.call
-    if made is None or node is not log.tensor.node or log.site.callee != "log":
+def _fused(log: op_events.Logarithm, node: Node, is_complement: bool) -> list[Fix]:
+    made, operand = node.call, formulas.operand_of(log.call)
+    scores = formulas.operand_of(made) if made else None
+    if made is None or operand is None or scores is None or log.site.callee != "log":
         return []
-    scores = formulas.operand_of(made)
-    is_direct = formulas.operand_of(log.call) == made.site
-    if scores is None or not (is_direct or _assigned_just_before(log, made.site, scores)):
+    if is_complement:
+        subtraction = log.tensor.node.call
+        is_direct = subtraction is not None and subtraction.site == operand
+        operand = formulas.operand_of(subtraction) if subtraction and is_direct else None
+    if operand is None or _is_overwritten(made):
         return []
-    if node.op == "sigmoid":
+    if node.op == "sigmoid" and _is_still_at_hand(operand, made.site, scores):
         name = spelling_of("torch.nn.functional.logsigmoid", log.site)
-        edit = Replace(log.site, f"{name.code}({{0}})", (scores,))
+        edit = Replace(log.site, f"{name.code}({'-' * is_complement}{{0}})", (scores,))
         return [Fix("Use `logsigmoid`", (edit, *name.imports))]
-    dim = syntax.argument_of(made.site, "dim", 0 if scores == made.site.receiver else 1)
-    if node.op != "softmax" or dim is None or made.module is not None:
+    dim = _dim_of(made, scores) if node.op == "softmax" and not is_complement else None
+    if dim is None:
         return []
-    return [
-        Fix("Use `log_softmax`", (Replace(log.site, "{0}.log_softmax(dim={1})", (scores, dim)),))
-    ]
+    # `log(p[rows, labels])` picks from the logarithms in the same way.
+    picked, picking = operand, ""
+    while picked != made.site and (inner := _picked_from(picked)) is not None:
+        picked = inner
+        picking = operand.file.lines.between(picked.span.end, operand.span.end)
+    is_plain = picked.span.start == operand.span.start and "{" not in picking
+    if not is_plain or not _is_still_at_hand(picked, made.site, scores):
+        return []
+    edit = Replace(log.site, f"{{0}}.log_softmax(dim={dim}){picking}", (scores,))
+    return [Fix("Use `log_softmax`", (edit,))]
+
+
+def _is_overwritten(activation: Call) -> bool:
+    """Whether its input is changed in place, so that it cannot be read again."""
+    return any(facts.storage.writes for facts in sizes.operands_of(activation))
+
+
+def _picked_from(site: Site) -> Site | None:
+    if (parts := expressions.subscripted(site)) is not None:
+        return parts[0]
+    is_method = imports.function_called(site) is None
+    return site.receiver if is_method and site.callee in _PICKING else None
+
+
+def _dim_of(softmax: Call, scores: Site) -> str | None:
+    if softmax.module is not None:
+        made = softmax.module.made_by
+        is_layer = softmax.module.cls.site is None and softmax.site.callee == softmax.module.name
+        dim = syntax.argument_of(made.site, "dim", 0) if made and is_layer else None
+        return dim.text if dim and expressions.integer_in(dim) is not None else None
+    dim = syntax.argument_of(softmax.site, "dim", 0 if scores == softmax.site.receiver else 1)
+    return dim.text if dim and "dtype" not in softmax.kwargs else None

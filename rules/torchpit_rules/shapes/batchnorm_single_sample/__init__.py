@@ -76,7 +76,7 @@ def _report(
         ctx.report(runs[-1].site, message, because=[failure], fixes=fixes)
     elif is_last_batch and loader is not None and made is not None:
         message = f"the last batch has one sample, on which {name} cannot train"
-        ctx.report(made, message, because=[failure], fixes=loaders.dropping_last_batch(loader))
+        ctx.report(made, message, because=[failure], fixes=loaders.dropping_last_batch(ctx, loader))
     else:
         size = made and syntax.argument_of(made, "batch_size", 1)
         norm = layers.constructor_of(runs[0].module) if runs else None

@@ -13,6 +13,7 @@ from torchpit.rulekit import (
     expressions,
     faults,
     note,
+    readers,
     sizes,
     syntax,
     tensors,
@@ -34,7 +35,10 @@ _ALONG_A_VECTOR = ("softmax", "log_softmax", "argmax", "argmin", "max", "min", "
 def in_source(fault: faults.DimOutOfRange, ctx: Context) -> None:
     rank = len(sizes.dims_of(fault.tensor.shape) or ())
     message = f"{_described(fault, fault.tensor)}, so it has no dimension {fault.axis}"
-    fixes = _last_axis(fault.site) if (rank, fault.axis) == (1, 1) else []
+    # For another caller's images or sequences, dimension 1 is not the last.
+    others = (n.inputs[0].shape for n in readers.results_of(ctx.trace, fault.call) if n.inputs)
+    is_last = all(len(sizes.dims_of(shape) or ()) <= 2 for shape in others)
+    fixes = _last_axis(fault.site) if (rank, fault.axis) == (1, 1) and is_last else []
     ctx.report(fault.site, message, because=_story(fault, fault.tensor), fixes=fixes)
 
 

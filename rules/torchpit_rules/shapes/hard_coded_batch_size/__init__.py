@@ -33,7 +33,7 @@ def in_source(event: size_events.FullBatchAssumed, ctx: Context) -> None:
     # A reshape can succeed on a short batch, and make a later op fail.
     cause = together[0] if together[0].site.callee in flattening.RESHAPES else event
     place, fixes = fixed_size(ctx, cause, full)
-    fixes += loaders.dropping_last_batch(loader)
+    fixes += loaders.dropping_last_batch(ctx, loader)
     if cause.site.callee not in flattening.RESHAPES and len({e.site for e in together}) > 1:
         fixes.reverse()  # other sizes are fixed too
     shorter = f"has {last} sample{'' if last == 1 else 's'}"

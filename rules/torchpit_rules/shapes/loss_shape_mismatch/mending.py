@@ -5,13 +5,18 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from torchpit.rulekit import (
+    AppendMethodCall,
     Context,
+    Edit,
     Fix,
+    Node,
     Replace,
     Severity,
     Site,
+    carriers,
     dims,
     events,
+    layer_events,
     note,
     shapes,
     sizes,
@@ -22,6 +27,9 @@ from torchpit.rulekit import (
 from torchpit_rules.shapes import flattening
 from torchpit_rules.shapes.layers import appending
 from torchpit_rules.shapes.messages import show
+
+_ELEMENTWISE = ("add", "sub", "mul", "div", "eq", "ne", "gt", "ge", "lt", "le", "isclose")
+_SHAPE_KEEPING = ("abs", "data", "detach", "round", "sigmoid", "to")
 
 
 class Comparison(NamedTuple):
@@ -63,6 +71,7 @@ def report_loss(
             message += ": the classes go in dimension 1, and the target has the other dimensions"
         else:
             fixes = _for_elements(*usual, *sites)
+        fixes = _with_metrics(ctx, comparison, fixes)
     story = [
         note(origin.site, f"the {role} gets its shape here")
         for role, facts in (("target", comparison.target), ("prediction", comparison.prediction))
@@ -71,6 +80,48 @@ def report_loss(
         and origin.site.line != call.line
     ]
     ctx.report(call, message, because=story, fixes=fixes, severity=severity)
+
+
+def _with_metrics(ctx: Context, comparison: Comparison, fixes: list[Fix]) -> list[Fix]:
+    """A metric of the same two tensors would still compare each sample with every other."""
+    losses = ctx.trace.events(layer_events.Loss)
+    makers = {_maker(facts.node) for facts in (comparison.prediction, comparison.target)}
+    known = {facts.node: facts.shape for facts in (comparison.prediction, comparison.target)}
+    edits: dict[Edit, None] = {}
+    for op in ctx.trace.run.ops if fixes else ():
+        if op.op not in _ELEMENTWISE or len(op.inputs) != 2 or op.call is None:
+            continue
+        short, long = sorted(op.inputs, key=lambda node: len(_shape_of(node, known) or ()))
+        few, many = _shape_of(short, known), _shape_of(long, known)
+        if not few or not many or _extra_axis(many, few) in (None, 0):
+            continue
+        sources = {_maker(node) for part in op.inputs for node in carriers.lineage(part)}
+        is_in_model = any(op in carriers.lineage(loss.prediction.node) for loss in losses)
+        if is_in_model or makers.isdisjoint(sources):
+            continue
+        operand = sizes.expression_for(op.call, long)
+        if operand is None:
+            return []
+        edits[AppendMethodCall(operand, "squeeze", str(_extra_axis(many, few)))] = None
+    also = ", here and in the metric" if edits else ""
+    return [Fix(fix.title + also, (*fix.edits, *edits)) for fix in fixes]
+
+
+def _maker(node: Node) -> Site | Node:
+    """What stays the same when a model runs again on other data."""
+    call = node.call
+    made = call.module.made_by if call and call.module else None
+    return made.site if made else call.site if call else node
+
+
+def _shape_of(node: Node, known: dict[Node, shapes.Shape]) -> shapes.Dims | None:
+    """`known` has the shapes that a traceback printed, which elementwise ops pass on."""
+    while node not in known and sizes.dims_of(node.shape) is None:
+        if len(node.inputs) != 1 or node.op not in (*_ELEMENTWISE, *_SHAPE_KEEPING):
+            break
+        node = node.inputs[0]
+    own = sizes.dims_of(known.get(node, node.shape))
+    return None if own is None else tuple(map(dims.usually, own))
 
 
 def _extra_axis(long: shapes.Dims, short: shapes.Dims) -> int | None:

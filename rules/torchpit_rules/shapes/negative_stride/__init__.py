@@ -1,6 +1,18 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, faults, note, sizes, syntax
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Rule,
+    Severity,
+    Site,
+    faults,
+    note,
+    proofs,
+    readers,
+    sizes,
+    syntax,
+)
 from torchpit_rules.shapes.layers import appending
 
 rule = Rule("negative-stride", severity=Severity.ERROR)
@@ -24,7 +36,7 @@ def in_source(fault: faults.NegativeStride, ctx: Context) -> None:
         array or reversal,
         message,
         because=story if reversal.line != fault.site.line else [],
-        fixes=appending(array or reversal, "copy"),
+        fixes=[] if _is_written(ctx, fault.site) else appending(array or reversal, "copy"),
     )
 
 
@@ -33,4 +45,15 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     call = None if crash.library_functions else crash.only_call(*_CONVERSIONS)
     array = call and syntax.argument_of(call, "data", 0)
     message = "the array is a reversed view, as from `[::-1]` or `np.flip`: copy it first"
-    ctx.report(array or crash.span, message, fixes=appending(array, "copy"))
+    fixes = [] if call and _is_written(ctx, call) else appending(array, "copy")
+    ctx.report(array or crash.span, message, fixes=fixes)
+
+
+def _is_written(ctx: Context, conversion: Site) -> bool:
+    """Whether the tensor is there only to write to the array, which a copy would not do."""
+    users = proofs.last_users(ctx.trace, conversion)
+    is_shared = conversion.callee in ("from_numpy", "as_tensor")
+    write = readers.write_through(ctx.trace, conversion) if is_shared else None
+    if write is None or (write.callee is not None and not syntax.is_statement(write)):
+        return False
+    return all(user == write for _, user in users)

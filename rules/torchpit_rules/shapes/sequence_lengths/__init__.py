@@ -5,9 +5,15 @@ from torchpit.rulekit import (
     Context,
     Evidence,
     Fix,
+    Replace,
     Rule,
     SetKeyword,
     Severity,
+    Site,
+    def_use,
+    imports,
+    proofs,
+    spelling_of,
     syntax,
 )
 
@@ -28,10 +34,20 @@ def unsorted(crash: Evidence, ctx: Context) -> None:
 def on_the_gpu(crash: Evidence, ctx: Context) -> None:
     call = crash.only_call(_PACK)
     lengths = syntax.argument_of(call, "lengths", 1) if call else None
-    fixes = [Fix("Add `.cpu()`", (AppendMethodCall(lengths, "cpu"),), safe=True)] if lengths else []
+    fixes = [_on_the_cpu(ctx, lengths)] if lengths else []
     ctx.report(
         lengths or crash.span, "the lengths are on the GPU, and must be on the CPU", fixes=fixes
     )
+
+
+def _on_the_cpu(ctx: Context, lengths: Site) -> Fix:
+    # Safe: torch only reads the lengths, and itself gives a list to `as_tensor`.
+    is_torchs = (imports.function_called(def_use.user_of(lengths)) or "").startswith("torch.")
+    if proofs.is_tensor(ctx.trace, lengths):
+        return Fix("Add `.cpu()`", (AppendMethodCall(lengths, "cpu"),), safe=is_torchs)
+    convert = spelling_of("torch.as_tensor", lengths)
+    edit = Replace(lengths, f"{convert.code}({{0}}).cpu()", (lengths,))
+    return Fix("Add `.cpu()`", (edit, *convert.imports), safe=is_torchs)
 
 
 @rule.on_crash(r"Length of all samples has to be greater than 0")

@@ -9,9 +9,13 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
+    bindings,
+    conditionals,
+    def_use,
     expressions,
     faults,
     note,
+    readers,
     sizes,
     syntax,
 )
@@ -48,9 +52,8 @@ def in_source(fault: faults.TensorAsScalar, ctx: Context) -> None:
             and tested
             and syntax.statement_of(tested) == syntax.statement_of(call.site)
         ):
-            methods = ("all", "any") if op == "eq" else ("any", "all")
-            fixes = [fix for method in methods for fix in appending(tested, method)]
-        elif site and expressions.parameter_in(site) and expressions.is_condition(site):
+            fixes = [fix for method in _reductions(op, tested) for fix in appending(tested, method)]
+        elif site and expressions.is_condition(site) and _is_optional(site):
             fixes = [Fix("Test for `None`", (Replace(site, "{0} is not None", (site,)),))]
     elif fault.use == "element":
         message = f"`torch.tensor` cannot list tensors of {show(tensor.shape)}: use `torch.stack`"
@@ -60,6 +63,33 @@ def in_source(fault: faults.TensorAsScalar, ctx: Context) -> None:
         if op in _COMPARISONS or op.endswith(("_loss", "entropy")):
             fixes = appending(site, "sum" if op in _COMPARISONS else "mean")
     ctx.report(fault.site, message, fixes=fixes)
+
+
+def _reductions(op: str, tested: Site) -> tuple[str, ...]:
+    """Neither will do for a branch that counts the elements, or computes with each."""
+    if op in ("isnan", "isinf"):
+        return "any", "all"
+    arms = conditionals.arms_under(tested)
+    if arms is None:
+        return ("all", "any") if conditionals.is_asserted(tested) else ()
+    compared = bindings.reads(tested)
+    for arm in arms:
+        is_used = compared & bindings.reads(arm) and not conditionals.only_reports(arm)
+        if is_used or bindings.operator_of(arm):
+            return ()
+    if op in ("eq", "ne") and not tested.is_dotted_name:
+        return ("all", "any") if op == "eq" else ("any", "all")
+    # Flags, one for each sample, may each call for an action of their own.
+    return ("any", "all") if all(map(conditionals.only_reports, arms)) else ()
+
+
+def _is_optional(tested: Site) -> bool:
+    """A parameter that may be `None`, and that the branch goes on to use. A flag is not used."""
+    is_used = any(
+        tested.text in bindings.reads(arm) for arm in conditionals.arms_under(tested) or ()
+    )
+    parameters = def_use.parameters_behind(tested) if expressions.parameter_in(tested) else []
+    return is_used and any(map(conditionals.admits_none, parameters))
 
 
 def _stacking(call: Site) -> list[Fix]:
@@ -89,10 +119,12 @@ def _report_loss_class(ctx: Context, call: Site, run: Call | None = None) -> boo
 @rule.on(faults.ScalarIndexed)
 def indexed(fault: faults.ScalarIndexed, ctx: Context) -> None:
     message = f"{operand(fault.call, fault.tensor, 'the tensor')} has no dimension to index"
-    ctx.report(fault.site, message, fixes=_reading(fault.site))
+    ctx.report(
+        fault.site, message, fixes=_reading(fault.site, readers.feeds_backward(ctx.trace, fault))
+    )
 
 
-def _reading(site: Site) -> list[Fix]:
+def _reading(site: Site, feeds_loss: bool) -> list[Fix]:
     parts = expressions.subscripted(site)
     if parts is None or parts[1].text != "0" or expressions.is_target(site):
         return []
@@ -100,6 +132,8 @@ def _reading(site: Site) -> list[Fix]:
     edit = Replace(site, "{0}.item()", (parts[0],))
     if code.endswith(".data"):
         edit = Replace(site, f"{code.removesuffix('.data')}.item()")
+    elif feeds_loss:  # a number has no gradient
+        return [Fix("Remove the index", (Replace(site, "{0}", (parts[0],)),))]
     return [Fix("Use `.item()`", (edit,))]
 
 
@@ -110,7 +144,7 @@ def index_in_traceback(crash: Evidence, ctx: Context) -> None:
     firsts = [site for site in found if site.text.endswith("[0]")]
     firsts = [site for site in firsts if site.text.endswith(".data[0]")] or firsts
     site = firsts[0] if len(firsts) == 1 else None
-    fixes = _reading(site) if site else []
+    fixes = _reading(site, readers.returns_to_torch(site)) if site else []
     ctx.report(site or crash.span, "a 0-d tensor has no dimension to index", fixes=fixes)
 
 

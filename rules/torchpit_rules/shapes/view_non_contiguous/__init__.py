@@ -11,11 +11,16 @@ from torchpit.rulekit import (
     Severity,
     Site,
     events,
+    expressions,
     faults,
     note,
+    proofs,
     provenance,
+    readers,
+    syntax,
     wording,
 )
+from torchpit_rules.shapes import flattening
 
 rule = Rule("view-non-contiguous", severity=Severity.ERROR)
 
@@ -57,19 +62,52 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 def _report(
     ctx: Context, call: Site, message: str, because: list[Note], views: list[events.View]
 ) -> None:
+    source, fixes = call.receiver, []
+    is_unnoticed = source is not None and proofs.may_be_copied(ctx.trace, source, call)
+    if write := _shared_write(ctx, call, views, is_unnoticed):
+        # Both fixes copy, so the program would run and silently lose the write.
+        lost = note(write, "this write has to reach the original, so a copy will not do")
+        because = [*because, lost]
+    elif source is not None and call.callee in _RESHAPE_FOR:
+        fixes = _copies(ctx, call, source, is_unnoticed and _takes_sizes(call))
+    ctx.report(call, message, because=because, fixes=fixes)
+
+
+def _shared_write(
+    ctx: Context, call: Site, views: list[events.View], is_unnoticed: bool
+) -> Site | None:
     writes = [(view, write) for view in views for write in provenance.writes_through(view)]
     for view, write in writes:
         if write.op == "setitem" or provenance.is_source_seen_after(ctx.trace, view, write):
-            # Both fixes copy, so the program would run and silently lose the write.
-            lost = note(write.site, "this write has to reach the original, so a copy will not do")
-            ctx.report(call, message, because=[*because, lost])
-            return
-    fixes = []
-    if call.receiver is not None and call.callee in _RESHAPE_FOR:
-        reshape = _RESHAPE_FOR[call.callee]
-        copy = AppendMethodCall(call.receiver, "contiguous")
-        fixes = [
-            Fix(f"Insert `.contiguous()` before `{call.callee}`", (copy,), safe=not writes),
-            Fix(f"Use `.{reshape}()`", (RenameMethod(call, reshape),), safe=not writes),
-        ]
-    ctx.report(call, message, because=because, fixes=fixes)
+            return write.site
+    return None if writes or is_unnoticed else readers.write_through(ctx.trace, call)
+
+
+def _copies(ctx: Context, call: Site, source: Site, is_safe: bool) -> list[Fix]:
+    # Safe: where `view` works, `reshape` gives the very same view, and nobody can tell the copy.
+    name = _RESHAPE_FOR[call.callee or ""]
+    reshape = Fix(f"Use `.{name}()`", (RenameMethod(call, name),), safe=is_safe)
+    # `contiguous` also copies for callers that work today, and so may change the strides that
+    # their later views need. Not so with one dimension, with no callers, or before a `Linear`.
+    written, users = flattening.written_sizes(call), proofs.readers(ctx.trace, call)
+    is_safe = is_safe and (
+        (len(written) == 1 and expressions.integer_in(written[0]) is not None)
+        or syntax.function_of(call) is None
+        or (users is not None and all(proofs.calls_layer(ctx.trace, u, "Linear") for u in users))
+    )
+    title = f"Insert `.contiguous()` before `{call.callee}`"
+    contiguous = Fix(title, (AppendMethodCall(source, "contiguous"),), safe=is_safe)
+    return [contiguous, reshape] if is_safe else [reshape, contiguous]
+
+
+def _takes_sizes(call: Site) -> bool:
+    """With a lone variable, another caller may pass a dtype, to a tensor or to an array."""
+    arguments = expressions.positional_arguments(call)
+    if call.callee != "view" or arguments is None or len(arguments) > 1:
+        return True
+    return any(
+        expressions.integer_in(size) is not None
+        or expressions.elements_of(size) is not None
+        or len(expressions.factors_of(size)) > 1
+        for size in arguments
+    )

@@ -13,15 +13,14 @@ from torchpit.rulekit import (
     Site,
     carriers,
     events,
-    inference,
     layer_events,
     note,
     placement,
+    readers,
     shapes,
     spelling_of,
     syntax,
     tensors,
-    training_events,
     updates,
     values,
 )
@@ -29,6 +28,7 @@ from torchpit.rulekit import (
 rule = Rule("activation-before-loss", severity=Severity.WARNING)
 
 _MAY_BE_TENSOR = (tensors.Tensor, values.Unknown)
+_RANKING = ("argmax", "argmin", "argsort", "max", "min", "sort", "topk")
 _TWICE = "so the loss stays high and its gradients are small"
 _EXPECTS_LOGITS = {
     ("softmax", "cross_entropy"): f"applies its own softmax, {_TWICE}",
@@ -47,14 +47,13 @@ def in_source(loss: layer_events.Loss, ctx: Context) -> None:
     place = call.site if layer is None or _is_called_by_name(call, layer) else layer
     used = [note(loss.site, "the loss takes it here")]
     if problem := _EXPECTS_LOGITS.get((node.op, loss.name)):
-        # A softmax keeps the order of the classes, but a threshold on a sigmoid would move.
-        is_removable = node.op == "softmax" or _feeds_only_losses(ctx, call)
-        fixes = _removed(call, layer, node.op) if is_removable else []
+        fixes = _best_first(ctx, loss, call, place, _removed(call, layer, node.op))
         message = f"the result of this {node.op} goes to {name}, which {problem}"
         ctx.report(place, message, because=used, fixes=fixes)
     elif loss.name == "nll_loss" and node.op == "softmax":
         message = f"{name} expects log-probabilities but gets the probabilities of this softmax"
-        ctx.report(place, message, because=used, fixes=_made_logarithmic(call, layer))
+        fixes = _best_first(ctx, loss, call, place, _made_logarithmic(call, layer))
+        ctx.report(place, message, because=used, fixes=fixes)
     elif loss.name == "nll_loss" and node.op == "linear" and _trains_weights(ctx, loss):
         ctx.report(
             loss.site,
@@ -78,10 +77,48 @@ def _is_called_by_name(call: Call, layer: Site) -> bool:
     return is_named and syntax.assigned_to(layer) is not None
 
 
-def _feeds_only_losses(ctx: Context, activation: Call) -> bool:
-    models = {call.module for call in activation.stack()}
-    forwards = [f for f in ctx.trace.events(training_events.ModuleCall) if f.module in models]
-    return all(inference.loss_on(ctx.trace, forward) for forward in forwards)
+def _best_first(
+    ctx: Context, loss: layer_events.Loss, activation: Call, place: Site, changes: list[Fix]
+) -> list[Fix]:
+    """`changes` edit the activation, which is right only if nothing needs its probabilities."""
+    undoing = _undone(ctx, loss)
+    if _is_read_as_probabilities(ctx, loss, activation):
+        return undoing
+    # Other scripts may use a model that has a file of its own.
+    is_own = place.file is loss.site.file is ctx.trace.run.file
+    return changes if is_own and changes else [*undoing, *changes] if undoing else []
+
+
+def _is_read_as_probabilities(ctx: Context, loss: layer_events.Loss, activation: Call) -> bool:
+    trace, op = ctx.trace, carriers.producer(loss.prediction.node).op
+    alike = {e.result.node for e in trace.events(layer_events.Loss) if e.name == loss.name}
+    results = readers.results_of(trace, activation, op)
+    if any(readers.is_handed_out(trace, result) for result in results):
+        return True
+    for reader in readers.readers_of(trace, results):
+        # Logits are in the same order as their softmax, but a threshold on a sigmoid would move.
+        if op == "softmax" and reader.op in _RANKING:
+            if reader.flows and any(readers.readers_of(trace, [reader])):
+                return True
+        elif reader not in alike:
+            return True
+    return False
+
+
+def _undone(ctx: Context, loss: layer_events.Loss) -> list[Fix]:
+    """Gives this loss alone what it expects, unless other callers do so already."""
+    given, op = (
+        syntax.argument_of(loss.site, "input", 0),
+        carriers.producer(loss.prediction.node).op,
+    )
+    same = [other for other in ctx.trace.events(layer_events.Loss) if other.site == loss.site]
+    if given is None or any(carriers.producer(e.prediction.node).op != op for e in same):
+        return []
+    if loss.name == "binary_cross_entropy_with_logits":
+        return [Fix("Give the loss the logits", (AppendMethodCall(given, "logit", "eps=1e-7"),))]
+    # The softmax of log-probabilities is those probabilities.
+    edit = Replace(given, "{0}.clamp_min(1e-30).log()", (given,))
+    return [Fix("Give the loss the log of the probabilities", (edit,))]
 
 
 def _removed(call: Call, layer: Site | None, op: str) -> list[Fix]:

@@ -8,8 +8,13 @@ from torchpit.rulekit import (
     SetKeyword,
     Severity,
     Site,
+    def_use,
     events,
+    expressions,
+    imports,
     shapes,
+    sizes,
+    syntax,
     wording,
 )
 
@@ -32,19 +37,53 @@ def in_source(event: events.ImplicitSoftmaxDim, ctx: Context) -> None:
             f"with no `dim`, torch normalises this {wording.show_shape(shape)} input over "
             "dimension 0, which is usually the batch"
         )
-        fixes = [*_with_dim(site, -1), *_with_dim(site, 1)]
+        order = (1, -1) if _class_axis(event) == 1 else (-1, 1)
+        fixes = [fix for dim in order for fix in _with_dim(site, dim)]
         ctx.report(site, message, fixes=fixes, severity=Severity.WARNING)
     elif event.axis is not None and {e.axis for e in seen} == {event.axis}:
         message = f"no `dim` is given, so torch picks {event.axis} here, which is deprecated"
-        ctx.report(site, message, fixes=_with_dim(site, event.axis, is_same=True))
+        # Safe where no caller can bring another rank: this is then the `dim` that torch picks.
+        is_same = _has_one_rank(event, site)
+        # Otherwise -1 suits both one sample and a batch of them.
+        is_last = not is_same and (event.axis == 0 or _class_axis(event) == -1)
+        is_last = is_last and isinstance(shape, tuple) and len(shape) < 3
+        ctx.report(site, message, fixes=_with_dim(site, -1 if is_last else event.axis, is_same))
     else:
-        ctx.report(site, _GUESS, fixes=_with_dim(site, -1))
+        axes = {_class_axis(other) for other in seen}
+        axis = axes.pop() if len(axes) == 1 else None
+        ctx.report(site, _GUESS, fixes=[] if axis is None else _with_dim(site, axis))
 
 
 @rule.on_crash(r"Implicit dimension choice for \w+", confirms=events.ImplicitSoftmaxDim)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
-    call = crash.only_call(*_FUNCTIONS)
-    ctx.report(call or crash.span, _GUESS, fixes=_with_dim(call, -1) if call else [])
+    ctx.report(crash.only_call(*_FUNCTIONS) or crash.span, _GUESS)
+
+
+def _class_axis(event: events.ImplicitSoftmaxDim) -> int | None:
+    """Where the op that gave the scores their shape puts its outputs."""
+    op = sizes.last_reshaping(event.tensor.node).op
+    if op.startswith("conv"):
+        return 1
+    is_vector = len(sizes.dims_of(event.tensor.shape) or ()) == 1
+    return -1 if is_vector or op in ("linear", "matmul", "bmm") else None
+
+
+def _has_one_rank(event: events.ImplicitSoftmaxDim, site: Site) -> bool:
+    """Whether the call is at the top of its file, or its input is reshaped right there."""
+    if site != event.site or event.call.module is not None:
+        return False
+    if syntax.function_of(site) is None:
+        return not def_use.loops_around(site)
+    scores = syntax.argument_of(site, "input", 0)
+    made = scores and (def_use.values_of(scores) or [scores])
+    return bool(made) and all(
+        one.callee in ("view", "reshape")
+        and imports.function_called(one) is None
+        and len(expressions.positional_arguments(one) or ())
+        == len(sizes.dims_of(event.tensor.shape) or ())
+        > 1
+        for one in made or ()
+    )
 
 
 def _place_of(event: events.ImplicitSoftmaxDim) -> Site:
@@ -54,7 +93,7 @@ def _place_of(event: events.ImplicitSoftmaxDim) -> Site:
     return event.site
 
 
-def _with_dim(site: Site, dim: int, *, is_same: bool = False) -> list[Fix]:
+def _with_dim(site: Site, dim: int, is_same: bool = False) -> list[Fix]:
     if site.callee not in _FUNCTIONS + _LAYERS:
         return []
     edit = SetKeyword(site, "dim", str(dim), int(site.callee in _FUNCTIONS))
