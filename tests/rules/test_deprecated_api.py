@@ -142,7 +142,7 @@ def assert_same(new, old):
 @pytest.mark.parametrize("name", TORCH_ROWS)
 def test_row_agrees_with_torch(name):
     row, found = NAMES[name], resolved(name)
-    if row.is_stub:
+    if row.is_stub and row.removed <= INSTALLED:
         with pytest.raises(RuntimeError, match="now removed"):
             found(torch.eye(2), *[torch.eye(2)] * name.endswith(("solve", "lstsq")))
     else:

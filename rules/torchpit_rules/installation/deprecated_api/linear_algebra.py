@@ -37,6 +37,8 @@ _METHODS_TOO = {
     "qr": Name(
         (1, 9),
         "use `torch.linalg.qr`",
+        removed=(2, 14),
+        is_stub=True,
         signature="input some",
         rewrites={
             "input": "torch.linalg.qr({input})",
@@ -47,6 +49,8 @@ _METHODS_TOO = {
     "cholesky": Name(
         (1, 9),
         "use `torch.linalg.cholesky`",
+        removed=(2, 14),
+        is_stub=True,
         signature="input upper",
         rewrites={
             "input": "torch.linalg.cholesky({input})",
