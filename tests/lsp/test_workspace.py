@@ -136,6 +136,18 @@ async def test_the_torch_version_is_that_of_the_folder_s_interpreter(editor, tmp
     await editor.wait_until_clear("train.py")
 
 
+async def test_new_pins_and_a_new_environment_are_noticed(editor):
+    editor.open("train.py", "import torch\n" + "torch.symeig(torch.eye(2))\n")
+    await editor.wait_for_diagnostics("train.py")
+    pins = editor.folder / "requirements-gpu.txt"
+    pins.write_text("torch==1.8.1\n")
+    await editor.wait_until_clear("train.py")
+    pins.write_text("torch==2.1.0\n")
+    await editor.wait_for_diagnostics("train.py")
+    (editor.folder / ".venv/lib/python3.9/site-packages/torch-1.8.1.dist-info").mkdir(parents=True)
+    await editor.wait_until_clear("train.py")
+
+
 async def test_a_wrong_option_is_named_and_keeps_its_value(editor):
     editor.configure(checkWorkspace="yes", environments=[{"folder": 1}])
     await editor.settle()

@@ -17,6 +17,8 @@ from torchpit.analysis.selection import Batch, batches, chosen, is_enabled
 from torchpit.analysis.settings import Settings
 from torchpit.analysis.tracing import TraceCache, Tracer
 from torchpit.analysis.unused import unused_suppressions
+from torchpit.analysis.versions import Release
+from torchpit.crashes.evidence import Evidence
 from torchpit.crashes.model import Crash
 from torchpit.interpreter.budget import Cancelled
 from torchpit.rulekit import Severity
@@ -52,7 +54,8 @@ def check(
             found += _analysed(
                 batch, tracer, means, report, lambda: means.on_progress(next(done), len(files))
             )
-        return found
+        # A guess about a function's arguments gives way once a real caller has been seen.
+        return [finding for finding in found if finding.guess not in report.called]
 
     found = analyse(entries, report)
     unused = unused_suppressions(
@@ -79,11 +82,9 @@ def _analysed(
         on_done()
     for path in files:
         _note_troubles(path, outcomes[path], report)
-    # A guess about a function's arguments gives way once a real caller has been seen.
-    called = {function for outcome in outcomes.values() for function in outcome.called}
-    report.called |= called
+    report.called |= {function for outcome in outcomes.values() for function in outcome.called}
     found = (pair for path in files for pair in outcomes[path].findings)
-    return [replace(finding, guess=guessed) for finding, guessed in found if guessed not in called]
+    return [replace(finding, guess=guessed) for finding, guessed in found]
 
 
 def merged(reports: Sequence[Report]) -> Report:
@@ -122,7 +123,13 @@ def explain(
     report = Report()
     snapshot = snapshot.with_roots(settings.source_roots)
     tracer = Tracer(snapshot, should_stop, cache or TraceCache(), report.failures)
-    explainer = Explainer(tracer, Drafter(tracer, settings))
+
+    def torch_for(crash: Evidence | None) -> Release:
+        if crash is None or (span := crash.span) is None:
+            return settings.torch_for(next(iter(snapshot.roots), Path())).releases.newest
+        return settings.of(span.path).torch_for(span.path.parent).releases.newest
+
+    explainer = Explainer(tracer, Drafter(tracer, torch_for))
     problems = one_for_each_problem([explainer.explain(crash, crashes) for crash in crashes])
     report.unexplained = [
         crash for crash, finding, _ in problems if not (finding and is_enabled(finding, settings))

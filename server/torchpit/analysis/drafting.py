@@ -8,9 +8,8 @@ from typing import TypeVar
 
 from torchpit.analysis.catalogue import rule_named
 from torchpit.analysis.findings import Finding
-from torchpit.analysis.settings import Settings
 from torchpit.analysis.tracing import Tracer
-from torchpit.analysis.versions import installed_torch_version
+from torchpit.analysis.versions import Release
 from torchpit.crashes.evidence import Evidence
 from torchpit.domain.events import Event
 from torchpit.domain.faults import Fault
@@ -21,14 +20,12 @@ T = TypeVar("T")
 
 
 class Drafter:
-    def __init__(self, tracer: Tracer, settings: Settings) -> None:
-        self._failures = tracer.failures
-        self._torch_version = settings.torch_version or installed_torch_version(
-            tracer.snapshot.roots
-        )
+    def __init__(self, tracer: Tracer, torch_for: Callable[[Evidence | None], Release]) -> None:
+        self._failures, self._torch_for = tracer.failures, torch_for
 
     def context(self, trace: Trace, crash: Evidence | None) -> Context:
-        return Context(trace, self._torch_version, crash, lambda name: self._found_by(name, trace))
+        version = self._torch_for(crash)
+        return Context(trace, version, crash, lambda name: self._found_by(name, trace))
 
     def _found_by(self, name: str, trace: Trace) -> list[Draft]:
         rule = rule_named(name).rule

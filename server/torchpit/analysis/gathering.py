@@ -13,7 +13,6 @@ from torchpit.analysis.outcomes import Outcome, outcome_of
 from torchpit.analysis.records import decode, encode
 from torchpit.analysis.selection import Batch
 from torchpit.analysis.tracing import Tracer
-from torchpit.analysis.versions import installed_torch_version
 from torchpit.edits.fixes import FixesUnavailable
 from torchpit.source.files import SourceFile
 from torchpit.source.modules import Answers
@@ -34,9 +33,8 @@ class Means(NamedTuple):
 class Gatherer:
     def __init__(self, batch: Batch, tracer: Tracer, means: Means) -> None:
         self._batch, self._tracer, self._processes = batch, tracer, means.processes
-        self._version = batch.torch_version or installed_torch_version(batch.snapshot.roots)
         self._rules = [entry.name for entry in batch.rules]
-        context = batch.snapshot.roots, self._rules, self._version
+        context = batch.snapshot.roots, self._rules, batch.torch
         self._disk = DiskCache(means.cache_folder, context) if means.cache_folder else None
         self._answers = Answers(batch.snapshot)
         self._digests: dict[str, str | None] = {}
@@ -60,7 +58,7 @@ class Gatherer:
                 yield path, outcome
         for path, file in pending.items():
             start = time.process_time()
-            outcome = outcome_of(file, self._tracer, self._batch.rules, self._version)
+            outcome = outcome_of(file, self._tracer, self._batch.rules, self._batch.torch)
             if len(files) > 1 or time.process_time() - start > _SECONDS_WORTH_KEEPING:
                 with suppress(FixesUnavailable):
                     self._keep(path, outcome)
@@ -73,7 +71,9 @@ class Gatherer:
             from torchpit.analysis.workers import Assignment, records_of
 
             snapshot = self._batch.snapshot
-            assignment = Assignment(snapshot.roots, snapshot.buffers, self._rules, self._version)
+            assignment = Assignment(
+                snapshot.roots, snapshot.buffers, self._rules, self._batch.torch
+            )
             yield from records_of([file.path for file in files], assignment, count)
 
     def _keep(self, path: Path, outcome: Outcome, record: bytes | None = None) -> None:

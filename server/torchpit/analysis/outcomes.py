@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from torchpit.analysis.catalogue import RuleEntry
 from torchpit.analysis.drafting import Drafter, source_finding
 from torchpit.analysis.findings import Finding, FunctionKey
-from torchpit.analysis.settings import Settings
 from torchpit.analysis.tracing import Tracer
+from torchpit.analysis.versions import TorchRange
 from torchpit.domain.events import Event
 from torchpit.domain.faults import Fault
+from torchpit.rulekit import Draft, Rule, Severity
 from torchpit.source.files import SourceFile
 from torchpit.source.modules import Question
 from torchpit.trace.timeline import Trace
@@ -32,7 +33,7 @@ class Outcome:
 
 
 def outcome_of(
-    file: SourceFile, tracer: Tracer, rules: Sequence[RuleEntry], torch_version: tuple[int, int]
+    file: SourceFile, tracer: Tracer, rules: Sequence[RuleEntry], torch: TorchRange
 ) -> Outcome:
     """Raises `Cancelled`."""
     outcome = Outcome(digests={str(file.path): file.digest})
@@ -41,8 +42,8 @@ def outcome_of(
     outcome.is_beyond_repair = file.parsed.is_beyond_repair
     if not outcome.is_beyond_repair:
         trace = tracer.trace(file)
-        run, drafter = trace.run, Drafter(tracer, Settings(torch_version=torch_version))
-        outcome.findings = list(_in_source(rules, trace, drafter))
+        run = trace.run
+        outcome.findings = list(_in_source(rules, trace, tracer, torch))
         outcome.called = frozenset((str(path), line) for path, line in run.called_from_main)
         outcome.is_cut_short, outcome.answers = bool(run.cut_short), run.answers
         outcome.digests = {str(read.path): read.digest for read in run.files_read}
@@ -50,15 +51,36 @@ def outcome_of(
 
 
 def _in_source(
-    rules: Sequence[RuleEntry], trace: Trace, drafter: Drafter
+    rules: Sequence[RuleEntry], trace: Trace, tracer: Tracer, torch: TorchRange
 ) -> Iterator[tuple[Finding, FunctionKey | None]]:
+    on_oldest = Drafter(tracer, lambda _: torch.oldest)
+    on_newest = Drafter(tracer, lambda _: torch.newest)
     happened = {kind.__name__ for own in trace.event_types for kind in own.__mro__}
     for rule in (entry.rule for entry in rules if entry.event_names & happened):
         for kind, handler in rule.handlers:
             for event in trace.events(kind):
                 if not event.at.is_handled and not (isinstance(event, Fault) and event.doubts):
-                    for draft in drafter.drafts(rule, handler, event, trace):
+                    drafts = on_newest.drafts(rule, handler, event, trace)
+                    if drafts and torch.oldest != torch.newest:
+                        older = on_oldest.drafts(rule, handler, event, trace)
+                        drafts = list(_across(torch, rule, older, drafts))
+                    for draft in drafts:
                         yield source_finding(rule, event, draft), _guessed_function(event)
+
+
+def _across(
+    torch: TorchRange, rule: Rule, older: list[Draft], newer: list[Draft]
+) -> Iterator[Draft]:
+    """What holds at both ends of the range stands. A failure at its new end alone is a warning."""
+    at_oldest = {(draft.span, draft.severity or rule.severity): draft for draft in older}
+    for draft in newer:
+        severity = draft.severity or rule.severity
+        if alike := at_oldest.get((draft.span, severity)):
+            yield draft._replace(fixes=alike.fixes)  # a newer torch may offer what an older lacks
+        elif severity in (Severity.ERROR, Severity.WARNING):
+            condition = " (with torch {}.{}; the project may use any from {}.{} on)"
+            message = draft.message + condition.format(*torch.newest, *torch.oldest)
+            yield draft._replace(message=message, severity=Severity.WARNING)
 
 
 def _guessed_function(event: Event) -> FunctionKey | None:

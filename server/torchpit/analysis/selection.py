@@ -11,6 +11,7 @@ from torchpit.analysis.catalogue import RuleEntry, all_rules, rule_named
 from torchpit.analysis.findings import Finding
 from torchpit.analysis.settings import Settings
 from torchpit.analysis.suppression import is_suppressed
+from torchpit.analysis.versions import TorchRange
 from torchpit.source.snapshot import Snapshot
 
 
@@ -20,21 +21,22 @@ class Batch(NamedTuple):
     snapshot: Snapshot  # with the source roots
     paths: list[Path]
     rules: list[RuleEntry]
-    torch_version: tuple[int, int] | None
+    torch: TorchRange
 
 
 def batches(snapshot: Snapshot, paths: Iterable[Path], settings: Settings) -> list[Batch]:
-    alike: dict[tuple[tuple[Path, ...], tuple[int, int] | None], list[Path]] = {}
+    alike: dict[tuple[tuple[Path, ...], TorchRange], list[Path]] = {}
     by_file = {}
     for path in paths:
         own = settings.of(path)
         by_file[own.file] = own
-        alike.setdefault((own.source_roots, own.torch_version), []).append(path)
+        torch = own.torch_for(path.parent).releases
+        alike.setdefault((own.source_roots, torch), []).append(path)
     # An entry can lead to a finding in a file with other settings.
     rules = [rule for rule in all_rules() if any(own.enables(rule) for own in by_file.values())]
     return [
-        Batch(snapshot.with_roots(roots), group, rules, version)
-        for (roots, version), group in alike.items()
+        Batch(snapshot.with_roots(roots), group, rules, torch)
+        for (roots, torch), group in alike.items()
     ]
 
 

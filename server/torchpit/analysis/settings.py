@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from torchpit.analysis.catalogue import RuleEntry, all_rules, suggestion
 from torchpit.analysis.patterns import PathPattern
+from torchpit.analysis.versions import Choice, TorchRange, TorchVersions
 from torchpit.rulekit import Severity
 
 COMMENT_CATEGORY = "suppressions"  # its rule judges comments, not what a program does
@@ -41,6 +42,7 @@ class Settings:
     named: frozenset[Path] = frozenset()  # asked for by name, which `exclude` does not overrule
     file: Path | None = None  # that these come from
     nearest: Callable[[Path], Settings] | None = field(default=None, compare=False, repr=False)
+    versions: TorchVersions = field(default_factory=TorchVersions, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         require_rules((*self.select, *self.extend_select, *self.ignore))
@@ -49,6 +51,12 @@ class Settings:
         """Those that hold for a file, which may have a settings file nearer to it."""
         found = self.nearest(path.parent) if self.nearest else self
         return self if found.file == self.file else found
+
+    def torch_for(self, folder: Path) -> Choice:
+        if self.torch_version is None:
+            return self.versions.at(folder)
+        releases = TorchRange(self.torch_version, self.torch_version)
+        return Choice(releases, (self.file,) if self.file else ())
 
     def enables(self, entry: RuleEntry) -> bool:
         """The most specific name decides, and `ignore` wins a tie."""

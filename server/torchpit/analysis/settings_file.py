@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 
 from torchpit.analysis.settings import Settings, SettingsError
 from torchpit.analysis.settings_table import settings_from
+from torchpit.analysis.toml import parse_toml
 from torchpit.crashes.decoding import unicode_text
 
 FILE_NAMES = _OWN_FILE, _SHARED_FILE = "torchpit.toml", "pyproject.toml"
@@ -80,12 +80,8 @@ def _decoded(data: bytes) -> str:
 
 
 def _parsed(text: str) -> dict[str, Any]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
     try:
-        return tomllib.loads(text)
+        return parse_toml(text)
     except RecursionError as error:
         raise SettingsError("it is nested too deeply") from error
     except ValueError as error:

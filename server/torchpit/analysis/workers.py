@@ -19,6 +19,7 @@ from torchpit.analysis.catalogue import rule_named
 from torchpit.analysis.outcomes import outcome_of
 from torchpit.analysis.records import encode
 from torchpit.analysis.tracing import Tracer, preload
+from torchpit.analysis.versions import TorchRange
 from torchpit.domain.conditions import forget_verdicts
 from torchpit.edits.fixes import FixesUnavailable
 from torchpit.source.files import UnreadableSource
@@ -32,7 +33,7 @@ class Assignment(NamedTuple):
     roots: tuple[Path, ...]
     buffers: dict[Path, Buffer]
     rules: list[str]
-    torch_version: tuple[int, int]
+    torch: TorchRange
 
 
 _assignment: Assignment  # in a worker
@@ -81,6 +82,6 @@ def _record_of(path: Path) -> bytes | None:
     rules = [rule_named(name) for name in _assignment.rules]
     try:
         file = snapshot.read(path)
-        return encode(outcome_of(file, Tracer(snapshot), rules, _assignment.torch_version))
+        return encode(outcome_of(file, Tracer(snapshot), rules, _assignment.torch))
     except (UnreadableSource, FixesUnavailable):
         return None

@@ -48,6 +48,7 @@ def _check(
         err.tell("warning", "found no Python files to check")
     if arguments.verbose:
         mention_used(stored, err)
+        _mention_torch(files, settings, err)
 
     here = Path.cwd()
     outside = [path for path in given if os.path.isdir(path) and not path.is_relative_to(here)]
@@ -143,6 +144,13 @@ def _files_at(path: Path, settings: Settings, is_piped: bool) -> Iterator[Path |
 def _touches(finding: Finding, paths: set[Path]) -> bool:
     spans = [finding.span, *(note.span for note in finding.related)]
     return any(span is not None and span.path in paths for span in spans)
+
+
+def _mention_torch(files: list[Path], settings: Settings, err: Console) -> None:
+    for releases, sources in dict.fromkeys(settings.of(p).torch_for(p.parent) for p in files):
+        named = " to ".join(f"{major}.{minor}" for major, minor in dict.fromkeys(releases))
+        why = "from " + ", ".join(map(shown_path, sources)) if sources else "as nothing names one"
+        err.tell("note", f"checking for torch {named}, {why}")
 
 
 def _mention_gaps(report: Report, snapshot: Snapshot, is_verbose: bool, err: Console) -> None:

@@ -52,7 +52,7 @@ def add_report_options(parser: ArgumentParser, *, for_sources: bool) -> None:
         "-v",
         "--verbose",
         action="store_true",
-        help="name the settings files, and the files whose analysis was cut short",
+        help="name the settings files, the torch version, and the files that were cut short",
     )
 
 
