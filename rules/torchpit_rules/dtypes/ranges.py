@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from torchpit.rulekit import (
+    Context,
     Evidence,
     Fix,
     Replace,
     Site,
     dims,
     objects,
-    sizes,
-    syntax,
-    visibility,
+    size_changes,
+    tensors,
     wording,
 )
 
@@ -29,23 +29,30 @@ def show_range(low: dims.Dim, high: dims.Dim) -> str:
     return f"{wording.show_size(low)} to {wording.show_size(high)}"
 
 
-def size_argument(layer: objects.Instance | None, name: str, position: int) -> Site | None:
-    """Where a layer's size is written. A parameter that only it reads leads to the caller."""
-    call = layer.made_by if layer else None
-    size = syntax.argument_of(call.site, name, position) if call else None
-    while call and size and visibility.is_read_once(size):
-        if (passed := sizes.passed_from(size, call)) is None:
-            break
-        size, call = passed
-    return size
+def size_argument(layer: objects.Instance | None, name: str) -> Site | None:
+    """The outermost expression that passes a layer its size."""
+    argument = size_changes.layer_argument(layer, name)
+    return argument and [*size_changes.passing(argument)][-1].site
 
 
-def enlarge(size: Site | None, name: str, old: dims.Dim, needed: dims.Dim) -> list[Fix]:
-    if size is not None and syntax.is_literal(size) and isinstance(needed, int):
-        return [Fix(f"Set `{name}` to {needed}", (Replace(size, str(needed)),))]
-    if size is not None and dims.is_equal(needed, old + 1):
-        return [Fix(f"Add 1 to `{name}`", (Replace(size, "{0} + 1", (size,)),))]
-    return []
+def enlarge(
+    ctx: Context,
+    argument: size_changes.Argument,
+    name: str,
+    sizes: tuple[dims.Dim, dims.Dim],
+    ids: tensors.Facts,
+    layer: objects.Instance | None = None,
+) -> tuple[Site, list[Fix]]:
+    """Where to mark a count that is too small for `ids`. `sizes` are the old and the needed one."""
+    old, needed = sizes
+    site, code, label = size_changes.Resizing(
+        ctx.trace, argument, old, [needed], ids.node, layer
+    ).change()
+    if code is None:
+        return site, []
+    subject = label or f"`{name}`"
+    title = f"Add 1 to {subject}" if code == f"{site.text} + 1" else f"Set {subject} to {code}"
+    return site, [Fix(title, (Replace(site, code),))]
 
 
 def is_one_hot_assertion(crash: Evidence) -> bool:

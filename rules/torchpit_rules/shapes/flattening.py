@@ -62,10 +62,13 @@ def refitting(
         return [Fix("Use `.flatten(1)`", (flatten,))]
     if width != old:
         return []
-    argument = layers.argument_for(ctx, linear.module, "in_features")
+    source = next(sizes.operands_of(event.call), None)
+    resize = source and layers.resizing(
+        ctx, linear.module, "in_features", old, factors, source.node
+    )
     return [
         Fix(f"Use `.flatten(1)`, and s{fix.title[1:]}", (flatten, *fix.edits))
-        for fix in layers.resizing(argument, "in_features", old, factors)
+        for fix in (resize.fixes if resize else ())
     ]
 
 

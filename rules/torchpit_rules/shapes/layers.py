@@ -10,25 +10,23 @@ from torchpit.rulekit import (
     Call,
     Context,
     Fix,
+    Node,
     Note,
     Replace,
     Site,
     dims,
     events,
-    expressions,
     note,
     objects,
     shapes,
+    size_changes,
     sizes,
     syntax,
     tensors,
     training_events,
     wording,
 )
-from torchpit_rules.shapes.formulas import resized
 from torchpit_rules.shapes.messages import show, subject
-
-_POSITIONS = {"in2_features": 1, "num_channels": 1}
 
 
 class Arrival(NamedTuple):
@@ -87,37 +85,6 @@ def arrivals_at_crash(ctx: Context, *kinds: str, **wanted: int) -> list[Arrival]
     return [arrival for _, arrival in sorted(found, key=lambda pair: pair[0])]
 
 
-def constructor_of(layer: objects.Instance | None) -> Call | None:
-    """Only where the user's code calls it."""
-    made = layer.made_by if layer is not None and layer.cls.site is None else None
-    return made if made is not None and made.written and made.site.callee else None
-
-
-class Argument(NamedTuple):
-    site: Site
-    call: Call
-
-
-def argument_for(ctx: Context, layer: objects.Instance | None, name: str) -> Argument | None:
-    """The expression that sets an attribute of this layer, and of no other."""
-    call = constructor_of(layer)
-    site = syntax.argument_of(call.site, name, _POSITIONS.get(name, 0)) if call else None
-    if layer is None or call is None or site is None:
-        return None
-    if call.site.callee != layer.cls.name and not any(
-        value is layer.get(name) for own, value in call.written if own == site
-    ):
-        return None
-    others = {run.module for run in ctx.trace.events(training_events.ModuleCall)} - {layer}
-    stacks = [list(other.made_by.stack()) for other in others if other.made_by is not None]
-    while any(c.site == call.site and c is not call and c.written for s in stacks for c in s):
-        passed = sizes.passed_from(site, call)
-        if passed is None or not expressions.is_only_use(site):
-            return None
-        site, call = passed
-    return Argument(site, call)
-
-
 def fits_elsewhere(ctx: Context, arrival: Arrival, axis: int, expected: dims.Dim) -> bool:
     """Whether another call gives the layer what it expects, so that it must not change."""
     for run in ctx.trace.events(training_events.ModuleCall):
@@ -128,21 +95,40 @@ def fits_elsewhere(ctx: Context, arrival: Arrival, axis: int, expected: dims.Dim
     return False
 
 
+class Resize(NamedTuple):
+    """What to say and do about a layer's width."""
+
+    place: Site
+    advice: str  # to end the message with, where there is no fix
+    built: list[Note]
+    fixes: list[Fix]
+
+
 def resizing(
-    argument: Argument | None, name: str, old: dims.Dim, factors: Sequence[dims.Dim]
-) -> list[Fix]:
-    code = argument and resized(*argument, old, factors)
-    if argument is None or not code:
-        return []
-    size, (site, call) = wording.show_size(dims.product(factors)), argument
-    # A number belongs where the caller chooses the size, not in place of the parameter.
-    while code == size and expressions.is_only_use(site):
-        passed = sizes.passed_from(site, call)
-        if passed is None or expressions.parameter_in(passed[0]):
-            break
-        site, call = passed
-    shown = size if code == size else f"`{code}`"
-    return [Fix(f"Set {name} to {shown}", (Replace(site, code),))]
+    ctx: Context,
+    layer: objects.Instance,
+    name: str,
+    old: dims.Dim,
+    factors: Sequence[dims.Dim],
+    data: Node,
+) -> Resize | None:
+    """For a layer whose `name` is `old`, and that has to take the product of `factors`."""
+    argument = size_changes.layer_argument(layer, name)
+    if argument is None:
+        return None
+    site, code, label = size_changes.Resizing(
+        ctx.trace, argument, old, factors, data, layer
+    ).change()
+    is_there = syntax.statement_of(site) == syntax.statement_of(argument.site)
+    built = [] if is_there else [note(argument.site, "the layer is built here")]
+    size = wording.show_size(dims.product(factors))
+    if code is None:
+        is_useful = sizes.number(dims.product(factors)) and not syntax.is_literal(site)
+        return Resize(
+            site, f": `{site.brief}` has to be {size} here" if is_useful else "", built, []
+        )
+    title = f"Set {label or name} to {code if code.isdigit() else f'`{code}`'}"
+    return Resize(site, "", built, [Fix(title, (Replace(site, code),))])
 
 
 def appending(site: Site | None, method: str, arguments: str = "") -> list[Fix]:

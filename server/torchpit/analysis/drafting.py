@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from torchpit.analysis.catalogue import rule_named
@@ -13,6 +14,7 @@ from torchpit.analysis.versions import Release
 from torchpit.crashes.evidence import Evidence
 from torchpit.domain.events import Event
 from torchpit.domain.faults import Fault
+from torchpit.edits.fixes import Fix
 from torchpit.rulekit import Context, Draft, Rule, Severity
 from torchpit.trace.timeline import Trace
 
@@ -51,7 +53,21 @@ class Drafter:
         except Exception:
             self._failures.append(f"the rule {rule.name} failed:\n{traceback.format_exc()}")
             return []
-        return context.drafts
+        return [_naming_other_files(draft) for draft in context.drafts]
+
+
+def _naming_other_files(draft: Draft) -> Draft:
+    """Nobody should apply a fix and then have to look for what it changed."""
+
+    def titled(fix: Fix) -> Fix:
+        paths = dict.fromkeys(file.path for file in fix.files)
+        others = [f"`{path.name}`" for path in paths if not draft.span or path != draft.span.path]
+        if not others:
+            return fix
+        where = "in" if len(others) == len(paths) else "here and in"
+        return replace(fix, title=f"{fix.title} ({where} {', '.join(others)})")
+
+    return draft._replace(fixes=tuple(map(titled, draft.fixes)))
 
 
 def source_finding(rule: Rule, event: Event, draft: Draft) -> Finding:
@@ -70,8 +86,6 @@ def crash_finding(rule: Rule, evidence: Evidence, draft: Draft) -> Finding:
     severity = Severity.WARNING if crash.is_warning else Severity.ERROR
     if crash.is_warning and draft.severity in (Severity.INFO, Severity.HINT):
         severity = draft.severity or severity
-    if evidence.places and evidence.places[-1] is not None and evidence.places[-1].is_stale:
-        message += " (the file has changed since the run, so this may be the wrong line)"
     return Finding(
         rule.name, severity, message, draft.span, draft.related, draft.fixes, crash, draft.probes
     )

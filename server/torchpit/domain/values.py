@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torchpit.domain.conditions import Test, Truth
 from torchpit.domain.dims import Dim, Poly, Symbol, from_symbol, unknown_integer
 from torchpit.domain.dtypes import DType
 from torchpit.domain.heap import ABSENT, HeapObject, Value, next_serial
+from torchpit.source.files import Site
 
 if TYPE_CHECKING:
     from torchpit.domain.graph import Node
     from torchpit.domain.tensors import Tensor
 
 
+class Origin(NamedTuple):
+    """Where a person wrote an int: a literal, or arithmetic on `operands`."""
+
+    site: Site
+    operands: tuple[Value, ...] = ()
+
+
 class Const(Value):
     """None, a bool, a number, a string, or a library's immutable value such as a dtype."""
 
-    __slots__ = ("value",)
+    __slots__ = ("origin", "value")
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def __init__(self, value: Any, origin: Origin | None = None) -> None:
+        self.value, self.origin = value, origin
 
     def __eq__(self, other: object) -> bool:
         if type(other) is not Const:
@@ -46,10 +54,10 @@ NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
 class Integer(Value):
     """An int whose value is symbolic."""
 
-    __slots__ = ("dim",)
+    __slots__ = ("dim", "origin")
 
-    def __init__(self, dim: Poly) -> None:
-        self.dim = dim
+    def __init__(self, dim: Poly, origin: Origin | None = None) -> None:
+        self.dim, self.origin = dim, origin
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Integer) and self.dim == other.dim
@@ -58,8 +66,12 @@ class Integer(Value):
         return hash(self.dim)
 
 
-def integer(dim: Dim) -> Value:
-    return Const(dim) if isinstance(dim, int) else Integer(dim)
+def integer(dim: Dim, origin: Origin | None = None) -> Value:
+    return Const(dim, origin) if isinstance(dim, int) else Integer(dim, origin)
+
+
+def origin_of(value: Value) -> Origin | None:
+    return value.origin if isinstance(value, Const | Integer) else None
 
 
 class Slice(Value):
@@ -186,7 +198,7 @@ def setting(label: str, default: Value, python_type: type | None = None) -> Valu
         if type(default.value) is int and python_type in (None, int):
             name = label.strip("-=").replace("-", "_")
             symbol = Symbol(name, minimum=None, usual=default.value, setting=shown)
-            return Integer(from_symbol(symbol))
+            return Integer(from_symbol(symbol), default.origin)
         if default.value is not None:
             python_type = python_type or type(default.value)
     unknown = Unknown("a setting", python_type if default != NONE else None)

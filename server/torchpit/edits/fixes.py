@@ -30,6 +30,13 @@ class Fix:
     safe: bool = False
     is_workaround: bool = False  # the error goes but its cause stays, so only a person may pick it
 
+    @property
+    def files(self) -> list[SourceFile]:
+        files = (
+            e.file if isinstance(e, AddImport | ReplaceText) else e.site.file for e in self.edits
+        )
+        return list(dict.fromkeys(files))
+
     def resolve(self) -> list[TextEdit] | None:
         """The text changes, or None if the code has a form that this fix cannot edit.
 
@@ -43,11 +50,9 @@ class Fix:
                 return None
             changes = [*above, *changes, *own]
         resolved = combined(changes)
-        files = {
-            edit.file if isinstance(edit, AddImport | ReplaceText) else edit.site.file
-            for edit in self.edits
-        }
-        return resolved if resolved and all(_still_parses(f, resolved) for f in files) else None
+        return (
+            resolved if resolved and all(_still_parses(f, resolved) for f in self.files) else None
+        )
 
 
 def may_apply(fix: Fix, files: Iterable[SourceFile], may_edit: Callable[[Path], bool]) -> bool:

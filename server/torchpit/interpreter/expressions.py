@@ -8,9 +8,9 @@ from typing import Any
 
 from torchpit.domain.conditions import negate
 from torchpit.domain.heap import Value
-from torchpit.domain.joins import depends_on, shuffled
+from torchpit.domain.joins import depends_on, dim_of, shuffled
 from torchpit.domain.sequences import MOST_ITEMS, List, Tuple
-from torchpit.domain.values import NONE, Const, Dict, Slice, Unknown, boolean
+from torchpit.domain.values import NONE, Const, Dict, Origin, Slice, Unknown, boolean, integer
 from torchpit.interpreter import attributes, comparisons, loops, names, operators
 from torchpit.interpreter.call_sites import evaluate_call, evaluate_elements, evaluate_name
 from torchpit.interpreter.definitions import make_function
@@ -50,10 +50,13 @@ OPERATOR_NAMES: dict[type, str] = {
 }
 
 
-def _constant(_: Frame, node: ast.Constant) -> Value:
+def _constant(frame: Frame, node: ast.Constant) -> Value:
     value = node.value
-    is_vast = type(value) is int and value.bit_length() > 4096  # Python refuses to print it
-    return Unknown("a vast number", int) if is_vast else Const(value)
+    if type(value) is not int:
+        return Const(value)
+    if value.bit_length() > 4096:  # Python refuses to print it
+        return Unknown("a vast number", int)
+    return Const(value, tuple.__new__(Origin, (frame.site(node), ())))
 
 
 def _attribute(frame: Frame, node: ast.Attribute) -> Value:
@@ -84,7 +87,10 @@ def _binary(frame: Frame, node: ast.BinOp) -> Value:
     for link in reversed(chain):
         right, call = frame.evaluate(link.right), frame.call_at(link)
         call.written = [(frame.site(link.left), value), (frame.site(link.right), right)]
+        operands = value, right
         value = operators.binary(OPERATOR_NAMES[type(link.op)], value, right, call)
+        if (size := dim_of(value)) is not None:
+            value = integer(size, Origin(call.site, operands))
     if frame.world.passes and len(chain) == 1 and isinstance(node.op, ast.Add):
         (left, old), term = call.written
         target = assigned_to(call.site) if depends_on(value) else None

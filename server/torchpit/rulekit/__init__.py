@@ -84,6 +84,7 @@ from torchpit.trace import proofs as proofs
 from torchpit.trace import provenance as provenance
 from torchpit.trace import readers as readers
 from torchpit.trace import replicas as replicas
+from torchpit.trace import size_changes as size_changes
 from torchpit.trace import sizes as sizes
 from torchpit.trace import timeline as timeline
 from torchpit.trace import updates as updates

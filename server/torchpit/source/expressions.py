@@ -139,3 +139,33 @@ def is_condition(site: Site) -> bool:
     """Whether it is the whole test of an `if`."""
     parent = site.file.parents.get(site.node)
     return isinstance(parent, ast.If | ast.IfExp) and parent.test is site.node
+
+
+def is_stable(site: Site) -> bool:
+    """Whether arithmetic on names gives the same wherever its function evaluates it."""
+    file, node = site
+    if isinstance(node, ast.BinOp):
+        return is_stable(Site(file, node.left)) and is_stable(Site(file, node.right))
+    return integer_in(site) is not None or (is_name(site) and is_settled_before(site.text, site))
+
+
+def label_of(number: Site) -> str | None:
+    """What a person calls a number that is written as a constant or as a default."""
+    file, node = number
+    parent = file.parents.get(node)
+    if isinstance(parent, ast.Assign | ast.AnnAssign):
+        target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
+        return f"`{ast.unparse(target)}`"
+    if isinstance(parent, ast.Dict):
+        key = parent.keys[parent.values.index(node)] if node in parent.values else None
+        return f"`{key.value!s}`" if isinstance(key, ast.Constant) else None
+    if isinstance(parent, ast.arguments):
+        positional = reversed([*parent.posonlyargs, *parent.args])
+        pairs = [*zip(positional, reversed(parent.defaults), strict=False)]
+        pairs += [(p, d) for p, d in zip(parent.kwonlyargs, parent.kw_defaults, strict=True) if d]
+        return next((f"the default of `{p.arg}`" for p, own in pairs if own is node), None)
+    call = file.parents.get(parent) if isinstance(parent, ast.keyword) else None
+    if isinstance(call, ast.Call) and getattr(parent, "arg", None) == "default":
+        flags = [own.value for own in call.args if isinstance(own, ast.Constant)]
+        return f"the default of `{flags[-1]!s}`" if flags else None
+    return None

@@ -9,17 +9,19 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
-    Site,
     carriers,
     dims,
     faults,
     layer_events,
     note,
+    objects,
     shapes,
-    syntax,
+    size_changes,
     tensors,
     wording,
 )
+from torchpit.rulekit import Site as Site
+from torchpit.rulekit import syntax as syntax
 from torchpit_rules.dtypes import ranges
 
 rule = Rule("class-index-out-of-range", severity=Severity.ERROR)
@@ -27,14 +29,14 @@ rule = Rule("class-index-out-of-range", severity=Severity.ERROR)
 _IN_LOSS_KERNEL = ("t >= 0 && t < n_classes", "cur_target >= 0 && cur_target < n_classes")
 
 
-def _width_argument(scores: tensors.Facts) -> tuple[Site | None, str]:
-    """The argument of the last layer that sets the number of classes."""
+def _last_layer(scores: tensors.Facts) -> tuple[objects.Instance | None, str]:
+    """With the parameter that sets its number of classes."""
     node = carriers.producer(scores.node)
     if node.op in ("log_softmax", "softmax"):
         node = carriers.producer(node.inputs[0])
     name = "out_features" if node.op == "linear" else "out_channels"
     is_layer = node.call is not None and node.op.startswith(("linear", "conv"))
-    return ranges.size_argument(node.call.module if node.call and is_layer else None, name, 1), name
+    return node.call.module if node.call and is_layer else None, name
 
 
 def _shifted(fault: faults.ClassOutOfRange) -> list[Fix]:
@@ -54,13 +56,16 @@ def in_source(fault: faults.ClassOutOfRange, ctx: Context) -> None:
         f"{ranges.show_range(0, fault.classes - 1)}"
     )
     fails = note(fault.site, f"it fails here on the label {wording.show_size(fault.value)}")
-    width, name = _width_argument(fault.prediction)
+    layer, name = _last_layer(fault.prediction)
+    width = size_changes.layer_argument(layer, name)
     if low == 1 and dims.is_equal(high, fault.classes):
         ctx.report(origin.site, message, because=[fails], fixes=_shifted(fault))
     elif width is not None and low == 0:
-        fixes = ranges.enlarge(width, name, fault.classes, high + 1)
+        place, fixes = ranges.enlarge(
+            ctx, width, name, (fault.classes, high + 1), fault.target, layer
+        )
         story = [note(origin.site, "the labels come from here"), fails]
-        ctx.report(width, message, because=story, fixes=fixes)
+        ctx.report(place, message, because=story, fixes=fixes)
     else:
         ctx.report(origin.site, message, because=[fails])
 
@@ -71,10 +76,16 @@ def on_one_hot(fault: faults.ClassOutsideOneHot, ctx: Context) -> None:
     message = f"the labels {'run' if fault.is_certain else 'can run'} from "
     message += f"{ranges.show_range(low, high)}, but `one_hot` takes "
     message += ranges.show_range(0, fault.class_count - 1)
-    count = syntax.argument_of(fault.site, "num_classes", 1) if low == 0 else None
-    fixes = ranges.enlarge(count, "num_classes", fault.class_count, high + 1)
     story = [note(origin.site, "the labels come from here")]
-    ctx.report(fault.site, message, because=story, fixes=fixes)
+    count = size_changes.argument_of(fault.call, "num_classes", 1) if low == 0 else None
+    place = fault.site
+    fixes: list[Fix] = []
+    if count is not None:
+        change = fault.class_count, high + 1
+        written, fixes = ranges.enlarge(ctx, count, "num_classes", change, fault.tensor)
+        if written != count.site:
+            place, story = written, [*story, note(fault.site, "it fails here")]
+    ctx.report(place, message, because=story, fixes=fixes)
 
 
 @rule.on_crash(r"Target -?\d+ is out of bounds", confirms=faults.ClassOutOfRange)
@@ -84,7 +95,8 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     message, story = f"the label {label} is not one of the model's classes", []
     classes = None
     for loss in ctx.at_crash(layer_events.Loss)[:1]:
-        shape, (width, _) = shapes.settled(loss.prediction.shape), _width_argument(loss.prediction)
+        shape = shapes.settled(loss.prediction.shape)
+        width = ranges.size_argument(*_last_layer(loss.prediction))
         if isinstance(shape, tuple) and len(shape) > 1:
             classes = wording.shown_size(shape[1])
         story = [note(width, "the number of classes is set here")] if width else []

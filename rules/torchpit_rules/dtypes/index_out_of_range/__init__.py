@@ -10,6 +10,7 @@ from torchpit.rulekit import (
     carriers,
     faults,
     note,
+    size_changes,
     training_events,
     wording,
 )
@@ -25,7 +26,7 @@ _IN_INDEX_KERNEL = ("-sizes[i] <= index", "index >= -sizes[i]", "dstIndex < dstA
 def in_source(fault: faults.IndexOutOfRange, ctx: Context) -> None:
     size, value = wording.show_size(fault.size), wording.show_size(fault.value)
     story = [note(fault.bounds.origin.site, "the indices come from here")] if fault.bounds else []
-    rows = ranges.size_argument(fault.call.module, "num_embeddings", 0)
+    rows = size_changes.layer_argument(fault.call.module, "num_embeddings")
     if fault.call.module is None or fault.bounds is None:
         # In a branch or a loop, a test that was not followed may keep the index in range.
         if ctx.crash is not None or fault.bounds is not None or not fault.at.guard:
@@ -36,11 +37,12 @@ def in_source(fault: faults.IndexOutOfRange, ctx: Context) -> None:
     message = f"{carriers.user_of(fault.call)} has {size} rows, but its ids "
     message += f"{'run' if fault.is_certain else 'can run'} from "
     message += ranges.show_range(fault.bounds.low, fault.bounds.high)
-    if rows is None or fault.value != fault.bounds.high:
+    if rows is None or fault.index is None or fault.value != fault.bounds.high:
         ctx.report(fault.site, message, because=story)
         return
-    fixes = ranges.enlarge(rows, "num_embeddings", fault.size, fault.value + 1)
-    ctx.report(rows, message, because=[*story, note(fault.site, "it fails here")], fixes=fixes)
+    change, table = (fault.size, fault.value + 1), fault.call.module
+    place, fixes = ranges.enlarge(ctx, rows, "num_embeddings", change, fault.index, table)
+    ctx.report(place, message, because=[*story, note(fault.site, "it fails here")], fixes=fixes)
 
 
 @rule.on_crash(
@@ -51,7 +53,7 @@ def in_table_traceback(crash: Evidence, ctx: Context) -> None:
     calls = ctx.at_crash(training_events.ModuleCall)
     tables = {call.module for call in calls if call.module.cls.name.startswith("Embedding")}
     table = tables.pop() if len(tables) == 1 else None
-    rows = ranges.size_argument(table, "num_embeddings", 0)
+    rows = ranges.size_argument(table, "num_embeddings")
     if table is None or rows is None or crash.span is None:
         ctx.report(crash.span, "an id is negative, or not below the number of rows in its table")
         return

@@ -13,6 +13,7 @@ from torchpit.rulekit import (
     faults,
     note,
     shapes,
+    size_changes,
     sizes,
     spelling_of,
     syntax,
@@ -79,7 +80,7 @@ def _report(
         ctx.report(made, message, because=[failure], fixes=loaders.dropping_last_batch(ctx, loader))
     else:
         size = made and syntax.argument_of(made, "batch_size", 1)
-        norm = layers.constructor_of(runs[0].module) if runs else None
+        norm = size_changes.constructor_of(runs[0].module) if runs else None
         fixes = _group_norm(ctx, runs[0], runs[-1]) if runs else []
         place = size or made or (norm.site if norm else event.site)
         ctx.report(place, _message(name, shape), because=[failure], fixes=fixes)
@@ -103,7 +104,7 @@ def _group_norm(
     ctx: Context, norm: training_events.ModuleCall, model: training_events.ModuleCall
 ) -> list[Fix]:
     """Only for the model's last batch norm, as any after it may fail too."""
-    made = layers.constructor_of(norm.module)
+    made = size_changes.constructor_of(norm.module)
     arguments = made and expressions.positional_arguments(made.site)
     later = [run for run in sizes.calls_after(ctx.trace, norm) if run.at.time < model.at.time]
     if made is None or not arguments or any("BatchNorm" in r.module.cls.name for r in later):

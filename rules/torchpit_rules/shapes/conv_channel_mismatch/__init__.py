@@ -11,6 +11,7 @@ from torchpit.rulekit import (
     faults,
     note,
     shapes,
+    size_changes,
     sizes,
     wording,
 )
@@ -45,7 +46,10 @@ def wrong_state(fault: faults.StateShapeDiffers, ctx: Context) -> None:
         return
     message = f"{subject(fault.call)} expects a state of shape {show(fault.expected)}"
     message += f" but gets {show(fault.state.shape)}"
-    made, own = layers.constructor_of(fault.call.module), sizes.dims_of(fault.state.shape) or ()
+    made, own = (
+        size_changes.constructor_of(fault.call.module),
+        sizes.dims_of(fault.state.shape) or (),
+    )
     run = sizes.calls_around(ctx.trace, fault)[0]
     arrival = layers.arrival_of(run)
     data = (arrival and arrival.dims) or ()

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Fix, Replace, dims, note, sizes, syntax, wording
+from torchpit.rulekit import Context, Fix, dims, note, size_changes, sizes, syntax, wording
 from torchpit_rules.shapes import layers
-from torchpit_rules.shapes.formulas import resized
 from torchpit_rules.shapes.messages import show
 
 # A change of any other, such as `embed_dim`, changes the layer's output too.
@@ -33,30 +32,35 @@ def report_channels(
             fixes=layers.appending(site, method, arguments),
         )
         return
-    made = layers.constructor_of(arrival.layer)
+    made = size_changes.constructor_of(arrival.layer)
     if made is None or layers.fits_elsewhere(ctx, arrival, axis, expected):
         built = [note(made.site, "the layer is built here")] if made else []
         ctx.report(arrival.expression or arrival.call.site, message, because=built)
         return
     story = [arrival.failure()]
     producer = sizes.last_reshaping(arrival.input.node).call
-    source = layers.constructor_of(producer.module) if producer else None
+    source = size_changes.constructor_of(producer.module) if producer else None
     # An unknown input is first known in the layer that takes it, and one line may build many.
     if source is not None and source.site != made.site:
         story.insert(0, note(source.site, "the input comes from this layer"))
-    argument = layers.argument_for(ctx, arrival.layer, parameter)
-    fixes = []
-    if parameter in _FREE_TO_CHANGE and _may_resize(arrival, parameter, arrives):
-        fixes = layers.resizing(argument, parameter, expected, (arrives,))
-        if "Norm" in arrival.kind:
-            fixes = _with_next_layer(ctx, arrival, fixes, arrives, expected)
-    ctx.report(argument.site if argument else made.site, message, because=story, fixes=fixes)
+    assert arrival.layer is not None
+    resize = layers.resizing(
+        ctx, arrival.layer, parameter, expected, (arrives,), arrival.input.node
+    )
+    if not (resize and parameter in _FREE_TO_CHANGE and _may_resize(arrival, parameter, arrives)):
+        argument = size_changes.layer_argument(arrival.layer, parameter)
+        ctx.report(argument.site if argument else made.site, message, because=story)
+        return
+    place, advice, built, fixes = resize
+    if "Norm" in arrival.kind:
+        fixes = _with_next_layer(ctx, arrival, fixes, arrives, expected)
+    ctx.report(place, message + advice, because=[*built, *story], fixes=fixes)
 
 
 def _may_resize(arrival: layers.Arrival, parameter: str, arrives: dims.Dim) -> bool:
     assert arrival.layer is not None
     if parameter == "normalized_shape":
-        made = layers.constructor_of(arrival.layer)
+        made = size_changes.constructor_of(arrival.layer)
         written = made and syntax.argument_of(made.site, parameter, 0)
         passed = made.written if made else ()
         return any(site == written and sizes.number(value) for site, value in passed)
@@ -75,13 +79,13 @@ def _with_next_layer(
             if width is not None and width != sizes.number(old):
                 return fixes
             if width is not None:
-                argument = layers.argument_for(ctx, run.module, name)
-                code = argument and resized(*argument, old, (arrives,))
-                if argument is None or not code:
-                    return []
-                more = Replace(argument.site, code)
+                resize = layers.resizing(ctx, run.module, name, old, (arrives,), norm.input.node)
                 return [
-                    Fix(f"{f.title}, and the next layer's {name}", (*f.edits, more)) for f in fixes
+                    fix
+                    if fix.edits == more.edits
+                    else Fix(f"{fix.title}, and the next layer's {name}", fix.edits + more.edits)
+                    for fix in fixes
+                    for more in (resize.fixes if resize else ())
                 ]
     return fixes
 

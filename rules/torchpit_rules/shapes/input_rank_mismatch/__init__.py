@@ -10,6 +10,7 @@ from torchpit.rulekit import (
     Severity,
     faults,
     shapes,
+    size_changes,
     sizes,
 )
 from torchpit_rules.shapes import layers
@@ -70,7 +71,7 @@ def _message(name: str, shape: shapes.Dims, fewest: int, most: int | None) -> st
 def _report(ctx: Context, arrival: layers.Arrival, fewest: int, most: int | None) -> None:
     own, site = arrival.dims or (), arrival.expression
     message, fixes = _message(arrival.name, own, fewest, most), []
-    layer, made = arrival.layer, layers.constructor_of(arrival.layer)
+    layer, made = arrival.layer, size_changes.constructor_of(arrival.layer)
     ops = [step.op for step in sizes.history(arrival.input.node)]
     if layer is not None and arrival.kind.startswith("BatchNorm"):
         is_unbatched = len(own) == 1 or f"conv{len(own) - 1}d" in ops

@@ -12,10 +12,11 @@ from torchpit.rulekit import (
     expressions,
     faults,
     shapes,
+    size_changes,
     sizes,
     syntax,
 )
-from torchpit_rules.shapes import layers
+from torchpit_rules.shapes import layers as layers
 from torchpit_rules.shapes.messages import numbers_at, show
 
 rule = Rule("interpolate-size", severity=Severity.ERROR)
@@ -32,7 +33,7 @@ _CALLS = ("interpolate", "upsample")
 @rule.on(faults.SpatialSizeCountDiffers)
 def in_source(fault: faults.SpatialSizeCountDiffers, ctx: Context) -> None:
     own = sizes.dims_of(fault.input.shape)
-    made = layers.constructor_of(fault.call.module)
+    made = size_changes.constructor_of(fault.call.module)
     position = ("size", "scale_factor").index(fault.parameter) + (made is None)
     argument = syntax.argument_of((made or fault.call).site, fault.parameter, position)
     if own is None:

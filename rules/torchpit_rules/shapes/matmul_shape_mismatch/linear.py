@@ -12,6 +12,7 @@ from torchpit.rulekit import (
     expressions,
     note,
     shapes,
+    size_changes,
     sizes,
     spelling_of,
     syntax,
@@ -161,7 +162,7 @@ class _Mismatch:
     def _flattening(self, start: int) -> list[Fix]:
         if self.arrival.expression is not None:
             return layers.appending(self.arrival.expression, "flatten", str(start))
-        made = layers.constructor_of(self.arrival.layer)
+        made = size_changes.constructor_of(self.arrival.layer)
         container = next(syntax.ancestors(made.site)) if made else None
         if made is None or container is None or container.callee != "Sequential" or start != 1:
             return []
@@ -200,11 +201,13 @@ class _Mismatch:
         story = [arrival.failure()]
         if (origin := self.shaped_by.call) is not None and origin.site != arrival.call.site:
             story.insert(0, note(origin.site, "the input gets its shape here"))
-        made = layers.constructor_of(arrival.layer)
+        made = size_changes.constructor_of(arrival.layer)
         if made is None or layers.fits_elsewhere(ctx, arrival, -1, self.expected):
             built = [note(made.site, "the layer is built here")] if made else []
             ctx.report(self.place, message, because=[*built, *story[:-1]])
             return
-        argument = layers.argument_for(ctx, arrival.layer, "in_features")
-        fixes = layers.resizing(argument, "in_features", self.expected, self.factors)
-        ctx.report(argument.site if argument else made.site, message, because=story, fixes=fixes)
+        assert arrival.layer is not None
+        place, advice, built, fixes = layers.resizing(
+            ctx, arrival.layer, "in_features", self.expected, self.factors, arrival.input.node
+        ) or (made.site, "", [], [])
+        ctx.report(place, message + advice, because=[*built, *story], fixes=fixes)

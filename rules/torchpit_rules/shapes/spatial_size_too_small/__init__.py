@@ -10,6 +10,7 @@ from torchpit.rulekit import (
     Severity,
     faults,
     note,
+    size_changes,
     sizes,
     spelling_of,
     wording,
@@ -52,7 +53,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 
 
 def _report(ctx: Context, arrival: layers.Arrival, message: str) -> None:
-    made = layers.constructor_of(arrival.layer)
+    made = size_changes.constructor_of(arrival.layer)
     story: list[Note] = []
     *_, first = sizes.history(arrival.input.node)
     if first.call is not None and first.shape and wording.is_worth_showing(first.shape):
