@@ -91,6 +91,23 @@ def test_bad_misbehaves_and_its_output_gives_the_rule(entry, path, tmp_path):
         if explained[0].fixes:
             project.apply(explained[0].fixes[0])
             assert project.source == mended(path)
+            assert_is_left_alone(project, outcome.output)
+        assert_is_never_called_mended(path, outcome.output, tmp_path)
+
+
+def assert_is_left_alone(project, old_output):
+    for finding in project.explain(old_output):
+        assert [fix.title for fix in finding.fixes if not fix.is_workaround] == []
+
+
+def assert_is_never_called_mended(path, output, folder):
+    """Whatever the analysis cannot see of a program that still crashes."""
+    for variant in with_one_statement_hidden(path.read_text(encoding="utf-8")):
+        if "mystery(torch)" in variant:
+            continue  # code out of sight is taken to leave torch's global modes alone
+        assert "mended" not in [f.outdated for f in Project(folder, variant).explain(output)], (
+            variant
+        )
 
 
 @examples("bad*.py")

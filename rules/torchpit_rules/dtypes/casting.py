@@ -176,7 +176,10 @@ def report_cast(
         is_outer = where == "entry" and is_float(wanted)
         return sites[-1 if is_outer else 0] if sites else None
 
-    if where == "entry" and (entry := _entry(facts, wanted)):
+    entry = _entry(facts, wanted) if where == "entry" else None
+    if entry and facts.dtype is None and (chosen := syntax.argument_of(entry, "dtype")):
+        place, fixes = chosen, []  # it is set out of sight, and may be right by now
+    elif entry:
         place, fix = entry, _cast_at_entry(entry, wanted)
         rest = _next_to_fail(ctx, event, culprit, wanted) if ctx.crash else []
         edits = (e for site in rest for e in _cast_at_entry(site, wanted).edits)

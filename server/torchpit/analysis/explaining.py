@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Literal
 
 from torchpit.analysis.callers import few_scripts_in
 from torchpit.analysis.catalogue import all_rules
@@ -15,9 +17,10 @@ from torchpit.analysis.problems import Explained
 from torchpit.analysis.tracing import Tracer, empty_trace
 from torchpit.crashes.evidence import Evidence
 from torchpit.crashes.model import Crash
-from torchpit.rulekit import Rank, Rule, Signature
+from torchpit.rulekit import Rank, Rule, Severity, Signature
 from torchpit.source.files import SourceFile
 from torchpit.source.snapshot import Snapshot
+from torchpit.trace.ruled_out import is_ruled_out
 from torchpit.trace.timeline import Trace
 
 
@@ -54,6 +57,33 @@ def variables_for_rerun(crash: Crash) -> dict[str, str]:
     }
 
 
+def _no_trace() -> Trace:
+    return empty_trace(SourceFile(Path(), ""))
+
+
+def _is_mended(evidence: Evidence, signatures: list[Signature], traces: list[Trace]) -> bool:
+    """Only the script that ran counts: the first of the traces."""
+    kinds = {each.confirms for each in signatures if each.confirms}
+    functions = {frame.function for frame in evidence.crash.call_chain if frame.is_user_code}
+    is_located = evidence.place is not None and None not in evidence.places
+    if not kinds or not is_located or evidence.has_changed:
+        return False
+    return is_ruled_out(traces[0], kinds, evidence.agrees_with, functions)
+
+
+def _outdated(explained: Explained, how: Literal["changed", "mended"]) -> Explained:
+    """It still says what the error meant, but blames no line and edits none."""
+    if (found := explained.finding) is None:
+        return explained
+    severity, remark = {
+        "changed": (found.severity, "the code that failed has changed since the run"),
+        "mended": (Severity.INFO, "the code no longer fits this crash, so it seems mended"),
+    }[how]
+    message = f"{found.message} ({remark})"
+    finding = Finding(found.rule, severity, message, None, crash=found.crash, outdated=how)
+    return explained._replace(finding=finding)
+
+
 class Explainer:
     def __init__(self, tracer: Tracer, drafter: Drafter) -> None:
         self._tracer, self._snapshot, self._drafter = tracer, tracer.snapshot, drafter
@@ -72,6 +102,21 @@ class Explainer:
             for rule, signature in matching:
                 for finding in self._confirmed(rule, signature, evidence, trace):
                     return Explained(crash, finding, Rank.SPECIFIC)
+        if _is_mended(evidence, [signature for _, signature in matching], traces):
+            return _outdated(self._from_message(matching, evidence, [_no_trace()]), "mended")
+        if evidence.has_changed:
+            return _outdated(self._from_message(matching, evidence, [_no_trace()]), "changed")
+        explained = self._from_message(matching, evidence, traces)
+        if explained.finding and explained.finding.fixes and evidence.has_moved:
+            # The edit that moved its lines may be the mend, out of the analysis's sight.
+            message = f"{explained.finding.message} (if the edit since the run has not mended it)"
+            return explained._replace(finding=replace(explained.finding, message=message, fixes=()))
+        return explained
+
+    def _from_message(
+        self, matching: Sequence[tuple[Rule, Signature]], evidence: Evidence, traces: list[Trace]
+    ) -> Explained:
+        crash = evidence.crash
         for rule, signature in matching:
             drafts = [
                 draft
@@ -112,5 +157,5 @@ class Explainer:
         if evidence.notebook and evidence.span and not evidence.places:
             return [self._tracer.trace(evidence.notebook)]
         if evidence.place is None:
-            return [empty_trace(SourceFile(Path(), ""))]
+            return [_no_trace()]
         return [self._tracer.trace(file) for file in files]

@@ -24,6 +24,8 @@ class Finding:
     fixes: tuple[Fix, ...] = ()  # best first
     crash: Crash | None = None
     probes: tuple[Fix, ...] = ()  # edits that help to find the cause; an editor offers them
+    # Of a crash: a line of its traceback has been rewritten, or the code cannot fail so any more.
+    outdated: Literal["changed", "mended"] | None = None
     guess: FunctionKey | None = None  # whose arguments were guessed, if it rests on such a guess
 
     @property

@@ -27,7 +27,7 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000  # a run frees almost nothing until i
 
 
 def empty_trace(file: SourceFile) -> Trace:
-    return Trace(Run(file, (file,), {}, [], [], {}, Observations(), frozenset(), frozenset()))
+    return Trace(Run(file, (file,), {}, [], [], [], {}, Observations(), frozenset(), frozenset()))
 
 
 def preload() -> None:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from torchpit.analysis.analyzer import explain
-from torchpit.analysis.findings import Finding, Report
+from torchpit.analysis.findings import Report
 from torchpit.cli.choices import mention_used, require_no_mistake, settings_files
-from torchpit.cli.console import BadInput, Console, ExitStatus, counted, shown_path, standard_input
+from torchpit.cli.console import BadInput, Console, ExitStatus, counted, standard_input
 from torchpit.cli.reporting import Output
 from torchpit.crashes.model import Crash
 from torchpit.crashes.reader import read_crashes
@@ -57,8 +55,6 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     from torchpit.cli.changing import Changer
 
     unsafe = arguments.unsafe_fixes
-    if unsafe and arguments.log != "-":
-        report.findings = [_if_current(finding, arguments.log, err) for finding in report.findings]
     return Changer(snapshot, output, out, arguments.diff).fix(
         lambda editable: fix_crashes(snapshot, report, settings, editable, unsafe=unsafe),
         unsafe=unsafe,
@@ -73,19 +69,6 @@ def _read(log: str, err: Console) -> list[Crash]:
         end_of_input = "Ctrl+Z, Enter" if os.name == "nt" else "Ctrl+D"
         err.tell("note", f"paste a traceback, then press {end_of_input}")
     return list(read_crashes(standard_input()))
-
-
-def _if_current(finding: Finding, log: str, err: Console) -> Finding:
-    """Mended code can still fit an old traceback, and would then be changed a second time."""
-    if finding.span is None or all(fix.safe for fix in finding.fixes):
-        return finding
-    for span in (finding.span, *(note.span for note in finding.related)):
-        with suppress(OSError):
-            if os.path.isfile(log) and os.path.getmtime(span.path) > os.path.getmtime(log):
-                why = f"{shown_path(span.path)} is newer than {log}, and may be mended already"
-                err.tell("note", f"left out an unsafe fix for {finding.rule}: {why}")
-                return replace(finding, fixes=())
-    return finding
 
 
 def _mention_unexplained(report: Report, err: Console) -> None:

@@ -52,7 +52,10 @@ def show_full(finding: Finding, best: OfferedFix | None, snapshot: Snapshot, out
     listing = _Listing(out, max(last_lines, default=1))
 
     if finding.span is None and finding.frame:
-        listing.heading("-->", f"{where(finding, snapshot)} (no source here matches; see --root)")
+        why = (
+            "as the traceback has it" if finding.outdated else "no source here matches; see --root"
+        )
+        listing.heading("-->", f"{where(finding, snapshot)} ({why})")
     marks: dict[str, list[_Mark]] = {}
     for place, (_, symbol, style, label) in zip(places, underlines, strict=True):
         own = _marks(text_around(place, snapshot), place.span, symbol, style, label)

@@ -9,7 +9,7 @@ from functools import cached_property
 from torchpit.crashes.cells import locate_frames, printing_cell
 from torchpit.crashes.locate import Place
 from torchpit.crashes.model import Crash, Frame
-from torchpit.crashes.paths import package_of
+from torchpit.crashes.paths import is_cell, package_of
 from torchpit.source.files import Site, SourceFile
 from torchpit.source.positions import Position, Span
 from torchpit.source.snapshot import Snapshot
@@ -65,6 +65,19 @@ class Evidence:
         """The failing line, if it is here and unchanged."""
         place = self.places[-1] if self.places else None
         return None if place is None or place.is_stale else place
+
+    @property
+    def has_changed(self) -> bool:
+        """Whether a line that the traceback quotes is no longer in its file."""
+        return any(place.is_stale for place in self.places if place)
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether a quoted line has another number now, so that its file has been edited."""
+        return any(
+            place.line != frame.line and not place.file.notebook and not is_cell(frame.path)
+            for frame, place in self._located.items()
+        )
 
     @property
     def span(self) -> Span | None:

@@ -13,6 +13,7 @@ CROPPED = "\x01"  # ends a quoted line that may be cut short; real text has lost
 
 _HEADER = re.compile(r"raceback \(most recent call last\)|Traceback of TorchScript")
 FRAME = re.compile(
+    r"(?<!# )"  # a printed graph cites its source in comments
     r'File "(?P<path>[^"]{1,1000})", line (?P<line>\d{1,9})'
     r"(?:,? in(?: (?P<function><[\w ]+>|[\w.]+))?)?"
 )

@@ -85,6 +85,10 @@ class Call:
     def run_method(self, owner: Value, name: str, /, *args: Value, **kwargs: Value) -> Value:
         return self.run(self.machine.attribute(owner, name, self), *args, **kwargs)
 
+    def sites(self) -> list[Site]:
+        """Where this call and those around it are written, innermost first."""
+        return list(dict.fromkeys(call.site for call in self.stack()))
+
     def stack(self) -> Iterator[Call]:
         """This call and those around it, innermost first."""
         call: Call | None = self

@@ -62,8 +62,7 @@ class Event:
     @property
     def stack(self) -> list[Site]:
         """The calls that lead here, innermost first."""
-        sites = dict.fromkeys(call.site for call in self.call.stack())
-        return [site for site in sites if site != self.at.entry.function]
+        return [site for site in self.call.sites() if site != self.at.entry.function]
 
 
 @dataclass(eq=False, repr=False)

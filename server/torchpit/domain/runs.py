@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+from torchpit.domain.checks import Check
 from torchpit.domain.events import Entry, Event
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
@@ -19,6 +20,7 @@ class Run(NamedTuple):
     answers: dict[Question, bool]  # that the imports got from the workspace
     events: list[Event]
     ops: list[Node]
+    checks: list[Check]
     escapes: dict[Value, dict[Entry, int]]
     observations: Observations
     called_from_main: frozenset[tuple[Path, int]]  # functions, by file and line

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from torchpit.domain.dims import Dim, unknown_size
+from torchpit.domain.dims import Dim, exactly, is_equal, unknown_size
 from torchpit.domain.heap import HeapObject
 
 Dims: TypeAlias = tuple[Dim, ...]
@@ -62,3 +62,14 @@ def known_tail(shape: Shape) -> Dims:
 
 def unknown_dims(rank: int) -> Dims:
     return tuple(unknown_size() for _ in range(rank))
+
+
+def is_constant(shape: Shape) -> bool:
+    """Whether it has the same sizes in every run, and in every batch."""
+    return isinstance(shape, tuple) and all(isinstance(exactly(dim), int) for dim in shape)
+
+
+def are_equal(a: Shape, b: Shape) -> bool:
+    if not isinstance(a, tuple) or not isinstance(b, tuple):
+        return False
+    return len(a) == len(b) and all(map(is_equal, a, b))

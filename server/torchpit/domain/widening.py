@@ -5,18 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from torchpit.domain.dims import Dim, Symbol, from_symbol, is_greater, unknown_size
-from torchpit.domain.heap import ABSENT, Contents, Heap, Mark, Value
+from torchpit.domain.heap import ABSENT, Contents, Mark, Value
 from torchpit.domain.joins import as_module_state, bounded, dim_of, generalise_facts, one_of
 from torchpit.domain.sequences import Items, List, Many, Tuple, exact, length, samples
+from torchpit.domain.shapes import is_constant
 from torchpit.domain.tensors import Array, Facts, Tensor
 from torchpit.domain.values import Const, Dict, Either, Integer, Unknown, alternatives, is_number
+from torchpit.domain.world import World
 
 
 class Widening:
     """Made after a first pass that began at `mark`; `finish` follows the later pass."""
 
-    def __init__(self, heap: Heap, mark: Mark) -> None:
-        self._heap = heap
+    def __init__(self, world: World, mark: Mark) -> None:
+        self._heap = heap = world.heap
+        self._checks, self._first_check = world.checks, len(world.checks)
         self._first_items: dict[List, tuple[Items, Items, Items]] = {}
         self._after_first: Contents = {}
         for (owner, key), before in heap.changes_since(mark).items():
@@ -46,10 +49,18 @@ class Widening:
             if isinstance(owner, List):
                 self._heap.write(owner, key, self._final_items(owner, before, now, passes))
                 continue
+            if _is_news(before, now, was_widened=(owner, key) in self._after_first):
+                self._doubt_checks()
             earlier = self._after_first.get((owner, key), before)
             self._heap.write(owner, key, _widen(earlier, now, keeps_flags=False))
             if isinstance(owner, Dict) and earlier is ABSENT:
                 self._heap.write(owner, Dict.IS_OPEN, Const(True))
+
+    def _doubt_checks(self) -> None:
+        """The passes after the later one begin in a state with which nothing was checked."""
+        later = self._checks[self._first_check :]
+        self._checks[self._first_check :] = [check._replace(has_passed=False) for check in later]
+        self._first_check = len(self._checks)
 
     def _final_items(self, owner: List, before: Items, now: Items, passes: Dim | None) -> Items:
         later = _appended(before, now)
@@ -64,6 +75,20 @@ class Widening:
         size = passes * length(first) if passes is not None and is_regular else None
         size = unknown_size(minimum=0) + length(first) if size is None else size
         return bounded((*start, Many(first, later, size)))
+
+
+def _is_news(before: Any, now: Any, *, was_widened: bool) -> bool:
+    """Whether the later pass leaves something that the state in which it began does not cover."""
+    if isinstance(before, Tensor) and isinstance(now, Tensor):
+        before, now = before.facts, now.facts
+    if isinstance(before, Facts):
+        pairs = ((before.dtype, now.dtype), (before.device, now.device))
+        return (
+            before.requires_grad != now.requires_grad
+            or any(old is not None and old != new for old, new in pairs)
+            or (is_constant(before.shape) and before.shape != now.shape)
+        )
+    return not was_widened and before is not ABSENT and before != now
 
 
 def _appended(before: Items, now: Items) -> Items | None:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, NoReturn, TypeVar
 
+from torchpit.domain.calls import Call
+from torchpit.domain.checks import Check
 from torchpit.domain.conditions import (
     ALWAYS,
     Condition,
@@ -89,6 +91,7 @@ class World:
         )
         self.files = HeapObject()  # what `torch.save` wrote, by its target
         self.events: list[Event] = []
+        self.checks: list[Check] = []  # of the run as `__main__`
         self.backwards: list[Backward] = []  # of the current entry
         self.escapes: dict[Value, dict[Entry, int]] = {}  # when each object first escaped
         self.training_events = 0
@@ -139,6 +142,12 @@ class World:
             self.training_events += 1
             self.model_events += 1
         return event
+
+    def note_check(self, call: Call, kind: type[Event], has_passed: object) -> None:
+        if self.entry.function is None:
+            # Code out of sight may have rebuilt a layer that it was given.
+            is_sure = bool(has_passed) and call.module not in self.escapes
+            self.checks.append(Check(call, kind, is_sure))
 
     def decide(self, truth: Truth) -> Truth:
         return decide(truth, self.guard)

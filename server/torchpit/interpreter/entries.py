@@ -59,6 +59,7 @@ def interpret(
         dict(machine.importer.finder.answers),
         machine.world.events,
         machine.world.ops,
+        machine.world.checks,
         machine.world.escapes,
         machine.observations,
         called_from_main,

@@ -131,7 +131,7 @@ class _Loop:
             self._world.emit(LoopByRank(self._call))
         mark = self._world.heap.mark()
         self.run(item.first)
-        widening = Widening(self._world.heap, mark)
+        widening = Widening(self._world, mark)
         self.run(item.later)
         passes: Dim | None = None
         if length(item.first) == length(item.later):
@@ -161,7 +161,7 @@ class _Loop:
         is_busywork = world.model_events == self._model_events and self._index > _SAMPLED_PASSES
         if len(rest) < 2 or not all(map(_is_plain if is_busywork else _is_data, rest)):
             return 0
-        widening = Widening(world.heap, mark)
+        widening = Widening(world, mark)
         self._run_one(world.join.merge_all(rest))
         widening.finish(len(rest) + 1)
         return len(rest)

@@ -75,7 +75,7 @@ def run_while(frame: Frame, node: ast.While) -> None:
             if not (is_exact and is_cheap and world.training_events == training_events):
                 break
         if test(frame, node.test) is not False:
-            widening = Widening(world.heap, mark)
+            widening = Widening(world, mark)
             with one_pass(world, frame.site(node), index + 1):
                 _run_body(frame, node.body, on_break)
             widening.finish(None)

@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, conflict, exactly
+from torchpit.domain.events import Event
 from torchpit.domain.faults import Fault
 from torchpit.domain.faults.arguments import NotATensor
 from torchpit.domain.faults.shapes import DimOutOfRange
@@ -269,6 +270,9 @@ class Arguments:
         if strides is None:
             raise Undecided
         return strides
+
+    def note_check(self, kind: type[Event], has_passed: object) -> None:
+        self.world.note_check(self.call, kind, has_passed)
 
     def require_equal(self, a: Dim, b: Dim, fault: Fault | None = None) -> None:
         """Fails with `fault` if the sizes surely differ, or differ with the default settings."""

@@ -23,7 +23,7 @@ from torchpit.domain.layouts import (
     strides_in_order,
 )
 from torchpit.domain.proportions import is_multiple
-from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail
+from torchpit.domain.shapes import Dims, OpenShape, Shape, is_constant, known_tail
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import Const, Integer, Unknown, alternatives, is_number
 from torchpit.library.arguments import Arguments, Undecided
@@ -39,6 +39,8 @@ _CATEGORY_OF_TYPE: dict[type | None, Category] = {
 
 
 def broadcast(a: Arguments, shapes: Sequence[Shape]) -> Shape:
+    # Equal symbols prove nothing: a tensor that is kept from an earlier batch has them too.
+    a.note_check(SizesDoNotBroadcast, all(map(is_constant, shapes)))
     result: Shape = ()
     for shape in shapes:
         if shape != () and shape != result:
@@ -161,6 +163,8 @@ def _promote_groups(
 
 def common_device(a: Arguments, tensors: Sequence[Tensor]) -> Device | None:
     """The device of operands that must share one. A 0-d CPU tensor may join any."""
+    devices = {tensor.facts.device for tensor in tensors}
+    a.note_check(DevicesDiffer, len(devices) == 1 and None not in devices)
     found: Tensor | None = None
     is_scalar_only = True
     weight = a.values.get("weight")

@@ -8,6 +8,7 @@ from torchpit.domain.calls import Call
 from torchpit.domain.dims import FULL_BATCH, Dim, Symbol, as_symbol, symbols_in, usually
 from torchpit.domain.size_events import FullBatchAssumed, MayReduceNothing
 from torchpit.domain.tensors import Facts
+from torchpit.domain.values import Const, integer
 
 
 def _varying_batch(size: Dim) -> Symbol | None:
@@ -23,8 +24,19 @@ def compare_with_batch(call: Call, a: Dim, b: Dim) -> None:
             call.world.emit(FullBatchAssumed(call, batch, b if first else a))
 
 
+def _is_tested(call: Call, size: Dim) -> bool:
+    """Whether an `if` around the call has found the size to be above 0."""
+    machine, value = call.machine, integer(size)
+    tests = (value, machine.operate("gt", value, Const(0), call))
+    return any(call.world.decide(machine.truth(test, call)) is True for test in tests)
+
+
 def reduce_over(call: Call, tensor: Facts, sizes: Iterable[Dim]) -> None:
     for size in () if call.world.is_hypothetical else sizes:
         if (symbol := as_symbol(size)) is not None and symbol.minimum == 0:
+            is_guarded = _is_tested(call, size)
+            call.world.note_check(call, MayReduceNothing, is_guarded)
+            if is_guarded:
+                continue
             call.world.emit(MayReduceNothing(call, tensor, size))
             return

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from torchpit.domain.bounds import Bounds
 from torchpit.domain.calls import Call
+from torchpit.domain.events import Event
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Native
 from torchpit.domain.shapes import OpenShape
@@ -62,7 +63,9 @@ def attempt(choice: Callable[[], T], fallback: U) -> T | U:
 def compute(a: Arguments, name: str, recipe: Recipe) -> Tensor:
     """One result of an op. Raises `Invalid`."""
     shape = attempt(lambda: recipe.shape(a), None)
-    shape = OpenShape() if shape is None else shape
+    if shape is None:
+        a.note_check(Event, False)  # it may have stopped short of its checks
+        shape = OpenShape()
     layout = attempt(lambda: recipe.layout(a, shape), None)
     if layout is not None:
         layout = layout._replace(is_presumed=a.uses_presumed_layout)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchpit.domain.calls import Call
 from torchpit.domain.escapes import escape
-from torchpit.domain.events import Unseen
+from torchpit.domain.events import Event, Unseen
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import depends_on, read_from
@@ -103,6 +103,7 @@ def is_harmless(name: str) -> bool:
 def opaque_result(call: Call, reason: str, *sources: Value) -> Unknown:
     """An unknown that may have been computed from the call's arguments and `sources`."""
     note_read(call, (*call.args, *call.kwargs.values(), *sources))
+    call.world.note_check(call, Event, False)
     depends = 0
     for value in (*call.args, *call.kwargs.values(), *sources):
         depends |= depends_on(value)

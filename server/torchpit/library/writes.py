@@ -47,6 +47,8 @@ def write_in_place(
     if target.seal is not None and result_requires_grad(call, [base, *inputs], before.dtype):
         world.emit(SealedViewWritten(call, target, target.seal))
         return
+    is_free = False in (world.is_on("grad"), base.facts.is_leaf, base.facts.requires_grad)
+    world.note_check(call, LeafWritten, is_free)
     if world.is_on("grad") and base.facts.is_leaf and base.facts.requires_grad:
         if before.requires_grad:
             world.emit(LeafWritten(call, base, tuple(tensor.facts for tensor in inputs)))

@@ -125,11 +125,13 @@ def _report_prefix(
         return
     if state is not None:
         stripped = f'{{key.removeprefix("{saved}"): value for key, value in {{0}}.items()}}'
-        fixes = [
-            Fix(
-                f"Strip `{saved}` from the keys when loading", (Replace(state, stripped, (state,)),)
-            )
-        ]
+        title, edits = (
+            f"Strip `{saved}` from the keys when loading",
+            (Replace(state, stripped, (state,)),),
+        )
+        # Where only a traceback tells of the keys, the script that saves them may be mended.
+        is_seen = ctx.crash is None or bool(saver or ctx.at_crash(faults.StatePrefixDiffers))
+        fixes = [Fix(title, edits, is_workaround=not is_seen)]
     message = f"every saved key starts with `{saved}`, and the model's keys do not{doubt}"
     wrapper = saver and saver.receiver
     if saver is None or wrapper is None or place is None:

@@ -84,7 +84,7 @@ def in_source(fault: faults.DevicesDiffer, ctx: Context) -> None:
     ctx.report(remedy.place, message, because=story, fixes=remedy.fixes)
 
 
-@rule.on_crash(
+_TWO_DEVICES = (
     r"Expected all tensors to be on the same device|indices should be either on \w+ or on the same"
     r"|Expected object of (backend|device type) \w+ but got|must be on the current device"
     r"|is on CPU, but expected (it|them) to be on GPU|tensors are not at the same device"
@@ -92,9 +92,14 @@ def in_source(fault: faults.DevicesDiffer, ctx: Context) -> None:
     r"|Tensor on device \S+ is not on the expected"
     r"|Unhandled FakeTensor Device Propagation|arguments are located on different GPUs"
     r"|module must have its parameters and buffers on device|input\(device=.* must be on the same"
-    rf"|Expected object of type torch\.\S+ but found type torch\.\S+|{_SIDES}",
-    confirms=faults.DevicesDiffer,
+    rf"|Expected object of type torch\.\S+ but found type torch\.\S+|{_SIDES}"
 )
+# The analysis does not tell one GPU from another, so it has no say where they alone meet.
+_WITH_CPU = rf"^(?=.*(?:cpu|CPU|MPS|torch\.\w+Tensor)).*(?:{_TWO_DEVICES})"
+
+
+@rule.on_crash(_WITH_CPU, confirms=faults.DevicesDiffer)
+@rule.on_crash(_TWO_DEVICES)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     text = " ".join(crash.message.split())
     sides = re.search(_SIDES, text)

@@ -15,3 +15,10 @@ class DevicesDiffer(Fault):
     @property
     def needs_usual_choices(self) -> bool:
         return any(facts.device and facts.device.is_conditional for facts in self.tensors)
+
+
+@dataclass(eq=False, repr=False)
+class LengthsOnGpu(Fault):
+    """The lengths of sequences to pack."""
+
+    tensor: Facts

@@ -62,6 +62,8 @@ def _run(a: Arguments, roots: list[Tensor], gradient: str, position: int, fills:
     event = world.emit(
         Backward(a.call, graph, nodes, runs, may_run, _retains_graph(a), position, fills, inputs)
     )
+    for kind in (GraphAlreadyFreed, SavedTensorChanged):
+        a.note_check(kind, True)  # as far as this call goes; its graph is judged when asked
     if not _check_freed(a, event):
         _check_versions(a, event)
     event.switch = world.grad_switch()
@@ -70,6 +72,8 @@ def _run(a: Arguments, roots: list[Tensor], gradient: str, position: int, fills:
 
 
 def _check_root(a: Arguments, root: Tensor, has_gradient: bool) -> None:
+    a.note_check(RootNeedsNoGrad, root.facts.requires_grad)
+    a.note_check(RootIsNotScalar, root.dims is not None and product(root.dims) == 1)
     if root.facts.requires_grad is False:
         a.world.emit(RootNeedsNoGrad(a.call, root.facts))
     elif root.dims is not None and not has_gradient:
@@ -167,6 +171,9 @@ def _check_inputs(a: Arguments, event: Backward) -> None:
     if any(root.requires_grad is False for root in event.roots):
         return
     for index, tensor in enumerate(values or ()):
+        facts = tensor.facts if isinstance(tensor, Tensor) else None
+        is_reached = facts and any(root.must & facts.node.bit for root in event.roots)
+        a.note_check(InputNotDifferentiable, facts and facts.requires_grad and is_reached)
         if not isinstance(tensor, Tensor):
             continue
         if tensor.facts.requires_grad is False or (not is_lenient and _is_unused(a, tensor, event)):
@@ -231,6 +238,7 @@ def _set_gradient(call: Call) -> Value:
 @takes("self:T")
 def _accumulated_gradient(a: Arguments) -> Value:
     facts = a.input.facts
+    a.note_check(NonLeafGradRead, facts.is_leaf or a.input.slots.get(RETAINS_GRAD) == TRUE)
     if not facts.is_leaf and a.input.slots.keys().isdisjoint((RETAINS_GRAD, _HAS_OWN_GRAD)):
         a.world.emit(NonLeafGradRead(a.call, a.input, facts))
     gradient = new_result(a.call, "grad", facts.shape, facts.dtype, facts.device, None)

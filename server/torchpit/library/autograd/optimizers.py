@@ -125,6 +125,11 @@ def _complete_parameters(optimizer: Value) -> tuple[Tensor, ...] | None:
 
 def _check_leaves(call: Call, held: _Groups) -> None:
     for tensor, is_sure in _entries(_all_items(held)):
+        is_known = isinstance(tensor, Tensor)
+        call.world.note_check(
+            call, NonLeafOptimized, isinstance(tensor, Tensor) and tensor.facts.is_leaf
+        )
+        call.world.note_check(call, NoParameters, is_sure and is_known)
         if is_sure and isinstance(tensor, Tensor) and tensor.facts.is_leaf is False:
             if RETAINS_GRAD not in tensor.slots:
                 facts = tensor.facts

@@ -6,7 +6,6 @@ from functools import partial
 
 from torchpit.domain.dims import is_different, is_equal, unknown_size
 from torchpit.domain.dtypes import DType
-from torchpit.domain.faults.shapes import InnerSizesDiffer
 from torchpit.domain.heap import Value
 from torchpit.domain.layer_events import ModeDependentOp
 from torchpit.domain.layouts import CONTIGUOUS
@@ -40,6 +39,7 @@ from torchpit.library.nn.operands import (
     sizes_of,
 )
 from torchpit.library.nn.packing import batch_first_layout
+from torchpit.library.ops.products import contract
 from torchpit.library.registry import method
 from torchpit.library.results import Saves, change_facts, new_result
 from torchpit.library.rows import Recipe, op, takes
@@ -50,8 +50,7 @@ _OPERANDS = ("query", "key", "value")
 def _attention_shape(a: Arguments) -> Shape:
     tensors = [a.tensor(name) for name in _OPERANDS]
     query, key, value = (sizes_of(a, tensor, 2, None) for tensor in tensors)
-    fault = InnerSizesDiffer(a.call, tensors[0].facts, tensors[1].facts, query[-1], key[-1])
-    a.require_equal(query[-1], key[-1], fault)
+    contract(a, tensors[0], tensors[1], query[-1], key[-1])
     last = (query[-2], value[-1])
     if any(tensor.dims is None for tensor in tensors):
         return OpenShape(last)

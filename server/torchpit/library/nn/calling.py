@@ -57,6 +57,7 @@ def _call(call: Call) -> Value:
     module = call.args[0] if call.args else None
     if not isinstance(module, Instance):
         return call_unseen(call, "forward")
+    call.world.note_check(call, ForwardMissing, module.cls.find("forward") is not ABSENT)
     if _lacks_forward(call, module):
         call.world.emit(ForwardMissing(call, module))
         return opaque_result(call, "a call that fails")

@@ -11,11 +11,11 @@ from torchpit.domain.faults.layers import (
     LossTargetDType,
 )
 from torchpit.domain.faults.operands import DTypesDiffer
-from torchpit.domain.shapes import Dims, OpenShape, Shape
-from torchpit.domain.values import Const
+from torchpit.domain.shapes import Dims, OpenShape, Shape, are_equal
+from torchpit.domain.values import NONE, Const
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
-from torchpit.library.nn.class_ranges import stray_value
+from torchpit.library.nn.class_ranges import is_within, stray_value
 from torchpit.library.nn.criteria import REDUCTION, WEIGHTED_LOSS, loss
 from torchpit.library.nn.operands import (
     may_autocast,
@@ -36,6 +36,7 @@ def _is_float(dtype: DType | None) -> bool | None:
 def _require_target(a: Arguments, name: str, expected: Dims, shown: Dims) -> None:
     target = a.tensor("target")
     fault = LossShapesDiffer(a.call, name, a.input.facts, target.facts, shown)
+    a.note_check(LossShapesDiffer, are_equal(target.shape, expected))
     if target.dims is not None:
         if len(target.dims) != len(expected):
             a.fail(fault)
@@ -45,6 +46,7 @@ def _require_target(a: Arguments, name: str, expected: Dims, shown: Dims) -> Non
 
 def _require_indices(a: Arguments, name: str) -> None:
     target = a.tensor("target").facts
+    a.note_check(LossTargetDType, target.dtype is DType.int64 and a.values.get("weight") == NONE)
     if target.dtype not in (None, DType.int64, DType.uint8):
         a.fail(LossTargetDType(a.call, name, a.input.facts, target, needs_indices=True))
     if target.dtype is DType.uint8 and len(a.input.dims or ()) > 2:
@@ -64,6 +66,7 @@ def _check_labels(a: Arguments, name: str) -> None:
         classes = scores.tail[-1]
     else:
         return
+    a.note_check(ClassOutOfRange, is_within(target, classes))
     if (stray := stray_value(target, classes, a.dim("ignore_index"))) is not None:
         fault = ClassOutOfRange(
             a.call, name, a.input.facts, target.facts, stray.bounds, stray.value, classes

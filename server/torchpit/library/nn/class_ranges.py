@@ -34,3 +34,9 @@ def stray_value(tensor: Tensor, count: Dim, ignored: Dim | None = None) -> Stray
             defaults = () if is_greater(excess, 0) else settings_behind(excess)
             return Stray(bounds, value, defaults, bounds.reach is not Reach.BY_CHANCE)
     return None
+
+
+def is_within(tensor: Tensor, count: Dim) -> bool:
+    """Whether every element is surely from 0 to `count - 1`."""
+    bounds = tensor.facts.bounds
+    return bounds is not None and is_greater(bounds.low, -1) and is_greater(count, bounds.high)

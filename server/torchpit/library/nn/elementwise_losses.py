@@ -7,7 +7,7 @@ from functools import reduce
 from torchpit.domain.dims import conflict, is_equal
 from torchpit.domain.dtypes import Category, DType, promote
 from torchpit.domain.faults.layers import LossShapesDiffer, LossTargetDType
-from torchpit.domain.shapes import Dims, Shape, known_tail
+from torchpit.domain.shapes import Dims, Shape, are_equal, known_tail
 from torchpit.domain.tensors import Tensor
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Invalid, Undecided
@@ -31,6 +31,7 @@ _PAIR = "input:T, target:T"
 def _difference(a: Arguments) -> tuple[str, ...] | None:
     """Like `conflict`, for the shapes of the prediction and the target."""
     shapes = a.input.shape, a.tensor("target").shape
+    a.note_check(LossShapesDiffer, are_equal(*shapes))
     for own, other in (shapes, shapes[::-1]):
         if isinstance(own, tuple) and len(own) < len(known_tail(other)):
             return ()
@@ -99,6 +100,7 @@ def _refusing(
 ) -> choices.DTypeChoice:
     def choose(a: Arguments) -> DType | None:
         target = a.tensor("target").facts.dtype
+        a.note_check(LossTargetDType, target and target is a.input.facts.dtype)
         if target is not None and target.category in categories:
             a.fail(_target_fault(a, name))
         return dtype(a)
@@ -108,6 +110,7 @@ def _refusing(
 
 def _dtypes_differ(a: Arguments) -> bool:
     own, target = a.input.facts.dtype, a.tensor("target").facts.dtype
+    a.note_check(LossTargetDType, target and target is own)
     if target is not None and target.category < Category.FLOAT:
         return own is None or own.category is Category.FLOAT
     return own is not None and target is not None and own is not target and not may_autocast(a)

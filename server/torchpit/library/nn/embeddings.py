@@ -28,6 +28,7 @@ from torchpit.library.rows import Recipe, compute, op, takes
 
 
 def _check_indices(a: Arguments) -> None:
+    a.note_check(IndexIsNotInteger, a.input.facts.dtype in (DType.int32, DType.int64))
     if a.input.facts.dtype not in (None, DType.int32, DType.int64):
         a.fail(IndexIsNotInteger(a.call, a.input.facts))
     table = a.tensor("weight")

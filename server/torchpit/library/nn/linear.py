@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from torchpit.domain.faults.shapes import InnerSizesDiffer
 from torchpit.domain.shapes import Shape
 from torchpit.library.arguments import Arguments
 from torchpit.library.choices import saves, saves_for
@@ -15,6 +14,7 @@ from torchpit.library.nn.operands import (
     uncopied,
     weights_dtype,
 )
+from torchpit.library.ops.products import contract
 from torchpit.library.results import Saves
 from torchpit.library.rows import Recipe, op
 
@@ -23,8 +23,7 @@ def _linear_shape(a: Arguments) -> Shape:
     weight = a.tensor("weight")
     *outputs, expected = a.shape("weight") or a.fail()
     *leading, arrives = sizes_of(a, a.input, 1, None)
-    fault = InnerSizesDiffer(a.call, a.input.facts, weight.facts, arrives, expected)
-    a.require_equal(arrives, expected, fault)
+    contract(a, a.input, weight, arrives, expected)
     return ranked_like(a.input, (*leading, *outputs))
 
 

@@ -87,6 +87,7 @@ def _init(call: Call) -> Value:
 def check_assignment(call: Call) -> Value:
     module, name, value = call.args
     assert isinstance(module, Instance) and isinstance(name, Const)
+    call.world.note_check(call, AssignedBeforeInit, module.get("training") in (TRUE, FALSE))
     if module.get("training") is ABSENT and module.cls.site and not module.is_open:
         is_state = isinstance(value, Tensor) and (value.is_parameter or IS_BUFFER in value.slots)
         if is_module(value) or is_state:

@@ -8,11 +8,13 @@ from torchpit.domain.conditions import negate
 from torchpit.domain.dims import (
     Dim,
     is_equal,
+    is_greater,
     product,
     settings_behind,
     usually,
 )
 from torchpit.domain.dtypes import DType
+from torchpit.domain.events import Event
 from torchpit.domain.faults.layers import SingleValuePerChannel
 from torchpit.domain.faults.operands import DTypesDiffer
 from torchpit.domain.heap import Value
@@ -61,6 +63,7 @@ def _statistics(a: Arguments) -> Tensor | None:
 def _dtype(a: Arguments) -> DType | None:
     """Half-precision inputs may meet float32 weights."""
     own, weight = a.input.facts.dtype, _statistics(a)
+    a.note_check(DTypesDiffer, own and (weight is None or own is weight.facts.dtype))
     if weight is None or weight.facts.dtype is None or may_autocast(a):
         return wide_dtype(a)
     is_mixed = own in HALF_DTYPES and weight.facts.dtype is DType.float32
@@ -78,6 +81,7 @@ def _check_channels(a: Arguments, parameter: str) -> Dims:
 
 
 def _check_value_count(a: Arguments, name: str, count: Dim) -> None:
+    a.note_check(SingleValuePerChannel, is_greater(count, 1))
     fault = SingleValuePerChannel(a.call, a.input.facts, name)
     if is_equal(count, 1):
         a.fail(fault)
@@ -92,7 +96,10 @@ def _check_value_count(a: Arguments, name: str, count: Dim) -> None:
 
 def _keeping_shape(check: Callable[[Arguments], object]) -> choices.ShapeChoice:
     def shape(a: Arguments) -> Shape:
-        attempt(lambda: check(a), None)
+        try:
+            check(a)
+        except Undecided:
+            a.note_check(Event, False)
         return a.input.shape
 
     return shape
@@ -104,6 +111,8 @@ def _check_batch_norm(a: Arguments) -> None:
     batch, _, *sizes = _check_channels(a, "num_features")
     if a.flag("training"):
         _check_value_count(a, "batch_norm", batch * product(sizes))
+    else:
+        a.note_check(SingleValuePerChannel, True)
 
 
 def _batch_norm_layout(a: Arguments, shape: Shape) -> Layout:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.domain.dims import Dim, is_greater, settings_behind, substitute, usually
+from torchpit.domain.dims import Dim, is_equal, is_greater, settings_behind, substitute, usually
 from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.faults.layers import FeaturesDiffer, RankDiffers
 from torchpit.domain.faults.operands import DTypesDiffer
@@ -24,6 +24,7 @@ HALF_DTYPES = (DType.float16, DType.bfloat16)
 def sizes_of(a: Arguments, tensor: Tensor, fewest: int, most: int | None) -> Dims:
     """The sizes of a tensor whose rank must be in this range; its last ones if it stays unknown."""
     shape = tensor.shape
+    a.note_check(RankDiffers, isinstance(shape, tuple) and shape is tensor.facts.shape)
     if isinstance(shape, OpenShape):
         count = max(fewest, len(shape.tail))
         return shape.last(count) if most is None or count < most else a.shape_of_rank(tensor, most)
@@ -43,6 +44,7 @@ def require_features(
     """`axis` is negative, and known to exist."""
     shape = tensor.shape
     arrives = shape.size(axis) if isinstance(shape, OpenShape) else shape[axis]
+    a.note_check(FeaturesDiffer, is_equal(arrives, expected))
     fault = FeaturesDiffer(a.call, tensor.facts, axis, arrives, expected, parameter)
     a.require_equal(arrives, expected, fault)
 
@@ -79,6 +81,7 @@ def may_autocast(a: Arguments) -> bool:
 def matching_dtype(a: Arguments, tensor: Tensor, weight: Tensor) -> DType | None:
     """The one dtype of two tensors that meet in a product, which autocast may lower."""
     own, wanted = tensor.facts.dtype, weight.facts.dtype
+    a.note_check(DTypesDiffer, own and own is wanted)
     if may_autocast(a):
         return own if own is wanted is DType.float64 else None
     if own is not None and wanted is not None and own is not wanted:

@@ -6,12 +6,14 @@ from torchpit.domain.calls import Call
 from torchpit.domain.devices import CPU
 from torchpit.domain.dims import Dim, unknown_size
 from torchpit.domain.dtypes import DType
+from torchpit.domain.faults.devices import LengthsOnGpu
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import dim_of
 from torchpit.domain.layouts import CONTIGUOUS, Layout, strided, strides_in_order
 from torchpit.domain.objects import Instance, is_instance
-from torchpit.domain.sequences import Tuple
+from torchpit.domain.sequences import List, Tuple
 from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail, unknown_dims
+from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import Unknown, integer
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments
@@ -86,9 +88,19 @@ def _packed_shape(a: Arguments) -> Shape:
     return (unknown_size(), *dims[2:])
 
 
+def _check_lengths(a: Arguments) -> None:
+    lengths = a["lengths"]
+    facts = lengths.facts if isinstance(lengths, Tensor) else None
+    device = facts.device if facts else CPU if isinstance(lengths, List | Tuple | Array) else None
+    a.note_check(LengthsOnGpu, device == CPU)
+    if facts and device and device.kind != "cpu":
+        a.world.emit(LengthsOnGpu(a.call, facts, is_certain=not device.is_conditional))
+
+
 @function("nn.utils.rnn.pack_padded_sequence")
 @takes("input:T, lengths, batch_first=False, enforce_sorted=True")
 def _pack(a: Arguments) -> Value:
+    _check_lengths(a)
     recipe = Recipe(_packed_shape, saves=choices.saves(private=True))
     packed = Instance(PACKED, a.call)
     packed.slots.update({name: Unknown("the order of a batch") for name in _FIELDS})

@@ -11,7 +11,7 @@ from torchpit.domain.joins import join_dims
 from torchpit.domain.layer_events import ModeDependentOp
 from torchpit.domain.layouts import CONTIGUOUS, Layout
 from torchpit.domain.sequences import Tuple
-from torchpit.domain.shapes import Dims, OpenShape, Shape
+from torchpit.domain.shapes import Dims, OpenShape, Shape, is_constant
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, Const, Either, Unknown, integer
 from torchpit.library.arguments import Arguments
@@ -88,6 +88,7 @@ def _states(a: Arguments, kind: str) -> list[Tensor]:
 
 
 def _check_state(a: Arguments, state: Tensor, expected: Shape) -> None:
+    a.note_check(StateShapeDiffers, is_constant(state.shape) and is_constant(expected))
     if state.dims is None or isinstance(expected, OpenShape):
         return
     fault = StateShapeDiffers(a.call, state.facts, expected)

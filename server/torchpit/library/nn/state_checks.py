@@ -7,6 +7,7 @@ from torchpit.domain.dims import conflict
 from torchpit.domain.faults.checkpoints import (
     StateIsNested,
     StateIsNoDict,
+    StateKeysDiffer,
     StateOfOtherLayers,
     StatePrefixDiffers,
     StateSizeDiffers,
@@ -42,6 +43,11 @@ def check_state(call: Call, owner: Value, state: Value, is_strict: bool | None) 
     elif (saved := module_state(state)) and isinstance(saved.module, Instance):
         if _renames_keys(saved.module) or _may_be_wrapper(saved.module) or _may_be_wrapper(module):
             return
+        is_alike = saved.layers is not None and saved.layers == layers_of(module)
+        is_alike = is_alike and saved.tensors.keys() == {
+            f"{prefix}{n}" for n in tensors_in(module).values()
+        }
+        world.note_check(call, StateKeysDiffer, is_alike)
         if saved.prefix != prefix:
             fault = StatePrefixDiffers(call, saved.prefix, prefix, saved.taken_by)
             fault.is_certain = bool(is_strict)

@@ -46,10 +46,12 @@ def slide(
 ) -> Dims:
     """How many places the windows take in the last `sizes` of the input."""
     if windows is None or rounds_up is None:
+        a.note_check(InputTooSmall, False)
         return tuple(unknown_size() for _ in sizes)
     places = []
     for axis, size, window in zip(range(-len(sizes), 0), sizes, windows, strict=True):
         needed = window.span - 2 * window.padding - (window.stride - 1 if rounds_up else 0)
+        a.note_check(InputTooSmall, is_greater(size + 1, needed))
         if (defaults := shortfall(size, needed)) is not None:
             a.fail(InputTooSmall(a.call, a.input.facts, axis, size, needed), defaults)
         count = (size - needed) // window.stride + 1

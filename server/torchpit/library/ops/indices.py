@@ -55,6 +55,7 @@ def check_bounds(a: Arguments, index: Tensor, axis: int, size: Dim, *, wraps: bo
 
 def check_index_dtype(a: Arguments, index: Tensor) -> None:
     dtype = index.facts.dtype
+    a.note_check(IndexIsNotInteger, dtype in INDEX_DTYPES)
     if dtype is not None and dtype not in INDEX_DTYPES and 0 not in known_tail(index.shape):
         a.fail(IndexIsNotInteger(a.call, index.facts))
 

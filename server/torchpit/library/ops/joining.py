@@ -13,7 +13,7 @@ from torchpit.domain.faults.shapes import JoinedShapesDiffer
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import join_dims
 from torchpit.domain.layouts import CONTIGUOUS, Layout, channels_last_strides, strided
-from torchpit.domain.sequences import Items, List, Many, Tuple, length, unknown_items
+from torchpit.domain.sequences import Items, List, Many, Tuple, exact, length, unknown_items
 from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail, unknown_dims
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, Unknown
@@ -48,6 +48,8 @@ class Listed:
             self.items = value.items
         else:
             raise Undecided
+        if exact(self.items) is None:  # one element stands for many, whose sizes may differ
+            a.note_check(JoinedShapesDiffer, False)
         self._a, self._lift = a, lift
         self._shapes: dict[int, Shape] = {}
         self.parts = list(self._walk(self.items, is_sure=True))
@@ -141,6 +143,7 @@ def _may_be_skipped(shape: Shape) -> bool:
 def _common_shape(a: Arguments, parts: list[Part], along: int | None) -> Shape:
     """What the parts must agree on. The size at `along` means nothing."""
     sure = [part for part in parts if part.is_sure]
+    a.note_check(JoinedShapesDiffer, all(isinstance(part.shape, tuple) for part in parts))
     if not sure:
         return parts[0].shape if len({part.shape for part in parts}) == 1 else _any_of(parts)
     first = max(sure, key=lambda p: (isinstance(p.shape, tuple), len(known_tail(p.shape))))
@@ -157,6 +160,7 @@ def _common_shape(a: Arguments, parts: list[Part], along: int | None) -> Shape:
             if along in (axis, -back) or (is_open and along is not None and axis < along):
                 continue
             fault.axis = -back if is_open else axis
+            a.note_check(JoinedShapesDiffer, is_equal(dims[axis], own[-back]))
             a.require_equal(dims[axis], own[-back], fault)
             dims[axis] = own[-back] if isinstance(exactly(own[-back]), int) else dims[axis]
     if tuple(dims) == known_tail(first.shape):

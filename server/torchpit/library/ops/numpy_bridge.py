@@ -44,6 +44,9 @@ def tensor_from(call: Call, array: Array) -> Tensor:
 def check_readable(call: Call, tensor: Tensor, source: Value) -> None:
     """NumPy is about to read `tensor`, which is or lies in the argument `source`."""
     world, facts = call.world, tensor.facts
+    world.note_check(call, ArrayFromTensorOnGpu, facts.device == CPU)
+    is_free = facts.requires_grad is False or world.is_on("grad") is False
+    world.note_check(call, ArrayFromTensorWithGrad, is_free)
     if facts.device is not None and facts.device.kind != "cpu":
         is_certain = not facts.device.is_conditional
         world.emit(ArrayFromTensorOnGpu(call, facts, source, is_certain=is_certain))

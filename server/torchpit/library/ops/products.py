@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.domain.dims import Dim, conflict, product
+from torchpit.domain.dims import Dim, conflict, is_equal, product
 from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.faults.operands import DTypesDiffer
 from torchpit.domain.faults.shapes import InnerSizesDiffer, SizesDoNotBroadcast
@@ -24,6 +24,7 @@ def common_dtype(a: Arguments) -> DType | None:
     """Products do not promote. Autocast lowers every float but float64."""
     typed = [tensor for tensor in a.tensors if tensor.facts.dtype is not None]
     dtype = typed[0].facts.dtype if typed else None
+    a.note_check(DTypesDiffer, dtype and all(t.facts.dtype is dtype for t in a.tensors))
     if a.world.is_on("autocast") is not False:
         is_lowered = dtype and dtype.category is Category.FLOAT and dtype is not DType.float64
         return None if is_lowered else dtype
@@ -36,6 +37,7 @@ def common_dtype(a: Arguments) -> DType | None:
 
 
 def contract(a: Arguments, left: Tensor, right: Tensor, arrives: Dim, expected: Dim) -> None:
+    a.note_check(InnerSizesDiffer, is_equal(arrives, expected))
     fault = InnerSizesDiffer(a.call, left.facts, right.facts, arrives, expected)
     a.require_equal(arrives, expected, fault)
 
@@ -66,6 +68,8 @@ def _matmul_shape(a: Arguments) -> Shape:
         raise Undecided  # it may be a vector
     if x:
         contract(a, left, right, x[-1], y[-2] if len(y) > 1 else y[0])
+    else:
+        a.note_check(InnerSizesDiffer, False)
     if isinstance(left.shape, OpenShape) and len(x) < 2:
         return OpenShape(y[1:][-1:])
     batch = broadcast(a, [batch_of(left.shape), batch_of(right.shape)])
@@ -101,6 +105,7 @@ def _fixed_product(a: Arguments, names: list[str], ranks: tuple[int, int]) -> Di
     x, y = (ranked(a, name, rank) for name, rank in zip(names, ranks, strict=True))
     left, right = map(a.tensor, names)
     if len(x) == 3:
+        a.note_check(SizesDoNotBroadcast, False)
         a.require_equal(x[0], y[0], SizesDoNotBroadcast(a.call, (x[:1], y[:1])))
     contract(a, left, right, x[-1], y[-2] if len(y) > 1 else y[0])
     return (*x[:-1], *y[1:][-1:])

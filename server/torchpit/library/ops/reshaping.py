@@ -101,6 +101,8 @@ def _view(target_of: Target) -> Callable[[Arguments], Value]:
             raise Undecided  # a view as another dtype
         target = attempt(lambda: target_of(a), OpenShape())
         source, layout = a.input.facts, a.input.facts.layout
+        is_plain = layout is not None and layout.is_row_major and not layout.is_presumed
+        a.note_check(StridesForbidView, is_plain)
         refusal = None
         if layout is not None and isinstance(target, tuple):
             refusal = refuse_view(a.input.shape, layout, target)
