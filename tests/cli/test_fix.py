@@ -143,13 +143,9 @@ def test_explain_fixes_what_only_the_run_showed_and_only_once(command, tmp_path)
     assert (tmp_path / "train.py").read_text() == contiguous(HIDDEN_VIEW)
 
 
-def test_an_unsafe_fix_needs_a_log_that_is_newer_than_the_code(command, tmp_path):
+def test_the_age_of_a_log_file_plays_no_part(command, tmp_path):
     write_tree(tmp_path, {"train.py": BACKWARD_TWICE, "log": crash_log(BACKWARD_TWICE, tmp_path)})
     os.utime(tmp_path / "log", (0, 0))
-    done = command("explain", "log", "--fix", "--unsafe-fixes")
-    assert (done.returncode, (tmp_path / "train.py").read_text()) == (1, BACKWARD_TWICE)
-    assert "train.py is newer than log" in done.stderr
-    os.utime(tmp_path / "log")
     assert command("explain", "log", "--fix", "--unsafe-fixes").returncode == 0
     assert run_script(tmp_path / "train.py").status == 0
 

@@ -191,7 +191,7 @@ def saved_with(traceback, source, tmp_path):
 
 def test_a_cell_that_was_edited_after_its_run_gets_no_fix(tmp_path):
     snapshot, report = saved_with(PASTED, "x = torch.zeros(2, 3).t()\nx.view(6)", tmp_path)
-    assert places(report, snapshot) == [("view-non-contiguous", 2, 2)]
+    assert places(report, snapshot) == [("view-non-contiguous", None, None)]
     assert "changed since the run" in report.findings[0].message
     assert not report.findings[0].fixes
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Sequence
 from torchpit.domain.events import Backward, Event, PossibleWrite, Step, Unseen, Write
 from torchpit.domain.faults import Fault
 from torchpit.domain.faults.autograd import GraphAlreadyFreed, SavedTensorChanged
+from torchpit.domain.objects import Bound, Function
 from torchpit.domain.training_events import Wrap
 from torchpit.source.files import Site
 from torchpit.trace.timeline import Trace
@@ -27,8 +28,8 @@ def is_ruled_out(
     if any(entry.function is None for entry in trace.run.cut_short):
         return False
     unseen = (call for call in trace.events(Unseen) if call.at.entry.function is None)
-    if any(call.is_hole or call.name in functions for call in unseen):
-        return False  # the call that crashed may be one that was not followed
+    if any(_may_run_user_code(call) or call.name in functions for call in unseen):
+        return False  # the call that crashed, or its cause, may be one that was not followed
     if any(is_at_crash(fault.stack) for fault in trace.events(Fault)):
         return False
     outcomes = [
@@ -44,6 +45,11 @@ def is_ruled_out(
         if backward.at.entry.function is None and is_at_crash(backward.stack)
     ]
     return bool(outcomes) and all(outcomes)
+
+
+def _may_run_user_code(call: Unseen) -> bool:
+    given = (value.function if isinstance(value, Bound) else value for value in call.reached)
+    return call.is_hole or any(isinstance(value, Function) for value in given)
 
 
 def _is_in_sight(backward: Backward) -> bool:
