@@ -191,3 +191,19 @@ def test_a_piped_log_fixes_once(tmp_path):
     assert once.count(".mean()") == 1
     assert fix().returncode == 0
     assert project.source == once
+
+
+LENGTHS_LOG = """Traceback (most recent call last):
+  File "main.py", line 5, in <module>
+    nn.utils.rnn.pack_padded_sequence(torch.ones(3, 2, 1), lengths)
+RuntimeError: 'lengths' argument should be a 1D CPU int64 tensor, but got 1D cuda:0 Long tensor
+"""
+
+
+@pytest.mark.parametrize(
+    ("conversion", "is_mended"), [("", False), (".cpu()", True), (".tolist()", True)]
+)
+def test_lengths_that_left_the_gpu(conversion, is_mended, tmp_path):
+    source = f"lengths = torch.tensor([3, 2]).cuda(){conversion}\n{LENGTHS_LOG.splitlines()[2].strip()}\n"
+    (finding,) = Project(tmp_path, program(source)).explain(LENGTHS_LOG)
+    assert (finding.outdated == "mended", not finding.fixes) == (is_mended, is_mended)

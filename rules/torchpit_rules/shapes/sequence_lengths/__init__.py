@@ -11,6 +11,7 @@ from torchpit.rulekit import (
     Severity,
     Site,
     def_use,
+    faults,
     imports,
     proofs,
     spelling_of,
@@ -30,7 +31,10 @@ def unsorted(crash: Evidence, ctx: Context) -> None:
     ctx.report(call or crash.span, "the sequences are not sorted, longest first", fixes=fixes)
 
 
-@rule.on_crash(r"'lengths' argument should be a 1D CPU int64 tensor, but got 1D (cuda|mps|xpu)")
+@rule.on_crash(
+    r"'lengths' argument should be a 1D CPU int64 tensor, but got 1D (cuda|mps|xpu)",
+    confirms=faults.LengthsOnGpu,
+)
 def on_the_gpu(crash: Evidence, ctx: Context) -> None:
     call = crash.only_call(_PACK)
     lengths = syntax.argument_of(call, "lengths", 1) if call else None
