@@ -49,9 +49,10 @@ async def test_crash_follows_its_line_until_the_statement_changes(editor):
         [diagnostic] = await editor.diagnostics("train.py")
         assert editor.text_at("train.py", diagnostic.range) == "y.view(6)"
 
-    for text in (HIDDEN_VIEW.replace("view(6)", "view(-1)"), HIDDEN_VIEW):
-        editor.change("train.py", text)
-        assert await editor.squiggles("train.py") == []
+    editor.change("train.py", HIDDEN_VIEW.replace("view(6)", "view(-1)"))
+    assert await editor.squiggles("train.py") == []
+    editor.change("train.py", HIDDEN_VIEW)
+    assert await editor.squiggles("train.py") == view_on(4)
     crash(editor, HIDDEN_VIEW)
     assert await editor.squiggles("train.py") == view_on(4)
 
@@ -107,12 +108,15 @@ async def test_quiet_terminal_shows_its_crash_once(editor):
 async def test_same_shell_can_show_the_same_crash_again(editor):
     write(editor.folder, train=HIDDEN_VIEW)
     editor.open("train.py", HIDDEN_VIEW)
+    run = {"command": "bash"}
     for _ in range(2):
-        editor.print("$ python train.py\n" + crash_log(HIDDEN_VIEW, editor.folder), id="bash")
+        editor.print("$ python train.py\n" + crash_log(HIDDEN_VIEW, editor.folder), id="1", **run)
         await editor.wait_for_diagnostics("train.py")
-        for text in ("", HIDDEN_VIEW):
-            editor.change("train.py", text)
-            assert await editor.squiggles("train.py") == []
+        editor.change("train.py", "")
+        assert await editor.squiggles("train.py") == []
+        editor.client.protocol.notify("torchpit/commandSucceeded", {"id": "2", **run})
+        editor.change("train.py", HIDDEN_VIEW)
+        assert await editor.squiggles("train.py") == []
 
 
 async def test_crash_with_no_file_here_becomes_a_message_without_links(editor):

@@ -134,6 +134,8 @@ def explain(
     report.unexplained = [
         crash for crash, finding, _ in problems if not (finding and is_enabled(finding, settings))
     ]
+    known = [one.finding for one in problems if one.finding]
+    report.silenced = _unique(one for one in known if not any(chosen(snapshot, [one], settings)))
     findings = (one.finding for one in (*problems, *map(explainer.explain, earlier)))
     report.findings = _unique(chosen(snapshot, filter(None, findings), settings))
     return report

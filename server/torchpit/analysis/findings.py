@@ -48,6 +48,7 @@ class Skipped(NamedTuple):
 class Report:
     findings: list[Finding] = field(default_factory=list)
     unexplained: list[Crash] = field(default_factory=list)  # no enabled rule knows them
+    silenced: list[Finding] = field(default_factory=list)  # of crashes, by a setting or comment
     skipped: list[Skipped] = field(default_factory=list)
     syntax_errors: list[tuple[Path, int, str]] = field(default_factory=list)  # statements left out
     cut_short: list[Path] = field(default_factory=list)  # by the step budget

@@ -26,7 +26,7 @@ class Frame:
 
 
 class CellId(NamedTuple):
-    notebook: str  # its absolute path here
+    notebook: str  # its absolute path here; or that of a script with `# %%` cells
     number: int
 
 
@@ -38,9 +38,10 @@ class Execution(NamedTuple):
     cwd: str | None = None
     cell: CellId | None = None
     command_digest: str | None = None  # from `torchpit run`, which keeps the command to itself
+    is_saved: bool = False  # its output was stored with the notebook, at some earlier time
 
     def repeats(self, other: Execution) -> bool:
-        is_alike = self._replace(id=other.id) == other
+        is_alike = self._replace(id=other.id, is_saved=other.is_saved) == other
         is_named = (self.command, self.cell, self.command_digest) != (None, None, None)
         return is_named and is_alike and self.id != other.id
 

@@ -125,7 +125,7 @@ class Publisher:
         }
 
     def _tell_of_crashes_without_place(self, review: Review) -> None:
-        new = (one.finding for one in review.tracked if one.id not in self._crash_ids)
+        new = (one.finding for one in review.shown_crashes if one.id not in self._crash_ids)
         unlisted = [one for one in new if one.span is None and not self._client.lists_crashes]
         for finding in unlisted[:_MOST_MESSAGES_AT_ONCE]:
             where = f", at {finding.frame.path}:{finding.frame.line}" if finding.frame else ""

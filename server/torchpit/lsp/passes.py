@@ -13,13 +13,16 @@ from torchpit.analysis.analyzer import Cancelled, check, explain, merged
 from torchpit.analysis.callers import scripts_using
 from torchpit.analysis.discovery import files_to_check
 from torchpit.analysis.findings import Report
+from torchpit.analysis.selection import is_enabled
 from torchpit.analysis.tracing import TraceCache
 from torchpit.crashes.model import Crash
+from torchpit.crashes.script_cells import with_script_lines
+from torchpit.lsp.arrivals import as_run, is_from_before_an_edit, silenced, unsaved
 from torchpit.lsp.checks import Check, ContentOf, NotingSnapshot, content_in
 from torchpit.lsp.options import Options
 from torchpit.lsp.projects import Projects
-from torchpit.lsp.review import Review
-from torchpit.lsp.tracking import TrackedCrash, with_explanations
+from torchpit.lsp.review import Review, Withheld
+from torchpit.lsp.tracking import TrackedCrash, without_repeats
 from torchpit.source.snapshot import Buffer, Snapshot
 
 
@@ -74,13 +77,16 @@ class Pass:
         if not job.options.checks_workspace:
             memory.workspace = {}
         memory.callers = {path: old for path, old in memory.callers.items() if path in job.buffers}
-        self._tracked = tuple(new for old in job.tracked if (new := old.moved_to(self._snapshot)))
-        self._has_dropped_crash = len(self._tracked) < len(job.tracked)
+        self._tracked = tuple(
+            old if old.is_outdated else old.followed_to(self._snapshot) for old in job.tracked
+        )
+        pairs = zip(job.tracked, self._tracked, strict=True)
+        self._has_dropped_crash = any(new.is_outdated and not old.is_outdated for old, new in pairs)
 
         yield from self._checks(self._open[:1])
-        self._read_crashes()
+        withheld = self._read_crashes()
         if job.tracked or job.new_crashes:
-            yield self.review()
+            yield replace(self.review(), withheld=withheld)
         yield from self._checks(self._open[1:])
         for path in self._open:
             if not job.is_typing or path not in memory.callers:
@@ -172,28 +178,77 @@ class Pass:
             return []
         return [script.path for script in scripts_using(self._snapshot, file)]
 
-    def _read_crashes(self) -> None:
-        """Explains the old ones anew, for their fixes, then each output's new ones."""
-        placed = [old for old in self._tracked if old.finding.span]
-        for folder, group in groupby(placed, lambda old: self._folder_of(old.crash)):
-            self._explain(folder, [], [old.crash for old in group])
+    def _read_crashes(self) -> tuple[Withheld, ...]:
+        """Explains each output's new ones, then the old ones anew, for their fixes."""
+        now = self._snapshot
+        tracked = [one.followed_to(now) if one.is_outdated else one for one in self._tracked]
+        withheld: list[Withheld] = []
         for _, output in groupby(self._job.new_crashes, lambda crash: crash.execution):
-            crashes = list(output)
-            self._explain(self._folder_of(crashes[0]), crashes, [])
+            crashes = [self._with_script_lines(crash) for crash in output]
+            tracked += self._started(crashes, withheld)
+        tracked = [replace(one, is_ignored=self._is_ignored(one)) for one in tracked]
+        self._tracked = without_repeats(tracked)
+        placed = [one for one in self._tracked if one.finding.span and one.is_shown]
+        lacking = [one for one in placed if not one.fixes]  # following takes them away
+        for folder, group in groupby(lacking, lambda old: self._folder_of(old.crash)):
+            self._renew(folder, list(group))
         self._has_read_crashes = True
+        return tuple(withheld)
 
-    def _explain(self, folder: Path, new: list[Crash], old: list[Crash]) -> None:
-        job, settings, snapshot = self._job, self._projects.at(folder), self._snapshot
-        every = (settings, *map(self._projects.at, self._job.folders))
-        mappings = dict.fromkeys(mapping for one in every for mapping in one.path_mappings)
-        snapshot.path_mappings = tuple(mappings)
+    def _with_script_lines(self, crash: Crash) -> Crash:
+        file = self._snapshot.find(Path(crash.cell.notebook)) if crash.cell else None
+        return with_script_lines(crash, file) if file and not file.notebook else crash
+
+    def _started(self, crashes: list[Crash], withheld: list[Withheld]) -> list[TrackedCrash]:
+        """Explained in the text that ran, and then followed to the text in the editor."""
+        folder, now, started = self._folder_of(crashes[0]), self._snapshot, []
+        self._map_paths(folder)
 
         def work() -> Report:
-            report = explain(snapshot, new, settings, job.should_stop, self._memory.traces, old)
-            self._tracked = with_explanations(self._tracked, new, report.findings, snapshot)
+            ran = as_run(now, crashes)
+            report = self._explain(ran, folder, crashes, [])
+            finding_of = {finding.crash: finding for finding in report.findings}
+            for crash in filter(finding_of.__contains__, crashes):
+                if is_from_before_an_edit(crash, finding_of[crash], now):
+                    continue
+                new = TrackedCrash.start(finding_of[crash], crash, ran)
+                started.append(new if ran is now else new.followed_to(now))
+                withheld.extend(unsaved(crash, path) for path in new.changed_files(now))
+            withheld.extend(
+                silenced(finding.crash, finding, self._projects.at(folder))
+                for finding in report.silenced
+                if finding.crash
+            )
             return report
 
         self._troubles += _guarded(work).failures
+        return started
+
+    def _renew(self, folder: Path, old: list[TrackedCrash]) -> None:
+        self._map_paths(folder)
+
+        def work() -> Report:
+            report = self._explain(self._snapshot, folder, [], [one.crash for one in old])
+            finding_of = {finding.crash: finding for finding in report.findings}
+            new = {one.id: one.renewed_by(finding_of.get(one.crash), self._snapshot) for one in old}
+            self._tracked = tuple(new.get(one.id, one) for one in self._tracked)
+            return report
+
+        self._troubles += _guarded(work).failures
+
+    def _explain(
+        self, snapshot: Snapshot, folder: Path, new: list[Crash], old: list[Crash]
+    ) -> Report:
+        settings = self._projects.at(folder)
+        return explain(snapshot, new, settings, self._job.should_stop, self._memory.traces, old)
+
+    def _map_paths(self, folder: Path) -> None:
+        every = map(self._projects.at, (folder, *self._job.folders))
+        mappings = dict.fromkeys(mapping for one in every for mapping in one.path_mappings)
+        self._snapshot.path_mappings = tuple(mappings)
+
+    def _is_ignored(self, tracked: TrackedCrash) -> bool:
+        return not is_enabled(tracked.finding, self._projects.at(self._folder_of(tracked.printed)))
 
     def _folder_of(self, crash: Crash) -> Path:
         """Where it ran, if that is in the workspace."""

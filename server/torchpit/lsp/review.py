@@ -5,11 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from torchpit.analysis.findings import Finding
+from torchpit.crashes.model import Crash
 from torchpit.lsp.tracking import TrackedCrash
 from torchpit.source.positions import Span
 from torchpit.source.snapshot import Snapshot
+
+
+class Withheld(NamedTuple):
+    """A new crash that is not shown."""
+
+    crash: Crash
+    reason: str
+    is_by_choice: bool  # the user has turned it off, and so hears of it only on asking
 
 
 @dataclass
@@ -20,6 +30,7 @@ class Review:
     tracked: tuple[TrackedCrash, ...] = ()  # oldest first
     has_dropped_crash: bool = False  # the user has acted on one since the last pass
     has_read_crashes: bool = False  # the new ones are among `tracked`, and all have their fixes
+    withheld: tuple[Withheld, ...] = ()
     outdates_hints: bool = False  # of other files than the one that was edited
     log_files: tuple[tuple[Path, str], ...] = ()
     mistakes: list[str] = field(default_factory=list)  # in settings files
@@ -27,7 +38,7 @@ class Review:
 
     @property
     def shown_crashes(self) -> list[TrackedCrash]:
-        return [tracked for tracked in self.tracked if not tracked.is_suppressed]
+        return [tracked for tracked in self.tracked if tracked.is_shown]
 
     def place(self, from_source: Sequence[Finding]) -> None:
         """Fills `by_file`. A crash takes the place of the finding that foresaw it."""

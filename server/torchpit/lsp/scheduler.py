@@ -87,6 +87,10 @@ class Scheduler:
         if before != (len(self._tracked), len(self._new_crashes)):
             self.refresh()
 
+    def dismiss_crash(self, crash_id: object) -> None:
+        self._tracked = tuple(old for old in self._tracked if old.id != crash_id)
+        self.refresh()
+
     def forget_earlier_runs(self, success: Execution) -> None:
         """Its own crashes stay: `python train.py | tee log` crashes with exit status 0."""
         self.forget_crashes(lambda c: c.execution is not None and success.repeats(c.execution))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from torchpit.lsp.documents import Documents
 from torchpit.lsp.offers import Offers
 from torchpit.lsp.places import Places
 from torchpit.lsp.progress import Progress
-from torchpit.lsp.review import Review
+from torchpit.lsp.review import Review, Withheld
 from torchpit.lsp.scheduler import Scheduler
 from torchpit.lsp.terminals import Terminals
 from torchpit.lsp.watching import Watcher
@@ -42,6 +43,8 @@ class Session:
             self.documents, self._on_review, new_progress, self.publisher.log
         )
         self.terminals = Terminals(self.scheduler.add_crashes)
+        # By execution, while a request waits to hear why crashes of its text are not shown.
+        self.reasons_for: dict[str, list[str]] = {}
         self.watcher = Watcher(self.documents, self.scheduler)
 
     def review_of(self, path: Path) -> Review | None:
@@ -58,10 +61,21 @@ class Session:
         self.publisher.publish(review)
         if review.has_read_crashes:
             self.crash_list.publish(review)
-        if review.has_dropped_crash:
+        self._tell_of(review.withheld)
+        if review.has_dropped_crash or not all(one.is_by_choice for one in review.withheld):
             self.terminals.expect_repeats()
         if review.outdates_hints:
             self.refresh_hints()
+
+    def _tell_of(self, withheld: Sequence[Withheld]) -> None:
+        news: dict[str, None] = {}
+        for crash, reason, is_by_choice in withheld:
+            if crash.execution and crash.execution.id in self.reasons_for:
+                self.reasons_for[crash.execution.id].append(reason)
+            elif not is_by_choice and not crash.is_warning:
+                news[reason] = None
+        for reason in news:
+            self.publisher.tell(reason)
 
 
 class Server(LanguageServer):

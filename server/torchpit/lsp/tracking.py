@@ -1,8 +1,13 @@
-"""Keeps a crash's finding on its line while the files change, until the user acts on it."""
+"""Keeps a crash's finding on its line while the files change.
+
+A crash watches the code that it is about: the statement that failed, those that its finding
+names, and those that its fixes edit. When any of that changes, the crash is outdated. It is then
+hidden but keeps the last revision that it fitted, and so comes back if the change is undone.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,17 +18,21 @@ from typing import NamedTuple
 from torchpit.analysis.findings import Finding
 from torchpit.analysis.suppression import is_suppressed, statement_lines
 from torchpit.crashes.cells import locate_frames
-from torchpit.crashes.model import Crash, Frame
+from torchpit.crashes.model import CellId, Crash, Frame
 from torchpit.crashes.paths import is_cell
-from torchpit.edits.descriptions import AddImport, ReplaceText
+from torchpit.crashes.script_cells import cell_number_at
+from torchpit.edits.descriptions import AddImport, ReplaceText, StatementEdit
 from torchpit.edits.fixes import Fix, FixesUnavailable
+from torchpit.edits.lines import text_edits_for
 from torchpit.edits.text import TextEdit
 from torchpit.lsp.line_diff import diff_between
+from torchpit.lsp.renames import Inodes, inodes_of, new_names
 from torchpit.source.files import SourceFile
 from torchpit.source.positions import Position, Span
 from torchpit.source.snapshot import Snapshot
 
 _MOST_TRACKED_CRASHES = 20
+_MOST_OUTDATED_CRASHES = 5  # each costs a comparison of texts after every edit
 _ids = count(1)
 
 ResolvedFix = tuple[Fix, list[TextEdit]]
@@ -35,7 +44,7 @@ def usable_fixes(finding: Finding) -> tuple[ResolvedFix, ...]:
     return tuple((fix, edits) for fix in fixes if (edits := fix.resolve()))
 
 
-class _Statement(NamedTuple):
+class _Lines(NamedTuple):
     path: Path
     first: int
     last: int
@@ -53,9 +62,12 @@ class TrackedCrash:
     finding: Finding
     printed: Crash
     lines: Mapping[Frame, FrameLine]  # where its frames are now, if here and unchanged
-    watched: frozenset[_Statement]  # a change to any of these ends the tracking
+    watched: frozenset[_Lines]  # a change to the code in any of these outdates it
     fixes: tuple[ResolvedFix, ...]
     files: Mapping[Path, SourceFile]  # the revisions to which all of the above refers
+    inodes: Inodes  # of those files
+    is_outdated: bool = False
+    is_ignored: bool = False  # by the settings
 
     @classmethod
     def start(cls, finding: Finding, crash: Crash, snapshot: Snapshot) -> TrackedCrash:
@@ -67,18 +79,15 @@ class TrackedCrash:
         spans = [
             *filter(None, [finding.span]),
             *(places[f] for f in (crash.failing_frame, crash.user_frame) if f in places),
-            *(
-                edit.site.span
-                for fix in finding.fixes
-                for edit in fix.edits
-                if not isinstance(edit, AddImport | ReplaceText)
-            ),
+            *(note.span for note in finding.related),
         ]
-        watched = frozenset(
-            _Statement(at.path, *statement_lines(snapshot.read(at.path), at)) for at in spans
-        )
-        spans += [*places.values(), *(note.span for note in finding.related)]
-        files = {at.path: snapshot.read(at.path) for at in spans}
+        about = [
+            *(_statement_at(at, snapshot.read(at.path)) for at in spans),
+            *(lines for fix in finding.fixes for lines in _edited_by(fix)),
+        ]
+        paths = [at.path for at in places.values()] + [lines.path for lines in about]
+        files = {path: snapshot.read(path) for path in paths}
+        watched = frozenset(lines for lines in about if _can_be_followed(lines, files[lines.path]))
         lines = {
             frame: FrameLine(at.path, line, frame.line if is_cell(frame.path) else line)
             for frame, at in places.items()
@@ -87,10 +96,38 @@ class TrackedCrash:
         fixes: tuple[ResolvedFix, ...] = ()
         with suppress(FixesUnavailable):
             fixes = usable_fixes(finding)
-        return cls(str(next(_ids)), finding, crash, lines, watched, fixes, files)
+        return cls(str(next(_ids)), finding, crash, lines, watched, fixes, files, inodes_of(files))
 
-    def moved_to(self, snapshot: Snapshot) -> TrackedCrash | None:
-        """This crash in a newer snapshot, without fixes. None if a watched statement changed."""
+    def followed_to(self, snapshot: Snapshot) -> TrackedCrash:
+        """This crash in a newer snapshot, without fixes, or else outdated."""
+        names = new_names(self.inodes, snapshot)
+        named = self._renamed(names) if names else self
+        moved = named._moved_to(snapshot) or replace(named, is_outdated=True, fixes=())
+        return replace(moved, inodes=inodes_of(moved.files))
+
+    def _renamed(self, names: Mapping[Path, Path]) -> TrackedCrash:
+        def new(path: Path) -> Path:
+            return names.get(path, path)
+
+        def at(span: Span) -> Span:
+            return span._replace(path=new(span.path))
+
+        def cell(old: CellId | None) -> CellId | None:
+            return old and old._replace(notebook=str(new(Path(old.notebook))))
+
+        finding, run = self.finding, self.printed.execution
+        related = tuple(note._replace(span=at(note.span)) for note in finding.related)
+        run = run and run._replace(cell=cell(run.cell))
+        return replace(
+            self,
+            finding=replace(finding, span=finding.span and at(finding.span), related=related),
+            printed=replace(self.printed, cell=cell(self.printed.cell), execution=run),
+            lines={frame: line._replace(path=new(line.path)) for frame, line in self.lines.items()},
+            watched=frozenset(lines._replace(path=new(lines.path)) for lines in self.watched),
+            files={new(path): file for path, file in self.files.items()},
+        )
+
+    def _moved_to(self, snapshot: Snapshot) -> TrackedCrash | None:
         files = {path: file for path in self.files if (file := snapshot.find(path))}
         diffs = {
             path: diff_between(self.files[path].text, file.text) for path, file in files.items()
@@ -104,7 +141,7 @@ class TrackedCrash:
             lines = diffs[path].lines(first, last) if path in diffs else None
             if lines is None:
                 return None
-            watched.add(_Statement(path, *lines))
+            watched.add(_Lines(path, *lines))
         span = self.finding.span and moved(self.finding.span)
         if self.finding.span and span is None:
             return None
@@ -117,8 +154,14 @@ class TrackedCrash:
         }
         related = [n._replace(span=at) for n in self.finding.related if (at := moved(n.span))]
         finding = replace(self.finding, span=span, related=tuple(related), fixes=(), probes=())
-        return TrackedCrash(
-            self.id, finding, self.printed, frame_lines, frozenset(watched), (), files
+        return replace(
+            self,
+            finding=finding,
+            lines=frame_lines,
+            watched=frozenset(watched),
+            fixes=(),
+            files=files,
+            is_outdated=False,
         )
 
     def renewed_by(self, finding: Finding | None, snapshot: Snapshot) -> TrackedCrash:
@@ -134,7 +177,7 @@ class TrackedCrash:
         return replace(self, finding=finding, fixes=renewed.fixes, watched=watched, files=files)
 
     def is_repeated_by(self, other: TrackedCrash) -> bool:
-        if self.finding.rule != other.finding.rule:
+        if self.finding.rule != other.finding.rule or (other.is_outdated and not self.is_outdated):
             return False
         mine, theirs = self.finding, other.finding
         is_alike = mine.span == theirs.span and (mine.span or mine.message == theirs.message)
@@ -142,18 +185,18 @@ class TrackedCrash:
 
     @cached_property
     def crash(self) -> Crash:
-        """As if it had printed the lines, and run in the cell, where its frames are now."""
+        """As if it had printed the places, and run in the cell, where its frames are now."""
         crash, lines = self.printed, self.lines
 
         def renumbered(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
-            return tuple(replace(f, line=lines[f].number) if f in lines else f for f in frames)
+            return tuple(_as_now(f, lines[f]) if f in lines else f for f in frames)
 
         outermost = (f for f in crash.call_chain[:1] if f.function in ("", "<module>"))
         top = next(map(lines.get, outermost), None)
-        if crash.cell and top and (notebook := self.files[top.path].notebook):
-            cell = crash.cell._replace(number=notebook.cell_at(top.line).number)
-            execution = crash.execution and crash.execution._replace(cell=cell)
-            crash = replace(crash, cell=cell, execution=execution)
+        run = crash.execution
+        if run and run.cell and top and str(top.path) == run.cell.notebook:
+            cell = run.cell._replace(number=_cell_number(self.files[top.path], top.line))
+            crash = replace(crash, cell=crash.cell and cell, execution=run._replace(cell=cell))
         return replace(
             crash,
             frames=renumbered(crash.frames),
@@ -162,26 +205,71 @@ class TrackedCrash:
         )
 
     @property
-    def is_suppressed(self) -> bool:
+    def is_shown(self) -> bool:
         span = self.finding.span
-        return span is not None and is_suppressed(self.files[span.path], self.finding.rule, span)
+        if self.is_outdated or self.is_ignored:
+            return False
+        return span is None or not is_suppressed(self.files[span.path], self.finding.rule, span)
+
+    def changed_files(self, snapshot: Snapshot) -> list[Path]:
+        """Those in which the code that it is about reads otherwise."""
+        return sorted(
+            {
+                path
+                for path, first, last in self.watched
+                if not (now := snapshot.find(path))
+                or not diff_between(self.files[path].text, now.text).lines(first, last)
+            }
+        )
+
+
+def _as_now(frame: Frame, now: FrameLine) -> Frame:
+    path = frame.path if is_cell(frame.path) else str(now.path)
+    return replace(frame, path=path, line=now.number)
+
+
+def _cell_number(file: SourceFile, line: int) -> int:
+    return file.notebook.cell_at(line).number if file.notebook else cell_number_at(file, line)
 
 
 def _own_number(file: SourceFile, line: int) -> int:
     return file.notebook.to_cell(Position(line, 0)).position.line if file.notebook else line
 
 
-def with_explanations(
-    tracked: Sequence[TrackedCrash],
-    new: Sequence[Crash],
-    findings: Sequence[Finding],
-    snapshot: Snapshot,
-) -> tuple[TrackedCrash, ...]:
-    """The old crashes renewed, then the new ones, each in place of any that it repeats."""
-    finding_of = {finding.crash: finding for finding in findings}
-    result = [old.renewed_by(finding_of.get(old.crash), snapshot) for old in tracked]
-    for crash in new:
-        if finding := finding_of.get(crash):
-            latest = TrackedCrash.start(finding, crash, snapshot)
-            result = [*(old for old in result if not old.is_repeated_by(latest)), latest]
-    return tuple(result[-_MOST_TRACKED_CRASHES:])
+def _statement_at(span: Span, file: SourceFile) -> _Lines:
+    return _Lines(span.path, *statement_lines(file, span))
+
+
+def _edited_by(fix: Fix) -> Iterator[_Lines]:
+    for edit in fix.edits:
+        if isinstance(edit, ReplaceText):
+            yield _Lines(edit.span.path, edit.span.start.line, edit.span.end.line)
+        elif not isinstance(edit, AddImport):
+            yield _statement_at(edit.site.span, edit.site.file)
+            changes = text_edits_for(edit) if isinstance(edit, StatementEdit) else None
+            for span, text in changes or ():
+                if span.start == span.end and text.strip():
+                    yield _around(span.start, edit.site.file)
+
+
+def _around(insertion: Position, file: SourceFile) -> _Lines:
+    """A new statement changes no other, and shows only in what lies between its neighbours."""
+    has_code = diff_between(file.text, file.text).line
+    row = insertion.line + bool(insertion.column)
+    above, below = range(row - 1, 0, -1), range(row, len(file.lines.lines) + 1)
+    return _Lines(file.path, next(filter(has_code, above), 0), next(filter(has_code, below), 0))
+
+
+def _can_be_followed(lines: _Lines, file: SourceFile) -> bool:
+    """A blank line or a comment cannot."""
+    return diff_between(file.text, file.text).lines(lines.first, lines.last) is not None
+
+
+def without_repeats(tracked: Sequence[TrackedCrash]) -> tuple[TrackedCrash, ...]:
+    """The newest of each, and no more than are worth following."""
+    kept: list[TrackedCrash] = []
+    for latest in tracked:
+        kept = [*(old for old in kept if not old.is_repeated_by(latest)), latest]
+    current = [one.id for one in kept if not one.is_outdated][-_MOST_TRACKED_CRASHES:]
+    outdated = [one.id for one in kept if one.is_outdated][-_MOST_OUTDATED_CRASHES:]
+    return tuple(one for one in kept if one.id in current or one.id in outdated)
