@@ -1,6 +1,7 @@
 """The real command, on stand-ins that fail as broken installations do."""
 
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -16,10 +17,10 @@ SEGFAULT = "import ctypes; ctypes.string_at(0)"
         (SEGFAULT, "binary-mismatch", "`import torch` ends Python with SIGSEGV", "new environment"),
         ("import os; os.kill(os.getpid(), 4)", "binary-mismatch", "SIGILL", "processor"),
         ("import os; os.kill(os.getpid(), 9)", "unrecognized-error", "SIGKILL", "memory"),
-        ("import os; os._exit(0)", "unrecognized-error", "status 0", "failures"),
-        ("raise SystemExit(3)", "unrecognized-error", "raises SystemExit: 3", "failures"),
-        ("input()", "unrecognized-error", "EOFError", "failures"),
-        ("def (", "unrecognized-error", "SyntaxError", "failures"),
+        ("import os; os._exit(0)", "unrecognized-error", "status 0", "what it printed"),
+        ("raise SystemExit(3)", "unrecognized-error", "raises SystemExit: 3", "what it printed"),
+        ("input()", "unrecognized-error", "EOFError", "what it printed"),
+        ("def (", "unrecognized-error", "SyntaxError", "what it printed"),
         ("import torch._C", "torch-not-installed", "No module named 'torch._C'", "compiled part"),
         ("raise OSError('libcudnn.so.9: cannot open shared object file')", "binary-mismatch", "OSError", "`libcudnn.so.9` is missing"),
         ("raise ImportError(\"/lib64/libstdc++.so.6: version `GLIBCXX_3.4.29' not found\")", "libstdcxx-too-old", "ImportError", "LD_PRELOAD"),
@@ -39,6 +40,18 @@ def test_a_failed_import_is_one_problem(environment, code, rule, message, next_s
     assert report["start_method"]
 
 
+def test_the_report_names_only_what_its_reader_can_use(environment):
+    in_terminal, in_editor = (environment.run(*flag).stdout for flag in ([], ["--in-editor"]))
+    assert "`--python`" in in_terminal
+    assert "`torchpit rule torch-not-installed`" in in_terminal
+    assert "Another Python" in in_editor
+
+    environment.install("torch", "raise KeyError('no such backend')")
+    broken = environment.run("--in-editor").stdout
+    assert "| KeyError: 'no such backend'" in broken
+    assert not re.search(r"`(torchpit|--)", in_editor + broken)
+
+
 def test_a_hang_is_ended_with_its_children(environment):
     environment.install(
         "torch",
@@ -52,7 +65,7 @@ def test_a_hang_is_ended_with_its_children(environment):
     )
     [error] = environment.report("--timeout", "10")["errors"]
     assert error["message"] == "`import torch` takes more than 10 s"
-    assert "--timeout" in error["next_step"]
+    assert "try again" in error["next_step"]
     for pid in (environment.project / "pids").read_text().split():
         deadline = time.monotonic() + 60
         while is_running(pid):

@@ -134,7 +134,7 @@ def test_a_healthy_machine_has_no_problem(name):
 @pytest.mark.parametrize("name", FAULTY)
 def test_a_fault_is_one_problem_with_a_next_step(name):
     found, expected, kind, words = FAULTY[name]
-    [(rule, advice)] = diagnose(found)
+    [(rule, advice, _)] = diagnose(found)
     assert (verdict(found), f"{advice.severity.value} {rule}") == (expected, kind)
     assert words in f"{advice.message}: {advice.next_step}"
     status, text = printed(found)

@@ -17,6 +17,7 @@ from torchpit.source.snapshot import Snapshot
 class Problem(NamedTuple):
     rule: str
     advice: Advice
+    printed: str = ""  # by a step that failed with no known message
 
 
 def diagnose(found: Installation) -> list[Problem]:
@@ -56,7 +57,10 @@ def _by_its_message(failure: Failure) -> Problem | None:
 
 def _by_its_ending(failure: Failure) -> Problem:
     answers = (
-        (rank, Problem(entry.name, Advice(Severity.ERROR, failure.story, next_step)))
+        (
+            rank,
+            Problem(entry.name, Advice(Severity.ERROR, failure.story, next_step), failure.output),
+        )
         for entry in all_rules()
         for rank, answer in entry.rule.failure_answers
         if (next_step := answer(failure))

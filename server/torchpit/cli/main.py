@@ -126,6 +126,8 @@ def _parser() -> argparse.ArgumentParser:
     doctor.add_argument(
         "--timeout", type=float, default=90, metavar="SECONDS", help="for each step (default: 90)"
     )
+    # The VS Code extension's users have no `torchpit` command to type.
+    doctor.add_argument("--in-editor", action="store_true", help=argparse.SUPPRESS)
     for plain in (rule, shapes, doctor):
         plain.add_argument(
             "--output-format", choices=["text", "json"], default="text", help="(default: text)"

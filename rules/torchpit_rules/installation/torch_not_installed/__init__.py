@@ -37,7 +37,7 @@ def in_installation(found: Installation) -> Iterator[Advice]:
         yield Advice(
             Severity.ERROR,
             "this Python has no `torch`",
-            "name the environment that has it with `--python`, or install it in this one: "
+            "examine the environment that has it, or install it in this one: "
             f"{found.python.pip} install torch",
         )
 

@@ -56,10 +56,7 @@ def _is_raised_by_torch(crash: Evidence, ctx: Context) -> bool:
 @rule.on_failed_probe(Rank.ANY_ERROR)
 def in_probe(failure: Failure) -> str:
     if failure.kind == "timeout":
-        return "a network file system can be this slow: try again with a longer `--timeout`"
+        return "a network file system can be this slow: try again"
     if failure.detail == "SIGKILL":
         return "the system ended it, which it does when memory runs out: check the job's limit"
-    return (
-        "`torchpit doctor --output-format json` has all that it printed, under `failures`; if "
-        "that names no cause, install torch in a new environment"
-    )
+    return "if what it printed names no cause, install torch in a new environment"
