@@ -37,27 +37,16 @@ torch.cholesky(spd, upper=False)
 torch.lu(spd)
 spd.lu(get_infos=True)
 torch.lu_solve(a, packed, pivots)
-v.ger(v + 1)
 torch.chain_matmul(a, spd)
 torch.chain_matmul(a, spd, a)
 torch.chain_matmul(a, spd, a, a)
-torch.norm(a)
-torch.norm(a, dim=1, keepdim=True)
-torch.norm(a, 1, 0)
-torch.norm(a, p=2)
 torch.range(1, 4)
 torch.meshgrid(v)
 torch.meshgrid(v, v + 1)
 torch.meshgrid(v, v + 1, v)
-torch.autograd.Variable(v)
-torch.autograd.Variable(w + 1)
-torch.autograd.Variable(w, False)
-torch.autograd.Variable(w, requires_grad=True)
 F.upsample(image, scale_factor=2)
 F.upsample_nearest(image, 5)
 F.upsample_bilinear(image, scale_factor=2)
-nn.UpsamplingNearest2d(scale_factor=2)(image)
-nn.UpsamplingBilinear2d(5)(image)
 nn.init.xavier_uniform(a)
 nn.NLLLoss2d()(a, torch.tensor([0, 1, 2]))
 torch.cuda.amp.autocast(False).fast_dtype
@@ -229,7 +218,6 @@ def test_pretrained_keeps_the_weights_that_it_meant(old, new):
 @pytest.mark.parametrize(
     "call",
     [
-        "torch.norm(a, p='nuc')",
         "torch.qr(a, some=flag)",
         "torch.qr(*pair)",
         "torch.qr(a,  # tall\n True)",
@@ -278,6 +266,22 @@ def test_one_finding_through_any_alias(source):
     ],
 )
 def test_look_alikes_and_fallbacks_are_left_alone(source):
+    assert findings(source) == []
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "torch.autograd.Variable(v)",
+        "torch.norm(a)",
+        "torch.svd(a)",
+        "v.ger(v)",
+        "nn.UpsamplingNearest2d(2)",
+    ],
+)
+def test_what_torch_does_not_warn_of_is_not_reported(call):
+    source = program(f"{INPUTS}result = {call}\n")
+    assert run(source, "error") is not None
     assert findings(source) == []
 
 

@@ -58,7 +58,6 @@ _METHODS_TOO = {
             "input upper=True": "torch.linalg.cholesky({input}.mH).mH",
         },
     ),
-    "svd": Name((1, 9), "use `torch.linalg.svd(A, full_matrices=False)`, which returns Vh, not V"),
     "lu": Name(
         (1, 13),
         "use `torch.linalg.lu_factor`",
@@ -78,12 +77,6 @@ _METHODS_TOO = {
     ),
     "triangular_solve": Name(
         (1, 11), "use `torch.linalg.solve_triangular(A, B, upper=…)`, which returns one tensor"
-    ),
-    "ger": Name(
-        (1, 7),
-        "use `torch.outer`",
-        signature="input vec2",
-        rewrites={"input vec2": "torch.outer({input}, {vec2})"},
     ),
     **each("rfft irfft ifft", Name((1, 7), _FFT, removed=(1, 8))),
     "gesv": Name((1, 1), _SOLVE, removed=(1, 4)),
@@ -115,15 +108,6 @@ NAMES = {
             "a b": "torch.linalg.multi_dot([{a}, {b}])",
             "a b c": "torch.linalg.multi_dot([{a}, {b}, {c}])",
             "a b c d": "torch.linalg.multi_dot([{a}, {b}, {c}, {d}])",
-        },
-    ),
-    "torch.norm": Name(
-        (1, 9),
-        "use `torch.linalg.vector_norm` or `torch.linalg.matrix_norm`",
-        signature="input p dim keepdim",
-        rewrites={
-            "input p=# *": "torch.linalg.vector_norm({input}, ord={p}, {*})",
-            "input *": "torch.linalg.vector_norm({input}, {*})",
         },
     ),
     "torch.cross": Name(

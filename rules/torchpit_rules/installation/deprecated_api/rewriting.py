@@ -14,7 +14,6 @@ from torchpit.rulekit import (
     name_events,
     spelling_of,
     syntax,
-    tensors,
 )
 from torchpit_rules.installation.deprecated_api.rows import Keyword, Name
 
@@ -56,8 +55,6 @@ def name_fixes(use: name_events.NameUsed, row: Name) -> list[Fix]:
                 if rest
                 else re.sub(r", \{\*\}|\{\*\}, ", "", template)
             )
-            if _has_no_graph(use):
-                code = re.sub(r"\.detach\(\)$", "", code)
             return _replacement(use.site, code, arguments)
     return []
 
@@ -73,12 +70,6 @@ def _others(form: str, arguments: dict[str, Site], row: Name) -> list[str] | Non
     # A parameter that some form spells out has another name or meaning in the replacement.
     spelt = {part.partition("=")[0] for other in row.rewrites for part in other.split()}
     return None if others and ("*" not in form.split() or spelt & set(others)) else others
-
-
-def _has_no_graph(use: name_events.NameUsed) -> bool:
-    first = use.call.args[0] if use.call.args else None
-    is_once = syntax.function_of(use.site) is None and not use.at.passes  # else tensors may differ
-    return is_once and isinstance(first, tensors.Tensor) and first.facts.requires_grad is False
 
 
 def _replacement(site: Site, template: str, arguments: dict[str, Site]) -> list[Fix]:

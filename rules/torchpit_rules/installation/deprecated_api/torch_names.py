@@ -39,16 +39,6 @@ def _interpolation(options: str) -> Name:
     )
 
 
-def _upsampling(options: str) -> Name:
-    return Name(
-        (1, 0),
-        f"use `nn.Upsample` with `{options}`",
-        calls_only=True,
-        signature="size scale_factor",
-        rewrites={"*": f"torch.nn.Upsample({{*}}, {options})"},
-    )
-
-
 def _query(new: str) -> Name:
     return Name((2, 1), f"use `{new}()`", rewrites={"@": f"{new}()"})
 
@@ -73,17 +63,6 @@ _AMP = {
 }
 
 _TENSORS = {
-    "torch.autograd.Variable": Name(
-        (1, 0),
-        "tensors track gradients by themselves",
-        calls_only=True,
-        signature="data requires_grad",
-        rewrites={
-            "data": "{data}.detach()",
-            "data requires_grad=False": "{data}.detach()",
-            "data requires_grad=True": "{data}.detach().requires_grad_()",
-        },
-    ),
     "torch.set_default_tensor_type": Name(
         (2, 1), "use `torch.set_default_dtype` and `torch.set_default_device`"
     ),
@@ -136,8 +115,6 @@ _LAYERS = {
     "torch.nn.functional.upsample": Name((1, 0), new="torch.nn.functional.interpolate"),
     "torch.nn.functional.upsample_nearest": _interpolation('mode="nearest"'),
     "torch.nn.functional.upsample_bilinear": _interpolation('mode="bilinear", align_corners=True'),
-    "torch.nn.UpsamplingNearest2d": _upsampling('mode="nearest"'),
-    "torch.nn.UpsamplingBilinear2d": _upsampling('mode="bilinear", align_corners=True'),
     "torch.nn.NLLLoss2d": Name((1, 0), new="torch.nn.NLLLoss"),
     "torch.nn.Container": Name((1, 0), "use `nn.Module`"),
     "torch.nn.utils.weight_norm": Name(
