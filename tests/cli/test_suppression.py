@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from torchpit.analysis.suppression import is_suppressed, suppression_edit
+from torchpit.analysis.suppression import is_suppressed, suppression_edits
 from torchpit.edits.text import apply_edits
 from torchpit.source.files import SourceFile
 from torchpit.source.positions import Span
@@ -78,6 +78,6 @@ def test_comment_does_not_suppress(text):
 )
 def test_edit_suppresses_and_keeps_the_program(before, after):
     file, span = finding_in(before)
-    assert apply_edits(before, [suppression_edit(file, "some-rule", span)]) == after
+    assert apply_edits(before, suppression_edits(file, [("some-rule", span)])) == after
     assert suppresses(after)
     assert ast.dump(ast.parse(after)) == ast.dump(ast.parse(before))

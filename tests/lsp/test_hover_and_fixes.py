@@ -126,3 +126,14 @@ async def test_all_safe_fixes_come_as_a_source_action_and_as_a_command(editor):
     editor.change("train.py", text)
     await editor.command("torchpit.applySafeFixes", editor.uri("train.py"))
     assert editor.texts["train.py"] == fixed
+
+
+async def test_a_repeated_deprecation_is_fixed_or_suppressed_at_once(editor):
+    editor.open("train.py", "import torch\n" + "torch.nn.init.normal(torch.ones(2))\n" * 3)
+    [diagnostic] = await editor.diagnostics("train.py")
+    assert "3 places" in diagnostic.message
+    assert [action.title for action in await editor.actions("train.py")] == [
+        "Replace with `torch.nn.init.normal_` in all 3 places",
+        "Replace with `torch.nn.init.normal_`",
+        "Suppress deprecated-api on these 3 lines",
+    ]

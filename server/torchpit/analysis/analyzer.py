@@ -13,6 +13,7 @@ from torchpit.analysis.findings import Finding, Report, Skipped
 from torchpit.analysis.gathering import Gatherer, Means
 from torchpit.analysis.outcomes import Outcome
 from torchpit.analysis.problems import one_for_each_problem
+from torchpit.analysis.repeats import folded
 from torchpit.analysis.selection import Batch, batches, chosen, is_enabled
 from torchpit.analysis.settings import Settings
 from torchpit.analysis.tracing import TraceCache, Tracer
@@ -88,12 +89,12 @@ def _analysed(
 
 
 def merged(reports: Sequence[Report]) -> Report:
-    """The reports of separate checks as one, as if their files had been checked together."""
+    """The reports of separate checks as one to show, as if they had been checked together."""
     found = [finding for report in reports for finding in report.findings]
     guesses = {finding.guess for finding in found if finding.guess}
     called = {function for report in reports for function in guesses & report.called}
     return Report(
-        _tidied(finding for finding in found if finding.guess not in called),
+        folded(_tidied(finding for finding in found if finding.guess not in called)),
         skipped=[one for report in reports for one in report.skipped],
         failures=[one for report in reports for one in report.failures],
     )

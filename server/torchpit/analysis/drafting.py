@@ -78,7 +78,9 @@ def source_finding(rule: Rule, event: Event, draft: Draft) -> Finding:
         if event.defaults:
             named = " and ".join(f"`{default}`" for default in event.defaults)
             message += f" (with the default {named})"
-    return Finding(rule.name, severity, message, draft.span, draft.related, draft.fixes)
+    return Finding(
+        rule.name, severity, message, draft.span, draft.related, draft.fixes, topic=draft.topic
+    )
 
 
 def crash_finding(rule: Rule, evidence: Evidence, draft: Draft) -> Finding:

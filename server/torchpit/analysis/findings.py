@@ -27,6 +27,8 @@ class Finding:
     # Of a crash: a line of its traceback has been rewritten, or the code cannot fail so any more.
     outdated: Literal["changed", "mended"] | None = None
     guess: FunctionKey | None = None  # whose arguments were guessed, if it rests on such a guess
+    topic: str = ""  # those of one topic in a file are shown as one
+    repeats: tuple[Span, ...] = ()  # the places of the others, once it stands for them
 
     @property
     def origin(self) -> Literal["source", "traceback"]:

@@ -56,11 +56,19 @@ def decode(data: bytes) -> Outcome | None:
 def _finding_record(finding: Finding) -> list[object]:
     fixes = [(f.title, f.safe, f.is_workaround, f.resolve() or ()) for f in finding.fixes]
     severity = finding.severity.value
-    return [finding.rule, severity, finding.message, finding.span, finding.related, fixes]
+    return [
+        finding.rule,
+        severity,
+        finding.message,
+        finding.span,
+        finding.related,
+        fixes,
+        finding.topic,
+    ]
 
 
 def _finding(
-    rule: str, severity: str, message: str, span: Any, related: Any, fixes: Any
+    rule: str, severity: str, message: str, span: Any, related: Any, fixes: Any, topic: str
 ) -> Finding:
     return Finding(
         rule,
@@ -69,6 +77,7 @@ def _finding(
         span and _span(*span),
         tuple(Note(_span(*at), text) for at, text in related),
         tuple(_fix(*fix) for fix in fixes),
+        topic=topic,
     )
 
 

@@ -65,14 +65,8 @@ def mentions_in(file: SourceFile) -> list[Mention]:
     return [mention for directive in directives for mention in directive.mentions]
 
 
-def suppression_edit(file: SourceFile, rule: str, span: Span) -> TextEdit:
-    """The edit after which `is_suppressed` holds."""
-    [edit] = suppression_edits(file, [(rule, span)])
-    return edit
-
-
 def suppression_edits(file: SourceFile, findings: Iterable[tuple[str, Span]]) -> list[TextEdit]:
-    """The same for several findings, which share a comment where they share a line."""
+    """The edits after which `is_suppressed` holds. Findings on one line share a comment."""
     names: dict[tuple[Span, str], dict[str, None]] = {}
     for rule, span in findings:
         names.setdefault(_room_for_names(file, span), {})[rule] = None

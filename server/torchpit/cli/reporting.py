@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchpit.analysis.findings import Report
+from torchpit.analysis.repeats import folded
 from torchpit.cli.console import Console, ExitStatus, shown_path
 from torchpit.cli.offered import Offers
 from torchpit.cli.summaries import show_statistics, summary
@@ -37,6 +38,7 @@ class Output:
 
     def show(self, report: Report, snapshot: Snapshot, fixed: int = 0) -> ExitStatus:
         self.show_troubles(report)
+        report = replace(report, findings=folded(report.findings))
         offers = Offers(snapshot, self.may_edit, self.err)
         self._show_findings(report, offers)
         if self.is_text:

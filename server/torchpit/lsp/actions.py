@@ -7,7 +7,7 @@ import asyncio
 from lsprotocol import types
 
 from torchpit.analysis.findings import Finding
-from torchpit.analysis.suppression import suppression_edit
+from torchpit.analysis.suppression import suppression_edits
 from torchpit.edits.fixes import FixesUnavailable
 from torchpit.edits.text import TextEdit
 from torchpit.lsp.diagnostics import Publisher
@@ -34,15 +34,16 @@ class QuickFixes:
         ]
         nearby.sort(key=lambda placed: placed[0].end < start or end < placed[0].start)
         fixes: list[types.CodeAction | None] = []
-        suppressions: dict[TextEdit, types.CodeAction | None] = {}
+        suppressions: dict[tuple[TextEdit, ...], types.CodeAction | None] = {}
         for span, finding in nearby:
             for rank, (fix, edits) in enumerate(await self._usable_fixes(finding)):
                 is_best = rank == 0 and fix not in finding.probes
                 fixes.append(self._action(fix.title, edits, span, finding, review, is_best))
-            edit = suppression_edit(file, finding.rule, span)
-            if edit not in suppressions:
-                title = f"Suppress {finding.rule} on this line"
-                suppressions[edit] = self._action(title, [edit], span, finding, review, False)
+            edits = suppression_edits(file, ((finding.rule, at) for at in (span, *finding.repeats)))
+            if (key := tuple(edits)) not in suppressions:
+                lines = f"these {len(edits)} lines" if edits[1:] else "this line"
+                title = f"Suppress {finding.rule} on {lines}"
+                suppressions[key] = self._action(title, edits, span, finding, review, False)
         return [action for action in [*fixes, *suppressions.values()] if action]
 
     async def _usable_fixes(self, finding: Finding) -> tuple[ResolvedFix, ...]:

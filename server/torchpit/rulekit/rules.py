@@ -47,6 +47,7 @@ class Draft(NamedTuple):
     fixes: tuple[Fix, ...]
     severity: Severity | None
     probes: tuple[Fix, ...] = ()
+    topic: str = ""
 
 
 class Context:
@@ -72,13 +73,15 @@ class Context:
         fixes: Iterable[Fix] = (),
         severity: Severity | None = None,
         probes: Iterable[Fix] = (),
+        topic: str = "",
     ) -> None:
         """`place` is the line to change, and `because` tells the story in the order of the run.
 
-        An error on a fault that is not certain becomes a warning by itself.
+        An error on a fault that is not certain becomes a warning by itself. The findings of one
+        `topic` in a file are shown as one, with a fix for all of them.
         """
         span = place and _span_of(place)
-        draft = Draft(span, message, tuple(because), tuple(fixes), severity, tuple(probes))
+        draft = Draft(span, message, tuple(because), tuple(fixes), severity, tuple(probes), topic)
         self.drafts.append(draft)
 
     def at_crash(self, kind: type[E]) -> list[E]:

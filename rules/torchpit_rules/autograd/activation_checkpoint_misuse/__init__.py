@@ -41,7 +41,8 @@ def in_source(event: training_events.Recomputation, ctx: Context) -> None:
     if not _drops_gradients(event):
         is_unset = event.use_reentrant == values.NONE and ctx.torch_version >= (2, 1)
         if is_unset and not any(map(_drops_gradients, same)):
-            ctx.report(site, _UNSET, fixes=_non_reentrant(ctx, site), severity=Severity.INFO)
+            fixes = _non_reentrant(ctx, site)
+            ctx.report(site, _UNSET, fixes=fixes, severity=Severity.INFO, topic="use_reentrant")
     elif _is_inference(ctx, event):
         ctx.report(
             site,

@@ -42,6 +42,7 @@ def in_source(load: events.Load, ctx: Context) -> None:
                 _UNSAFE,
                 fixes=[Fix("Add `weights_only=True`", (edit,))],
                 severity=Severity.INFO,
+                topic="unsafe default",
             )
     elif refused and (is_default or load.weights_only == values.TRUE):
         if not any(_ALLOWS_MORE.search(file.text) for file in ctx.trace.run.files_read):

@@ -29,6 +29,7 @@ def in_source(load: events.Load, ctx: Context) -> None:
             "without `map_location`, a checkpoint saved on a GPU fails to load where that GPU "
             "is missing",
             fixes=_fixes(load.site, [found.code for found in load.devices_in_scope]),
+            topic="no map_location",
         )
 
 

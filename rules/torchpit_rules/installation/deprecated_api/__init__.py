@@ -4,6 +4,7 @@ import re
 
 from torchpit.rulekit import Context, Evidence, Rank, Rule, Severity, name_events, syntax
 from torchpit_rules.installation.deprecated_api import table
+from torchpit_rules.installation.deprecated_api.rows import Keyword
 from torchpit_rules.installation.deprecated_api.uses import outdated_in
 
 rule = Rule("deprecated-api", severity=Severity.INFO)
@@ -17,7 +18,7 @@ _MISSING = (
 
 @rule.on(name_events.NameUsed)
 def in_source(use: name_events.NameUsed, ctx: Context) -> None:
-    for site, _, subject, row, fixes, raises in outdated_in(use, ctx):
+    for site, word, subject, row, fixes, raises in outdated_in(use, ctx):
         if ctx.torch_version < row.since or syntax.may_depend_on_version(use.site):
             continue
         if row.removed and ctx.torch_version >= row.removed and raises:
@@ -25,7 +26,8 @@ def in_source(use: name_events.NameUsed, ctx: Context) -> None:
             ctx.report(site, message + row.advice, fixes=fixes, severity=Severity.ERROR)
         else:
             kind = "private" if "._" in subject else "deprecated"
-            ctx.report(site, f"{subject} is {kind}: {row.advice}", fixes=fixes)
+            topic = f"{word}: {row.advice}" if isinstance(row, Keyword) else row.advice
+            ctx.report(site, f"{subject} is {kind}: {row.advice}", fixes=fixes, topic=topic)
 
 
 @rule.on_crash(rf"{_MISSING}|and is now removed|unexpected keyword argument", rank=Rank.GENERAL)
