@@ -35,6 +35,11 @@ def main() -> int:
     parser.add_argument(
         "--neovim", action="store_true", help="also test the server in Neovim; needs nvim 0.11+"
     )
+    parser.add_argument(
+        "--windows",
+        action="store_true",
+        help="also test on Windows Python under wine; needs what `.ci/run` installs",
+    )
     options, pytest_arguments = parser.parse_known_args()
 
     venv = Venv(".venv")
@@ -45,7 +50,8 @@ def main() -> int:
         venv.pip_install(pinned_torch())
         venv.install_project("[dev]")
 
-    unwanted = [f"not {editor}" for editor in ("vscode", "neovim") if not getattr(options, editor)]
+    markers = ("vscode", "neovim", "windows")
+    unwanted = [f"not {marker}" for marker in markers if not getattr(options, marker)]
     selection = ["-m", " and ".join(unwanted)] if unwanted else []
     command = [str(venv.python), "-m", "pytest", *selection, *pytest_arguments]
     return subprocess.run(command, cwd=ROOT, check=False).returncode
