@@ -28,6 +28,10 @@ def integer_in(site: Site) -> int | None:
     return sign * node.value if isinstance(node, ast.Constant) and type(node.value) is int else None
 
 
+def is_difference(site: Site) -> bool:
+    return isinstance(site.node, ast.BinOp) and isinstance(site.node.op, ast.Sub)
+
+
 def factors_of(site: Site) -> list[Site]:
     """`a * (b * c)` has three. Anything but a product is its own only factor."""
     file, node = site

@@ -8,6 +8,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
+    expressions,
     op_events,
     spelling_of,
     syntax,
@@ -41,6 +42,8 @@ def on_log(log: op_events.Logarithm, ctx: Context) -> None:
         message = "`log(1 + x)` loses small values of `x`; `log1p` keeps them"
         ctx.report(log.site, message, fixes=_use("torch.log1p", log.call, operand))
     elif node.op == "sum" and inner.op == "exp" and inner.inputs[0].op != "sub":
+        if exponent and expressions.is_difference(exponent):  # of values that are not known
+            return
         first = 0 if formulas.operand_of(node.call) == node.call.site.receiver else 1
         given = [
             (name, site)

@@ -47,6 +47,8 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
     site = inference.own_site(forward, needed)
     if site is None or _follows_another(ctx, forward, outermost):
         return
+    if kept is None and _is_preview(forward, needed):
+        return
     message = f"`{site.brief}` builds an autograd graph that no `backward()` uses"
     fixes = _without_graph(ctx, site, needed)
     if kept is None:
@@ -73,6 +75,13 @@ def _is_wasted(ctx: Context, forward: ModuleCall) -> bool:
     if any(fault.tensor.node.may & bits for fault in conversions):
         return False  # that crash has the same cause
     return inference.is_training_over(trace, forward, in_own_pass=True)
+
+
+def _is_preview(forward: ModuleCall, needed: list[ModuleCall]) -> bool:
+    """One pass between training steps, as for a GAN's samples, costs no more than a step."""
+    passes = forward.at.passes
+    is_between = any(step.at.passes[: len(passes)] == passes for step in needed)
+    return is_between and forward.is_training is not False
 
 
 def _follows_another(ctx: Context, forward: ModuleCall, outermost: list[ModuleCall]) -> bool:
