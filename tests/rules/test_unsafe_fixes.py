@@ -54,6 +54,20 @@ _, best = torch.max(model(x).data, 1)
 assert torch.equal(best, model(x).argmax(1))""",
         "nn.Identity()",
     ),
+    "a function that nothing here calls may get the model": (
+        "activation-before-loss",
+        f"""{SOFTMAX}F.cross_entropy(model(x), labels)
+def surest(network):
+    return network(x).max()
+assert 0.5 <= eval("surest(model)") <= 1""",
+        ".log(), labels",
+    ),
+    "the model goes to unknown code": (
+        "activation-before-loss",
+        f"""{SOFTMAX}F.cross_entropy(model(x), labels)
+assert eval("lambda network: network(x).sum().round()")(model) == 32""",
+        ".log(), labels",
+    ),
     "a sigmoid under a threshold": (
         "activation-before-loss",
         """chances = torch.sigmoid(x[:, 0])
@@ -248,6 +262,17 @@ print(loss_of(model(x)), loss_of(x), model(x))""",
         "numpy-requires-grad",
         """w = torch.ones(2, requires_grad=True)
 (torch.from_numpy(np.cumsum((w * 2).numpy())) + w).sum().backward()""",
+    ),
+    "a penalty that a helper returns as a number": (
+        "numpy-requires-grad",
+        """w = torch.ones(2, requires_grad=True)
+def penalty(h):
+    return float(np.linalg.norm(h.numpy()))
+(w.sum() + penalty(w * 2)).backward()""",
+    ),
+    "a view that has to show a later write": (
+        "view-non-contiguous",
+        "grid = x.t()\nflat = grid.view(-1)\ngrid += 1\nprint(flat)",
     ),
     "scores and probabilities in one helper": (
         "bce-input-range",

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from torchpit.domain.calls import Call
 from torchpit.domain.events import View, Write
 from torchpit.domain.tensors import Facts
+from torchpit.source.expressions import is_binding
 from torchpit.source.files import Site
 from torchpit.trace.timeline import Trace
 
@@ -44,3 +45,16 @@ def is_source_seen_after(trace: Trace, view: View, write: Write) -> bool:
         for entry, time, seen in observations
         if entry is view.at.entry
     )
+
+
+def write_to_source(trace: Trace, view: View) -> Write | None:
+    """A later write to the viewed tensor, after which the view is read."""
+    reads = [
+        time
+        for site, observations in trace.run.observations.by_site.items()
+        for entry, time, seen in observations
+        if entry is view.at.entry and isinstance(seen, Facts) and not is_binding(site)
+        if seen.node is view.result.facts.node
+    ]
+    writes = (w for w in view.source.facts.storage.writes if w.at.entry is view.at.entry)
+    return next((w for w in writes if view.at.time < w.at.time < max(reads, default=0)), None)

@@ -6,11 +6,12 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from torchpit.domain.calls import Call
-from torchpit.domain.events import Backward, Event
+from torchpit.domain.events import Backward, Event, Unseen
 from torchpit.domain.graph import Node, Storage
 from torchpit.domain.tensors import Facts
 from torchpit.source import def_use
-from torchpit.source.expressions import is_binding
+from torchpit.source.bindings import is_returned
+from torchpit.source.expressions import callee_of, is_binding
 from torchpit.source.files import Site
 from torchpit.source.imports import function_called
 from torchpit.source.outline import name_of
@@ -60,11 +61,23 @@ def is_handed_out(trace: Trace, node: Node) -> bool:
     return outermost is None or not is_statement(outermost)
 
 
+def may_run_unseen(trace: Trace, call: Call) -> bool:
+    """Whether a model that makes this call goes to unknown code, or may be an unknown argument."""
+    if any(outer.module in trace.run.escapes for outer in call.stack() if outer.module):
+        return True
+    guessed = (e for e in trace.events(Unseen) if e.at.entry.function is not None)
+    callees = (callee for event in guessed if (callee := callee_of(event.site)))
+    return any(isinstance(c.node, ast.Name) and def_use.parameters_behind(c) for c in callees)
+
+
 def feeds_backward(trace: Trace, event: Event) -> bool:
     """Whether a loss may be computed from what the event's expression gives."""
-    for site in def_use.computed_from(event.site):
-        if site.callee == "backward" and site != event.site:
+    for call in event.stack:
+        computed = list(def_use.computed_from(call))
+        if any(site.callee == "backward" for site in computed[1:]):
             return True
+        if not any(map(is_returned, computed)):
+            break
     for backward in trace.with_same_run(Backward, event):
         reached = [*backward.graph.members(backward.may_run)]
         nodes = {*reached, *(node for root in backward.roots for node in lineage(root))}

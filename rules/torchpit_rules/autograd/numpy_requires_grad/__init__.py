@@ -114,12 +114,14 @@ def _collected_at(ctx: Context, fault: faults.ArrayFromTensorWithGrad) -> Site |
 
 def _fixes(ctx: Context, fault: faults.ArrayFromTensorWithGrad, source: Site) -> list[Fix]:
     """One fix for the whole call, which may be given several such tensors."""
+    is_returned = any(map(bindings.is_returned, def_use.computed_from(fault.site)))
     is_in_model = members.forward_around(fault.call) is not None
     if not proofs.is_only_shown(fault.site) and (
-        readers.feeds_backward(ctx.trace, fault)
-        or (is_in_model and any(map(bindings.is_returned, def_use.computed_from(fault.site))))
+        readers.feeds_backward(ctx.trace, fault) or (is_in_model and is_returned)
     ):
         return _in_torch(fault)  # `.detach()` would stop the model from learning
+    if is_returned and fault.at.entry.function is not None and (twin := _in_torch(fault)):
+        return twin  # the caller is out of sight, and may train with it
     given = {
         id(other.source)
         for other in ctx.trace.with_same_run(faults.ArrayFromTensorWithGrad, fault)

@@ -68,6 +68,10 @@ def _report(
         # Both fixes copy, so the program would run and silently lose the write.
         lost = note(write, "this write has to reach the original, so a copy will not do")
         because = [*because, lost]
+    elif missed := next(
+        filter(None, (provenance.write_to_source(ctx.trace, v) for v in views)), None
+    ):
+        because = [*because, note(missed.site, "a copy would not show this write")]
     elif source is not None and call.callee in _RESHAPE_FOR:
         fixes = _copies(ctx, call, source, is_unnoticed and _takes_sizes(call))
     ctx.report(call, message, because=because, fixes=fixes)

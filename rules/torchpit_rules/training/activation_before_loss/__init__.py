@@ -86,6 +86,7 @@ def _best_first(
         return undoing
     # Other scripts may use a model that has a file of its own.
     is_own = place.file is loss.site.file is ctx.trace.run.file
+    is_own = is_own and not readers.may_run_unseen(ctx.trace, activation)
     return changes if is_own and changes else [*undoing, *changes] if undoing else []
 
 
