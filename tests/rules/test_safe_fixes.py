@@ -245,3 +245,10 @@ def test_no_copy_is_offered_for_a_view_that_is_written(write):
     source = program(f"{NUMPY}x = torch.zeros(2, 3).t()\n{write}\nprint(x)\n")
     (finding,) = (finding for finding in findings_in(source) if finding.rule == VIEW)
     assert finding.fixes == ()
+
+
+def test_a_proof_through_many_branches_ends():
+    steps = "".join(f"    if flags[{n}]:\n        x = x.float()\n" for n in range(20))
+    body = f"def f(flags):\n    x = torch.ones(2, device='cuda')\n{steps}    return np.asarray(x)\n"
+    (finding,) = findings_in(program(f"{NUMPY}{body}f([False] * 20)\n"))
+    assert "Add `.cpu()`" in [fix.title for fix in finding.fixes]

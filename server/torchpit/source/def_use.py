@@ -16,7 +16,7 @@ from torchpit.source.syntax import ancestors, assigned_to, block_of, function_of
 
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _COLLECTING = ("append", "extend", "insert")
-_MOST_BINDINGS = 64  # of one name; the work grows with their cube
+_MOST_BINDINGS = 32  # of one name; the work grows with their cube
 
 
 @lru_cache(maxsize=8)
@@ -47,7 +47,12 @@ def _is_read(name: Site) -> bool:
 
 
 def _own_bindings(name: Site, function: Site | None) -> list[Site]:
-    same = _namesakes(name, function)
+    return _bindings_in(name.file, function, _name_in(name.node))
+
+
+@lru_cache(maxsize=8)
+def _bindings_in(file: SourceFile, function: Site | None, name: str) -> list[Site]:
+    same = _mentions(file, file.tree if function is None else function.node).get(name, [])
     return [site for site in same if _is_binding(site) and function_of(site) == function]
 
 
@@ -85,15 +90,15 @@ def loops_around(site: Site) -> set[Site]:
 def _always_precedes(binding: Site, read: Site) -> bool:
     if not isinstance(binding.node, ast.Name):
         return False
-    statement, around = statement_of(binding), list(ancestors(read))
+    statement = statement_of(binding)
     if any(isinstance(outer.node, _COMPREHENSIONS | ast.NamedExpr) for outer in ancestors(binding)):
         return False
     if isinstance(statement.node, ast.For):
-        return any(outer.node in statement.node.body for outer in around)
+        return any(outer.node in statement.node.body for outer in ancestors(read))
     if not isinstance(statement.node, ast.Assign):
         return False
     block = block_of(statement)
-    return not set(block[block.index(statement) + 1 :]).isdisjoint(around)
+    return not set(block[block.index(statement) + 1 :]).isdisjoint(ancestors(read))
 
 
 def _position(site: Site) -> tuple[int, int]:
@@ -105,11 +110,12 @@ def _reaches(binding: Site, read: Site, others: list[Site]) -> bool:
         return True
     statement, loops = statement_of(binding), loops_around(binding) & loops_around(read)
     done = statement if isinstance(statement.node, ast.Assign) else binding
-    is_later = read.span.start >= done.span.end
+    is_later = _position(read) >= (done.node.end_lineno or 0, done.node.end_col_offset or 0)
     if not is_later and not loops:
         return False
     return not any(
         not (is_later and _position(other) < _position(binding))
+        and _position(other) < _position(read)
         and _always_precedes(other, read)
         and loops <= loops_around(other)
         for other in others

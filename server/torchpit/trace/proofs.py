@@ -56,6 +56,7 @@ _READERS = _names(
 )
 # They show or store numbers, and no loss is computed from what they give.
 _OUTPUTS = ("builtins.print", "logging.", "matplotlib.", "numpy.save", "seaborn.")
+_LONGEST_PROOF = 24  # expressions that a tensor is followed back through
 _COMPUTING_LAYERS = ("Linear", "Conv", "BatchNorm", "LayerNorm", "GroupNorm", "Softmax")
 
 
@@ -113,12 +114,19 @@ def calls_layer(trace: Trace, call: Site, *kinds: str) -> bool:
     return bool(classes) and all(c.site is None and c.name.startswith(kinds) for c in classes)
 
 
-def is_tensor(trace: Trace, site: Site, seen: frozenset[Site] = frozenset()) -> bool:
+def is_tensor(trace: Trace, site: Site) -> bool:
     """Whether it gives a tensor, and never a list, an array or a number."""
+    return _is_tensor(trace, site, {})
+
+
+def _is_tensor(trace: Trace, site: Site, known: dict[Site, bool]) -> bool:
     file, node = site
 
     def check(part: Site) -> bool:
-        return part not in seen and is_tensor(trace, part, seen | {site})
+        if part not in known:
+            known[part] = False  # a value that a loop computes from itself is not followed
+            known[part] = _is_tensor(trace, part, known)
+        return known[part]
 
     if isinstance(node, ast.Name):
         values = def_use.values_of(site)
@@ -224,32 +232,41 @@ def _may_write(trace: Trace, site: Site) -> bool:
     return isinstance(node, ast.AugAssign | ast.Yield | ast.YieldFrom | ast.Await)
 
 
-def _other_readers(trace: Trace, site: Site, seen: frozenset[Site]) -> list[Site] | None:
+def _other_readers(trace: Trace, source: Site) -> list[Site] | None:
     """Of memory that the function has computed itself, and that only readers have seen."""
-    if isinstance(site.node, ast.Name):
-        values = [] if site in seen else def_use.values_of(site)
-        found: list[Site] = []
-        for value in values:
-            is_fresh = def_use.loops_around(site) <= def_use.loops_around(value)
-            if not is_fresh or function_of(value) != function_of(site):
+    found: list[Site] = []
+    pending = [source]
+    for site in pending:
+        if isinstance(site.node, ast.Name):
+            earlier = def_use.values_of(site)
+            if len(pending) + len(earlier) > _LONGEST_PROOF:
                 return None
-            own, earlier = readers(trace, value, site), _other_readers(trace, value, seen | {site})
-            if own is None or earlier is None:
-                return None
-            found += own + earlier
-        return found if values else None
-    if (operand := _shared_operand(trace, site)) is not None:
-        return _other_readers(trace, operand, seen)
+            for value in earlier:
+                is_fresh = def_use.loops_around(site) <= def_use.loops_around(value)
+                is_own = is_fresh and function_of(value) == function_of(site)
+                if not is_own or (own := readers(trace, value, site)) is None:
+                    return None
+                found += own
+        else:
+            earlier = list(filter(None, [_shared_operand(trace, site)]))
+        if not earlier and not _is_new(trace, site):
+            return None
+        pending += [other for other in earlier if other not in pending]
+    return found
+
+
+def _is_new(trace: Trace, site: Site) -> bool:
     if isinstance(site.node, ast.BinOp):
-        return None if _may_join_lists(trace, site) else []
-    is_new = op_called(trace, site) in _COMPUTING or calls_layer(trace, site, *_COMPUTING_LAYERS)
-    return [] if is_new else None
+        # `(first + second)[0]` of two lists is an old tensor.
+        is_indexed = any(isinstance(u.node, ast.Subscript) for u in _takers(site))
+        return not is_indexed or is_tensor(trace, site)
+    return op_called(trace, site) in _COMPUTING or calls_layer(trace, site, *_COMPUTING_LAYERS)
 
 
-def _may_join_lists(trace: Trace, operation: Site) -> bool:
-    """As in `(first + second)[0]`, which is an old tensor."""
-    is_indexed = isinstance(def_use.user_of(operation).node, ast.Subscript)
-    return is_indexed and not is_tensor(trace, operation)
+def _takers(value: Site) -> list[Site]:
+    target = assigned_to(value)
+    reads = def_use.reads_of(target) if target and isinstance(target.node, ast.Name) else None
+    return [def_use.user_of(site) for site in reads or [value]]
 
 
 def may_be_copied(trace: Trace, source: Site, result: Site) -> bool:
@@ -257,7 +274,7 @@ def may_be_copied(trace: Trace, source: Site, result: Site) -> bool:
     own = readers(trace, result)
     if own is not None and all(_is_quiet_until(trace, result, reader) for reader in own):
         return True
-    others = _other_readers(trace, source, frozenset())
+    others = _other_readers(trace, source)
     if others is None:
         return False
     function = function_of(source)
