@@ -129,10 +129,21 @@ def write_modules(folder: Path, files: int, classes: int) -> list[str]:
     return [*CHECK, "--no-cache"]
 
 
+def write_tracebacks(folder: Path, count: int) -> list[str]:
+    """Each from a script of its own on another machine, in a project of 500 files."""
+    write_modules(folder, 500, 0)
+    crashes = (CRASH.replace("train.py", f"/job/train{index}.py") for index in range(count))
+    (folder / "train.log").write_text("".join(crashes), encoding="utf-8")
+    return [*TORCHPIT, "explain", "--output-format", "concise", "train.log"]
+
+
 def measure_growth(bench: Bench) -> None:
     inputs: dict[str, Callable[[Path, int], list[str]]] = {
         "files (100 to 1,000)": lambda folder, times: write_modules(folder, 100 * times, 5),
         "lines (800 to 8,000)": lambda folder, times: write_modules(folder, 1, 100 * times),
+        "tracebacks (2,000 to 20,000)": lambda folder, times: write_tracebacks(
+            folder, 2000 * times
+        ),
         "log (10 to 100 MB)": lambda folder, times: write_log(folder, 10 * times),
     }
     for name, write in inputs.items():

@@ -6,6 +6,7 @@ import argparse
 import os
 import re
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from itertools import count, cycle
@@ -143,6 +144,24 @@ def measure_memory(session: Session, bursts: int) -> None:
     )
 
 
+def measure_idling(folders: int, files_in_each: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch, Wire() as wire:
+        root = Path(scratch)
+        for number in range(folders):
+            (folder := root / "data" / str(number)).mkdir(parents=True)
+            for file in range(files_in_each):
+                (folder / f"{file}.png").touch()
+        (root / "torchpit.toml").write_text('log-files = ["**/*.log"]', encoding="utf-8")
+        (root / "train.py").touch()
+        session = Session(wire, root, root / "train.py")
+        time.sleep(10)  # the first search lists every folder
+        before = session.processor_seconds()
+        time.sleep(30)
+        share = (session.processor_seconds() - before) / 30
+    tree = f"{folders * files_in_each:,} files in {folders:,} folders"
+    print(f"| idle, with `**/*.log` over {tree} | | {share:.1%} of a core |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -167,6 +186,7 @@ def main() -> None:
         measure_edits(session, "400 ms", runs)
         measure_requests(session, runs)
         measure_memory(session, 4 if options.quick else BURSTS)
+    measure_idling(500, 100)
 
 
 if __name__ == "__main__":
