@@ -18,7 +18,7 @@ def test_a_finding_its_shapes_and_its_crash(open_project, theme, suffix):
     bench.open("train.py")
     expect(bench.editor).to_contain_text("features.transpose(1, 2) [8, 16, 32]")
     expect(bench.hover()).to_contain_text("reshape")
-    expect(bench.tooltip.get_by_text("Quick Fix")).to_be_in_viewport(ratio=1)
+    expect(bench.tooltip.get_by_text("Quick Fix...")).to_be_in_viewport(ratio=1)
     bench.screenshot(f"hover{suffix}", clip=EDITOR)
 
     bench.keys.press("Escape")
