@@ -102,7 +102,7 @@ assert w.grad[0] == 1.5""",
         "float-op-on-integer",
         """def scale(image):
     image /= 4
-    return image
+    return image.data
 image = torch.full((2,), 4)
 image = scale(image)
 assert image.max() == 1""",

@@ -15,7 +15,7 @@ from torchpit.source.expressions import callee_of, is_binding
 from torchpit.source.files import Site
 from torchpit.source.imports import function_called
 from torchpit.source.outline import name_of
-from torchpit.source.syntax import argument_of, function_of, is_statement, statement_of
+from torchpit.source.syntax import argument_of, function_of, is_statement, owner_of, statement_of
 from torchpit.trace import proofs
 from torchpit.trace.carriers import facts_at, lineage, producer
 from torchpit.trace.timeline import Trace
@@ -151,6 +151,8 @@ def _other_holder(trace: Trace, storage: Storage, event: Event, variable: Site) 
     first: dict[tuple[Site | None, str], tuple[int, bool, Site]] = {}
     passed = set(event.stack)
     for site, observations in trace.run.observations.by_site.items():
+        if (owner := owner_of(site)) is not None and facts_at(trace, owner):
+            continue  # `x.T` is no variable: it counts as a read of `x`
         for entry, time, seen in observations:
             is_same = isinstance(seen, Facts) and seen.storage is storage
             if is_same and entry is event.at.entry and time > event.at.time:
