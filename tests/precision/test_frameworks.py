@@ -137,3 +137,58 @@ def test_an_engine_switches_the_mode_of_the_model_that_it_wraps(alarms):
                 hub.report(model(hub.held_out()).mean().item())
     """
     assert alarms(source) == []
+
+
+ACCELERATE = "from accelerate import Accelerator\nrunner = Accelerator({})\n"
+FABRIC = "from lightning import Fabric\nrunner = Fabric({})\n"
+
+
+@pytest.mark.parametrize(
+    ("runner", "expected"),
+    [
+        (ACCELERATE.format("cpu=True"), []),
+        (FABRIC.format("accelerator='cpu'"), []),
+        (ACCELERATE.format("cpu=False"), ["numpy-on-gpu"]),
+        (ACCELERATE.format("cpu=input() == 'y'"), ["numpy-on-gpu"]),
+        (FABRIC.format("accelerator='gpu'"), ["numpy-on-gpu"]),
+    ],
+)
+def test_a_framework_can_be_kept_on_the_cpu(alarms, runner, expected):
+    assert alarms(runner + "print(torch.ones(2, device=runner.device).numpy())\n") == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("precision='64-true'", []),
+        ("precision=input()", []),
+        ("precision='32-true'", ["float-dtype-mismatch"]),
+        ("", ["float-dtype-mismatch"]),
+    ],
+)
+def test_fabric_casts_the_weights(alarms, options, expected):
+    use = "net = runner.setup(nn.Linear(2, 2))\nprint(net.weight @ torch.ones(2).double())\n"
+    assert alarms(FABRIC.format(options) + use) == expected
+
+
+@pytest.mark.parametrize(
+    "options", ["8, sampler=order", "batch_sampler=torch.utils.data.BatchSampler(order, 8, False)"]
+)
+@pytest.mark.parametrize(
+    ("runner", "batches", "expected"),
+    [
+        (ACCELERATE, "runner.prepare(loader)", []),
+        (FABRIC, "runner.setup_dataloaders(loader)", []),
+        (ACCELERATE, "loader", ["sampler-without-set-epoch"]),
+    ],
+)
+def test_a_prepared_loader_sets_the_epoch(alarms, runner, batches, options, expected):
+    source = f"""
+        order = DistributedSampler(data)
+        loader = DataLoader(data, {options})
+        batches = {batches}
+        for epoch in range(9):
+            for x, y in batches:
+                runner.backward(F.cross_entropy(model(x), y))
+    """
+    assert alarms(PARTS, runner.format(""), source) == expected

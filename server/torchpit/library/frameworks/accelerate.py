@@ -8,14 +8,15 @@ from torchpit.domain.calls import Call
 from torchpit.domain.devices import Device
 from torchpit.domain.dims import unknown_size
 from torchpit.domain.events import Unseen
-from torchpit.domain.heap import Value
+from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Class, Instance, is_instance
 from torchpit.domain.ranks import LOCAL_RANK, RANK, WORLD_SIZE
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.training_events import Collective
-from torchpit.domain.values import NONE, TRUE, Const, Lazy, Unknown, integer
+from torchpit.domain.values import FALSE, NONE, TRUE, Const, Lazy, Unknown, integer
 from torchpit.library.autograd.precision import unknown_autocast
 from torchpit.library.autograd.runtime import neutral_context
+from torchpit.library.data.wrappers import own
 from torchpit.library.nn.calling import MAY_AUTOCAST
 from torchpit.library.nn.module import move
 from torchpit.library.nn.opaque import backward_of_loss
@@ -28,20 +29,32 @@ from torchpit.library.unseen import call_unseen, opaque_result
 
 ACCELERATOR = library_class("accelerate.Accelerator accelerate.accelerator.Accelerator")
 _SHARD = Class("DataLoaderShard", has_unknown_base=True)
-_LOADER = "<loader>"
+_LOADER, _DEVICE, _CASTS = "<loader>", "<device>", "<casts>"
+
+
+def set_up(call: Call, device: str, *, casts: bool = False) -> Value:
+    """`device` is the kind that the usual run gets."""
+    if call.args and isinstance(call.args[0], Instance):
+        call.world.heap.write(call.args[0], Instance.IS_OPEN, TRUE)
+        call.world.heap.write(call.args[0], _DEVICE, Const(device))
+        call.world.heap.write(call.args[0], _CASTS, Const(casts))
+    return NONE
 
 
 @method(ACCELERATOR, "__init__")
-def set_up(call: Call) -> Value:
-    if call.args and isinstance(call.args[0], Instance):
-        call.world.heap.write(call.args[0], Instance.IS_OPEN, TRUE)
-    return NONE
+def _init(call: Call) -> Value:
+    asked = (*call.args[5:], call.kwargs.get("cpu", FALSE))[0]
+    wants_cpu = call.world.decide(call.machine.truth(asked, call))
+    is_on_cpu = wants_cpu if isinstance(wants_cpu, bool) else wants_cpu.usually
+    return set_up(call, "cpu" if is_on_cpu else "cuda")
 
 
 def _prepared(call: Call, value: Value) -> Value:
     loader = lookup("torch.utils.data.DataLoader")
     if isinstance(value, Instance) and is_module(value):
-        move(call, value, Destination(changes_device=True))
+        move(
+            call, value, Destination(changes_device=True, changes_dtype=own(call, _CASTS) != FALSE)
+        )
         call.world.heap.write(value, MAY_AUTOCAST, TRUE)
         call.world.heap.write(value, Instance.IS_OPEN, TRUE)  # it may be wrapped
     elif isinstance(loader, Class) and is_instance(value, loader):
@@ -78,9 +91,23 @@ def _batches(call: Call) -> Value:
         def each(batch: Value) -> None:
             body(map_tensors(call.world, batch, lambda tensor: placed(call, tensor, None)))
 
+        # A prepared loader counts its runs, and tells its sampler.
+        _set_epoch(call, loader, "sampler")
+        _set_epoch(call, loader, "batch_sampler", "sampler")
         call.machine.for_each(loader, each, call)
 
     return Lazy(run, (loader,))
+
+
+def _set_epoch(call: Call, owner: Value, *path: str) -> Value:
+    def follow(one: Value) -> Value:
+        if isinstance(one, Instance) and path:
+            _set_epoch(call, one.get(path[0]), *path[1:])
+        elif isinstance(one, Instance) and one.cls.find("set_epoch") is not ABSENT:
+            call.run_method(one, "set_epoch", integer(unknown_size(minimum=0)))
+        return NONE
+
+    return call.world.each_alternative(owner, follow)
 
 
 method(_SHARD, "__len__")(lambda _: integer(unknown_size()))
@@ -120,7 +147,7 @@ def _accumulate(call: Call) -> Value:
 
 
 @getter(ACCELERATOR, "device")
-def launchers_device(_: Call) -> Value:
+def launchers_device(call: Call) -> Value:
     device = Unknown("the device that the launcher chose", Device)
-    device.default = Const("cuda")
+    device.default = own(call, _DEVICE)
     return device

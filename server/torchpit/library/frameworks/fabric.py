@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from torchpit.domain.calls import Call
 from torchpit.domain.heap import Value
-from torchpit.domain.values import NONE
+from torchpit.domain.values import NONE, Const
+from torchpit.library.conversions import as_device
 from torchpit.library.frameworks import accelerate
 from torchpit.library.nn.opaque import backward_of_loss
 from torchpit.library.nn.utilities import clip_norm
@@ -13,12 +14,21 @@ from torchpit.library.unseen import call_unseen
 
 _HOMES = ("lightning", "lightning.fabric", "lightning.fabric.fabric", "lightning_fabric")
 _FABRIC = library_class(" ".join(f"{home}.Fabric" for home in _HOMES))
+_FULL_PRECISION = (NONE, Const(32), Const("32"), Const("32-true"))
 
-method(_FABRIC, "__init__")(accelerate.set_up)
 method(_FABRIC, "setup setup_module setup_optimizers setup_dataloaders")(accelerate.prepare)
 method(_FABRIC, "barrier all_gather all_reduce broadcast")(accelerate.collective)
 method(_FABRIC, "print log log_dict seed_everything")(lambda _: NONE)
 getter(_FABRIC, "device")(accelerate.launchers_device)
+
+
+@method(_FABRIC, "__init__")
+def _init(call: Call) -> Value:
+    """A "-true" precision casts the weights, and a "-mixed" one what `forward` is given."""
+    device = as_device(call.world, call.kwargs.get("accelerator", NONE))
+    precision = call.world.resolve(call.kwargs.get("precision", NONE))
+    casts = precision not in _FULL_PRECISION or "plugins" in call.kwargs or call.has_unknown_args
+    return accelerate.set_up(call, device.kind if device else "cuda", casts=casts)
 
 
 @method(_FABRIC, "backward")
