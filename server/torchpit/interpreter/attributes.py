@@ -9,7 +9,6 @@ from torchpit.domain.calls import Call
 from torchpit.domain.conditions import Truth
 from torchpit.domain.escapes import IS_BUFFER, escape
 from torchpit.domain.heap import ABSENT, HeapObject, Value
-from torchpit.domain.joins import one_of
 from torchpit.domain.objects import (
     Bound,
     Class,
@@ -203,9 +202,8 @@ def _is_stored_elsewhere(owner: Value, name: str, value: Value, call: Call) -> b
 
 def _as_stored(owner: HeapObject, name: str, value: Value) -> Value:
     """A tensor assigned over a module's buffer is the buffer from then on."""
-    if isinstance(value, Tuple) and isinstance(owner, Instance):
-        if isinstance(owner.cls.find("__setattr__"), Function):  # such as Pyro's, for a `PyroParam`
-            return one_of([value, Unknown("converted")], "what `__setattr__` made of it")
+    if isinstance(owner, Instance) and isinstance(owner.cls.find("__setattr__"), Function):
+        value = roles.perhaps_converted(value)  # the method is not followed
     old = owner.slots.get(name)
     was_buffer = isinstance(old, Tensor) and IS_BUFFER in old.slots
     if (was_buffer or f"{IS_BUFFER}{name}" in owner.slots) and isinstance(value, Tensor):

@@ -28,7 +28,7 @@ from torchpit.domain.values import (
     is_number,
 )
 from torchpit.library import roles
-from torchpit.library.classes import class_of
+from torchpit.library.classes import BOOL, FLOAT, INT, class_of
 from torchpit.library.lookalikes import note_subscript
 from torchpit.library.registry import lookup
 from torchpit.library.unseen import call_unseen, opaque_result
@@ -177,7 +177,8 @@ def item(owner: Value, index: Value, call: Call) -> Value:
             row := lookup(f"{one.name}.__getitem__"), Native
         ):
             return row.handler(call.forwarded(index))
-        if isinstance(one, Class):  # `Generic[T]`
+        # `Generic[T]` is its class. No number is generic: `int["b n"]` describes a tensor.
+        if isinstance(one, Class) and one not in (INT, FLOAT, BOOL):
             return one
         return Unknown("an element that is not known", aliases=(one,))
 

@@ -161,8 +161,10 @@ def _promote_groups(
     return result
 
 
-def common_device(a: Arguments, tensors: Sequence[Tensor]) -> Device | None:
-    """The device of operands that must share one. A 0-d CPU tensor may join any."""
+def common_device(
+    a: Arguments, tensors: Sequence[Tensor], *, takes_scalars: bool = True
+) -> Device | None:
+    """The device of operands that must share one. Most ops take a 0-d CPU tensor as a number."""
     devices = {tensor.facts.device for tensor in tensors}
     a.note_check(DevicesDiffer, len(devices) == 1 and None not in devices)
     found: Tensor | None = None
@@ -170,9 +172,12 @@ def common_device(a: Arguments, tensors: Sequence[Tensor]) -> Device | None:
     weight = a.values.get("weight")
     # Such a layer takes no 0-d input, so one of unknown rank is not that.
     is_layer = isinstance(weight, Tensor) and weight.is_parameter and len(weight.dims or ()) > 1
+    takes_scalars &= not is_layer
     for tensor in tensors:
         device = tensor.facts.device
-        if device is None or (device.kind == "cpu" and not (is_layer or known_tail(tensor.shape))):
+        if device is None or (
+            device.kind == "cpu" and takes_scalars and not known_tail(tensor.shape)
+        ):
             is_scalar_only &= device is not None
         elif found is None:
             found = tensor

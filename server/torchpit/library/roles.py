@@ -11,15 +11,16 @@ from torchpit.domain.dims import Dim
 from torchpit.domain.escapes import escape
 from torchpit.domain.events import Step, ZeroGrad
 from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.joins import depends_on, read_from
+from torchpit.domain.joins import depends_on, one_of, read_from
 from torchpit.domain.objects import Descriptor, Instance, Native
-from torchpit.domain.sequences import Tuple, samples
-from torchpit.domain.tensors import Tensor
+from torchpit.domain.sequences import List, Tuple, samples
+from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import (
     NONE,
     ROLE,
     TRUE,
     Const,
+    Dict,
     Either,
     External,
     Forgotten,
@@ -178,8 +179,15 @@ def store_in_unknown(call: Call, unknown: Unknown, name: str | None, value: Valu
         if unknown.shadow is not None:
             record_write(call, "setitem", unknown.shadow)
     else:
-        call.world.heap.write(unknown, name, value)
+        call.world.heap.write(unknown, name, perhaps_converted(value))
     escape(call.world, [*unknown.aliases, *([] if isinstance(value, Tensor) else [value])])
+
+
+def perhaps_converted(value: Value) -> Value:
+    """What a `__setattr__` out of sight keeps. Tables and configs convert Python's containers."""
+    if any(isinstance(one, (List, Tuple, Dict, Array)) for one in alternatives(value)):
+        return one_of([value, Unknown("converted")], "what `__setattr__` made of it")
+    return value
 
 
 def _if_tensor(call: Call, unknown: Unknown, action: Callable[[Tensor], Value]) -> Unknown:

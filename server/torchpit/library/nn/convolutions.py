@@ -97,7 +97,9 @@ def _weights(a: Arguments, count: int, is_transposed: bool) -> None:
         dims = as_dims(a.world, a.values.get(name, NONE))
         if dims is not None and len(dims) == 1:
             a.values[name] = Tuple(map(integer, dims * count))
+    # Reading a padding may only now have shown that the kernel size behind it is one number.
     kernel = as_dims(a.world, a["kernel_size"]) or unknown_dims(count)
+    kernel *= count if len(kernel) == 1 else 1
     names = ("in_channels", "out_channels") if is_transposed else ("out_channels", "in_channels")
     first, second = map(a.dim, names)
     add_parameter(a, "weight", lambda: (first, _per_group(second, a.dim("groups")), *kernel))

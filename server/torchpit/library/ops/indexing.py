@@ -14,6 +14,7 @@ from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, Slice, is_number
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments, Undecided
+from torchpit.library.broadcasting import common_device
 from torchpit.library.conversions import as_tensor
 from torchpit.library.data.labels import is_fair_index
 from torchpit.library.ops.axes import VIEW
@@ -29,7 +30,7 @@ def _index_tensors(parts: list[Part]) -> list[Tensor]:
 
 
 def _check_devices(a: Arguments, parts: list[Part]) -> None:
-    """An index on the CPU serves any tensor, but one on a GPU serves only that GPU."""
+    """In a read, an index on the CPU serves any tensor, but one on a GPU serves only that GPU."""
     own = a.input.facts.device
     for index in _index_tensors(parts):
         device = index.facts.device
@@ -130,8 +131,11 @@ def _write(a: Arguments, name: str, parts: list[Part], value: Value) -> None:
     sources = [] if is_number(value) else [as_tensor(a.call, value, is_required=False)]
     if isinstance(value, Tensor):
         _check_value(a, value, picked.shape)
-    _check_devices(a, parts)
     saves = _saved_indices(a, parts)
+    # A write moves its indices to the tensor. Only through a view does it move many values too.
+    if isinstance(value, Tensor) and saves is not SAVES_UNKNOWN:
+        if any(size != 1 for size in known_tail(value.shape)):
+            common_device(a, [a.input, value])
     dims = a.input.dims
     is_smaller = bool(dims) and isinstance(picked.shape, tuple)
     is_smaller = is_smaller and is_greater(product(dims or ()), product(known_tail(picked.shape)))

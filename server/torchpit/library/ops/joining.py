@@ -113,7 +113,7 @@ class Listed:
     @property
     def device(self) -> Device | None:
         if self.sure:
-            return common_device(self._a, [part.tensor for part in self.sure])
+            return common_device(self._a, [part.tensor for part in self.sure], takes_scalars=False)
         devices = {tensor.facts.device for tensor in self.tensors}
         return devices.pop() if len(devices) == 1 else None
 

@@ -132,6 +132,8 @@ def _span(size: Dim, start: Dim | None, stop: Dim | None) -> Dim | None:
     total = exactly(size)
     if isinstance(total, int) and not isinstance(low, Poly) and not isinstance(high, Poly):
         return len(range(total)[low:high])
+    if (low or 0, high) in ((0, 1), (-1, None)):
+        return 1  # as any size that is not known, it is taken to be above 0
     first = 0 if start is None else _position(size, start)
     last = size if stop is None else _position(size, stop)
     if first is None or last is None:

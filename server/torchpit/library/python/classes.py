@@ -9,9 +9,20 @@ from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import one_of
 from torchpit.domain.objects import Bound, Class, Descriptor, Function, Instance, Native
 from torchpit.domain.sequences import Tuple
-from torchpit.domain.values import NONE, TRUE, Const, Dict, Either, Unknown, boolean, setting
+from torchpit.domain.values import (
+    NONE,
+    TRUE,
+    Const,
+    Dict,
+    Either,
+    External,
+    Unknown,
+    boolean,
+    setting,
+)
 from torchpit.library.classes import BOOL, FLOAT, INT, OBJECT, STR, TENSOR, class_of
 from torchpit.library.conversions import as_elements
+from torchpit.library.python.abstract import belongs_to
 from torchpit.library.registry import Handler, define, function, library_class, method
 from torchpit.library.unseen import call_unseen
 
@@ -57,6 +68,8 @@ def _is_instance(call: Call, value: Value, wanted: Value) -> Truth:
         return world.conditions.choose(value.test, *arms)
     if (options := as_elements(world, wanted)) is not None:
         return world.conditions.any_of([_is_instance(call, value, option) for option in options])
+    if isinstance(wanted, External) and (belongs := belongs_to(value, wanted)) is not None:
+        return belongs
     cls = _CLASS_OF_TYPE.get(value.python_type) if isinstance(value, Unknown) else class_of(value)
     if cls is not None and isinstance(wanted, Class):
         if wanted in cls.mro or wanted is OBJECT:

@@ -1,0 +1,119 @@
+"""What Python and torch really do where a near guess would give a false finding."""
+
+import collections.abc
+import numbers
+import typing
+
+import numpy as np
+import pytest
+import torch
+
+from tests.support.analysis import program, trace_of
+from torchpit.domain.layer_events import Loss
+
+ABSTRACT = [
+    *(f"collections.abc.{name}" for name in collections.abc.__all__ if name != "ByteString"),
+    *(f"numbers.{name}" for name in numbers.__all__),
+    *(f"typing.{name}" for name in ("Sequence", "Mapping", "Callable", "List", "Tuple", "Dict")),
+]
+VALUES = "[1] (1,) {'a':1} 'a' 1 True 1.5 None len torch.ones(2) torch.ones(2).shape np.ones(2)"
+
+
+@pytest.mark.parametrize("value", VALUES.split())
+def test_an_abstract_class_agrees_with_python(value):
+    source = "import collections.abc, numbers, typing\nimport numpy as np\n"
+    for name in ABSTRACT:
+        source += f"x = torch.ones(2 if isinstance({value}, {name}) else 1); F.l1_loss(x, x)\n"
+    sizes = [loss.prediction.shape[0] for loss in trace_of(program(source)).events(Loss)]
+    found = {n: size == 2 for n, size in zip(ABSTRACT, sizes, strict=True) if size in (1, 2)}
+    names = {module.__name__: module for module in (collections, numbers, typing, torch)} | {
+        "np": np
+    }
+    assert found == {name: eval(f"isinstance({value}, {name})", names) for name in found}
+    assert {"typing.Sequence", "collections.abc.Iterable", "numbers.Integral"} <= set(found)
+
+
+@pytest.mark.parametrize(("width", "expected"), [(6, []), (5, ["matmul-shape-mismatch"])])
+def test_a_list_is_a_sequence(alarms, width, expected):
+    source = f"""
+        from typing import Sequence
+        def blank(size):
+            return torch.zeros(size if isinstance(size, Sequence) else (size, size))
+        nn.Linear({width}, 1)(blank([2, 6]))
+    """
+    assert alarms(source) == expected
+
+
+OWNERS = {
+    "out of sight": ("import pandas\nowner = pandas.read_csv('a.csv')", []),
+    "its own __setattr__": (
+        "import hub\nclass Table:\n    def __setattr__(self, name, value):\n"
+        "        self.__dict__[name] = hub.column(value)\nowner = Table()",
+        [],
+    ),
+    "plain": ("class Table: pass\nowner = Table()", ["unregistered-parameter"]),
+}
+
+
+@pytest.mark.parametrize(("owner", "expected"), OWNERS.values(), ids=OWNERS)
+def test_an_owner_may_convert_a_list(alarms, owner, expected):
+    assert alarms(f"{owner}\nowner.parts = [nn.ReLU()]\nowner.parts.apply(print)\n") == expected
+
+
+def test_a_layer_stays_itself_on_an_owner_out_of_sight(alarms):
+    source = "import hub\nnet = hub.load()\nnet.fc = nn.Linear(4, 2)\nnet.fc(torch.ones(3, 5))\n"
+    assert alarms(source) == ["matmul-shape-mismatch"]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "expected"),
+    [("int['n d']", []), ("bool['n d']", []), ("int", ["not-a-tensor"])],
+)
+def test_a_subscripted_number_is_no_number(alarms, annotation, expected):
+    source = f"def project(rows: {annotation}):\n    return nn.Embedding(4, 2)(rows * 2)\n"
+    assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"), [("1, 2, 9, 9, 9", []), ("2, 9, 9", ["input-rank-mismatch"])]
+)
+def test_a_kernel_size_that_only_the_padding_shows_to_be_a_number(alarms, shape, expected):
+    source = f"""
+        import hub
+        side = hub.option("side")
+        margin = (side - 1) // 2
+        nn.Conv3d(2, 4, side, padding=(margin, margin, margin))(torch.ones({shape}))
+    """
+    assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"), [("-1, 4, steps", []), ("-1, 4 * steps", ["view-non-contiguous"])]
+)
+@pytest.mark.parametrize("parts", ["x[:, 1:], x[:, :1]", "x[:, -1:], x[:, :-1]"])
+def test_rolling_an_axis_keeps_its_size(alarms, parts, target, expected):
+    source = f"""
+        def rolled(rows, steps: int):
+            x = torch.zeros(rows, steps, 4)
+            return torch.cat([{parts}], 1).transpose(1, 2).view({target})
+    """
+    assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        ("counts[picks] = 1", []),
+        ("counts[picks > 0] = torch.tensor(1.0).cuda()", []),
+        ("counts.index_put_((picks,), torch.ones(5))", []),
+        ("counts[:] = picks", []),
+        ("counts.cuda()[picks > 0] = torch.ones(1)", []),
+        ("counts[picks] += 1", ["device-mismatch"]),
+        ("counts[picks] = torch.ones(5).cuda()", ["device-mismatch"]),
+        ("print(picks.sum() + counts.sum())", []),
+        ("print(torch.stack([picks.sum(), counts.sum()]))", ["device-mismatch"]),
+    ],
+)
+def test_what_may_cross_between_devices(alarms, statement, expected):
+    source = f"counts = torch.zeros(5)\npicks = torch.arange(5).cuda()\n{statement}\n"
+    assert alarms(source) == expected
