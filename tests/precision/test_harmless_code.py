@@ -169,3 +169,98 @@ def test_a_view_that_only_splits_the_first_dimension_of_padded_windows(alarms):
             return windows.permute(0, 2, 3, 1).view(batch, rows, columns, side, side, channels)
     """
     assert alarms(source) == []
+
+
+@pytest.mark.parametrize(
+    "test", ["rank == 0", "not dist.is_initialized() or rank == 0", "rank == 0 and hub.verbose"]
+)
+@pytest.mark.parametrize(
+    ("skip", "expected"),
+    [("False", []), ("rank == 1", ["collective-on-one-rank", "ddp-uneven-inputs"])],
+)
+def test_a_progress_bar_on_one_rank_changes_no_step(alarms, test, skip, expected):
+    source = f"""
+        import hub, tqdm
+        import torch.distributed as dist
+        dist.init_process_group("gloo")
+        rank, steps = dist.get_rank(), range(100)
+        net = nn.parallel.DistributedDataParallel(nn.Linear(2, 1))
+        for step in tqdm.tqdm(steps) if {test} else steps:
+            if {skip}:
+                continue
+            net(torch.ones(3, 2)).sum().backward()
+            dist.barrier()
+    """
+    assert sorted(alarms(source)) == expected
+
+
+@pytest.mark.parametrize(
+    ("run", "expected"),
+    [
+        ("out = net(x)\nprint(out.size())", []),
+        ("out = net(x)\nprint(out.size(), out.max())", ["missing-eval"]),
+        ("for _ in range(99):\n    out = net(x)\nprint(out.size())", ["missing-eval"]),
+    ],
+)
+def test_a_timed_smoke_test_is_no_benchmark(alarms, run, expected):
+    source = """
+        import time
+        net, x = nn.Sequential(nn.Linear(3, 3), nn.Dropout()), torch.ones(2, 3)
+        start = time.perf_counter()
+    """
+    assert alarms(source, f"{run}\nprint(time.perf_counter() - start)\n") == expected
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        ("pass", []),
+        ("print(loss.item())", ["missing-zero-grad"]),
+        ("print(f'{loss:.2f}')", ["missing-zero-grad"]),
+        ("print({'loss': loss})", ["missing-zero-grad"]),
+        ("print(net(x))", ["missing-zero-grad"]),
+        ("print(net[0].weight)", ["missing-zero-grad"]),
+        ("torch.save(net.state_dict(), 'net.pt')", ["missing-zero-grad"]),
+        ("hub.publish(loss.detach())", ["missing-zero-grad"]),
+    ],
+)
+@pytest.mark.parametrize("indent", ["", "    "], ids=["after the loop", "in the loop"])
+def test_steps_that_are_only_timed(alarms, indent, use, expected):
+    source = f"""
+        import hub, time
+        net, x = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 1)), torch.randn(2, 3)
+        optimizer = torch.optim.SGD(net.parameters(), 0.1)
+        start = time.perf_counter()
+        for _ in range(500):
+            loss = net(x).sum()
+            loss.backward()
+            optimizer.step()
+        {indent}{use}
+        print(time.perf_counter() - start)
+    """
+    assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(
+    ("use", "is_reported"),
+    [
+        ("scores, _ = net.eval()(x)\nprint(scores.argmax(1))", False),
+        ("scores, guess = net.eval()(x)\nprint(scores.argmax(1), guess.argmax(1))", True),
+        ("scores, guess = net.eval()(x)\nkept = [scores.argmax(1), guess]", True),
+        ("both = net.eval()(x)\nprint(both[0].argmax(1), both)", True),
+        ("print(net.eval()(x)[1].tolist())", True),
+        ("print(net(x)[0].argmax(1))", True),
+        ("def predict():\n    both = net.eval()(x)\n    return both[0].argmax(1), both", True),
+    ],
+)
+def test_dropout_for_an_output_that_evaluation_ignores(alarms, use, is_reported):
+    source = """
+        class Denoiser(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.classes, self.back = nn.Linear(6, 3), nn.Linear(6, 6)
+            def forward(self, x):
+                return self.classes(x), self.back(F.dropout(x, 0.2))
+        net, x = Denoiser(), torch.ones(2, 6)
+    """
+    assert alarms(source, use) == ["functional-dropout-always-on"] * is_reported

@@ -162,7 +162,7 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Value:
     for part in node.values:
         is_field = isinstance(part, ast.FormattedValue)
         value = frame.evaluate(part.value if isinstance(part, ast.FormattedValue) else part)
-        if is_field and frame.world.is_timed:
+        if is_field and (frame.world.is_timed or not isinstance(value, (Const, Unknown))):
             note_read(frame.call_at(node), [value])
         is_plain = not is_field or (
             getattr(part, "format_spec", 0),

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from torchpit.domain.calls import Call
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
+from torchpit.domain.sequences import List, Tuple, samples
 from torchpit.domain.tensors import Facts, Tensor
 from torchpit.domain.timing import GpuWork, HostWait
-from torchpit.domain.values import Const, is_number
+from torchpit.domain.values import Const, Dict, alternatives, is_number
 
 _COSTLY = ("matmul", "mm", "bmm", "addmm", "einsum", "linear", "conv", "scaled_dot", "fft")
 # The size of their result depends on the elements.
@@ -29,9 +30,19 @@ def note_op(call: Call, op: str, result: Facts, operands: Iterable[Facts]) -> No
         call.world.emit(GpuWork(call, result))
 
 
+def _nodes_in(values: Iterable[Value], depth: int = 2) -> Iterator[Node]:
+    for value in (leaf for given in values for leaf in alternatives(given)):
+        if isinstance(value, Tensor):
+            yield value.facts.node
+        elif depth and isinstance(value, (List, Tuple)):
+            yield from _nodes_in(samples(value.items), depth - 1)
+        elif depth and isinstance(value, Dict):
+            yield from _nodes_in(value.entries().values(), depth - 1)
+
+
 def note_read(call: Call, values: Sequence[Value]) -> None:
     """Python code looks at these values, as `print` does."""
-    if nodes := [value.facts.node for value in values if isinstance(value, Tensor)]:
+    if nodes := list(_nodes_in(values)):
         Node("read", call, nodes)
     if call.world.is_timed and not all(isinstance(v, Const) or is_number(v) for v in values):
         call.world.emit(HostWait(call))

@@ -87,6 +87,7 @@ from torchpit.trace import replicas as replicas
 from torchpit.trace import size_changes as size_changes
 from torchpit.trace import sizes as sizes
 from torchpit.trace import timeline as timeline
+from torchpit.trace import unused_results as unused_results
 from torchpit.trace import updates as updates
 from torchpit.trace import versions as versions
 from torchpit.trace import wording as wording

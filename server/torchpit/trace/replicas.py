@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from torchpit.domain.conditions import Guard, Test, decide
+from collections.abc import Iterable
+
+from torchpit.domain.conditions import Guard, Test, are_compatible, decide
 from torchpit.domain.events import Backward, Event, Pass
 from torchpit.domain.ranks import WORLD_SIZE, rank_tests, tested_rank
 from torchpit.domain.training_events import ModuleCall, Wrap
@@ -24,6 +26,18 @@ def rank_conditions(guard: Guard) -> list[Test]:
         if not test.outcome and len(open_parts) == 1:
             implied.add(open_parts[0].negated)
     return rank_tests(implied)
+
+
+def is_skipped(event: Event, tests: Iterable[Test], others: Iterable[Event]) -> bool:
+    """Whether the ranks that one of the tests keeps from `event` run none of `others` in its place.
+
+    They do in a loop over `tqdm(data) if rank == 0 else data`, whose body runs once for each.
+    """
+    guards = {o.at.guard for o in others if not are_compatible(o.at.guard, event.at.guard)}
+    return any(
+        all(decide(test, guard) is True or test in rank_conditions(guard) for guard in guards)
+        for test in tests
+    )
 
 
 def only_rank(tests: list[Test]) -> int | None:

@@ -50,18 +50,17 @@ def _may_be_matched(
 ) -> bool:
     """The other ranks make the same call elsewhere, or run code that is out of sight."""
     guard = collective.at.guard
-    for other in ctx.trace.events(training_events.Collective):
-        own = replicas.rank_conditions(other.at.guard) if other.name == collective.name else []
-        # The same line serves both, as in a loop over `tqdm(data) if rank == 0 else data`.
-        if any(test.negated in own for test in tests):
+    same = [c for c in ctx.trace.events(training_events.Collective) if c.name == collective.name]
+    here = [other for other in same if other.stack == collective.stack]
+    if not replicas.is_skipped(collective, tests, here):
+        return True
+    for other in set(same).difference(here):
+        own = replicas.rank_conditions(other.at.guard)
+        is_unexplained = any(
+            test.usually is None and not test.condition.equality for test in other.at.guard - guard
+        )
+        if is_unexplained or (own and set(own) != set(tests)):
             return True
-        if other.name == collective.name and other.stack != collective.stack:
-            is_unexplained = any(
-                test.usually is None and not test.condition.equality
-                for test in other.at.guard - guard
-            )
-            if is_unexplained or (own and set(own) != set(tests)):
-                return True
     for unseen in ctx.trace.events(events.Unseen):
         others = replicas.rank_conditions(unseen.at.guard)
         if unseen.is_hole or any(test.negated in others for test in tests):

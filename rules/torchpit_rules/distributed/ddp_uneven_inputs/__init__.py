@@ -52,11 +52,8 @@ def _is_skipped_by_rank(
     backward: events.Backward, wrap: training_events.Wrap, others: list[events.Backward]
 ) -> bool:
     tests = set(replicas.rank_conditions(backward.at.guard)) - wrap.at.guard
-    return (
-        bool(tests)
-        and all(other.site == backward.site for other in others)
-        and not any(test.negated in other.at.guard for test in tests for other in others)
-    )
+    is_only_step = all(other.site == backward.site for other in others)
+    return is_only_step and replicas.is_skipped(backward, tests, others)
 
 
 def _joining(

@@ -10,6 +10,7 @@ from torchpit.rulekit import (
     members,
     outline,
     syntax,
+    unused_results,
 )
 
 rule = Rule("functional-dropout-always-on", severity=Severity.WARNING)
@@ -26,7 +27,7 @@ def in_source(op: layer_events.ModeDependentOp, ctx: Context) -> None:
         return
     if any(word in module.cls.name.lower().replace("_", "") for word in _MEANT_TO_STAY_ON):
         return
-    if _is_switched_by_hand(op):
+    if _is_switched_by_hand(op) or unused_results.is_unused_in_evaluation(ctx.trace, op):
         return
     method, fixes = syntax.function_of(op.site), []
     if method in members.methods_of(module).values() and method is not None:

@@ -85,13 +85,15 @@ def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
         return False
     if loss is not None and not _is_only_reported(ctx, loss):
         return False
+    is_trained = inference.source_of_weights(trace, forward) or inference.is_pretrained(forward)
+    is_measured = visibility.is_only_measured(inference.use_of(forward).site)
     if inference.is_timed(trace, forward) and forward.at.entry.function is None:
-        return True
-    if syntax.is_statement(forward.site):  # as when it refreshes the statistics of batch norm
+        # One run of a new model, for the shape of its output, is a smoke test and no benchmark.
+        return bool(is_trained or forward.at.passes or not is_measured)
+    # As a statement, it may refresh the statistics of batch norm.
+    if is_measured or syntax.is_statement(forward.site):
         return False
-    if visibility.is_only_measured(inference.use_of(forward).site):
-        return False
-    if inference.source_of_weights(trace, forward) or inference.is_pretrained(forward):
+    if is_trained:
         return True
     return not forward.records_graph and forward.at.entry.function is None and loss is not None
 

@@ -12,6 +12,7 @@ from torchpit.rulekit import (
     placement,
     syntax,
     timeline,
+    unused_results,
     updates,
 )
 from torchpit_rules.training.clearing import optimizer_in, start_of_step
@@ -32,7 +33,9 @@ def in_source(step: events.Step, ctx: Context) -> None:
         return
     if not isinstance(optimizer, objects.Instance) and not _acts_as_optimizer(ctx, step, added):
         return
-    if not may_be_cleared(ctx, step, added, own_pass.loop):
+    if may_be_cleared(ctx, step, added, own_pass.loop):
+        return
+    if not unused_results.is_only_timed(trace, step):
         _report(ctx, step, added)
 
 
