@@ -8,7 +8,7 @@ import pytest
 
 from tests.cli.programs import write
 from tests.cli.test_run import until
-from tests.support.terminal import Terminal
+from tests.support.terminal import Terminal, needs
 
 PYTHON = shlex.quote(sys.executable)
 RUN = f"{PYTHON} -m torchpit run --"
@@ -73,6 +73,14 @@ def test_typing_size_ctrl_z_and_ctrl_c(shell, tmp_path, launcher):
     assert status_in(shell) == 130
 
 
+@needs("timeout")
+def test_a_command_under_timeout_reads_the_terminal(shell):
+    shell.type(f"{RUN} timeout 600 sh -c 'echo $((6 * 7)); read word; echo $word$word'\n")
+    shell.read_until("42\r\n")
+    shell.type("hi\n")
+    assert "hihi" in shell.read_until(PROMPT)
+
+
 def test_the_explanation_precedes_the_prompt_and_typing_ahead_is_kept(shell):
     error = "RuntimeError: mat1 and mat2 shapes cannot be multiplied (3x5 and 4x2)"
     shell.type(f"{RUN} sh -c 'echo \"{error}\"; kill -SEGV $$'\necho status=$?\n")
@@ -81,6 +89,7 @@ def test_the_explanation_precedes_the_prompt_and_typing_ahead_is_kept(shell):
     assert "status=139" in shell.read_until(PROMPT)
 
 
+@needs("less")
 @pytest.mark.parametrize("pager", ["less", "more"])
 def test_a_pager_gets_its_keys(shell, tmp_path, pager):
     (tmp_path / "text").write_text("".join(f"row {number}.\n" for number in range(300)))
@@ -100,6 +109,7 @@ def test_a_pager_gets_its_keys(shell, tmp_path, pager):
     assert status_in(shell) == 0
 
 
+@needs("less")
 def test_a_prompt_with_line_editing_works_after_help(shell):
     shell.type(f"{RUN} {PYTHON} -q\n")
     shell.read_until(">>> ")

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.crashes.samples import LOGS, TRACEBACK, as_conpty_scrolls, read
-from tests.support.terminal import Terminal
+from tests.support.terminal import Terminal, needs
 from torchpit.crashes.reader import CrashReader
 
 
@@ -33,6 +33,7 @@ def test_another_move_of_the_cursor_joins_nothing():
     assert crash.message == "no luck"
 
 
+@needs("zsh")
 def test_the_reports_of_real_zsh(tmp_path):
     words = {"SEGV": "segmentation fault", "KILL": "killed", "ILL": "illegal hardware instruction"}
     with Terminal(["zsh", "-f", "-i"], tmp_path, PS1="[ready]") as zsh:

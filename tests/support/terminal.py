@@ -3,10 +3,19 @@
 import fcntl
 import os
 import select
+import shutil
 import signal
 import struct
 import subprocess
 import termios
+
+import pytest
+
+
+def needs(program):
+    """In CI its absence fails the test."""
+    is_missing = not shutil.which(program) and not os.environ.get("CI")
+    return pytest.mark.skipif(is_missing, reason=f"needs {program}")
 
 
 def _take_the_terminal():

@@ -117,7 +117,8 @@ class _Run:
         if not news:
             return []
         warnings = [crash for crash in news if crash.is_warning]  # an error's rule may read them
-        report = explain(self._snapshot(), self._crashes, self._settings, earlier=warnings)
+        output = self._crashes if news != warnings else []  # tells causes from consequences
+        report = explain(self._snapshot(), output, self._settings, earlier=warnings)
         explained = {finding.crash for finding in report.findings}
         return [crash for crash in news if crash in explained]
 

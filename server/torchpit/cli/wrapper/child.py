@@ -47,7 +47,7 @@ class Child:
         if sys.platform == "win32":
             _on_ending_signal(lambda: None)  # the console gives Ctrl+C to the command too
             self._process = start(windows.as_a_shell_finds(command), env=windows.environment())
-            self._witness = _start_witness(command, self._process.pid)
+            self._witness = _start_witness([], self._process.pid)
         else:
             signals = Signals()
             with blocked():
@@ -84,6 +84,8 @@ class Child:
                     return status
             with blocked(), suppress(OSError):
                 relay.leave()
+        if sys.platform != "win32":
+            self._supervisor.finish()
         return status
 
     if sys.platform != "win32":

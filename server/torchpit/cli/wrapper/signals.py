@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import select
 import signal
+import stat
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -97,7 +98,7 @@ class Supervisor:
         """
         if self._stopped_by is None or self._has_stopped_too:
             return False
-        if self._stopped_by != signal.SIGTSTP and self._give_terminal():
+        if self._stopped_by in (signal.SIGTTIN, signal.SIGTTOU) and self._give_terminal():
             return False
         is_by_key = self._stopped_by in _STOPS and _foreground() == self.group
         is_out_of_sight = self._stopped_by in _STOPS and self.group != os.getpgrp()
@@ -162,16 +163,30 @@ class Supervisor:
         if (group := os.getpgid(self._command)) != self.group:
             self.group = group
             self._ask_witness()
+        # In a pipeline the others need the terminal too, so the command must first stop for it.
+        if group != os.getpgrp() and not stat.S_ISFIFO(os.fstat(1).st_mode):
+            self._give_terminal()
 
     def _give_terminal(self) -> bool:
-        """To a command that has left our group, and was stopped for using the terminal."""
-        is_ours = _foreground() == os.getpid() != self.group
-        if is_ours and self._stopped_by in _STOPS:
-            with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
-                os.tcsetpgrp(terminal.fileno(), self.group)
-                os.killpg(self.group, signal.SIGCONT)
-                return True
-        return False
+        """To a command that has left our group, and would have led the foreground job."""
+        is_given = _foreground() == os.getpid() != self.group and _set_foreground(self.group)
+        if is_given:
+            os.killpg(self.group, signal.SIGCONT)  # whatever has tried to use it meanwhile
+        return is_given
+
+    def finish(self) -> None:
+        """The wrapper is now an ordinary job."""
+        if _foreground() == self.group != os.getpgrp():
+            _set_foreground(os.getpgrp())
+        for number in _STOPS:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _set_foreground(group: int) -> bool:
+    with suppress(OSError), blocked(), open("/dev/tty", "rb", buffering=0) as terminal:
+        os.tcsetpgrp(terminal.fileno(), group)
+        return True
+    return False
 
 
 def _foreground() -> int | None:
