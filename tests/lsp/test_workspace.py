@@ -24,7 +24,7 @@ async def test_a_module_is_checked_with_its_closed_script(editor):
     editor.open("helper.py", HELPER)
     assert await editor.squiggles("helper.py") == IN_HELPER
     assert await editor.squiggles("train.py") == []
-    await editor.command("torchpit.applySafeFixes", editor.uri("helper.py"))
+    await editor.apply("helper.py", (await editor.actions("helper.py"))[0])
     assert await editor.squiggles("helper.py") == []
 
 
