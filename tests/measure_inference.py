@@ -62,7 +62,7 @@ def measure(original, results):
         claims = {
             (path, target.line, target.text): facts
             for path in tracer.snapshot.python_files
-            for target, facts in FileShapes(tracer, path).assignments()
+            for target, facts, _ in FileShapes(tracer, path).assignments()
         }
         assigned = tensors_assigned(folder)
         known, wrong = 0, 0

@@ -24,6 +24,7 @@ def test_json_has_one_entry_for_each_tensor_assigned_to_a_name(torchpit):
         "device": "cuda",
         "requires_grad": True,
         "contiguous": True,
+        "conditions": ["as called from `train.py`"],
     }
     assert (top["name"], bottom["name"], top["contiguous"]) == ("top", "bottom", False)
 

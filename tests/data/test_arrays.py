@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from tests.support.analysis import MAIN, trace_of
+from tests.support.analysis import MAIN, always_raises, trace_of
 from tests.support.reality import claims_in, contradictions, run_recording
 from torchpit.domain.faults import Fault
 from torchpit.domain.faults.data import (
@@ -140,7 +140,7 @@ p, q, r, s, t = next(iter(DataLoader(Rows(), 2)))
 def test_a_reversed_view_cannot_become_a_tensor(lines, is_certain):
     _, [fault], real = outcome(HEADER + lines)
     assert isinstance(fault, NegativeStride)
-    assert fault.is_certain == is_certain
+    assert always_raises(fault) == is_certain
     assert any(word in fault.reversed_by.site.text for word in ("::-1", "flip", "rot90"))
     assert "is negative" in str(real)
 
@@ -186,7 +186,7 @@ def test_numpy_cannot_read_a_tensor_on_a_gpu(device, is_certain):
     source = f"{HEADER}t = torch.ones(2).to({device})\nt.cpu().numpy()\nt.numpy()"
     [fault] = trace_of(source).events(Fault)
     assert isinstance(fault, ArrayFromTensorOnGpu)
-    assert (fault.is_certain, fault.site.text) == (is_certain, "t.numpy()")
+    assert (always_raises(fault), fault.site.text) == (is_certain, "t.numpy()")
 
 
 def test_the_neighbours_of_numpy_give_partly_known_arrays():

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from tests.support.analysis import MAIN, program, trace_of
+from tests.support.analysis import MAIN, always_raises, program, trace_of
 from tests.support.reality import claims_in
 from torchpit.domain.dims import as_symbol, usually
 from torchpit.domain.faults import Fault
@@ -144,7 +144,7 @@ def dataset_with(body, options=""):
 def test_none_cannot_be_collated(body, place, is_certain, returns):
     source = dataset_with(body)
     [fault] = trace_of(source).events(SampleCannotBeCollated)
-    assert (fault.found, fault.place, fault.is_certain) == (NONE, place, is_certain)
+    assert (fault.found, fault.place, always_raises(fault)) == (NONE, place, is_certain)
     assert [site.text for site in fault.returned_at] == returns
     assert fault.getter.name == "__getitem__"
     with pytest.raises(TypeError, match="NoneType"):

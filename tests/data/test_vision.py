@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.analysis import MAIN, trace_of
+from tests.support.analysis import MAIN, always_raises, trace_of
 from tests.support.reality import claims_in
 from torchpit.domain.faults import Fault
 from torchpit.domain.faults.data import SampleCannotBeCollated
@@ -154,7 +154,7 @@ PHOTOS = """
 @pytest.mark.parametrize("transform", ["", "v1.Resize(8)"])
 def test_an_image_cannot_be_collated(transform):
     [fault] = analysed(PHOTOS.format(transform))[0].events(SampleCannotBeCollated)
-    assert (fault.place, fault.is_certain) == ((0,), True)
+    assert (fault.place, always_raises(fault)) == ((0,), True)
     assert [site.text for site in fault.returned_at] == ["return photo, 0"]
 
 

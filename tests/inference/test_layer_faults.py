@@ -5,6 +5,7 @@ import warnings
 import pytest
 
 from tests.support.analysis import program, trace_of
+from torchpit.domain.assumptions import LAST_BATCH
 from torchpit.domain.faults import Fault
 from torchpit.domain.layer_events import Loss, ModeDependentOp
 from torchpit.trace.wording import shown_size
@@ -46,7 +47,7 @@ RAISING = [
     (
         "nn.BatchNorm1d(3, track_running_stats=False).eval()(rows[:1])",
         "SingleValuePerChannel",
-        {"is_last_batch": False},
+        {"assumptions": ()},
         "more than 1",
     ),
     ("nn.InstanceNorm2d(3)(x[..., :1, :1])", "SingleValuePerChannel", {}, "more than 1"),
@@ -69,7 +70,7 @@ RAISING = [
     (
         "F.huber_loss(rows, rows.long()).backward()",
         "LossTargetDType",
-        {"is_certain": False},
+        {"needs_indices": False},
         "Long",
     ),
     ("nn.Embedding(3, 2)(rows)", "IndexIsNotInteger", {}, "indices"),
@@ -126,7 +127,7 @@ def test_a_silent_broadcast_is_an_uncertain_fault_and_keeps_its_result():
     source = SETUP + "F.mse_loss(rows[:, :1], rows[:, 0], reduction='none')"
     (fault,) = faults_in(source)
     (loss,) = trace_of(program(source)).events(Loss)
-    assert (fault.broadcast, fault.is_certain) == ((4, 4), False)
+    assert (fault.broadcast, fault.raises) == ((4, 4), False)
     assert (loss.name, loss.result.shape) == ("mse_loss", (4, 4))
     assert "Using a target size" in run(source)[0]
 
@@ -139,7 +140,7 @@ def test_a_fault_names_its_layer_and_the_default_on_which_it_rests():
         conv = nn.Conv2d(parser.parse_args().channels, 4, 3)
         conv(torch.rand(2, 3, 8, 8))
     """)
-    assert fault.defaults == ("--channels 1",)
+    assert [one.words for one in fault.assumptions] == ["--channels 1"]
     assert shown_size(fault.expected) == 1
     assert fault.call.module.made_by.site.text.startswith("nn.Conv2d(")
 
@@ -155,7 +156,7 @@ def test_a_fault_of_the_last_batch_is_marked(step, words):
             {step}
     """
     faults = faults_in(source)
-    assert {(fault.is_last_batch, fault.is_certain) for fault in faults} == {(True, False)}
+    assert {fault.assumptions for fault in faults} == {(LAST_BATCH,)}
     with pytest.raises(Exception, match=words):
         run(source)
     assert faults_in(source.replace("batch_size=4", "batch_size=4, drop_last=True")) == []

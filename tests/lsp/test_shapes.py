@@ -32,7 +32,7 @@ def script_on_disk(tmp_path):
 async def test_hover_on_a_tensor_uses_the_script_that_calls_the_model(editor):
     editor.open("model.py", MODEL)
     text = await hover_text(editor, "model.py", "maps = ")
-    assert text == "`float32 [batch, 16, 6, 6] · cuda · requires grad`"
+    assert text == "`float32 [batch, 16, 6, 6] · cuda · requires grad · as called from train.py`"
     assert await hover_text(editor, "model.py", "images):") == "`float32 [batch, 1, 8, 8] · cuda`"
 
 
@@ -115,7 +115,10 @@ async def test_a_layer_or_a_line_that_runs_twice_shows_both_calls(editor):
     calls = "[4, 8, 24, 24] → [4, 8, 12, 12] / [4, 16, 12, 12] → [4, 16, 6, 6]"
     outputs = "[4, 8, 12, 12] / [4, 16, 6, 6]"
     assert calls in await hover_text(editor, "model.py", "pool = ")
-    assert await hover_text(editor, "model.py", "halved = ") == f"`float32 {outputs} · cpu`"
+    assert (
+        await hover_text(editor, "model.py", "halved = ")
+        == f"`float32 {outputs} · cpu · as called from train.py`"
+    )
     assert [label for _, label in await hints(editor)] == [outputs]
     assert await hover_text(editor, "model.py", "grown = torch.cat") == "`float32 [2, ?] · cpu`"
 

@@ -11,7 +11,7 @@ from functools import cache
 import pytest
 
 from tests.properties.programs import Program
-from tests.support.analysis import MAIN, trace_of
+from tests.support.analysis import MAIN, always_raises, trace_of
 from tests.support.reality import claims_in, contradictions
 from torchpit.domain.faults import Fault
 
@@ -69,7 +69,7 @@ COMMON = [
 
 
 def disagreements(program, trace):
-    faults = [fault for fault in trace.events(Fault) if fault.is_certain]
+    faults = [fault for fault in trace.events(Fault) if always_raises(fault)]
     for fault in faults:
         if program.error is None or fault.site.line != len(program.lines):
             yield f"line {fault.site.line} runs, though {type(fault).__name__} is predicted"

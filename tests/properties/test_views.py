@@ -8,7 +8,7 @@ from itertools import product
 import torch
 
 from tests.properties.statements import regrouped
-from tests.support.analysis import trace_of
+from tests.support.analysis import always_raises, trace_of
 from torchpit.domain.faults import Fault
 from torchpit.domain.faults.shapes import StridesForbidView
 
@@ -62,7 +62,7 @@ def test_with_known_sizes_the_verdict_is_torchs():
         source = f"x = {made}\nx.view({regrouped(rng, eval(made).shape)})\n"
         fault, is_refused = predicted(source), outcome(source)
         assert (fault is not None) == is_refused, source
-        assert fault is None or fault.is_certain, source
+        assert fault is None or always_raises(fault), source
         verdicts[is_refused] += 1
     assert min(verdicts[True], verdicts[False]) > len(SEEDS) / 10
 
@@ -87,12 +87,12 @@ def test_with_hidden_sizes_a_predicted_refusal_happens():
         steps, rank = chain(rng, len(shape))
         body = f"x = torch.zeros({', '.join(shape)}){steps}\nx.view({merged_sizes(rng, rank)})\n"
         fault = predicted(f"a, b, c, d = torch.load('data.pt').contiguous().shape\n{body}")
-        verdicts[fault and fault.is_certain] += 1
+        verdicts[fault and always_raises(fault)] += 1
         choices = list(product([1, 2, 3, 4, 5], repeat=len(NAMES)))
         for sizes in rng.sample(choices, 25) if fault else ():
             names = dict(zip(NAMES, sizes, strict=True))
             if outcome(body, **names) is False:
-                assert not fault.is_certain, f"{names}\n{body}"
+                assert not always_raises(fault), f"{names}\n{body}"
                 exec(body, namespace := {**names, "torch": torch})
                 assert 1 in (*sizes, *namespace["x"].shape), f"{names}\n{body}"
     assert verdicts[True] > len(SEEDS) / 100

@@ -41,3 +41,8 @@ def fixed(source, fix, path: Path = MAIN):
     edits = [edit for edit in fix.resolve() if edit.span.path == path]
     assert edits
     return apply_edits(source, edits)
+
+
+def always_raises(fault):
+    """Whenever its line runs with these values."""
+    return fault.raises and not fault.assumptions

@@ -6,6 +6,7 @@ import warnings
 import torch
 from torch.utils._pytree import tree_leaves
 
+from tests.support.analysis import always_raises
 from tests.support.mirror import Mirror, Verdict, run_saving
 from torchpit.domain.heap import ABSENT
 from torchpit.domain.values import External
@@ -61,7 +62,7 @@ def judge(spelling, args, kwargs):
         return None, mirror.faults
     if result is NotImplemented:
         return None, mirror.faults
-    certain = [fault for fault in mirror.faults if fault.is_certain]
+    certain = [fault for fault in mirror.faults if always_raises(fault)]
     verdict.wrong += [f"{type(fault).__name__}, though torch succeeds" for fault in certain]
     mirror.compare(claimed, result, verdict)
     first = next(iter(tree_leaves(result)), None)

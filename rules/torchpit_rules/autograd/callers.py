@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Fault, events
+from torchpit.rulekit import Context, Fault, assumptions, events
+
+GETS_THIS_FAR = assumptions.guess("the backward pass that fails earlier is mended")
+GRADIENTS_ARE_ON = assumptions.Assumption(
+    assumptions.Kind.UNLIKELY, "unless the caller turns gradients off"
+)
 
 
 def may_be_spared(ctx: Context, fault: Fault) -> bool:
     """A function that runs a backward pass itself surely has gradients on."""
-    is_guessed = ctx.crash is None and fault.at.entry.function is not None
+    is_guessed = fault.at.entry.function is not None
     return is_guessed and not any(ctx.trace.with_same_run(events.Backward, fault))

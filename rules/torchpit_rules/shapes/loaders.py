@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Fix, SetKeyword, Site, dims, events, loading, sizes, values
+from torchpit.rulekit import (
+    Context,
+    Fix,
+    SetKeyword,
+    Site,
+    assumptions,
+    events,
+    loading,
+    sizes,
+    values,
+)
 
 
 def keeps_last_batch(iterated: loading.LoaderIterated) -> bool:
@@ -36,7 +46,7 @@ def may_skip_batches(iterated: loading.LoaderIterated, event: events.Event) -> b
     if own is None or own.index == 0:  # as under `if step == 0`
         return True
     return any(
-        test.usually is None or dims.FULL_BATCH in test.condition.settings
+        test.usually is None or assumptions.FULL_BATCH in test.condition.assumptions
         for test in event.at.guard - iterated.at.guard
     )
 

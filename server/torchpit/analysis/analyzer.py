@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -84,8 +83,7 @@ def _analysed(
     for path in files:
         _note_troubles(path, outcomes[path], report)
     report.called |= {function for outcome in outcomes.values() for function in outcome.called}
-    found = (pair for path in files for pair in outcomes[path].findings)
-    return [replace(finding, guess=guessed) for finding, guessed in found]
+    return [finding for path in files for finding in outcomes[path].findings]
 
 
 def merged(reports: Sequence[Report]) -> Report:

@@ -10,12 +10,14 @@ from typing import TypeVar
 from torchpit.analysis.catalogue import rule_named
 from torchpit.analysis.findings import Finding
 from torchpit.analysis.tracing import Tracer
+from torchpit.analysis.verdict import verdict
 from torchpit.analysis.versions import Release
 from torchpit.crashes.evidence import Evidence
+from torchpit.domain.assumptions import Kind, has_kind, union
 from torchpit.domain.events import Event
 from torchpit.domain.faults import Fault
 from torchpit.edits.fixes import Fix
-from torchpit.rulekit import Context, Draft, Rule, Severity
+from torchpit.rulekit import Context, Draft, Rule, Severity, note
 from torchpit.trace.timeline import Trace
 
 T = TypeVar("T")
@@ -36,6 +38,7 @@ class Drafter:
             for kind, handler in rule.handlers
             for event in trace.events(kind)
             for draft in self.drafts(rule, handler, event, trace)
+            if not has_kind(draft.assumptions, Kind.GUESS)
         ]
 
     def drafts(
@@ -70,17 +73,25 @@ def _naming_other_files(draft: Draft) -> Draft:
     return draft._replace(fixes=tuple(map(titled, draft.fixes)))
 
 
-def source_finding(rule: Rule, event: Event, draft: Draft) -> Finding:
-    severity, message = draft.severity or rule.severity, draft.message
-    if isinstance(event, Fault):
-        if severity is Severity.ERROR and (event.defaults or not event.is_certain):
-            severity = Severity.WARNING
-        if event.defaults:
-            named = " and ".join(f"`{default}`" for default in event.defaults)
-            message += f" (with the default {named})"
-    return Finding(
-        rule.name, severity, message, draft.span, draft.related, draft.fixes, topic=draft.topic
+def source_finding(rule: Rule, event: Event, draft: Draft) -> Finding | None:
+    fault = event if isinstance(event, Fault) else Fault(event.call)
+    assumed = union(fault.assumptions, draft.assumptions)
+    found = verdict(draft.severity or rule.severity, assumed, raises=fault.raises)
+    if found is None:
+        return None
+    message = f"{draft.message} ({found.condition})" if found.condition else draft.message
+    defaults = (one for one in assumed if one.kind is Kind.DEFAULT)
+    notes = (note(site, "the default is set here") for _, _, site in defaults if site)
+    related = (*(one for one in notes if one.span != draft.span), *draft.related)
+    finding = Finding(
+        rule.name, found.severity, message, draft.span, related, draft.fixes, topic=draft.topic
     )
+    function = event.at.entry.function
+    if function and (
+        not fault.raises or any(one.kind is not Kind.DEFAULT for one in fault.assumptions)
+    ):
+        return replace(finding, guess=(str(function.file.path), function.line))
+    return finding
 
 
 def crash_finding(rule: Rule, evidence: Evidence, draft: Draft) -> Finding:

@@ -10,8 +10,7 @@ from torchpit.analysis.drafting import Drafter, source_finding
 from torchpit.analysis.findings import Finding, FunctionKey
 from torchpit.analysis.tracing import Tracer
 from torchpit.analysis.versions import TorchRange
-from torchpit.domain.events import Event
-from torchpit.domain.faults import Fault
+from torchpit.domain.assumptions import Assumption, Kind
 from torchpit.rulekit import Draft, Rule, Severity
 from torchpit.source.files import SourceFile
 from torchpit.source.modules import Question
@@ -20,8 +19,7 @@ from torchpit.trace.timeline import Trace
 
 @dataclass
 class Outcome:
-    # Each with the function whose arguments were guessed, if the finding rests on such a guess.
-    findings: list[tuple[Finding, FunctionKey | None]] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     called: frozenset[FunctionKey] = frozenset()  # with real arguments
     syntax_errors: Sequence[tuple[int, str]] = ()
     is_beyond_repair: bool = False
@@ -52,20 +50,19 @@ def outcome_of(
 
 def _in_source(
     rules: Sequence[RuleEntry], trace: Trace, tracer: Tracer, torch: TorchRange
-) -> Iterator[tuple[Finding, FunctionKey | None]]:
+) -> Iterator[Finding]:
     on_oldest = Drafter(tracer, lambda _: torch.oldest)
     on_newest = Drafter(tracer, lambda _: torch.newest)
     happened = {kind.__name__ for own in trace.event_types for kind in own.__mro__}
     for rule in (entry.rule for entry in rules if entry.event_names & happened):
         for kind, handler in rule.handlers:
             for event in trace.events(kind):
-                if not event.at.is_handled and not (isinstance(event, Fault) and event.doubts):
+                if not event.at.is_handled:
                     drafts = on_newest.drafts(rule, handler, event, trace)
                     if drafts and torch.oldest != torch.newest:
                         older = on_oldest.drafts(rule, handler, event, trace)
                         drafts = list(_across(torch, rule, older, drafts))
-                    for draft in drafts:
-                        yield source_finding(rule, event, draft), _guessed_function(event)
+                    yield from filter(None, (source_finding(rule, event, one) for one in drafts))
 
 
 def _across(
@@ -78,13 +75,6 @@ def _across(
         if alike := at_oldest.get((draft.span, severity)):
             yield draft._replace(fixes=alike.fixes)  # a newer torch may offer what an older lacks
         elif severity in (Severity.ERROR, Severity.WARNING):
-            condition = " (with torch {}.{}; the project may use any from {}.{} on)"
-            message = draft.message + condition.format(*torch.newest, *torch.oldest)
-            yield draft._replace(message=message, severity=Severity.WARNING)
-
-
-def _guessed_function(event: Event) -> FunctionKey | None:
-    function = event.at.entry.function
-    if function is None or not isinstance(event, Fault) or event.is_certain:
-        return None
-    return str(function.file.path), function.line
+            words = "with torch {}.{}; the project may use any from {}.{} on"
+            newest = Assumption(Kind.PLATFORM, words.format(*torch.newest, *torch.oldest))
+            yield draft._replace(assumptions=(*draft.assumptions, newest))

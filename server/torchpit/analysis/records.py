@@ -30,7 +30,7 @@ def encode(outcome: Outcome) -> bytes:
     """Raises `FixesUnavailable`."""
     findings = dict.fromkeys(outcome.findings)  # each pass of a loop reports again
     record = vars(outcome) | {
-        "findings": [(_finding_record(finding), guessed) for finding, guessed in findings],
+        "findings": list(map(_finding_record, findings)),
         "called": list(outcome.called),
         "answers": list(outcome.answers.items()),
     }
@@ -43,9 +43,7 @@ def decode(data: bytes) -> Outcome | None:
         record = json.loads(zlib.decompress(data))
         return replace(
             Outcome(**record),
-            findings=[
-                (_finding(*own), key and (key[0], key[1])) for own, key in record["findings"]
-            ],
+            findings=[_finding(*own) for own in record["findings"]],
             called=frozenset((path, line) for path, line in record["called"]),
             answers={(kind, path): answer for (kind, path), answer in record["answers"]},
         )
@@ -55,20 +53,19 @@ def decode(data: bytes) -> Outcome | None:
 
 def _finding_record(finding: Finding) -> list[object]:
     fixes = [(f.title, f.safe, f.is_workaround, f.resolve() or ()) for f in finding.fixes]
-    severity = finding.severity.value
-    return [
-        finding.rule,
-        severity,
-        finding.message,
-        finding.span,
-        finding.related,
-        fixes,
-        finding.topic,
-    ]
+    words = finding.rule, finding.severity.value, finding.message
+    return [*words, finding.span, finding.related, fixes, finding.topic, finding.guess]
 
 
 def _finding(
-    rule: str, severity: str, message: str, span: Any, related: Any, fixes: Any, topic: str
+    rule: str,
+    severity: str,
+    message: str,
+    span: Any,
+    related: Any,
+    fixes: Any,
+    topic: str,
+    guess: Any,
 ) -> Finding:
     return Finding(
         rule,
@@ -78,6 +75,7 @@ def _finding(
         tuple(Note(_span(*at), text) for at, text in related),
         tuple(_fix(*fix) for fix in fixes),
         topic=topic,
+        guess=guess and (guess[0], guess[1]),
     )
 
 

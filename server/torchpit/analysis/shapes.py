@@ -19,13 +19,20 @@ from torchpit.domain.tensors import Facts
 from torchpit.source.files import Site
 from torchpit.source.outline import name_span
 from torchpit.source.positions import Position, Span
-from torchpit.trace.observed import instances_in, is_assignment, observations_in, tensor_in
+from torchpit.trace.observed import (
+    conditions_at,
+    instances_in,
+    is_assignment,
+    observations_in,
+    tensor_in,
+)
 from torchpit.trace.summaries import layer_summary, shapes_seen, tensor_summary
 
 
 class Assignment(NamedTuple):
     target: Site  # a name or an attribute
     facts: Facts
+    conditions: list[str]  # under which it has this shape
 
 
 class Label(NamedTuple):
@@ -49,7 +56,11 @@ class FileShapes:
     def assignments(self) -> list[Assignment]:
         targets = sorted(filter(is_assignment, self._observed), key=lambda site: site.span)
         known = ((target, tensor_in(self._observed[target])) for target in targets)
-        return [Assignment(target, facts) for target, facts in known if facts is not None]
+        return [
+            Assignment(target, facts, self._conditions(target))
+            for target, facts in known
+            if facts is not None
+        ]
 
     def models(self) -> list[Model]:
         return models_in(self._scene)
@@ -62,7 +73,7 @@ class FileShapes:
         labels = []
         for end, statement, targets in self._statements():
             is_sole = [target.node for target in targets] == _assigned_by(statement)
-            texts = ((target.brief, tensor_summary(self._facts_at(target))) for target in targets)
+            texts = ((target.brief, self._summary(target)) for target in targets)
             if parts := [text if is_sole else f"{name}: {text}" for name, text in texts if text]:
                 labels.append(Label(end, "; ".join(parts)))
         return labels
@@ -90,7 +101,7 @@ class FileShapes:
                 if tensor_in(observations) is None:
                     text = layer_summary(self._traces, site, instances_in(observations))
                 else:
-                    text = tensor_summary(self._facts_at(site))
+                    text = self._summary(site)
                 if text:
                     return span, text
         return None
@@ -110,13 +121,19 @@ class FileShapes:
                     return span, summary
         return None
 
+    def _conditions(self, site: Site) -> list[str]:
+        return conditions_at(self._traces, site, self._facts_at(site))
+
+    def _summary(self, site: Site) -> str | None:
+        return tensor_summary(self._facts_at(site), self._conditions(site))
+
     def _facts_at(self, site: Site) -> list[Facts]:
         return [one.seen for one in self._observed[site] if isinstance(one.seen, Facts)]
 
     def _statements(self) -> Iterator[tuple[Position, ast.stmt, list[Site]]]:
         """Those that assign tensors: where each ends, or its header does, and to what."""
         by_end: dict[Position, tuple[ast.stmt, list[Site]]] = {}
-        for target, _ in self.assignments():
+        for target, *_ in self.assignments():
             if statement := self.file.statement_at(target.line):
                 is_header = hasattr(statement, "body")
                 span = (

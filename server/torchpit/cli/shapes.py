@@ -22,7 +22,7 @@ from torchpit.interpreter.budget import THOROUGH
 from torchpit.source.files import SourceFile, UnreadableSource
 from torchpit.source.positions import Position
 from torchpit.source.snapshot import Snapshot, absolute
-from torchpit.trace.wording import shown_size
+from torchpit.trace.wording import shown_size, told_apart
 
 _Record = dict[str, object]
 
@@ -84,11 +84,11 @@ def _print_json(records: Iterable[_Record], out: Console) -> None:
 
 def _sizes(shape: Shape) -> list[int | str | None] | None:
     shape = settled(shape)
-    return [shown_size(dim) for dim in shape] if isinstance(shape, tuple) else None
+    return [shown_size(dim) for dim in told_apart(shape)] if isinstance(shape, tuple) else None
 
 
 def _tensor_record(assignment: Assignment) -> _Record:
-    target, facts = assignment
+    target, facts, conditions = assignment
     return {
         **_place(target.file, target.line),
         "name": target.text,
@@ -97,6 +97,7 @@ def _tensor_record(assignment: Assignment) -> _Record:
         "device": facts.device and facts.device.kind,
         "requires_grad": facts.requires_grad,
         "contiguous": facts.is_contiguous,
+        "conditions": conditions,
     }
 
 

@@ -137,8 +137,8 @@ class _Parser:
             self._error(Raised(*terminating))
             return
         raised = grammar.raised_in(line)
-        is_certain = self.stack.has_header or line.rstrip().endswith(":") or ": Caught " in line
-        if raised := raised if raised and is_certain else grammar.raised_in_passing(line):
+        is_announced = self.stack.has_header or line.rstrip().endswith(":") or ": Caught " in line
+        if raised := raised if raised and is_announced else grammar.raised_in_passing(line):
             self._error(raised)
         elif loss := native.nan_loss_in(line):
             self.found.append(Printed(Crash("", loss, (), is_warning=True)))

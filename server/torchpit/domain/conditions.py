@@ -6,16 +6,19 @@ from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
+from torchpit.domain.assumptions import Assumptions, union
+from torchpit.source.files import Site
+
 _MOST_PARTS = 8  # a longer conjunction counts as one test in others
 
 
 class Condition:
-    __slots__ = ("equality", "key", "parts", "settings", "tests", "usually")
+    __slots__ = ("assumptions", "equality", "key", "parts", "tests", "usually", "written")
 
     def __init__(
         self,
         usually: bool | None = None,
-        settings: tuple[str, ...] = (),
+        assumptions: Assumptions = (),
         *,
         parts: frozenset[Test] = frozenset(),
         equality: tuple[Hashable, Hashable] | None = None,
@@ -23,7 +26,8 @@ class Condition:
     ) -> None:
         self.key = key  # what it compares, and how
         self.usually = usually  # its outcome in a run with no flags, on a machine with CUDA
-        self.settings = settings  # the defaults on which `usually` rests
+        self.assumptions = assumptions  # on which `usually` rests
+        self.written: tuple[Site, bool] | None = None  # its first test, and whether that affirms it
         self.parts = parts  # it holds exactly when all of these do
         self.equality = equality  # it says that this subject equals this constant
         self.tests = Test(self, False), Test(self, True)
@@ -54,6 +58,14 @@ HAS_CUDA = Test(Condition(usually=True))
 
 def negate(truth: Truth) -> Truth:
     return not truth if isinstance(truth, bool) else truth.negated
+
+
+def in_words(test: Test) -> str | None:
+    """Such as "when `args.amp`", if the program spells it out somewhere."""
+    if test.condition.written is None:
+        return None
+    site, affirms = test.condition.written
+    return f"{'when' if affirms == test.outcome else 'unless'} `{site.brief}`"
 
 
 def assuming(guard: Guard, test: Test) -> Guard:
@@ -127,11 +139,11 @@ class Conditions:
         self,
         key: Hashable,
         usually: bool | None = None,
-        settings: tuple[str, ...] = (),
+        assumptions: Assumptions = (),
         equality: tuple[Hashable, Hashable] | None = None,
     ) -> Test:
         if key not in self._by_key:
-            self._by_key[key] = Condition(usually, settings, equality=equality, key=key)
+            self._by_key[key] = Condition(usually, assumptions, equality=equality, key=key)
         return Test(self._by_key[key])
 
     def all_of(self, truths: Iterable[Truth]) -> Truth:
@@ -150,8 +162,8 @@ class Conditions:
         if parts not in self._by_key:
             usual = {test.usually for test in parts}
             usually = False if False in usual else None if None in usual else True
-            settings = sorted({name for test in parts for name in test.condition.settings})
-            self._by_key[parts] = Condition(usually, tuple(settings), parts=parts, key=parts)
+            assumptions = union(*(test.condition.assumptions for test in parts))
+            self._by_key[parts] = Condition(usually, assumptions, parts=parts, key=parts)
         return Test(self._by_key[parts])
 
     def any_of(self, truths: Iterable[Truth]) -> Truth:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from torchpit.domain.assumptions import ON_A_GPU, Assumptions, only_if
 from torchpit.domain.conditions import Test
 
 _KINDS = {"cpu", "cuda", "mps", "xpu", "meta"}
@@ -13,6 +14,10 @@ class Device(NamedTuple):
     kind: str
     # Chosen at run time, as by `"cuda" if is_available() else "cpu"`: `kind` is the usual choice.
     is_conditional: bool = False
+
+    @property
+    def assumptions(self) -> Assumptions:
+        return only_if(self.is_conditional, ON_A_GPU)
 
 
 CPU, CUDA = Device("cpu"), Device("cuda")

@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable
 from math import gcd
 from typing import NamedTuple, TypeAlias
 
+from torchpit.domain.assumptions import Assumption, Assumptions, union
+
 _MOST_TERMS = 12
 _HIGHEST_DEGREE = 10
-# The `setting` of a batch size. Unlike a flag's default, every run meets it.
-FULL_BATCH = "a full batch"
+PRIME = "′"  # after the name of a size that another size had first
 
 
 class Symbol:
     """An integer that is not known, or is known only for the usual run."""
 
-    __slots__ = ("is_exact", "is_rank", "last", "minimum", "name", "setting", "usual")
+    __slots__ = ("assumptions", "is_exact", "is_rank", "last", "minimum", "name", "usual")
 
     def __init__(
         self,
@@ -23,14 +24,14 @@ class Symbol:
         *,
         minimum: int | None = 1,
         usual: Dim | None = None,
-        setting: str | None = None,
+        assumptions: Assumptions = (),
         is_exact: bool = False,
         last: Dim | None = None,
     ) -> None:
         self.name = name
         self.minimum = minimum
         self.usual = usual  # a setting's default, or the size of a full batch
-        self.setting = setting  # what `usual` rests on, such as "--img-size 28"
+        self.assumptions = assumptions  # under which it has the usual value
         self.is_exact = is_exact  # it always has the usual value, and exists for its name
         self.last = last  # the size of a shorter last batch
         self.is_rank = False  # it was given to a process group as the process's own number
@@ -219,13 +220,13 @@ def usually(dim: Dim) -> Dim:
     return dim
 
 
-def settings_behind(*dims: Dim) -> tuple[str, ...]:
-    """The defaults on which the usual values of `dims` rest."""
-    found: set[str] = set()
+def settings_behind(*dims: Dim) -> Assumptions:
+    """What the usual values of `dims` rest on."""
+    found: list[Assumption] = []
     for symbol in (symbol for dim in dims for symbol in symbols_in(dim)):
         if symbol.usual is not None:
-            found.update(settings_behind(symbol.usual), filter(None, [symbol.setting]))
-    return tuple(sorted(found))
+            found += (*settings_behind(symbol.usual), *symbol.assumptions)
+    return union(found) if found else ()
 
 
 def _plain_symbol(dim: Dim) -> Symbol | None:
@@ -287,8 +288,8 @@ def _leaves_a_remainder(difference: Dim) -> bool:
     return step > 1 and terms.get(_CONSTANT, 0) % step != 0
 
 
-def conflict(a: Dim, b: Dim) -> tuple[str, ...] | None:
-    """The defaults under which `a != b` (none if it always holds), or None if it may not hold."""
+def conflict(a: Dim, b: Dim) -> Assumptions | None:
+    """What `a != b` rests on (nothing if it always holds), or None if it may not hold."""
     if is_different(a, b):
         return ()
     # A default of 0 switches a part off, and is no size that a tensor gets.
@@ -319,7 +320,10 @@ def _spell_atom(atom: _Atom) -> str | None:
     parts = [spell(atom.numerator), spell(atom.denominator)]
     if None in parts:
         return None
-    words = (p if p.replace("_", "").isalnum() else f"({p})" for p in filter(None, parts))
+    words = (
+        p if p.replace("_", "").replace(PRIME, "").isalnum() else f"({p})"
+        for p in filter(None, parts)
+    )
     return f"({'//'.join(words)})"
 
 

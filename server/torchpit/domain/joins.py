@@ -8,6 +8,7 @@ from typing import Any
 from torchpit.domain.conditions import Condition, Test
 from torchpit.domain.devices import join_devices
 from torchpit.domain.dims import (
+    PRIME,
     Dim,
     Symbol,
     as_symbol,
@@ -53,12 +54,13 @@ def join_dims(test: Test | None, a: Dim, b: Dim) -> Dim:
         return a
     minimum = next((m for m in (1, 0) if is_greater(a, m - 1) and is_greater(b, m - 1)), None)
     first, second = as_symbol(a), as_symbol(b)
-    name = first.name if first and second and first.name == second.name else None
+    names = {((symbol and symbol.name) or "").rstrip(PRIME) for symbol in (first, second)}
+    name = first.name if first and len(names) == 1 else None
     is_by_rank = test is not None and bool(rank_tests([test]))
     symbol = (SizeByRank if is_by_rank else Symbol)(name, minimum=minimum)
-    if test is not None and test.usually is not None and test.condition.settings:
+    if test is not None and test.usually is not None and test.condition.assumptions:
         symbol.usual = a if test.usually else b
-        symbol.setting = ", ".join(test.condition.settings)
+        symbol.assumptions = test.condition.assumptions
     return from_symbol(symbol)
 
 

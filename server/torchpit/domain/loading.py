@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from torchpit.domain.assumptions import Assumptions
 from torchpit.domain.calls import Call
 from torchpit.domain.events import Event
 from torchpit.domain.heap import Value
@@ -33,7 +34,7 @@ class Workers(NamedTuple):
     """The processes that a loader starts in the usual run."""
 
     number: int | None  # None: one for each core
-    defaults: tuple[str, ...]  # the settings on which `number` rests
+    defaults: Assumptions  # the settings on which `number` rests
     start_method: str | None  # "default" leaves it to the platform; None: it is not known
 
     @property

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from torchpit.domain.assumptions import Assumptions
 from torchpit.domain.calls import Call
 from torchpit.domain.conditions import Guard
 from torchpit.domain.graph import Node
+from torchpit.domain.paths import variant
 
 _MOST_STEPS = 32
 
@@ -15,7 +17,7 @@ class Reversal(NamedTuple):
     axes: frozenset[int] | None  # None: at least one, but which is not known
     call: Call
     guard: Guard
-    is_certain: bool = True  # on every path
+    assumptions: Assumptions = ()  # none if it is reversed on every path
 
 
 class ReversedView(Node):
@@ -35,12 +37,12 @@ def reversal_of(node: Node, depth: int = 6) -> Reversal | None:
     a, b = reversal_of(left, depth - 1), reversal_of(right, depth - 1)
     if a is not None and b is not None:
         axes = a.axes if a.axes == b.axes else None
-        return Reversal(axes, a.call, a.guard & b.guard, a.is_certain and b.is_certain)
+        return Reversal(axes, a.call, a.guard & b.guard, a.assumptions + b.assumptions)
     found, backwards, forwards = (a, left, right) if a is not None else (b, right, left)
     # A copy on some paths is taken to be made on those that need it.
     if found is None or _comes_from(forwards, backwards):
         return None
-    return found._replace(is_certain=False)
+    return found._replace(assumptions=(variant(found.guard),))
 
 
 def _comes_from(node: Node, source: Node) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from torchpit.domain.assumptions import Assumption, Assumptions, Kind
 from torchpit.domain.conditions import Test, Truth
 from torchpit.domain.dims import Dim, Poly, Symbol, from_symbol, unknown_integer
 from torchpit.domain.dtypes import DType
@@ -110,6 +111,7 @@ class Unknown(HeapObject):
     __slots__ = (
         "_dim",
         "aliases",
+        "assumptions",
         "default",
         "depends",
         "dtype",
@@ -123,7 +125,6 @@ class Unknown(HeapObject):
         "python_type",
         "read_from",
         "reason",
-        "setting",
         "shadow",
         "size_name",
         "truncated",
@@ -150,7 +151,7 @@ class Unknown(HeapObject):
         self.aliases = aliases  # known objects that it may be, or be a part of
         self.shadow = shadow  # what it is, if it is a tensor
         self.default: Value | None = None  # what it is in a run with no flags
-        self.setting: str | None = None  # that default, as a user would name it
+        self.assumptions: Assumptions = ()  # under which it has that value
         self.made_by: str | None = None  # the harmless external function that returned it
         self.dtype: DType | None = None  # what NumPy makes of it, for a number
         # Describes an element better than `member` can. Its argument: the element is no row.
@@ -194,15 +195,17 @@ def setting(label: str, default: Value, python_type: type | None = None) -> Valu
         if isinstance(default, Const)
         else label
     )
+    origin = origin_of(default)
+    assumptions = (Assumption(Kind.DEFAULT, shown, origin and origin.site),)
     if isinstance(default, Const):
         if type(default.value) is int and python_type in (None, int):
             name = label.strip("-=").replace("-", "_")
-            symbol = Symbol(name, minimum=None, usual=default.value, setting=shown)
+            symbol = Symbol(name, minimum=None, usual=default.value, assumptions=assumptions)
             return Integer(from_symbol(symbol), default.origin)
         if default.value is not None:
             python_type = python_type or type(default.value)
     unknown = Unknown("a setting", python_type if default != NONE else None)
-    unknown.default, unknown.setting = default, shown
+    unknown.default, unknown.assumptions = default, assumptions
     return unknown
 
 

@@ -6,6 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, NoReturn, TypeVar
 
+from torchpit.domain.assumptions import (
+    FULL_BATCH,
+    ON_A_GPU,
+    Assumption,
+    Assumptions,
+    Kind,
+    has_kind,
+    union,
+)
 from torchpit.domain.calls import Call
 from torchpit.domain.checks import Check
 from torchpit.domain.conditions import (
@@ -19,16 +28,17 @@ from torchpit.domain.conditions import (
     decide,
     is_unusual,
 )
-from torchpit.domain.dims import FULL_BATCH
 from torchpit.domain.dtypes import DType
 from torchpit.domain.events import Backward, Entry, Event, Moment, Pass, Step
 from torchpit.domain.faults import Fault
-from torchpit.domain.feasibility import Choice, Use, doubts_about, settle_doubts
+from torchpit.domain.faults.devices import DevicesDiffer
 from torchpit.domain.gradient_events import GradSwitch, SwitchMade
 from torchpit.domain.graph import Graph, Node
 from torchpit.domain.heap import ABSENT, Contents, Heap, HeapObject, Value
 from torchpit.domain.joins import Joiner
 from torchpit.domain.objects import Function
+from torchpit.domain.paths import Choice, Path, Use
+from torchpit.domain.replaceable_layers import assumptions_about_layers
 from torchpit.domain.values import FALSE, NONE, ROLE, TRUE, Const, Either, Unknown, alternatives
 from torchpit.source.files import Site
 
@@ -105,7 +115,10 @@ class World:
         self.is_timed = False  # a clock has been read
         self._forks = 0
         self._choices: tuple[Choice, ...] = ()
-        self._doubtful: list[Fault] = []
+        self._depth = 0
+        self._preconditions: set[Test] = set()  # in the guard only because their other arm raises
+        # Each fault with its own assumptions, and with what it assumes of the tests on its path.
+        self._on_paths: list[tuple[Fault, Assumptions, dict[Test, Assumption]]] = []
         self.pending_exits = 0
 
     @property
@@ -128,20 +141,45 @@ class World:
 
     def emit(self, event: E) -> E:
         time, nodes = len(self.events), len(self.graph.nodes)
-        moment = time, self.entry, self.guard, self.passes, self.is_handled, nodes
+        guard = self.guard
+        if self._preconditions and not guard.isdisjoint(self._preconditions):
+            guard = guard - self._preconditions
+        moment = time, self.entry, guard, self.passes, self.is_handled, nodes
         event.at = tuple.__new__(Moment, moment)
         if isinstance(event, Fault):
-            if self.is_hypothetical or (event.defaults and is_unusual(self.guard)):
+            needs_defaults = has_kind(event.assumptions, Kind.DEFAULT, Kind.EVERY_RUN)
+            if self.is_hypothetical or (needs_defaults and is_unusual(guard)):
                 return event
-            event.defaults = tuple(name for name in event.defaults if name != FULL_BATCH)
-            needs_usual, is_guessed = event.needs_usual_choices, self.entry.function is not None
-            event.doubts = doubts_about(self.guard, self._choices, needs_usual, is_guessed)
-            self._doubtful += [event] if event.doubts else []
+            self._add_path(event)
         self.events.append(event)
         if isinstance(event, (Backward, Step)):
             self.training_events += 1
             self.model_events += 1
         return event
+
+    def _add_path(self, fault: Fault) -> None:
+        own = tuple(one for one in fault.assumptions if one != FULL_BATCH)
+        own += assumptions_about_layers(fault) if self.entry.function else ()
+        path = Path(fault.at.guard, self._choices, self._depth, self.entry.function is None)
+        of_tests = path.assumptions(isinstance(fault, DevicesDiffer) and ON_A_GPU in own)
+        fault.assumptions = union(own, of_tests.values())
+        self._on_paths += [(fault, own, of_tests)] if of_tests else []
+
+    def _settle(self, test: Test, start: int) -> None:
+        """A fault that comes with both alternatives does not depend on the choice."""
+        found = self._on_paths[start:]
+        kinds = {(type(f), f.site, one): tests[one].kind for f, _, tests in found for one in tests}
+        for fault, own, of_tests in found:
+            for one in {test, test.negated} & of_tests.keys():
+                other = kinds.get((type(fault), fault.site, one.negated))
+                if other is Kind.GUESS or other is of_tests[one].kind:
+                    del of_tests[one]
+                    fault.assumptions = union(own, of_tests.values())
+
+    def require(self, test: Test) -> None:
+        """The program goes on only if this holds, so nothing after it depends on the test."""
+        before, self.guard = self.guard, assuming(self.guard, test)
+        self._preconditions |= self.guard - before
 
     def note_check(self, call: Call, kind: type[Event], has_passed: object) -> None:
         if self.entry.function is None:
@@ -177,6 +215,7 @@ class World:
         if isinstance(test, bool):
             return then() if test else otherwise()
         guard = self.guard
+        exits = self.pending_exits
         first, second = self._arm(test, then), self._arm(test.negated, otherwise)
         if first is None or second is None:
             survivor = first or second
@@ -184,6 +223,8 @@ class World:
                 raise PathEnds
             for (owner, key), content in survivor.contents.items():
                 self.heap.write(owner, key, content)
+            if self.pending_exits == exits:  # the other arm raises
+                self.require(test if first else test.negated)
             self.guard = survivor.guard
             return survivor.value
         self.spend((len(first.contents) + len(second.contents)) // 4)
@@ -199,19 +240,21 @@ class World:
         self, test: Test, then: Callable[[], Value], otherwise: Callable[[], Value], use: Use
     ) -> Value:
         """`branch`, where the test is not written here but came with a value."""
-        guard, choices, start = self.guard, self._choices, len(self._doubtful)
+        guard, choices, start = self.guard, self._choices, len(self._on_paths)
 
         def arm(taken: Test, run: Callable[[], Value]) -> Value:
             is_open = self.guard is not guard
-            self._choices = (*choices, Choice(taken, guard, use)) if is_open else choices
+            self._choices = (
+                (*choices, Choice(taken, guard, use, self._depth)) if is_open else choices
+            )
             return run()
 
         try:
             return self.branch(test, lambda: arm(test, then), lambda: arm(test.negated, otherwise))
         finally:
             self._choices = choices
-            if len(self._doubtful) > start:
-                settle_doubts(self._doubtful[start:], test)
+            if len(self._on_paths) > start:
+                self._settle(test, start)
 
     def each_alternative(
         self, value: Value, action: Callable[[Value], Value], use: Use = "operand"
@@ -230,6 +273,8 @@ class World:
     def _arm(self, test: Test, run: Callable[[], Value]) -> _Exit | None:
         guard, mark = self.guard, self.heap.mark()
         self.guard = assuming(guard, test)
+        if self._preconditions:
+            self._preconditions -= self.guard - guard
         self._forks += 1
         try:
             value = run()
@@ -245,6 +290,7 @@ class World:
         """Runs `body`, then merges the path that reaches its end with those that left early."""
         region = Region(self.heap.position, self.guard, self._forks, self.pending_exits)
         value: Value | None
+        self._depth += 1
         try:
             value = body(region)
         except PathEnds:
@@ -254,6 +300,7 @@ class World:
                 raise
             value = left.value
         finally:
+            self._depth -= 1
             self.pending_exits -= len(region.exits)
         if region.exits:
             value = self._merge_exits(region, value)

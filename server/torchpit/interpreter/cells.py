@@ -36,7 +36,7 @@ def _run_cell(module: Frame, statements: Sequence[ast.stmt]) -> Value:
         start = len(world.events)
         module.execute([statement])
         faults = (event for event in world.events[start:] if isinstance(event, Fault))
-        if any(fault.is_certain and not fault.at.is_handled for fault in faults):
+        if any(fault.raises and not (fault.assumptions or fault.at.is_handled) for fault in faults):
             rest = partial(module.execute, statements[index + 1 :])
             return world.branch(Test(Condition()), rest, lambda: NONE)
     return NONE

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
+from torchpit.domain.assumptions import Assumptions
 from torchpit.domain.calls import Call
 from torchpit.domain.conditions import Truth, negate
 from torchpit.domain.dims import (
@@ -82,13 +83,14 @@ def _about(
     constant: Const | None = None,
 ) -> Truth:
     """A condition on one unknown value, whose default may tell how it usually turns out."""
-    usual, settings = None, ()
+    usual = None
+    assumptions: Assumptions = ()
     equality = None if constant is None else (subject, constant)
     if isinstance(subject, Unknown) and subject.default is not None:
         outcome = with_default(subject.default)
         usual = outcome if isinstance(outcome, bool) else outcome.usually
-        settings = tuple(filter(None, [subject.setting]))  # type: ignore[assignment]
-    return call.world.conditions.test(key, usual, settings, equality)
+        assumptions = subject.assumptions
+    return call.world.conditions.test(key, usual, assumptions, equality)
 
 
 def _sizes_equal(world: World, a: Dim, b: Dim) -> Truth:

@@ -10,6 +10,7 @@ from torchpit.domain.calls import Call
 from torchpit.domain.escapes import escape
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Class, Function, Instance, Native
+from torchpit.domain.replaceable_layers import IS_REPLACEABLE
 from torchpit.domain.sequences import List, Tuple, samples, unknown_items
 from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import NONE, TRUE, Const, Unknown, is_number, setting
@@ -49,6 +50,8 @@ def forget_placeholders(instance: Instance, call: Call) -> None:
             escape(call.world, [value])
         elif _is_empty_container(value) or _is_replaced(instance.cls, name, value):
             call.world.heap.write(instance, name, Unknown("state that other methods set"))
+        elif isinstance(value, Instance) and name in _set_after_construction(instance.cls):
+            call.world.heap.write(value, IS_REPLACEABLE, TRUE)
 
 
 def _is_empty_container(value: Value) -> bool:
@@ -66,7 +69,7 @@ def _is_replaced(cls: Class, name: str, value: Value) -> bool:
 
 
 def _is_state(value: Value) -> bool:
-    """Data, or a loss. A layer is left out: what replaces it has much the same sizes."""
+    """Data, or a loss."""
     if isinstance(value, (List, Tuple)):
         return any(isinstance(item, (Tensor, Array, List, Tuple)) for item in samples(value.items))
     if isinstance(value, Instance):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 
-from torchpit.domain.conditions import Truth
+from torchpit.domain.conditions import Test, Truth
 from torchpit.domain.heap import Value
 from torchpit.domain.sequences import List
 from torchpit.domain.values import NONE, Dict
@@ -21,7 +21,10 @@ _MOST_EXACT_PASSES = 24
 
 
 def test(frame: Frame, node: ast.expr) -> Truth:
-    return frame.world.decide(frame.machine.truth(frame.evaluate(node), frame.call_at(node)))
+    truth = frame.machine.truth(frame.evaluate(node), frame.call_at(node))
+    if isinstance(truth, Test) and truth.condition.written is None:
+        truth.condition.written = frame.site(node), truth.outcome
+    return frame.world.decide(truth)
 
 
 def _run_body(frame: Frame, body: Sequence[ast.stmt], on_break: Target) -> None:

@@ -43,6 +43,7 @@ class Interpreter:
         self.importer: Importer = Importer(self, snapshot, entry)
         self.observations = Observations()
         self.sites: dict[SourceFile, Sites] = {}
+        self.size_bindings: dict[tuple[ast.AST | None, str], list[ast.Name]] = {}
         self.uses = Uses()
         self.shortcuts = Shortcuts(self)
         self.cleanups: list[Callable[[], object]] = []

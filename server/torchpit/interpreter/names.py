@@ -6,7 +6,7 @@ import ast
 import builtins
 
 from torchpit.domain.calls import Call
-from torchpit.domain.dims import as_symbol
+from torchpit.domain.dims import PRIME, as_symbol
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Instance, Scope
 from torchpit.domain.sequences import Items, List, exact
@@ -83,10 +83,24 @@ def give_name(value: Value, name: str) -> None:
             symbol.name = symbol.name or name
 
 
+def _is_unnamed_size(value: Value) -> bool:
+    symbol = as_symbol(value.dim) if type(value) is Integer else None
+    return symbol is not None and symbol.name is None
+
+
+def _size_name(frame: Frame, target: ast.Name) -> str:
+    """`n` at the first place where its function binds it to a size, then `n′`."""
+    function = frame.function.node if frame.function else None
+    places = frame.machine.size_bindings.setdefault((function, target.id), [])
+    if target not in places:
+        places.append(target)
+    return target.id + PRIME * places.index(target) if target.id != "_" else "_"
+
+
 def assign(frame: Frame, target: ast.expr, value: Value) -> None:
     machine = frame.machine
     if isinstance(target, ast.Name):
-        give_name(value, target.id)
+        give_name(value, _size_name(frame, target) if _is_unnamed_size(value) else target.id)
         bind(frame, target.id, value)
     elif isinstance(target, ast.Attribute):
         give_name(value, target.attr)

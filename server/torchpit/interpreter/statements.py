@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchpit.domain.conditions import Condition, Test, Truth, assuming
+from torchpit.domain.conditions import Condition, Test, Truth
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import depends_on
 from torchpit.domain.objects import Scope
@@ -145,7 +145,7 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
         raise PathEnds
     if not isinstance(outcome, bool) and outcome.usually and outcome.condition.equality:
         # It ties an option to the data, which rules out the option's other branches.
-        frame.world.guard = assuming(frame.world.guard, outcome)
+        frame.world.require(outcome)
 
 
 def _declare(frame: Frame, node: ast.Global | ast.Nonlocal) -> None:

@@ -7,6 +7,7 @@ import re
 from functools import cache
 from typing import NamedTuple, NoReturn
 
+from torchpit.domain.assumptions import WIDTH_ABOVE_ZERO, Assumptions
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, conflict, exactly
 from torchpit.domain.events import Event
@@ -280,13 +281,12 @@ class Arguments:
         if defaults is not None:
             self.fail(fault, defaults)
         if fault is not None and is_multiple(a, b):
-            fault.is_certain = False
-            self.fail(fault)
+            self.fail(fault, (WIDTH_ABOVE_ZERO,))
         compare_with_batch(self.call, a, b)
 
-    def fail(self, fault: Fault | None = None, defaults: tuple[str, ...] = ()) -> NoReturn:
+    def fail(self, fault: Fault | None = None, defaults: Assumptions = ()) -> NoReturn:
         if fault is not None:
-            fault.defaults = defaults
+            fault.assumptions += defaults
         raise Invalid(fault)
 
 

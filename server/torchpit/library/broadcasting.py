@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from torchpit.domain.assumptions import WIDTH_ABOVE_ZERO
 from torchpit.domain.devices import Device
 from torchpit.domain.dims import Dim, conflict, exactly, is_equal, is_greater, symbols_in, usually
 from torchpit.domain.dtypes import Category, DType, promote
@@ -66,7 +67,7 @@ def _broadcast_pair(a: Arguments, first: Shape, second: Shape) -> Shape:
             a.fail(SizesDoNotBroadcast(a.call, (left, right)), defaults)
         is_batch = not dims and rank > 1 and isinstance(first, tuple)  # which may be meant to be 1
         if not is_batch and is_multiple(x, y) and _is_a_width(x):
-            a.fail(SizesDoNotBroadcast(a.call, (left, right), is_certain=False))
+            a.fail(SizesDoNotBroadcast(a.call, (left, right)), (WIDTH_ABOVE_ZERO,))
         compare_with_batch(a.call, x, y)
         dims.append(y if _is_surely_wide(y) and not _is_surely_wide(x) else x)
     if isinstance(first, tuple) and isinstance(second, tuple):
@@ -182,8 +183,8 @@ def common_device(
         elif found is None:
             found = tensor
         elif found.facts.device and found.facts.device.kind != device.kind:
-            is_certain = not (device.is_conditional or found.facts.device.is_conditional)
-            a.world.emit(DevicesDiffer(a.call, (found.facts, tensor.facts), is_certain=is_certain))
+            assumed = device.assumptions + found.facts.device.assumptions
+            a.world.emit(DevicesDiffer(a.call, (found.facts, tensor.facts), assumptions=assumed))
             return None
     if found is None:
         return tensors[0].facts.device if tensors and is_scalar_only else None

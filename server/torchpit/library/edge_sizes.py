@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from torchpit.domain.assumptions import FULL_BATCH
 from torchpit.domain.calls import Call
-from torchpit.domain.dims import FULL_BATCH, Dim, Symbol, as_symbol, symbols_in, usually
+from torchpit.domain.dims import Dim, Symbol, as_symbol, symbols_in, usually
 from torchpit.domain.size_events import FullBatchAssumed, MayReduceNothing
 from torchpit.domain.tensors import Facts
 from torchpit.domain.values import Const, integer
 
 
 def _varying_batch(size: Dim) -> Symbol | None:
-    return next((s for s in symbols_in(size) if s.setting == FULL_BATCH and not s.is_exact), None)
+    return next(
+        (s for s in symbols_in(size) if FULL_BATCH in s.assumptions and not s.is_exact), None
+    )
 
 
 def compare_with_batch(call: Call, a: Dim, b: Dim) -> None:

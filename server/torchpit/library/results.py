@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from torchpit.domain.assumptions import Assumptions, guess, only_if
 from torchpit.domain.bounds import Bounds, fits
 from torchpit.domain.calls import Call
 from torchpit.domain.conditions import implies
@@ -23,6 +24,7 @@ from torchpit.domain.tensors import Facts, Origins, Seal, Tensor
 from torchpit.library.waiting import note_op
 
 _MOST_TRACKED_VIEWS = 64
+_RECORDED = guess("an operand requires grad")
 
 
 class Saves(NamedTuple):
@@ -48,10 +50,12 @@ def _new_storage(call: Call) -> Storage:
     return storage
 
 
-def check_inference(call: Call, tensor: Tensor, *, is_written: bool, is_certain: bool) -> None:
+def check_inference(
+    call: Call, tensor: Tensor, *, is_written: bool, assumed: Assumptions = ()
+) -> None:
     switch = tensor.facts.storage.inference
     if switch is not None and call.world.is_on("inference") is False:
-        fault = InferenceTensorUsed(call, tensor, switch, is_written, is_certain=is_certain)
+        fault = InferenceTensorUsed(call, tensor, switch, is_written, assumptions=assumed)
         call.world.emit(fault)
 
 
@@ -127,7 +131,9 @@ def new_result(
     node.shape = shape
     if requires_grad is not False:
         for _, tensor in saves.tensors:
-            check_inference(call, tensor, is_written=False, is_certain=bool(requires_grad))
+            check_inference(
+                call, tensor, is_written=False, assumed=only_if(not requires_grad, _RECORDED)
+            )
         _check_seals(call, inputs)
         parents = [tensor.facts.node for tensor in inputs]
         call.world.graph.add(node, requires_grad, parents, holds_data=saves.holds_data)

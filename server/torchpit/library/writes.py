@@ -43,7 +43,7 @@ def write_in_place(
     """Changes the elements of `target`. `inputs` are the other operands that take gradients."""
     world, before = call.world, target.facts
     base = target.base or target
-    check_inference(call, target, is_written=True, is_certain=True)
+    check_inference(call, target, is_written=True)
     if target.seal is not None and result_requires_grad(call, [base, *inputs], before.dtype):
         world.emit(SealedViewWritten(call, target, target.seal))
         return

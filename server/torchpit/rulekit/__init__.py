@@ -4,6 +4,7 @@ from torchpit.crashes.evidence import Evidence as Evidence
 from torchpit.doctor import compatibility as compatibility
 from torchpit.doctor.facts import Failure as Failure
 from torchpit.doctor.facts import Installation as Installation
+from torchpit.domain import assumptions as assumptions
 from torchpit.domain import conditions as conditions
 from torchpit.domain import dims as dims
 from torchpit.domain import dtypes as dtypes
@@ -15,6 +16,7 @@ from torchpit.domain import module_events as module_events
 from torchpit.domain import name_events as name_events
 from torchpit.domain import objects as objects
 from torchpit.domain import op_events as op_events
+from torchpit.domain import paths as paths
 from torchpit.domain import sequences as sequences
 from torchpit.domain import shapes as shapes
 from torchpit.domain import size_events as size_events

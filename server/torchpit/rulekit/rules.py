@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from enum import Enum, IntEnum
 from typing import Any, NamedTuple, TypeVar
 
 from torchpit.crashes.evidence import Evidence
 from torchpit.doctor.facts import Failure, Installation
 from torchpit.domain import events
+from torchpit.domain.assumptions import Assumption, Assumptions
 from torchpit.edits.fixes import Fix
 from torchpit.source.files import Site
 from torchpit.source.positions import Span
@@ -48,6 +50,7 @@ class Draft(NamedTuple):
     severity: Severity | None
     probes: tuple[Fix, ...] = ()
     topic: str = ""
+    assumptions: Assumptions = ()  # the rule's own, besides those of a fault
 
 
 class Context:
@@ -63,6 +66,19 @@ class Context:
         self.torch_version = torch_version
         self.crash = crash  # the traceback that this is meant to explain
         self.drafts: list[Draft] = []
+        self._assumed: Assumptions = ()
+
+    def assume(self, *assumptions: Assumption, when: object = True) -> None:
+        """What is reported from here on rests on these, unless a traceback confirms it."""
+        self._assumed += assumptions if when else ()
+
+    @contextmanager
+    def assuming(self, *assumptions: Assumption) -> Iterator[None]:
+        """For one of several reports."""
+        before = self._assumed
+        self.assume(*assumptions)
+        yield
+        self._assumed = before
 
     def report(
         self,
@@ -77,11 +93,20 @@ class Context:
     ) -> None:
         """`place` is the line to change, and `because` tells the story in the order of the run.
 
-        An error on a fault that is not certain becomes a warning by itself. The findings of one
-        `topic` in a file are shown as one, with a fix for all of them.
+        `severity` holds if nothing is assumed. Else the verdict lowers it, and names the condition.
+        The findings of one `topic` in a file are shown as one, with a fix for all of them.
         """
         span = place and _span_of(place)
-        draft = Draft(span, message, tuple(because), tuple(fixes), severity, tuple(probes), topic)
+        draft = Draft(
+            span,
+            message,
+            tuple(because),
+            tuple(fixes),
+            severity,
+            tuple(probes),
+            topic,
+            self._assumed,
+        )
         self.drafts.append(draft)
 
     def at_crash(self, kind: type[E]) -> list[E]:

@@ -7,12 +7,15 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from pathlib import Path
 
+from torchpit.domain.assumptions import in_words
 from torchpit.domain.joins import generalise_facts
 from torchpit.domain.objects import Instance
 from torchpit.domain.observations import Observation
 from torchpit.domain.tensors import Facts
 from torchpit.source.files import Site
+from torchpit.source.syntax import function_of
 from torchpit.trace.timeline import Trace
+from torchpit.trace.wording import assumptions_of, show_shape
 
 
 def observations_in(traces: Iterable[Trace], path: Path) -> dict[Site, list[Observation]]:
@@ -42,3 +45,22 @@ def instances_in(observations: Sequence[Observation]) -> list[Instance]:
 
 def is_assignment(site: Site) -> bool:
     return isinstance(getattr(site.node, "ctx", None), ast.Store)
+
+
+def conditions_at(traces: Sequence[Trace], site: Site, seen: Sequence[Facts]) -> list[str]:
+    """What the shapes at a place rest on: defaults, and the scripts that call its function."""
+    defaults = in_words(one for facts in seen for one in assumptions_of(facts.shape))
+    runs = [(t.run.file, one) for t in traces for one in t.run.observations.by_site.get(site, ())]
+    scripts = {
+        f"`{file.path.name}`"
+        for file, one in runs
+        if not one.entry.function and file is not site.file
+    }
+    always = tensor_in([one for _, one in runs if one.entry.function])
+    known = {show_shape(facts.shape) for facts in seen}
+    # What held for unknown arguments holds for any caller.
+    is_general = function_of(site) is None or (always and known == {show_shape(always.shape)})
+    callers = (
+        f"as called from {' and '.join(sorted(scripts))}" if scripts and not is_general else ""
+    )
+    return [*filter(None, (defaults, callers))]

@@ -48,7 +48,7 @@ def _code_for(size: dims.Dim, call: Call | None) -> str:
     spellings: list[str] = []
     stand_ins: dict[dims.Symbol, dims.Dim] = {}
     for symbol in dict.fromkeys(dims.symbols_in(size)):
-        if call and symbol.setting and (spelling := sizes.spelling_of_setting(symbol, call)):
+        if call and symbol.assumptions and (spelling := sizes.spelling_of_setting(symbol, call)):
             stand_ins[symbol] = dims.unknown_size(f"_{len(spellings)}_")
             spellings.append(spelling)
     code = dims.spell(dims.substitute(size, lambda symbol: stand_ins.get(symbol, symbol.usual)))

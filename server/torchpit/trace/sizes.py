@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from torchpit.domain.assumptions import FULL_BATCH
 from torchpit.domain.calls import Call
-from torchpit.domain.dims import FULL_BATCH, Dim, Symbol, as_symbol, symbols_in, usually
+from torchpit.domain.dims import Dim, Symbol, as_symbol, symbols_in, usually
 from torchpit.domain.events import Event, Pass
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
@@ -99,7 +100,7 @@ def calls_after(trace: Trace, event: Event) -> Iterator[ModuleCall]:
 
 
 def batch_in(dim: Dim) -> Symbol | None:
-    return next((symbol for symbol in symbols_in(dim) if symbol.setting == FULL_BATCH), None)
+    return next((symbol for symbol in symbols_in(dim) if FULL_BATCH in symbol.assumptions), None)
 
 
 def loader_around(trace: Trace, event: Event) -> LoaderIterated | None:

@@ -33,7 +33,7 @@ def shapes_seen(seen: Sequence[Facts]) -> list[str]:
     return _by_call([known_shape(facts) for facts in seen], known_shape(_in_common(seen)))
 
 
-def tensor_summary(seen: Sequence[Facts]) -> str | None:
+def tensor_summary(seen: Sequence[Facts], conditions: Sequence[str] = ()) -> str | None:
     """Such as `float32 [batch, 16] · cuda · requires grad`, for the times that a line ran."""
     facts = _in_common(seen)
     device = facts.device
@@ -43,7 +43,7 @@ def tensor_summary(seen: Sequence[Facts]) -> str | None:
         "requires grad" if facts.requires_grad else None,
         "not contiguous" if facts.is_contiguous is False else None,
     ]
-    return _SEPARATOR.join(filter(None, parts)) or None
+    return _SEPARATOR.join([*filter(None, parts), *conditions]) if any(parts) else None
 
 
 def layer_summary(traces: Iterable[Trace], site: Site, held: Sequence[Instance]) -> str | None:

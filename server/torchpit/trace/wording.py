@@ -2,8 +2,19 @@
 
 from __future__ import annotations
 
-from torchpit.domain.dims import Dim, Symbol, spell, substitute
-from torchpit.domain.shapes import OpenShape, Shape, settled
+from torchpit.domain.assumptions import Assumptions
+from torchpit.domain.dims import (
+    PRIME,
+    Dim,
+    Symbol,
+    from_symbol,
+    settings_behind,
+    spell,
+    substitute,
+    symbols_in,
+    unknown_size,
+)
+from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail, settled
 
 _LONGEST_FORMULA = 40  # a longer one tells a reader less than `?`
 
@@ -28,9 +39,24 @@ def show_size(dim: Dim) -> str:
 
 def show_shape(shape: Shape) -> str:
     shape = settled(shape)
-    if isinstance(shape, OpenShape):
-        return f"[{', '.join(['…', *map(show_size, shape.tail)])}]"
-    return f"[{', '.join(map(show_size, shape))}]"
+    shown = map(show_size, told_apart(known_tail(shape)))
+    return f"[{', '.join(['…', *shown] if isinstance(shape, OpenShape) else shown)}]"
+
+
+def told_apart(dims: Dims) -> Dims:
+    """Two sizes may have got the same name in two calls. The second is then `n′`."""
+    twins: dict[Symbol, Dim | None] = {}
+    for symbol in (symbol for dim in dims for symbol in symbols_in(dim)):
+        if symbol not in twins and symbol.name and _default_of(symbol) is None:
+            primes = PRIME * sum(other.name == symbol.name for other in twins)
+            twins[symbol] = unknown_size(symbol.name + primes) if primes else None
+    return tuple(substitute(dim, twins.get) for dim in dims) if any(twins.values()) else dims
+
+
+def assumptions_of(shape: Shape) -> Assumptions:
+    """The defaults at which its sizes are shown."""
+    symbols = (symbol for dim in known_tail(settled(shape)) for symbol in symbols_in(dim))
+    return settings_behind(*(from_symbol(one) for one in symbols if _default_of(one) is not None))
 
 
 def is_worth_showing(shape: Shape) -> bool:

@@ -16,6 +16,7 @@ from torchpit.rulekit import (
     graphs,
     note,
 )
+from torchpit_rules.autograd.callers import GETS_THIS_FAR
 
 rule = Rule("backward-twice", severity=Severity.ERROR)
 
@@ -24,11 +25,7 @@ _PATTERN = r"Trying to backward through the graph a second time"
 
 @rule.on(faults.GraphAlreadyFreed)
 def in_source(fault: faults.GraphAlreadyFreed, ctx: Context) -> None:
-    doubt = ""
-    if ctx.crash is None and not fault.is_certain:
-        is_conditional = all(not e.at.guard <= fault.at.guard for e in fault.earlier)
-        doubt = ", when both run" if is_conditional else ", if the model saves any tensor"
-    _report(ctx, graphs.overlaps_around(ctx.trace, fault), doubt)
+    _report(ctx, graphs.overlaps_around(ctx.trace, fault))
 
 
 @rule.on_crash(_PATTERN, confirms=faults.GraphAlreadyFreed)
@@ -40,7 +37,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     ]
     nearby = [overlap for overlap in found if not overlap.spans_passes]
     if len({overlap.earlier.site for overlap in nearby}) == 1:
-        _report(ctx, nearby + [overlap for overlap in found if overlap.is_carried], "")
+        _report(ctx, nearby + [overlap for overlap in found if overlap.is_carried])
 
 
 @rule.on_crash(_PATTERN, rank=Rank.GENERAL)
@@ -56,26 +53,25 @@ def from_the_message(crash: Evidence, ctx: Context) -> None:
     )
 
 
-def _report(ctx: Context, overlaps: list[graphs.Overlap], doubt: str) -> None:
+def _report(ctx: Context, overlaps: list[graphs.Overlap]) -> None:
     first = overlaps[0]
-    if first.is_carried or (first.is_refused and not ctx.crash):
+    if first.is_carried:
         return
+    ctx.assume(GETS_THIS_FAR, when=first.is_refused)
     earlier, later = first.earlier.site, first.later.site
     freed, needed = (
         note(earlier, "the graph is freed here"),
         note(later, "and is needed again here"),
     )
-    message = f"`{earlier.brief}` frees the graph that `{later.brief}` needs again{doubt}"
+    message = f"`{earlier.brief}` frees the graph that `{later.brief}` needs again"
     if earlier == later:
-        message = f"`{earlier.brief}` runs again on a graph that it has already freed{doubt}"
+        message = f"`{earlier.brief}` runs again on a graph that it has already freed"
     update = next((overlap.update for overlap in overlaps if overlap.update), None)
     if update is not None:
         changed = note(update.site, "this may change what it saved, so keeping it will not help")
         uses = first.entrances(first.later) if first.are_shared_weights_stepped else []
         if uses:
-            message = (
-                f"`{uses[0].brief}` still carries the graph that `{earlier.brief}` freed{doubt}"
-            )
+            message = f"`{uses[0].brief}` still carries the graph that `{earlier.brief}` freed"
             ctx.report(uses[0], message, because=[freed, changed, needed], fixes=[_detach(uses)])
         else:
             ctx.report(later, f"{message}: run the forward pass again", because=[freed, changed])

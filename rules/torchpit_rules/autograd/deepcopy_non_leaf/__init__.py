@@ -20,16 +20,14 @@ from torchpit.rulekit import (
     syntax,
     tensors,
 )
-from torchpit_rules.autograd.callers import may_be_spared
+from torchpit_rules.autograd.callers import GRADIENTS_ARE_ON, may_be_spared
 
 rule = Rule("deepcopy-non-leaf", severity=Severity.ERROR)
 
 
 @rule.on(faults.NonLeafCopied)
 def in_source(fault: faults.NonLeafCopied, ctx: Context) -> None:
-    is_spared = may_be_spared(ctx, fault)
-    doubt = ", unless the caller turns gradients off" if is_spared else ""
-    severity = Severity.INFO if is_spared else None
+    ctx.assume(GRADIENTS_ARE_ON, when=may_be_spared(ctx, fault))
     argument = syntax.argument_of(fault.site, "x", 0) or fault.site
     stores = [] if fault.tensor in fault.call.args else _stores(ctx, fault)
     if not stores:
@@ -37,9 +35,8 @@ def in_source(fault: faults.NonLeafCopied, ctx: Context) -> None:
         verb = "has a graph" if is_whole else "holds a tensor with a graph"
         ctx.report(
             argument,
-            f"`{argument.brief}` {verb}, so `deepcopy` refuses it{doubt}",
+            f"`{argument.brief}` {verb}, so `deepcopy` refuses it",
             fixes=_copying(ctx, fault, argument) if is_whole else [],
-            severity=severity,
         )
         return
     target = stores[-1]
@@ -47,10 +44,9 @@ def in_source(fault: faults.NonLeafCopied, ctx: Context) -> None:
     can_detach = sides and sides[0] == target and not _feeds_a_loss(ctx, target)
     ctx.report(
         target,
-        f"`{target.brief}` keeps a tensor with its graph, so `{fault.site.brief}` fails{doubt}",
+        f"`{target.brief}` keeps a tensor with its graph, so `{fault.site.brief}` fails",
         because=[note(fault.site, "only tensors without a graph can be copied")],
         fixes=[_detach(sides[1])] if sides and can_detach else [],
-        severity=severity,
     )
 
 

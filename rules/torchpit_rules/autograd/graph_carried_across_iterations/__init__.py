@@ -12,6 +12,7 @@ from torchpit.rulekit import (
     note,
     versions,
 )
+from torchpit_rules.autograd.callers import GETS_THIS_FAR
 from torchpit_rules.autograd.graph_carried_across_iterations.before_loop import computed_once
 from torchpit_rules.autograd.graph_carried_across_iterations.causes import Cause
 from torchpit_rules.autograd.graph_carried_across_iterations.kept_values import kept_value
@@ -23,10 +24,9 @@ rule = Rule("graph-carried-across-iterations", severity=Severity.ERROR)
 @rule.on(faults.GraphAlreadyFreed)
 def when_freed(fault: faults.GraphAlreadyFreed, ctx: Context) -> None:
     overlap = graphs.Overlap(ctx.trace, fault.earlier[0], fault.later)
-    if _is_first(ctx, fault) and overlap.is_carried and not (overlap.is_refused and not ctx.crash):
-        is_conditional = not overlap.earlier.at.guard <= fault.at.guard
-        doubt = ", when both steps run it" if is_conditional else ", if the model saves any tensor"
-        _report_freed(ctx, overlap, "" if ctx.crash or fault.is_certain else doubt)
+    if _is_first(ctx, fault) and overlap.is_carried:
+        ctx.assume(GETS_THIS_FAR, when=overlap.is_refused)
+        _report_freed(ctx, overlap)
 
 
 @rule.on(faults.SavedTensorChanged)
@@ -64,7 +64,7 @@ def freed_in_traceback(crash: Evidence, ctx: Context) -> None:
     for later in ctx.at_crash(events.Backward):
         for overlap in graphs.possible_overlaps(ctx.trace, later):
             if overlap.is_carried:
-                _report_freed(ctx, overlap, "")
+                _report_freed(ctx, overlap)
                 return
 
 
@@ -87,9 +87,9 @@ def _is_first(ctx: Context, fault: faults.GraphAlreadyFreed | faults.SavedTensor
     return next(same, fault) is fault
 
 
-def _report_freed(ctx: Context, overlap: graphs.Overlap, doubt: str) -> None:
+def _report_freed(ctx: Context, overlap: graphs.Overlap) -> None:
     carry = carrying.Carry(ctx.trace, overlap.earlier, overlap.later, overlap.freed)
-    ending = f"`{overlap.earlier.site.brief}` freed a step before{doubt}"
+    ending = f"`{overlap.earlier.site.brief}` freed a step before"
     _report(ctx, carry, ending, "one step frees the graph here")
 
 

@@ -10,11 +10,13 @@ from torchpit.rulekit import (
     Severity,
     Site,
     Span,
+    assumptions,
     faults,
     gradient_events,
     note,
     spelling_of,
 )
+from torchpit_rules.autograd.callers import GRADIENTS_ARE_ON as GRADIENTS_ARE_ON
 from torchpit_rules.autograd.callers import may_be_spared
 
 rule = Rule("inference-tensor-in-autograd", severity=Severity.ERROR)
@@ -22,9 +24,9 @@ rule = Rule("inference-tensor-in-autograd", severity=Severity.ERROR)
 
 @rule.on(faults.InferenceTensorUsed)
 def in_source(fault: faults.InferenceTensorUsed, ctx: Context) -> None:
-    if ctx.crash or (fault.is_certain and not may_be_spared(ctx, fault)):
-        name = f"`{fault.tensor.name}`" if fault.tensor.name else "a tensor"
-        _report(ctx, fault.switch.site, name, fault.site, fault.is_written)
+    ctx.assume(assumptions.guess("its caller is training"), when=may_be_spared(ctx, fault))
+    name = f"`{fault.tensor.name}`" if fault.tensor.name else "a tensor"
+    _report(ctx, fault.switch.site, name, fault.site, fault.is_written)
 
 
 @rule.on_crash(

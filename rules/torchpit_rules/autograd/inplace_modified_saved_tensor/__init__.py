@@ -14,6 +14,7 @@ from torchpit.rulekit import (
     faults,
     note,
     outline,
+    paths,
     syntax,
     versions,
 )
@@ -31,10 +32,9 @@ def in_source(fault: faults.SavedTensorChanged, ctx: Context) -> None:
     found = _by_hand(ctx, fault.backward, surely=True)
     sure = [o for o in found if o.write.at.guard <= fault.at.guard]
     for group in _by_place(sure + found).values():
-        is_sure = ctx.crash is not None or (group[0] in sure and not group[0].node.is_presumed)
-        doubt, severity = ("", None) if is_sure else (", when both run", Severity.WARNING)
-        needed = f"`{fault.site.brief}`{doubt}"
-        _report(ctx, group[0], found if ctx.crash else group, needed, fault.site, severity)
+        first = group[0]
+        with ctx.assuming(*paths.both_run(first.write, fault, first.node.is_presumed)):
+            _report(ctx, first, found if ctx.crash else group, f"`{fault.site.brief}`", fault.site)
 
 
 @rule.on(events.Write)

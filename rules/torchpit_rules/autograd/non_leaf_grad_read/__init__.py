@@ -9,6 +9,7 @@ from torchpit.rulekit import (
     Severity,
     Site,
     absence,
+    assumptions,
     events,
     note,
     syntax,
@@ -62,11 +63,11 @@ def _is_lost(ctx: Context, read: events.NonLeafGradRead) -> bool:
 
 def _report(ctx: Context, read: events.NonLeafGradRead) -> None:
     site = maker_of(read.facts)
-    doubt = " on a GPU" if ctx.crash is None and is_only_moved(read.facts) else ""
+    ctx.assume(assumptions.ON_A_GPU, when=is_only_moved(read.facts))
     op = (site and site.callee) or read.facts.node.op
     ctx.report(
         site or read.site,
-        f"`{read.site.brief}` is `None`{doubt}: the tensor is the result of `{op}`, "
+        f"`{read.site.brief}` is `None`: the tensor is the result of `{op}`, "
         "and only leaves keep a gradient",
         because=[note(read.site, "its gradient is read here")] if site else [],
         fixes=_fixes(ctx, read, site) if site else [],

@@ -24,8 +24,7 @@ rule = Rule("non-leaf-optimized", severity=Severity.ERROR)
 @rule.on(faults.NonLeafOptimized)
 def in_source(fault: faults.NonLeafOptimized, ctx: Context) -> None:
     every = ctx.trace.with_same_run(faults.NonLeafOptimized, fault) if ctx.crash else [fault]
-    doubt = "" if fault.is_certain or ctx.crash else " on a GPU"
-    _report(ctx, fault.site, fault.tensor, [fault.facts, *(one.facts for one in every)], doubt)
+    _report(ctx, fault.site, fault.tensor, [fault.facts, *(one.facts for one in every)])
 
 
 @rule.on_crash(r"can't optimize a non-leaf (Tensor|Variable)", confirms=faults.NonLeafOptimized)
@@ -33,7 +32,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     for event in ctx.at_crash(training_events.NewOptimizer):
         given = [t for _, value in event.call.written for t in _tensors_in(value)]
         if suspects := [t for t in given if not t.facts.is_leaf and t.facts.node.op == "to"]:
-            _report(ctx, event.site, suspects[0], [t.facts for t in suspects], "")
+            _report(ctx, event.site, suspects[0], [t.facts for t in suspects])
             return
     ctx.report(
         crash.span,
@@ -55,14 +54,14 @@ def _tensors_in(value: Value, depth: int = 3) -> Iterator[tensors.Tensor]:
 
 
 def _report(
-    ctx: Context, optimizer: Site, tensor: tensors.Tensor, mended: list[tensors.Facts], doubt: str
+    ctx: Context, optimizer: Site, tensor: tensors.Tensor, mended: list[tensors.Facts]
 ) -> None:
     site = maker_of(mended[0]) or optimizer
     subject = f"`{tensor.name}`" if tensor.name else "this"
     op = site.callee or mended[0].node.op
     ctx.report(
         site,
-        f"{subject} is the result of `{op}`{doubt}, not a leaf, so the optimizer refuses it",
+        f"{subject} is the result of `{op}`, not a leaf, so the optimizer refuses it",
         because=[note(optimizer, "it is given to the optimizer here")],
         fixes=make_leaves(mended),
     )

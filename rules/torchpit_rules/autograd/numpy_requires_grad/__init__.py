@@ -29,7 +29,7 @@ from torchpit.rulekit import (
     to_numpy,
     values,
 )
-from torchpit_rules.autograd.callers import may_be_spared
+from torchpit_rules.autograd.callers import GRADIENTS_ARE_ON, may_be_spared
 
 rule = Rule("numpy-requires-grad", severity=Severity.ERROR)
 
@@ -52,17 +52,15 @@ _TWINS = {name: (name, 1) for name in _UNARY.split()} | {
 
 @rule.on(faults.ArrayFromTensorWithGrad)
 def in_source(fault: faults.ArrayFromTensorWithGrad, ctx: Context) -> None:
-    site, is_spared = fault.site, may_be_spared(ctx, fault)
-    doubt = ", unless the caller turns gradients off" if is_spared else ""
-    severity = Severity.INFO if is_spared else None
+    site = fault.site
+    ctx.assume(GRADIENTS_ARE_ON, when=may_be_spared(ctx, fault))
     kept = _collected_at(ctx, fault)
     if kept is not None:
         ctx.report(
             kept,
-            f"`{kept.brief}` is collected with its graph, so `{site.callee}` cannot read it{doubt}",
+            f"`{kept.brief}` is collected with its graph, so `{site.callee}` cannot read it",
             because=[note(site, "NumPy refuses a tensor that requires grad")],
             fixes=[] if readers.feeds_backward(ctx.trace, fault) else [_detach(kept)],
-            severity=severity,
         )
         return
     arguments = [s for s, value in fault.call.written if value is fault.source]
@@ -72,9 +70,8 @@ def in_source(fault: faults.ArrayFromTensorWithGrad, ctx: Context) -> None:
     verb = "requires grad" if is_tensor else "holds tensors that require grad"
     ctx.report(
         site,
-        f"{name} {verb}, so NumPy cannot read it{doubt}",
+        f"{name} {verb}, so NumPy cannot read it",
         fixes=_fixes(ctx, fault, source) if source else [],
-        severity=severity,
     )
 
 

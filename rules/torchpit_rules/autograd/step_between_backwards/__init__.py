@@ -24,8 +24,7 @@ rule = Rule("step-between-backwards", severity=Severity.ERROR)
 def in_source(fault: faults.SavedTensorChanged, ctx: Context) -> None:
     found = versions.updates_in(ctx.trace, fault.backward)
     if found and (ctx.crash is None or overwritten_in(ctx.crash).may_be_weight):
-        doubt = ", if the model saves its weights" if fault.node.is_presumed else ", when both run"
-        _report(ctx, fault.backward, found, "" if ctx.crash or fault.is_certain else doubt)
+        _report(ctx, fault.backward, found, "")
 
 
 @rule.on(events.Backward)

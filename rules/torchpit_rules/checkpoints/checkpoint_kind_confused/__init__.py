@@ -14,6 +14,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
+    assumptions,
     bindings,
     definitions,
     events,
@@ -27,6 +28,7 @@ from torchpit_rules.checkpoints.checkpoint_kind_confused import as_model
 
 rule = Rule("checkpoint-kind-confused", severity=Severity.ERROR)
 
+_IS_TORCHS = assumptions.Assumption(assumptions.Kind.CONVENTION, "if this is a module of torch's")
 _KINDS = {"path": "a path", "module": "a whole model", "method": "the method, not its result"}
 
 
@@ -46,7 +48,8 @@ def on_result_kept(event: events.Event, ctx: Context) -> None:
     )
     if (is_lost or is_chained) and is_own is None:
         # So may a class out of sight, as TensorDict's does.
-        _report_result(ctx, site, [], is_certain=not isinstance(event, events.Unseen))
+        ctx.assume(_IS_TORCHS, when=isinstance(event, events.Unseen))
+        _report_result(ctx, site, [])
 
 
 @rule.on(faults.StateIsNoDict)
@@ -99,7 +102,7 @@ def on_no_dict(crash: Evidence, ctx: Context) -> None:
         ctx.report(call or crash.span, f"`load_state_dict` needs a state dict, and gets a `{name}`")
 
 
-def _report_result(ctx: Context, call: Site, because: list[Note], is_certain: bool = True) -> None:
+def _report_result(ctx: Context, call: Site, because: list[Note]) -> None:
     target, model = syntax.assigned_to(call), call.receiver
     statement = syntax.statement_of(call)
     edits: list[Edit] = []
@@ -120,7 +123,6 @@ def _report_result(ctx: Context, call: Site, because: list[Note], is_certain: bo
         "`load_state_dict` changes the model in place, and returns a report of its keys",
         because=because,
         fixes=[Fix("Keep the model, not the result", tuple(edits))] if edits else [],
-        severity=None if is_certain or ctx.crash else Severity.WARNING,
     )
 
 

@@ -28,12 +28,12 @@ _USUAL_KEYS = re.compile(r"(model|net|network)?_?(state(_?dict)?|weights|params)
 
 @rule.on(faults.StateKeysDiffer)
 def in_source(fault: faults.StateKeysDiffer, ctx: Context) -> None:
-    doubt = "" if fault.is_certain else ", so nothing is loaded where `strict` is off"
+    outcome = "" if fault.raises else ", so nothing is loaded where `strict` is off"
     if isinstance(fault, faults.StateIsNested):
-        _report_nested(ctx, fault.site, list(fault.keys), doubt)
+        _report_nested(ctx, fault.site, list(fault.keys), outcome)
     elif isinstance(fault, faults.StatePrefixDiffers):
         saver = fault.taken_by.site if _serves_only_plain_models(ctx) else None
-        _report_prefix(ctx, fault.site, fault.saved, fault.expected, saver, doubt)
+        _report_prefix(ctx, fault.site, fault.saved, fault.expected, saver, outcome)
     elif isinstance(fault, faults.StateOfOtherLayers):
         because = [note(fault.taken_by.site, "the state is taken from this model")]
         ctx.report(fault.site, _other_layers(fault.missing, fault.unexpected), because=because)
@@ -95,7 +95,7 @@ def _state_in(place: Site | Span | None) -> Site | None:
     return syntax.argument_of(place, "state_dict", 0) if isinstance(place, Site) else None
 
 
-def _report_nested(ctx: Context, place: Site | Span | None, keys: list[str], doubt: str) -> None:
+def _report_nested(ctx: Context, place: Site | Span | None, keys: list[str], outcome: str) -> None:
     state = _state_in(place)
     where = f"under {listed(keys)}" if keys else "under one of its keys"
     fixes = [
@@ -103,7 +103,7 @@ def _report_nested(ctx: Context, place: Site | Span | None, keys: list[str], dou
         for key in keys
         if state and len(keys) == 1 and key.isidentifier()
     ]
-    ctx.report(place, f"this is a whole checkpoint, with the weights {where}{doubt}", fixes=fixes)
+    ctx.report(place, f"this is a whole checkpoint, with the weights {where}{outcome}", fixes=fixes)
 
 
 def _report_prefix(
@@ -112,7 +112,7 @@ def _report_prefix(
     saved: str,
     expected: str,
     saver: Site | None,
-    doubt: str,
+    outcome: str,
 ) -> None:
     state, fixes = _state_in(place), []
     if expected:
@@ -120,7 +120,7 @@ def _report_prefix(
         if model and not saved and _WRAPPERS.fullmatch(expected):
             edit = Replace(model, f"{{0}}.{expected[:-1]}", (model,))
             fixes = [Fix(f"Load into `.{expected[:-1]}`", (edit,))]
-        message = f"the model's keys start with `{expected}`, and the saved keys do not{doubt}"
+        message = f"the model's keys start with `{expected}`, and the saved keys do not{outcome}"
         ctx.report(place, message, fixes=fixes)
         return
     if state is not None:
@@ -132,7 +132,7 @@ def _report_prefix(
         # Where only a traceback tells of the keys, the script that saves them may be mended.
         is_seen = ctx.crash is None or bool(saver or ctx.at_crash(faults.StatePrefixDiffers))
         fixes = [Fix(title, edits, is_workaround=not is_seen)]
-    message = f"every saved key starts with `{saved}`, and the model's keys do not{doubt}"
+    message = f"every saved key starts with `{saved}`, and the model's keys do not{outcome}"
     wrapper = saver and saver.receiver
     if saver is None or wrapper is None or place is None:
         ctx.report(place, message, fixes=fixes)

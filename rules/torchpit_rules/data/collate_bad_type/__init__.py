@@ -41,8 +41,8 @@ def in_source(fault: faults.SampleCannotBeCollated, ctx: Context) -> None:
         because[:0] = [note(opened, "the image comes from here")] if site != opened else []
         ctx.report(site, message, because=because, fixes=fixes.to_tensor(fault, site))
     elif fault.returned_at:
-        site, verb = fault.returned_at[0], "returns" if fault.is_certain else "can return"
-        message = f"`__getitem__` {verb} `None`{where}, {_REFUSED}"
+        site = fault.returned_at[0]
+        message = f"`__getitem__` returns `None`{where}, {_REFUSED}"
         found = fixes.skipping(fault, site, ctx) if fixes.marks_a_skip(site) else []
         ctx.report(site, message, because=because, fixes=found)
     elif fault.getter and (ends := endings.open_ends(Site(fault.getter.file, fault.getter.node))):

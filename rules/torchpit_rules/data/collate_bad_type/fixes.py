@@ -12,6 +12,7 @@ from torchpit.rulekit import (
     Replace,
     SetKeyword,
     Site,
+    assumptions,
     endings,
     expressions,
     faults,
@@ -38,7 +39,11 @@ def skipping(fault: faults.SampleCannotBeCollated, last: Site, ctx: Context) -> 
     epoch = next(
         (e for e in ctx.trace.events(loading.LoaderIterated) if e.call is fault.call), None
     )
-    if fault.is_certain or epoch is None or len(fault.returned_at) > 1:
+    if (
+        assumptions.SOME_SAMPLES not in fault.assumptions
+        or epoch is None
+        or len(fault.returned_at) > 1
+    ):
         return []
     return [*_next_sample(fault, epoch, last), *([] if fault.place else _filtering(epoch, ctx))]
 
@@ -80,7 +85,7 @@ def to_tensor(fault: faults.SampleCannotBeCollated, site: Site) -> list[Fix]:
     """`site` is the `return` of the image, or the call that makes a dataset of torchvision."""
     spelt = spelling_of("torchvision.transforms.ToTensor", site)
     edit: Edit | None = None
-    if not fault.is_certain:
+    if assumptions.SOME_SAMPLES in fault.assumptions:
         return []
     if returned := endings.returned_by(site):
         parts = expressions.elements_of(returned) if len(fault.place) == 1 else None

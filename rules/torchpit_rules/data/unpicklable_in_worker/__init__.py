@@ -36,14 +36,12 @@ def in_source(fault: faults.WorkerArgumentNotPicklable, ctx: Context) -> None:
     else:
         return
     epochs = [f.epoch for f in ctx.trace.with_same_run(faults.WorkerArgumentNotPicklable, fault)]
-    is_sure = fault.is_certain or ctx.crash is not None
     message = f"{what} cannot be pickled, so it cannot reach the loader's workers"
     ctx.report(
         loaders.first_line(site),
-        message if is_sure else f"{message} on Windows, macOS and Python 3.14",
+        message,
         because=[note(loaders.made_at(fault.epoch), f"it is passed in `{fault.held.option}`")],
         fixes=[*_at_top_level(fault, site, ctx), *loaders.without_workers(epochs)],
-        severity=None if is_sure else Severity.INFO,
     )
 
 

@@ -13,6 +13,7 @@ from torchpit.rulekit import (
     Site,
     WrapInBlock,
     absence,
+    assumptions,
     events,
     loading,
     note,
@@ -43,10 +44,11 @@ def in_source(epoch: loading.LoaderIterated, ctx: Context) -> None:
     if workers is None or not is_at_risk(epoch) or next(filter(is_at_risk, epochs)) is not epoch:
         return
     if workers.are_spawned:
-        severity = Severity.WARNING if workers.defaults else Severity.ERROR
-        _report(epoch, f"under `{workers.start_method}`, {_PROBLEM}", ctx, severity)
+        ctx.assume(*workers.defaults)
+        _report(epoch, f"under `{workers.start_method}`, {_PROBLEM}", ctx, Severity.ERROR)
     elif absence.never(ctx.trace, loading.StartMethodSet, about=[], before=epoch):
-        _report(epoch, f"fails on Windows, macOS and Python 3.14: {_PROBLEM}", ctx, Severity.INFO)
+        ctx.assume(assumptions.SPAWNED_WORKERS)
+        _report(epoch, _PROBLEM, ctx, Severity.ERROR)
 
 
 @rule.on_crash(r"finished its bootstrapping phase")

@@ -7,6 +7,7 @@ from torchpit.rulekit import (
     Evidence,
     Rule,
     Severity,
+    assumptions,
     carriers,
     conditions,
     faults,
@@ -16,7 +17,7 @@ from torchpit.rulekit import (
 )
 from torchpit_rules.devices import discards
 from torchpit_rules.devices.device_mismatch.remedies import Mismatch
-from torchpit_rules.devices.placement import may_run_only_on_cpu
+from torchpit_rules.devices.placement import RUNS_ON_GPU, may_run_only_on_cpu
 
 rule = Rule("device-mismatch", severity=Severity.ERROR)
 
@@ -41,9 +42,9 @@ def _follows_from_another(fault: faults.DevicesDiffer, ctx: Context) -> bool:
         and other.at.passes == fault.at.passes
         and (own := _cpu_first(other)[0].origins.device) is not None
         and own.site == origin.site
-        and (other.is_certain or not fault.is_certain)
+        and set(other.assumptions) <= set(fault.assumptions)
         and conditions.implies(fault.at.guard, other.at.guard)
-        and not (other.doubts or other.at.is_handled)
+        and not other.at.is_handled
         for other in ctx.trace.events(faults.DevicesDiffer)
     )
 
@@ -51,13 +52,15 @@ def _follows_from_another(fault: faults.DevicesDiffer, ctx: Context) -> bool:
 @rule.on(faults.DevicesDiffer)
 def in_source(fault: faults.DevicesDiffer, ctx: Context) -> None:
     behind, ahead = _cpu_first(fault)
-    if ctx.crash is None and not fault.is_certain:
+    if assumptions.ON_A_GPU in fault.assumptions:
         # A flag that moves one side may move the other too.
         is_optional = behind.device is None or behind.device.is_conditional
-        if is_optional or _kind(behind) != "cpu" or may_run_only_on_cpu(fault):
-            return
-    if "meta" in (_kind(behind), _kind(ahead)) and ctx.crash is None:
-        return
+        ctx.assume(
+            RUNS_ON_GPU, when=is_optional or _kind(behind) != "cpu" or may_run_only_on_cpu(fault)
+        )
+    ctx.assume(
+        assumptions.guess("nothing fills the weights"), when="meta" in map(_kind, fault.tensors)
+    )
     if ctx.crash is None and _follows_from_another(fault, ctx):
         return
     fails = note(fault.site, "the two devices meet here")
@@ -75,8 +78,6 @@ def in_source(fault: faults.DevicesDiffer, ctx: Context) -> None:
     if remedy is None:
         return
     message = f"{remedy.subject} stays on the CPU, but meets a tensor on {_kind(ahead)}"
-    if not fault.is_certain and ctx.crash is None:
-        message += " when the program runs on a GPU"
     origin = ahead.origins.device
     story = [note(origin.site, f"the other tensor goes to {_kind(ahead)} here")] if origin else []
     if syntax.statement_of(remedy.place) != syntax.statement_of(fault.site):

@@ -12,6 +12,7 @@ from torchpit.rulekit import (
     Replace,
     SetKeyword,
     Site,
+    assumptions,
     carriers,
     faults,
     objects,
@@ -66,7 +67,10 @@ class Mismatch:
         if origin is None:
             return None
         if origin.site.callee == "cuda":
-            is_always = self._fault.is_certain and origin.site.text.endswith("()")
+            is_always = (
+                assumptions.ON_A_GPU not in self._fault.assumptions
+                and origin.site.text.endswith("()")
+            )
             return '"cuda"' if is_always else None
         device = syntax.argument_of(
             origin.site, "device", 0 if origin.site.callee == "to" else None

@@ -18,7 +18,7 @@ from torchpit.rulekit import (
     sequences,
     to_numpy,
 )
-from torchpit_rules.devices.placement import may_run_only_on_cpu
+from torchpit_rules.devices.placement import RUNS_ON_GPU, may_run_only_on_cpu
 
 rule = Rule("numpy-on-gpu", severity=Severity.ERROR)
 
@@ -26,10 +26,9 @@ rule = Rule("numpy-on-gpu", severity=Severity.ERROR)
 @rule.on(faults.ArrayFromTensorOnGpu)
 def in_source(fault: faults.ArrayFromTensorOnGpu, ctx: Context) -> None:
     facts, origin = fault.tensor, fault.tensor.origins.device
-    if ctx.crash is None and (
-        may_run_only_on_cpu(fault) or carriers.lost_conversion(ctx.trace, fault, facts, "cpu")
-    ):
+    if ctx.crash is None and carriers.lost_conversion(ctx.trace, fault, facts, "cpu"):
         return
+    ctx.assume(RUNS_ON_GPU, when=may_run_only_on_cpu(fault))
     site = carriers.expression_of(fault.call, facts)
     name = f"`{site.brief}`" if site else "a tensor"
     listed = next((s for s, value in fault.call.written if value is fault.source), None)
@@ -39,8 +38,6 @@ def in_source(fault: faults.ArrayFromTensorOnGpu, ctx: Context) -> None:
     message = (
         f"NumPy cannot read {name}, which is on {facts.device.kind if facts.device else 'a GPU'}"
     )
-    if not fault.is_certain and ctx.crash is None:
-        message = f"NumPy cannot read {name} when the program runs on a GPU"
     story = [note(origin.site, "the device is chosen here")] if origin else []
     ctx.report(fault.site, message, because=story, fixes=fixes)
 

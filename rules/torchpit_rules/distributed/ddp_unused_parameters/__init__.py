@@ -16,6 +16,7 @@ from torchpit.rulekit import (
     members,
     note,
     objects,
+    paths,
     replicas,
     syntax,
     tensors,
@@ -45,8 +46,9 @@ def in_source(wrap: training_events.Wrap, ctx: Context) -> None:
     if absence.has_escaped(ctx.trace, wrap.module, forward):
         return
     if unused := _unused(wrap, ctx):
-        is_sure = ctx.crash is not None or steps[0][1].at.guard == forward.at.guard == wrap.at.guard
-        _report(ctx, wrap, unused, forward.site, None if is_sure else Severity.WARNING)
+        tests = (steps[0][1].at.guard | forward.at.guard) - wrap.at.guard
+        ctx.assume(paths.variant(tests), when=tests)
+        _report(ctx, wrap, unused, forward.site)
 
 
 def _unused(wrap: training_events.Wrap, ctx: Context) -> dict[tensors.Tensor, str]:
@@ -71,7 +73,6 @@ def _report(
     wrap: training_events.Wrap,
     unused: dict[tensors.Tensor, str],
     failing: Site | None,
-    severity: Severity | None = None,
 ) -> None:
     assert isinstance(wrap.module, objects.Instance)
     parts = members.largest_parts(wrap.module, set(unused))
@@ -92,7 +93,6 @@ def _report(
         "`DistributedDataParallel` raises in the second step",
         because=because,
         fixes=[*fixes, _searching(wrap.site)],
-        severity=severity,
     )
 
 

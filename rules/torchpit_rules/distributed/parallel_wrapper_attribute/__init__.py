@@ -10,6 +10,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
+    assumptions,
     faults,
     note,
     objects,
@@ -26,12 +27,13 @@ _MESSAGE = r"'((?:Distributed)?DataParallel)' object has no attribute '(\w+)'"
 def in_source(fault: faults.AttributeBehindWrapper, ctx: Context) -> None:
     owner, wrapper = outline.object_of(fault.site), fault.wrapper
     is_always = owner is not None and _is_always_wrapped(owner, fault, ctx)
-    if ctx.crash is None and not (is_always and fault.is_certain) and _is_other_arm(fault):
-        return
+    is_optional = not is_always or bool(fault.assumptions)
+    ctx.assume(
+        assumptions.guess("this arm is not for the plain model"),
+        when=is_optional and _is_other_arm(fault),
+    )
     subject = f"`{owner.brief}`" if owner else "the model"
     message = f"{subject} is a `{wrapper.cls.name}`, and `{fault.name}` is on its `.module`"
-    if ctx.crash is None and not fault.is_certain:
-        message = f"this raises whenever {message}"
     because = [note(wrapper.made_by.site, "the model is wrapped here")] if wrapper.made_by else []
     ctx.report(
         fault.site, message, because=because, fixes=_fixes(fault.site, fault.name, is_always)

@@ -51,7 +51,7 @@ def _shifted(fault: faults.ClassOutOfRange) -> list[Fix]:
 def in_source(fault: faults.ClassOutOfRange, ctx: Context) -> None:
     low, high, _, origin = fault.bounds
     message = (
-        f"the labels {'run' if fault.is_certain else 'can run'} from {ranges.show_range(low, high)}"
+        f"the labels run from {ranges.show_range(low, high)}"
         f", but {carriers.user_of(fault.call)} gets scores for the classes "
         f"{ranges.show_range(0, fault.classes - 1)}"
     )
@@ -73,7 +73,7 @@ def in_source(fault: faults.ClassOutOfRange, ctx: Context) -> None:
 @rule.on(faults.ClassOutsideOneHot)
 def on_one_hot(fault: faults.ClassOutsideOneHot, ctx: Context) -> None:
     low, high, _, origin = fault.bounds
-    message = f"the labels {'run' if fault.is_certain else 'can run'} from "
+    message = "the labels run from "
     message += f"{ranges.show_range(low, high)}, but `one_hot` takes "
     message += ranges.show_range(0, fault.class_count - 1)
     story = [note(origin.site, "the labels come from here")]

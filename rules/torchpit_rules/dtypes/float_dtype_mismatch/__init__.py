@@ -1,6 +1,15 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, carriers, faults, layer_events
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Rule,
+    Severity,
+    assumptions,
+    carriers,
+    faults,
+    layer_events,
+)
 from torchpit_rules.dtypes import losses
 from torchpit_rules.dtypes.casting import DType, Facts, Where, is_float, report_cast
 from torchpit_rules.dtypes.float_dtype_mismatch import tracebacks
@@ -23,9 +32,11 @@ def _odd_one_first(fault: faults.DTypesDiffer) -> tuple[Facts, Facts]:
 def in_source(fault: faults.DTypesDiffer, ctx: Context) -> None:
     first, second = (facts.dtype.name if facts.dtype else "?" for facts in fault.tensors)
     odd, usual = _odd_one_first(fault)
-    is_optional = fault.at.entry.function and fault.at.guard and ctx.crash is None
-    if is_optional and fault.call.module and odd.dtype in (DType.float16, DType.bfloat16):
-        return  # a caller that asks for half precision casts the model too, or uses autocast
+    is_optional = fault.at.entry.function and fault.at.guard and fault.call.module
+    if is_optional and odd.dtype in (DType.float16, DType.bfloat16):
+        ctx.assume(
+            assumptions.guess("a caller that asks for half precision does not cast the model")
+        )
     user = carriers.user_of(fault.call)
     message = f"{user} needs one dtype, but gets {first} and {second}"
     if fault.call.module is not None:
@@ -43,7 +54,7 @@ def in_loss(fault: faults.LossTargetDType, ctx: Context) -> None:
         return
     if fault.in_backward is None or losses.is_differentiated(ctx, fault, fault.in_backward):
         message = f"{carriers.user_of(fault.call)} gets {wanted.name} predictions and {own.name}"
-        message += " targets, so its backward pass raises" if fault.in_backward else " targets"
+        message += " targets"
         report_cast(ctx, fault, lambda f: f.target, wanted, message, "entry")
 
 

@@ -7,6 +7,7 @@ from torchpit.rulekit import (
     Evidence,
     Rule,
     Severity,
+    assumptions,
     carriers,
     faults,
     note,
@@ -28,14 +29,12 @@ def in_source(fault: faults.IndexOutOfRange, ctx: Context) -> None:
     story = [note(fault.bounds.origin.site, "the indices come from here")] if fault.bounds else []
     rows = size_changes.layer_argument(fault.call.module, "num_embeddings")
     if fault.call.module is None or fault.bounds is None:
-        # In a branch or a loop, a test that was not followed may keep the index in range.
-        if ctx.crash is not None or fault.bounds is not None or not fault.at.guard:
-            verb = "is" if fault.is_certain else "can be drawn, and is"
-            message = f"the index {value} {verb} outside dimension {fault.axis}, of size {size}"
-            ctx.report(fault.site, message, because=story)
+        is_guarded = fault.bounds is None and fault.at.guard
+        ctx.assume(assumptions.guess("no test keeps the index in range"), when=is_guarded)
+        message = f"the index {value} is outside dimension {fault.axis}, of size {size}"
+        ctx.report(fault.site, message, because=story)
         return
-    message = f"{carriers.user_of(fault.call)} has {size} rows, but its ids "
-    message += f"{'run' if fault.is_certain else 'can run'} from "
+    message = f"{carriers.user_of(fault.call)} has {size} rows, but its ids run from "
     message += ranges.show_range(fault.bounds.low, fault.bounds.high)
     if rows is None or fault.index is None or fault.value != fault.bounds.high:
         ctx.report(fault.site, message, because=story)

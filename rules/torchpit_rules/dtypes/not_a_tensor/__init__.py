@@ -11,6 +11,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
+    assumptions,
     carriers,
     faults,
     note,
@@ -92,10 +93,9 @@ def in_source(fault: faults.NotATensor, ctx: Context) -> None:
         if layer.output is value and layer.module.cls.name in _GIVE_PAIRS:
             _report_pair(ctx, layer, fault.site)
             return
-    # A test of its type that was not followed may keep the value from here.
     is_compared = isinstance(value, values.Const) and isinstance(value.value, bool)  # `None == 0`
-    if (fault.is_receiver or is_compared) and fault.at.guard and ctx.crash is None:
-        return
+    if (fault.is_receiver or is_compared) and fault.at.guard:
+        ctx.assume(assumptions.guess("no test of its type keeps the value from here"))
     kinds = {tensors.Array: "numpy.ndarray", sequences.List: "list", sequences.Tuple: "tuple"}
     gets = _ADVICE.get(kinds.get(type(value), ""), "a number")
     needs = "tensors in its list" if fault.is_element else f"a tensor as `{fault.parameter}`"

@@ -12,6 +12,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
+    assumptions,
     expressions,
     faults,
     members,
@@ -34,8 +35,8 @@ def when_called(fault: faults.ForwardMissing, ctx: Context) -> None:
     module = fault.module
     made = module.made_by.site if module.made_by else None
     if module.cls.site is None:
-        if module.cls.name == "Module" and fault.at.entry.function and ctx.crash is None:
-            return  # a placeholder, which a subclass replaces
+        is_placeholder = module.cls.name == "Module" and fault.at.entry.function
+        ctx.assume(assumptions.guess("no subclass replaces it"), when=is_placeholder)
         message = f"a `{module.cls.name}` only holds its members and cannot be called"
         because = [note(made, "it is made here")] if made else []
         ctx.report(fault.site, message, because=because, fixes=_as_sequential(fault, made))

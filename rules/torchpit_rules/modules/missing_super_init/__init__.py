@@ -13,6 +13,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
+    assumptions,
     events,
     faults,
     members,
@@ -25,6 +26,7 @@ from torchpit.rulekit import (
 
 rule = Rule("missing-super-init", severity=Severity.ERROR)
 
+_NEVER_RAN = assumptions.guess("no code out of sight calls the base class's constructor")
 _BASE_CALL = re.compile(r"(super\((\w+, *\w+)?\)|(?!super\b)[\w.]+)\.__init__\(")
 _BOTCHED_CALL = re.compile(r"super(\(\w+\))?\.__init__\(\)|super\([\w, ]*\)\.__init__")
 
@@ -34,8 +36,9 @@ def in_source(fault: faults.AssignedBeforeInit, ctx: Context) -> None:
     constructor = syntax.function_of(fault.site)
     body = outline.body_of(constructor) if constructor else []
     late = next((s for s in body if _BASE_CALL.match(s.text) and s.line > fault.site.line), None)
-    if ctx.crash is None and late is None and _may_have_run_unseen(fault, fault.call.parent, ctx):
-        return
+    ctx.assume(
+        _NEVER_RAN, when=late is None and _may_have_run_unseen(fault, fault.call.parent, ctx)
+    )
     message = f"`{fault.name}` is assigned before `super().__init__()` has run"
     because = [note(late, "it runs only here")] if late else []
     fixes = []
@@ -63,13 +66,13 @@ def when_called(call: training_events.ModuleCall, ctx: Context) -> None:
         return
     if "__init__(" in "".join(statement.text for statement in outline.body_of(constructor)):
         return
-    if ctx.crash is not None or not _may_have_run_unseen(built, built.call, ctx):
-        ctx.report(
-            outline.name_span(constructor) or constructor,
-            f"`{module.cls.name}` never calls `super().__init__()`, so it cannot be called",
-            because=[note(call.site, "it is called here")],
-            fixes=_add(constructor, outline.body_of(constructor), module),
-        )
+    ctx.assume(_NEVER_RAN, when=_may_have_run_unseen(built, built.call, ctx))
+    ctx.report(
+        outline.name_span(constructor) or constructor,
+        f"`{module.cls.name}` never calls `super().__init__()`, so it cannot be called",
+        because=[note(call.site, "it is called here")],
+        fixes=_add(constructor, outline.body_of(constructor), module),
+    )
 
 
 def _may_have_run_unseen(before: events.Event, building: Call | None, ctx: Context) -> bool:

@@ -7,6 +7,7 @@ from torchpit.rulekit import (
     RenameFunction,
     Rule,
     Severity,
+    assumptions,
     events,
     faults,
     module_events,
@@ -72,7 +73,9 @@ def when_optimized(fault: faults.NoParameters, ctx: Context) -> None:
         edits = tuple(edit for cause in causes for fix in cause.fixes for edit in fix.edits)
         fixes = [Fix(fixes[0].title, edits)] if all(cause.fixes for cause in causes) else []
         ctx.report(place, message, because=because, fixes=fixes, severity=Severity.ERROR)
-    elif ctx.crash is not None or not (fault.at.guard or fault.at.entry.function):
+    else:
+        is_optional = fault.at.guard or fault.at.entry.function
+        ctx.assume(assumptions.guess("some run has no parameters here"), when=is_optional)
         ctx.report(fault.site, _EMPTY, severity=Severity.ERROR)
 
 

@@ -8,6 +8,7 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
+    assumptions,
     events,
     expressions,
     faults,
@@ -35,10 +36,10 @@ def in_source(fault: faults.SingleValuePerChannel, ctx: Context) -> None:
         ctx.report(fault.site, f"{name} has one value to normalise over, in {show(shape)}")
         return
     loader = sizes.loader_around(ctx.trace, fault)
-    if fault.is_last_batch and ctx.crash is None:
-        if loader is None or loaders.may_skip_batches(loader, fault):
-            return
-    _report(ctx, fault, name, shape, fault.is_last_batch)
+    is_last_batch = assumptions.LAST_BATCH in fault.assumptions
+    may_skip = is_last_batch and (loader is None or loaders.may_skip_batches(loader, fault))
+    ctx.assume(assumptions.guess("the loop does not skip its last batch"), when=may_skip)
+    _report(ctx, fault, name, shape, is_last_batch)
 
 
 @rule.on_crash(_MESSAGE, confirms=faults.SingleValuePerChannel)

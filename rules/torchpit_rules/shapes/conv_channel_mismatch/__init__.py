@@ -7,6 +7,7 @@ from torchpit.rulekit import (
     Rule,
     SetKeyword,
     Severity,
+    assumptions,
     dims,
     faults,
     note,
@@ -42,7 +43,7 @@ def in_source(fault: faults.FeaturesDiffer, ctx: Context) -> None:
 
 @rule.on(faults.StateShapeDiffers)
 def wrong_state(fault: faults.StateShapeDiffers, ctx: Context) -> None:
-    if fault.is_last_batch:
+    if assumptions.LAST_BATCH in fault.assumptions:
         return
     message = f"{subject(fault.call)} expects a state of shape {show(fault.expected)}"
     message += f" but gets {show(fault.state.shape)}"

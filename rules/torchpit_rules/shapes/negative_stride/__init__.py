@@ -29,8 +29,6 @@ def in_source(fault: faults.NegativeStride, ctx: Context) -> None:
     reversal = fault.reversed_by.site
     array = sizes.expression_for(fault.call, fault.array.node)
     message = f"`{reversal.brief}` gives a reversed view, which cannot become a tensor"
-    if ctx.crash is None and not fault.is_certain:
-        message += " on the paths where it runs"
     story = [note(reversal, "reversed here")] if array else [note(fault.site, "converted here")]
     ctx.report(
         array or reversal,

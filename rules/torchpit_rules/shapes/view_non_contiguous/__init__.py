@@ -35,16 +35,8 @@ def in_source(fault: faults.StridesForbidView, ctx: Context) -> None:
         source, target = map(wording.show_shape, (fault.tensor.shape, fault.target))
         message = f"`view` cannot turn {source} into {target}"
     message += f": the tensor is not contiguous after `{cause.name}`" if cause else ""
-    if ctx.crash is None and not fault.is_certain:
-        message += f", unless {_exception(fault)}"
     because = [note(cause.site, "the memory layout changes here")] if cause else []
     _report(ctx, fault.site, message, because, [fault.view])
-
-
-def _exception(fault: faults.StridesForbidView) -> str:
-    is_presumed = fault.tensor.layout is not None and fault.tensor.layout.is_presumed
-    reasons = ["a size is 1"] if fault.needs_sizes_above_one else []
-    return " or ".join([*reasons, *(["the input comes already permuted"] if is_presumed else [])])
 
 
 @rule.on_crash(r"view size is not compatible with input", confirms=faults.StridesForbidView)

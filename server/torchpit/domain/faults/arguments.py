@@ -43,8 +43,6 @@ class NothingToReduce(Fault):
 
 @dataclass(eq=False, repr=False)
 class ClassOutsideOneHot(Fault):
-    """It is not certain if the classes are drawn at random."""
-
     tensor: Facts
     bounds: Bounds
     value: Dim

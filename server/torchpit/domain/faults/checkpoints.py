@@ -13,7 +13,7 @@ from torchpit.domain.shapes import Shape
 
 @dataclass(eq=False, repr=False)
 class StateKeysDiffer(Fault):
-    """With `strict=False` it raises nothing, and is not certain."""
+    """With `strict=False` it raises nothing."""
 
 
 @dataclass(eq=False, repr=False)

@@ -15,7 +15,7 @@ from torchpit.source.files import Site
 
 @dataclass(eq=False, repr=False)
 class SampleCannotBeCollated(Fault):
-    """Default collation meets None or a PIL image: in only some samples, if it is not certain."""
+    """Default collation meets None or a PIL image."""
 
     found: Value  # None, or the image, whose `made_by` opened it
     place: tuple[object, ...]  # the indices and keys that lead to it within a sample
@@ -43,15 +43,13 @@ class GpuTensorInLoader(Fault):
 
 @dataclass(eq=False, repr=False)
 class WorkerArgumentNotPicklable(Fault):
-    """It is not certain where the platform chooses how workers start."""
-
     epoch: LoaderIterated
     held: Held
 
 
 @dataclass(eq=False, repr=False)
 class NegativeStride(Fault):
-    """A reversed NumPy view becomes a tensor: on only some paths, if it is not certain."""
+    """A reversed NumPy view becomes a tensor."""
 
     array: Facts
     reversed_by: Call
@@ -65,7 +63,5 @@ class ArrayFromTensorWithGrad(Fault):
 
 @dataclass(eq=False, repr=False)
 class ArrayFromTensorOnGpu(Fault):
-    """It is not certain where the program also allows the CPU."""
-
     tensor: Facts
     source: Value

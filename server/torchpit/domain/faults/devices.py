@@ -12,10 +12,6 @@ from torchpit.domain.tensors import Facts
 class DevicesDiffer(Fault):
     tensors: tuple[Facts, Facts]
 
-    @property
-    def needs_usual_choices(self) -> bool:
-        return any(facts.device and facts.device.is_conditional for facts in self.tensors)
-
 
 @dataclass(eq=False, repr=False)
 class LengthsOnGpu(Fault):

@@ -56,7 +56,6 @@ class SingleValuePerChannel(Fault):
 
     input: Facts
     op: str  # "batch_norm", "group_norm" or "instance_norm"
-    is_last_batch: bool = False  # full batches pass
 
 
 @dataclass(eq=False, repr=False)
@@ -79,8 +78,6 @@ class LossTargetDType(Fault):
 
 @dataclass(eq=False, repr=False)
 class ClassOutOfRange(Fault):
-    """It is not certain where the labels are drawn at random."""
-
     loss: str
     prediction: Facts
     target: Facts
@@ -95,4 +92,3 @@ class StateShapeDiffers(Fault):
 
     state: Facts
     expected: Dims
-    is_last_batch: bool = False  # full batches pass

@@ -17,8 +17,6 @@ class IndexIsNotInteger(Fault):
 
 @dataclass(eq=False, repr=False)
 class IndexOutOfRange(Fault):
-    """It is not certain where the index is drawn at random."""
-
     tensor: Facts
     axis: int
     size: Dim

@@ -16,7 +16,6 @@ class StridesForbidView(Fault):
     view: View
     tensor: Facts
     target: Dims
-    needs_sizes_above_one: bool
 
 
 @dataclass(eq=False, repr=False)

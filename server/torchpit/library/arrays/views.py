@@ -75,7 +75,7 @@ def _turned(call: Call, before: Reversal | None, axes: frozenset[int] | None) ->
     if axes is None or before.axes is None:
         return None
     if axes - before.axes:
-        kept = before.axes ^ axes if before.is_certain else axes - before.axes
+        kept = axes - before.axes if before.assumptions else before.axes ^ axes
         return Reversal(kept, call, call.world.guard)
     return before._replace(axes=before.axes - axes) if before.axes - axes else None
 

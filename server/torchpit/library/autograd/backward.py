@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from torchpit.domain.assumptions import Assumptions
 from torchpit.domain.calls import Call
-from torchpit.domain.conditions import are_nested, implies
+from torchpit.domain.conditions import are_nested
 from torchpit.domain.dims import conflict, product
 from torchpit.domain.events import Backward, NonLeafGradRead, Unseen
 from torchpit.domain.faults.autograd import (
@@ -18,6 +19,7 @@ from torchpit.domain.faults.autograd import (
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Bound, Function
+from torchpit.domain.paths import both_run
 from torchpit.domain.sequences import List, Tuple, samples, unknown_items
 from torchpit.domain.shapes import OpenShape
 from torchpit.domain.tensors import Tensor
@@ -79,7 +81,7 @@ def _check_root(a: Arguments, root: Tensor, has_gradient: bool) -> None:
     elif root.dims is not None and not has_gradient:
         defaults = conflict(product(root.dims), 1)
         if defaults is not None:
-            a.world.emit(RootIsNotScalar(a.call, root.facts, defaults=defaults))
+            a.world.emit(RootIsNotScalar(a.call, root.facts, assumptions=defaults))
             # One bug gives one fault: go on as if it had been reduced.
             change_facts(a.call, root, root.facts._replace(shape=OpenShape(), layout=None))
 
@@ -95,7 +97,7 @@ def _requires_grad(node: Node, passes: Sequence[Backward]) -> bool:
 
 def _check_freed(a: Arguments, later: Backward) -> bool:
     graph = later.graph
-    culprits, is_certain = [], False
+    culprits: dict[Backward, Assumptions] = {}
     for earlier in a.world.backwards:
         shared = earlier.runs & later.runs & graph.holders
         if not shared or earlier.retains_graph is not False:
@@ -104,11 +106,10 @@ def _check_freed(a: Arguments, later: Backward) -> bool:
             continue
         freed = [node for node in graph.members(shared) if _requires_grad(node, (earlier, later))]
         if freed:
-            culprits.append(earlier)
-            is_seen = any(not node.is_presumed for node in freed)
-            is_certain |= is_seen and implies(later.at.guard, earlier.at.guard)
+            culprits[earlier] = both_run(earlier, later, all(n.is_presumed for n in freed))
     if culprits:
-        a.world.emit(GraphAlreadyFreed(a.call, later, tuple(culprits), is_certain=is_certain))
+        assumed = min(culprits.values(), key=len)
+        a.world.emit(GraphAlreadyFreed(a.call, later, tuple(culprits), assumptions=assumed))
     return bool(culprits)
 
 
@@ -119,9 +120,8 @@ def _check_versions(a: Arguments, event: Backward) -> None:
             for write in saved.storage.writes[saved.version :]:
                 is_seen = write.is_counted and write.at.entry is event.at.entry
                 if is_seen and are_nested(write.at.guard, event.at.guard):
-                    is_certain = implies(event.at.guard, write.at.guard) and not node.is_presumed
                     fault = SavedTensorChanged(a.call, event, node, saved, write)
-                    fault.is_certain = is_certain
+                    fault.assumptions = both_run(write, event, node.is_presumed)
                     a.world.emit(fault)
                     return
 

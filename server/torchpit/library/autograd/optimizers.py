@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from torchpit.domain.assumptions import ON_A_GPU, only_if
 from torchpit.domain.calls import Call
 from torchpit.domain.conditions import Condition, Test, are_compatible, implies
 from torchpit.domain.dims import unknown_size
@@ -136,7 +137,9 @@ def _check_leaves(call: Call, held: _Groups) -> None:
                 # On a machine without that device, a move gives back the leaf itself.
                 may_stay = facts.node.op == "to" and facts.device and facts.device.is_conditional
                 may_stay = may_stay and facts.origins.dtype is not facts.node.call
-                call.world.emit(NonLeafOptimized(call, tensor, facts, is_certain=not may_stay))
+                call.world.emit(
+                    NonLeafOptimized(call, tensor, facts, assumptions=only_if(may_stay, ON_A_GPU))
+                )
 
 
 @method(OPTIMIZER, "__init__")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from torchpit.domain.assumptions import FULL_BATCH
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import (
-    FULL_BATCH,
     Dim,
     Symbol,
     exactly,
@@ -35,7 +35,9 @@ def batching_of(call: Call, total: Dim, batch_size: Value, drop_last: Value) -> 
         return unknown_batching()
     total, full = exactly(total), exactly(full)
     drops = call.world.decide(call.machine.truth(drop_last, call))
-    symbol = Symbol("batch", usual=full, setting=FULL_BATCH, is_exact=drops is True or full == 1)
+    symbol = Symbol(
+        "batch", usual=full, assumptions=(FULL_BATCH,), is_exact=drops is True or full == 1
+    )
     usual_total = usually(total)
     if not (isinstance(usual_total, int) and isinstance(usual_full, int) and usual_total > 0):
         return Batching(from_symbol(symbol), total if full == 1 else count_from(total))
@@ -44,7 +46,7 @@ def batching_of(call: Call, total: Dim, batch_size: Value, drop_last: Value) -> 
         return Batching(from_symbol(symbol), count)
     settings = settings_behind(total, full)
     if usual_total < usual_full:
-        only = Symbol(usual=usual_total, setting=", ".join(settings))
+        only = Symbol(usual=usual_total, assumptions=settings)
         symbol.usual = from_symbol(only) if settings else usual_total
         symbol.is_exact = not settings
     elif usual_total % usual_full == 0:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from torchpit.domain.assumptions import SOME_SAMPLES, only_if
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import CPU, Device
 from torchpit.domain.dims import exactly
@@ -156,7 +157,7 @@ class Epoch:
                 self._loader,
                 self._getter(returns or reading.returns),
                 tuple(dict.fromkeys(returned.site for returned in returns)),
-                is_certain=not refused.tests and len(reading.candidates) == 1,
+                assumptions=only_if(refused.tests or reading.candidates[1:], SOME_SAMPLES),
             )
         )
 

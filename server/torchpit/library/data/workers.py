@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from torchpit.domain.assumptions import SPAWNED_WORKERS, only_if
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Symbol, from_symbol, settings_behind, usually
 from torchpit.domain.faults.data import (
@@ -81,8 +82,8 @@ def screen_arguments(epoch: LoaderIterated) -> None:
                     epoch.call,
                     epoch,
                     held,
-                    defaults=workers.defaults,
-                    is_certain=workers.are_spawned,
+                    assumptions=workers.defaults
+                    + only_if(not workers.are_spawned, SPAWNED_WORKERS),
                 )
             )
 
@@ -93,7 +94,7 @@ def screen_batch(epoch: LoaderIterated, batch: Value, began: int) -> None:
     world, tensors = call.world, list(_tensors_in(call.world, batch))
     attached = tuple(t for t in tensors if t.requires_grad and t.is_leaf is False)
     if workers is not None and attached:
-        world.emit(BatchRequiresGrad(call, epoch, attached, defaults=workers.defaults))
+        world.emit(BatchRequiresGrad(call, epoch, attached, assumptions=workers.defaults))
     if workers is not None and workers.start_method in ("fork", "default"):
         computed = [
             facts
@@ -103,8 +104,7 @@ def screen_batch(epoch: LoaderIterated, batch: Value, began: int) -> None:
             if isinstance(facts, Facts)
         ]
         if used := _on_gpu([*computed, *_tensors_in(world, epoch.sample), *tensors]):
-            defaults = workers.defaults
-            world.emit(GpuTensorInLoader(call, epoch, used, False, defaults=defaults))
+            world.emit(GpuTensorInLoader(call, epoch, used, False, assumptions=workers.defaults))
             return
     if _usual(world, epoch.options.pin_memory) == TRUE and _on_gpu(tensors):
         if pinned := _on_gpu([*_tensors_in(world, epoch.sample), *tensors]):

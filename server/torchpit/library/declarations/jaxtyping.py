@@ -127,7 +127,7 @@ class _Declaration:
             facts, size = self._tensor.facts, integer(expected)
             raise Invalid(
                 AnnotationContradicted(
-                    self._call, facts, "size", token, axis, size, defaults=defaults
+                    self._call, facts, "size", token, axis, size, assumptions=defaults
                 )
             )
 

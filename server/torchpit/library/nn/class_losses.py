@@ -71,7 +71,7 @@ def _check_labels(a: Arguments, name: str) -> None:
         fault = ClassOutOfRange(
             a.call, name, a.input.facts, target.facts, stray.bounds, stray.value, classes
         )
-        fault.defaults, fault.is_certain = stray.defaults, stray.is_certain
+        fault.assumptions = stray.assumptions
         a.world.emit(fault)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from torchpit.domain.assumptions import SOME_DRAWS, Assumptions, only_if
 from torchpit.domain.bounds import Bounds, Reach
 from torchpit.domain.dims import Dim, is_different, is_greater, settings_behind, usually
 from torchpit.domain.shapes import known_tail
@@ -13,8 +14,7 @@ from torchpit.domain.tensors import Tensor
 class Stray(NamedTuple):
     bounds: Bounds
     value: Dim
-    defaults: tuple[str, ...]
-    is_certain: bool
+    assumptions: Assumptions
 
 
 def stray_value(tensor: Tensor, count: Dim, ignored: Dim | None = None) -> Stray | None:
@@ -32,7 +32,9 @@ def stray_value(tensor: Tensor, count: Dim, ignored: Dim | None = None) -> Stray
         is_ignored = ignored is not None and not is_different(usually(value), usually(ignored))
         if is_greater(usually(excess), 0) and not is_ignored:
             defaults = () if is_greater(excess, 0) else settings_behind(excess)
-            return Stray(bounds, value, defaults, bounds.reach is not Reach.BY_CHANCE)
+            return Stray(
+                bounds, value, defaults + only_if(bounds.reach is Reach.BY_CHANCE, SOME_DRAWS)
+            )
     return None
 
 

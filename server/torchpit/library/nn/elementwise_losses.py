@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 
+from torchpit.domain.assumptions import Assumption, Assumptions, Kind
 from torchpit.domain.dims import conflict, is_equal
 from torchpit.domain.dtypes import Category, DType, promote
 from torchpit.domain.faults.layers import LossShapesDiffer, LossTargetDType
@@ -28,7 +29,7 @@ from torchpit.library.rows import Recipe
 _PAIR = "input:T, target:T"
 
 
-def _difference(a: Arguments) -> tuple[str, ...] | None:
+def _difference(a: Arguments) -> Assumptions | None:
     """Like `conflict`, for the shapes of the prediction and the target."""
     shapes = a.input.shape, a.tensor("target").shape
     a.note_check(LossShapesDiffer, are_equal(*shapes))
@@ -66,11 +67,11 @@ def _broadcast_with_warning(name: str) -> choices.ShapeChoice:
         try:
             result = broadcast(a, shapes)
         except Invalid as invalid:
-            a.fail(fault, invalid.fault.defaults if invalid.fault else ())
+            a.fail(fault, invalid.fault.assumptions if invalid.fault else ())
         defaults = _difference(a)
         # Leading axes of size 1 change no value.
         if defaults is not None and _is_enlarged(*map(_without_leading_ones, shapes)):
-            fault.broadcast, fault.defaults, fault.is_certain = known_tail(result), defaults, False
+            fault.broadcast, fault.assumptions, fault.raises = known_tail(result), defaults, False
             a.world.emit(fault)
         return result
 
@@ -129,7 +130,8 @@ def _target_dtype(a: Arguments) -> DType | None:
 def _check_huber_backward(a: Arguments, result: Tensor) -> None:
     if result.facts.requires_grad and _dtypes_differ(a):
         fault = _target_fault(a, "huber_loss")
-        fault.in_backward, fault.is_certain = result.facts.node, False
+        fault.in_backward = result.facts.node
+        fault.assumptions = (Assumption(Kind.VARIANT, "once a backward pass runs through it"),)
         a.world.emit(fault)
 
 

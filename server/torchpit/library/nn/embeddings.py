@@ -37,7 +37,7 @@ def _check_indices(a: Arguments) -> None:
         fault = IndexOutOfRange(
             a.call, table.facts, 0, rows, stray.value, a.input.facts, stray.bounds
         )
-        fault.defaults, fault.is_certain = stray.defaults, stray.is_certain
+        fault.assumptions = stray.assumptions
         a.world.emit(fault)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from torchpit.domain.assumptions import LAST_BATCH
 from torchpit.domain.conditions import negate
 from torchpit.domain.dims import (
     Dim,
@@ -89,8 +90,7 @@ def _check_value_count(a: Arguments, name: str, count: Dim) -> None:
         a.fail(fault, settings_behind(count))
     last = in_last_batch(count)
     if usually(last) == 1:
-        fault.is_last_batch, fault.is_certain = True, False
-        fault.defaults = settings_behind(count, last)
+        fault.assumptions = (*settings_behind(count, last), LAST_BATCH)
         a.world.emit(fault)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchpit.domain.assumptions import ON_A_GPU
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import CPU, Device
 from torchpit.domain.events import Step, ZeroGrad
@@ -40,7 +41,7 @@ def _device_of_output(call: Call, weights: Tensor) -> Device | None:
     inputs = [tensor.facts for tensor in _inputs(call)]
     gpus = [f.device for f in (weights.facts, *inputs) if f.device and f.device.kind == "cuda"]
     if gpus and inputs and all(f.device == CPU for f in inputs) and not call.has_unknown_args:
-        call.world.emit(DevicesDiffer(call, (inputs[0], weights.facts), is_certain=False))
+        call.world.emit(DevicesDiffer(call, (inputs[0], weights.facts), assumptions=(ON_A_GPU,)))
         return None
     return gpus[0]._replace(is_conditional=True) if gpus else None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchpit.domain.assumptions import Assumptions
 from torchpit.domain.dims import Dim, is_equal, is_greater, settings_behind, substitute, usually
 from torchpit.domain.dtypes import Category, DType
 from torchpit.domain.faults.layers import FeaturesDiffer, RankDiffers
@@ -49,7 +50,7 @@ def require_features(
     a.require_equal(arrives, expected, fault)
 
 
-def shortfall(size: Dim, needed: Dim) -> tuple[str, ...] | None:
+def shortfall(size: Dim, needed: Dim) -> Assumptions | None:
     """The defaults under which `size < needed`, or None if it may be enough. Like `conflict`."""
     if is_greater(needed, size):
         return ()

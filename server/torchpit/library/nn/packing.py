@@ -94,7 +94,7 @@ def _check_lengths(a: Arguments) -> None:
     device = facts.device if facts else CPU if isinstance(lengths, List | Tuple | Array) else None
     a.note_check(LengthsOnGpu, device == CPU)
     if facts and device and device.kind != "cpu":
-        a.world.emit(LengthsOnGpu(a.call, facts, is_certain=not device.is_conditional))
+        a.world.emit(LengthsOnGpu(a.call, facts, assumptions=device.assumptions))
 
 
 @function("nn.utils.rnn.pack_padded_sequence")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchpit.domain.assumptions import LAST_BATCH
 from torchpit.domain.conditions import Test
 from torchpit.domain.dims import Dim, conflict, exactly, is_greater, unknown_size
 from torchpit.domain.dtypes import DType
@@ -98,7 +99,7 @@ def _check_state(a: Arguments, state: Tensor, expected: Shape) -> None:
         a.require_equal(own, wanted, fault)
     for own, wanted in zip(state.dims, expected, strict=True):
         if (defaults := conflict(in_last_batch(own), in_last_batch(wanted))) is not None:
-            fault.is_last_batch, fault.is_certain, fault.defaults = True, False, defaults
+            fault.assumptions = (*defaults, LAST_BATCH)
             a.world.emit(fault)
             return
 

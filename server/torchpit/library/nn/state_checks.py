@@ -39,7 +39,7 @@ def check_state(call: Call, owner: Value, state: Value, is_strict: bool | None) 
             if isinstance(key, Const) and module_state(world.resolve(entry))
         ]
         if keys:
-            world.emit(StateIsNested(call, tuple(map(str, keys)), is_certain=bool(is_strict)))
+            world.emit(StateIsNested(call, tuple(map(str, keys)), raises=bool(is_strict)))
     elif (saved := module_state(state)) and isinstance(saved.module, Instance):
         if _renames_keys(saved.module) or _may_be_wrapper(saved.module) or _may_be_wrapper(module):
             return
@@ -50,7 +50,7 @@ def check_state(call: Call, owner: Value, state: Value, is_strict: bool | None) 
         world.note_check(call, StateKeysDiffer, is_alike)
         if saved.prefix != prefix:
             fault = StatePrefixDiffers(call, saved.prefix, prefix, saved.taken_by)
-            fault.is_certain = bool(is_strict)
+            fault.raises = bool(is_strict)
             world.emit(fault)
         elif not (is_strict and _check_layers(call, module, saved)):
             _check_sizes(call, module, saved)
@@ -118,6 +118,6 @@ def _check_sizes(call: Call, module: Instance, saved: ModuleState) -> None:
                 if (defaults := conflict(*pair)) is not None:
                     layer = layers.get(name.rpartition(".")[0])
                     fault = StateSizeDiffers(call, name, shape, tensor.dims, layer, saved.taken_by)
-                    fault.defaults = defaults
+                    fault.assumptions = defaults
                     call.world.emit(fault)
                     return

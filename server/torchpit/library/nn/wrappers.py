@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from torchpit.domain.assumptions import Assumption, Kind, only_if
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import Device
 from torchpit.domain.dims import Dim, is_equal, unknown_size
@@ -236,6 +237,9 @@ _context("no_sync")
 method(DISTRIBUTED, "register_comm_hook _set_static_graph")(lambda _: NONE)
 
 
+_WRAPPED = Assumption(Kind.VARIANT, "when the model is wrapped")
+
+
 @method(DATA_PARALLEL, "<member>")
 @method(DISTRIBUTED, "<member>")
 def _missing_attribute(call: Call) -> Value:
@@ -250,8 +254,8 @@ def _missing_attribute(call: Call) -> Value:
     is_inside = module.get(text) is not ABSENT or module.cls.find(text) is not ABSENT
     is_tested = world.decide(world.conditions.test(("hasattr", wrapper, text))) is True
     if is_inside and not is_tested:
-        is_certain = wrapper.get(_IS_UNCONDITIONAL) == TRUE
-        world.emit(AttributeBehindWrapper(call, wrapper, text, is_certain=is_certain))
+        assumed = only_if(wrapper.get(_IS_UNCONDITIONAL) != TRUE, _WRAPPED)
+        world.emit(AttributeBehindWrapper(call, wrapper, text, assumptions=assumed))
     return ABSENT
 
 

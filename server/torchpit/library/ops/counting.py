@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchpit.domain.assumptions import SOME_DRAWS, only_if
 from torchpit.domain.bounds import Reach
 from torchpit.domain.dims import Dim, exactly, is_greater, settings_behind, unknown_size, usually
 from torchpit.domain.dtypes import DType
@@ -35,7 +36,7 @@ def _require_classes_below(a: Arguments, count: Dim) -> None:
     for value, excess in ((low, -low), (high, high - count + 1)):
         if is_greater(usually(excess), 0):
             fault = ClassOutsideOneHot(a.call, a.input.facts, bounds, value, count)
-            fault.is_certain = bounds.reach is not Reach.BY_CHANCE
+            fault.assumptions = only_if(bounds.reach is Reach.BY_CHANCE, SOME_DRAWS)
             a.fail(fault, () if is_greater(excess, 0) else settings_behind(excess))
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NoReturn
 
+from torchpit.domain.assumptions import Assumptions
 from torchpit.domain.dims import Dim, conflict, is_equal, is_greater, usually
 from torchpit.domain.dtypes import DType
 from torchpit.domain.faults.shapes import PatternDoesNotFit
@@ -44,7 +45,7 @@ class Contraction:
             if output.count(label) > 1:
                 self.fail(f"the output has the axis `{label}` twice")
 
-    def fail(self, problem: str, defaults: tuple[str, ...] = ()) -> NoReturn:
+    def fail(self, problem: str, defaults: Assumptions = ()) -> NoReturn:
         facts = tuple(tensor.facts for tensor in self.a.tensors)
         self.a.fail(PatternDoesNotFit(self.a.call, self.pattern, facts, problem), defaults)
 

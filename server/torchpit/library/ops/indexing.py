@@ -36,8 +36,13 @@ def _check_devices(a: Arguments, parts: list[Part]) -> None:
         device = index.facts.device
         a.note_check(DevicesDiffer, device and (device.kind == "cpu" or device == own))
         if own and device and device.kind not in ("cpu", own.kind) and known_tail(index.shape):
-            is_certain = not (own.is_conditional or device.is_conditional)
-            a.world.emit(DevicesDiffer(a.call, (a.input.facts, index.facts), is_certain=is_certain))
+            a.world.emit(
+                DevicesDiffer(
+                    a.call,
+                    (a.input.facts, index.facts),
+                    assumptions=own.assumptions + device.assumptions,
+                )
+            )
             return
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchpit.domain.assumptions import SOME_DRAWS, Assumptions, only_if
 from torchpit.domain.bounds import Reach
 from torchpit.domain.dims import Dim, is_greater, settings_behind, usually
 from torchpit.domain.dtypes import DType
@@ -14,7 +15,7 @@ from torchpit.library.ops.axes import size_at
 INDEX_DTYPES = (DType.int64, DType.int32)
 
 
-def _outside(value: Dim, size: Dim, wraps: bool) -> tuple[str, ...] | None:
+def _outside(value: Dim, size: Dim, wraps: bool) -> Assumptions | None:
     """The defaults under which `value` is no position on an axis, or None if it may be one."""
     for defaults, (v, n) in (
         ((), (value, size)),
@@ -47,8 +48,8 @@ def check_bounds(a: Arguments, index: Tensor, axis: int, size: Dim, *, wraps: bo
         defaults = _outside(value, size, wraps)
         if defaults is not None:
             fault = IndexOutOfRange(a.call, a.input.facts, axis, size, value, index.facts, bounds)
-            fault.is_certain = bounds.reach is Reach.SURELY or is_wholly_past
-            fault.defaults = defaults
+            is_reached = bounds.reach is Reach.SURELY or is_wholly_past
+            fault.assumptions = defaults + only_if(not is_reached, SOME_DRAWS)
             a.world.emit(fault)
             return
 

@@ -28,7 +28,9 @@ def check_strides(call: Call, array: Array) -> None:
     facts = array.tensor.facts
     reversal = reversal_of(facts.node)
     if reversal is not None and are_compatible(call.world.guard, reversal.guard):
-        call.world.emit(NegativeStride(call, facts, reversal.call, is_certain=reversal.is_certain))
+        call.world.emit(
+            NegativeStride(call, facts, reversal.call, assumptions=reversal.assumptions)
+        )
 
 
 def tensor_from(call: Call, array: Array) -> Tensor:
@@ -48,8 +50,7 @@ def check_readable(call: Call, tensor: Tensor, source: Value) -> None:
     is_free = facts.requires_grad is False or world.is_on("grad") is False
     world.note_check(call, ArrayFromTensorWithGrad, is_free)
     if facts.device is not None and facts.device.kind != "cpu":
-        is_certain = not facts.device.is_conditional
-        world.emit(ArrayFromTensorOnGpu(call, facts, source, is_certain=is_certain))
+        world.emit(ArrayFromTensorOnGpu(call, facts, source, assumptions=facts.device.assumptions))
     if facts.requires_grad and world.is_on("grad"):
         world.emit(ArrayFromTensorWithGrad(call, facts, source))
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from torchpit.domain.assumptions import CONTIGUOUS_INPUT, FULL_BATCH, SIZES_ABOVE_ONE, only_if
 from torchpit.domain.conditions import is_unusual
 from torchpit.domain.dims import (
-    FULL_BATCH,
     Dim,
     conflict,
     divide_exactly,
@@ -112,17 +112,14 @@ def _view(target_of: Target) -> Callable[[Arguments], Value]:
         if layout is None or refusal is None or not isinstance(target, tuple):
             return a.world.emit(View(a.call, a.input, compute(a, "view", recipe))).result
         # Go on as the fix would, so that what follows is still checked.
-        is_certain = not (layout.is_presumed or refusal.needs_sizes_above_one)
-        a.uses_presumed_layout = not is_certain
+        assumed = only_if(refusal.needs_sizes_above_one, SIZES_ABOVE_ONE)
+        assumed += only_if(layout.is_presumed, CONTIGUOUS_INPUT)
+        a.uses_presumed_layout = bool(assumed)
         result = compute(a, "view", recipe._replace(layout=choices.contiguous, is_view=False))
-        if not is_certain:
+        if assumed:
             perhaps_view(a.call, result, a.input)
         event = a.world.emit(View(a.call, a.input, result))
-        a.world.emit(
-            StridesForbidView(
-                a.call, event, source, target, refusal.needs_sizes_above_one, is_certain=is_certain
-            )
-        )
+        a.world.emit(StridesForbidView(a.call, event, source, target, assumptions=assumed))
         return result
 
     return view

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NoReturn
 
+from torchpit.domain.assumptions import Assumptions
 from torchpit.domain.dims import (
     Dim,
     conflict,
@@ -39,7 +40,7 @@ class Plan:
         self.sizes: dict[str, Dim] = {**given, **self.pattern.numbers}
         self._check_names()
 
-    def _fail(self, problem: str, defaults: tuple[str, ...] = ()) -> NoReturn:
+    def _fail(self, problem: str, defaults: Assumptions = ()) -> NoReturn:
         fault = PatternDoesNotFit(self.a.call, self.text, (self.tensor.facts,), problem)
         self.a.fail(fault, defaults)
 

@@ -103,7 +103,7 @@ def _test_of_text(name: str) -> Handler:
             return folded(call)
         usual = folded(call.forwarded(text.default or text, *rest))
         outcome = bool(usual.value) if isinstance(usual, Const) else None
-        settings = (text.setting,) if text.setting else ()
+        settings = text.assumptions
         return boolean(call.world.conditions.test((name, text, rest[0]), outcome, settings))
 
     return handle

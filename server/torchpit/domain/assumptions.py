@@ -1,0 +1,75 @@
+"""What a fact or a fault rests on, besides the code itself.
+
+An op that cannot be sure does not judge how sure it is: it names what it assumed. A size, a
+condition or a fault carries the assumptions of all that went into it, and `check.verdict` alone
+turns them into an error, a warning that names them, or silence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import Enum, auto
+from typing import NamedTuple, TypeAlias
+
+from torchpit.source.files import Site
+
+
+class Kind(Enum):
+    """In the order in which a message names them."""
+
+    DEFAULT = auto()  # a flag or a parameter is left as it is
+    PLATFORM = auto()  # the machine or the launch that the program is written for
+    UNLIKELY = auto()  # a platform or a caller that its author may never meet
+    VARIANT = auto()  # one of several values or paths
+    DATA = auto()  # some batches, samples or sizes
+    CONVENTION = auto()  # code out of sight does what such code nearly always does
+    EVERY_RUN = auto()  # some step of each run meets it
+    GUESS = auto()  # nothing bears it out: an unseen caller, a mix of options, another method
+
+
+class Assumption(NamedTuple):
+    kind: Kind
+    words: str  # they follow a statement, as "on a GPU" does; of a default, "--img-size 28"
+    site: Site | None = None
+
+
+Assumptions: TypeAlias = tuple[Assumption, ...]
+
+FULL_BATCH = Assumption(Kind.EVERY_RUN, "in a full batch")
+LAST_BATCH = Assumption(Kind.DATA, "in the last batch")
+SOME_DRAWS = Assumption(Kind.DATA, "for some random draws")
+SOME_SAMPLES = Assumption(Kind.DATA, "for some samples")
+SIZES_ABOVE_ONE = Assumption(Kind.DATA, "unless a size is 1")
+WIDTH_ABOVE_ZERO = Assumption(Kind.DATA, "for any width above 0")
+ON_A_GPU = Assumption(Kind.PLATFORM, "when the program runs on a GPU")
+SPAWNED_WORKERS = Assumption(Kind.UNLIKELY, "on Windows, macOS and Python 3.14")
+CONTIGUOUS_INPUT = Assumption(Kind.CONVENTION, "unless the input comes already permuted")
+SAVES_TENSORS = Assumption(Kind.CONVENTION, "if the model saves any tensor")
+
+
+def guess(words: str) -> Assumption:
+    """The words are for whoever reads the code: no finding rests on a guess."""
+    return Assumption(Kind.GUESS, words)
+
+
+def only_if(condition: object, *assumptions: Assumption) -> Assumptions:
+    return assumptions if condition else ()
+
+
+def union(*groups: Iterable[Assumption]) -> Assumptions:
+    unique = {one[:2]: one for group in groups for one in group}
+    return tuple(sorted(unique.values(), key=lambda one: (one.kind.value, one.words)))
+
+
+def has_kind(assumptions: Iterable[Assumption], *kinds: Kind) -> bool:
+    return any(one.kind in kinds for one in assumptions)
+
+
+def in_words(assumptions: Iterable[Assumption]) -> str:
+    """Empty if none is worth naming."""
+    named = [one for one in union(assumptions) if one.kind not in (Kind.EVERY_RUN, Kind.GUESS)]
+    defaults = " and ".join(f"`{one.words}`" for one in named if one.kind is Kind.DEFAULT)
+    others = [one.words for one in named if one.kind is not Kind.DEFAULT]
+    text = ", ".join([f"with the default {defaults}", *others] if defaults else others)
+    head, unless, exceptions = text.partition("unless ")
+    return head + unless + exceptions.replace(", unless ", " or ")

@@ -1,0 +1,140 @@
+"""What a finding rests on decides whether it is an error, a warning that says so, or left out."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.analysis import findings_in, program
+
+FLAGS = """
+import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("--width", type=int, default=5)
+parser.add_argument("--wide", action="store_true")
+args = parser.parse_args()
+"""
+GPU = 'device = "cuda" if torch.cuda.is_available() else "cpu"\n'
+
+
+def verdicts(source):
+    """The severity of each finding, with the condition that ends its message."""
+    found = (f for f in findings_in(program(source)) if f.severity.value in ("error", "warning"))
+    return [(f.severity.value, f.message.partition(" (")[2][:-1]) for f in found]
+
+
+@pytest.mark.parametrize(
+    ("source", "condition"),
+    [
+        (f"{FLAGS}nn.Linear(args.width, 1)(torch.ones(3))", "with the default `--width 5`"),
+        (f"{GPU}torch.ones(3).to(device) + torch.ones(3)", "when the program runs on a GPU"),
+        (f"{FLAGS}layer = nn.Linear(5, 1) if args.wide else nn.Linear(3, 1)\nlayer(torch.ones(3))", "when `args.wide`"),
+        (f"{FLAGS}layer = nn.Linear(3, 1) if args.wide else nn.Linear(5, 1)\nlayer(torch.ones(3))", "unless `args.wide`"),
+        (
+            f"{FLAGS}loss = nn.Linear(3, 1)(torch.ones(3)).tanh()\nif not args.wide:\n    loss.backward()\nloss.backward()",
+            "unless `args.wide`",
+        ),
+        ("F.cross_entropy(torch.ones(4, 3), torch.randint(0, 4, (4,)))", "for some random draws"),
+        (
+            "def f(x, n: int):\n    return nn.Linear(n, 1)(nn.Linear(3, 2 * n)(x))",
+            "for any width above 0",
+        ),
+    ],
+)  # fmt: skip
+def test_a_warning_names_its_condition(source, condition):
+    assert verdicts(source) == [("warning", condition)]
+
+
+def test_a_fault_with_every_alternative_is_an_error():
+    source = (
+        f"{FLAGS}layer = nn.Linear(5, 1) if args.wide else nn.Linear(4, 1)\nlayer(torch.ones(3))"
+    )
+    assert verdicts(source) == [("error", "")] * 2
+
+
+def test_a_default_is_a_related_place():
+    (finding,) = findings_in(program(f"{FLAGS}torch.ones(args.width) + torch.ones(3)"))
+    assert [(n.span.start.line, n.message) for n in finding.related] == [
+        (6, "the default is set here")
+    ]
+
+
+MODEL = """
+class Net(nn.Module):
+    def __init__(self, bias=False):
+        super().__init__()
+        self.first, self.second, self.bias = nn.Linear(3, 4), nn.Linear(5, 6), bias
+        self.third = nn.Linear(7, 1)
+    def forward(self, x):
+        {check}
+        if self.bias:
+            return {body}
+    def reset(self, n):
+        self.{replaced} = nn.Linear(3, n)
+"""
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "pass",
+        "if x.dim() != 2: raise ValueError",
+        "if not x.is_floating_point() or x.dim() > 3: raise TypeError",
+    ],
+)
+def test_an_input_check_that_raises_is_no_assumption(check):
+    source = MODEL.format(check=check, body="self.second(self.first(x))", replaced="other")
+    assert verdicts(source) == [("error", "")]
+
+
+@pytest.mark.parametrize(
+    ("body", "replaced", "is_found"),
+    [
+        ("self.second(self.first(x))", "first", False),
+        ("self.second(self.first(x))", "second", False),
+        ("self.first(x).relu() + torch.ones(9)", "first", False),
+        ("self.second(self.first(x))", "third", True),
+        ("self.third(self.second(torch.cat([self.first(x), x[..., :1]], -1)))", "first", True),
+    ],
+)
+def test_a_layer_that_another_method_replaces_is_a_guess(body, replaced, is_found):
+    source = MODEL.format(check="pass", body=body, replaced=replaced)
+    assert bool(verdicts(source)) == is_found
+
+
+def shapes_of(path):
+    command = [sys.executable, "-m", "torchpit", "shapes", path.name, "--output-format", "json"]
+    done = subprocess.run(command, cwd=path.parent, capture_output=True, check=True)
+    return {one["name"]: (one["shape"], one["conditions"]) for one in json.loads(done.stdout)}
+
+
+def test_a_shape_says_which_default_it_rests_on(tmp_path):
+    (tmp_path / "a.py").write_text(program(f"{FLAGS}x = torch.ones(args.width)\ny = x.sum()"))
+    found = shapes_of(tmp_path / "a.py")
+    assert found == {"x": ([5], ["with the default `--width 5`"]), "y": ([], [])}
+
+
+def test_a_shape_says_which_caller_it_rests_on(tmp_path):
+    (tmp_path / "a.py").write_text(program("def f(x):\n    y = x.relu()\n    z = torch.ones(2)"))
+    (tmp_path / "train.py").write_text(program("from a import f\nf(torch.ones(3))"))
+    found = shapes_of(tmp_path / "a.py")
+    assert found == {"y": ([3], ["as called from `train.py`"]), "z": ([2], [])}
+
+
+def test_two_sizes_never_share_a_name(tmp_path):
+    source = """
+        def length(x):
+            n = x.size(0)
+            return n
+        def pairs(a, b):
+            both = torch.ones(length(a), length(b))
+        def rebound(a, b):
+            n = a.size(0)
+            first = torch.ones(n)
+            n = b.size(0)
+            second = torch.ones(n)
+    """
+    (tmp_path / "a.py").write_text(program(source))
+    found = {name: shape for name, (shape, _) in shapes_of(tmp_path / "a.py").items()}
+    assert found == {"both": ["n", "n′"], "first": ["n"], "second": ["n′"]}
