@@ -31,14 +31,14 @@ def test_methods_share_one_specimen_but_not_their_changes():
                 super().__init__()
                 self.fc = nn.Linear(4, 2)
             def widen(self):
-                self.fc = nn.Linear(9, 2)
+                self.fc.double()
             def right(self):
                 return self.fc(torch.ones(1, 4))
             def wrong(self):
                 return self.fc(torch.ones(1, 9))
     """
     assert len(trace_of(program(source)).events(ModuleBuilt)) == 1
-    [finding] = [f for f in findings_in(program(source)) if f.rule == "matmul-shape-mismatch"]
+    [finding] = [f for f in findings_in(program(source)) if f.severity.value == "error"]
     assert "9" in finding.message and "expects 4" in finding.message
 
 

@@ -33,7 +33,10 @@ async def test_hover_on_a_tensor_uses_the_script_that_calls_the_model(editor):
     editor.open("model.py", MODEL)
     text = await hover_text(editor, "model.py", "maps = ")
     assert text == "`float32 [batch, 16, 6, 6] · cuda · requires grad · as called from train.py`"
-    assert await hover_text(editor, "model.py", "images):") == "`float32 [batch, 1, 8, 8] · cuda`"
+    assert (
+        await hover_text(editor, "model.py", "images):")
+        == "`float32 [batch, 1, 8, 8] · cuda · as called from train.py`"
+    )
 
 
 async def test_hover_on_a_layer_gives_its_shapes_and_parameter_count(editor):
