@@ -34,8 +34,8 @@ async def test_a_finding_through_an_import_and_its_fix(editor, project):
     editor.open("main.py", USES_HELPER)
     editor.open("helper.py", helper)
     assert await editor.squiggles("helper.py") == [(2, "view-non-contiguous", "source")]
-    fixed = await editor.apply("helper.py", (await editor.actions("helper.py"))[0])
-    assert fixed == contiguous(helper)
+    [fix] = [one for one in await editor.actions("helper.py") if "contiguous()" in one.title]
+    assert await editor.apply("helper.py", fix) == contiguous(helper)
 
 
 async def test_a_crash_comes_from_run_and_goes_with_a_good_run(editor, windows, project):
