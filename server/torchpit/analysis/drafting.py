@@ -29,14 +29,16 @@ class Drafter:
 
     def context(self, trace: Trace, crash: Evidence | None) -> Context:
         version = self._torch_for(crash)
-        return Context(trace, version, crash, lambda name: self._found_by(name, trace))
+        return Context(trace, version, crash, lambda name: self.found_by(name, trace))
 
-    def _found_by(self, name: str, trace: Trace) -> list[Draft]:
+    def found_by(
+        self, name: str, trace: Trace, counts: Callable[[Event], bool] = lambda _: True
+    ) -> list[Draft]:
         rule = rule_named(name).rule
         return [
             draft
             for kind, handler in rule.handlers
-            for event in trace.events(kind)
+            for event in filter(counts, trace.events(kind))
             for draft in self.drafts(rule, handler, event, trace)
             if not has_kind(draft.assumptions, Kind.GUESS)
         ]

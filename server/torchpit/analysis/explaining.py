@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import Literal
 
 from torchpit.analysis.callers import few_scripts_in
-from torchpit.analysis.catalogue import all_rules
+from torchpit.analysis.catalogue import all_rules, rule_named
 from torchpit.analysis.drafting import Drafter, crash_finding
 from torchpit.analysis.findings import Finding
 from torchpit.analysis.problems import Explained
 from torchpit.analysis.tracing import Tracer, empty_trace
 from torchpit.crashes.evidence import Evidence
 from torchpit.crashes.model import Crash
-from torchpit.rulekit import Rank, Rule, Severity, Signature
+from torchpit.domain.events import Event
+from torchpit.rulekit import Note, Rank, Rule, Severity, Signature
 from torchpit.source.files import SourceFile
 from torchpit.source.snapshot import Snapshot
 from torchpit.trace.ruled_out import is_ruled_out
@@ -125,10 +126,37 @@ class Explainer:
                     rule, signature.handler, evidence, trace, evidence
                 )
             ]
+            if drafts and (cause := self._cause(signature, evidence, traces)):
+                return Explained(crash, cause, Rank.SPECIFIC)
             if drafts:
                 best = max(drafts, key=lambda draft: (bool(draft.related), bool(draft.fixes)))
                 return Explained(crash, crash_finding(rule, evidence, best), signature.rank)
         return Explained(crash)
+
+    def _cause(
+        self, signature: Signature, evidence: Evidence, traces: list[Trace]
+    ) -> Finding | None:
+        """What `check` finds in the code that ran. Among several, nothing tells which it was."""
+
+        def has_run(event: Event) -> bool:
+            function = event.at.entry.function
+            return function is None or evidence.passes_through(function)
+
+        found = {
+            draft.span: (rule_named(name).rule, draft)
+            for name in signature.caused_by
+            for trace in reversed(traces)
+            for draft in self._drafter.found_by(name, trace, has_run)
+            if draft.severity is not Severity.INFO
+        }
+        if len(found) != 1:
+            return None
+        [(rule, draft)] = found.values()
+        spans = (draft.span, *(one.span for one in draft.related))
+        lines = {(span.path, span.start.line) for span in spans if span}
+        if (span := evidence.span) and (span.path, span.start.line) not in lines:
+            draft = draft._replace(related=(*draft.related, Note(span, "fails here")))
+        return crash_finding(rule, evidence, draft)
 
     def _confirmed(
         self, rule: Rule, signature: Signature, evidence: Evidence, trace: Trace

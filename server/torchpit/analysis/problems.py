@@ -25,7 +25,7 @@ def one_for_each_problem(explained: Sequence[Explained]) -> list[Explained]:
     """Drops the crashes that only follow from another. What no rule knows stays, unexplained."""
     causes = [one for chain in _chains(explained) for one in _causes_in(chain)]
     causes = _without_echoes(_without_summaries(causes))
-    failed = {one.finding.rule for one in causes if one.finding and not one.crash.is_warning}
+    failed = [one.finding for one in causes if one.finding and not one.crash.is_warning]
     return [one for one in causes if not _only_foretells(one, failed)]
 
 
@@ -95,8 +95,11 @@ def _is_lasting(crash: Crash) -> bool:
     return bool(crash.assertions or _LASTING_CUDA_ERROR.search(headline))
 
 
-def _only_foretells(one: Explained, failed: set[str]) -> bool:
+def _only_foretells(one: Explained, failed: list[Finding]) -> bool:
     """A warning with no line of its own, in an output that also has its rule's error."""
     finding = one.finding
-    is_placeless = finding is not None and finding.span is None and finding.frame is None
-    return one.crash.is_warning and is_placeless and _rule(one) in failed
+    if finding is None or finding.frame is not None or not one.crash.is_warning:
+        return False
+    return any(
+        error.rule == finding.rule and finding.span in (None, error.span) for error in failed
+    )

@@ -120,6 +120,10 @@ class Evidence:
         named = {*self.packages, self.crash.exception.partition(".")[0]}
         return "torch" not in named and not named.isdisjoint(_OTHER_FRAMEWORKS)
 
+    def passes_through(self, code: Site) -> bool:
+        places = filter(None, self.places)
+        return any(p.file.path == code.file.path and code.includes_line(p.line) for p in places)
+
     def last_library(self, besides: tuple[str, ...] = ()) -> str | None:
         return next((name for name in reversed(self.packages_below) if name not in besides), None)
 

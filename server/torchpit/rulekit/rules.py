@@ -136,6 +136,7 @@ class Signature(NamedTuple):
     rank: Rank
     is_placeless: bool
     rerun_with: Mapping[str, str] | None
+    caused_by: tuple[str, ...]
 
 
 class Advice(NamedTuple):
@@ -179,6 +180,7 @@ class Rule:
         rank: Rank = Rank.SPECIFIC,
         is_placeless: bool = False,
         rerun_with: Mapping[str, str] | None = None,
+        caused_by: tuple[str, ...] = (),
     ) -> Callable[[CrashHandler], CrashHandler]:
         """Runs the function for a crash whose message, `Class: message` or CUDA assertion matches.
 
@@ -186,11 +188,14 @@ class Rule:
         event is used instead. `is_placeless`: the message may come with no frame of the user's, and
         the function then gets the traces of the scripts that may have run. `rerun_with`: the
         environment variables under which such a crash tells more, whichever rule explains it.
+        `caused_by`: the rules whose findings end in such a crash, on whatever line. If the run has
+        just one of them, it takes the place of what the function reports.
         """
 
         def register(handler: CrashHandler) -> CrashHandler:
-            signature = Signature(pattern, confirms, handler, rank, is_placeless, rerun_with)
-            self.signatures.append(signature)
+            self.signatures.append(
+                Signature(pattern, confirms, handler, rank, is_placeless, rerun_with, caused_by)
+            )
             return handler
 
         return register

@@ -28,6 +28,7 @@ from torchpit.rulekit import (
 
 rule = Rule("activation-checkpoint-misuse", severity=Severity.WARNING)
 
+_NO_INPUT = "None of the inputs have requires_grad=True"
 _DROPPED = "no input requires grad, so a reentrant `{}` gives the weights inside it no gradients"
 _UNSET = (
     "`use_reentrant` is not passed, so torch warns and picks the variant that can lose gradients"
@@ -54,12 +55,15 @@ def in_source(event: training_events.Recomputation, ctx: Context) -> None:
         ctx.report(site, _DROPPED.format(site.callee), fixes=_non_reentrant(ctx, site))
 
 
-@rule.on_crash(r"None of the inputs have requires_grad=True")
+@rule.on_crash(_NO_INPUT, is_placeless=True)
 def on_dropped(crash: Evidence, ctx: Context) -> None:
     _report_warning(crash, ctx, _DROPPED.format("checkpoint"))
 
 
-@rule.on_crash(r"pass in use_reentrant=True or|use_reentrant parameter should be passed explicitly")
+@rule.on_crash(
+    r"pass in use_reentrant=True or|use_reentrant parameter should be passed explicitly",
+    is_placeless=True,
+)
 def on_unset(crash: Evidence, ctx: Context) -> None:
     _report_warning(crash, ctx, _UNSET)
 
@@ -73,18 +77,23 @@ def on_grad(crash: Evidence, ctx: Context) -> None:
 def on_no_graph(crash: Evidence, ctx: Context) -> None:
     roots = [root for backward in ctx.at_crash(events.Backward) for root in backward.roots]
     sites = {n.call.site for root in roots for n in carriers.lineage(root) if n.call}
-    for event in ctx.trace.events(training_events.Recomputation):
-        if event.site in sites and _drops_gradients(event) and crash.span:
-            message, fixes = _DROPPED.format(event.site.callee), _non_reentrant(ctx, event.site)
-            ctx.report(event.site, message, because=[note(crash.span, "fails here")], fixes=fixes)
+    recomputed = ctx.trace.events(training_events.Recomputation)
+    site = next((e.site for e in recomputed if e.site in sites and _drops_gradients(e)), None)
+    if site is None and any(_NO_INPUT in other.message for other in crash.output):
+        site = _only_reentrant(ctx)
+    if site and crash.span:
+        message, fixes = _DROPPED.format(site.callee), _non_reentrant(ctx, site)
+        ctx.report(site, message, because=[note(crash.span, "fails here")], fixes=fixes)
+
+
+def _only_reentrant(ctx: Context) -> Site | None:
+    recomputed = ctx.trace.events(training_events.Recomputation)
+    sites = {event.site for event in recomputed if event.use_reentrant != values.FALSE}
+    return sites.pop() if len(sites) == 1 else None
 
 
 def _report_warning(crash: Evidence, ctx: Context, message: str) -> None:
-    recomputed = ctx.trace.events(training_events.Recomputation)
-    sites = {event.site for event in recomputed if event.use_reentrant != values.FALSE}
-    site = (
-        sites.pop() if len(sites) == 1 else crash.only_call("checkpoint", "checkpoint_sequential")
-    )
+    site = _only_reentrant(ctx) or crash.only_call("checkpoint", "checkpoint_sequential")
     ctx.report(site or crash.span, message, fixes=_non_reentrant(ctx, site) if site else [])
 
 

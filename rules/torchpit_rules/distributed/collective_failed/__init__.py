@@ -7,6 +7,7 @@ from torchpit.rulekit import Context, Evidence, Rank, Rule, Severity
 rule = Rule("collective-failed", severity=Severity.ERROR)
 
 _UNEVEN = "one of them crashed, ran fewer steps, or skipped a collective"
+_CAUSES = ("collective-on-one-rank", "ddp-uneven-inputs")
 _NCCL_ADVICE = {
     "Duplicate GPU": "two ranks use one GPU: call `torch.cuda.set_device(local_rank)` in each",
     "out of memory": "a GPU has no memory left for NCCL's buffers",
@@ -21,7 +22,9 @@ _NCCL_ADVICE = {
 @rule.on_crash(
     r"Watchdog caught collective operation timeout|failed to pass monitoredBarrier"
     r"|Timed out waiting \d+ ?ms for (send|recv) operation"
-    r"|NCCL communicator was aborted|NCCL operations have failed or timed out"
+    r"|NCCL communicator was aborted|NCCL operations have failed or timed out",
+    is_placeless=True,
+    caused_by=_CAUSES,
 )
 def timed_out(crash: Evidence, ctx: Context) -> None:
     operation = re.search(r"OpType=(\w+)", crash.message)
@@ -31,7 +34,11 @@ def timed_out(crash: Evidence, ctx: Context) -> None:
     ctx.report(crash.span, f"{subject} waited{waited} for the other ranks: {_UNEVEN}")
 
 
-@rule.on_crash(r"Connection (reset|closed) by peer|Socket Timeout|Broken pipe", rank=Rank.GENERAL)
+@rule.on_crash(
+    r"Connection (reset|closed) by peer|Socket Timeout|Broken pipe",
+    rank=Rank.GENERAL,
+    caused_by=_CAUSES,
+)
 def peer_left(crash: Evidence, ctx: Context) -> None:
     """Any network library can print these words."""
     last = crash.crash.frames[-1].path.replace("\\", "/") if crash.crash.frames else ""
@@ -52,14 +59,16 @@ def in_nccl(crash: Evidence, ctx: Context) -> None:
 
 
 @rule.on_crash(
-    r"Detected mismatch between collectives on ranks|op\.preamble\.length <= op\.nbytes"
-    r"|DDP expects same model across all ranks|not to match (sizes|strides) of the same param"
+    r"Detected mismatch between collectives on ranks|op\.preamble\.length <= op\.nbytes",
+    is_placeless=True,
+    caused_by=_CAUSES,
 )
-def ranks_disagree(crash: Evidence, ctx: Context) -> None:
-    is_model = "same model" in crash.message or "same param" in crash.message
-    what = (
-        "built different models"
-        if is_model
-        else "call different collectives, or pass different sizes"
-    )
-    ctx.report(crash.span, f"the ranks {what}")
+def calls_differ(crash: Evidence, ctx: Context) -> None:
+    ctx.report(crash.span, "the ranks call different collectives, or pass different sizes")
+
+
+@rule.on_crash(
+    r"DDP expects same model across all ranks|not to match (sizes|strides) of the same param"
+)
+def models_differ(crash: Evidence, ctx: Context) -> None:
+    ctx.report(crash.span, "the ranks built different models")
