@@ -68,6 +68,38 @@ async def test_a_crash_goes_when_its_cause_is_edited(editor):
     assert await editor.squiggles("train.py") == []
 
 
+SIZES = """\
+import torch
+
+layer = torch.nn.Linear(4, 2)
+batch = torch.ones(3, 5)
+print(batch.shape)
+layer(batch)
+"""
+
+
+async def test_a_crash_goes_when_a_line_that_it_never_named_mends_it(editor):
+    editor.open("train.py", SIZES)
+    run(editor, SIZES)
+    [crash] = await listed(editor)
+    editor.change("train.py", SIZES.replace("print(batch.shape)", "batch = batch[:, :4]"))
+    assert await listed(editor) == []
+    editor.change("train.py", SIZES)
+    assert await listed(editor) == [crash]
+
+
+async def test_a_saved_error_is_dropped_when_another_cell_has_mended_it(editor):
+    message = crash_log(SIZES, editor.folder).splitlines()[-1]
+    log = f"{TRACEBACK.splitlines()[1]}\nCell In[2], line 1\n----> 1 layer(batch)\n\n{message}\n"
+    setup = SIZES.removesuffix("layer(batch)\n")
+    first, last = Notebook(editor, setup.replace("(4, 2)", "(5, 2)"), "layer(batch)").cells
+    editor.print(log, cell=last, saved=True, done=True)
+    assert await listed(editor) == []
+    editor.change(first, setup)
+    editor.print(log, cell=last, saved=True, done=True)
+    assert [crash.rule for crash in await listed(editor)] == ["matmul-shape-mismatch"]
+
+
 async def test_a_run_without_the_unsaved_fix_blames_no_line_and_says_to_save(editor):
     write(editor.folder, train=HIDDEN_VIEW)
     editor.open("train.py", "import os\n" + contiguous(HIDDEN_VIEW))
@@ -96,6 +128,17 @@ async def test_a_crash_of_unsaved_text_that_ran_elsewhere_is_shown(editor):
     editor.open("train.py", HIDDEN_VIEW)
     editor.print(crash_log(HIDDEN_VIEW, editor.folder), done=True)
     assert await editor.squiggles("train.py") == [(4, VIEW, "traceback")]
+
+
+async def test_a_log_from_before_an_unseen_edit_never_gains_a_fix(editor):
+    edited = HIDDEN_VIEW.replace("flat =", "y = eval('y.contiguous()')\nflat =")
+    write(editor.folder, train=edited)
+    editor.open("train.py", edited)
+    editor.print(crash_log(HIDDEN_VIEW, editor.folder), done=True)
+    for text in (edited, "import os\n" + edited):
+        editor.change("train.py", text)
+        [crash] = await listed(editor)
+        assert crash.fixes == []
 
 
 async def test_a_saved_error_counts_only_while_its_cell_is_as_it_was(editor):

@@ -36,11 +36,9 @@ def _lines_found(crashes: Sequence[Crash], snapshot: Snapshot) -> int:
     return sum(not place.is_stale for place in places)
 
 
-def is_from_before_an_edit(crash: Crash, finding: Finding, now: Snapshot) -> bool:
+def is_from_before_an_edit(crash: Crash, finding: Finding) -> bool:
     """An error stays among a notebook's outputs until its cell runs again, mended or not."""
-    if not (crash.execution and crash.execution.is_saved):
-        return False
-    return any(place.is_stale for place in locate_frames(crash, now).values())
+    return bool(crash.execution and crash.execution.is_saved and finding.outdated)
 
 
 def unsaved(crash: Crash, path: Path) -> Withheld:

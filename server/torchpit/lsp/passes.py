@@ -67,7 +67,7 @@ class Pass:
         self._unchecked = set(self._open)
         self._checked: list[Path] = []  # anew, in this pass
         self._tracked = job.tracked
-        self._has_dropped_crash = self._has_read_crashes = False
+        self._has_read_crashes = False
         self._troubles: list[str] = []
 
     def steps(self) -> Iterator[Review]:
@@ -80,8 +80,6 @@ class Pass:
         self._tracked = tuple(
             old if old.is_outdated else old.followed_to(self._snapshot) for old in job.tracked
         )
-        pairs = zip(job.tracked, self._tracked, strict=True)
-        self._has_dropped_crash = any(new.is_outdated and not old.is_outdated for old, new in pairs)
 
         yield from self._checks(self._open[:1])
         withheld = self._read_crashes()
@@ -126,11 +124,14 @@ class Pass:
             reports.append(report)
         source = merged(reports)
         logs = (log for folder in self._job.folders for log in self._projects.at(folder).log_files)
+        shown = {one.id for one in self._tracked if one.is_shown}
         review = Review(
             self._snapshot,
             unchecked=frozenset(self._unchecked),
             tracked=self._tracked,
-            has_dropped_crash=self._has_dropped_crash,
+            has_dropped_crash=any(
+                old.is_shown and old.id not in shown for old in self._job.tracked
+            ),
             has_read_crashes=self._has_read_crashes,
             log_files=tuple(dict.fromkeys(logs)),
             mistakes=self._projects.mistakes(),
@@ -188,7 +189,7 @@ class Pass:
             tracked += self._started(crashes, withheld)
         tracked = [replace(one, is_ignored=self._is_ignored(one)) for one in tracked]
         self._tracked = without_repeats(tracked)
-        placed = [one for one in self._tracked if one.finding.span and one.is_shown]
+        placed = [one for one in self._tracked if one.finding.span and one.is_wanted]
         lacking = [one for one in placed if not one.fixes]  # following takes them away
         for folder, group in groupby(lacking, lambda old: self._folder_of(old.crash)):
             self._renew(folder, list(group))
@@ -209,7 +210,7 @@ class Pass:
             report = self._explain(ran, folder, crashes, [])
             finding_of = {finding.crash: finding for finding in report.findings}
             for crash in filter(finding_of.__contains__, crashes):
-                if is_from_before_an_edit(crash, finding_of[crash], now):
+                if is_from_before_an_edit(crash, finding_of[crash]):
                     continue
                 new = TrackedCrash.start(finding_of[crash], crash, ran)
                 started.append(new if ran is now else new.followed_to(now))

@@ -53,7 +53,9 @@ class _Lines(NamedTuple):
 class FrameLine(NamedTuple):
     path: Path
     line: int  # in the whole text
-    number: int  # as a run would print it now; a cell counts its own lines
+    # As printed, plus the moves that we have seen; a cell counts its own lines. An edit from
+    # before the crash arrived still shows, as it may be the mend.
+    number: int
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class TrackedCrash:
     files: Mapping[Path, SourceFile]  # the revisions to which all of the above refers
     inodes: Inodes  # of those files
     is_outdated: bool = False
+    is_mended: bool = False  # by an edit elsewhere, as the analysis last judged
     is_ignored: bool = False  # by the settings
 
     @classmethod
@@ -88,11 +91,7 @@ class TrackedCrash:
         paths = [at.path for at in places.values()] + [lines.path for lines in about]
         files = {path: snapshot.read(path) for path in paths}
         watched = frozenset(lines for lines in about if _can_be_followed(lines, files[lines.path]))
-        lines = {
-            frame: FrameLine(at.path, line, frame.line if is_cell(frame.path) else line)
-            for frame, at in places.items()
-            for line in [at.start.line]
-        }
+        lines = {f: FrameLine(at.path, at.start.line, f.line) for f, at in places.items()}
         fixes: tuple[ResolvedFix, ...] = ()
         with suppress(FixesUnavailable):
             fixes = usable_fixes(finding)
@@ -171,10 +170,17 @@ class TrackedCrash:
         """
         old = self.finding
         if finding is None or (finding.rule, finding.span) != (old.rule, old.span):
-            return self
+            return replace(self, is_mended=finding is not None and finding.outdated == "mended")
         renewed = TrackedCrash.start(finding, self.crash, snapshot)
         watched, files = self.watched | renewed.watched, {**self.files, **renewed.files}
-        return replace(self, finding=finding, fixes=renewed.fixes, watched=watched, files=files)
+        return replace(
+            self,
+            finding=finding,
+            fixes=renewed.fixes,
+            watched=watched,
+            files=files,
+            is_mended=False,
+        )
 
     def is_repeated_by(self, other: TrackedCrash) -> bool:
         if self.finding.rule != other.finding.rule or (other.is_outdated and not self.is_outdated):
@@ -206,6 +212,11 @@ class TrackedCrash:
 
     @property
     def is_shown(self) -> bool:
+        return self.is_wanted and not self.is_mended
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether it is to be shown if it still fits the code."""
         span = self.finding.span
         if self.is_outdated or self.is_ignored:
             return False
