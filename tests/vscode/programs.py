@@ -43,6 +43,17 @@ print("flattened to", list(flat.shape))
 """
 FILES = {"train.py": TRAIN, "predict.py": PREDICT, "layout.json": "[0, 3, 1, 2]"}
 
+# Stands in for a GPU, which alone raises this error.
+ASSERTS = """\
+import os
+
+import torch
+
+print("blocking:", os.environ.get("CUDA_LAUNCH_BLOCKING"), "in", os.environ.get("ACTIVATED"))
+if "CUDA_LAUNCH_BLOCKING" not in os.environ:
+    raise torch.AcceleratorError("CUDA error: device-side assert triggered")
+"""
+
 
 def example_log(rule, name):
     """What only a machine with a GPU prints."""

@@ -1,12 +1,13 @@
 """The "PyTorch problems" view, and the ways of handing torchpit a traceback."""
 
+import re
 import subprocess
 import sys
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.vscode.programs import FILES, example_log
+from tests.vscode.programs import ASSERTS, FILES, example_log
 
 pytestmark = pytest.mark.vscode
 
@@ -18,7 +19,7 @@ def traceback_of(project):
     return subprocess.run(command, cwd=project, capture_output=True, text=True).stderr
 
 
-def test_a_crash_is_told_followed_and_fixed(open_project):
+def test_a_crash_is_told_followed_and_fixed(open_project, project):
     bench = open_project(FILES)
     bench.new_terminal()
     bench.run("python train.py")
@@ -40,8 +41,61 @@ def test_a_crash_is_told_followed_and_fixed(open_project):
     bench.view.get_by_role("button", name="contiguous()").click()
     expect(bench.editor).to_contain_text("by_channel.contiguous().view(8, -1)")
     expect(bench.view).to_contain_text("No crashes")
+    expect(bench.page.locator(".tab.dirty")).to_have_count(0)
+    bench.wait_until(lambda: "contiguous" in (project / "train.py").read_text())
     bench.screenshot("empty-view")
+
+    bench.editor.click()
+    bench.keys.press("Control+z")
+    expect(bench.view).to_contain_text("RuntimeError: view size is not compatible")
     bench.save()
+    bench.page.locator('[aria-label^="Explorer ("]').first.click()
+    bench.page.locator(".explorer-folders-view").get_by_text("train.py").click()
+    bench.keys.press("F2")
+    bench.page.locator(".explorer-folders-view input").fill("fit.py")
+    bench.keys.press("Enter")
+    bench.status.click()
+    expect(bench.view.locator(".about")).to_contain_text("fit.py:14")
+    bench.screenshot("renamed")
+    bench.view.get_by_role("button", name="Dismiss this crash").click()
+    expect(bench.view).to_contain_text("No crashes")
+
+
+def test_a_fix_in_another_file_is_shown(open_project, project):
+    files = {}
+    for name in ("train", "check"):
+        imports = f"import torch\nfrom {name}_sizes import WIDTH\n"
+        files[f"{name}.py"] = (
+            f"{imports}\ntorch.nn.Linear(WIDTH, 2)(torch.ones(4, 13).view(-1, 7))\n"
+        )
+        files[f"{name}_sizes.py"] = "DEPTH = 2\nWIDTH = 7\n"
+    bench = open_project(files)
+    bench.open("check.py")
+    bench.quick_fix("check_sizes.py", screenshot="other-file")
+    expect(bench.editor).to_contain_text("WIDTH = 13")
+    bench.expect_cursor_on(2)
+
+    bench.new_terminal()
+    bench.run("python train.py")
+    expect(bench.status).to_have_text("torchpit: 1 problem")
+    bench.status.click()
+    bench.view.get_by_role("button", name="train_sizes.py)").click()
+    bench.wait_until(lambda: "13" in (project / "train_sizes.py").read_text())
+    expect(bench.page.locator(".tab.active")).to_contain_text("train_sizes.py")
+    bench.expect_cursor_on(2)
+    assert "view(-1, 7)" not in (project / "train.py").read_text()
+
+
+def test_a_log_is_explained_from_its_tab_and_from_cat(open_project):
+    bench = open_project({"job.log": "epoch 1\n" * 5000 + OLD_DRIVER})
+    bench.open("job.log")
+    bench.page.locator('.editor-actions [aria-label^="Explain This Log File"]').click()
+    bench.new_terminal()
+    for _ in range(8):
+        bench.view.get_by_role("button", name="Dismiss this crash").click()
+        expect(bench.view).to_contain_text("No crashes")
+        bench.run("cat job.log")
+        expect(bench.view).to_contain_text("driver-too-old")
 
 
 def test_the_clipboard_a_selection_and_a_log_file(open_project, project):
@@ -88,22 +142,11 @@ def test_a_terminal_that_is_not_read_has_a_link_on_its_error(open_project, code_
     assert bench.page.evaluate("navigator.clipboard.readText()") == "what was there"
 
 
-# Stands in for a GPU, which alone raises this error.
-ASSERTS = """\
-import os
-
-import torch
-
-print("blocking:", os.environ.get("CUDA_LAUNCH_BLOCKING"), "in", os.environ.get("ACTIVATED"))
-if "CUDA_LAUNCH_BLOCKING" not in os.environ:
-    raise torch.AcceleratorError("CUDA error: device-side assert triggered")
-"""
-
-
 def test_a_device_side_assert_is_run_again_once_the_user_agrees(open_project):
-    bench = open_project({"sub/train.py": ASSERTS})
+    bench = open_project({"sub/train.py": ASSERTS, "sub/activate": "export ACTIVATED=conda\n"})
     bench.new_terminal()
-    bench.run("cd sub; export ACTIVATED=conda")
+    bench.run("cd sub")
+    bench.run("source ./activate")
     bench.run("python train.py")
     expect(bench.status).to_have_text("torchpit: 1 problem")
     bench.status.click()
@@ -119,9 +162,14 @@ def test_a_device_side_assert_is_run_again_once_the_user_agrees(open_project):
     expect(bench.terminal).to_contain_text("blocking: 1 in conda")
 
     bench.command("Terminal: Kill the Active Terminal Instance")
+    bench.open("train.py")
+    bench.keys.press("Control+End")
+    bench.keys.type("print(6*707)")
     rerun.click()
-    bench.dialog.get_by_role("button", name="Run").click()
-    expect(bench.terminal).to_contain_text("blocking: 1 in None")
+    expect(bench.dialog).to_contain_text("source ./activate")
+    bench.screenshot("rerun-unsaved")
+    bench.dialog.get_by_role("button", name="Save and Run").click()
+    expect(bench.terminal).to_contain_text(re.compile("blocking: 1 in conda.*4242"))
 
 
 MARKUP = "[open](command:workbench.action.openSettings) ![i](x.png) <img src=x> <b>bold</b>"

@@ -8,7 +8,7 @@ import venv
 import pytest
 from playwright.sync_api import expect
 
-from tests.vscode.programs import FILES
+from tests.vscode.programs import ASSERTS, FILES
 
 pytestmark = pytest.mark.vscode
 
@@ -16,7 +16,8 @@ pytestmark = pytest.mark.vscode
 @pytest.fixture(scope="module")
 def code_server(start_code_server, tmp_path_factory):
     programs = tmp_path_factory.mktemp("bin")
-    for name in ("dirname", "readlink", "uname"):  # code-server's launcher needs these
+    # code-server's launcher and its shell integration need these.
+    for name in ("dirname", "readlink", "uname", "sed"):
         (programs / name).symlink_to(shutil.which(name))
     with start_code_server([programs], "python") as server:
         yield server
@@ -62,3 +63,24 @@ def test_each_folder_follows_its_selected_interpreter(open_project, code_server,
     (project / "old/.vscode/settings.json").write_text(json.dumps(selecting("2.12.0")))
     expect(bench.problems).to_have_text("0 0 1", use_inner_text=True)
     assert f"Running the server with {tmp_path}/2.12.0/bin/python" in code_server.extension_log()
+
+
+def test_a_rerun_in_a_new_terminal_waits_for_the_python_extension_to_activate_it(
+    open_project, code_server
+):
+    # With a `;` in it, torchpit cannot run this activation by itself.
+    settings = {
+        "python.selected": sys.executable,
+        "python.activation": ". ./activate; echo $((6*707))",
+    }
+    bench = open_project({"train.py": ASSERTS, "activate": "export ACTIVATED=venv\n"}, settings)
+    bench.open("train.py")
+    bench.wait_until(lambda: "Running the server" in code_server.extension_log())
+    bench.new_terminal()
+    expect(bench.terminal).to_contain_text("4242")
+    bench.run("cd . && python train.py")  # which takes no prefix, like any command in PowerShell
+    expect(bench.status).to_have_text("torchpit: 1 problem")
+    bench.status.click()
+    bench.view.get_by_role("button", name="Rerun with").click()
+    bench.dialog.get_by_role("button", name="Run").click()
+    expect(bench.terminal).to_contain_text("blocking: 1 in venv")

@@ -139,7 +139,26 @@ def test_a_notebook_cell_crashes(open_project, project):
     (project / "layout.json").write_text(WORKING_LAYOUT)
     bench.command("Notebook: Run All")
     bench.expect_problems(errors=0)
-    bench.save()
+    bench.command("File: Revert File")  # a reload can restore a backup, which cannot be saved
+
+
+def test_a_script_s_cell_crashes_in_the_interactive_window(open_project, project):
+    script = "# %%\n" + FILES["predict.py"].replace("flat =", "\n# %%\nflat =")
+    script += "\n# %%\ndef never_called():\n    torch.zeros(2, 3).t().view(-1)\n"
+    bench = open_project(FILES | {"cells.py": script})
+    bench.open("cells.py")
+    bench.expect_problems(errors=1)
+    bench.command("Run the Script's Cells")
+    expect(bench.status).to_have_text("torchpit: 1 problem")
+    bench.expect_problems(errors=2)
+    assert bench.squiggled_line() == FAILING_LINE
+    bench.screenshot("interactive")
+
+    (project / "layout.json").write_text(WORKING_LAYOUT)
+    bench.editor.click()
+    bench.command("Run the Script's Cells")
+    expect(bench.status).to_have_text("torchpit")
+    bench.expect_problems(errors=1)
 
 
 def test_a_crash_after_50_mb_of_progress_bars(open_project, code_server, project):

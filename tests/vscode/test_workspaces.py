@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import venv
 
 import pytest
 from playwright.sync_api import expect
@@ -67,10 +68,23 @@ def test_a_setting_checks_files_that_are_not_open(open_project):
     bench.expect_problems(errors=0)
 
 
-def test_the_doctor_reports_on_the_chosen_python(open_project):
+def test_the_doctor_reports_on_the_chosen_python_and_remembers_a_typed_one(open_project, tmp_path):
+    doctor, empty = "torchpit: Check the PyTorch Installation (doctor)", str(tmp_path / "env")
+    venv.create(empty, symlinks=True)
     bench = open_project(
         FILES | {".vscode/settings.json": {"torchpit.interpreter": sys.executable}}
     )
-    bench.choose("torchpit: Check the PyTorch Installation (doctor)", sys.executable)
+    bench.choose(doctor, "Another Python…")
+    expect(bench.page.locator(".quick-input-message")).to_contain_text("environment's folder")
+    bench.keys.type(f"{empty}\n")
+    expect(bench.editor).to_contain_text("Another Python")
+    bench.screenshot("doctor-without-torch")
+
+    bench.choose(doctor, sys.executable)
     expect(bench.editor).to_contain_text("2.13.0")
     bench.screenshot("doctor")
+
+    bench.choose(doctor, empty)
+    link = bench.editor.locator(".detected-link", has_text="torch-not-installed")
+    link.click(modifiers=["Control"])
+    expect(bench.preview).to_contain_text("How to fix it")

@@ -1,7 +1,7 @@
 /** How vscode-languageclient is set up for the packed server. */
 
 import * as path from "node:path";
-import * as vscode from "vscode";
+import type * as vscode from "vscode";
 import {
   CloseAction,
   ErrorAction,
@@ -9,7 +9,10 @@ import {
   LanguageClient,
   State,
 } from "vscode-languageclient/node";
+import { showingItsEdit } from "./commands/fixes";
+import { linkToPageOf } from "./commands/pages";
 import { ISOLATION_FLAGS } from "./python/interpreter";
+import { scriptOf } from "./sources/notebooks";
 
 export const DOCUMENTS = ["file", "untitled", "vscode-notebook-cell"].map((scheme) => ({
   scheme,
@@ -51,7 +54,16 @@ export function createClient(setup: Setup): LanguageClient {
       }),
       // Hovers quote logs and source files, which anyone may have written.
       markdown: { isTrusted: false, supportHtml: false },
+      // A copy of a script's cell would repeat the script's findings, and cannot be edited.
+      notebookDocumentOptions: { filterCells: (_, cells) => cells.filter((c) => !scriptOf(c)) },
       middleware: {
+        // The client sends a cell that is left out of its notebook as a document of its own.
+        didOpen: unlessCell,
+        didClose: unlessCell,
+        resolveCodeAction: async (action, token, next) => {
+          const resolved = await next(action, token);
+          return resolved && showingItsEdit(resolved);
+        },
         handleDiagnostics: (uri, diagnostics, next) => next(uri, diagnostics.map(linkToRule)),
       },
       errorHandler: {
@@ -74,13 +86,20 @@ export function createClient(setup: Setup): LanguageClient {
   return client;
 }
 
+async function unlessCell(
+  document: vscode.TextDocument,
+  send: (document: vscode.TextDocument) => Promise<void>,
+): Promise<void> {
+  if (document.uri.scheme !== "vscode-notebook-cell") {
+    await send(document);
+  }
+}
+
 /** Makes the rule's name, in the hover and under Problems, open its page. */
 function linkToRule(diagnostic: vscode.Diagnostic): vscode.Diagnostic {
   const value = typeof diagnostic.code === "object" ? diagnostic.code.value : diagnostic.code;
   if (value !== undefined) {
-    const query = JSON.stringify([value]);
-    const target = vscode.Uri.from({ scheme: "command", path: "torchpit.openRule", query });
-    diagnostic.code = { value, target };
+    diagnostic.code = { value, target: linkToPageOf(value) };
   }
   return diagnostic;
 }

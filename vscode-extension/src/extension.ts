@@ -14,7 +14,8 @@ import { CrashView, VIEW_ID } from "./view/crashView";
 
 let running: Server | undefined;
 
-export function activate({ extensionPath, extensionUri, subscriptions }: vscode.ExtensionContext) {
+export function activate(context: vscode.ExtensionContext) {
+  const { extensionPath, extensionUri, subscriptions, workspaceState } = context;
   const log = vscode.window.createOutputChannel("torchpit", { log: true });
   const pythons = new Pythons(extensionPath, log);
   const server = new Server(extensionPath, pythons, log);
@@ -31,7 +32,7 @@ export function activate({ extensionPath, extensionUri, subscriptions }: vscode.
     showCrashes: () => view.show(),
     fixAll: () => fixAll(server),
     openRule: (name) => pages.openRule(name),
-    doctor: () => runDoctor(extensionPath, pythons, pages),
+    doctor: () => runDoctor(extensionPath, pythons, pages, workspaceState),
     explainClipboard: () => explainer.clipboard(),
     explainSelection: () => explainer.selection(),
     explainFile: (file) => explainer.file(file),
@@ -50,6 +51,7 @@ export function activate({ extensionPath, extensionUri, subscriptions }: vscode.
     vscode.window.registerWebviewViewProvider(VIEW_ID, view),
     vscode.window.registerTerminalLinkProvider(explainer),
     vscode.workspace.registerTextDocumentContentProvider(PAGE_SCHEME, pages),
+    vscode.languages.registerDocumentLinkProvider({ scheme: PAGE_SCHEME }, pages),
     ...Object.entries(commands).map(([name, run]) =>
       vscode.commands.registerCommand(`torchpit.${name}`, run),
     ),

@@ -31,6 +31,12 @@ export interface Frame {
   readonly location: Location | null;
 }
 
+export interface Explained {
+  readonly count: number;
+  /** Why other crashes in the text are not shown. */
+  readonly withheld: readonly string[];
+}
+
 export interface Rule {
   readonly name: string;
   readonly category: string;
@@ -42,10 +48,11 @@ export interface Rule {
 export const TERMINAL_OUTPUT = new NotificationType<TerminalOutput>("torchpit/terminalOutput");
 export const COMMAND_SUCCEEDED = new NotificationType<Execution>("torchpit/commandSucceeded");
 export const CRASHES = new NotificationType<{ crashes: Crash[] }>("torchpit/crashes");
-export const EXPLAIN = new RequestType<{ text: string; cwd?: string }, { count: number }, void>(
+export const EXPLAIN = new RequestType<{ text: string; cwd?: string }, Explained, void>(
   "torchpit/explain",
 );
 export const RULES = new RequestType<{ name?: string }, Rule[], void>("torchpit/rules");
 
 export const APPLY_CRASH_FIX = "torchpit.applyCrashFix";
+export const DISMISS_CRASH = "torchpit.dismissCrash";
 export const APPLY_SAFE_FIXES = "torchpit.applySafeFixes";

@@ -90,10 +90,8 @@ export class Server implements Receiver {
   }
 
   /** The client registers the server's commands with VS Code, so they exist only while it runs. */
-  async execute(command: string, ...args: unknown[]): Promise<void> {
-    if (await this.running()) {
-      await vscode.commands.executeCommand(command, ...args);
-    }
+  async execute<R>(command: string, ...args: unknown[]): Promise<R | undefined> {
+    return (await this.running()) && vscode.commands.executeCommand<R>(command, ...args);
   }
 
   private async running(): Promise<LanguageClient | undefined> {

@@ -8,13 +8,17 @@ import { distinct, NO_PYTHON } from "../python/interpreter";
 import type { Pages } from "./pages";
 
 const ANOTHER = "Another Python…";
+const TYPED = "doctor.typedPython";
+// Longer than the command's own limit: this one can be cancelled, but not raised.
+const SECONDS_PER_STEP = 300;
 
 export async function runDoctor(
   extensionPath: string,
   pythons: Pythons,
   pages: Pages,
+  memory: vscode.Memento,
 ): Promise<void> {
-  const examined = await pickPython(pythons);
+  const examined = await pickPython(pythons, memory);
   if (!examined) {
     return;
   }
@@ -30,7 +34,8 @@ export async function runDoctor(
       cancellable: true,
     },
     (_, token) => {
-      const args = packedTorchpit(extensionPath, "doctor", `--python=${examined}`);
+      const options = [`--python=${examined}`, `--timeout=${SECONDS_PER_STEP}`, "--in-editor"];
+      const args = packedTorchpit(extensionPath, "doctor", ...options);
       // A project's own `torch.py` is among the things that it looks for.
       const cwd = vscode.workspace.workspaceFolders?.[0]?.uri.fsPath ?? extensionPath;
       return outputOf(python, ["-X", "utf8", ...args], cwd, token);
@@ -41,16 +46,24 @@ export async function runDoctor(
   }
 }
 
-async function pickPython(pythons: Pythons): Promise<string | undefined> {
-  const items = distinct(await pythons.known()).map(({ command, origin }) => ({
-    label: command,
-    description: `from ${origin}`,
-  }));
+async function pickPython(pythons: Pythons, memory: vscode.Memento): Promise<string | undefined> {
+  const typed = memory.get<string>(TYPED);
+  const known = distinct(await pythons.known()).filter(({ command }) => command !== typed);
+  const items = [
+    ...(typed ? [{ label: typed, description: "typed last time" }] : []),
+    ...known.map(({ command, origin }) => ({ label: command, description: `from ${origin}` })),
+  ];
   const title = "Which Python do you train with?";
   const choice = await vscode.window.showQuickPick([...items, { label: ANOTHER }], { title });
-  return choice?.label === ANOTHER
-    ? vscode.window.showInputBox({ title, prompt: "The path of its executable" })
-    : choice?.label;
+  if (choice?.label !== ANOTHER) {
+    return choice?.label;
+  }
+  const prompt = "The path of its executable, or of its environment's folder";
+  const path = (await vscode.window.showInputBox({ title, prompt, value: typed }))?.trim();
+  if (path) {
+    await memory.update(TYPED, path);
+  }
+  return path;
 }
 
 /** Whatever the exit status, since finding a fault is one. Nothing if the user cancels. */

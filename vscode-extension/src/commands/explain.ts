@@ -1,8 +1,9 @@
 /** Explains text that did not arrive by itself: the clipboard, a selection, a log, a terminal. */
 
-import { open } from "node:fs/promises";
 import * as vscode from "vscode";
-import { MAX_BACKLOG, thinned } from "../output/relay";
+import { endOf } from "../output/printed";
+import { thinned } from "../output/relay";
+import { asNotification } from "../output/text";
 import { EXPLAIN } from "../protocol";
 import type { Server } from "../server";
 import type { CrashView } from "../view/crashView";
@@ -73,10 +74,13 @@ export class Explainer implements vscode.TerminalLinkProvider<ErrorLink> {
       { location: vscode.ProgressLocation.Window, title: `torchpit is reading ${source}` },
       () => this.server.ask(EXPLAIN, { text, cwd: cwd?.toString() }),
     );
-    if (answer?.count === 0) {
-      const where = isCut ? `the end of ${source}. \`torchpit explain\` reads all of it` : source;
+    for (const reason of answer?.withheld ?? []) {
+      void vscode.window.showInformationMessage(asNotification(`torchpit: ${reason}`));
+    }
+    if (answer?.count === 0 && answer.withheld.length === 0) {
+      const where = isCut ? `the end of ${source}. Select an earlier part to explain it` : source;
       void vscode.window.showInformationMessage(`torchpit found no PyTorch problem in ${where}.`);
-    } else if (answer !== undefined) {
+    } else if (answer?.count) {
       await this.view.show();
     }
   }
@@ -87,15 +91,7 @@ async function textOf(uri: vscode.Uri): Promise<string> {
     return (await vscode.workspace.openTextDocument(uri)).getText();
   } catch {
     // VS Code gives extensions no file that is over 50 MB or looks binary.
-    const file = await open(uri.fsPath);
-    try {
-      const buffer = Buffer.alloc(2 * MAX_BACKLOG);
-      const position = Math.max(0, (await file.stat()).size - buffer.length);
-      const { bytesRead } = await file.read({ buffer, position });
-      return buffer.toString("utf8", 0, bytesRead);
-    } finally {
-      await file.close();
-    }
+    return endOf(uri.fsPath);
   }
 }
 

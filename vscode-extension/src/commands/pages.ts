@@ -6,7 +6,7 @@ import type { Server } from "../server";
 
 export const PAGE_SCHEME = "torchpit";
 
-export class Pages implements vscode.TextDocumentContentProvider {
+export class Pages implements vscode.TextDocumentContentProvider, vscode.DocumentLinkProvider {
   private readonly reports = new Map<string, string>();
   private readonly changes = new vscode.EventEmitter<vscode.Uri>();
   readonly onDidChange = this.changes.event;
@@ -27,6 +27,16 @@ export class Pages implements vscode.TextDocumentContentProvider {
     return text ?? "torchpit does not have this page.";
   }
 
+  /** In the doctor's report, a rule's name opens its page. */
+  provideDocumentLinks(document: vscode.TextDocument): vscode.DocumentLink[] {
+    const names = document.getText().matchAll(/(?<=^(?:error|warning|info)\[)[\w-]+(?=\]: )/gm);
+    return [...names].map(({ 0: name, index }) => ({
+      range: new vscode.Range(document.positionAt(index), document.positionAt(index + name.length)),
+      target: linkToPageOf(name),
+      tooltip: "Open the rule's page",
+    }));
+  }
+
   async openRule(named: unknown): Promise<void> {
     const name = typeof named === "string" ? named : await this.pickRule();
     if (name !== undefined) {
@@ -45,6 +55,11 @@ export class Pages implements vscode.TextDocumentContentProvider {
     const options = { placeHolder: "Search rules", matchOnDescription: true, matchOnDetail: true };
     return items && (await vscode.window.showQuickPick(items, options))?.label;
   }
+}
+
+export function linkToPageOf(rule: string | number): vscode.Uri {
+  const query = JSON.stringify([rule]);
+  return vscode.Uri.from({ scheme: "command", path: "torchpit.openRule", query });
 }
 
 export async function explanationOf(name: string, server: Server): Promise<string | undefined> {

@@ -11,6 +11,8 @@ export interface TerminalOutput {
   readonly cwd?: string;
   readonly command?: string;
   readonly cell?: string;
+  readonly line?: number;
+  readonly saved?: boolean;
   readonly done?: boolean;
 }
 

@@ -110,6 +110,6 @@ export class Pythons implements vscode.Disposable {
   }
 }
 
-function hasPythonExtension(): boolean {
+export function hasPythonExtension(): boolean {
   return vscode.extensions.getExtension(PVSC_EXTENSION_ID) !== undefined;
 }

@@ -2,13 +2,14 @@
 
 import { PassThrough } from "node:stream";
 import * as vscode from "vscode";
-import { asTraceback } from "../output/debugpy";
+import { asTraceback, Ending } from "../output/debugpy";
 import type { Runs } from "./runs";
 
 const PYTHON_DEBUGGERS = ["debugpy", "python"];
 
 /** The parts of the Debug Adapter Protocol's messages that matter here. */
 interface Message {
+  readonly command?: string;
   readonly event?: string;
   readonly body?: {
     readonly category?: string;
@@ -46,6 +47,7 @@ function track(session: vscode.DebugSession, runs: Runs): vscode.DebugAdapterTra
   });
   const printed = new PassThrough({ objectMode: true });
   runs.read(printed, run);
+  const ending = new Ending();
 
   const readException = ({ breakMode, details }: ExceptionInfo) => {
     // With "Raised Exceptions" ticked it also stops on those that the program handles.
@@ -55,6 +57,7 @@ function track(session: vscode.DebugSession, runs: Runs): vscode.DebugAdapterTra
   };
 
   return {
+    onWillReceiveMessage: ({ command }: Message) => ending.onRequest(command),
     onDidSendMessage({ event, body }: Message) {
       if (event === "stopped" && body?.reason === "exception") {
         // VS Code asks for this too, but only if it shows its exception widget.
@@ -64,7 +67,7 @@ function track(session: vscode.DebugSession, runs: Runs): vscode.DebugAdapterTra
         if (body?.output && printed.writable) {
           printed.write(body.output);
         }
-      } else if (event === "exited" && body?.exitCode === 0) {
+      } else if (event === "exited" && ending.isSuccess(body?.exitCode)) {
         runs.succeeded(run);
       }
     },

@@ -7,19 +7,36 @@ import type { Runs } from "./runs";
 const ERROR = "application/vnd.code.notebook.error";
 const STREAMS = ["application/vnd.code.notebook.stdout", "application/vnd.code.notebook.stderr"];
 
+/** What the Jupyter extension notes on a cell that it copies to the Interactive Window. */
+interface ScriptCell {
+  readonly uristring: string;
+  readonly lineIndex: number;
+}
+
+export function scriptOf({ metadata }: vscode.NotebookCell): ScriptCell | undefined {
+  const { uristring, lineIndex } = metadata.interactive ?? {};
+  return typeof uristring === "string" && typeof lineIndex === "number"
+    ? { uristring, lineIndex }
+    : undefined;
+}
+
 export function watchNotebooks(runs: Runs): vscode.Disposable {
-  const read = (cell: vscode.NotebookCell, mimes: readonly string[]) => {
+  const read = (cell: vscode.NotebookCell, mimes: readonly string[], saved = false) => {
     const items = cell.outputs.flatMap(({ items }) => items);
+    const script = scriptOf(cell);
+    const file = script ? vscode.Uri.parse(script.uristring) : cell.notebook.uri;
     const run = runs.describe({
-      cell: cell.document.uri.toString(),
-      cwd: vscode.Uri.joinPath(cell.notebook.uri, "..").toString(),
+      cell: script?.uristring ?? cell.document.uri.toString(),
+      line: script?.lineIndex,
+      cwd: vscode.Uri.joinPath(file, "..").toString(),
+      saved,
     });
     runs.read(items.filter(({ mime }) => mimes.includes(mime)).map(textOf), run);
     return run;
   };
   const readSavedErrors = (notebook: vscode.NotebookDocument) => {
     for (const cell of notebook.getCells().filter(isPython).filter(hasError)) {
-      read(cell, [ERROR]);
+      read(cell, [ERROR], true);
     }
   };
 
@@ -31,13 +48,18 @@ export function watchNotebooks(runs: Runs): vscode.Disposable {
       for (const { cell, executionSummary } of cellChanges) {
         if (executionSummary?.success !== undefined && isPython(cell)) {
           const run = read(cell, [...STREAMS, ERROR]);
-          if (executionSummary.success) {
+          if (executionSummary.success && !isSelection(cell)) {
             runs.succeeded(run);
           }
         }
       }
     }),
   );
+}
+
+/** A few lines of a script that run well say nothing of the rest of their cell. */
+function isSelection(cell: vscode.NotebookCell): boolean {
+  return scriptOf(cell) !== undefined && !cell.metadata.interactiveWindowCellMarker;
 }
 
 function isPython(cell: vscode.NotebookCell): boolean {

@@ -1,19 +1,25 @@
 /** Reads what commands and tasks print in the integrated terminal. */
 
 import * as vscode from "vscode";
+import { printedBy } from "../output/printed";
 import type { Execution } from "../output/relay";
+import { activationAfter } from "../python/activation";
 import type { Runs } from "./runs";
 
 const REMEMBERED_COMMANDS = 100;
 
 interface History {
   readonly commands: readonly string[];
+  /** The command that activated its environment. */
+  readonly activation: string | undefined;
   isBusy: boolean;
 }
 
 export class Terminals implements vscode.Disposable {
   private readonly executions = new WeakMap<vscode.TerminalShellExecution, Execution>();
   private readonly histories = new WeakMap<vscode.Terminal, History>();
+  /** By command, newest last. It outlives the terminals. */
+  private readonly activations = new Map<string, string>();
   private readonly subscription = vscode.Disposable.from(
     vscode.window.onDidStartTerminalShellExecution((event) => this.onStart(event)),
     vscode.window.onDidEndTerminalShellExecution((event) => this.onEnd(event)),
@@ -33,10 +39,32 @@ export class Terminals implements vscode.Disposable {
     });
   }
 
+  /** The command that had activated the environment in which this one last ran. */
+  activationFor(command: string): string | undefined {
+    return this.activations.get(command);
+  }
+
+  activationIn(terminal: vscode.Terminal): string | undefined {
+    return this.histories.get(terminal)?.activation;
+  }
+
+  private remember(command: string, terminal: vscode.Terminal): void {
+    const earlier = this.histories.get(terminal);
+    const commands = [...(earlier?.commands.slice(-REMEMBERED_COMMANDS) ?? []), command];
+    const activation = activationAfter(earlier?.activation, command);
+    this.histories.set(terminal, { commands, activation, isBusy: true });
+    this.activations.delete(command);
+    if (activation !== undefined) {
+      this.activations.set(command, activation);
+    }
+    for (const oldest of [...this.activations.keys()].slice(0, -REMEMBERED_COMMANDS)) {
+      this.activations.delete(oldest);
+    }
+  }
+
   private onStart({ terminal, execution }: vscode.TerminalShellExecutionStartEvent): void {
     const command = execution.commandLine.value.trim();
-    const earlier = this.histories.get(terminal)?.commands.slice(-REMEMBERED_COMMANDS) ?? [];
-    this.histories.set(terminal, { commands: [...earlier, command], isBusy: true });
+    this.remember(command, terminal);
     if (!isReadingOn()) {
       return;
     }
@@ -49,7 +77,7 @@ export class Terminals implements vscode.Disposable {
     });
     this.executions.set(execution, run);
     // VS Code replays nothing, so `read` must be called before any `await`.
-    this.runs.read(whileReadingIsOn(execution.read()), run);
+    this.runs.read(outputOf(execution.read(), run.command, execution.cwd), run);
   }
 
   private onEnd({ terminal, execution, exitCode }: vscode.TerminalShellExecutionEndEvent): void {
@@ -69,9 +97,17 @@ function isReadingOn(): boolean {
 }
 
 /** It goes on draining, or VS Code would keep the rest of the output in memory. */
-async function* whileReadingIsOn(chunks: AsyncIterable<string>): AsyncGenerator<string> {
+async function* outputOf(
+  chunks: AsyncIterable<string>,
+  command = "",
+  cwd?: vscode.Uri,
+): AsyncGenerator<string> {
+  const whole = cwd && (await printedBy(command, cwd.fsPath));
+  if (whole !== undefined) {
+    yield whole;
+  }
   for await (const chunk of chunks) {
-    if (isReadingOn()) {
+    if (whole === undefined && isReadingOn()) {
       yield chunk;
     }
   }

@@ -1,10 +1,11 @@
 /** The "PyTorch problems" view. */
 
 import * as vscode from "vscode";
+import { applyCrashFix } from "../commands/fixes";
 import { explanationOf } from "../commands/pages";
 import { type Rerun, rerun } from "../commands/rerun";
 import { asNotification, isAllVisible } from "../output/text";
-import { APPLY_CRASH_FIX, type Crash } from "../protocol";
+import { type Crash, DISMISS_CRASH } from "../protocol";
 import type { Server } from "../server";
 import type { Runs } from "../sources/runs";
 import type { Terminals } from "../sources/terminals";
@@ -115,9 +116,9 @@ export class CrashView implements vscode.WebviewViewProvider {
         return again && rerun(again, this.terminals);
       }
       case "fix":
-        // Shown first, so that the edit is seen and can be undone.
-        await reveal(crash.location);
-        return this.server.execute(APPLY_CRASH_FIX, crash.id, index);
+        return applyCrashFix(this.server, crash, index);
+      case "dismiss":
+        return this.server.execute(DISMISS_CRASH, crash.id);
       case "related":
         return reveal(crash.related[index]);
       case "frame":

@@ -6,7 +6,15 @@ import type { Crash, Frame } from "../protocol";
 
 /** What a click sends back. The extension looks the rest up, so the page can name no target. */
 export interface Action {
-  readonly kind: "location" | "related" | "frame" | "fix" | "rerun" | "rule" | "command";
+  readonly kind:
+    | "location"
+    | "related"
+    | "frame"
+    | "fix"
+    | "rerun"
+    | "rule"
+    | "dismiss"
+    | "command";
   readonly crash?: string;
   readonly index: number;
 }
@@ -23,6 +31,9 @@ export const STARTERS = [
   { title: "Explain the open log file", command: "torchpit.explainFile" },
   { title: "Check the PyTorch installation", command: "torchpit.doctor" },
 ];
+
+const DISMISS = `<button class="dismiss" data-kind="dismiss" data-index="0" title="Dismiss"
+  aria-label="Dismiss this crash">×</button>`;
 
 const onlyCode = new MarkdownIt("zero").enable("backticks");
 const ourMarkdown = new MarkdownIt({ html: false }).disable(["link", "image", "autolink"]);
@@ -47,7 +58,7 @@ function card(crash: Crash, isNewest: boolean, around: Surroundings): string {
   const explanation = around.explanationOf(crash.rule)?.replace(/^# .*\n/, "");
   const id = text(crash.id);
   return `<details class="crash ${text(crash.severity)}" id="${id}" ${isNewest ? "open" : ""}>
-    <summary><span class="message">${prose(crash.message)}</span>
+    <summary>${DISMISS}<span class="message">${prose(crash.message)}</span>
       <span class="about">${place ?? "No line in this workspace"} · ${link("rule", 0, crash.rule)}</span>
     </summary>
     ${section("Fixes", crash.fixes.map(fix).join("") + rerun(crash, around))}

@@ -1,6 +1,15 @@
-// The part of @vscode/python-extension's API that torchpit uses.
+// The part of @vscode/python-extension's API that torchpit uses, and its activation of terminals.
 
 const vscode = require("vscode");
+
+const activated = new WeakSet();
+vscode.window.onDidChangeTerminalShellIntegration(({ terminal, shellIntegration }) => {
+  const command = vscode.workspace.getConfiguration("python").get("activation");
+  if (command && !activated.has(terminal)) {
+    activated.add(terminal);
+    setTimeout(() => shellIntegration.executeCommand(command), 1500);
+  }
+});
 
 exports.activate = () => ({
   environments: {

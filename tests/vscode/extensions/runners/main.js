@@ -9,12 +9,12 @@ const vscode = require("vscode");
 
 const python = () => vscode.workspace.getConfiguration("runners").get("python");
 
-function notebookController() {
+function notebookController(type) {
   let kernel;
   let replies;
-  const run = async (cells, notebook) => {
+  const run = async (cells) => {
     kernel ??= spawn(python(), [path.join(__dirname, "kernel.py")], {
-      cwd: path.dirname(notebook.uri.fsPath),
+      cwd: vscode.workspace.workspaceFolders[0].uri.fsPath,
     });
     replies ??= readline.createInterface(kernel.stdout)[Symbol.asyncIterator]();
     for (const cell of cells) {
@@ -30,13 +30,35 @@ function notebookController() {
       execution.end(!error, Date.now());
     }
   };
-  const controller = vscode.notebooks.createNotebookController(
-    "ipython",
-    "jupyter-notebook",
-    "IPython",
-    run,
-  );
+  const controller = vscode.notebooks.createNotebookController(type, type, "IPython", run);
   return controller;
+}
+
+/** Runs a script's `# %%` cells in the Interactive Window, marked as the Jupyter extension does. */
+function scriptRunner() {
+  let opened;
+  return async () => {
+    const { document } = vscode.window.activeTextEditor;
+    const beside = { viewColumn: vscode.ViewColumn.Beside, preserveFocus: true };
+    const kernel = "tests.runners/interactive";
+    opened ??= await vscode.commands.executeCommand("interactive.open", beside, undefined, kernel);
+    const { notebook } = opened.notebookEditor;
+    const start = notebook.cellCount;
+    const cells = [...document.getText().matchAll(/^# %%.*\n(?:(?!# %%).*\n)*/gm)].map((found) => {
+      const cell = new vscode.NotebookCellData(vscode.NotebookCellKind.Code, found[0], "python");
+      const lineIndex = document.positionAt(found.index).line;
+      cell.metadata = {
+        interactiveWindowCellMarker: document.lineAt(lineIndex).text,
+        interactive: { uristring: document.uri.toString(), lineIndex, originalSource: found[0] },
+      };
+      return cell;
+    });
+    const edit = new vscode.WorkspaceEdit();
+    edit.set(notebook.uri, [vscode.NotebookEdit.insertCells(start, cells)]);
+    await vscode.workspace.applyEdit(edit);
+    const ranges = [{ start, end: notebook.cellCount }];
+    await vscode.commands.executeCommand("notebook.cell.execute", { ranges, document: notebook.uri });
+  };
 }
 
 /** Appends a line to measures.jsonl. Pauses count from the last call. */
@@ -59,7 +81,9 @@ function measurer() {
 
 exports.activate = ({ subscriptions }) => {
   subscriptions.push(
-    notebookController(),
+    notebookController("jupyter-notebook"),
+    notebookController("interactive"),
+    vscode.commands.registerCommand("runners.runScript", scriptRunner()),
     vscode.commands.registerCommand("runners.measure", measurer()),
     vscode.debug.registerDebugAdapterDescriptorFactory("debugpy", {
       createDebugAdapterDescriptor: () =>
