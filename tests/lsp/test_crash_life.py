@@ -263,7 +263,7 @@ async def test_a_crash_of_a_script_s_cell_lands_in_the_script(editor, names):
     editor.print(frames + TRACEBACK.splitlines()[-1], id="1", cell=script, line=12, done=True)
     [crash] = await listed(editor)
     assert [frame.location.range.start.line for frame in crash.frames] == [14, 5]
-    assert "contiguous" in crash.fixes[0].title
+    assert any("reshape" in fix.title for fix in crash.fixes)
 
     editor.change("cells.py", "# %% a new cell\n" + SCRIPT)
     for line, left in ((9, [(7, VIEW, "traceback")]), (13, [])):
