@@ -1,4 +1,9 @@
-"""Chooses the rule for a crash. Several rules share messages, so the ranking lives here."""
+"""Chooses the rule for a crash. Several rules share messages, so the ranking lives here.
+
+The order protects mended code from an old traceback. A run that knows nothing of the crash comes
+first, and either has the fault or may prove that it is gone. Only if it does neither is the program
+run again with the traceback, which fills in unknown callees, sizes and dtypes.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +11,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +24,8 @@ from torchpit.analysis.tracing import Tracer, empty_trace
 from torchpit.crashes.evidence import Evidence
 from torchpit.crashes.model import Crash
 from torchpit.domain.events import Event
+from torchpit.domain.faults import Fault
+from torchpit.domain.tracebacks import INPUT_AS_PRINTED, LAYER_AS_PRINTED, Traceback
 from torchpit.rulekit import Note, Rank, Rule, Severity, Signature
 from torchpit.source.files import SourceFile
 from torchpit.source.snapshot import Snapshot
@@ -62,6 +70,11 @@ def _no_trace() -> Trace:
     return empty_trace(SourceFile(Path(), ""))
 
 
+def _printed_facts(event: Event) -> int:
+    assumed = event.assumptions if isinstance(event, Fault) else ()
+    return (INPUT_AS_PRINTED in assumed) + 2 * (LAYER_AS_PRINTED in assumed)
+
+
 def _is_mended(evidence: Evidence, signatures: list[Signature], traces: list[Trace]) -> bool:
     """Only the script that ran counts: the first of the traces."""
     kinds = {each.confirms for each in signatures if each.confirms}
@@ -99,15 +112,16 @@ class Explainer:
         traces = self._traces_for(evidence)
         if crash.failing_frame is None and any(each.is_placeless for _, each in matching):
             traces += map(self._tracer.trace, self._scripts_behind(evidence))
-        for trace in traces:
-            for rule, signature in matching:
-                for finding in self._confirmed(rule, signature, evidence, trace):
-                    return Explained(crash, finding, Rank.SPECIFIC)
+        for explained in self._confirmed(matching, evidence, traces):
+            return explained
         if _is_mended(evidence, [signature for _, signature in matching], traces):
             return _outdated(self._from_message(matching, evidence, [_no_trace()]), "mended")
         if evidence.has_changed:
             return _outdated(self._from_message(matching, evidence, [_no_trace()]), "changed")
-        explained = self._from_message(matching, evidence, traces)
+        refined = self._refined(matching, evidence, traces)
+        explained = next(self._confirmed(matching, evidence, refined), None) or self._from_message(
+            matching, evidence, [*traces, *refined]
+        )
         if explained.finding and explained.finding.fixes and evidence.has_moved:
             # The edit that moved its lines may be the mend, out of the analysis's sight.
             message = f"{explained.finding.message} (if the edit since the run has not mended it)"
@@ -159,15 +173,26 @@ class Explainer:
         return crash_finding(rule, evidence, draft)
 
     def _confirmed(
-        self, rule: Rule, signature: Signature, evidence: Evidence, trace: Trace
-    ) -> Iterator[Finding]:
-        if signature.confirms is None:
-            return
-        for event in self._drafter.context(trace, evidence).at_crash(signature.confirms):
-            for kind, handler in rule.handlers:
+        self, matching: Sequence[tuple[Rule, Signature]], evidence: Evidence, traces: list[Trace]
+    ) -> Iterator[Explained]:
+        for trace, (rule, signature) in product(traces, matching):
+            context, wanted = self._drafter.context(trace, evidence), signature.confirms
+            found = sorted(context.at_crash(wanted), key=_printed_facts) if wanted else []
+            for event, (kind, handler) in product(found, rule.handlers):
                 if isinstance(event, kind):
                     for draft in self._drafter.drafts(rule, handler, event, trace, evidence):
-                        yield crash_finding(rule, evidence, draft)
+                        finding = crash_finding(rule, evidence, draft)
+                        yield Explained(evidence.crash, finding, Rank.SPECIFIC)
+
+    def _refined(
+        self, matching: Sequence[tuple[Rule, Signature]], evidence: Evidence, traces: list[Trace]
+    ) -> list[Trace]:
+        """The same files, run with the traceback."""
+        if evidence.place is None or not any(each.confirms for _, each in matching):
+            return []
+        read = (each.operands(evidence) for _, each in matching if each.operands)
+        crash = Traceback(evidence.lines, tuple(filter(None, read)))
+        return [self._tracer.trace(trace.run.file, crash) for trace in traces]
 
     def _scripts_behind(self, evidence: Evidence) -> list[SourceFile]:
         """Where the output's other tracebacks start, or else what the workspace has to run."""

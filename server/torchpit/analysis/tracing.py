@@ -13,6 +13,7 @@ from torchpit.analysis.catalogue import all_rules
 from torchpit.analysis.relevance import Relevance
 from torchpit.domain.observations import Observations
 from torchpit.domain.runs import Run
+from torchpit.domain.tracebacks import Traceback
 from torchpit.interpreter.budget import QUICK, Cancelled, Effort
 from torchpit.interpreter.entries import interpret
 from torchpit.library.registry import load_core
@@ -42,19 +43,19 @@ class TraceCache:
     """Recent traces, each good for as long as the files that it read, or missed, stay the same."""
 
     def __init__(self) -> None:
-        self._traces: dict[tuple[Path, tuple[Path, ...]], Trace] = {}
+        self._traces: dict[tuple[Path, tuple[Path, ...], Traceback | None], Trace] = {}
 
-    def get(self, snapshot: Snapshot, path: Path) -> Trace | None:
-        trace = self._traces.pop((path, snapshot.roots), None)
+    def get(self, snapshot: Snapshot, path: Path, crash: Traceback | None = None) -> Trace | None:
+        trace = self._traces.pop((path, snapshot.roots, crash), None)
         if trace is None or any(snapshot.find(f.path) is not f for f in trace.run.files_read):
             return None
         if not Answers(snapshot).agree_with(trace.run.answers):
             return None
-        self.put(snapshot, trace)
+        self.put(snapshot, trace, crash)
         return trace
 
-    def put(self, snapshot: Snapshot, trace: Trace) -> None:
-        self._traces[trace.run.file.path, snapshot.roots] = trace
+    def put(self, snapshot: Snapshot, trace: Trace, crash: Traceback | None = None) -> None:
+        self._traces[trace.run.file.path, snapshot.roots, crash] = trace
         if len(self._traces) > _MOST_CACHED_TRACES:
             del self._traces[next(iter(self._traces))]
 
@@ -72,21 +73,21 @@ class Tracer:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
 
-    def trace(self, file: SourceFile) -> Trace:
+    def trace(self, file: SourceFile, crash: Traceback | None = None) -> Trace:
         """Raises `Cancelled`. A bug of ours costs only this file."""
         if self.should_stop():
             raise Cancelled
         if not self.relevance.may_use_torch(file):
             return empty_trace(file)
-        if self.cache and (cached := self.cache.get(self.snapshot, file.path)):
+        if self.cache and (cached := self.cache.get(self.snapshot, file.path, crash)):
             return cached
         try:
-            trace = Trace(interpret(self.snapshot, file, self.should_stop, self.effort))
+            trace = Trace(interpret(self.snapshot, file, self.should_stop, self.effort, crash))
         except Cancelled:
             raise
         except Exception:
             self.failures.append(f"analysing {file.path} failed:\n{traceback.format_exc()}")
             return empty_trace(file)
         if self.cache:
-            self.cache.put(self.snapshot, trace)
+            self.cache.put(self.snapshot, trace, crash)
         return trace

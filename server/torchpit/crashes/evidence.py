@@ -10,6 +10,7 @@ from torchpit.crashes.cells import locate_frames, printing_cell
 from torchpit.crashes.locate import Place
 from torchpit.crashes.model import Crash, Frame
 from torchpit.crashes.paths import is_cell, package_of
+from torchpit.domain.tracebacks import TracebackLine
 from torchpit.source.files import Site, SourceFile
 from torchpit.source.positions import Position, Span
 from torchpit.source.snapshot import Snapshot
@@ -18,6 +19,8 @@ _OTHER_FRAMEWORKS = (
     *("tensorflow", "tensorflow_core", "keras", "jax", "jaxlib", "paddle", "mxnet"),
     *("cupy", "cupy_backends", "numba", "onnxruntime", "pycuda"),
 )
+# Torch's own frames around a module's `forward`, and around a function under `no_grad`.
+_PASS_ARGUMENTS_ON = ("_wrapped_call_impl", "_call_impl", "inner", "decorate_context")
 
 
 class Evidence:
@@ -46,6 +49,20 @@ class Evidence:
         """One for each of the user's frames, outermost first."""
         frames = (frame for frame in self.crash.call_chain if frame.is_user_code)
         return [self._located.get(frame) for frame in frames]
+
+    @property
+    def lines(self) -> tuple[TracebackLine, ...]:
+        """The frames that are in the workspace, for the interpreter."""
+        lines, is_direct = [], True
+        for frame in self.crash.call_chain:
+            if (place := self._located.get(frame)) is None:
+                is_direct &= frame.function in _PASS_ARGUMENTS_ON
+                continue
+            indent = place.file.span_of_line(place.line).start.column
+            end = None if frame.columns is None else indent + frame.columns[1]
+            lines.append(TracebackLine(place.file.path, place.line, frame.function, end, is_direct))
+            is_direct = True
+        return tuple(lines)
 
     @cached_property
     def notebook(self) -> SourceFile | None:

@@ -39,6 +39,7 @@ from torchpit.domain.joins import Joiner
 from torchpit.domain.objects import Function
 from torchpit.domain.paths import Choice, Path, Use
 from torchpit.domain.replaceable_layers import assumptions_about_layers
+from torchpit.domain.tracebacks import Traceback
 from torchpit.domain.values import FALSE, NONE, ROLE, TRUE, Const, Either, Unknown, alternatives
 from torchpit.source.files import Site
 
@@ -80,7 +81,8 @@ class _Left(Exception):
 
 
 class World:
-    def __init__(self, spend: Callable[[int], None]) -> None:
+    def __init__(self, spend: Callable[[int], None], crash: Traceback | None = None) -> None:
+        self.crash = crash  # that the run is to explain
         self.spend = spend  # charges the budget for work that grows with the heap
         self.heap = Heap()
         self.ops: list[Node] = []  # of every entry, whether or not they take a gradient

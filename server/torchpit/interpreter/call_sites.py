@@ -88,7 +88,7 @@ def evaluate_call(frame: Frame, node: ast.Call, is_discarded: bool = False) -> V
         frame.machine.uses.add_attribute(frame, node.func, receiver, callee, call)
     else:
         frame.machine.uses.add_variable(frame, node.func, callee, call)
-    result = frame.machine.invoke(callee, call)
+    result = (frame.machine.chain or frame.machine).invoke(callee, call)
     if is_discarded and written:
         _note_discarded(call, callee, result)
     return result

@@ -29,6 +29,8 @@ def make_function(
     function = Function(frame.file, node, frame.closure, defaults)
     if frame.file is frame.machine.entry_file:
         frame.machine.definitions.append(function)
+    if frame.machine.chain:
+        frame.machine.chain.note_defined(function)
     return function
 
 

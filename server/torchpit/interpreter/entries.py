@@ -1,4 +1,7 @@
-"""Runs a file: first as `__main__`, then each function that this did not fully reach."""
+"""Runs a file: first as `__main__`, then each function that this did not fully reach.
+
+A run that explains a crash leaves out the functions that are not in its traceback.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,7 @@ from torchpit.domain.graph import Graph
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Class, Descriptor, Function, Instance, Native
 from torchpit.domain.runs import Run
+from torchpit.domain.tracebacks import Traceback
 from torchpit.domain.values import TRUE, Lazy, Unknown
 from torchpit.domain.world import PathEnds
 from torchpit.interpreter.budget import MAIN_STEPS, QUICK, Budget, Effort, OutOfSteps
@@ -41,11 +45,15 @@ _CHEAP_CONSTRUCTION = 1_000
 
 
 def interpret(
-    snapshot: Snapshot, file: SourceFile, should_stop: Callable[[], bool], effort: Effort = QUICK
+    snapshot: Snapshot,
+    file: SourceFile,
+    should_stop: Callable[[], bool],
+    effort: Effort = QUICK,
+    crash: Traceback | None = None,
 ) -> Run:
     """Raises `Cancelled`."""
     load_core()
-    machine = Interpreter(snapshot, file, Budget(should_stop, effort))
+    machine = Interpreter(snapshot, file, Budget(should_stop, effort), crash)
     entries = _Entries(machine, file)
     module = Frame(machine, file, new_module("__main__", file.path))
     script = partial(module.execute, file.tree.body)
@@ -107,10 +115,12 @@ class _Entries:
         lines = max(self._file.text.count("\n"), _LEAST_LINES)
         extra = effort.entry if is_script else 0
         self._generous_until = self._machine.own_steps + effort.entries_by_line * lines + extra
-        machine.shortcuts.limits_detours = not is_script
+        machine.shortcuts.limits_detours = not is_script and not machine.chain
         self._run_unreached(0)
 
     def _steps_for(self, function: Value) -> int:
+        if self._machine.chain:
+            return MAIN_STEPS
         effort = self._machine.budget.effort
         node = function.node if isinstance(function, Function) else None
         lines = (node.end_lineno or node.lineno) - node.lineno if node else 0
@@ -121,6 +131,8 @@ class _Entries:
         """Functions that nothing mentions go first, as they may reach the others."""
         machine = self._machine
         functions = [d for d in machine.definitions[start:] if isinstance(d, Function)]
+        if machine.chain:
+            functions = list(filter(machine.chain.has_run, functions))
         for function in sorted(functions, key=self._is_mentioned):
             node = function.node
             is_covered = node in machine.reached and not machine.has_skipped_branch(node)

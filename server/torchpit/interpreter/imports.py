@@ -109,6 +109,12 @@ class Importer:
             found = self._load(module.folder / name, f"{module.name}.{name}", runs=True) or ABSENT
         return Unknown(f"`{name}` was not found in its module") if found is ABSENT else found
 
+    def run_file(self, path: Path) -> None:
+        """For a module that was imported out of sight."""
+        stem = path.parent if path.name == "__init__.py" else path.with_suffix("")
+        if path != self._machine.entry_file.path:
+            self._load(stem, stem.name, runs=True)
+
     def _load(self, stem: Path, name: str, *, runs: bool) -> ModuleScope | None:
         """The module at a path with no suffix. A package on the way to another need not run."""
         if stem in self._modules:

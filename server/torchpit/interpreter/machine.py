@@ -13,6 +13,7 @@ from torchpit.domain.heap import Value
 from torchpit.domain.objects import Class, Function, Instance
 from torchpit.domain.observations import Observations
 from torchpit.domain.sequences import Items
+from torchpit.domain.tracebacks import Traceback
 from torchpit.domain.world import World
 from torchpit.interpreter import (
     attributes,
@@ -24,6 +25,7 @@ from torchpit.interpreter import (
     statements,
 )
 from torchpit.interpreter.budget import Budget
+from torchpit.interpreter.call_chain import CallChain
 from torchpit.interpreter.frames import Sites
 from torchpit.interpreter.imports import Importer
 from torchpit.interpreter.shortcuts import Shortcuts
@@ -36,8 +38,11 @@ class Interpreter:
     expression_handlers = expressions.HANDLERS
     statement_handlers = statements.HANDLERS
 
-    def __init__(self, snapshot: Snapshot, entry: SourceFile, budget: Budget) -> None:
-        self.world = World(budget.spend)
+    def __init__(
+        self, snapshot: Snapshot, entry: SourceFile, budget: Budget, crash: Traceback | None = None
+    ) -> None:
+        self.world = World(budget.spend, crash)
+        self.chain = crash and CallChain(self, crash.lines)
         self.entry_file = entry
         self.budget = budget
         self.importer: Importer = Importer(self, snapshot, entry)

@@ -60,6 +60,8 @@ class Shortcuts:
         self.limits_detours = False
 
     def call(self, function: Function, call: Call, run: Callable[[], Value]) -> Value:
+        if self._machine.chain and self._machine.chain.has_run(function):
+            return run()
         record = self._records.get(function.node)
         if record is None:
             record = self._records[function.node] = _Record()

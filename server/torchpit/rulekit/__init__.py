@@ -24,6 +24,7 @@ from torchpit.domain import states as states
 from torchpit.domain import step_events as step_events
 from torchpit.domain import tensors as tensors
 from torchpit.domain import timing as timing
+from torchpit.domain import tracebacks as tracebacks
 from torchpit.domain import training_events as training_events
 from torchpit.domain import values as values
 from torchpit.domain.calls import Call as Call

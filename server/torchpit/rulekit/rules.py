@@ -11,6 +11,7 @@ from torchpit.crashes.evidence import Evidence
 from torchpit.doctor.facts import Failure, Installation
 from torchpit.domain import events
 from torchpit.domain.assumptions import Assumption, Assumptions
+from torchpit.domain.tracebacks import Operands
 from torchpit.edits.fixes import Fix
 from torchpit.source.files import Site
 from torchpit.source.positions import Span
@@ -137,6 +138,7 @@ class Signature(NamedTuple):
     is_placeless: bool
     rerun_with: Mapping[str, str] | None
     caused_by: tuple[str, ...]
+    operands: Callable[[Evidence], Operands | None] | None
 
 
 class Advice(NamedTuple):
@@ -181,6 +183,7 @@ class Rule:
         is_placeless: bool = False,
         rerun_with: Mapping[str, str] | None = None,
         caused_by: tuple[str, ...] = (),
+        operands: Callable[[Evidence], Operands | None] | None = None,
     ) -> Callable[[CrashHandler], CrashHandler]:
         """Runs the function for a crash whose message, `Class: message` or CUDA assertion matches.
 
@@ -189,12 +192,15 @@ class Rule:
         the function then gets the traces of the scripts that may have run. `rerun_with`: the
         environment variables under which such a crash tells more, whichever rule explains it.
         `caused_by`: the rules whose findings end in such a crash, on whatever line. If the run has
-        just one of them, it takes the place of what the function reports.
+        just one of them, it takes the place of what the function reports. `operands` reads the
+        message's numbers, with which the interpreter finds a fault among unknown operands too.
         """
 
         def register(handler: CrashHandler) -> CrashHandler:
             self.signatures.append(
-                Signature(pattern, confirms, handler, rank, is_placeless, rerun_with, caused_by)
+                Signature(
+                    pattern, confirms, handler, rank, is_placeless, rerun_with, caused_by, operands
+                )
             )
             return handler
 

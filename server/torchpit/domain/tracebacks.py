@@ -1,0 +1,47 @@
+"""What a traceback tells the interpreter: the calls that led to the crash, and the numbers in it.
+
+It only ever fills in what is unknown. Where the code says otherwise the code wins, since it may
+have been mended after the run.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from torchpit.domain.assumptions import guess
+from torchpit.domain.dtypes import DType
+from torchpit.domain.faults import Fault
+from torchpit.source.files import Site
+
+# A fault that is one only with the printed values rests on these, so the fewer it has, the surer.
+INPUT_AS_PRINTED = guess("the input is as the traceback says")
+LAYER_AS_PRINTED = guess("the layer is as the traceback says")
+
+
+class TracebackLine(NamedTuple):
+    """One of the user's frames."""
+
+    path: Path
+    line: int
+    function: str  # empty if it is not printed
+    end: int | None  # the column at which its carets end
+    is_direct: bool  # the line before called it, and no library did so on that line's behalf
+
+    def is_in(self, site: Site) -> bool:
+        return site.includes_line(self.line) and site.file.path == self.path
+
+
+class Operands(NamedTuple):
+    """What a message says of the op that failed."""
+
+    fault: type[Fault]  # of the check that it failed
+    layers: tuple[str, ...] = ()  # a part of the name of each layer that fails in these words
+    shape: tuple[int | None, ...] | None = None  # of its input
+    sizes: tuple[int, ...] = ()  # the one that arrives, the one expected, and a product's outputs
+    dtypes: tuple[DType, ...] = ()  # the one that arrives, and the one expected
+
+
+class Traceback(NamedTuple):
+    lines: tuple[TracebackLine, ...] = ()  # outermost first
+    operands: tuple[Operands, ...] = ()  # a message can be read in several ways
