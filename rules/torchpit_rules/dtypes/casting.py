@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Literal, TypeAlias, TypeVar
 
@@ -9,6 +10,7 @@ from torchpit.rulekit import (
     AppendMethodCall,
     Context,
     Edit,
+    Fault,
     Fix,
     Node,
     RenameMethod,
@@ -23,6 +25,7 @@ from torchpit.rulekit import (
     spelling_of,
     syntax,
     tensors,
+    tracebacks,
     training_events,
     values,
     visibility,
@@ -48,6 +51,7 @@ METHODS = {
 _TAKE_DTYPE = ("tensor", "as_tensor", "zeros", "ones", "empty", "full")
 _MAKERS = (*_TAKE_DTYPE, "from_numpy", "Tensor", "FloatTensor", "DoubleTensor")
 _NEED_ONE_DTYPE = ("binary_cross_entropy", "huber_loss")
+_TAKE_FLOATS = re.compile(r"Linear|Conv|Norm|RNN|LSTM|GRU|Attention|Transformer")
 _BATCHING = ("stack", "cat", "join")
 _FRACTIONS = ("rand", "randn", "rand_like", "randn_like", "softmax", "sigmoid", "tanh", "linear")
 
@@ -75,6 +79,16 @@ def first_input(call: training_events.ModuleCall) -> Facts | None:
     if facts is None and call.inputs and isinstance(call.inputs[0], values.Unknown):
         return call.inputs[0].shadow.facts if call.inputs[0].shadow else None
     return facts if isinstance(facts, tensors.Facts) else None
+
+
+def float_input(call: training_events.ModuleCall) -> Facts | None:
+    is_layer = call.module.cls.site is None and _TAKE_FLOATS.search(call.module.cls.name)
+    return first_input(call) if is_layer else None
+
+
+def _is_from_traceback(event: events.Event) -> bool:
+    """Whether only a message tells the dtype, and the source does not."""
+    return isinstance(event, Fault) and tracebacks.INPUT_AS_PRINTED in event.assumptions
 
 
 def _makes_tensor(node: Node) -> bool:
@@ -141,7 +155,11 @@ def _next_to_fail(
     if wanted is DType.float32:
         losses = ctx.trace.events(layer_events.Loss)
         others += [loss.target for loss in losses if loss.name in _NEED_ONE_DTYPE]
-    alike = (facts for facts in others if facts and own and facts.dtype is own.dtype)
+    faulty = {own and own.dtype}
+    if _is_from_traceback(event):
+        faulty.add(None)
+        others += map(float_input, ctx.trace.events(training_events.ModuleCall))
+    alike = (facts for facts in others if facts and facts.dtype in faulty)
     return list(filter(None, (_entry(facts, wanted) for facts in alike)))
 
 
@@ -163,10 +181,10 @@ def report_cast(
     lost = wanted and carriers.lost_conversion(ctx.trace, event, facts, METHODS[wanted], "type")
     if lost and ctx.crash is None:
         return
-    origin = facts.origins.dtype
-    story = (
-        [note(origin.site, f"it is {facts.dtype.name} from here")] if origin and facts.dtype else []
-    )
+    origin, is_unknown = facts.origins.dtype, facts.dtype is None or _is_from_traceback(event)
+    story = []
+    if origin and facts.dtype and not is_unknown:
+        story.append(note(origin.site, f"it is {facts.dtype.name} from here"))
     if wanted is None:
         ctx.report(event.site, message, because=[n for n in story if n.span != event.site.focus])
         return
@@ -177,7 +195,7 @@ def report_cast(
         return sites[-1 if is_outer else 0] if sites else None
 
     entry = _entry(facts, wanted) if where == "entry" else None
-    if entry and facts.dtype is None and (chosen := syntax.argument_of(entry, "dtype")):
+    if entry and is_unknown and (chosen := syntax.argument_of(entry, "dtype")):
         place, fixes = chosen, []  # it is set out of sight, and may be right by now
     elif entry:
         place, fix = entry, _cast_at_entry(entry, wanted)

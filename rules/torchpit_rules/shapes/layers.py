@@ -55,9 +55,6 @@ class Arrival(NamedTuple):
     def expression(self) -> Site | None:
         return sizes.expression_for(self.call, self.input.node)
 
-    def with_shape(self, shape: shapes.Shape) -> Arrival:
-        return self._replace(input=self.input._replace(shape=shape))
-
     def failure(self) -> Note:
         return note(self.call.site, f"fails here, on {show(self.input.shape)}")
 
@@ -71,18 +68,6 @@ def arrival_of(run: training_events.ModuleCall) -> Arrival | None:
     call = run.call.forwarded(*run.call.args)
     call.module = run.module
     return Arrival(run, call, facts)
-
-
-def arrivals_at_crash(ctx: Context, *kinds: str, **wanted: int) -> list[Arrival]:
-    """The layers on the failing line that may have these attributes, the surest first."""
-    found = []
-    for run in ctx.at_crash(training_events.ModuleCall):
-        is_kind = run.module.cls.site is None and any(k in run.module.cls.name for k in kinds)
-        own = {name: run.module.get(name) for name in wanted}
-        if is_kind and all(sizes.number(own[n]) in (None, wanted[n]) for n in wanted):
-            if (arrival := arrival_of(run)) is not None:
-                found.append((None in map(sizes.number, own.values()), arrival))
-    return [arrival for _, arrival in sorted(found, key=lambda pair: pair[0])]
 
 
 def fits_elsewhere(ctx: Context, arrival: Arrival, axis: int, expected: dims.Dim) -> bool:

@@ -36,8 +36,11 @@ class Operands(NamedTuple):
     """What a message says of the op that failed."""
 
     fault: type[Fault]  # of the check that it failed
-    layers: tuple[str, ...] = ()  # a part of the name of each layer that fails in these words
-    shape: tuple[int | None, ...] | None = None  # of its input
+    layers: tuple[
+        str, ...
+    ]  # a part of the name of each layer that fails in these words; "" is any op
+    shape: tuple[int, ...] = ()  # of its input
+    rank: int = 0  # of its input, if the shape is not printed
     sizes: tuple[int, ...] = ()  # the one that arrives, the one expected, and a product's outputs
     dtypes: tuple[DType, ...] = ()  # the one that arrives, and the one expected
 

@@ -72,6 +72,6 @@ def in_loss_traceback(crash: Evidence, ctx: Context) -> None:
     tracebacks.explain_loss(crash, ctx)
 
 
-@rule.on_crash(tracebacks.IN_LAYER, confirms=faults.DTypesDiffer)
+@rule.on_crash(tracebacks.IN_LAYER, confirms=faults.DTypesDiffer, operands=tracebacks.operands)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     tracebacks.explain_layer(crash, ctx)

@@ -1,17 +1,15 @@
-"""Reads the two dtypes from a message, and finds the tensor that source could not type."""
+"""Reads the two dtypes from a message."""
 
 from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, carriers, training_events
+from torchpit.rulekit import Context, Evidence, carriers, faults, tracebacks, training_events
 from torchpit_rules.dtypes import losses
 from torchpit_rules.dtypes.casting import (
     DType,
-    Facts,
-    Where,
     dtype_named,
-    first_input,
+    float_input,
     is_float,
     report_cast,
 )
@@ -35,51 +33,51 @@ _EITHER_ORDER = (
 )
 _NO_DTYPES = r"mixed dtype \(CPU\)|mat1 and mat2 must have the same dtype"
 IN_LAYER = "|".join((*_INPUT_FIRST, *_EITHER_ORDER, _NO_DTYPES))
-_TAKE_FLOATS = re.compile(r"Linear|Conv|Norm|RNN|LSTM|GRU|Attention|Transformer")
-
-
-def _input_of(call: training_events.ModuleCall) -> Facts | None:
-    is_layer = call.module.cls.site is None and _TAKE_FLOATS.search(call.module.cls.name)
-    return first_input(call) if is_layer else None
 
 
 def _explain_unnamed(crash: Evidence, ctx: Context) -> None:
     message = "the input has another dtype than the layer's weights"
     for call in ctx.at_crash(training_events.ModuleCall):
-        facts, weights = _input_of(call), carriers.state_of(call.module)
+        facts, weights = float_input(call), carriers.state_of(call.module)
         if facts and facts.dtype is None and weights and weights[0].dtype is DType.float32:
-            report_cast(ctx, call, _input_of, DType.float32, f"{message}, float32", "entry")
+            report_cast(ctx, call, float_input, DType.float32, f"{message}, float32", "entry")
             return
     ctx.report(crash.span, message)
 
 
-def explain_layer(crash: Evidence, ctx: Context) -> None:
+def _dtypes(crash: Evidence) -> tuple[DType, DType, bool] | None:
+    """What arrives, what is expected, and whether the message tells which is which."""
     text = " ".join(crash.message.split())
     ordered = next(filter(None, (re.search(pattern, text) for pattern in _INPUT_FIRST)), None)
     found = ordered or next(filter(None, (re.search(p, text) for p in _EITHER_ORDER)), None)
     if found is None:
-        _explain_unnamed(crash, ctx)
-        return
+        return None
     got, wanted = dtype_named(found[1]), dtype_named(found[2])
     is_about_devices = len({bool(re.search("cuda|mps", name, re.I)) for name in found.groups()}) > 1
     if got is None or wanted is None or is_about_devices or not (is_float(got) or is_float(wanted)):
-        return
+        return None
     if not ordered and DType.int64 in (got, wanted) and losses.is_in_loss(crash):
-        return
+        return None
     if not ordered and re.search(r"argument #\d '(index|indices|mask|target)'", text):
-        return
+        return None
     if not ordered and got is DType.float32:
         got, wanted = wanted, got
-    is_sure = bool(ordered) or got not in (DType.float16, DType.bfloat16)
-    for call in ctx.at_crash(training_events.ModuleCall) if is_sure and is_float(wanted) else ():
-        facts = _input_of(call)
-        if facts is not None and facts.dtype in (None, got):
-            layer = call.module.name or call.module.cls.name
-            message = f"`{layer}` has {wanted.name} weights but gets {got.name}"
-            where: Where = "entry" if is_float(got) else "use"
-            report_cast(ctx, call, _input_of, wanted, message, where)
-            return
-    ctx.report(crash.span, f"{got.name} meets {wanted.name} in an op that needs one dtype")
+    return got, wanted, bool(ordered) or got not in (DType.float16, DType.bfloat16)
+
+
+def operands(crash: Evidence) -> tracebacks.Operands | None:
+    found = _dtypes(crash)
+    if found is None or not found[2] or not is_float(found[1]):
+        return None
+    return tracebacks.Operands(faults.DTypesDiffer, ("",), dtypes=found[:2])
+
+
+def explain_layer(crash: Evidence, ctx: Context) -> None:
+    if found := _dtypes(crash):
+        got, wanted, _ = found
+        ctx.report(crash.span, f"{got.name} meets {wanted.name} in an op that needs one dtype")
+    elif not re.search("|".join(_INPUT_FIRST + _EITHER_ORDER), " ".join(crash.message.split())):
+        _explain_unnamed(crash, ctx)
 
 
 def explain_loss(crash: Evidence, ctx: Context) -> None:

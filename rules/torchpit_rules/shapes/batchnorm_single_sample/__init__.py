@@ -18,9 +18,10 @@ from torchpit.rulekit import (
     sizes,
     spelling_of,
     syntax,
+    tracebacks,
     training_events,
 )
-from torchpit_rules.shapes import layers, loaders
+from torchpit_rules.shapes import loaders
 from torchpit_rules.shapes.messages import numbers_at, show, subject
 
 rule = Rule("batchnorm-single-sample", severity=Severity.ERROR)
@@ -39,23 +40,35 @@ def in_source(fault: faults.SingleValuePerChannel, ctx: Context) -> None:
     is_last_batch = assumptions.LAST_BATCH in fault.assumptions
     may_skip = is_last_batch and (loader is None or loaders.may_skip_batches(loader, fault))
     ctx.assume(assumptions.guess("the loop does not skip its last batch"), when=may_skip)
+    if tracebacks.INPUT_AS_PRINTED in fault.assumptions:
+        is_last_batch = _may_be_last_batch(ctx, fault)
     _report(ctx, fault, name, shape, is_last_batch)
 
 
-@rule.on_crash(_MESSAGE, confirms=faults.SingleValuePerChannel)
-def in_traceback(crash: Evidence, ctx: Context) -> None:
-    shape = next(iter(numbers_at(_SHAPE, crash)), (1,))
-    arrivals = layers.arrivals_at_crash(ctx, "BatchNorm")
-    found = [arrival.event for arrival in arrivals] or ctx.at_crash(events.Event)
+def _shape(crash: Evidence) -> tuple[int, ...]:
+    return next(iter(numbers_at(_SHAPE, crash)), (1,))
+
+
+def _operands(crash: Evidence) -> tracebacks.Operands | None:
     if "spatial element" in crash.message or "group_norm" in crash.library_functions:
+        return None
+    return tracebacks.Operands(faults.SingleValuePerChannel, ("",), _shape(crash))
+
+
+@rule.on_crash(_MESSAGE, confirms=faults.SingleValuePerChannel, operands=_operands)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    shape = _shape(crash)
+    if _operands(crash) is None:
         ctx.report(crash.span, f"a norm layer has one value to normalise over, in {show(shape)}")
-    elif not found:
-        ctx.report(crash.span, _message("batch norm", shape))
+    elif found := ctx.at_crash(events.Event):  # the layer is out of sight, and the loader is not
+        _report(ctx, found[0], "batch norm", shape, _may_be_last_batch(ctx, found[0]))
     else:
-        loader = sizes.loader_around(ctx.trace, found[0])
-        is_last = loader is not None and loaders.keeps_last_batch(loader)
-        is_last = is_last and loaders.full_batch(ctx, found[0]) != 1
-        _report(ctx, found[0], arrivals[0].name if arrivals else "batch norm", shape, is_last)
+        ctx.report(crash.span, _message("batch norm", shape))
+
+
+def _may_be_last_batch(ctx: Context, event: events.Event) -> bool:
+    loader = sizes.loader_around(ctx.trace, event)
+    return bool(loader and loaders.keeps_last_batch(loader)) and loaders.full_batch(ctx, event) != 1
 
 
 def _message(name: str, shape: shapes.Shape) -> str:

@@ -11,10 +11,9 @@ from torchpit.rulekit import (
     dims,
     faults,
     note,
-    shapes,
     size_changes,
     sizes,
-    wording,
+    tracebacks,
 )
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.conv_channel_mismatch.channels import report_channels
@@ -70,47 +69,41 @@ def state_in_traceback(crash: Evidence, ctx: Context) -> None:
     ctx.report(crash.span, f"a recurrent layer expects a state of shape {expected} but gets {got}")
 
 
-@rule.on_crash(
-    "|".join([_CONVOLUTION, _RUNNING_MEAN, _RECURRENT, _LAYER_NORM, _GROUP_NORM, _ATTENTION]),
-    confirms=faults.FeaturesDiffer,
-)
-def in_traceback(crash: Evidence, ctx: Context) -> None:
-    shape: tuple[int, ...] | None = None
+def _operands(crash: Evidence) -> tracebacks.Operands | None:
+    shape: tuple[int, ...] = ()
+    kinds: tuple[str, ...]
     if found := numbers_at(_CONVOLUTION, crash):
-        shape, (expected,), (arrives,) = found
-        kinds, parameter, axis = ["Conv"], "in_channels", 1 - len(shape)
+        kinds, (shape, (expected,), (arrives,)) = ("Conv",), found
     elif found := numbers_at(_RUNNING_MEAN, crash):
-        (arrives,), (expected,) = found
-        kinds, parameter, axis = ["BatchNorm"], "num_features", -1
+        kinds, ((arrives,), (expected,)) = ("BatchNorm",), found
     elif found := numbers_at(_GROUP_NORM, crash):
         (expected,), shape = found
-        kinds, parameter, axis, arrives = ["GroupNorm"], "num_channels", 1 - len(shape), shape[1]
+        kinds, arrives = ("GroupNorm",), shape[1]
     elif found := numbers_at(_LAYER_NORM, crash):
         wanted, shape = found
         if len(wanted) != 1 or not shape:
-            ctx.report(crash.span, f"a `LayerNorm` over {show(wanted)} gets {show(shape)}")
-            return
-        kinds, parameter, axis = ["LayerNorm"], "normalized_shape", -1
-        expected, arrives = wanted[0], shape[-1]
+            return None
+        kinds, expected, arrives = ("LayerNorm",), wanted[0], shape[-1]
     elif found := numbers_at(_ATTENTION, crash):
-        (expected,), (arrives,) = found
-        kinds, parameter, axis = ["Attention"], "embed_dim", -1
+        kinds, ((expected,), (arrives,)) = ("Attention",), found
     else:
-        (expected,), (arrives,) = numbers_at(_RECURRENT, crash)
+        kinds, ((expected,), (arrives,)) = ("RNN", "LSTM", "GRU"), numbers_at(_RECURRENT, crash)
         if "inconsistent" in crash.message:
             expected, arrives = arrives, expected
-        kinds, parameter, axis = ["RNN", "LSTM", "GRU"], "input_size", -1
-    for arrival in layers.arrivals_at_crash(ctx, *kinds, **{parameter: expected}):
-        if parameter == "num_features":
-            axis = {"2d": -3, "3d": -4}.get(arrival.kind[-2:], 1 - len(arrival.dims or (0, 0)))
-        tail = shapes.known_tail(shapes.settled(arrival.input.shape))
-        if len(tail) < -axis or not isinstance(tail[axis], int) or tail[axis] == arrives:
-            printed = arrival if shape is None else arrival.with_shape(shape)
-            report_channels(ctx, printed, axis, arrives, expected, parameter)
-            return
-    message = f"a layer here expects {expected} {'features' if axis == -1 else 'channels'}"
-    ctx.report(crash.span, f"{message} but gets {arrives}{_in(shape)}")
+    return tracebacks.Operands(faults.FeaturesDiffer, kinds, shape, sizes=(arrives, expected))
 
 
-def _in(shape: shapes.Dims | None) -> str:
-    return "" if shape is None else f", in {wording.show_shape(shape)}"
+@rule.on_crash(
+    "|".join([_CONVOLUTION, _RUNNING_MEAN, _RECURRENT, _LAYER_NORM, _GROUP_NORM, _ATTENTION]),
+    confirms=faults.FeaturesDiffer,
+    operands=_operands,
+)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    if (printed := _operands(crash)) is None:
+        wanted, shape = map(show, numbers_at(_LAYER_NORM, crash))
+        ctx.report(crash.span, f"a `LayerNorm` over {wanted} gets {shape}")
+        return
+    arrives, expected = printed.sizes
+    unit = "channels" if printed.layers[0] in ("Conv", "GroupNorm") else "features"
+    where = f", in {show(printed.shape)}" if printed.shape else ""
+    ctx.report(crash.span, f"a layer here expects {expected} {unit} but gets {arrives}{where}")

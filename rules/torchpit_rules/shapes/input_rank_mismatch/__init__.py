@@ -12,6 +12,7 @@ from torchpit.rulekit import (
     shapes,
     size_changes,
     sizes,
+    tracebacks,
 )
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.messages import dimensions, numbers_at, search, show
@@ -33,7 +34,6 @@ _WITH_NEITHER = (
     r"(?:3D tensor|matrix)|query should be unbatched 2D or batched 3D"
     r"|Got \dD input, but \w+ mode needs \dD input|Only 3D, 4D and 5D input Tensors supported"
 )
-_KINDS = ("Conv", "Norm", "LSTM", "GRU", "RNN")
 _NORM_FOR_RANK = {2: "BatchNorm1d", 3: "BatchNorm1d", 4: "BatchNorm2d", 5: "BatchNorm3d"}
 
 
@@ -42,22 +42,24 @@ def in_source(fault: faults.RankDiffers, ctx: Context) -> None:
     _report(ctx, layers.Arrival(fault, fault.call, fault.input), fault.fewest, fault.most)
 
 
-@rule.on_crash(f"{_WITH_SHAPE}|{_WITH_RANK}|{_WITH_NEITHER}", confirms=faults.RankDiffers)
-def in_traceback(crash: Evidence, ctx: Context) -> None:
-    shape: shapes.Dims
+def _operands(crash: Evidence) -> tracebacks.Operands | None:
     if found := numbers_at(_WITH_SHAPE, crash):
-        ranks, shape = found
-        kinds: tuple[str, ...] = ("Conv",)
-    elif found := numbers_at(_WITH_RANK, crash):
-        ranks, shape = found[0], shapes.unknown_dims(found[1][0])
-        kinds = ("Norm",) if search(r"\(got \dD input", crash) else _KINDS[2:]
-    else:
-        ctx.report(crash.span, "an op here gets a tensor with the wrong number of dimensions")
-        return
-    for arrival in layers.arrivals_at_crash(ctx, *kinds):
-        _report(ctx, arrival.with_shape(shape), ranks[0], ranks[-1])
-        return
-    ctx.report(crash.span, _message("a layer here", shape, ranks[0], ranks[-1]))
+        return tracebacks.Operands(faults.RankDiffers, ("Conv",), found[1])
+    found = numbers_at(_WITH_RANK, crash)
+    kinds = ("Norm",) if search(r"\(got \dD input", crash) else ("LSTM", "GRU", "RNN")
+    return tracebacks.Operands(faults.RankDiffers, kinds, rank=found[1][0]) if found else None
+
+
+@rule.on_crash(
+    f"{_WITH_SHAPE}|{_WITH_RANK}|{_WITH_NEITHER}", confirms=faults.RankDiffers, operands=_operands
+)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    message = "an op here gets a tensor with the wrong number of dimensions"
+    if printed := _operands(crash):
+        ranks, _ = numbers_at(f"{_WITH_SHAPE}|{_WITH_RANK}", crash)
+        shape = printed.shape or shapes.unknown_dims(printed.rank)
+        message = _message("a layer here", shape, ranks[0], ranks[-1])
+    ctx.report(crash.span, message)
 
 
 def _message(name: str, shape: shapes.Dims, fewest: int, most: int | None) -> str:

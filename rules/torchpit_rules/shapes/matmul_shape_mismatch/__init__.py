@@ -1,6 +1,15 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, faults, shapes, sizes, wording
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Rule,
+    Severity,
+    faults,
+    sizes,
+    tracebacks,
+    wording,
+)
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.matmul_shape_mismatch.linear import report_linear
 from torchpit_rules.shapes.messages import is_other_run, numbers_at, operand, show
@@ -26,7 +35,9 @@ def in_source(fault: faults.InnerSizesDiffer, ctx: Context) -> None:
         return
     arrival = layers.Arrival(fault, fault.call, fault.left)
     if arrival.kind.endswith("Linear"):
-        report_linear(ctx, arrival, fault.arrives, fault.expected)
+        printed = ctx.crash and _operands(ctx.crash)
+        rows = printed.shape[0] if printed else None
+        report_linear(ctx, arrival, fault.arrives, fault.expected, rows)
         return
     call, shape = fault.call, sizes.dims_of(fault.right.shape)
     left = f"{operand(call, fault.left, 'a tensor')} {show(fault.left.shape)}"
@@ -42,33 +53,23 @@ def in_source(fault: faults.InnerSizesDiffer, ctx: Context) -> None:
     ctx.report(fault.site, message, fixes=fixes)
 
 
-@rule.on_crash(f"{_MATRICES}|{_OTHERS}", confirms=faults.InnerSizesDiffer)
-def in_traceback(crash: Evidence, ctx: Context) -> None:
+def _operands(crash: Evidence) -> tracebacks.Operands | None:
     found = numbers_at(_MATRICES, crash)
     if [len(matrix) for matrix in found] != [2, 2]:
+        return None
+    return tracebacks.Operands(
+        faults.InnerSizesDiffer, ("Linear",), found[0], sizes=(found[0][1], *found[1])
+    )
+
+
+@rule.on_crash(f"{_MATRICES}|{_OTHERS}", confirms=faults.InnerSizesDiffer, operands=_operands)
+def in_traceback(crash: Evidence, ctx: Context) -> None:
+    if (printed := _operands(crash)) is None:
         ctx.report(crash.span, "the inner sizes of a matrix product differ")
         return
-    (rows, arrives), (expected, outputs) = found
-    for arrival in layers.arrivals_at_crash(
-        ctx, "Linear", in_features=expected, out_features=outputs
-    ) or layers.arrivals_at_crash(ctx, "Linear"):
-        tail = shapes.known_tail(shapes.settled(arrival.input.shape))
-        assert arrival.layer is not None
-        built_for = arrival.layer.get("in_features")
-        is_ruled_out = sizes.number(built_for) != expected and sizes.is_fixed(built_for)
-        if is_ruled_out or (tail and isinstance(tail[-1], int) and tail[-1] != arrives):
-            continue
-        report_linear(ctx, _as_printed(arrival, rows, arrives), arrives, expected, rows)
-        return
+    arrives, expected, outputs = printed.sizes
     if "forward" in crash.library_functions or "linear" in crash.library_functions:
         ctx.report(crash.span, f"a `Linear` here expects {expected} features but gets {arrives}")
     else:
-        shown = f"{show((rows, arrives))} cannot be multiplied by {show((expected, outputs))}"
+        shown = f"{show(printed.shape)} cannot be multiplied by {show((expected, outputs))}"
         ctx.report(crash.span, f"{shown}: the inner sizes are {arrives} and {expected}")
-
-
-def _as_printed(arrival: layers.Arrival, rows: int, features: int) -> layers.Arrival:
-    known = arrival.dims
-    if not known:
-        return arrival.with_shape(shapes.OpenShape((features,)))
-    return arrival.with_shape((rows, features) if len(known) == 2 else (*known[:-1], features))

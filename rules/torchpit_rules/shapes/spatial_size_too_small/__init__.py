@@ -13,6 +13,7 @@ from torchpit.rulekit import (
     size_changes,
     sizes,
     spelling_of,
+    tracebacks,
     wording,
 )
 from torchpit_rules.shapes import layers
@@ -31,25 +32,31 @@ _LARGEST_LOCAL_POOL = 3
 
 @rule.on(faults.InputTooSmall)
 def in_source(fault: faults.InputTooSmall, ctx: Context) -> None:
+    printed = ctx.at_crash(type(fault)) if tracebacks.INPUT_AS_PRINTED in fault.assumptions else []
+    if len({other.call.module for other in printed}) > 1:
+        return  # the message fits several layers of the line
     arrival = layers.Arrival(fault, fault.call, fault.input)
     needed, arrives = map(wording.show_size, (fault.needed, fault.arrives))
     message = f"{arrival.name} needs a size of at least {needed} but gets {arrives}"
     _report(ctx, arrival, f"{message}, in {show(fault.input.shape)}")
 
 
-@rule.on_crash(_ANY, confirms=faults.InputTooSmall)
+def _operands(crash: Evidence) -> tracebacks.Operands | None:
+    if found := numbers_at(_KERNEL, crash):
+        return tracebacks.Operands(faults.InputTooSmall, ("Conv",), found[0], sizes=found[1])
+    found = numbers_at(_POOL, crash)
+    return tracebacks.Operands(faults.InputTooSmall, ("Pool",), found[0]) if found else None
+
+
+@rule.on_crash(_ANY, confirms=faults.InputTooSmall, operands=_operands)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
-    message, kind = "the input has become smaller than the kernel", "Pool"
+    message = "the input has become smaller than the kernel"
     if found := numbers_at(_KERNEL, crash):
         given, kernel = ("×".join(map(str, size)) for size in found)
-        message, kind = f"a {kernel} kernel does not fit into the padded input of {given}", "Conv"
+        message = f"a {kernel} kernel does not fit into the padded input of {given}"
     elif found := numbers_at(_POOL, crash):
         message = f"pooling leaves nothing of an input of {show(found[0])}"
-    arrivals = layers.arrivals_at_crash(ctx, kind)
-    if len({arrival.layer for arrival in arrivals}) == 1:
-        _report(ctx, arrivals[0], message)
-    else:
-        ctx.report(crash.span, message)
+    ctx.report(crash.span, message)
 
 
 def _report(ctx: Context, arrival: layers.Arrival, message: str) -> None:

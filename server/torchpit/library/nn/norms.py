@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from torchpit.domain.assumptions import LAST_BATCH
 from torchpit.domain.conditions import negate
@@ -12,6 +13,7 @@ from torchpit.domain.dims import (
     is_greater,
     product,
     settings_behind,
+    unknown_size,
     usually,
 )
 from torchpit.domain.dtypes import DType
@@ -25,7 +27,7 @@ from torchpit.domain.sequences import Tuple
 from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, TRUE, boolean, integer
-from torchpit.library import choices
+from torchpit.library import choices, printed
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.nn.layers import (
     FACTORY,
@@ -44,6 +46,7 @@ from torchpit.library.nn.operands import (
     is_channels_last,
     may_autocast,
     note_mode,
+    optional_flag,
     optional_tensor,
     require_features,
     sizes_of,
@@ -65,6 +68,8 @@ def _dtype(a: Arguments) -> DType | None:
     """Half-precision inputs may meet float32 weights."""
     own, weight = a.input.facts.dtype, _statistics(a)
     a.note_check(DTypesDiffer, own and (weight is None or own is weight.facts.dtype))
+    if weight is not None:
+        printed.check_dtypes(a, a.input, weight)
     if weight is None or weight.facts.dtype is None or may_autocast(a):
         return wide_dtype(a)
     is_mixed = own in HALF_DTYPES and weight.facts.dtype is DType.float32
@@ -75,10 +80,13 @@ def _dtype(a: Arguments) -> DType | None:
 
 def _check_channels(a: Arguments, parameter: str) -> Dims:
     sizes_of(a, a.input, 2, None)
-    dims, weight = a.shape(), _statistics(a)
+    dims, weight = a.input.dims, _statistics(a)
     if weight is not None and weight.dims is not None:
-        require_features(a, a.input, 1 - len(dims), product(weight.dims), parameter)
-    return dims
+        if dims is None:
+            printed.check_features(a, a.input, None, product(weight.dims), parameter)
+        else:
+            require_features(a, a.input, 1 - len(dims), product(weight.dims), parameter)
+    return a.shape()
 
 
 def _check_value_count(a: Arguments, name: str, count: Dim) -> None:
@@ -108,6 +116,9 @@ def _keeping_shape(check: Callable[[Arguments], object]) -> choices.ShapeChoice:
 def _check_batch_norm(a: Arguments) -> None:
     if 0 in known_tail(a.input.shape):
         return
+    if optional_flag(a, "training") is not False:
+        single = partial(SingleValuePerChannel, a.call, op="batch_norm")
+        printed.check_shape(a, SingleValuePerChannel, a.input, single)
     batch, _, *sizes = _check_channels(a, "num_features")
     if a.flag("training"):
         _check_value_count(a, "batch_norm", batch * product(sizes))
@@ -301,6 +312,8 @@ layer(
 def _normalized_shape(a: Arguments) -> Shape:
     expected = attempt(lambda: a.dims("normalized_shape"), None)
     if expected is None:
+        if a.input.dims != ():
+            printed.check_features(a, a.input, -1, unknown_size(), "normalized_shape")
         return a.input.shape
     dims = sizes_of(a, a.input, len(expected), None)
     for axis in range(-1, -len(expected) - 1, -1):

@@ -13,6 +13,7 @@ from torchpit.domain.layouts import CONTIGUOUS, Layout, channels_last_strides, s
 from torchpit.domain.shapes import Dims, OpenShape, Shape
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, Const, is_number
+from torchpit.library import printed
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.choices import SavesChoice, promoted
 from torchpit.library.conversions import as_dims
@@ -27,6 +28,7 @@ def sizes_of(a: Arguments, tensor: Tensor, fewest: int, most: int | None) -> Dim
     shape = tensor.shape
     a.note_check(RankDiffers, isinstance(shape, tuple) and shape is tensor.facts.shape)
     if isinstance(shape, OpenShape):
+        printed.check_rank(a, tensor, fewest, most)
         count = max(fewest, len(shape.tail))
         return shape.last(count) if most is None or count < most else a.shape_of_rank(tensor, most)
     if len(shape) < fewest or (most is not None and len(shape) > most):
@@ -45,6 +47,7 @@ def require_features(
     """`axis` is negative, and known to exist."""
     shape = tensor.shape
     arrives = shape.size(axis) if isinstance(shape, OpenShape) else shape[axis]
+    printed.check_features(a, tensor, axis, expected, parameter)
     a.note_check(FeaturesDiffer, is_equal(arrives, expected))
     fault = FeaturesDiffer(a.call, tensor.facts, axis, arrives, expected, parameter)
     a.require_equal(arrives, expected, fault)
@@ -82,6 +85,7 @@ def may_autocast(a: Arguments) -> bool:
 def matching_dtype(a: Arguments, tensor: Tensor, weight: Tensor) -> DType | None:
     """The one dtype of two tensors that meet in a product, which autocast may lower."""
     own, wanted = tensor.facts.dtype, weight.facts.dtype
+    printed.check_dtypes(a, tensor, weight)
     a.note_check(DTypesDiffer, own and own is wanted)
     if may_autocast(a):
         return own if own is wanted is DType.float64 else None

@@ -9,6 +9,7 @@ from torchpit.domain.faults.layers import InputTooSmall
 from torchpit.domain.heap import Value
 from torchpit.domain.shapes import Dims
 from torchpit.domain.values import NONE, Const, Integer
+from torchpit.library import printed
 from torchpit.library.arguments import Arguments
 from torchpit.library.conversions import as_elements
 from torchpit.library.nn.operands import per_axis, shortfall
@@ -51,6 +52,7 @@ def slide(
     places = []
     for axis, size, window in zip(range(-len(sizes), 0), sizes, windows, strict=True):
         needed = window.span - 2 * window.padding - (window.stride - 1 if rounds_up else 0)
+        printed.check_window(a, axis, size, needed, window.span, window.padding)
         a.note_check(InputTooSmall, is_greater(size + 1, needed))
         if (defaults := shortfall(size, needed)) is not None:
             a.fail(InputTooSmall(a.call, a.input.facts, axis, size, needed), defaults)

@@ -9,7 +9,7 @@ from torchpit.domain.faults.shapes import InnerSizesDiffer, SizesDoNotBroadcast
 from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import is_number
-from torchpit.library import choices
+from torchpit.library import choices, printed
 from torchpit.library.arguments import Arguments, Undecided, known
 from torchpit.library.broadcasting import broadcast
 from torchpit.library.choices import saves_for
@@ -24,6 +24,8 @@ def common_dtype(a: Arguments) -> DType | None:
     """Products do not promote. Autocast lowers every float but float64."""
     typed = [tensor for tensor in a.tensors if tensor.facts.dtype is not None]
     dtype = typed[0].facts.dtype if typed else None
+    if len(typed) == 1 and len(a.tensors) == 2:
+        printed.check_dtypes(a, *a.tensors)
     a.note_check(DTypesDiffer, dtype and all(t.facts.dtype is dtype for t in a.tensors))
     if a.world.is_on("autocast") is not False:
         is_lowered = dtype and dtype.category is Category.FLOAT and dtype is not DType.float64
@@ -37,6 +39,7 @@ def common_dtype(a: Arguments) -> DType | None:
 
 
 def contract(a: Arguments, left: Tensor, right: Tensor, arrives: Dim, expected: Dim) -> None:
+    printed.check_product(a, left, right, arrives, expected)
     a.note_check(InnerSizesDiffer, is_equal(arrives, expected))
     fault = InnerSizesDiffer(a.call, left.facts, right.facts, arrives, expected)
     a.require_equal(arrives, expected, fault)
