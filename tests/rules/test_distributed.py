@@ -62,6 +62,8 @@ REPORTED = {
     "epoch in a helper": ("sampler-without-set-epoch", job(MODEL, SAMPLED, EPOCH, "for epoch in range(9):\n    run(loader)\n"), "loader.sampler.set_epoch(epoch)"),
     "epoch set once": ("sampler-without-set-epoch", job(MODEL, SAMPLED, EPOCH, "loader.sampler.set_epoch(0)\nfor epoch in range(9):\n    run(loader)\n"), "set_epoch(epoch)"),
     "no sampler": ("ddp-without-sampler", job(MODEL, DATA, EPOCH, "run(DataLoader(data, 8))\n"), "DistributedSampler(data, shuffle=False)"),
+    "rank only for set-up": ("ddp-without-sampler", job(MODEL, DATA, EPOCH, "class Job:\n    def __init__(self, n):\n        self.n = n\n    def greet(self):\n        print(self.n)\nJob(rank).greet()\nrun(DataLoader(data, 8))  # shard by rank\n"), "DistributedSampler("),
+    "rank test under another name": (ONE_RANK, job("first = rank == 0\nif first:\n    print('saved')\n    dist.barrier()\n"), "\ndist.barrier()"),
     "barrier after saving": (ONE_RANK, job("if rank == 0:\n    print('saved')\n    dist.barrier()\n"), "\ndist.barrier()"),
     "in a helper": (ONE_RANK, job("def mean(x):\n    dist.all_reduce(x)\n    return x\nif int(os.environ['RANK']) == 0:\n    print(mean(torch.ones(1)))\n"), None),
     "behind is_main": (ONE_RANK, job("def is_main():\n    return not dist.is_initialized() or dist.get_rank() == 0\nif is_main():\n    dist.barrier()\n"), None),
@@ -91,6 +93,8 @@ SILENT = {
     "validation sampler": job(MODEL, SAMPLED, "for epoch in range(9):\n    for (x,) in loader:\n        print(model(x))\n"),
     "epoch set in a helper": job(MODEL, SAMPLED, EPOCH, "import tools\nfor epoch in range(9):\n    tools.begin(loader, epoch)\n    run(loader)\n"),
     "seeded by rank": job(MODEL, "torch.manual_seed(rank)\n", DATA, EPOCH, "run(DataLoader(data, 8))\n"),
+    "sliced under another name": job(MODEL, EPOCH, "def part(n):\n    return TensorDataset(torch.randn(64, 4)[n::2])\nme = dist.get_rank()\nrun(DataLoader(part(me), 8))\n"),
+    "seeded through an attribute": job(MODEL, DATA, EPOCH, "class Job:\n    def __init__(self, n):\n        self.n = n\ntorch.manual_seed(7 + Job(dist.get_rank()).n)\nrun(DataLoader(data, 8))\n"),
     "a sampler with a flag": job(MODEL, DATA.replace("data =", "noise ="), EPOCH, "import sys\nrun(DataLoader(noise, 8, sampler=DistributedSampler(noise) if sys.argv[1:] else None))\n"),
     "gather in each arm": job("x = torch.ones(1)\nif rank == 0:\n    dist.gather(x, [x, x])\nelse:\n    dist.gather(x)\n"),
     "main first": job("if rank > 0:\n    dist.barrier()\nif rank == 0:\n    dist.barrier()\n"),
@@ -105,6 +109,16 @@ SILENT = {
 @pytest.mark.parametrize("source", SILENT.values(), ids=SILENT)
 def test_working_idioms_are_silent(source):
     assert found(source) == []
+
+
+def test_skipping_batches_by_rank_needs_no_sampler():
+    loop = """
+        for i, (x,) in enumerate(DataLoader(data, 8)):
+            if i % 2 != rank:
+                continue
+            step(x)
+    """
+    assert "ddp-without-sampler" not in [f.rule for f in found(job(MODEL, DATA, loop))]
 
 
 def example_log(rule, name):

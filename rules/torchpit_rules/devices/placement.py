@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import HAS_CUDA, Fault, assumptions, visibility
+from torchpit.rulekit import HAS_CUDA, Fault, assumptions, symbols, visibility
 
 RUNS_ON_GPU = assumptions.guess("this line runs where there is a GPU")
 _ABOUT_DEVICES = re.compile("cuda|gpu|cpu|device|accel", re.IGNORECASE)
@@ -21,4 +21,4 @@ def may_run_only_on_cpu(fault: Fault) -> bool:
         assumptions.in_words(c.assumptions) if c.assumptions and not c.parts else "device"
         for c in unusual
     )
-    return any(map(_ABOUT_DEVICES.search, (*flags, *(test.text for test in tests))))
+    return any(map(_ABOUT_DEVICES.search, (*flags, *symbols.names(tests))))

@@ -16,6 +16,7 @@ from torchpit.rulekit import (
     members,
     objects,
     outline,
+    symbols,
     syntax,
     training_events,
 )
@@ -23,6 +24,8 @@ from torchpit_rules.modules.unregistered import Unregistered, is_handled
 
 # These work without training, and are often made where they are needed.
 _USEFUL_UNTRAINED = ("LayerNorm", "GroupNorm", "RMSNorm", "InstanceNorm", "PReLU")
+_REGISTERING = ("setattr", "__setattr__", "add_module", "register_module")
+_WEIGHTS = ("weight", "bias", "state_dict", "load_state_dict", "init", "apply")
 
 
 def built_in_forward(call: training_events.ModuleCall, ctx: Context) -> Unregistered | None:
@@ -42,13 +45,11 @@ def built_in_forward(call: training_events.ModuleCall, ctx: Context) -> Unregist
     if is_handled([layer], ctx) or absence.has_escaped(ctx.trace, layer, call):
         return None
     function = syntax.function_of(making.site)
-    if function is None or re.search(
-        r"\.(weight|bias)\b|state_dict|init\w*[.(]|\.apply\(", function.text
-    ):
+    if function is None or _sets_weights(function, making.site):
         return None  # a fixed filter, whose weights are set by hand
     shared = {outer.site for outer in call.call.stack()}
     steps = (step.site for step in making.stack() if step.site not in shared)
-    if making.site.text not in call.site.text and any(map(_runs_once, steps)):
+    if call.site not in syntax.ancestors(making.site) and any(map(_runs_once, steps)):
         return None
     chains = [outer for outer in syntax.ancestors(making.site) if outer.callee == "Sequential"]
     place, kind = (chains[-1], "Sequential") if chains else (making.site, layer.cls.name)
@@ -64,14 +65,23 @@ def built_in_forward(call: training_events.ModuleCall, ctx: Context) -> Unregist
     return Unregistered(place, message, [] if is_repeated else _hoisting(place, owner, ctx))
 
 
+def _sets_weights(function: Site, making: Site) -> bool:
+    """Itself, or in a helper, which is judged by its name only if it is out of sight."""
+    called = {call.callee or "" for call in symbols.calls(function)} - {making.callee}
+    helpers = {name: symbols.definitions(function.file, name) for name in called if name}
+    code = [function, *(f for found in helpers.values() for f in found)]
+    is_unseen = any("init" in name and not found for name, found in helpers.items())
+    return is_unseen or bool(symbols.external(code, *_WEIGHTS))
+
+
 def _runs_once(making: Site) -> bool:
     """Whether what is made here may be kept, so that only the first call builds it."""
     function, sides = syntax.function_of(making), syntax.sides_of(syntax.statement_of(making))
     tests = outline.tests_within(function) if function else []
-    if function and tests and re.search(r"setattr|add_module|register_module", function.text):
+    if function and tests and symbols.calls(function, *_REGISTERING):
         return True
-    if sides is None or "." in sides[0].text or "[" in sides[0].text:
-        is_looked_up = sides is not None and any(sides[0].text in test.text for test in tests)
+    if sides is None or "." in sides[0].code or "[" in sides[0].code:
+        is_looked_up = sides is not None and any(sides[0].code in test.code for test in tests)
         return is_looked_up or bool(outline.tests_around(making))
     return False
 
@@ -89,7 +99,7 @@ def _hoisting(making: Site, owner: objects.Instance, ctx: Context) -> list[Fix]:
     if not built.attributes.keys() >= {*re.findall(r"\bself\.(\w+)", making.text)}:
         return []
     last, target = outline.body_of(constructor)[-1], syntax.assigned_to(making)
-    if re.search(r"self\.(to|cuda)\(|\breturn\b|optim", constructor.text):
+    if re.search(r"self\.(to|cuda)\(|\breturn\b|optim", constructor.code):
         return []
     edits: tuple[Edit, ...] = (MoveStatement(making, last, after=True),)
     if target is None or not target.text.startswith("self."):

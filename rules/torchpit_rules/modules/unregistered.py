@@ -13,12 +13,14 @@ from torchpit.rulekit import (
     Site,
     events,
     expressions,
+    imports,
     members,
     module_events,
     objects,
     outline,
     sequences,
     spelling_of,
+    symbols,
     syntax,
     tensors,
     training_events,
@@ -28,6 +30,9 @@ from torchpit.rulekit import (
 
 _LOST = "so `parameters()` omits it and it is never trained"
 _INHERITED_CALL = re.compile(r"self\.\w+\(\)$|super\(.*?\)\.__init__\(")
+_LOADS_WEIGHTS = re.compile(r"\S+\.(weight|bias)(\.data)?( = |\.copy_\()")
+_REGISTERING = ("add_module", "register_module", "register_parameter")
+_TAKES_PARAMETERS = re.compile(r"[pP]arameters$|param_group|optim|Module(List|Dict)")
 _MOVES = ("to", "cuda", "float", "double", "half", "type")
 
 
@@ -54,12 +59,7 @@ def is_handled(parts: Sequence[objects.Instance | tensors.Tensor], ctx: Context)
 
 def _assignments(built: module_events.ModuleBuilt, name: str) -> list[Site]:
     classes = [cls.site for cls in built.module.cls.mro if cls.site is not None]
-    return [
-        site
-        for site in outline.mentions_of(name, dict.fromkeys(cls.file for cls in classes))
-        if outline.is_assigned(site)
-        and any(cls.file is site.file and cls.includes_line(site.line) for cls in classes)
-    ]
+    return list(filter(outline.is_assigned, symbols.attributes(classes, name)))
 
 
 def _assigned_value(target: Site) -> Site | None:
@@ -71,16 +71,27 @@ def _may_be_handled_unseen(built: module_events.ModuleBuilt, name: str, ctx: Con
     """Other code takes the member by name, or the class lists its parameters in its own way."""
     if {"parameters", "named_parameters"} & {*members.methods_of(built.module)}:
         return True
-    for site in outline.mentions_of(name, ctx.trace.run.files_read):
-        text = syntax.statement_of(site).text
-        if re.match(r"\S+\.(weight|bias)(\.data)?( = |\.copy_\()", text):
-            continue  # it loads them
-        if text.startswith("for ") and re.search(r"add_module|register_(module|parameter)", text):
+    for site in symbols.members(ctx.trace.run.files_read, name):
+        statement = syntax.statement_of(site)
+        if _LOADS_WEIGHTS.match(statement.code):
+            continue
+        if statement.code.startswith("for ") and symbols.calls(statement, *_REGISTERING):
             return True
-        if re.search(r"[pP]arameters\(|\bparams\b|optim|Module(List|Dict)|Sequential\(\*", text):
-            if not outline.is_assigned(site) and ".append(" not in text.partition("\n")[0]:
-                return True
+        is_added_to = statement in map(syntax.statement_of, symbols.calls(statement, "append"))
+        if not outline.is_assigned(site) and not is_added_to and _takes_parameters(statement):
+            return True
     return False
+
+
+def _takes_parameters(statement: Site) -> bool:
+    outside = [site for site in symbols.external(statement) if not outline.is_own_attribute(site)]
+    names = [
+        *map(symbols.name_of, outside),
+        *map(imports.function_called, symbols.calls(statement)),
+    ]
+    is_listed = not symbols.names(statement).isdisjoint(("params", "optim", "optimizer"))
+    is_chained = any("Sequential(*" in call.code for call in symbols.calls(statement, "Sequential"))
+    return is_listed or is_chained or any(_TAKES_PARAMETERS.search(name or "") for name in names)
 
 
 def in_containers(built: module_events.ModuleBuilt, ctx: Context) -> Iterator[Unregistered]:
@@ -117,7 +128,7 @@ def _is_handed_out(
 ) -> bool:
     """A base class's own methods, such as `save_hyperparameters()`, register no list."""
     for unseen in updates.earlier(ctx.trace, events.Unseen, built):
-        is_inherited = _INHERITED_CALL.match(unseen.site.text)
+        is_inherited = _INHERITED_CALL.match(unseen.site.code)
         if not is_inherited and any(call.site == built.site for call in unseen.call.stack()):
             given = set(map(id, updates.given_to(unseen)))
             if unseen.is_hole or any(id(part) in given for part in parts):
@@ -174,7 +185,11 @@ def plain_tensors(
         if making is None or facts.requires_grad is False or tensor.IS_BUFFER in tensor.slots:
             continue
         target = syntax.assigned_to(making.site)
-        if target is None or not target.text.endswith(f".{name}") or is_handled([tensor], ctx):
+        if (
+            target is None
+            or symbols.attributes(target, name)[:1] != [target]
+            or is_handled([tensor], ctx)
+        ):
             continue
         lost = [
             site
@@ -199,8 +214,8 @@ def _is_weight(making: Site, ctx: Context) -> bool:
     """Inputs require grad too where a program differentiates with respect to them."""
     optimizers = ctx.trace.events(training_events.NewOptimizer)
     is_listed = bool(optimizers) and all(optimizer.is_complete for optimizer in optimizers)
-    reads_gradients = any(re.search(r"\bgrad\b", file.text) for file in ctx.trace.run.files_read)
-    return "randn" in making.text and is_listed and not reads_gradients
+    reads_gradients = symbols.external(ctx.trace.run.files_read, "grad")
+    return bool(symbols.calls(making, "randn", "randn_like")) and is_listed and not reads_gradients
 
 
 def _lost_parameter(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from torchpit.domain.conditions import Condition
 from torchpit.domain.events import Entry
 from torchpit.domain.heap import Value
 from torchpit.domain.leftovers import Leftover, leftover
@@ -27,6 +28,7 @@ class Observations:
     def __init__(self) -> None:
         self.by_site: dict[Site, list[Observation]] = {}
         self.leftovers: list[Leftover] = []
+        self.tests: dict[Site, set[Condition]] = {}  # what each undecided test asked
 
     def add_read(self, site: Site, world: World, owner: Value, value: Value) -> None:
         if (found := leftover(world, site, owner, value)) is not None:

@@ -60,7 +60,8 @@ def invoke(machine: Interpreter, callee: Value, call: Call) -> Value:
 def _is_direct_forward(method: Bound, call: Call) -> bool:
     if call.module is method.receiver or getattr(method.function, "name", None) != "forward":
         return False
-    is_written_so = call.site.callee == "forward" and not call.site.text.startswith("super(")
+    receiver = call.site.receiver
+    is_written_so = call.site.callee == "forward" and not (receiver and receiver.callee == "super")
     return is_written_so and is_module(method.receiver)
 
 
@@ -169,6 +170,7 @@ def _is_stub(function: Function) -> bool:
 def _is_generator(function: Function) -> bool:
     if function.is_generator is None:
         node = function.node
+        # The text only spares most functions the walk.
         lines = function.file.lines.lines[node.lineno - 1 : node.end_lineno]
         function.is_generator = "yield" in "".join(lines) and _yields(node)
     return function.is_generator

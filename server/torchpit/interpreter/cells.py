@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from torchpit.domain.world import PathEnds
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind
 from torchpit.library.registry import lookup
+from torchpit.source import symbols
 from torchpit.source.files import SourceFile
 
 
@@ -46,11 +46,8 @@ def _defined_below_their_calls(file: SourceFile) -> Iterator[ast.FunctionDef]:
     """Their cells were run earlier than they stand."""
     functions = [node for node in file.tree.body if isinstance(node, ast.FunctionDef)]
     counts = Counter(function.name for function in functions)
-    first_call: dict[str, int] = {}
-    for call in re.finditer(r"(?<![\w.])(\w+)\(", file.text):
-        first_call.setdefault(call[1], call.start())
     for function in functions:
         if counts[function.name] == 1 and not hasattr(builtins, function.name):
-            at = first_call.get(function.name, len(file.text))
-            if file.lines.position(at).line < function.lineno:
+            calls = symbols.calls(file, function.name)
+            if any(call.receiver is None and call.line < function.lineno for call in calls):
                 yield function

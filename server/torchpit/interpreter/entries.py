@@ -6,7 +6,6 @@ A run that explains a crash leaves out the functions that are not in its traceba
 from __future__ import annotations
 
 import ast
-import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,10 +35,11 @@ from torchpit.interpreter.machine import Interpreter
 from torchpit.interpreter.stack import with_room
 from torchpit.library.nn.tree import is_module
 from torchpit.library.registry import load_core
+from torchpit.source import symbols
 from torchpit.source.files import Site, SourceFile
 from torchpit.source.snapshot import Snapshot
+from torchpit.source.syntax import argument_of
 
-_SCRIPT = re.compile(r"^(?:if +__name__\b|\w+\(\))", re.MULTILINE)
 _LEAST_LINES = 500  # so that a short file's few functions are followed as far as a long one's
 _CHEAP_CONSTRUCTION = 1_000
 
@@ -75,6 +75,15 @@ def interpret(
     )
 
 
+def _starts_a_program(statement: ast.stmt) -> bool:
+    """A test of `__name__`, or a call such as `main()`."""
+    if isinstance(statement, ast.If):
+        return any(getattr(node, "id", None) == "__name__" for node in ast.walk(statement.test))
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    is_plain_call = isinstance(call, ast.Call) and not call.args and not call.keywords
+    return is_plain_call and isinstance(getattr(call, "func", None), ast.Name)
+
+
 class _Specimen(NamedTuple):
     """An object built from unknown arguments, on which each of its class's methods runs."""
 
@@ -93,8 +102,13 @@ class _Entries:
         self.cut_short: set[Entry] = set()
 
     @cached_property
-    def _mentions(self) -> Counter[str]:
-        return Counter(re.findall(r"(?<!super\()\b[^\W\d]\w*", self._file.text))
+    def _mentions(self) -> set[str]:
+        """The names that are used or defined twice. The class in `super(Net, self)` is no use."""
+        file = self._file
+        in_super = {argument_of(call, "", 0) for call in symbols.calls(file, "super")}
+        uses = {*symbols.variables(file), *symbols.members(file)} - in_super
+        defined = Counter(map(symbols.name_of, symbols.definitions(file)))
+        return {*map(symbols.name_of, uses), *(name for name in defined if defined[name] > 1)}
 
     def attempt(self, steps: int, run: Callable[[], object]) -> bool:
         """Whether the steps were enough."""
@@ -111,7 +125,9 @@ class _Entries:
         """In a script one of them may be the whole program, behind a decorator such as Hydra's."""
         machine, effort = self._machine, self._machine.budget.effort
         self._main_instances = dict(machine.instances)
-        is_script = _SCRIPT.search(self._file.text) is not None and not machine.world.model_events
+        is_script = (
+            any(map(_starts_a_program, self._file.tree.body)) and not machine.world.model_events
+        )
         lines = max(self._file.text.count("\n"), _LEAST_LINES)
         extra = effort.entry if is_script else 0
         self._generous_until = self._machine.own_steps + effort.entries_by_line * lines + extra
@@ -142,10 +158,11 @@ class _Entries:
 
     def _is_mentioned(self, function: Function) -> bool:
         """Whether the file may call it in some way that was not followed."""
-        if function.owner is not None and self._mentions[function.owner.name] > 1:
+        if function.owner is not None and function.owner.name in self._mentions:
             return True
         is_called_implicitly = function.name == "forward" or function.name.startswith("__")
-        return not is_called_implicitly and self._mentions[function.name] != 1
+        is_lambda = isinstance(function.node, ast.Lambda)
+        return not is_called_implicitly and (is_lambda or function.name in self._mentions)
 
     def _run_function(self, function: Function) -> None:
         machine, world, owner = self._machine, self._world, function.owner

@@ -94,7 +94,7 @@ def _binary(frame: Frame, node: ast.BinOp) -> Value:
     if frame.world.passes and len(chain) == 1 and isinstance(node.op, ast.Add):
         (left, old), term = call.written
         target = assigned_to(call.site) if depends_on(value) else None
-        if target is not None and target.text == left.text:
+        if target is not None and target.code == left.code:
             note_sum(call, depends_on(old), term, value)
     return value
 

@@ -22,8 +22,10 @@ _MOST_EXACT_PASSES = 24
 
 def test(frame: Frame, node: ast.expr) -> Truth:
     truth = frame.machine.truth(frame.evaluate(node), frame.call_at(node))
-    if isinstance(truth, Test) and truth.condition.written is None:
-        truth.condition.written = frame.site(node), truth.outcome
+    if isinstance(truth, Test):
+        site = frame.site(node)
+        truth.condition.written = truth.condition.written or (site, truth.outcome)
+        frame.machine.observations.tests.setdefault(site, set()).add(truth.condition)
     return frame.world.decide(truth)
 
 

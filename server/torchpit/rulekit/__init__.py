@@ -69,6 +69,7 @@ from torchpit.source import expressions as expressions
 from torchpit.source import imports as imports
 from torchpit.source import outline as outline
 from torchpit.source import scripts as scripts
+from torchpit.source import symbols as symbols
 from torchpit.source import syntax as syntax
 from torchpit.source import visibility as visibility
 from torchpit.source.files import Site as Site
@@ -85,6 +86,7 @@ from torchpit.trace import members as members
 from torchpit.trace import placement as placement
 from torchpit.trace import proofs as proofs
 from torchpit.trace import provenance as provenance
+from torchpit.trace import rank_uses as rank_uses
 from torchpit.trace import readers as readers
 from torchpit.trace import replicas as replicas
 from torchpit.trace import size_changes as size_changes

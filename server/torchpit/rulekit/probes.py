@@ -6,13 +6,16 @@ from torchpit.crashes.evidence import Evidence
 from torchpit.edits.descriptions import InsertStatement
 from torchpit.edits.fixes import Fix
 from torchpit.edits.spelling import spelling_of
+from torchpit.source import symbols
 from torchpit.source.syntax import first_after_imports
 
 
 def anomaly_detection(crash: Evidence) -> list[Fix]:
     """For a failed backward pass: its next traceback then names the forward call."""
     script = next((place.file for place in crash.places if place is not None), None)
-    if script is None or crash.crash.forward_frames or "detect_anomaly" in script.text:
+    if script is None or crash.crash.forward_frames:
+        return []
+    if symbols.external(script, "detect_anomaly", "set_detect_anomaly"):
         return []
     start = first_after_imports(script)
     if start is None:

@@ -50,6 +50,7 @@ class SourceFile:
         self.path = path
         self.notebook = content if isinstance(content, Notebook) else None
         self.text = content.text if isinstance(content, Notebook) else content
+        self.symbol_indexes: dict[ast.AST, dict[str, dict[str, list[Located]]]] = {}
 
     @cached_property
     def digest(self) -> str:
@@ -138,6 +139,11 @@ class Site(NamedTuple):
     def text(self) -> str:
         _, start, end = self.span
         return self.file.lines.between(start, end)
+
+    @property
+    def code(self) -> str:
+        """Without comments and in one fixed format, to compare with other code."""
+        return self.node.id if isinstance(self.node, ast.Name) else ast.unparse(self.node)
 
     @property
     def brief(self) -> str:

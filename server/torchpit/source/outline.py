@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
 
-from torchpit.source.files import Site, SourceFile
+from torchpit.source.files import Site
 from torchpit.source.positions import Position, Span
 from torchpit.source.syntax import ancestors, function_of
 
@@ -45,6 +44,12 @@ def receiver_name(function: Site) -> str | None:
     return parameters[0].arg if parameters and not is_static else None
 
 
+def parameters_of(function: Site) -> list[Site]:
+    file, node = function
+    listed = ast.iter_child_nodes(node.args) if isinstance(node, ast.FunctionDef) else ()
+    return [Site(file, parameter) for parameter in listed if isinstance(parameter, ast.arg)]
+
+
 def required_parameters(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> int:
     signature = function.args
     positional = len(signature.posonlyargs) + len(signature.args) - len(signature.defaults)
@@ -66,13 +71,18 @@ def names_in(site: Site, *, assigned: bool = False) -> set[str]:
     return {name.text for name in names if is_assigned(name) == assigned}
 
 
-def mentions_of(name: str, files: Iterable[SourceFile]) -> Iterator[Site]:
-    """Each `x.name`, and each string `"name"`, which `getattr` or `setattr` may be given."""
-    for file in files:
-        for node in ast.walk(file.tree) if name in file.text else ():
-            if isinstance(node, ast.Attribute | ast.Constant):
-                if name == (node.attr if isinstance(node, ast.Attribute) else node.value):
-                    yield Site(file, node)
+def is_receiver(site: Site) -> bool:
+    """Whether this is the `self` of a method around it, under whatever name."""
+    methods = (
+        s for s in ancestors(site) if isinstance(site.file.parents.get(s.node), ast.ClassDef)
+    )
+    return isinstance(site.node, ast.Name) and site.node.id in map(receiver_name, methods)
+
+
+def is_own_attribute(site: Site) -> bool:
+    """Whether this is a `self.name`."""
+    owner = object_of(site)
+    return owner is not None and is_receiver(owner)
 
 
 def tests_around(site: Site) -> list[Site]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
@@ -12,6 +11,7 @@ from torchpit.domain.heap import Value
 from torchpit.domain.objects import Bound, Function, Instance, Native
 from torchpit.domain.sequences import List, Tuple, samples
 from torchpit.domain.values import Unknown, alternatives
+from torchpit.source import symbols
 from torchpit.source.files import Site
 from torchpit.trace.timeline import Trace
 
@@ -77,8 +77,8 @@ def _escape_time(trace: Trace, values: Iterable[Value], event: Event) -> int:
     for unseen in trace.during(Unseen, 0, event.at.time) if names else ():
         if event.at.entry.follows(unseen.at.entry):
             # A callback can use what it names, whenever its holder calls it.
-            texts = (Site(f.file, f.node).text for f in _functions_in(unseen.reached))
-            if any(names.intersection(re.findall(r"\w+", text)) for text in texts):
+            callbacks = [Site(f.file, f.node) for f in _functions_in(unseen.reached)]
+            if not names.isdisjoint(symbols.names(callbacks)):
                 times.append(unseen.at.time + 1)
     return min(times, default=len(trace.run.events) + 2)
 

@@ -70,9 +70,9 @@ class Carry:
 
     def assignment_of(self, carrier: Leftover) -> Site | None:
         """Where the earlier step gave the variable its graph."""
-        name, found = carrier.site.text, []
+        name, found = carrier.site.code, []
         for site, observations in self._trace.run.observations.by_site.items():
-            if site.file is carrier.site.file and is_assignment(site) and site.text == name:
+            if site.file is carrier.site.file and is_assignment(site) and site.code == name:
                 facts = [o.seen for o in observations if isinstance(o.seen, Facts)]
                 if any(own.node in carrier.nodes for own in facts):
                     return site
@@ -123,12 +123,12 @@ class Carry:
     @property
     def has_other_way_to_weights(self) -> bool:
         """Whether the loss would still train something without what the carriers hold."""
-        owners = {(carrier.owner, carrier.site.text) for carrier in self.carriers}
+        owners = {(carrier.owner, carrier.site.code) for carrier in self.carriers}
         values = {carrier.value for carrier in self.carriers}
         cut = {
             node
             for leftover in self._trace.run.observations.leftovers
-            if leftover.value in values or (leftover.owner, leftover.site.text) in owners
+            if leftover.value in values or (leftover.owner, leftover.site.code) in owners
             for node in leftover.nodes
         }
         pending = list(self.backward.roots)

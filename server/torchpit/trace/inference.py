@@ -22,6 +22,7 @@ from torchpit.domain.training_events import (
 from torchpit.domain.values import FALSE, NONE, Const, External, Unknown
 from torchpit.library.classes import OPAQUE_MODULE
 from torchpit.library.nn.tree import is_fully_known, is_module, tensors_in, walk
+from torchpit.source import symbols
 from torchpit.source.files import Site
 from torchpit.trace import absence
 from torchpit.trace.carriers import lineage
@@ -116,7 +117,7 @@ def mode_dependent_ops(trace: Trace, forward: ModuleCall) -> list[ModeDependentO
         op
         for op in trace.during(ModeDependentOp, forward.began, forward.at.time)
         if (op.call.module is not None and op.call.module.cls.site is None)
-        or ".training" in op.site.text
+        or symbols.attributes(op.site, "training")
     ]
 
 

@@ -28,6 +28,14 @@ def rank_conditions(guard: Guard) -> list[Test]:
     return rank_tests(implied)
 
 
+def tests_rank(trace: Trace, test: Site) -> bool:
+    """Whether the test of an `if` compared a rank, perhaps through a variable or a helper."""
+    pending = list(trace.run.observations.tests.get(test, ()))
+    for condition in pending:
+        pending += {part.condition for part in condition.parts}.difference(pending)
+    return bool(rank_tests(condition.tests[True] for condition in pending))
+
+
 def is_skipped(event: Event, tests: Iterable[Test], others: Iterable[Event]) -> bool:
     """Whether the ranks that one of the tests keeps from `event` run none of `others` in its place.
 

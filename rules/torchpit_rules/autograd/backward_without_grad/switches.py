@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from torchpit.rulekit import (
     Call,
     Context,
@@ -19,12 +17,11 @@ from torchpit.rulekit import (
     gradient_events,
     note,
     spelling_of,
+    symbols,
     syntax,
     values,
     visibility,
 )
-
-_TURNS_ON = re.compile(r"set_grad_enabled\(|enable_grad")
 
 
 def report(
@@ -58,10 +55,10 @@ def left_off(ctx: Context) -> gradient_events.SwitchMade | None:
     lasting = [s for s in made if syntax.is_statement(s.site) and s.call.args == (values.FALSE,)]
     if not lasting:
         return None
-    mentions = sum(len(_TURNS_ON.findall(file.text)) for file in set(ctx.trace.run.files_read))
+    mentions = symbols.external(ctx.trace.run.files_read, "set_grad_enabled", "enable_grad")
     scopes = {syntax.statement_of(switch.site) for switch in made if switch not in lasting}
     is_undone = any(_is_within(site, scope) for site in lasting[0].stack for scope in scopes)
-    return lasting[0] if mentions == 1 and not is_undone else None
+    return lasting[0] if len(mentions) == 1 and not is_undone else None
 
 
 def _is_within(site: Site, statement: Site) -> bool:
@@ -110,6 +107,12 @@ def _enable_inside(
     return []
 
 
+def _follows_detach(conversion: Site) -> bool:
+    before = conversion.receiver
+    before = before.receiver if before and before.callee == "cpu" else before
+    return before is not None and before.callee == "detach"
+
+
 def _remove(ctx: Context, switch: gradient_events.SwitchMade) -> list[Fix]:
     """Unless something else in there works only without gradients."""
     block = syntax.statement_of(switch.site)
@@ -120,13 +123,11 @@ def _remove(ctx: Context, switch: gradient_events.SwitchMade) -> list[Fix]:
         and any(_is_within(site, block) for site in write.stack)
         for write in ctx.trace.events(events.Write)
     )
-    if re.search(r"\.grad\b", block.text) and "backward(" not in block.text:
+    if symbols.attributes(block, "grad") and not symbols.calls(block, "backward"):
         return []  # an update by hand
     files = ctx.trace.run.files_read
-    converts = re.compile(r"(?<!detach\(\))(?<!detach\(\)\.cpu\(\))\.numpy\(")
     is_shared = visibility.serves_several(switch.site, files)
-    if writes_weights or any(
-        map(converts.search, [f.text for f in files] if is_shared else [block.text])
-    ):
+    conversions = symbols.calls(files if is_shared else block, "numpy")
+    if writes_weights or not all(map(_follows_detach, conversions)):
         return []
     return [Fix(f"Remove `{switch.site.brief}`", (RemoveContext(switch.site),))]

@@ -17,6 +17,7 @@ from torchpit.rulekit import (
     faults,
     members,
     note,
+    symbols,
     syntax,
     tensors,
 )
@@ -80,16 +81,16 @@ def _stores(ctx: Context, fault: faults.NonLeafCopied) -> list[Site]:
     return [
         site
         for site, _, seen in _attributes(ctx)
-        if seen.storage is fault.facts.storage and site.text in bindings.binds(site)
+        if seen.storage is fault.facts.storage and site.code in bindings.binds(site)
     ]
 
 
 def _feeds_a_loss(ctx: Context, target: Site) -> bool:
     """Whether the attribute is read, with its graph, before some backward pass."""
     last = max((event.at.time for event in ctx.trace.events(events.Backward)), default=-1)
-    name = f".{target.text.rpartition('.')[2]}"
+    name = symbols.name_of(target)
     return any(
-        site.text.endswith(name) and time <= last and site.text not in bindings.binds(site)
+        symbols.name_of(site) == name and time <= last and site.code not in bindings.binds(site)
         for site, time, _ in _attributes(ctx)
     )
 

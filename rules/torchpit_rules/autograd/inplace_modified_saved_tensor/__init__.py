@@ -15,6 +15,7 @@ from torchpit.rulekit import (
     note,
     outline,
     paths,
+    symbols,
     syntax,
     versions,
 )
@@ -42,7 +43,7 @@ def in_a_model_alone(write: events.Write, ctx: Context) -> None:
     """The training loop may be in another file, or in a framework."""
     function = write.at.entry.function
     if getattr(function and function.node, "name", None) in ("forward", "training_step"):
-        if any(".training" in test.text for test in outline.tests_around(write.site)):
+        if symbols.attributes(outline.tests_around(write.site), "training"):
             return  # models often save memory in this way when they only evaluate
         found = versions.overwrites_by(write)
         if found and not any(ctx.trace.with_same_run(events.Backward, write)):

@@ -12,6 +12,7 @@ from torchpit.rulekit import (
     assumptions,
     events,
     note,
+    symbols,
     syntax,
     training_events,
 )
@@ -93,4 +94,6 @@ def _fixes(ctx: Context, read: events.NonLeafGradRead, site: Site) -> list[Fix]:
 def _is_weight(read: events.NonLeafGradRead) -> bool:
     """It is made from a new leaf, or by an update with a gradient."""
     site = maker_of(read.facts)
-    return site is not None and (".grad" in site.text or bool(source_within(read.facts, site)))
+    return site is not None and bool(
+        symbols.attributes(site, "grad") or source_within(read.facts, site)
+    )

@@ -9,6 +9,7 @@ from torchpit.rulekit import (
     cuts,
     events,
     note,
+    symbols,
     syntax,
     tensors,
     training_events,
@@ -62,7 +63,7 @@ def _is_gradient_used(ctx: Context, leaf: Node, backward: events.Backward) -> bo
 
 def _is_grad_read(ctx: Context, leaf: Node) -> bool:
     return any(
-        next(syntax.ancestors(site)).text.endswith(".grad")
+        symbols.name_of(next(syntax.ancestors(site))) == "grad"
         for site, observations in ctx.trace.run.observations.by_site.items()
         if any(isinstance(seen, tensors.Facts) and seen.node is leaf for _, _, seen in observations)
     )

@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import re
-
 from torchpit.rulekit import (
     Context,
     Fix,
@@ -10,6 +8,8 @@ from torchpit.rulekit import (
     Severity,
     gradient_events,
     objects,
+    outline,
+    symbols,
     syntax,
     values,
 )
@@ -22,7 +22,7 @@ def in_source(ignored: gradient_events.FlagIgnored, ctx: Context) -> None:
     owner, sides = syntax.owner_of(ignored.site), syntax.sides_of(syntax.statement_of(ignored.site))
     is_module = isinstance(ignored.owner, objects.Instance)
     # A module may keep a flag of its own under any name.
-    if owner is None or sides is None or (is_module and owner.text == "self"):
+    if owner is None or sides is None or (is_module and outline.is_receiver(owner)):
         return
     wanted = bool(ignored.flag.value) if isinstance(ignored.flag, values.Const) else None
     missed = {t for t, flag in ignored.tensors.items() if wanted is None or flag != wanted}
@@ -52,5 +52,6 @@ def in_source(ignored: gradient_events.FlagIgnored, ctx: Context) -> None:
 
 def _has_own_flag(ignored: gradient_events.FlagIgnored) -> bool:
     classes = ignored.owner.cls.mro if isinstance(ignored.owner, objects.Instance) else ()
-    own = re.compile(rf"\b(self\.|def ){re.escape(ignored.name)}\b")
-    return any(cls.site is not None and own.search(cls.site.text) for cls in classes)
+    code = [cls.site for cls in classes if cls.site is not None]
+    is_attribute = any(map(outline.is_own_attribute, symbols.attributes(code, ignored.name)))
+    return is_attribute or bool(symbols.definitions(code, ignored.name))

@@ -38,8 +38,8 @@ def on_result_kept(event: events.Event, ctx: Context) -> None:
         return
     target = syntax.assigned_to(site)
     chained = next(syntax.ancestors(site))
-    is_lost = target is not None and (target.text == model.text or model.callee is not None)
-    is_chained = re.search(r"\)\s*\.(eval|train|to|cuda|cpu)$", chained.text)
+    is_lost = target is not None and (target.code == model.code or model.callee is not None)
+    is_chained = re.search(r"\)\s*\.(eval|train|to|cuda|cpu)$", chained.code)
     # A class of the user's may return itself from its own `load_state_dict`.
     is_own = (
         definitions.only_function_named("load_state_dict", ctx.trace.run.files_read)
@@ -106,7 +106,7 @@ def _report_result(ctx: Context, call: Site, because: list[Note]) -> None:
     target, model = syntax.assigned_to(call), call.receiver
     statement = syntax.statement_of(call)
     edits: list[Edit] = []
-    if model and target and target.text == model.text:
+    if model and target and target.code == model.code:
         edits = [Replace(statement, "{0}", (call,))]
     elif model and target and model.callee and "\n" not in call.text:
         loading = target.text + call.text[len(model.text) :]

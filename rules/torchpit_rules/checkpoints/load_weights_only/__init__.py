@@ -17,6 +17,7 @@ from torchpit.rulekit import (
     note,
     objects,
     spelling_of,
+    symbols,
     syntax,
     tensors,
     values,
@@ -27,7 +28,7 @@ rule = Rule("load-weights-only", severity=Severity.ERROR)
 
 _HAS_OPTION, _IS_DEFAULT = (1, 13), (2, 6)
 _UNSAFE = "without `weights_only=True`, this version of torch runs any code that the file holds"
-_ALLOWS_MORE = re.compile(r"safe_globals|TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
+_ALLOWS_MORE = ("safe_globals", "add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
 
 
 @rule.on(events.Load)
@@ -45,7 +46,8 @@ def in_source(load: events.Load, ctx: Context) -> None:
                 topic="unsafe default",
             )
     elif refused and (is_default or load.weights_only == values.TRUE):
-        if not any(_ALLOWS_MORE.search(file.text) for file in ctx.trace.run.files_read):
+        files = ctx.trace.run.files_read
+        if not symbols.external(files, *_ALLOWS_MORE) + symbols.strings(files, *_ALLOWS_MORE):
             saves = [
                 e for e in ctx.trace.with_same_run(events.Save, load) if e.at.time < load.at.time
             ]

@@ -31,7 +31,7 @@ def {name}(samples):
 
 
 def marks_a_skip(statement: Site) -> bool:
-    return re.fullmatch(r"return[ (]*(?:None[, ]*)*\)?", statement.text) is not None
+    return re.fullmatch(r"return[ (]*(?:None[, ]*)*\)?", statement.code) is not None
 
 
 def skipping(fault: faults.SampleCannotBeCollated, last: Site, ctx: Context) -> list[Fix]:

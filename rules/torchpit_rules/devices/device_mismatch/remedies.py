@@ -16,6 +16,7 @@ from torchpit.rulekit import (
     carriers,
     faults,
     objects,
+    outline,
     readers,
     sequences,
     syntax,
@@ -102,15 +103,15 @@ class Mismatch:
         for name in carriers.holders(self._ctx.trace, self._behind) if classes else ():
             statement = syntax.statement_of(name)
             sides = syntax.sides_of(statement)
-            owner, _, attribute = name.text.partition(".")
-            if not sides or sides[0] != name or owner != "self" or not attribute.isidentifier():
+            owner, _, attribute = name.code.partition(".")
+            if not sides or sides[0] != name or not outline.is_own_attribute(name):
                 continue
             if (
                 visibility.function_name(name) == "__init__"
                 and visibility.class_of(name) in classes
             ):
                 # Not persistent, so that the checkpoints saved so far still load.
-                code = f'self.register_buffer("{attribute}", {{0}}, persistent=False)'
+                code = f'{owner}.register_buffer("{attribute}", {{0}}, persistent=False)'
                 fix = Fix("Register it as a buffer", (Replace(statement, code, sides[1:]),))
                 fixes = [] if self._behind.requires_grad else [fix]
                 return Remedy(name, f"`{name.brief}` is not a buffer, so it", fixes)

@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import re
-
 from torchpit.rulekit import (
     Context,
     Fix,
@@ -20,8 +18,6 @@ from torchpit.rulekit import (
 
 rule = Rule("collective-on-one-rank", severity=Severity.WARNING)
 
-_ABOUT_RANK = re.compile(r"rank|(?<!__)main|master|primary|chief", re.IGNORECASE)
-
 
 @rule.on(training_events.Collective)
 def in_source(collective: training_events.Collective, ctx: Context) -> None:
@@ -31,18 +27,18 @@ def in_source(collective: training_events.Collective, ctx: Context) -> None:
     rank = replicas.only_rank(tests)
     who = "not every rank reaches" if rank is None else f"only rank {rank} reaches"
     # The line to change is the one under the test, which may be the call of a helper.
-    place = next((s for s in collective.stack if _is_under_rank_test(s)), collective.site)
+    place = next((s for s in collective.stack if _is_under_rank_test(s, ctx)), collective.site)
     ctx.report(
         place,
         f"{who} `{collective.name}`, which waits for all of them, so the job hangs",
         because=[note(collective.site, "every rank has to make this call")]
         * (place != collective.site),
-        fixes=_hoisting(collective) if len(tests) == 1 else [],
+        fixes=_hoisting(collective, ctx) if len(tests) == 1 else [],
     )
 
 
-def _is_under_rank_test(site: Site) -> bool:
-    return any(_ABOUT_RANK.search(test.text) for test in outline.tests_around(site))
+def _is_under_rank_test(site: Site, ctx: Context) -> bool:
+    return any(replicas.tests_rank(ctx.trace, test) for test in outline.tests_around(site))
 
 
 def _may_be_matched(
@@ -54,7 +50,10 @@ def _may_be_matched(
     here = [other for other in same if other.stack == collective.stack]
     if not replicas.is_skipped(collective, tests, here):
         return True
+    functions = set(map(syntax.function_of, collective.stack)) - {None}
     for other in set(same).difference(here):
+        if other.at.entry is not collective.at.entry and other.at.entry.function in functions:
+            continue  # the same code, run again on unknown arguments
         own = replicas.rank_conditions(other.at.guard)
         is_unexplained = any(
             test.usually is None and not test.condition.equality for test in other.at.guard - guard
@@ -66,15 +65,15 @@ def _may_be_matched(
         if unseen.is_hole or any(test.negated in others for test in tests):
             return True
     if collective.at.entry in ctx.trace.run.cut_short:
-        return not any(map(_is_under_rank_test, collective.stack))
+        return not any(_is_under_rank_test(site, ctx) for site in collective.stack)
     # A function that nothing calls may be one half of a pair.
     return collective.at.entry.function is not None and not any(test.outcome for test in tests)
 
 
-def _hoisting(collective: training_events.Collective) -> list[Fix]:
+def _hoisting(collective: training_events.Collective, ctx: Context) -> list[Fix]:
     statement = syntax.statement_of(collective.site)
     found, block = outline.plain_if_around(statement), syntax.block_of(statement)
-    if found is None or not _ABOUT_RANK.search(found[1].text) or len(block) == 1:
+    if found is None or not replicas.tests_rank(ctx.trace, found[1]) or len(block) == 1:
         return []
     if not syntax.is_statement(collective.site):
         return []
@@ -86,9 +85,8 @@ def _hoisting(collective: training_events.Collective) -> list[Fix]:
     private = {
         name
         for other in (outline.body_of(scope) if scope else syntax.block_of(found[0]))
-        if any(_ABOUT_RANK.search(test.text) for test in outline.tests_within(other))
         for inner in outline.body_of(other)
-        if _is_under_rank_test(inner)
+        if _is_under_rank_test(inner, ctx)
         for name in outline.names_in(inner, assigned=True)
     }
     if private & outline.names_in(statement):

@@ -13,6 +13,7 @@ from torchpit.rulekit import (
     note,
     outline,
     replicas,
+    symbols,
     syntax,
     training_events,
 )
@@ -74,10 +75,7 @@ def _joining(
         names += [target] if wrap.at.guard == forward.at.guard and target.is_dotted_name else []
     if has_own or not names or not loop.text.startswith("for"):
         return []
-    if any(
-        "sync_batchnorm" in file.text or "SyncBatchNorm" in file.text
-        for file in ctx.trace.run.files_read
-    ):
+    if symbols.external(ctx.trace.run.files_read, "convert_sync_batchnorm", "SyncBatchNorm"):
         return []
     header = f"with {names[0].text}.join():"
     return [Fix(f"Wrap the loop in `{header}`", (WrapInBlock(loop, header),))]

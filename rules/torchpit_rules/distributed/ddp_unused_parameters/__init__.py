@@ -18,6 +18,7 @@ from torchpit.rulekit import (
     objects,
     paths,
     replicas,
+    symbols,
     syntax,
     tensors,
     training_events,
@@ -100,11 +101,8 @@ def _is_only_model(sites: list[Site], wrap: training_events.Wrap, ctx: Context) 
     """Whether freezing at these places can harm no other use of the layers."""
     for site in sites:
         target = syntax.assigned_to(site)
-        name = target.text.rpartition(".")[2] if target else None
-        if name is None or any(
-            len(re.findall(rf"\.{name}\b", f.text)) > (f is site.file)
-            for f in ctx.trace.run.files_read
-        ):
+        uses = symbols.attributes(ctx.trace.run.files_read, symbols.name_of(target or site))
+        if target is None or set(uses) - {target}:
             return False
     return True
 

@@ -16,6 +16,7 @@ from torchpit.rulekit import (
     loading,
     note,
     objects,
+    rank_uses,
     replicas,
     spelling_of,
     syntax,
@@ -25,16 +26,6 @@ from torchpit.rulekit import (
 from torchpit_rules.distributed.epochs import is_within, next_run, setting_epoch
 
 rule = Rule("ddp-without-sampler", severity=Severity.WARNING)
-
-_RANK = re.compile(r"rank|world_size|process_index|shard", re.IGNORECASE)
-# Uses of the rank that cannot give a process data of its own.
-_SET_UP = re.compile(
-    r"process_group|device|cuda|\.to\(|print\(|\blog|spawn\(|environ|getenv|add_argument|import "
-    r"|^\s*(#|def |(el)?if |(self\.)?\w*(rank|world_size)\w* ?=)"
-    r"|^\s*return [\w, ]+$"
-    r"|/=? ?(\w+\.)?(get_)?world_size|\b(setup|cleanup|main|train|run)\w*\(",
-    re.IGNORECASE,
-)
 
 
 @rule.on(loading.LoaderIterated)
@@ -69,12 +60,8 @@ def in_source(run: loading.LoaderIterated, ctx: Context) -> None:
 
 def _may_be_sharded(ctx: Context) -> bool:
     """The rank reaches something other than the set-up: a path, a slice or a seed, perhaps."""
-    files = ctx.trace.run.files_read
-    lines = (line for file in files for line in file.lines.lines if _RANK.search(line))
-    is_suspect = any(
-        not _SET_UP.search(line) or re.search(r"[Dd]ata\w*\(.*rank|seed", line) for line in lines
-    )
-    return is_suspect or any(file.parsed.problems for file in files)
+    is_half_typed = any(file.parsed.problems for file in ctx.trace.run.files_read)
+    return is_half_typed or rank_uses.may_pick_data(ctx.trace)
 
 
 def _is_one_process(run: events.Event, ctx: Context) -> bool:

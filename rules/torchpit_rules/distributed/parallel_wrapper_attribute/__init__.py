@@ -15,6 +15,7 @@ from torchpit.rulekit import (
     note,
     objects,
     outline,
+    symbols,
     syntax,
 )
 
@@ -51,7 +52,7 @@ def _is_always_wrapped(owner: Site, fault: faults.AttributeBehindWrapper, ctx: C
 def _is_other_arm(fault: faults.AttributeBehindWrapper) -> bool:
     """As in `model.module.x if parallel else model.x`, with a test that the analysis cannot tie."""
     around = [s for s in syntax.ancestors(fault.site) if outline.tests_within(s)][:1]
-    return bool(outline.tests_around(fault.site)) and any(".module" in s.text for s in around)
+    return bool(outline.tests_around(fault.site)) and bool(symbols.attributes(around, "module"))
 
 
 def _fixes(attribute: Site, name: str, is_always_wrapped: bool) -> list[Fix]:
@@ -77,7 +78,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     assert found is not None
     kind, name = found.groups()
     place, is_direct = crash.place, crash.library_functions in ([], ["__getattr__"])
-    mentions = outline.mentions_of(name, [place.file]) if place and is_direct else ()
+    mentions = symbols.members(place.file, name) if place and is_direct else ()
     reads = [site for site in mentions if place and site.line == place.line]
     message = f"a `{kind}` has no `{name}`: the wrapped model's attributes are on its `.module`"
     if len(reads) == 1:

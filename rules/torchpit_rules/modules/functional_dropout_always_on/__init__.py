@@ -6,9 +6,11 @@ from torchpit.rulekit import (
     Rule,
     SetKeyword,
     Severity,
+    Site,
     layer_events,
     members,
     outline,
+    symbols,
     syntax,
     unused_results,
 )
@@ -44,6 +46,11 @@ def _is_switched_by_hand(op: layer_events.ModeDependentOp) -> bool:
         function = syntax.function_of(call.site)
         if function is None or members.module_running(call) is None:
             break
-        if any("train" in test.text.lower() for test in outline.tests_within(function)):
+        if _names_the_mode(outline.tests_within(function)):
             return True
-    return "train" in op.site.text.lower()
+    rate = syntax.argument_of(op.site, "p", 1)
+    return rate is not None and _names_the_mode([rate])
+
+
+def _names_the_mode(code: list[Site]) -> bool:
+    return any("train" in name.lower() for name in symbols.names(code))

@@ -21,6 +21,7 @@ from torchpit.rulekit import (
     objects,
     outline,
     spelling_of,
+    symbols,
     syntax,
 )
 from torchpit_rules.modules.typos import nearest
@@ -78,12 +79,12 @@ def _misplaced(module: objects.Instance) -> tuple[Site, str, Fix] | None:
         f for method in methods if outline.receiver_name(method) for f in outline.body_of(method)
     ]
     for function in (*nested, *siblings[siblings.index(cls) + 1 :][:1]):
-        is_method = outline.receiver_name(function) == "self"
+        is_method = outline.receiver_name(function) and len(outline.parameters_of(function)) > 1
         if is_method and outline.name_of(function) == "forward" and methods:
             outer = syntax.function_of(function) if function in nested else None
             if outer is not None and outer not in methods:
                 continue
-            if re.search(r"(?<!def )(?<!\.)\bforward\b", (outer or function).text):
+            if symbols.variables(outer or function.file, "forward"):
                 continue  # it is handed on or bound by hand
             where = f"inside `{outline.name_of(outer)}`" if outer else "outside the class"
             move = MoveStatement(function, outer or methods[-1], after=True)
@@ -96,7 +97,7 @@ def _misspelt(module: objects.Instance, ctx: Context) -> tuple[Site, str, Fix] |
     candidates = (name for name in methods if name == "Forward" or "forward" not in name.lower())
     for name in nearest("forward", [*candidates, *{"forwards", "__forward__"} & {*methods}], 0.7):
         is_close = name[0] in "fF_" and not name.startswith("format")
-        if is_close and not any(outline.mentions_of(name, ctx.trace.run.files_read)):
+        if is_close and not symbols.members(ctx.trace.run.files_read, name):
             fix = Fix("Rename it to `forward`", (RenameFunction(methods[name], "forward"),))
             return methods[name], f"`{name}` looks misspelt", fix
     return None

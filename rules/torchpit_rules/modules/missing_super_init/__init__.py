@@ -20,6 +20,7 @@ from torchpit.rulekit import (
     note,
     objects,
     outline,
+    symbols,
     syntax,
     training_events,
 )
@@ -35,7 +36,7 @@ _BOTCHED_CALL = re.compile(r"super(\(\w+\))?\.__init__\(\)|super\([\w, ]*\)\.__i
 def in_source(fault: faults.AssignedBeforeInit, ctx: Context) -> None:
     constructor = syntax.function_of(fault.site)
     body = outline.body_of(constructor) if constructor else []
-    late = next((s for s in body if _BASE_CALL.match(s.text) and s.line > fault.site.line), None)
+    late = next((s for s in body if _BASE_CALL.match(s.code) and s.line > fault.site.line), None)
     ctx.assume(
         _NEVER_RAN, when=late is None and _may_have_run_unseen(fault, fault.call.parent, ctx)
     )
@@ -64,7 +65,7 @@ def when_called(call: training_events.ModuleCall, ctx: Context) -> None:
         or not built.is_closed
     ):
         return
-    if "__init__(" in "".join(statement.text for statement in outline.body_of(constructor)):
+    if symbols.calls(constructor, "__init__"):
         return
     ctx.assume(_NEVER_RAN, when=_may_have_run_unseen(built, built.call, ctx))
     ctx.report(
@@ -79,7 +80,7 @@ def _may_have_run_unseen(before: events.Event, building: Call | None, ctx: Conte
     """`super()` reaches the module without naming it."""
     return any(
         unseen.at.time < before.at.time
-        and (unseen.is_hole or re.search(r"\bsuper\b(?!\(\w+\)\.)", unseen.site.text))
+        and (unseen.is_hole or re.search(r"\bsuper\b(?!\(\w+\)\.)", unseen.site.code))
         and (building is None or building.site in unseen.stack or building in unseen.call.stack())
         for unseen in ctx.trace.with_same_run(events.Unseen, before)
     )
@@ -88,7 +89,11 @@ def _may_have_run_unseen(before: events.Event, building: Call | None, ctx: Conte
 def _move(late: Site, body: list[Site], assignment: Site) -> list[Fix]:
     passed = [s for s in body[: body.index(late)] if s.span.end >= assignment.span.end]
     assigned = {name for s in passed for name in outline.names_in(s, assigned=True)}
-    if not passed or assigned & outline.names_in(late) or "self." in late.text:
+    if (
+        not passed
+        or assigned & outline.names_in(late)
+        or any(map(outline.is_own_attribute, symbols.attributes(late)))
+    ):
         return []
     return [Fix("Call the base constructor first", (MoveStatement(late, passed[0]),))]
 
@@ -104,9 +109,9 @@ def _add(constructor: Site, body: list[Site], module: objects.Instance) -> list[
         needs_arguments = any(
             c.site is None and c.name not in ("Module", "object") for c in classes
         )
-    if base is None or needs_arguments or any(_BASE_CALL.match(s.text) for s in body):
+    if base is None or needs_arguments or any(_BASE_CALL.match(s.code) for s in body):
         return []
-    botched = next((s for s in body if _BOTCHED_CALL.fullmatch(s.text)), None)
+    botched = next((s for s in body if _BOTCHED_CALL.fullmatch(s.code)), None)
     call = "super().__init__()"
     edit = Replace(botched, call) if botched else InsertStatement(body[0], call)
     return [Fix(f"Call `{call}` first", (edit,))]

@@ -17,12 +17,14 @@ from torchpit.rulekit import (
     module_events,
     note,
     outline,
+    symbols,
     syntax,
 )
 from torchpit_rules.modules.typos import misspelt_constructor, nearest
 
 rule = Rule("module-missing-attribute", severity=Severity.ERROR)
 
+_MEANT_AS_BASE = re.compile(r"(Base|Abstract|Mixin)(?![a-z])|^_")
 _ADVICE = {
     "module": "only a wrapper such as `DataParallel` has one",
     "device": "ask a parameter, as in `next(model.parameters()).device`",
@@ -47,6 +49,10 @@ def in_source(read: module_events.AttributeNotFound, ctx: Context) -> None:
     close = nearest(name, (other for other in known if other not in (name, "training")), 0.66)
     if not is_sure and not (close and built and _are_layers(close, built)):
         return
+    # Renaming helps only if that member is otherwise idle: else the layer is missing.
+    idle = [other for other in close[:3] if not _is_read_somewhere(other, ctx)]
+    if not is_sure and not idle and _MEANT_AS_BASE.search(module.cls.name):
+        return  # a subclass in a file that is out of sight may add the layer
     severity = None if is_sure else Severity.WARNING
     message = f"`{module.cls.name}` has no attribute `{name}`"
     if (constructor := misspelt_constructor(module)) is not None:
@@ -75,10 +81,8 @@ def in_source(read: module_events.AttributeNotFound, ctx: Context) -> None:
         message += f": {_ADVICE[name]}"
     elif is_set_later:
         message += " when this line runs"
-    # Renaming helps only if that member is otherwise idle: else the layer is missing.
-    idle = [other for other in close if not _is_read_somewhere(other, ctx)]
     is_slip = len(close) == 1 and re.sub(r"\d", "", close[0]) != re.sub(r"\d", "", name)
-    meant = close if is_slip else idle
+    meant = close if is_slip or not close else idle
     ctx.report(read.site, message, fixes=_renaming(read.site, meant), severity=severity)
 
 
@@ -92,12 +96,12 @@ def _local_of_constructor(read: module_events.AttributeNotFound) -> Site | None:
 
 
 def _is_set_somewhere(name: str, ctx: Context) -> bool:
-    mentions = outline.mentions_of(name, ctx.trace.run.files_read)
+    mentions = symbols.members(ctx.trace.run.files_read, name)
     return any(outline.is_assigned(site) or syntax.is_literal(site) for site in mentions)
 
 
 def _is_read_somewhere(name: str, ctx: Context) -> bool:
-    mentions = outline.mentions_of(name, ctx.trace.run.files_read)
+    mentions = symbols.members(ctx.trace.run.files_read, name)
     return not all(map(outline.is_assigned, mentions))
 
 
@@ -111,7 +115,7 @@ def _is_sure(
         return False
     if not built.at.guard - read.at.guard and read.at.guard == _guard_of_script(built, ctx):
         return True
-    is_defined = any(f"def {read.name}(" in file.text for file in ctx.trace.run.files_read)
+    is_defined = symbols.definitions(ctx.trace.run.files_read, read.name)
     is_own = members.module_running(read.call) is read.module
     return is_own and not is_defined and not _is_set_somewhere(read.name, ctx)
 
@@ -131,9 +135,7 @@ def _is_likely(
     name, files = read.module.cls.name, ctx.trace.run.files_read
     if not built.is_symbolic or not built.is_closed or not members.forward_around(read.call):
         return False
-    if read.at.guard or re.search(r"Base|Abstract|Mixin|^_", name):
-        return False
-    if any(re.search(rf"class \w+\(.*\b{name}\b", file.text) for file in files):
+    if read.at.guard or symbols.subclasses(files, name):
         return False
     return not _is_set_somewhere(read.name, ctx)
 

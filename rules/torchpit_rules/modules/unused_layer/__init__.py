@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import re
-
 from torchpit.rulekit import (
     Context,
     Rule,
@@ -11,12 +9,21 @@ from torchpit.rulekit import (
     objects,
     outline,
     replicas,
+    symbols,
     training_events,
 )
 
 rule = Rule("unused-layer", severity=Severity.INFO)
 
-_USES_WITHOUT_NAMES = re.compile(r"children\(|\._modules|getattr\(|get_submodule|__dict__|vars\(")
+_USES_WITHOUT_NAMES = [
+    "children",
+    "named_children",
+    "_modules",
+    "getattr",
+    "get_submodule",
+    "__dict__",
+    "vars",
+]
 
 
 @rule.on(module_events.ModuleBuilt)
@@ -28,24 +35,24 @@ def in_source(built: module_events.ModuleBuilt, ctx: Context) -> None:
         return
     if replicas.distributed_wraps(trace):  # there it is an error, with a rule of its own
         return
-    if any(_USES_WITHOUT_NAMES.search(c.text) or c.file.parsed.problems for c in classes):
+    if symbols.external(classes, *_USES_WITHOUT_NAMES) or any(
+        c.file.parsed.problems for c in classes
+    ):
         return
     for name, layer in built.attributes.items():
         if not isinstance(layer, objects.Instance) or not name.isidentifier():
             continue
-        if any(re.search(rf"\.{name}\b(?!\s*=[^=])", c.text) for c in classes):
+        if not all(map(outline.is_assigned, symbols.attributes(classes, name))):
             continue
-        mentions = list(outline.mentions_of(name, trace.run.files_read))
-        own = [
-            site
-            for site in mentions
-            if any(c.file is site.file and c.includes_line(site.line) for c in classes)
-        ]
+        own = symbols.members(classes, name)
         if not own or not members.weights_of(layer) or built.layers.get(layer) != name:
             continue
-        if any(not outline.is_assigned(site) and site.text != f"self.{name}" for site in mentions):
+        mentions = symbols.members(trace.run.files_read, name)
+        if not all(outline.is_assigned(s) or outline.is_own_attribute(s) for s in mentions):
             continue
-        if _is_used_otherwise(layer, built, ctx) or _has_subclass(cls.name, ctx):
+        if _is_used_otherwise(layer, built, ctx) or symbols.subclasses(
+            trace.run.files_read, cls.name
+        ):
             continue
         message = f"`{name}` has parameters, but no method of `{cls.name}` uses it"
         ctx.report(own[0], message)
@@ -61,7 +68,3 @@ def _is_used_otherwise(
         or not members.is_made_within(layer, built.site)
         or any(c.module is layer for c in calls)
     )
-
-
-def _has_subclass(name: str, ctx: Context) -> bool:
-    return any(re.search(rf"class \w+\(.*\b{name}\b", f.text) for f in ctx.trace.run.files_read)

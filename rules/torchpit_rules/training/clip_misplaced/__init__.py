@@ -10,9 +10,11 @@ from torchpit.rulekit import (
     Severity,
     absence,
     conditions,
+    def_use,
     events,
     note,
     placement,
+    symbols,
     syntax,
     training_events,
     updates,
@@ -76,10 +78,22 @@ def _report(ctx: Context, clip: Clip, step: events.Step, problem: str, cause: No
     ctx.report(clip.site, message, because=[cause], fixes=fixes)
 
 
+def _is_limit_scaled(clip: Clip) -> bool:
+    """Only a limit whose value is out of sight is judged by its names."""
+    limit = syntax.argument_of(clip.site, "max_norm", 1) or syntax.argument_of(
+        clip.site, "clip_value"
+    )
+    given = [
+        s for s, value in clip.call.written if s == limit and not isinstance(value, values.Const)
+    ]
+    code = [*given, *(v for name in symbols.variables(given) for v in def_use.values_of(name))]
+    return any("scale" in name for name in symbols.names(code))
+
+
 def _check_scale(ctx: Context, backward: events.Backward, clip: Clip, step: events.Step) -> None:
     trace = ctx.trace
     scale = updates.scaling_of(trace, backward)
-    if scale is None or "scale" in clip.site.text or not _applies(ctx, step, clip):
+    if scale is None or _is_limit_scaled(clip) or not _applies(ctx, step, clip):
         return  # the limit may be scaled to match
     scaler = scale.scaler
 

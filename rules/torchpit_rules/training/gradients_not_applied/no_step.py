@@ -42,11 +42,11 @@ def _report_no_step(
     ctx: Context, new: training_events.NewOptimizer, zero: events.ZeroGrad, last: events.Backward
 ) -> None:
     name = zero.site.receiver
-    step = f"{name.text if name else 'optimizer'}.step"
+    step = f"{name.code if name else 'optimizer'}.step"
     because = [note(new.site, "the optimizer is made here")]
     pair = placement.siblings(last, zero)
     for statement in syntax.block_of(zero.site):
-        if statement.text == step:
+        if statement.code == step:
             fix = Fix(f"Call `{step}()`", (Replace(statement, f"{step}()"),))
             message = f"`{step}` is named but not called, so the weights never change"
             ctx.report(statement, message, because=because, fixes=[fix])

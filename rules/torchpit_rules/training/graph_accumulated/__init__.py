@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import re
-
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
@@ -15,6 +13,7 @@ from torchpit.rulekit import (
     note,
     outline,
     step_events,
+    symbols,
     syntax,
     timeline,
     updates,
@@ -34,7 +33,7 @@ def in_source(kept: Kept, ctx: Context) -> None:
     following = (k for k in updates.later(trace, Kept, kept) if k.site == kept.site)
     holding = (k for k in following if k.holder is kept.holder and k.held & kept.result.bit)
     left = next(filter(None, (timeline.pass_left_between(kept, k) for k in holding)), None)
-    if left is None or kept.expression.text == outline.target_of(left.loop):
+    if left is None or kept.expression.code == outline.target_of(left.loop):
         return  # what a loop goes through is in memory already
     if kept.holder is None and _is_reset_with_each_step(kept, left.loop):
         return
@@ -64,8 +63,10 @@ def _is_reset_with_each_step(kept: Kept, loop: Site) -> bool:
     sides = syntax.sides_of(syntax.statement_of(kept.site))
     if sides is None:
         return False
-    reset = re.compile(rf"^\s*{re.escape(sides[0].text)}\s*=\s*0", re.MULTILINE)
-    return any(".step(" in part.text and reset.search(part.text) for part in outline.body_of(loop))
+    stepping = [part for part in outline.body_of(loop) if symbols.calls(part, "step")]
+    targets = (*symbols.variables(stepping), *symbols.attributes(stepping))
+    resets = {f"{sides[0].code} = {zero}" for zero in ("0", "0.0")}
+    return any(syntax.statement_of(target).code in resets for target in targets)
 
 
 def _frees(backward: events.Backward, kept: Kept) -> bool:

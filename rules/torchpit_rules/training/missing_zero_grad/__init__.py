@@ -10,6 +10,7 @@ from torchpit.rulekit import (
     note,
     objects,
     placement,
+    symbols,
     syntax,
     timeline,
     unused_results,
@@ -50,7 +51,7 @@ def _repeated_pass(ctx: Context, step: events.Step) -> events.Pass | None:
     own, new = updates.innermost_pass(step), updates.creation_of(ctx.trace, step.optimizer)
     if own is None or not own.index or new is None or own in new.at.passes:
         return None
-    is_last = syntax.block_of(step.site)[-1].text.startswith(("break", "return"))
+    is_last = syntax.block_of(step.site)[-1].code.partition(" ")[0] in ("break", "return")
     return None if is_last else own
 
 
@@ -67,7 +68,7 @@ def _acts_as_optimizer(ctx: Context, step: events.Step, backward: events.Backwar
             if any(updates.are_same(zero, other) for zero in trace.events(events.ZeroGrad)):
                 return False
     function = syntax.function_of(name) or name.file
-    return f"{name.text}(" not in function.text
+    return not any(call.code.startswith(f"{name.code}(") for call in symbols.calls(function))
 
 
 def _report(ctx: Context, step: events.Step, backward: events.Backward) -> None:

@@ -13,13 +13,13 @@ from torchpit.rulekit import (
     members,
     objects,
     step_events,
+    symbols,
     syntax,
     updates,
 )
 
-_CHANGES_GRADIENTS = re.compile(
-    r"zero_|fill_|mul_|copy_|sub_|\bdel .*grad|\._?grad\b[^\s(]* *[-*]?="
-)
+_OVERWRITES = ("zero_", "fill_", "mul_", "copy_", "sub_")
+_ASSIGNS_GRADIENT = re.compile(r"del |[^\n]*\._?grad\b[^\s(]* [-*]?= ")
 # torch's own functions, clipping, saving, and the arithmetic of a moving average of the weights.
 _LEAVES_GRADIENTS = re.compile(r"torch\..*|clip_grad\w*|save\w*|(add|mul|lerp|copy)_")
 _SOUNDS_LIKE_CLEARING = re.compile("zero(?!s)|clear|_grads?$")
@@ -73,8 +73,11 @@ def _miss_a_part(
 def _may_write(accesses: Iterable[step_events.GradientAccess]) -> bool:
     """Code that only logs or measures gradients has none of the ways to change them."""
     sites = {site for access in accesses for site in access.stack}
-    texts = ((syntax.function_of(site) or site.file).text for site in sites)
-    return any(map(_CHANGES_GRADIENTS.search, (t.replace("zero_grad", "") for t in texts)))
+    code = [syntax.function_of(site) or site.file for site in sites]
+    uses = map(syntax.statement_of, symbols.attributes(code, "grad", "_grad"))
+    return any(symbols.name_of(call).endswith(_OVERWRITES) for call in symbols.calls(code)) or any(
+        _ASSIGNS_GRADIENT.match(statement.code) for statement in uses
+    )
 
 
 def _may_reach(ctx: Context, unseen: events.Unseen, step: events.Step) -> bool:

@@ -1,0 +1,147 @@
+"""The symbol index: where a piece of code uses a name, also in the parts that never ran.
+
+It is made from the syntax tree, so comments, docstrings, the messages of `raise` and `assert`, and
+formatting are not in it. Each query takes the code to search, which is a file, a site or several of
+these, and the names to find. With no names it finds all of its kind. A file or a site is indexed
+when it is first searched, and the index lives as long as that revision of the file.
+
+    symbols.calls(function, "zero_grad")     # `optimizer.zero_grad()`, `zero_grad(model)`
+    symbols.attributes(files, "grad")        # `p.grad`, but no variable called `grad`
+    symbols.external(files, "enable_grad")   # also `from torch import enable_grad as on`
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import Literal, TypeAlias
+
+from torchpit.source.def_use import is_variable
+from torchpit.source.files import Located, Site, SourceFile
+
+Code: TypeAlias = Site | SourceFile | Iterable[Site | SourceFile]
+_Kind = Literal["variable", "attribute", "keyword", "string", "definition", "base", "call", "alias"]
+_Index: TypeAlias = dict[str, dict[str, list[Located]]]
+
+
+def variables(code: Code, *names: str) -> list[Site]:
+    """Each plain name, read or assigned."""
+    return _find(code, names, "variable")
+
+
+def attributes(code: Code, *names: str) -> list[Site]:
+    """Each `x.name`, read or assigned."""
+    return _find(code, names, "attribute")
+
+
+def keywords(code: Code, *names: str) -> list[Site]:
+    """Each `name=value` in a call."""
+    return _find(code, names, "keyword")
+
+
+def strings(code: Code, *names: str) -> list[Site]:
+    return _find(code, names, "string")
+
+
+def definitions(code: Code, *names: str) -> list[Site]:
+    """Each function, method and class."""
+    return _find(code, names, "definition")
+
+
+def subclasses(code: Code, *names: str) -> list[Site]:
+    """Each class that lists `name` or `x.name` among its bases."""
+    return _find(code, names, "base")
+
+
+def calls(code: Code, *names: str) -> list[Site]:
+    """Each `name(…)` and `x.name(…)`."""
+    return _find(code, names, "call")
+
+
+def members(code: Code, *names: str) -> list[Site]:
+    """Each `x.name`, and each `"name"`, which `getattr` or `setattr` may be given."""
+    return _find(code, names, "attribute", "string")
+
+
+def external(code: Code, *names: str) -> list[Site]:
+    """Each `x.name`, and each use of a builtin or an import of that name, under any alias."""
+    found = []
+    for part in _parts(code):
+        file = part if isinstance(part, SourceFile) else part.file
+        aliases = [name_of(site) for site in _find(file, names, "alias")] if names else []
+        plain = variables(part, *names, *aliases)
+        found += [*attributes(part, *names), *(site for site in plain if not is_variable(site))]
+    return found
+
+
+def names(code: Code) -> set[str]:
+    """Those of its variables, attributes and keywords, and its strings."""
+    return set(map(name_of, _find(code, (), "variable", "attribute", "keyword", "string")))
+
+
+def name_of(site: Site) -> str:
+    """The name by which a query found this site; empty for other code."""
+    return _name(site.node.func if isinstance(site.node, ast.Call) else site.node)
+
+
+def _name(node: ast.AST) -> str:
+    fields = (getattr(node, field, None) for field in ("id", "attr", "arg", "name", "value"))
+    return next((field for field in fields if isinstance(field, str)), "")
+
+
+def _parts(code: Code) -> Iterable[Site | SourceFile]:
+    return [code] if isinstance(code, Site | SourceFile) else dict.fromkeys(code)
+
+
+def _find(code: Code, names: tuple[str, ...], *kinds: _Kind) -> list[Site]:
+    """In the order of the source."""
+    found = []
+    for part in _parts(code):
+        file, root = (part, None) if isinstance(part, SourceFile) else part
+        if names and not any(name in file.text for name in names):
+            continue  # which spares most imported files an index
+        index = _index_of(file, root or file.tree)
+        tables = [index.get(kind, {}) for kind in kinds]
+        nodes = [
+            node for table in tables for name in names or table for node in table.get(name, ())
+        ]
+        found += [Site(file, n) for n in sorted(nodes, key=lambda n: (n.lineno, n.col_offset))]
+    return found
+
+
+def _index_of(file: SourceFile, root: ast.AST) -> _Index:
+    if root not in file.symbol_indexes:
+        index: _Index = {}
+        for kind, name, node in _entries(root):
+            index.setdefault(kind, {}).setdefault(name, []).append(node)
+        file.symbol_indexes[root] = index
+    return file.symbol_indexes[root]
+
+
+def _entries(root: ast.AST) -> Iterator[tuple[_Kind, str, Located]]:
+    pending, prose = [root], set[ast.AST]()
+    for node in pending:
+        if isinstance(node, ast.Name):
+            yield "variable", node.id, node
+            continue
+        if isinstance(node, ast.Attribute):
+            yield "attribute", node.attr, node
+        elif isinstance(node, ast.Call):
+            yield "call", _name(node.func), node
+        elif isinstance(node, ast.Constant):
+            if isinstance(node.value, str) and node not in prose:
+                yield "string", node.value, node
+        elif isinstance(node, ast.keyword) and node.arg:
+            yield "keyword", node.arg, node
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield "definition", node.name, node
+            yield from (("base", _name(base), node) for base in getattr(node, "bases", ()))
+        elif isinstance(node, ast.ImportFrom):
+            for alias in (alias for alias in node.names if alias.asname):
+                yield "alias", alias.name, ast.copy_location(ast.Name(alias.asname or ""), node)
+        elif isinstance(node, ast.Expr):
+            prose.add(node.value)
+        elif isinstance(node, ast.Raise | ast.Assert):
+            message = node.exc if isinstance(node, ast.Raise) else node.msg
+            prose.update(ast.walk(message) if message else ())
+        pending += ast.iter_child_nodes(node)
