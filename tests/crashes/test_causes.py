@@ -1,7 +1,12 @@
 """Crashes whose cause is on another line than the one that fails, and often in another file."""
 
+import re
+import shutil
+import textwrap
+
 import pytest
 
+from tests.crashes.far_causes import PREPARE, PROGRAMS, STORE
 from tests.support.analysis import program
 from tests.support.project import Project
 from torchpit.analysis.catalogue import rule_named
@@ -59,3 +64,43 @@ def test_the_only_reentrant_checkpoint_is_blamed_after_its_warning(tmp_path):
     assert project.text_at(found.span).startswith("checkpoint")
     project.apply(found.fixes[0])
     project.assert_runs()
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    Project(folder, PREPARE, store=STORE).assert_runs()
+    return folder
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_line_to_change_is_found_and_left_alone_once_mended(name, data, tmp_path):
+    shutil.copytree(data, tmp_path, dirs_exist_ok=True)
+    main, *rest = re.split(r"# (\w+)\.py\n", textwrap.dedent(PROGRAMS[name]))
+    modules = dict(zip(rest[::2], map(program, rest[1::2]), strict=True))
+    project = Project(tmp_path, program(main), **modules)
+    output = project.run().output
+    [found] = project.explain(output)
+    assert found.span.path.read_text().splitlines()[found.span.start.line - 1].endswith("# cause")
+    if found.fixes:
+        project.apply(found.fixes[0])
+        project.assert_runs()
+        # With other data, the mended code of the others could still crash in the same words.
+        if not name.startswith(("a squeeze", "a fixed batch size")):
+            assert [fix.title for one in project.explain(output) for fix in one.fixes] == []
+
+
+@pytest.mark.parametrize("width", ["7", "size"])
+def test_a_message_does_not_overrule_the_source(width, tmp_path):
+    source = """
+        x = torch.load("x.pt")
+        size = len(x)
+        layer = nn.Linear({}, 1)
+        x = x.new_ones(2, {})
+        layer(x)
+    """
+    Project(tmp_path, program('torch.save(torch.ones(3), "x.pt")')).assert_runs()
+    output = Project(tmp_path, program(source.format(5, "size"))).run().output
+    [found] = Project(tmp_path, program(source.format(width, "size"))).explain(output)
+    assert found.fixes == ()
+    assert found.span is None or found.span.start.line == found.frame.line

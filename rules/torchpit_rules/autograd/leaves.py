@@ -7,7 +7,9 @@ from torchpit.rulekit import (
     Node,
     Replace,
     Site,
+    bindings,
     blocks,
+    carriers,
     expressions,
     syntax,
     tensors,
@@ -19,6 +21,10 @@ def maker_of(facts: tensors.Facts) -> Site | None:
     node = facts.node
     while node.op in ("join", "requires_grad_") and node.inputs:
         node = max(node.inputs, key=lambda parent: (parent.leaf is None, parent.bit))
+    # A helper that makes the leaf and then loses it is wrong for every caller.
+    call, leaves = node.call, (one.call for one in carriers.lineage(node) if one.leaf is not None)
+    if call and all(made and made.scope is call.scope for made in leaves) and facts.requires_grad:
+        return call.site
     return blocks.expression_that_made(node)
 
 
@@ -49,7 +55,8 @@ def make_leaves(every: list[tensors.Facts]) -> list[Fix]:
 
 
 def _make_leaf(facts: tensors.Facts, site: Site) -> Fix | None:
-    if syntax.sides_of(site) or not (syntax.assigned_to(site) or source_within(facts, site)):
+    is_whole = syntax.assigned_to(site) or bindings.is_returned(site)
+    if syntax.sides_of(site) or not (is_whole or source_within(facts, site)):
         return None
     source = source_within(facts, site)
     if source is not None and source.callee == "Parameter":

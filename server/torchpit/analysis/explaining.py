@@ -159,6 +159,7 @@ class Explainer:
         found = {
             draft.span: (rule_named(name).rule, draft)
             for name in signature.caused_by
+            if isinstance(name, str)
             for trace in reversed(traces)
             for draft in self._drafter.found_by(name, trace, has_run)
             if draft.severity is not Severity.INFO
@@ -178,6 +179,8 @@ class Explainer:
         for trace, (rule, signature) in product(traces, matching):
             context, wanted = self._drafter.context(trace, evidence), signature.confirms
             found = sorted(context.at_crash(wanted), key=_printed_facts) if wanted else []
+            for cause in signature.caused_by:
+                found += [] if isinstance(cause, str) else trace.events(cause)
             for event, (kind, handler) in product(found, rule.handlers):
                 if isinstance(event, kind):
                     for draft in self._drafter.drafts(rule, handler, event, trace, evidence):
@@ -187,12 +190,17 @@ class Explainer:
     def _refined(
         self, matching: Sequence[tuple[Rule, Signature]], evidence: Evidence, traces: list[Trace]
     ) -> list[Trace]:
-        """The same files, run with the traceback."""
+        """The same files, run with the traceback until one gets to the failing line."""
         if evidence.place is None or not any(each.confirms for _, each in matching):
             return []
         read = (each.operands(evidence) for _, each in matching if each.operands)
         crash = Traceback(evidence.lines, tuple(filter(None, read)))
-        return [self._tracer.trace(trace.run.file, crash) for trace in traces]
+        refined = []
+        for trace in traces:
+            refined.append(self._tracer.trace(trace.run.file, crash))
+            if crash.is_reached_by(refined[-1].run.ops):
+                break
+        return refined
 
     def _scripts_behind(self, evidence: Evidence) -> list[SourceFile]:
         """Where the output's other tracebacks start, or else what the workspace has to run."""

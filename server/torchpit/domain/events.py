@@ -80,6 +80,7 @@ class Write(Event):
 
     tensor: Tensor
     op: str
+    before: Node  # of the tensor, or of the one that it is a view of
     is_counted: bool = True  # autograd notices it; it misses a fused optimizer's
     node: Node | None = None  # of the new elements, if they have a graph
 

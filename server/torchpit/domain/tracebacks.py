@@ -6,12 +6,14 @@ have been mended after the run.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from torchpit.domain.assumptions import guess
 from torchpit.domain.dtypes import DType
 from torchpit.domain.faults import Fault
+from torchpit.domain.graph import Node
 from torchpit.source.files import Site
 
 # A fault that is one only with the printed values rests on these, so the fewer it has, the surer.
@@ -48,3 +50,9 @@ class Operands(NamedTuple):
 class Traceback(NamedTuple):
     lines: tuple[TracebackLine, ...] = ()  # outermost first
     operands: tuple[Operands, ...] = ()  # a message can be read in several ways
+
+    def is_reached_by(self, ops: Iterable[Node]) -> bool:
+        """If a run got there through all the calls, one that guesses arguments only knows less."""
+        failing = (op.call for op in ops if op.call and self.lines[-1].is_in(op.call.site))
+        stacks = (call.sites() for call in failing)
+        return any(all(any(map(line.is_in, sites)) for line in self.lines) for sites in stacks)

@@ -60,7 +60,8 @@ def interpret(
     main = partial(run_notebook, module) if file.notebook else script
     with_room(partial(entries.attempt, MAIN_STEPS, main))
     called_from_main = frozenset(machine.called)
-    with_room(entries.run_functions)
+    if crash is None or not crash.is_reached_by(machine.world.ops):
+        with_room(entries.run_functions)
     return Run(
         file,
         tuple(machine.importer.files),

@@ -25,7 +25,8 @@ from torchpit.library.results import (
 def record_write(call: Call, op: str, target: Tensor, *, is_counted: bool = True) -> None:
     """Counts a new version of the target's memory."""
     if not call.world.is_hypothetical:
-        target.facts.storage.writes.append(call.world.emit(Write(call, target, op, is_counted)))
+        write = Write(call, target, op, (target.base or target).facts.node, is_counted)
+        target.facts.storage.writes.append(call.world.emit(write))
         for sharer in target.facts.storage.perhaps_shared:
             if sharer.facts.bounds is not None:
                 change_facts(call, sharer, sharer.facts.with_bounds(None))

@@ -11,6 +11,7 @@ from torchpit.crashes.evidence import Evidence
 from torchpit.doctor.facts import Failure, Installation
 from torchpit.domain import events
 from torchpit.domain.assumptions import Assumption, Assumptions
+from torchpit.domain.graph import Node
 from torchpit.domain.tracebacks import Operands
 from torchpit.edits.fixes import Fix
 from torchpit.source.files import Site
@@ -110,6 +111,12 @@ class Context:
         )
         self.drafts.append(draft)
 
+    def operands_at_crash(self) -> list[Node]:
+        """What the ops on the failing line were given."""
+        crash, ops = self.crash, self.trace.run.ops
+        failing = (op for op in ops if crash and op.call and crash.agrees_with(op.call.sites()))
+        return [operand for op in failing for operand in op.inputs]
+
     def at_crash(self, kind: type[E]) -> list[E]:
         """The events on the failing line whose chain of calls agrees with the traceback."""
         crash = self.crash
@@ -137,7 +144,7 @@ class Signature(NamedTuple):
     rank: Rank
     is_placeless: bool
     rerun_with: Mapping[str, str] | None
-    caused_by: tuple[str, ...]
+    caused_by: tuple[str | type[events.Event], ...]
     operands: Callable[[Evidence], Operands | None] | None
 
 
@@ -182,7 +189,7 @@ class Rule:
         rank: Rank = Rank.SPECIFIC,
         is_placeless: bool = False,
         rerun_with: Mapping[str, str] | None = None,
-        caused_by: tuple[str, ...] = (),
+        caused_by: tuple[str | type[events.Event], ...] = (),
         operands: Callable[[Evidence], Operands | None] | None = None,
     ) -> Callable[[CrashHandler], CrashHandler]:
         """Runs the function for a crash whose message, `Class: message` or CUDA assertion matches.
@@ -191,9 +198,13 @@ class Rule:
         event is used instead. `is_placeless`: the message may come with no frame of the user's, and
         the function then gets the traces of the scripts that may have run. `rerun_with`: the
         environment variables under which such a crash tells more, whichever rule explains it.
-        `caused_by`: the rules whose findings end in such a crash, on whatever line. If the run has
-        just one of them, it takes the place of what the function reports. `operands` reads the
-        message's numbers, with which the interpreter finds a fault among unknown operands too.
+
+        `caused_by` is for a cause on any other line. The name of a rule: if the run has just one
+        finding of these rules, it takes the place of what the function reports. A kind of event:
+        the rule's handler gets each one in the run, and judges whether it fits the crash.
+
+        `operands` reads the message's numbers, with which the interpreter finds the fault among
+        unknown operands too.
         """
 
         def register(handler: CrashHandler) -> CrashHandler:

@@ -10,6 +10,8 @@ from torchpit.domain.faults.autograd import GraphAlreadyFreed, SavedTensorChange
 from torchpit.domain.graph import Node, Saved
 from torchpit.trace.timeline import Trace, pass_left_between
 
+_VIEWS = ("T", "t", "transpose", "permute", "view", "slice", "expand", "unsqueeze", "detach")
+
 
 class Overwrite(NamedTuple):
     node: Node  # the op that saved the tensor
@@ -136,4 +138,23 @@ def possible_writes_in(trace: Trace, backward: Backward) -> list[Write | Possibl
         and event.at.time < backward.at.time
         and event.node is not None
         and event.node.bit & backward.may_run
+    ]
+
+
+def writes_to_operands(trace: Trace, backward: Backward) -> list[Write]:
+    """Writes with no graph, to what an op of this pass had taken and may have saved."""
+    first_use: dict[Node, int] = {}
+    for node in backward.graph.members(backward.may_run):
+        is_undescribed = node.holds_data is not False and not node.saved and node.op != "join"
+        for operand in node.inputs if is_undescribed else ():
+            while operand.op in _VIEWS and operand.inputs:
+                operand = operand.inputs[0]
+            first_use.setdefault(operand, node.bit)
+    return [
+        write
+        for write in trace.with_same_run(Write, backward)
+        if write.at.time < backward.at.time
+        and write.node is None
+        and not (write.tensor.base or write.tensor).is_parameter
+        and 0 < first_use.get(write.before, 0) < 1 << write.at.nodes_before
     ]

@@ -69,6 +69,8 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 def _report_suspect(ctx: Context, said: Overwritten, backward: events.Backward) -> None:
     """What is saved is not known, but the message names the op that wrote last."""
     named = [w for w in versions.possible_writes_in(ctx.trace, backward) if said.names(w.op)]
+    if not named and said.op is None:  # a tensor with no graph, such as a buffer
+        named += versions.writes_to_operands(ctx.trace, backward)[:1]
     # `x /= x.norm()` and `x += f(x)` nearly always overwrite what the right side saved.
     likely = [
         write

@@ -9,6 +9,7 @@ from torchpit.rulekit import (
     Severity,
     Site,
     Value,
+    events,
     faults,
     note,
     sequences,
@@ -29,9 +30,10 @@ def in_source(fault: faults.NonLeafOptimized, ctx: Context) -> None:
 
 @rule.on_crash(r"can't optimize a non-leaf (Tensor|Variable)", confirms=faults.NonLeafOptimized)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
-    for event in ctx.at_crash(training_events.NewOptimizer):
+    for event in (*ctx.at_crash(training_events.NewOptimizer), *ctx.at_crash(events.Unseen)):
         given = [t for _, value in event.call.written for t in _tensors_in(value)]
-        if suspects := [t for t in given if not t.facts.is_leaf and t.facts.node.op == "to"]:
+        moved = [t for t in given if not t.facts.is_leaf and t.facts.node.op == "to"]
+        if suspects := [t for t in given if t.facts.is_leaf is False] or moved:
             _report(ctx, event.site, suspects[0], [t.facts for t in suspects])
             return
     ctx.report(
@@ -44,6 +46,8 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 def _tensors_in(value: Value, depth: int = 3) -> Iterator[tensors.Tensor]:
     if isinstance(value, tensors.Tensor):
         yield value
+    elif isinstance(value, values.Unknown) and value.shadow and not value.slots:
+        yield value.shadow  # unless it was changed after it was made
     elif depth and isinstance(value, sequences.List | sequences.Tuple | values.Dict):
         for part in (
             value.entries().values()

@@ -19,6 +19,7 @@ from torchpit.rulekit import (
     tensors,
 )
 from torchpit_rules.shapes.messages import dimensions, numbers_at, operand, show
+from torchpit_rules.shapes.squeezes import report_squeeze
 
 rule = Rule("dim-out-of-range", severity=Severity.ERROR)
 
@@ -76,7 +77,8 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     call = crash.only_call(*_ALONG_A_VECTOR)
     fixes = _last_axis(call) if (last, axis) == (0, 1) else []
     message = f"dimension {axis} is out of range: the last one here is {last}"
-    ctx.report(call if fixes else crash.span, message, fixes=fixes)
+    if axis != last + 1 or not report_squeeze(ctx, message, axis + 1):
+        ctx.report(call if fixes else crash.span, message, fixes=fixes)
 
 
 @rule.on_crash(_COUNT, confirms=faults.WrongAxisCount)

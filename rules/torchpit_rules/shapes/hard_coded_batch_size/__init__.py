@@ -1,14 +1,32 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, dims, note, size_events, sizes
+from torchpit.rulekit import (
+    Context,
+    Evidence,
+    Fault,
+    Rule,
+    Severity,
+    dims,
+    note,
+    size_events,
+    sizes,
+)
 from torchpit_rules.shapes import flattening, loaders
 from torchpit_rules.shapes.hard_coded_batch_size.fixed_size import fixed_size
-from torchpit_rules.shapes.messages import numbers_at, numbers_in
+from torchpit_rules.shapes.messages import numbers_at, numbers_in, search
 
 rule = Rule("hard-coded-batch-size", severity=Severity.WARNING)
 
 _RESHAPE = r"shape '\[(.*?)\]' is invalid for input of size (\d+)"
 _PRODUCT = r"mat1 and mat2 shapes cannot be multiplied \((\d+)x(\d+) and (\d+)x"
+# A layer's words for the number of features that it expects, and for the number that it got.
+_WIDTHS = (
+    r"multiplied \(\d+x(?P<got>\d+) and (?P<expected>\d+)x",
+    r"normalized_shape=\[(?P<expected>\d+)\].*\b(?P<got>\d+)\]",
+    r"to have (?P<expected>\d+) channels, but got (?P<got>\d+)",
+    r"input_size\. Expected (?P<expected>\d+), got (?P<got>\d+)",
+    r"running_mean should contain (?P<got>\d+) elements not (?P<expected>\d+)",
+)
 _OTHERS = (
     r"Expected hidden(?:\[\d\])? size|Using a target size|must be the same as input size"
     r"|to match target batch_size|must match the size of tensor b"
@@ -28,7 +46,14 @@ def in_source(event: size_events.FullBatchAssumed, ctx: Context) -> None:
         if sizes.pass_of(loader, other) is sizes.pass_of(loader, event)
         and (ctx.crash or not loaders.may_skip_batches(loader, other))
     ]
-    if not (_is_about_batch(ctx.crash, full, last) if ctx.crash else together[:1] == [event]):
+    is_earlier = ctx.crash is not None and event not in ctx.at_crash(type(event))
+    if ctx.crash is None:
+        fits = together[:1] == [event]
+    elif is_earlier:
+        fits = _narrows_the_input(ctx, ctx.crash, event, full, last)
+    else:
+        fits = _is_about_batch(ctx.crash, full, last)
+    if not fits:
         return
     # A reshape can succeed on a short batch, and make a later op fail.
     cause = together[0] if together[0].site.callee in flattening.RESHAPES else event
@@ -38,11 +63,13 @@ def in_source(event: size_events.FullBatchAssumed, ctx: Context) -> None:
         fixes.reverse()  # other sizes are fixed too
     shorter = f"has {last} sample{'' if last == 1 else 's'}"
     if not last:
-        shorter = "is shorter" if ctx.crash else "may be shorter"
+        shorter = "is shorter" if ctx.crash and not is_earlier else "may be shorter"
     made = loaders.constructor_of(loader)
     story = [note(made, "this loader keeps its last batch")] if made else []
     if place.line != event.site.line:
         story.append(note(event.site, "the two sizes meet here"))
+    if is_earlier and ctx.crash and ctx.crash.span:
+        story.append(note(ctx.crash.span, "too few features arrive here"))
     message = f"this assumes a batch of {full}, but the last batch {shorter}"
     ctx.report(place, message, because=story, fixes=fixes, severity=None if last else Severity.INFO)
 
@@ -61,6 +88,23 @@ def _is_about_batch(crash: Evidence, full: int, last: int | None) -> bool:
     return any(1 < size < full and printed.count(size) == 1 for size in printed)
 
 
+def _narrows_the_input(
+    ctx: Context, crash: Evidence, event: size_events.FullBatchAssumed, full: int, last: int | None
+) -> bool:
+    """`view(full, -1)` spreads a short batch over all the rows, and a later layer gets too few."""
+    found = next(filter(None, (search(pattern, crash) for pattern in _WIDTHS)), None)
+    if found is None or event.site.callee not in flattening.RESHAPES or ctx.at_crash(Fault):
+        return False
+    samples, rest = divmod(full * int(found["got"]), int(found["expected"]) or 1)
+    flattened = (sizes.last_reshaping(node).call for node in ctx.operands_at_crash())
+    is_direct = any(call and call.site == event.site for call in flattened)
+    return is_direct and not rest and 0 < samples < full and last in (None, samples)
+
+
 @rule.on_crash(f"{_RESHAPE}|{_PRODUCT}|{_OTHERS}", confirms=size_events.FullBatchAssumed)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     """Unless the analysis confirms them, these messages belong to the rules for their ops."""
+
+
+for _pattern in _WIDTHS:
+    rule.on_crash(_pattern, caused_by=(size_events.FullBatchAssumed,))(in_traceback)

@@ -16,6 +16,7 @@ from torchpit.rulekit import (
 )
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.messages import dimensions, numbers_at, search, show
+from torchpit_rules.shapes.squeezes import report_squeeze
 
 rule = Rule("input-rank-mismatch", severity=Severity.ERROR)
 
@@ -74,6 +75,8 @@ def _report(ctx: Context, arrival: layers.Arrival, fewest: int, most: int | None
     own, site = arrival.dims or (), arrival.expression
     message, fixes = _message(arrival.name, own, fewest, most), []
     layer, made = arrival.layer, size_changes.constructor_of(arrival.layer)
+    if len(own) < fewest and report_squeeze(ctx, message, fewest, [arrival.input.node]):
+        return
     ops = [step.op for step in sizes.history(arrival.input.node)]
     if layer is not None and arrival.kind.startswith("BatchNorm"):
         is_unbatched = len(own) == 1 or f"conv{len(own) - 1}d" in ops

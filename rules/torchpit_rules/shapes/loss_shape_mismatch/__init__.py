@@ -13,6 +13,7 @@ from torchpit.rulekit import (
 )
 from torchpit_rules.shapes.loss_shape_mismatch.mending import Comparison, report_loss
 from torchpit_rules.shapes.messages import numbers_at, search, show
+from torchpit_rules.shapes.squeezes import report_squeeze
 
 rule = Rule("loss-shape-mismatch", severity=Severity.ERROR)
 
@@ -29,6 +30,7 @@ _TARGET_RANK = (
     r"|input and target batch or spatial sizes don't match"
     r"|Target and input must have the same number of elements"
 )
+_ONE_LABEL = r"got input: \[\d+\], target: \[1\]"
 _BROADCAST = r"The size of tensor a \((\d+)\) must match the size of tensor b \((\d+)\)"
 _BROADCASTING = ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")
 
@@ -82,11 +84,13 @@ def elementwise(crash: Evidence, ctx: Context) -> None:
     found = [comparison for comparison in _comparisons(ctx) if not comparison.takes_classes]
     if crash.span is None and outcome:
         found = _layers_that_may_warn(ctx, prediction, target)
-    if len({comparison.event.site for comparison in found}) == 1:
-        report_loss(ctx, found[0].with_shapes(prediction, target), outcome)
-    else:
-        message = f"the prediction is {show(prediction)} but the target is {show(target)}"
+    message = f"the prediction is {show(prediction)} but the target is {show(target)}"
+    if len({comparison.event.site for comparison in found}) != 1:
         ctx.report(crash.span, message + outcome)
+    elif target != (1, *prediction) or not report_squeeze(
+        ctx, message, len(target), [found[0].prediction.node]
+    ):
+        report_loss(ctx, found[0].with_shapes(prediction, target), outcome)
 
 
 @rule.on_crash(f"{_BATCHES}|{_TARGET}|{_TARGET_RANK}", confirms=faults.LossShapesDiffer)
@@ -108,6 +112,9 @@ def of_classes(crash: Evidence, ctx: Context) -> None:
             and sizes.last_reshaping(found.prediction.node).op == "linear"
         ):
             printed = (wanted[0], target[1], *wanted[1:]), target
+    if found and search(_ONE_LABEL, crash):
+        if report_squeeze(ctx, "the prediction has no batch", 2, [found.prediction.node]):
+            return
     if found is not None and printed is not None:
         report_loss(ctx, found.with_shapes(*printed))
     else:

@@ -1,0 +1,46 @@
+"""A `squeeze()` that took the batch dimension along, and made a later op fail."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import takewhile
+
+from torchpit.rulekit import Context, Fix, Node, Replace, note, shapes, sizes
+
+# After one of these, a missing dimension is no longer the squeeze's doing.
+_SET_THE_RANK = ("view", "reshape", "flatten", "unsqueeze", "stack", "sum", "mean", "max", "slice")
+
+
+def _squeeze_behind(node: Node) -> Node | None:
+    for step in takewhile(lambda step: step.op not in _SET_THE_RANK, sizes.history(node)):
+        if step.op == "squeeze" and step.call and len(step.call.args) + len(step.call.kwargs) == 1:
+            before = sizes.dims_of(step.inputs[0].shape)
+            return None if before and isinstance(before[0], int) else step
+    return None
+
+
+def report_squeeze(ctx: Context, message: str, rank: int, nodes: Iterable[Node] = ()) -> bool:
+    """For a crash on a tensor with fewer dimensions than `rank`; by default, any on its line."""
+    crash = ctx.crash
+    if crash is None:
+        return False
+    found = filter(None, map(_squeeze_behind, nodes or ctx.operands_at_crash()))
+    squeezes = {step.call.site: step for step in found if step.call}
+    if len(squeezes) != 1:
+        return False
+    [(site, step)] = squeezes.items()
+    before = shapes.settled(step.inputs[0].shape or shapes.OpenShape())
+    tail = shapes.known_tail(before)
+    ones = len(list(takewhile(lambda size: size == 1, reversed(tail))))
+    fixes = []
+    if site.receiver and site.text.endswith("()") and 1 not in tail[: len(tail) - ones]:
+        if ones and len(tail) - ones + isinstance(before, shapes.OpenShape) == rank:
+            edit = Replace(site, "{0}" + ".squeeze(-1)" * ones, (site.receiver,))
+            fixes = [Fix("Name the dimensions to remove", (edit,))]
+    ctx.report(
+        site,
+        f"{message}: `squeeze()` also removes the batch dimension when it has one sample",
+        because=[note(crash.span, "fails here")] if crash.span else [],
+        fixes=fixes,
+    )
+    return True
