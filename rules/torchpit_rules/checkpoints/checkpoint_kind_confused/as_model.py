@@ -72,7 +72,7 @@ def _fixes(ctx: Context, load: events.Load, saved_from: Value) -> list[Fix]:
     is_model_already = any(
         isinstance(seen, objects.Instance) and "training" in seen.slots and time <= load.at.time
         for other, observations in ctx.trace.run.observations.by_site.items()
-        if other.text == target.text and other.file is site.file
+        if other.code == target.code and other.file is site.file
         if syntax.function_of(other) == syntax.function_of(site)
         for _, time, seen in observations
     )

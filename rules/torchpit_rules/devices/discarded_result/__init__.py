@@ -7,6 +7,8 @@ from torchpit.rulekit import (
     layer_events,
     note,
     op_events,
+    outline,
+    symbols,
     syntax,
     tensors,
     timing,
@@ -74,7 +76,7 @@ def in_source(event: op_events.Discarded, ctx: Context) -> None:
     if _changes_nothing(event):
         return
     reads = visibility.later_reads(variable)
-    is_attribute = variable.text.startswith("self.")
+    is_attribute = any(map(outline.is_receiver, symbols.variables(variable)[:1]))
     if (reads or is_attribute) and _is_tensor(event, ctx) and not _is_being_timed(event, ctx):
         ctx.report(
             event.site,

@@ -17,6 +17,7 @@ from torchpit.rulekit import (
     note,
     sequences,
     spelling_of,
+    symbols,
     syntax,
     tensors,
     training_events,
@@ -114,12 +115,12 @@ def _report_pair_on_line(crash: Evidence, ctx: Context) -> bool:
     place = crash.place
     if place is None:
         return False
-    names = re.findall(r"\w+", place.file.lines.line(place.line))
+    names = {site.code for site in symbols.variables(place.file) if site.line == place.line}
     for layer in reversed(ctx.trace.events(training_events.ModuleCall)):
         if layer.module.cls.name in _GIVE_PAIRS and layer.site.file.path == place.file.path:
             target, function = syntax.assigned_to(layer.site), syntax.function_of(layer.site)
             is_near = function is None or function.includes_line(place.line)
-            if is_near and layer.site.line < place.line and target and target.text in names:
+            if is_near and layer.site.line < place.line and target and target.code in names:
                 _report_pair(ctx, layer, None)
                 return True
     return False

@@ -40,7 +40,7 @@ def _in_reshape(event: size_events.FullBatchAssumed, full: int) -> tuple[Site, l
         return call.site, []
     if sizes.first_size(source.shape) != dims.from_symbol(event.batch):
         return call.site, []
-    if "-1" not in [size.text for size in written]:
+    if "-1" not in [size.code for size in written]:
         return written[0], [Fix("Infer the batch size", (Replace(written[0], "-1"),))]
     tensor = sizes.expression_for(call, source.node)
     if tensor is None or not expressions.is_name(tensor):

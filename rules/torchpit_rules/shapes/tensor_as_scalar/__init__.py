@@ -86,7 +86,7 @@ def _reductions(op: str, tested: Site) -> tuple[str, ...]:
 def _is_optional(tested: Site) -> bool:
     """A parameter that may be `None`, and that the branch goes on to use. A flag is not used."""
     is_used = any(
-        tested.text in bindings.reads(arm) for arm in conditionals.arms_under(tested) or ()
+        tested.code in bindings.reads(arm) for arm in conditionals.arms_under(tested) or ()
     )
     parameters = def_use.parameters_behind(tested) if expressions.parameter_in(tested) else []
     return is_used and any(map(conditionals.admits_none, parameters))
@@ -141,8 +141,8 @@ def _reading(site: Site, feeds_loss: bool) -> list[Fix]:
 def index_in_traceback(crash: Evidence, ctx: Context) -> None:
     place = None if crash.library_functions else crash.place
     found = expressions.subscripts_on(place.file, place.line) if place else []
-    firsts = [site for site in found if site.text.endswith("[0]")]
-    firsts = [site for site in firsts if site.text.endswith(".data[0]")] or firsts
+    firsts = [site for site in found if site.code.endswith("[0]")]
+    firsts = [site for site in firsts if site.code.endswith(".data[0]")] or firsts
     site = firsts[0] if len(firsts) == 1 else None
     fixes = _reading(site, readers.returns_to_torch(site)) if site else []
     ctx.report(site or crash.span, "a 0-d tensor has no dimension to index", fixes=fixes)
