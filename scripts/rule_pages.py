@@ -1,4 +1,4 @@
-"""Writes docs/rules.md and docs/errors.md from the rules and their explanations."""
+"""Writes docs/rules.md, docs/errors.md and the list of each rule's events, from the rules."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(ROOT / "server"), str(ROOT / "rules")]  # it needs nothing installed
 
-from torchpit.analysis.catalogue import RuleEntry, all_rules  # noqa: E402
+from torchpit.analysis.catalogue import EVENT_LIST, RuleEntry, all_rules  # noqa: E402
 from torchpit.analysis.settings import COMMENT_CATEGORY  # noqa: E402
 
 NOTICE = "<!-- Do not edit: `python scripts/rule_pages.py` writes this page. -->"
@@ -100,9 +100,16 @@ def errors_page() -> Iterator[str]:
         yield row(as_code(message), kind, ", ".join(rules[message, kind]))
 
 
+def event_list() -> Iterator[str]:
+    yield "# The events that each rule handles. Written by scripts/rule_pages.py."
+    for entry in all_rules():
+        yield " ".join([entry.name, *sorted(entry.handled_events())])
+
+
 def pages() -> dict[Path, str]:
     lines = {"rules.md": rules_page(), "errors.md": errors_page()}
-    return {ROOT / "docs" / name: "\n".join([NOTICE, "", *lines[name], ""]) for name in lines}
+    docs = {ROOT / "docs" / name: "\n".join([NOTICE, "", *lines[name], ""]) for name in lines}
+    return {**docs, EVENT_LIST: "".join(f"{line}\n" for line in event_list())}
 
 
 if __name__ == "__main__":

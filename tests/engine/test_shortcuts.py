@@ -21,7 +21,9 @@ def rules_in(source, **modules):
 
 def test_a_rule_is_loaded_for_every_event_that_it_handles():
     for entry in all_rules():
-        assert entry.event_names == {kind.__name__ for kind, _ in entry.rule.handlers}, entry.name
+        assert entry.event_names == {kind.__name__ for kind, _ in entry.rule.handlers}, (
+            f"run `python scripts/rule_pages.py` for {entry.name}"
+        )
 
 
 def test_methods_share_one_specimen_but_not_their_changes():

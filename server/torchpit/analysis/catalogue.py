@@ -11,6 +11,7 @@ from pathlib import Path
 import torchpit_rules
 from torchpit.rulekit import Rule, Severity
 
+EVENT_LIST = Path(torchpit_rules.__file__).with_name("events.txt")
 HEADINGS = (
     "What goes wrong",
     "Why",
@@ -39,9 +40,12 @@ class RuleEntry:
 
     @cached_property
     def event_names(self) -> frozenset[str]:
-        """The events that it handles, read from its text: most rules then need no import."""
-        code = (self.folder / "__init__.py").read_text(encoding="utf-8")
-        return frozenset(re.findall(r"rule\.on\((?:\w+\.)*(\w+)\)", code))
+        """The events that it handles. A listed rule need not be imported until one happens."""
+        listed = _listed_events().get(self.name)
+        return self.handled_events() if listed is None else listed
+
+    def handled_events(self) -> frozenset[str]:
+        return frozenset(kind.__name__ for kind, _ in self.rule.handlers)
 
     @property
     def severity(self) -> Severity:
@@ -60,6 +64,14 @@ class RuleEntry:
         pattern = rf"^## {re.escape(heading)}\n(.*?)(?=^## |\Z)"
         found = re.search(pattern, self.explanation, re.MULTILINE | re.DOTALL)
         return found[1].strip() if found else None
+
+
+@cache
+def _listed_events() -> dict[str, frozenset[str]]:
+    """Importing every rule would take longer than checking a small file."""
+    lines = EVENT_LIST.read_text(encoding="utf-8").splitlines()
+    rows = (line.split() for line in lines if not line.startswith("#"))
+    return {name: frozenset(events) for name, *events in rows}
 
 
 @cache

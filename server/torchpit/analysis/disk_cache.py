@@ -78,7 +78,7 @@ def _build() -> str:
 def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
-            if entry.name.endswith(".py"):
+            if entry.name.endswith((".py", ".txt")):
                 yield entry.path, entry.stat().st_mtime_ns, entry.stat().st_size
             elif entry.name not in ("__pycache__", "examples") and entry.is_dir():
                 yield from _stamps(entry.path)
