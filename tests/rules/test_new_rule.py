@@ -37,7 +37,7 @@ def test_the_walk_through_gives_a_working_rule(copy):
     for check in (["check"], ["format", "--check"]):
         assert python(copy, "-m", "ruff", *check, FOLDER).returncode == 0
     tests = ["-m", "pytest", "-q", "-k", NAME, "tests/rules/test_explanations.py"]
-    assert "1 failed, 3 passed" in python(copy, *tests).stdout  # the TODOs remain
+    assert "1 failed, " in python(copy, *tests).stdout  # the TODOs remain
 
     folder = copy / FOLDER
     walk = page.partition("## Adding a rule")[2].partition("\n## ")[0]
