@@ -9,10 +9,12 @@ from torchpit.rulekit import (
     Severity,
     Site,
     dims,
+    expressions,
     faults,
     note,
     shapes,
     sizes,
+    syntax,
 )
 from torchpit_rules.shapes.messages import numbers_at, operand, show
 
@@ -88,7 +90,8 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     for site, facts in on_line:
         # A table that a module keeps, and cuts to the length of its input.
         own = sizes.dims_of(facts.shape) or ()
-        is_cut = f"{site.text}[" in site.file.lines.line(site.line) and "." in site.text
+        parts = expressions.subscripted(next(syntax.ancestors(site)))
+        is_cut = parts is not None and parts[0] == site and syntax.owner_of(site) is not None
         if is_cut and limit in map(sizes.number, own) and crash.span:
             if source := sizes.argument_behind(facts.node, limit):
                 message = f"`{site.brief}` has room for {limit} positions"
