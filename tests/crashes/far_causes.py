@@ -230,6 +230,12 @@ PROGRAMS = {
             def forward(self, x):
                 return self.fc(x).squeeze()  # cause
     """,
+    "a kernel too large for data from a file": """
+        from store import batches, config
+        first = nn.Conv1d(4, 2, 3)
+        second = nn.Conv1d(2, 2, config["width"])  # cause
+        nn.Sequential(first, nn.ReLU(), second)(batches()[0][0])
+    """,
     "a width given to a model that a library calls": """
         from concurrent.futures import ThreadPoolExecutor
         from store import batches

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
@@ -16,8 +17,9 @@ from torchpit.crashes.evidence import Evidence
 from torchpit.domain.assumptions import Kind, has_kind, union
 from torchpit.domain.events import Event
 from torchpit.domain.faults import Fault
+from torchpit.domain.tracebacks import Operands
 from torchpit.edits.fixes import Fix
-from torchpit.rulekit import Context, Draft, Rule, Severity, note
+from torchpit.rulekit import Context, Draft, Rule, Severity, Signature, note
 from torchpit.trace.timeline import Trace
 
 T = TypeVar("T")
@@ -43,6 +45,19 @@ class Drafter:
             if not has_kind(draft.assumptions, Kind.GUESS)
         ]
 
+    def operands(self, rule: Rule, signature: Signature, crash: Evidence) -> Operands | None:
+        with self._excusing(rule):
+            return signature.operands(crash) if signature.operands else None
+        return None
+
+    @contextmanager
+    def _excusing(self, rule: Rule) -> Iterator[None]:
+        """A rule that fails loses only its own findings."""
+        try:
+            yield
+        except Exception:
+            self._failures.append(f"the rule {rule.name} failed:\n{traceback.format_exc()}")
+
     def drafts(
         self,
         rule: Rule,
@@ -51,14 +66,11 @@ class Drafter:
         trace: Trace,
         crash: Evidence | None = None,
     ) -> list[Draft]:
-        """A rule that fails loses only its own findings."""
         context = self.context(trace, crash)
-        try:
+        with self._excusing(rule):
             handler(subject, context)
-        except Exception:
-            self._failures.append(f"the rule {rule.name} failed:\n{traceback.format_exc()}")
-            return []
-        return [_naming_other_files(draft) for draft in context.drafts]
+            return [_naming_other_files(draft) for draft in context.drafts]
+        return []
 
 
 def _naming_other_files(draft: Draft) -> Draft:

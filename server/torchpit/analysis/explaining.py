@@ -193,7 +193,7 @@ class Explainer:
         """The same files, run with the traceback until one gets to the failing line."""
         if evidence.place is None or not any(each.confirms for _, each in matching):
             return []
-        read = (each.operands(evidence) for _, each in matching if each.operands)
+        read = (self._drafter.operands(rule, each, evidence) for rule, each in matching)
         crash = Traceback(evidence.lines, tuple(filter(None, read)))
         refined = []
         for trace in traces:

@@ -70,6 +70,8 @@ def check_features(
     for one in _printed(a, FeaturesDiffer):
         at, own = axis or 1 - len(one.shape or (0, 0)), tensor.shape
         arrives, wanted = one.sizes
+        if one.shape and one.shape[at:][:1] != (arrives,):
+            continue  # a layer for another number of dimensions
         if _may_be((own.size(at) if isinstance(own, OpenShape) else own[at], expected), one.sizes):
             facts = tensor.facts._replace(shape=one.shape or _with_size(own, at, arrives))
             fault = FeaturesDiffer(a.call, facts, at, arrives, wanted, parameter)
@@ -100,13 +102,22 @@ def check_rank(a: Arguments, tensor: Tensor, fewest: int, most: int | None) -> N
 def check_window(a: Arguments, axis: int, size: Dim, needed: Dim, span: Dim, padding: Dim) -> None:
     """A convolution prints its kernel and its padded input, and a pool the input as it came."""
     for one in _printed(a, InputTooSmall):
-        if len(one.shape) < -axis or not _may_be((span,), one.sizes[axis:]):
+        if len(one.shape) < -axis or len(one.sizes) not in (0, len(one.shape)):
             continue
-        arrives = usually(one.shape[axis] - 2 * padding * bool(one.sizes))
-        if isinstance(arrives, int) and is_greater(usually(needed), arrives):
+        if not _may_be((span,), one.sizes[axis:]):
+            continue
+        added = 2 * padding if one.sizes else 0
+        arrives = usually(one.shape[axis] - added)
+        least = one.sizes[axis] - added if one.sizes else needed
+        if isinstance(arrives, int) and is_greater(usually(least), arrives):
             if _may_be((size,), (arrives,)):
-                facts = a.input.facts._replace(shape=_with_size(a.input.shape, axis, arrives))
-                _emit(a, InputTooSmall(a.call, facts, axis, arrives, needed))
+                shape = OpenShape(tuple(usually(each - added) for each in one.shape))
+                _emit(
+                    a,
+                    InputTooSmall(
+                        a.call, a.input.facts._replace(shape=shape), axis, arrives, least
+                    ),
+                )
 
 
 def check_dtypes(a: Arguments, tensor: Tensor, weight: Tensor) -> None:
