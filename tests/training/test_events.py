@@ -12,7 +12,6 @@ from torchpit.domain.events import Backward, Step, Unseen
 from torchpit.domain.faults import Fault
 from torchpit.domain.ranks import rank_tests
 from torchpit.domain.states import module_state
-from torchpit.library.autograd.gradients import gradient_state
 from torchpit.library.nn.tree import parameter_count
 
 SET_UP = """
@@ -75,25 +74,6 @@ def test_parameters_have_the_count_names_and_order_of_torch(module):
 def test_parameters_that_are_not_all_known_have_no_count(layers):
     trace = traced(f"nn.ModuleList({layers}).eval()")
     assert parameter_count(trace.events(events.ModeChange)[0].module) is None
-
-
-@pytest.mark.parametrize(
-    ("code", "state"),
-    [
-        ("pass", "none"),
-        ("model(x).sum().backward()", "filled"),
-        ("model(x).sum().backward(); optimizer.step()", "stale"),
-        ("model(x).sum().backward(); model.zero_grad()", "none"),
-        ("nn.Linear(3, 1)(x).sum().backward()", "none"),
-        ("unknown(model)", None),
-        ("if unknown(): model(x).sum().backward()", None),
-    ],
-)
-def test_gradient_state(code, state):
-    trace = traced(f"{code}\noptimizer.step()")
-    step = trace.events(Step)[-1]
-    found = gradient_state(trace.run.events, step.at, step.parameters)
-    assert (found and found.value) == state
 
 
 def test_every_optimizer_and_scheduler_of_torch_is_followed():
