@@ -7,9 +7,9 @@ from torch.utils.data import DataLoader
 from tests.support.analysis import MAIN, always_raises, program, trace_of
 from tests.support.reality import claims_in
 from torchpit.domain.dims import as_symbol, usually
+from torchpit.domain.events.loading import LoaderIterated, LoaderMade, SamplerEpochSet
 from torchpit.domain.faults import Fault
 from torchpit.domain.faults.data import SampleCannotBeCollated
-from torchpit.domain.loading import LoaderIterated, LoaderMade, SamplerEpochSet
 from torchpit.domain.shapes import settled
 from torchpit.domain.values import NONE, TRUE, Const, alternatives
 

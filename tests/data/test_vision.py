@@ -9,9 +9,9 @@ import pytest
 
 from tests.support.analysis import MAIN, always_raises, trace_of
 from tests.support.reality import claims_in
+from torchpit.domain.events.modules import ModeDependentOp
 from torchpit.domain.faults import Fault
 from torchpit.domain.faults.data import SampleCannotBeCollated
-from torchpit.domain.layer_events import ModeDependentOp
 from torchpit.trace.wording import show_shape
 
 REAL = json.loads((Path(__file__).parent / "fixtures" / "torchvision.json").read_text("utf-8"))

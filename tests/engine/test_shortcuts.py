@@ -4,9 +4,8 @@ import pytest
 
 from tests.support.analysis import MAIN, ROOT, findings_in, program, trace_of
 from torchpit.analysis.catalogue import all_rules
+from torchpit.domain.events.modules import ModuleBuilt, ModuleCall
 from torchpit.domain.faults import Fault
-from torchpit.domain.module_events import ModuleBuilt
-from torchpit.domain.training_events import ModuleCall
 from torchpit.interpreter.budget import Effort
 from torchpit.interpreter.entries import interpret
 from torchpit.source.snapshot import Snapshot

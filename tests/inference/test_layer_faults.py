@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.analysis import program, trace_of
 from torchpit.domain.assumptions import LAST_BATCH
+from torchpit.domain.events.modules import Loss, ModeDependentOp
 from torchpit.domain.faults import Fault
-from torchpit.domain.layer_events import Loss, ModeDependentOp
 from torchpit.trace.wording import shown_size
 
 SETUP = """

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.analysis import program, trace_of
-from torchpit.domain.events import ImplicitSoftmaxDim
+from torchpit.domain.events.core import ImplicitSoftmaxDim
 from torchpit.domain.faults import Fault
 
 SETUP = """

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.analysis import program, trace_of
-from torchpit.domain.events import Backward, Step, ZeroGrad
+from torchpit.domain.events.core import Backward, Step, ZeroGrad
 from torchpit.trace import absence
 
 SETUP = "model = nn.Linear(2, 2)\nopt = torch.optim.SGD(model.parameters())\n"

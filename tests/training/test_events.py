@@ -7,8 +7,8 @@ import torch
 
 from tests.support.analysis import MAIN, program, trace_of
 from tests.support.reality import claims_in
-from torchpit.domain import training_events as events
-from torchpit.domain.events import Backward, Step, Unseen
+from torchpit.domain.events import modules as events
+from torchpit.domain.events.core import Backward, Step, Unseen
 from torchpit.domain.faults import Fault
 from torchpit.domain.ranks import rank_tests
 from torchpit.domain.states import module_state

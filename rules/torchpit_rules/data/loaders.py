@@ -19,7 +19,6 @@ from torchpit.rulekit import (
     Site,
     Span,
     events,
-    loading,
     note,
     scripts,
     syntax,
@@ -69,7 +68,7 @@ def first_line(site: Site) -> Span:
     return site.focus if is_short else site.file.span_of_line(site.line)
 
 
-def made_at(epoch: loading.LoaderIterated) -> Site:
+def made_at(epoch: events.LoaderIterated) -> Site:
     return (epoch.loader.made_by or epoch.call).site
 
 
@@ -77,11 +76,11 @@ def reading_note(event: events.Event) -> Note:
     return note(first_line(event.site), "the loader reads its samples here")
 
 
-def epoch_at_crash(crash: Evidence, ctx: Context) -> loading.LoaderIterated | None:
+def epoch_at_crash(crash: Evidence, ctx: Context) -> events.LoaderIterated | None:
     """The one loader that the traceback's lines go through."""
-    found = ctx.at_crash(loading.LoaderIterated) or [
+    found = ctx.at_crash(events.LoaderIterated) or [
         epoch
-        for epoch in ctx.trace.events(loading.LoaderIterated)
+        for epoch in ctx.trace.events(events.LoaderIterated)
         for place in filter(None, crash.places)
         if not place.is_stale and place.file.path == epoch.site.file.path
         if place.line == epoch.site.line
@@ -103,14 +102,14 @@ def report_on_loader(crash: Evidence, ctx: Context, message: str, *, has_fix: bo
         ctx.report(made_at(epoch), message, because=[reading_note(epoch)], fixes=fixes)
 
 
-def can_edit(epoch: loading.LoaderIterated) -> bool:
+def can_edit(epoch: events.LoaderIterated) -> bool:
     """A subclass has its own parameters, and `**options` may hold any keyword."""
     keywords = getattr(made_at(epoch).node, "keywords", None)
     is_plain = keywords is not None and all(keyword.arg for keyword in keywords)
     return is_plain and epoch.loader.cls.site is None and made_at(epoch).callee == "DataLoader"
 
 
-def set_option(epoch: loading.LoaderIterated, name: str, code: str) -> Edit:
+def set_option(epoch: events.LoaderIterated, name: str, code: str) -> Edit:
     return SetKeyword(made_at(epoch), name, code, _POSITIONS[name])
 
 
@@ -119,16 +118,16 @@ def define_above(site: Site, code: str) -> Edit:
     return InsertStatement(scripts.top_statement(site), f"{code}\n\n")
 
 
-def one_for_each_loader(epochs: Iterable[loading.LoaderIterated]) -> list[loading.LoaderIterated]:
+def one_for_each_loader(epochs: Iterable[events.LoaderIterated]) -> list[events.LoaderIterated]:
     return list({made_at(epoch): epoch for epoch in epochs}.values())
 
 
-def with_collate(epoch: loading.LoaderIterated, name: str, code: str, ctx: Context) -> list[Edit]:
+def with_collate(epoch: events.LoaderIterated, name: str, code: str, ctx: Context) -> list[Edit]:
     """Defines a `collate_fn`, for this loader and the others in its file with the same samples."""
     sources = {returned.site for returned in epoch.returns}
     alike = one_for_each_loader(
         other
-        for other in ctx.trace.events(loading.LoaderIterated)
+        for other in ctx.trace.events(events.LoaderIterated)
         if other is epoch or (sources and sources == {returned.site for returned in other.returns})
         if made_at(other).file is made_at(epoch).file and can_edit(other)
         if other.options.collate_fn == values.NONE and other.options.batch_size != values.NONE
@@ -137,7 +136,7 @@ def with_collate(epoch: loading.LoaderIterated, name: str, code: str, ctx: Conte
     return [define_above(first, code), *(set_option(one, "collate_fn", name) for one in alike)]
 
 
-def without_workers(epochs: Iterable[loading.LoaderIterated], *, unpins: bool = False) -> list[Fix]:
+def without_workers(epochs: Iterable[events.LoaderIterated], *, unpins: bool = False) -> list[Fix]:
     edits: list[Edit] = []
     for epoch in one_for_each_loader(epochs):
         if not can_edit(epoch):

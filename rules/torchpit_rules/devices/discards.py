@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Fix, Replace, Site, op_events, syntax
+from torchpit.rulekit import Fix, Replace, Site, events, syntax
 
 MOVES = ("to", "cuda", "cpu")
 
 
-def operand_of(event: op_events.Discarded) -> Site | None:
+def operand_of(event: events.Discarded) -> Site | None:
     """The variable that the statement was meant to change."""
     site = event.site.receiver if event.is_method else syntax.argument_of(event.site, "input", 0)
     while site is not None and event.is_method and site.receiver is not None:
@@ -15,7 +15,7 @@ def operand_of(event: op_events.Discarded) -> Site | None:
     return site if site is not None and site.is_dotted_name else None
 
 
-def assignment(event: op_events.Discarded, variable: Site) -> list[Fix]:
+def assignment(event: events.Discarded, variable: Site) -> list[Fix]:
     # A module refuses a plain tensor in the place of a parameter.
     if getattr(event.operand, "is_parameter", False):
         return []

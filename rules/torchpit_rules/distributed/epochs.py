@@ -2,35 +2,24 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    InsertStatement,
-    Site,
-    events,
-    loading,
-    outline,
-    replicas,
-    syntax,
-)
+from torchpit.rulekit import Context, InsertStatement, Site, events, outline, replicas, syntax
 
 
-def is_within(event: events.Event, run: loading.LoaderIterated) -> bool:
+def is_within(event: events.Event, run: events.LoaderIterated) -> bool:
     """The event comes in the pass that reads the loader's first batch."""
     passes = run.at.passes
     return event.at.time > run.at.time and event.at.passes[: len(passes)] == passes
 
 
-def trains_on(run: loading.LoaderIterated, ctx: Context) -> bool:
+def trains_on(run: events.LoaderIterated, ctx: Context) -> bool:
     return any(
         is_within(b, run) and b.fills_grads for b in ctx.trace.with_same_run(events.Backward, run)
     )
 
 
-def next_run(
-    run: loading.LoaderIterated, ctx: Context
-) -> tuple[loading.LoaderIterated, Site] | None:
+def next_run(run: events.LoaderIterated, ctx: Context) -> tuple[events.LoaderIterated, Site] | None:
     """The same loader's run in the next pass of a loop, and that loop."""
-    for later in ctx.trace.with_same_run(loading.LoaderIterated, run):
+    for later in ctx.trace.with_same_run(events.LoaderIterated, run):
         if later.loader is run.loader and later.site == run.site and later.at.time > run.at.time:
             pairs = zip(run.at.passes[:-1], later.at.passes[:-1], strict=False)
             own, other = next(((a, b) for a, b in pairs if a is not b), (None, None))
@@ -39,7 +28,7 @@ def next_run(
 
 
 def setting_epoch(
-    run: loading.LoaderIterated, loop: Site, path: str, ctx: Context
+    run: events.LoaderIterated, loop: Site, path: str, ctx: Context
 ) -> InsertStatement | None:
     """`loader.sampler.set_epoch(epoch)`, where `path` is `sampler`."""
     counter, body = outline.counter_of(loop), outline.body_of(loop)

@@ -19,14 +19,12 @@ from torchpit.rulekit import (
     carriers,
     dtypes,
     events,
-    layer_events,
     note,
     sizes,
     spelling_of,
     syntax,
     tensors,
     tracebacks,
-    training_events,
     values,
     visibility,
 )
@@ -73,7 +71,7 @@ def holds_fractions(facts: Facts) -> bool:
     return bool(facts.requires_grad) or carriers.producer(facts.node).op in _FRACTIONS
 
 
-def first_input(call: training_events.ModuleCall) -> Facts | None:
+def first_input(call: events.ModuleCall) -> Facts | None:
     """A value that was unknown before the call is a tensor, as the layer took it."""
     facts = call.input_facts[0] if call.input_facts else None
     if facts is None and call.inputs and isinstance(call.inputs[0], values.Unknown):
@@ -81,7 +79,7 @@ def first_input(call: training_events.ModuleCall) -> Facts | None:
     return facts if isinstance(facts, tensors.Facts) else None
 
 
-def float_input(call: training_events.ModuleCall) -> Facts | None:
+def float_input(call: events.ModuleCall) -> Facts | None:
     is_layer = call.module.cls.site is None and _TAKE_FLOATS.search(call.module.cls.name)
     return first_input(call) if is_layer else None
 
@@ -153,12 +151,12 @@ def _next_to_fail(
     own = culprit(event)
     others = [culprit(other) for other in ctx.trace.events(type(event))]
     if wanted is DType.float32:
-        losses = ctx.trace.events(layer_events.Loss)
+        losses = ctx.trace.events(events.Loss)
         others += [loss.target for loss in losses if loss.name in _NEED_ONE_DTYPE]
     faulty = {own and own.dtype}
     if _is_from_traceback(event):
         faulty.add(None)
-        others += map(float_input, ctx.trace.events(training_events.ModuleCall))
+        others += map(float_input, ctx.trace.events(events.ModuleCall))
     alike = (facts for facts in others if facts and facts.dtype in faulty)
     return list(filter(None, (_entry(facts, wanted) for facts in alike)))
 

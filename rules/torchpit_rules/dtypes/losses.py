@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Node, events, layer_events
+from torchpit.rulekit import Context, Evidence, Node, events
 
 _LOSS_NAME = re.compile(r"loss|cross_entropy|kl_div|criterion", re.IGNORECASE)
 _FAIL_IN_BACKWARD = ("mse_loss", "smooth_l1_loss", "huber_loss")
@@ -22,18 +22,18 @@ def is_differentiated(ctx: Context, event: events.Event, node: Node) -> bool:
     return any(backward.runs & node.bit for backward in passes)
 
 
-def fails_on_this_torch(loss: layer_events.Loss, ctx: Context) -> bool:
+def fails_on_this_torch(loss: events.Loss, ctx: Context) -> bool:
     """Whether this is an MSE whose backward pass takes only one dtype."""
     is_old = loss.name == "mse_loss" and ctx.torch_version < _MAY_PROMOTE_MSE_FROM
     return is_old and is_differentiated(ctx, loss, loss.result.node)
 
 
-def losses_at_crash(ctx: Context) -> list[layer_events.Loss]:
+def losses_at_crash(ctx: Context) -> list[events.Loss]:
     """Those on the failing line, or those whose backward pass runs there."""
     passes = ctx.at_crash(events.Backward)
-    return ctx.at_crash(layer_events.Loss) or [
+    return ctx.at_crash(events.Loss) or [
         loss
-        for loss in ctx.trace.events(layer_events.Loss)
+        for loss in ctx.trace.events(events.Loss)
         if loss.name in _FAIL_IN_BACKWARD
         and any(p.at.entry is loss.at.entry and p.may_run & loss.result.node.bit for p in passes)
     ]

@@ -13,12 +13,12 @@ from torchpit.rulekit import (
     Replace,
     Site,
     absence,
+    events,
     members,
     objects,
     outline,
     symbols,
     syntax,
-    training_events,
 )
 from torchpit_rules.modules.unregistered import Unregistered, is_handled
 
@@ -28,7 +28,7 @@ _REGISTERING = ("setattr", "__setattr__", "add_module", "register_module")
 _WEIGHTS = ("weight", "bias", "state_dict", "load_state_dict", "init", "apply")
 
 
-def built_in_forward(call: training_events.ModuleCall, ctx: Context) -> Unregistered | None:
+def built_in_forward(call: events.ModuleCall, ctx: Context) -> Unregistered | None:
     layer, making = call.module, call.module.made_by
     if (
         making is None

@@ -15,7 +15,6 @@ from torchpit.rulekit import (
     expressions,
     imports,
     members,
-    module_events,
     objects,
     outline,
     sequences,
@@ -23,7 +22,6 @@ from torchpit.rulekit import (
     symbols,
     syntax,
     tensors,
-    training_events,
     updates,
     values,
 )
@@ -46,8 +44,8 @@ def is_handled(parts: Sequence[objects.Instance | tensors.Tensor], ctx: Context)
     """The program hands them to an optimizer itself, or another module registers them."""
     weights = [weight for part in parts for weight in members.weights_of(part)]
     inner = {m for p in parts if isinstance(p, objects.Instance) for m in members.layers_in(p)}
-    modules = ctx.trace.events(module_events.ModuleBuilt)
-    optimizers = ctx.trace.events(training_events.NewOptimizer)
+    modules = ctx.trace.events(events.ModuleBuilt)
+    optimizers = ctx.trace.events(events.NewOptimizer)
     steps = ctx.trace.events(events.Step)
     holders = [
         *(optimizer.parameters for optimizer in optimizers),
@@ -57,7 +55,7 @@ def is_handled(parts: Sequence[objects.Instance | tensors.Tensor], ctx: Context)
     return not weights or any(weight in held for held in holders for weight in weights)
 
 
-def _assignments(built: module_events.ModuleBuilt, name: str) -> list[Site]:
+def _assignments(built: events.ModuleBuilt, name: str) -> list[Site]:
     classes = [cls.site for cls in built.module.cls.mro if cls.site is not None]
     return list(filter(outline.is_assigned, symbols.attributes(classes, name)))
 
@@ -67,7 +65,7 @@ def _assigned_value(target: Site) -> Site | None:
     return sides[1] if sides and sides[0] == target else None
 
 
-def _may_be_handled_unseen(built: module_events.ModuleBuilt, name: str, ctx: Context) -> bool:
+def _may_be_handled_unseen(built: events.ModuleBuilt, name: str, ctx: Context) -> bool:
     """Other code takes the member by name, or the class lists its parameters in its own way."""
     if {"parameters", "named_parameters"} & {*members.methods_of(built.module)}:
         return True
@@ -94,7 +92,7 @@ def _takes_parameters(statement: Site) -> bool:
     return is_listed or is_chained or any(_TAKES_PARAMETERS.search(name or "") for name in names)
 
 
-def in_containers(built: module_events.ModuleBuilt, ctx: Context) -> Iterator[Unregistered]:
+def in_containers(built: events.ModuleBuilt, ctx: Context) -> Iterator[Unregistered]:
     for name, parts in built.strays.items():
         own = [part for part in parts if members.is_made_within(part, built.site)]
         if is_handled(own, ctx):
@@ -124,7 +122,7 @@ def in_containers(built: module_events.ModuleBuilt, ctx: Context) -> Iterator[Un
 
 
 def _is_handed_out(
-    built: module_events.ModuleBuilt, parts: list[objects.Instance | tensors.Tensor], ctx: Context
+    built: events.ModuleBuilt, parts: list[objects.Instance | tensors.Tensor], ctx: Context
 ) -> bool:
     """A base class's own methods, such as `save_hyperparameters()`, register no list."""
     for unseen in updates.earlier(ctx.trace, events.Unseen, built):
@@ -137,7 +135,7 @@ def _is_handed_out(
 
 
 def _is_only_evaluated(part: objects.Instance | tensors.Tensor, ctx: Context) -> bool:
-    calls = [c for c in ctx.trace.events(training_events.ModuleCall) if c.module is part]
+    calls = [c for c in ctx.trace.events(events.ModuleCall) if c.module is part]
     return bool(calls) and all(call.records_graph is False for call in calls)
 
 
@@ -175,7 +173,7 @@ def _grows_afterwards(variable: Site) -> bool:
 
 
 def plain_tensors(
-    built: module_events.ModuleBuilt, ctx: Context, *, is_needed: bool
+    built: events.ModuleBuilt, ctx: Context, *, is_needed: bool
 ) -> Iterator[Unregistered]:
     """`is_needed`: the module has no parameters at all, and an optimizer asks for some."""
     for name, tensor in built.attributes.items():
@@ -212,7 +210,7 @@ def plain_tensors(
 
 def _is_weight(making: Site, ctx: Context) -> bool:
     """Inputs require grad too where a program differentiates with respect to them."""
-    optimizers = ctx.trace.events(training_events.NewOptimizer)
+    optimizers = ctx.trace.events(events.NewOptimizer)
     is_listed = bool(optimizers) and all(optimizer.is_complete for optimizer in optimizers)
     reads_gradients = symbols.external(ctx.trace.run.files_read, "grad")
     return bool(symbols.calls(making, "randn", "randn_like")) and is_listed and not reads_gradients

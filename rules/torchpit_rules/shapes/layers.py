@@ -23,7 +23,6 @@ from torchpit.rulekit import (
     sizes,
     syntax,
     tensors,
-    training_events,
     wording,
 )
 from torchpit_rules.shapes.messages import show, subject
@@ -59,7 +58,7 @@ class Arrival(NamedTuple):
         return note(self.call.site, f"fails here, on {show(self.input.shape)}")
 
 
-def arrival_of(run: training_events.ModuleCall) -> Arrival | None:
+def arrival_of(run: events.ModuleCall) -> Arrival | None:
     facts = run.input_facts[0] if run.input_facts else None
     if not isinstance(facts, tensors.Facts):
         facts = sizes.facts_of(run.inputs[0]) if run.inputs else None
@@ -72,7 +71,7 @@ def arrival_of(run: training_events.ModuleCall) -> Arrival | None:
 
 def fits_elsewhere(ctx: Context, arrival: Arrival, axis: int, expected: dims.Dim) -> bool:
     """Whether another call gives the layer what it expects, so that it must not change."""
-    for run in ctx.trace.events(training_events.ModuleCall):
+    for run in ctx.trace.events(events.ModuleCall):
         other = arrival_of(run) if run.module is arrival.layer else None
         tail = shapes.known_tail(shapes.settled(other.input.shape)) if other else ()
         if len(tail) >= -axis and dims.usually(tail[axis]) == dims.usually(expected):

@@ -2,34 +2,24 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    SetKeyword,
-    Site,
-    assumptions,
-    events,
-    loading,
-    sizes,
-    values,
-)
+from torchpit.rulekit import Context, Fix, SetKeyword, Site, assumptions, events, sizes, values
 
 
-def keeps_last_batch(iterated: loading.LoaderIterated) -> bool:
+def keeps_last_batch(iterated: events.LoaderIterated) -> bool:
     return iterated.options.drop_last == values.FALSE
 
 
-def constructor_of(iterated: loading.LoaderIterated) -> Site | None:
+def constructor_of(iterated: events.LoaderIterated) -> Site | None:
     made = iterated.loader.made_by
     return made.site if made is not None and made.written else None
 
 
-def dropping_last_batch(ctx: Context, iterated: loading.LoaderIterated) -> list[Fix]:
+def dropping_last_batch(ctx: Context, iterated: events.LoaderIterated) -> list[Fix]:
     made = constructor_of(iterated)
     if made is None or iterated.options.batch_sampler != values.NONE:
         return []
     # An evaluation or a prediction would silently lose its last samples.
-    runs = [e for e in ctx.trace.events(loading.LoaderIterated) if constructor_of(e) == made]
+    runs = [e for e in ctx.trace.events(events.LoaderIterated) if constructor_of(e) == made]
     trained = {
         run.loader
         for run in runs
@@ -40,7 +30,7 @@ def dropping_last_batch(ctx: Context, iterated: loading.LoaderIterated) -> list[
     return [Fix("Skip the last batch: `drop_last=True`", (edit,), is_workaround=loses_samples)]
 
 
-def may_skip_batches(iterated: loading.LoaderIterated, event: events.Event) -> bool:
+def may_skip_batches(iterated: events.LoaderIterated, event: events.Event) -> bool:
     """Whether the last batch may not get as far as `event`. Tests of flags do not count."""
     own = sizes.pass_of(iterated, event)
     if own is None or own.index == 0:  # as under `if step == 0`

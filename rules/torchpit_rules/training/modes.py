@@ -4,18 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torchpit.rulekit import (
-    Site,
-    events,
-    inference,
-    layer_events,
-    placement,
-)
+from torchpit.rulekit import Site, events, inference, placement
 
 _LAYERS = {"batch_norm": "batch norm", "instance_norm": "instance norm"}
 
 
-def name_layers(ops: Sequence[layer_events.ModeDependentOp]) -> str:
+def name_layers(ops: Sequence[events.ModeDependentOp]) -> str:
     """With no op, for a model whose layers are out of sight."""
     names = dict.fromkeys(_LAYERS.get(op.name, "dropout") for op in ops)
     return f"its {' and '.join(names)}" if names else "any dropout or batch norm in it"

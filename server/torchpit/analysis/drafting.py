@@ -15,7 +15,7 @@ from torchpit.analysis.verdict import verdict
 from torchpit.analysis.versions import Release
 from torchpit.crashes.evidence import Evidence
 from torchpit.domain.assumptions import Kind, has_kind, union
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 from torchpit.domain.faults import Fault
 from torchpit.domain.tracebacks import Operands
 from torchpit.edits.fixes import Fix

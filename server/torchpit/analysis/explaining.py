@@ -23,7 +23,7 @@ from torchpit.analysis.problems import Explained
 from torchpit.analysis.tracing import Tracer, empty_trace
 from torchpit.crashes.evidence import Evidence
 from torchpit.crashes.model import Crash
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 from torchpit.domain.faults import Fault
 from torchpit.domain.tracebacks import INPUT_AS_PRINTED, LAYER_AS_PRINTED, Traceback
 from torchpit.rulekit import Note, Rank, Rule, Severity, Signature

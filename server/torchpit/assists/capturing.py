@@ -20,10 +20,10 @@ from torchpit.assists.writing import (
     stands_alone,
     words_in,
 )
-from torchpit.domain.events import Save
+from torchpit.domain.events.core import Save
+from torchpit.domain.events.modules import HookRegistration, ModuleCall
 from torchpit.domain.heap import ABSENT
 from torchpit.domain.tensors import Facts
-from torchpit.domain.training_events import HookRegistration, ModuleCall
 from torchpit.edits.descriptions import Edit
 from torchpit.library.nn.tree import IS_READY_MADE, is_module
 from torchpit.source.files import Site

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from torchpit.assists.members import is_hidden_layer
 from torchpit.assists.scene import Scene, last_step
 from torchpit.domain.calls import Call
-from torchpit.domain.events import Unseen, Write
-from torchpit.domain.gradient_events import RequiresGradSet
+from torchpit.domain.events.core import Unseen, Write
+from torchpit.domain.events.gradients import RequiresGradSet
+from torchpit.domain.events.modules import StateLoad
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.training_events import StateLoad
 from torchpit.domain.values import Unknown
 from torchpit.library.nn.layers import LAYERS
 from torchpit.library.nn.tree import (

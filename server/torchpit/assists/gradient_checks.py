@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from torchpit.assists.scene import Scene, chain_of
 from torchpit.assists.writing import Assist, Writer, free_name, indented, stands_alone
-from torchpit.domain.events import Backward, Event, Step
+from torchpit.domain.events.core import Backward, Event, Step
+from torchpit.domain.events.gradients import GradientAccess
+from torchpit.domain.events.modules import Clip, ModuleCall, ScalerCall
 from torchpit.domain.heap import ABSENT
 from torchpit.domain.objects import Instance
-from torchpit.domain.step_events import GradientAccess
-from torchpit.domain.training_events import Clip, ModuleCall, ScalerCall
 from torchpit.domain.values import FALSE, Unknown
 from torchpit.edits.descriptions import Edit
 from torchpit.library.nn.tree import is_module, tensors_in

@@ -19,7 +19,7 @@ from torchpit.assists.writing import (
     may_assign_none,
     stands_alone,
 )
-from torchpit.domain.events import Write
+from torchpit.domain.events.core import Write
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Instance
 from torchpit.domain.tensors import Tensor

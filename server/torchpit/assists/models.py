@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from torchpit.assists.scene import Scene
 from torchpit.assists.summary import Layer, appearance, summary_of
-from torchpit.domain.module_events import ModuleBuilt
+from torchpit.domain.events.modules import ModuleBuilt, Wrap
 from torchpit.domain.objects import Instance
-from torchpit.domain.training_events import Wrap
 from torchpit.library.nn.tree import CHILDREN, is_module, modules_in
 from torchpit.library.nn.wrappers import COMPILED, DATA_PARALLEL, DISTRIBUTED
 from torchpit.source.files import Site, SourceFile

@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import TypeVar
 
 from torchpit.assists.members import members_of
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance
 from torchpit.domain.values import Unknown, alternatives

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from torchpit.assists.members import Member, members_of
 from torchpit.domain.conditions import is_unusual
 from torchpit.domain.dims import product
-from torchpit.domain.events import Entry
+from torchpit.domain.events.core import Entry
+from torchpit.domain.events.modules import ModuleCall, Snapshot
 from torchpit.domain.objects import Instance
 from torchpit.domain.shapes import OpenShape, Shape, settled
 from torchpit.domain.tensors import Facts, Tensor
-from torchpit.domain.training_events import ModuleCall, Snapshot
 from torchpit.library.nn.tree import IS_REPARAMETRISED, IS_UNFINISHED, modules_in, tensors_in
 from torchpit.library.vision.architectures import HIDDEN
 from torchpit.library.vision.stages import stage_size

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from torchpit.domain.calls import Call
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 
 
 class Check(NamedTuple):

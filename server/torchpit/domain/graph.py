@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from torchpit.domain.calls import Call
-    from torchpit.domain.events import Write
-    from torchpit.domain.gradient_events import SwitchMade
+    from torchpit.domain.events.core import Write
+    from torchpit.domain.events.gradients import SwitchMade
     from torchpit.domain.shapes import Shape
     from torchpit.domain.tensors import Tensor
 

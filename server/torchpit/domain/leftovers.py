@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchpit.domain.events import Pass
+from torchpit.domain.events.core import Pass
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.sequences import List, Tuple, samples

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torchpit.domain.heap import ABSENT, HeapObject, Value
 from torchpit.domain.values import FALSE, TRUE
@@ -144,3 +144,9 @@ class Instance(HeapObject):
 
 def is_instance(value: Value, cls: Class) -> bool:
     return isinstance(value, Instance) and cls in value.cls.mro
+
+
+class Returned(NamedTuple):
+    function: Function
+    site: Site
+    value: Value

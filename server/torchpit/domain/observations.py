@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from torchpit.domain.conditions import Condition
-from torchpit.domain.events import Entry
+from torchpit.domain.events.core import Entry
 from torchpit.domain.heap import Value
 from torchpit.domain.leftovers import Leftover, leftover
 from torchpit.domain.objects import Bound, Class, Function, Instance, Native

@@ -20,7 +20,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from torchpit.domain.assumptions import SAVES_TENSORS, Assumption, Assumptions, Kind, guess, only_if
 from torchpit.domain.conditions import Condition, Guard, Test, implies, in_words
 from torchpit.domain.dims import Poly
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 from torchpit.domain.objects import Class
 from torchpit.domain.sequences import List, Tuple
 from torchpit.domain.values import Const, Dict, Forgotten, Integer, Unknown

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchpit.domain.checks import Check
-from torchpit.domain.events import Entry, Event
+from torchpit.domain.events.core import Entry, Event
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.observations import Observations

@@ -29,19 +29,21 @@ from torchpit.domain.conditions import (
     is_unusual,
 )
 from torchpit.domain.dtypes import DType
-from torchpit.domain.events import Backward, Entry, Event, Moment, Pass, Step
+from torchpit.domain.events.core import Backward, Entry, Event, Moment, Pass, Step
+from torchpit.domain.events.gradients import GradSwitch, SwitchMade
+from torchpit.domain.events.modules import Snapshot
 from torchpit.domain.faults import Fault
 from torchpit.domain.faults.devices import DevicesDiffer
-from torchpit.domain.gradient_events import GradSwitch, SwitchMade
 from torchpit.domain.graph import Graph, Node
 from torchpit.domain.heap import ABSENT, Contents, Heap, HeapObject, Value
 from torchpit.domain.joins import Joiner
-from torchpit.domain.objects import Function
+from torchpit.domain.objects import Returned
 from torchpit.domain.paths import Choice, Path, Use
 from torchpit.domain.replaceable_layers import assumptions_about_layers
+from torchpit.domain.sequences import List, Tuple, exact
+from torchpit.domain.tensors import Tensor
 from torchpit.domain.tracebacks import Traceback
 from torchpit.domain.values import FALSE, NONE, ROLE, TRUE, Const, Either, Unknown, alternatives
-from torchpit.source.files import Site
 
 E = TypeVar("E", bound=Event)
 
@@ -58,12 +60,6 @@ class Region:
     def __init__(self, position: int, guard: Guard, forks: int, pending: int) -> None:
         self.position, self.guard, self.forks, self.pending = position, guard, forks, pending
         self.exits: list[_Exit] = []
-
-
-class Returned(NamedTuple):
-    function: Function
-    site: Site
-    value: Value
 
 
 class _Exit(NamedTuple):
@@ -374,3 +370,11 @@ class World:
             yield
         finally:
             self.is_hypothetical = before
+
+
+def snapshot(world: World, value: Value, depth: int = 2) -> Snapshot:
+    value = world.resolve(value)
+    if isinstance(value, Tensor):
+        return value.facts
+    elements = exact(value.items) if depth and isinstance(value, (Tuple, List)) else None
+    return None if elements is None else tuple(snapshot(world, e, depth - 1) for e in elements)

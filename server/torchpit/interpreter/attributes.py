@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from torchpit.domain.calls import Call
 from torchpit.domain.conditions import Truth
 from torchpit.domain.escapes import IS_BUFFER, escape
+from torchpit.domain.events.gradients import GradientAccess
 from torchpit.domain.heap import ABSENT, HeapObject, Value
 from torchpit.domain.objects import (
     Bound,
@@ -19,7 +20,6 @@ from torchpit.domain.objects import (
     is_instance,
 )
 from torchpit.domain.sequences import List, Tuple
-from torchpit.domain.step_events import GradientAccess
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, TRUE, Const, Dict, Either, External, Integer, Unknown
 from torchpit.domain.world import World

@@ -16,7 +16,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from torchpit.domain.calls import Call
-from torchpit.domain.events import Entry
+from torchpit.domain.events.core import Entry
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Bound, Class, Descriptor, Function, Instance, Native
 from torchpit.domain.tracebacks import TracebackLine

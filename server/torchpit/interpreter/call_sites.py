@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from torchpit.domain.calls import Call
 from torchpit.domain.escapes import escape
-from torchpit.domain.events import Unseen
+from torchpit.domain.events.core import Unseen
+from torchpit.domain.events.ops import Discarded
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import bounded
 from torchpit.domain.objects import Class, Native
-from torchpit.domain.op_events import Discarded
 from torchpit.domain.sequences import Items, Many, Optional
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import FALSE, Const, Dict, Either, Unknown

@@ -13,7 +13,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from torchpit.domain.calls import Call
-from torchpit.domain.events import Entry
+from torchpit.domain.events.core import Entry
 from torchpit.domain.graph import Graph
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Class, Descriptor, Function, Instance, Native

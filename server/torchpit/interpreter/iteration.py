@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, divide_exactly, unknown_size
-from torchpit.domain.events import Pass
+from torchpit.domain.events.core import Pass
+from torchpit.domain.events.modules import LoopByRank
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import depends_on, dim_of
-from torchpit.domain.module_events import LoopByRank
 from torchpit.domain.objects import Instance
 from torchpit.domain.ranks import varies_by_rank
 from torchpit.domain.sequences import (

@@ -9,13 +9,13 @@ from typing import Any
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, product
-from torchpit.domain.events import PossibleWrite
+from torchpit.domain.events.core import PossibleWrite
+from torchpit.domain.events.timing import Elapsed, Reading
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import depends_on, dim_of, read_from
 from torchpit.domain.objects import Class, Instance, Native
 from torchpit.domain.sequences import List, Tuple
 from torchpit.domain.tensors import Array, Tensor
-from torchpit.domain.timing import Elapsed, Reading
 from torchpit.domain.values import (
     NONE,
     Const,

@@ -9,9 +9,9 @@ from typing import Any
 from torchpit.domain.conditions import Condition, Test, Truth
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import depends_on
-from torchpit.domain.objects import Scope
+from torchpit.domain.objects import Returned, Scope
 from torchpit.domain.values import NONE, Unknown
-from torchpit.domain.world import PathEnds, Returned
+from torchpit.domain.world import PathEnds
 from torchpit.interpreter import definitions, guarded, loops, names, operators
 from torchpit.interpreter.annotations import apply_annotation, check_declared_shape
 from torchpit.interpreter.call_sites import evaluate_statement

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Hashable
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.ops import Form, NameUsed
 from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.name_events import Form, NameUsed
 from torchpit.domain.objects import Class, Function, Native
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import External

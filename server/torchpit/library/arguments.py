@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn
 from torchpit.domain.assumptions import WIDTH_ABOVE_ZERO, Assumptions
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, conflict, exactly
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 from torchpit.domain.faults import Fault
 from torchpit.domain.faults.arguments import NotATensor
 from torchpit.domain.faults.shapes import DimOutOfRange

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.loading import NumbersDrawn
 from torchpit.domain.heap import Value
-from torchpit.domain.loading import NumbersDrawn
 from torchpit.domain.objects import Class, Instance
 from torchpit.domain.values import NONE
 from torchpit.library.registry import Handler

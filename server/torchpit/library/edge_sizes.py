@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from torchpit.domain.assumptions import FULL_BATCH
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, Symbol, as_symbol, symbols_in, usually
-from torchpit.domain.size_events import FullBatchAssumed, MayReduceNothing
+from torchpit.domain.events.ops import FullBatchAssumed, MayReduceNothing
 from torchpit.domain.tensors import Facts
 from torchpit.domain.values import Const, integer
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.gradients import Kept
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import depends_on
 from torchpit.domain.sequences import Items, samples
-from torchpit.domain.step_events import Kept
 from torchpit.domain.tensors import Facts, Tensor
 from torchpit.domain.values import Unknown, alternatives
 from torchpit.source.files import Site

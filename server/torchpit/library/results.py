@@ -12,11 +12,11 @@ from torchpit.domain.conditions import implies
 from torchpit.domain.devices import Device
 from torchpit.domain.dims import is_equal, product
 from torchpit.domain.dtypes import DType, can_require_grad
+from torchpit.domain.events.gradients import RequiresGradSet
 from torchpit.domain.faults.autograd import (
     InferenceTensorUsed,
     SealedViewOutdated,
 )
-from torchpit.domain.gradient_events import RequiresGradSet
 from torchpit.domain.graph import Node, Saved, Storage
 from torchpit.domain.layouts import CONTIGUOUS, Layout
 from torchpit.domain.shapes import Shape

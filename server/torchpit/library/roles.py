@@ -9,7 +9,7 @@ from torchpit.domain.calls import Call
 from torchpit.domain.devices import Device
 from torchpit.domain.dims import Dim
 from torchpit.domain.escapes import escape
-from torchpit.domain.events import Step, ZeroGrad
+from torchpit.domain.events.core import Step, ZeroGrad
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import depends_on, one_of, read_from
 from torchpit.domain.objects import Descriptor, Instance, Native

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from torchpit.domain.bounds import Bounds
 from torchpit.domain.calls import Call
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Native
 from torchpit.domain.shapes import OpenShape

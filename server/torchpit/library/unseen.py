@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchpit.domain.calls import Call
 from torchpit.domain.escapes import escape
-from torchpit.domain.events import Event, Unseen
+from torchpit.domain.events.core import Event, Unseen
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import depends_on, read_from

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.timing import GpuWork, HostWait
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.sequences import List, Tuple, samples
 from torchpit.domain.tensors import Facts, Tensor
-from torchpit.domain.timing import GpuWork, HostWait
 from torchpit.domain.values import Const, Dict, alternatives, is_number
 
 _COSTLY = ("matmul", "mm", "bmm", "addmm", "einsum", "linear", "conv", "scaled_dot", "fft")

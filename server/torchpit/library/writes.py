@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from torchpit.domain.calls import Call
-from torchpit.domain.events import Write
+from torchpit.domain.events.core import Write
 from torchpit.domain.faults.autograd import (
     LeafWritten,
     SealedViewWritten,

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from torchpit.crashes.evidence import Evidence
 from torchpit.doctor.facts import Failure, Installation
-from torchpit.domain import events
 from torchpit.domain.assumptions import Assumption, Assumptions
+from torchpit.domain.events import core
 from torchpit.domain.graph import Node
 from torchpit.domain.tracebacks import Operands
 from torchpit.edits.fixes import Fix
@@ -18,7 +18,7 @@ from torchpit.source.files import Site
 from torchpit.source.positions import Span
 from torchpit.trace.timeline import Trace
 
-E = TypeVar("E", bound=events.Event)
+E = TypeVar("E", bound=core.Event)
 Place = Site | Span
 
 
@@ -139,12 +139,12 @@ class Rank(IntEnum):
 
 class Signature(NamedTuple):
     pattern: str  # compiled on first use, as a `check` imports every rule and needs none
-    confirms: type[events.Event] | None
+    confirms: type[core.Event] | None
     handler: CrashHandler
     rank: Rank
     is_placeless: bool
     rerun_with: Mapping[str, str] | None
-    caused_by: tuple[str | type[events.Event], ...]
+    caused_by: tuple[str | type[core.Event], ...]
     operands: Callable[[Evidence], Operands | None] | None
 
 
@@ -165,7 +165,7 @@ class Rule:
     def __init__(self, name: str, *, severity: Severity) -> None:
         self.name = name
         self.severity = severity  # in source; a crash is always an error
-        self.handlers: list[tuple[type[events.Event], Callable[[Any, Context], None]]] = []
+        self.handlers: list[tuple[type[core.Event], Callable[[Any, Context], None]]] = []
         self.signatures: list[Signature] = []
         self.installation_checks: list[InstallationCheck] = []
         self.failure_answers: list[tuple[Rank, FailureAnswer]] = []
@@ -185,11 +185,11 @@ class Rule:
         self,
         pattern: str,
         *,
-        confirms: type[events.Event] | None = None,
+        confirms: type[core.Event] | None = None,
         rank: Rank = Rank.SPECIFIC,
         is_placeless: bool = False,
         rerun_with: Mapping[str, str] | None = None,
-        caused_by: tuple[str | type[events.Event], ...] = (),
+        caused_by: tuple[str | type[core.Event], ...] = (),
         operands: Callable[[Evidence], Operands | None] | None = None,
     ) -> Callable[[CrashHandler], CrashHandler]:
         """Runs the function for a crash whose message, `Class: message` or CUDA assertion matches.

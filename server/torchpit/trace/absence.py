@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from torchpit.domain.conditions import are_compatible
-from torchpit.domain.events import Event, Unseen
+from torchpit.domain.events.core import Event, Unseen
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Bound, Function, Instance, Native
 from torchpit.domain.sequences import List, Tuple, samples

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import Literal
 
 from torchpit.domain.calls import Call
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
+from torchpit.domain.events.ops import Discarded
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance
-from torchpit.domain.op_events import Discarded
 from torchpit.domain.tensors import Facts, Tensor
 from torchpit.domain.values import Unknown, alternatives
 from torchpit.library.nn.tree import tensors_in

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from torchpit.domain.events import Backward, Event, Pass, Step, Write
+from torchpit.domain.events.core import Backward, Event, Pass, Step, Write
 from torchpit.domain.graph import Node
 from torchpit.domain.leftovers import Leftover
 from torchpit.domain.tensors import Facts

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from torchpit.domain.calls import Call
-from torchpit.domain.events import Backward, Event, Pass, Step, Write, ZeroGrad
+from torchpit.domain.events.core import Backward, Event, Pass, Step, Write, ZeroGrad
 from torchpit.domain.faults.autograd import GraphAlreadyFreed
 from torchpit.domain.faults.modules import NonLeafOptimized
 from torchpit.domain.graph import Node

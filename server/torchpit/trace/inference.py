@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchpit.domain.events import Backward, Step, Unseen, ZeroGrad
-from torchpit.domain.graph import Graph, Node
-from torchpit.domain.layer_events import Loss, ModeDependentOp
-from torchpit.domain.objects import Instance
-from torchpit.domain.step_events import Kept
-from torchpit.domain.tensors import Facts, Tensor
-from torchpit.domain.timing import Elapsed
-from torchpit.domain.training_events import (
+from torchpit.domain.events.core import Backward, Step, Unseen, ZeroGrad
+from torchpit.domain.events.gradients import Kept
+from torchpit.domain.events.modules import (
+    Loss,
     ModeChange,
+    ModeDependentOp,
     ModuleCall,
     NewOptimizer,
     Snapshot,
     StateLoad,
 )
+from torchpit.domain.events.timing import Elapsed
+from torchpit.domain.graph import Graph, Node
+from torchpit.domain.objects import Instance
+from torchpit.domain.tensors import Facts, Tensor
 from torchpit.domain.values import FALSE, NONE, Const, External, Unknown
 from torchpit.library.classes import OPAQUE_MODULE
 from torchpit.library.nn.tree import is_fully_known, is_module, tensors_in, walk

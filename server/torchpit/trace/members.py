@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.modules import ModuleBuilt
 from torchpit.domain.heap import Value
-from torchpit.domain.module_events import ModuleBuilt
 from torchpit.domain.objects import Function, Instance
 from torchpit.domain.tensors import Tensor
 from torchpit.library.nn.tree import hidden_parts, is_module, modules_in, tensors_in

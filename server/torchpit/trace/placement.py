@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 from torchpit.source.files import Site
 from torchpit.source.syntax import ancestors, block_of
 

@@ -14,8 +14,8 @@ from __future__ import annotations
 
 import ast
 
+from torchpit.domain.events.modules import ModuleCall
 from torchpit.domain.tensors import Facts
-from torchpit.domain.training_events import ModuleCall
 from torchpit.source import def_use, outline
 from torchpit.source.expressions import callee_of
 from torchpit.source.files import Site

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from torchpit.domain.calls import Call
-from torchpit.domain.events import View, Write
+from torchpit.domain.events.core import View, Write
 from torchpit.domain.tensors import Facts
 from torchpit.source.expressions import is_binding
 from torchpit.source.files import Site

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from torchpit.domain.calls import Call
-from torchpit.domain.events import Backward, Event, Unseen
+from torchpit.domain.events.core import Backward, Event, Unseen
 from torchpit.domain.graph import Node, Storage
 from torchpit.domain.tensors import Facts
 from torchpit.source import def_use

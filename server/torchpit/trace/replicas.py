@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from torchpit.domain.conditions import Guard, Test, are_compatible, decide
-from torchpit.domain.events import Backward, Event, Pass
+from torchpit.domain.events.core import Backward, Event, Pass
+from torchpit.domain.events.modules import ModuleCall, Wrap
 from torchpit.domain.ranks import WORLD_SIZE, rank_tests, tested_rank
-from torchpit.domain.training_events import ModuleCall, Wrap
 from torchpit.source.files import Site
 from torchpit.source.syntax import statement_of
 from torchpit.trace.timeline import Trace

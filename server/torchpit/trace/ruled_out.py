@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 
-from torchpit.domain.events import Backward, Event, PossibleWrite, Step, Unseen, Write
+from torchpit.domain.events.core import Backward, Event, PossibleWrite, Step, Unseen, Write
+from torchpit.domain.events.modules import Wrap
 from torchpit.domain.faults import Fault
 from torchpit.domain.faults.autograd import GraphAlreadyFreed, SavedTensorChanged
 from torchpit.domain.objects import Bound, Function
-from torchpit.domain.training_events import Wrap
 from torchpit.source.files import Site
 from torchpit.trace.timeline import Trace
 

@@ -18,13 +18,13 @@ from typing import NamedTuple
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, is_equal, product
+from torchpit.domain.events.modules import ModuleCall
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance
 from torchpit.domain.sequences import List, Tuple, samples
 from torchpit.domain.shapes import known_tail, settled
 from torchpit.domain.tensors import Facts
-from torchpit.domain.training_events import ModuleCall
 from torchpit.domain.values import Origin, Unknown, origin_of
 from torchpit.source import expressions, syntax
 from torchpit.source.files import Site

@@ -9,16 +9,16 @@ from pathlib import Path
 from torchpit.domain.assumptions import FULL_BATCH
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, Symbol, as_symbol, symbols_in, usually
-from torchpit.domain.events import Event, Pass
+from torchpit.domain.events.core import Event, Pass
+from torchpit.domain.events.loading import LoaderIterated
+from torchpit.domain.events.modules import ModuleCall
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import dim_of
-from torchpit.domain.loading import LoaderIterated
 from torchpit.domain.objects import Instance, Scope
 from torchpit.domain.sequences import List, Tuple, exact
 from torchpit.domain.shapes import Dims, Shape, settled
 from torchpit.domain.tensors import Array, Facts, Tensor
-from torchpit.domain.training_events import ModuleCall
 from torchpit.domain.values import Const, Dict, Unknown
 from torchpit.source import expressions, syntax
 from torchpit.source.files import Site

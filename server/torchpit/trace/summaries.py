@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from torchpit.domain.dims import Dim
+from torchpit.domain.events.modules import ModuleCall, Snapshot
 from torchpit.domain.joins import generalise_facts
 from torchpit.domain.objects import Instance
 from torchpit.domain.shapes import OpenShape, settled
 from torchpit.domain.tensors import Facts
-from torchpit.domain.training_events import ModuleCall, Snapshot
 from torchpit.library.nn.tree import is_module, parameter_count
 from torchpit.source.files import Site
 from torchpit.trace.timeline import Trace

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import TypeVar
 
 from torchpit.domain.conditions import are_compatible
-from torchpit.domain.events import Event, Pass
+from torchpit.domain.events.core import Event, Pass
 from torchpit.domain.graph import Node
 from torchpit.domain.runs import Run
 

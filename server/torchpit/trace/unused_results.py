@@ -8,13 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from torchpit.domain.events import Backward, Event, Save, Step
+from torchpit.domain.events.core import Backward, Event, Save, Step
+from torchpit.domain.events.modules import ModeDependentOp, ModuleCall, StateLoad
+from torchpit.domain.events.timing import Elapsed
 from torchpit.domain.graph import Node
-from torchpit.domain.layer_events import ModeDependentOp
 from torchpit.domain.objects import Instance
 from torchpit.domain.tensors import Facts
-from torchpit.domain.timing import Elapsed
-from torchpit.domain.training_events import ModuleCall, StateLoad
 from torchpit.library.nn.tree import is_module
 from torchpit.source.expressions import is_binding
 from torchpit.trace.inference import is_outermost, outputs_of, parameters_in

@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import TypeVar
 
 from torchpit.domain.conditions import are_compatible
-from torchpit.domain.events import Backward, Event, Pass, Step, Unseen, ZeroGrad
+from torchpit.domain.events.core import Backward, Event, Pass, Step, Unseen, ZeroGrad
+from torchpit.domain.events.gradients import GradientAccess
+from torchpit.domain.events.modules import NewOptimizer, ScalerCall
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import depends_on
 from torchpit.domain.objects import Bound, Function, Instance, Native
 from torchpit.domain.sequences import List, Tuple, samples
-from torchpit.domain.step_events import GradientAccess
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.training_events import NewOptimizer, ScalerCall
 from torchpit.domain.values import Dict, Either, Unknown, alternatives
 from torchpit.trace import absence
 from torchpit.trace.timeline import Trace

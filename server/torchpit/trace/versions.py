@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from torchpit.domain.conditions import are_compatible, are_nested
-from torchpit.domain.events import Backward, Event, PossibleWrite, Step, Write
+from torchpit.domain.events.core import Backward, Event, PossibleWrite, Step, Write
 from torchpit.domain.faults.autograd import GraphAlreadyFreed, SavedTensorChanged
 from torchpit.domain.graph import Node, Saved
 from torchpit.trace.timeline import Trace, pass_left_between

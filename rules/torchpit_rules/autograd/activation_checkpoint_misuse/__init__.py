@@ -21,7 +21,6 @@ from torchpit.rulekit import (
     sequences,
     spelling_of,
     tensors,
-    training_events,
     values,
     visibility,
 )
@@ -35,10 +34,10 @@ _UNSET = (
 )
 
 
-@rule.on(training_events.Recomputation)
-def in_source(event: training_events.Recomputation, ctx: Context) -> None:
+@rule.on(events.Recomputation)
+def in_source(event: events.Recomputation, ctx: Context) -> None:
     site = event.site
-    same = [e for e in ctx.trace.events(training_events.Recomputation) if e.site == site]
+    same = [e for e in ctx.trace.events(events.Recomputation) if e.site == site]
     if not _drops_gradients(event):
         is_unset = event.use_reentrant == values.NONE and ctx.torch_version >= (2, 1)
         if is_unset and not any(map(_drops_gradients, same)):
@@ -77,7 +76,7 @@ def on_grad(crash: Evidence, ctx: Context) -> None:
 def on_no_graph(crash: Evidence, ctx: Context) -> None:
     roots = [root for backward in ctx.at_crash(events.Backward) for root in backward.roots]
     sites = {n.call.site for root in roots for n in carriers.lineage(root) if n.call}
-    recomputed = ctx.trace.events(training_events.Recomputation)
+    recomputed = ctx.trace.events(events.Recomputation)
     site = next((e.site for e in recomputed if e.site in sites and _drops_gradients(e)), None)
     if site is None and any(_NO_INPUT in other.message for other in crash.output):
         site = _only_reentrant(ctx)
@@ -87,7 +86,7 @@ def on_no_graph(crash: Evidence, ctx: Context) -> None:
 
 
 def _only_reentrant(ctx: Context) -> Site | None:
-    recomputed = ctx.trace.events(training_events.Recomputation)
+    recomputed = ctx.trace.events(events.Recomputation)
     sites = {event.site for event in recomputed if event.use_reentrant != values.FALSE}
     return sites.pop() if len(sites) == 1 else None
 
@@ -97,7 +96,7 @@ def _report_warning(crash: Evidence, ctx: Context, message: str) -> None:
     ctx.report(site or crash.span, message, fixes=_non_reentrant(ctx, site) if site else [])
 
 
-def _drops_gradients(event: training_events.Recomputation) -> bool:
+def _drops_gradients(event: events.Recomputation) -> bool:
     if event.use_reentrant not in (values.NONE, values.TRUE) or not event.records_graph:
         return False
     if event.call.rest or not event.inputs:
@@ -122,8 +121,8 @@ def _is_frozen(function: Value) -> bool:
     return all(facts.requires_grad is False for facts in carriers.state_of(module))
 
 
-def _is_inference(ctx: Context, event: training_events.Recomputation) -> bool:
-    trains = any(map(ctx.trace.events, (events.Backward, training_events.NewOptimizer)))
+def _is_inference(ctx: Context, event: events.Recomputation) -> bool:
+    trains = any(map(ctx.trace.events, (events.Backward, events.NewOptimizer)))
     return not trains and absence.never(
         ctx.trace, events.Backward, about=[event.function], after=event
     )
@@ -135,7 +134,7 @@ def _non_reentrant(ctx: Context, site: Site) -> list[Fix]:
     return [Fix("Pass `use_reentrant=False`", (edit,))] if ctx.torch_version >= since else []
 
 
-def _without_graph(event: training_events.Recomputation) -> list[Fix]:
+def _without_graph(event: events.Recomputation) -> list[Fix]:
     site, parts = event.site, expressions.positional_arguments(event.site)
     # A module that also trains, in another script, must keep its graph.
     if site.callee == "checkpoint_sequential" or visibility.class_of(site) or not parts:

@@ -11,7 +11,6 @@ from torchpit.rulekit import (
     cuts,
     events,
     faults,
-    gradient_events,
     note,
     values,
 )
@@ -30,7 +29,7 @@ def in_source(fault: faults.RootNeedsNoGrad, ctx: Context) -> None:
         _report(ctx, fault, routes)
     elif not any(
         ignored.flag == values.TRUE and ignored.at.time < fault.at.time
-        for ignored in ctx.trace.with_same_run(gradient_events.FlagIgnored, fault)
+        for ignored in ctx.trace.with_same_run(events.FlagIgnored, fault)
     ):
         ctx.report(
             fault.site,
@@ -38,8 +37,8 @@ def in_source(fault: faults.RootNeedsNoGrad, ctx: Context) -> None:
         )
 
 
-@rule.on(gradient_events.SwitchMade)
-def on_switch(switch: gradient_events.SwitchMade, ctx: Context) -> None:
+@rule.on(events.SwitchMade)
+def on_switch(switch: events.SwitchMade, ctx: Context) -> None:
     """A test that runs only every few epochs is not followed by a pass that the analysis sees."""
     if not switch.at.passes or switches.left_off(ctx) is not switch:
         return

@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    InsertStatement,
-    bindings,
-    blocks,
-    cuts,
-    events,
-    gradient_events,
-    syntax,
-)
+from torchpit.rulekit import Context, Fix, InsertStatement, bindings, blocks, cuts, events, syntax
 
 
 def thaw(ctx: Context, cut: cuts.Cut, route: cuts.Route) -> list[Fix]:
     """Fine-tuning that forgot its head. Weights that were trained before need more thought."""
     user = route.user.call if route.user else None
-    freezes = [e for e in ctx.trace.events(gradient_events.RequiresGradSet) if e.call is cut.call]
+    freezes = [e for e in ctx.trace.events(events.RequiresGradSet) if e.call is cut.call]
     if user is None or user.module is None or not freezes:
         return []
     if any(e.at.time < freezes[0].at.time for e in ctx.trace.events(events.Backward)):

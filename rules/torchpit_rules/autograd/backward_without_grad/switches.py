@@ -14,7 +14,6 @@ from torchpit.rulekit import (
     Site,
     WrapInBlock,
     events,
-    gradient_events,
     note,
     spelling_of,
     symbols,
@@ -26,7 +25,7 @@ from torchpit.rulekit import (
 
 def report(
     ctx: Context,
-    switch: gradient_events.SwitchMade,
+    switch: events.SwitchMade,
     failing: events.Event,
     first_op: Call,
     *,
@@ -49,9 +48,9 @@ def report(
     )
 
 
-def left_off(ctx: Context) -> gradient_events.SwitchMade | None:
+def left_off(ctx: Context) -> events.SwitchMade | None:
     """The program's only `set_grad_enabled(False)` statement, if nothing can undo it."""
-    made = ctx.trace.events(gradient_events.SwitchMade)
+    made = ctx.trace.events(events.SwitchMade)
     lasting = [s for s in made if syntax.is_statement(s.site) and s.call.args == (values.FALSE,)]
     if not lasting:
         return None
@@ -82,9 +81,7 @@ def confine(site: Site, failing: events.Event) -> list[Fix]:
     return [Fix("Turn gradients off for this block only", (DeleteStatement(site), wrap))]
 
 
-def _enable_inside(
-    switch: gradient_events.SwitchMade, failing: events.Event, first_op: Call
-) -> list[Fix]:
+def _enable_inside(switch: events.SwitchMade, failing: events.Event, first_op: Call) -> list[Fix]:
     """For a helper that needs gradients of its own, as an attack does during a test."""
     block = syntax.statement_of(switch.site)
     if not any(_is_within(site, block) for site in failing.stack):
@@ -113,7 +110,7 @@ def _follows_detach(conversion: Site) -> bool:
     return before is not None and before.callee == "detach"
 
 
-def _remove(ctx: Context, switch: gradient_events.SwitchMade) -> list[Fix]:
+def _remove(ctx: Context, switch: events.SwitchMade) -> list[Fix]:
     """Unless something else in there works only without gradients."""
     block = syntax.statement_of(switch.site)
     writes_weights = any(

@@ -16,14 +16,13 @@ from torchpit.rulekit import (
     note,
     objects,
     tensors,
-    training_events,
 )
 
 rule = Rule("custom-function-grad-count", severity=Severity.ERROR)
 
 
-@rule.on(training_events.CustomFunctionCall)
-def in_source(event: training_events.CustomFunctionCall, ctx: Context) -> None:
+@rule.on(events.CustomFunctionCall)
+def in_source(event: events.CustomFunctionCall, ctx: Context) -> None:
     cls, expected = event.function, event.argument_count
     if not isinstance(cls, objects.Class) or cls.site is None or expected is None:
         return
@@ -69,7 +68,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     if not wrong or crash.span is None:
         ctx.report(crash.span, _message(name, expected, got))
         return
-    calls = ctx.trace.events(training_events.CustomFunctionCall)
+    calls = ctx.trace.events(events.CustomFunctionCall)
     own = next((call for call in calls if getattr(call.function, "name", None) == name), None)
     is_plain = got == 1 or all(expressions.elements_of(one) for one in wrong)
     ctx.report(
@@ -85,9 +84,7 @@ def _message(name: str, expected: int, got: int) -> str:
     return f"`{name}.backward` returns {gradients} for {expected} input{'s' * (expected != 1)}"
 
 
-def _pad(
-    returns: list[Site], call: training_events.CustomFunctionCall | None, missing: int
-) -> list[Fix]:
+def _pad(returns: list[Site], call: events.CustomFunctionCall | None, missing: int) -> list[Fix]:
     """`None` is right only for inputs that take no gradient."""
     last = call.call.args[-missing:] if call else ()
     if any(isinstance(one, tensors.Tensor) and one.facts.requires_grad for one in last):

@@ -17,7 +17,6 @@ from torchpit.rulekit import (
     sequences,
     syntax,
     tensors,
-    training_events,
     values,
 )
 
@@ -31,12 +30,12 @@ _ARGUMENTS = {
 }
 
 
-@rule.on(training_events.HookRegistration)
-def in_source(registration: training_events.HookRegistration, ctx: Context) -> None:
+@rule.on(events.HookRegistration)
+def in_source(registration: events.HookRegistration, ctx: Context) -> None:
     hook = registration.hook
     if not isinstance(hook, values.Const | tensors.Tensor | sequences.List | sequences.Tuple):
         return
-    kind = training_events.ModuleCall if "forward" in registration.method else events.Backward
+    kind = events.ModuleCall if "forward" in registration.method else events.Backward
     later = [
         event
         for event in ctx.trace.with_same_run(kind, registration)
@@ -56,7 +55,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     in_forward = functions[-2:] == ["_call_impl", "inner"]
     suspects = {
         registration.site: registration
-        for registration in ctx.trace.events(training_events.HookRegistration)
+        for registration in ctx.trace.events(events.HookRegistration)
         if ("forward" in registration.method) != in_backward and _may_be_result(registration)
     }
     what = "`None`" if "NoneType" in crash.message else "a value"
@@ -71,7 +70,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
         )
 
 
-def _may_be_result(registration: training_events.HookRegistration) -> bool:
+def _may_be_result(registration: events.HookRegistration) -> bool:
     if isinstance(registration.hook, values.Unknown):
         argument = syntax.argument_of(registration.site, "hook", 0)
         return argument is not None and argument.callee is not None
@@ -81,7 +80,7 @@ def _may_be_result(registration: training_events.HookRegistration) -> bool:
 
 
 def _report(
-    ctx: Context, registration: training_events.HookRegistration, what: str, use: Site | Span | None
+    ctx: Context, registration: events.HookRegistration, what: str, use: Site | Span | None
 ) -> None:
     argument = syntax.argument_of(registration.site, "hook", 0) or registration.site
     verb = "runs now and gives" if argument.callee else "is"

@@ -11,8 +11,8 @@ from torchpit.rulekit import (
     Site,
     Span,
     assumptions,
+    events,
     faults,
-    gradient_events,
     note,
     spelling_of,
 )
@@ -35,7 +35,7 @@ def in_source(fault: faults.InferenceTensorUsed, ctx: Context) -> None:
     confirms=faults.InferenceTensorUsed,
 )
 def in_traceback(crash: Evidence, ctx: Context) -> None:
-    made = ctx.trace.events(gradient_events.SwitchMade)
+    made = ctx.trace.events(events.SwitchMade)
     switches = {switch.site for switch in made if switch.name == "inference_mode"}
     is_written = "outside InferenceMode" in crash.message
     if len(switches) == 1 and crash.span is not None:

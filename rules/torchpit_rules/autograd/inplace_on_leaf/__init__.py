@@ -15,7 +15,6 @@ from torchpit.rulekit import (
     note,
     spelling_of,
     syntax,
-    training_events,
 )
 from torchpit_rules.autograd.out_of_place import (
     copy_before,
@@ -69,7 +68,7 @@ def _is_update(ctx: Context, fault: faults.LeafWritten) -> bool:
     is_trained = any(
         backward.at.time < fault.at.time and backward.may_run & leaf.facts.node.bit
         for backward in ctx.trace.with_same_run(events.Backward, fault)
-    ) or any(leaf in e.parameters for e in ctx.trace.events(training_events.NewOptimizer))
+    ) or any(leaf in e.parameters for e in ctx.trace.events(events.NewOptimizer))
     is_setting = statement != fault.site and all(s.requires_grad is False for s in fault.sources)
     return leaf.is_parameter or is_trained or is_setting
 

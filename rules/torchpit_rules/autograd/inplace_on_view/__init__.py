@@ -11,11 +11,11 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     blocks,
+    events,
     faults,
     note,
     objects,
     tensors,
-    training_events,
 )
 from torchpit_rules.autograd.out_of_place import copy_before, out_of_place, place_of
 
@@ -55,7 +55,7 @@ def written_in_traceback(crash: Evidence, ctx: Context) -> None:
     op = re.search(r"Output \d+ of (\w+?)(Backward\d*)? is a view", crash.message)
     applied = {
         event.site
-        for event in ctx.trace.events(training_events.CustomFunctionCall)
+        for event in ctx.trace.events(events.CustomFunctionCall)
         if op and isinstance(event.function, objects.Class) and event.function.name == op[1]
     }
     if op and len(applied) == 1:

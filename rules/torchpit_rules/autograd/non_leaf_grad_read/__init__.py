@@ -14,7 +14,6 @@ from torchpit.rulekit import (
     note,
     symbols,
     syntax,
-    training_events,
 )
 from torchpit_rules.autograd.leaves import is_only_moved, make_leaves, maker_of, source_within
 
@@ -52,7 +51,7 @@ def _is_lost(ctx: Context, read: events.NonLeafGradRead) -> bool:
     before = [e for e in trace.with_same_run(events.Event, read) if e.at.time < read.at.time]
     passes = [event for event in before if isinstance(event, events.Backward)]
     kept = [tensor for one in passes if one.fills_grads for tensor in one.inputs or ()]
-    kept += [event.tensor for event in before if isinstance(event, training_events.RetainGrad)]
+    kept += [event.tensor for event in before if isinstance(event, events.RetainGrad)]
     # A cast or a branch may give the same tensor under another name.
     may_be_kept = any(
         tensor is read.tensor or {tensor.facts.node.op, node.op} & {"join", "to", "unknown"}

@@ -14,7 +14,6 @@ from torchpit.rulekit import (
     note,
     sequences,
     tensors,
-    training_events,
     values,
 )
 from torchpit_rules.autograd.leaves import make_leaves, maker_of
@@ -30,7 +29,7 @@ def in_source(fault: faults.NonLeafOptimized, ctx: Context) -> None:
 
 @rule.on_crash(r"can't optimize a non-leaf (Tensor|Variable)", confirms=faults.NonLeafOptimized)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
-    for event in (*ctx.at_crash(training_events.NewOptimizer), *ctx.at_crash(events.Unseen)):
+    for event in (*ctx.at_crash(events.NewOptimizer), *ctx.at_crash(events.Unseen)):
         given = [t for _, value in event.call.written for t in _tensors_in(value)]
         moved = [t for t in given if not t.facts.is_leaf and t.facts.node.op == "to"]
         if suspects := [t for t in given if t.facts.is_leaf is False] or moved:

@@ -24,7 +24,6 @@ from torchpit.rulekit import (
     readers,
     sequences,
     spelling_of,
-    step_events,
     tensors,
     to_numpy,
     values,
@@ -98,7 +97,7 @@ def _collected_at(ctx: Context, fault: faults.ArrayFromTensorWithGrad) -> Site |
         if node.op not in ("stack", "cat"):
             return None
     elements = {node} if isinstance(fault.source, sequences.List) else set(node.inputs)
-    kept = ctx.trace.with_same_run(step_events.Kept, fault)
+    kept = ctx.trace.with_same_run(events.Kept, fault)
     found = list({e.expression for e in kept if e.holder is not None and e.tensor.node in elements})
     backwards = ctx.trace.with_same_run(events.Backward, fault)
     is_needed = any(

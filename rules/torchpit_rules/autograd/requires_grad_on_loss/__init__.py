@@ -12,7 +12,6 @@ from torchpit.rulekit import (
     symbols,
     syntax,
     tensors,
-    training_events,
 )
 from torchpit_rules.autograd import mending
 
@@ -55,8 +54,8 @@ def _is_gradient_used(ctx: Context, leaf: Node, backward: events.Backward) -> bo
     assert tensor is not None
     return (
         tensor in ctx.trace.run.escapes
-        or any(tensor in e.parameters for e in ctx.trace.events(training_events.NewOptimizer))
-        or any(e.owner is tensor for e in ctx.trace.events(training_events.HookRegistration))
+        or any(tensor in e.parameters for e in ctx.trace.events(events.NewOptimizer))
+        or any(e.owner is tensor for e in ctx.trace.events(events.HookRegistration))
         or (leaf is not backward.roots[0] and _is_grad_read(ctx, leaf))
     )
 

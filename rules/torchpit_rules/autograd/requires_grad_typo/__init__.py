@@ -6,7 +6,7 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
-    gradient_events,
+    events,
     objects,
     outline,
     symbols,
@@ -17,8 +17,8 @@ from torchpit.rulekit import (
 rule = Rule("requires-grad-typo", severity=Severity.WARNING)
 
 
-@rule.on(gradient_events.FlagIgnored)
-def in_source(ignored: gradient_events.FlagIgnored, ctx: Context) -> None:
+@rule.on(events.FlagIgnored)
+def in_source(ignored: events.FlagIgnored, ctx: Context) -> None:
     owner, sides = syntax.owner_of(ignored.site), syntax.sides_of(syntax.statement_of(ignored.site))
     is_module = isinstance(ignored.owner, objects.Instance)
     # A module may keep a flag of its own under any name.
@@ -29,7 +29,7 @@ def in_source(ignored: gradient_events.FlagIgnored, ctx: Context) -> None:
     if is_module:
         missed -= {
             event.tensor
-            for event in ctx.trace.events(gradient_events.RequiresGradSet)
+            for event in ctx.trace.events(events.RequiresGradSet)
             if event.at.time > ignored.at.time and wanted in (event.flag, None)
         }
         is_doubtful = any(ignored.tensors[tensor] is None for tensor in missed) and wanted
@@ -50,7 +50,7 @@ def in_source(ignored: gradient_events.FlagIgnored, ctx: Context) -> None:
     ctx.report(ignored.site, message, fixes=[fix])
 
 
-def _has_own_flag(ignored: gradient_events.FlagIgnored) -> bool:
+def _has_own_flag(ignored: events.FlagIgnored) -> bool:
     classes = ignored.owner.cls.mro if isinstance(ignored.owner, objects.Instance) else ()
     code = [cls.site for cls in classes if cls.site is not None]
     is_attribute = any(map(outline.is_own_attribute, symbols.attributes(code, ignored.name)))

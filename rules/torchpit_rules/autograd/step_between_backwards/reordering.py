@@ -18,7 +18,6 @@ from torchpit.rulekit import (
     syntax,
     tensors,
     timeline,
-    training_events,
     versions,
 )
 
@@ -129,14 +128,11 @@ def _moves(ctx: Context, steps: list[events.Step], last: events.Backward) -> lis
         weights = set(step.parameters or ())
         moved.append(step)
         for event in ctx.trace.between(events.Event, step, last):
-            if isinstance(event, training_events.ScalerCall) and event.method == "update":
+            if isinstance(event, events.ScalerCall) and event.method == "update":
                 return None
             if isinstance(event, events.Write) and event.op != "step" and event.tensor in weights:
                 return None
-            if (
-                isinstance(event, training_events.SchedulerStep)
-                and event.optimizer is step.optimizer
-            ):
+            if isinstance(event, events.SchedulerStep) and event.optimizer is step.optimizer:
                 moved.append(event)
             elif isinstance(event, events.ZeroGrad):
                 cleared = set(event.parameters or ())

@@ -16,15 +16,14 @@ from torchpit.rulekit import (
     spelling_of,
     states,
     syntax,
-    training_events,
 )
 from torchpit_rules.checkpoints import contents
 
 rule = Rule("best-weights-not-copied", severity=Severity.WARNING)
 
 
-@rule.on(training_events.StateLoad)
-def on_restore(load: training_events.StateLoad, ctx: Context) -> None:
+@rule.on(events.StateLoad)
+def on_restore(load: events.StateLoad, ctx: Context) -> None:
     _check(ctx, load, load.state, "so this restores the latest weights")
 
 
@@ -36,7 +35,7 @@ def on_save(save: events.Save, ctx: Context) -> None:
 def _check(ctx: Context, use: events.Event, given: Value, effect: str) -> None:
     held = [states.module_state(part) for part in contents.parts_of(given, is_sure=False)]
     live = {state.taken_by for state in held if state and state.is_live}
-    for taken in ctx.trace.with_same_run(training_events.StateTaken, use) if live else ():
+    for taken in ctx.trace.with_same_run(events.StateTaken, use) if live else ():
         if taken.call not in live or not _is_meant_as_snapshot(taken, use):
             continue
         steps = ctx.trace.between(events.Step, taken, use)
@@ -51,13 +50,13 @@ def _check(ctx: Context, use: events.Event, given: Value, effect: str) -> None:
             return
 
 
-def _is_meant_as_snapshot(taken: training_events.StateTaken, use: events.Event) -> bool:
+def _is_meant_as_snapshot(taken: events.StateTaken, use: events.Event) -> bool:
     """A state that is taken once and handed on may be meant to stay live."""
     model = taken.site.receiver
     if model is not None and model.callee is not None:  # moving back to the GPU unlinks `cpu()`
         return False
     is_picked = bool(taken.at.passes) and not conditions.implies(use.at.guard, taken.at.guard)
-    return is_picked or (isinstance(use, training_events.StateLoad) and use.owner is taken.owner)
+    return is_picked or (isinstance(use, events.StateLoad) and use.owner is taken.owner)
 
 
 def _trains(step: events.Step, model: Value) -> bool:

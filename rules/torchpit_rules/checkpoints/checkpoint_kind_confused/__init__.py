@@ -22,7 +22,6 @@ from torchpit.rulekit import (
     note,
     spelling_of,
     syntax,
-    training_events,
 )
 from torchpit_rules.checkpoints.checkpoint_kind_confused import as_model
 
@@ -57,7 +56,7 @@ def on_argument(fault: faults.StateIsNoDict, ctx: Context) -> None:
     _report_argument(ctx, fault.site, fault.kind)
 
 
-rule.on(training_events.StateLoad)(on_result_kept)
+rule.on(events.StateLoad)(on_result_kept)
 rule.on(events.Unseen)(on_result_kept)
 rule.on(faults.StateUsedAsModule)(as_model.in_source)
 rule.on_crash(
@@ -70,7 +69,7 @@ rule.on_crash(
 
 @rule.on_crash(r"^'_?IncompatibleKeys' object")
 def on_result_used(crash: Evidence, ctx: Context) -> None:
-    loads = [*ctx.trace.events(training_events.StateLoad), *ctx.trace.events(events.Unseen)]
+    loads = [*ctx.trace.events(events.StateLoad), *ctx.trace.events(events.Unseen)]
     sites = {
         e.site
         for e in loads

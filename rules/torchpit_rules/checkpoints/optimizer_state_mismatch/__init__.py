@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, note, training_events
+from torchpit.rulekit import Context, Evidence, Rule, Severity, events, note
 
 rule = Rule("optimizer-state-mismatch", severity=Severity.ERROR)
 
@@ -16,10 +16,8 @@ def on_groups(crash: Evidence, ctx: Context) -> None:
         if "different number" in crash.message
         else "number of parameters"
     )
-    owners = {load.owner for load in ctx.at_crash(training_events.StateLoad)}
-    built = [
-        e.site for e in ctx.trace.events(training_events.NewOptimizer) if e.optimizer in owners
-    ]
+    owners = {load.owner for load in ctx.at_crash(events.StateLoad)}
+    built = [e.site for e in ctx.trace.events(events.NewOptimizer) if e.optimizer in owners]
     message = f"this optimizer has another {differs} than the saved one: {_SAME}"
     if built and crash.span is not None:
         ctx.report(built[-1], message, because=[note(crash.span, "its state is loaded here")])

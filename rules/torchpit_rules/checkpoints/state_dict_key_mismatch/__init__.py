@@ -12,11 +12,11 @@ from torchpit.rulekit import (
     Severity,
     Site,
     Span,
+    events,
     faults,
     note,
     states,
     syntax,
-    training_events,
 )
 from torchpit_rules.checkpoints.contents import listed
 
@@ -75,16 +75,16 @@ def _prefix(longer: list[str], shorter: list[str]) -> str | None:
 
 def _serves_only_plain_models(ctx: Context) -> bool:
     """Whether no wrapped model loads a state, so that the saving side can drop its prefix."""
-    wrappers = {wrap.wrapper for wrap in ctx.trace.events(training_events.Wrap)}
-    return not any(load.owner in wrappers for load in ctx.trace.events(training_events.StateLoad))
+    wrappers = {wrap.wrapper for wrap in ctx.trace.events(events.Wrap)}
+    return not any(load.owner in wrappers for load in ctx.trace.events(events.StateLoad))
 
 
 def _only_saver(ctx: Context, prefix: str) -> Site | None:
     """The `state_dict()` of a wrapper that this run saved before it failed."""
-    loads = ctx.at_crash(training_events.StateLoad)
+    loads = ctx.at_crash(events.StateLoad)
     sites = {
         taken.site
-        for taken in ctx.trace.events(training_events.StateTaken)
+        for taken in ctx.trace.events(events.StateTaken)
         if (state := states.module_state(taken.state)) and state.prefix == prefix
         if any(load.at.entry is taken.at.entry and load.at.time > taken.at.time for load in loads)
     }

@@ -8,10 +8,10 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Value,
+    events,
     faults,
     note,
     objects,
-    training_events,
     values,
     wording,
 )
@@ -48,7 +48,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     more = f", and {len(layers) - 1} more layers differ" if len(layers) > 2 else ""
     built = [
         layer.made_by.site
-        for load in ctx.at_crash(training_events.StateLoad)
+        for load in ctx.at_crash(events.StateLoad)
         if (layer := _layer_at(load.owner, next(iter(layers)))) and layer.made_by
     ]
     because = [note(site, "the layer is built here") for site in built[:1]]

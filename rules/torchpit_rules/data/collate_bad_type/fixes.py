@@ -14,9 +14,9 @@ from torchpit.rulekit import (
     Site,
     assumptions,
     endings,
+    events,
     expressions,
     faults,
-    loading,
     objects,
     scripts,
     spelling_of,
@@ -36,9 +36,7 @@ def marks_a_skip(statement: Site) -> bool:
 
 def skipping(fault: faults.SampleCannotBeCollated, last: Site, ctx: Context) -> list[Fix]:
     """`last` is the statement after which the caller has `None`."""
-    epoch = next(
-        (e for e in ctx.trace.events(loading.LoaderIterated) if e.call is fault.call), None
-    )
+    epoch = next((e for e in ctx.trace.events(events.LoaderIterated) if e.call is fault.call), None)
     if (
         assumptions.SOME_SAMPLES not in fault.assumptions
         or epoch is None
@@ -49,7 +47,7 @@ def skipping(fault: faults.SampleCannotBeCollated, last: Site, ctx: Context) -> 
 
 
 def _next_sample(
-    fault: faults.SampleCannotBeCollated, epoch: loading.LoaderIterated, last: Site
+    fault: faults.SampleCannotBeCollated, epoch: events.LoaderIterated, last: Site
 ) -> list[Fix]:
     getter, dataset, options = fault.getter, epoch.options.dataset, epoch.options
     # Under a subset or a sampler, the next sample may belong to another split.
@@ -68,7 +66,7 @@ def _next_sample(
     return [Fix("Return the next sample in its place", (edit,), is_workaround=True)]
 
 
-def _filtering(epoch: loading.LoaderIterated, ctx: Context) -> list[Fix]:
+def _filtering(epoch: events.LoaderIterated, ctx: Context) -> list[Fix]:
     made = loaders.made_at(epoch)
     if not loaders.can_edit(epoch) or epoch.options.batch_size == values.Const(1):
         return []

@@ -9,7 +9,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Value,
-    loading,
+    events,
     note,
     scripts,
     sequences,
@@ -75,7 +75,7 @@ def _is_scalar(value: Value) -> bool:
     return value.dims == () if isinstance(value, tensors.Tensor) else values.is_number(value)
 
 
-def _padding(epoch: loading.LoaderIterated, ctx: Context) -> list[Fix]:
+def _padding(epoch: events.LoaderIterated, ctx: Context) -> list[Fix]:
     """Only for one sequence with labels, as a padded target needs a value that the loss ignores."""
     sample, made = epoch.sample, loaders.made_at(epoch)
     parts = sequences.exact(sample.items) if isinstance(sample, sequences.Tuple) else (sample,)

@@ -6,8 +6,8 @@ from torchpit.rulekit import (
     Fix,
     Rule,
     Severity,
+    events,
     faults,
-    loading,
     note,
     provenance,
 )
@@ -35,7 +35,7 @@ def in_source(fault: faults.GpuTensorInLoader, ctx: Context) -> None:
     )
 
 
-def _fixes(epoch: loading.LoaderIterated, is_pinned: bool, ctx: Context) -> list[Fix]:
+def _fixes(epoch: events.LoaderIterated, is_pinned: bool, ctx: Context) -> list[Fix]:
     """Dropping the move alone would leave the loop with batches on the wrong device."""
     others = ctx.trace.with_same_run(faults.GpuTensorInLoader, epoch)
     epochs = loaders.one_for_each_loader([epoch, *(fault.epoch for fault in others)])

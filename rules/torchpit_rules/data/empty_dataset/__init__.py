@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, loading, note, objects
+from torchpit.rulekit import Context, Evidence, Rule, Severity, events, note, objects
 
 rule = Rule("empty-dataset", severity=Severity.ERROR)
 
@@ -8,7 +8,7 @@ rule = Rule("empty-dataset", severity=Severity.ERROR)
 @rule.on_crash(r"num_samples should be a positive inte(?:ger|geral) value, but got num_samples=0\b")
 def without_samples(crash: Evidence, ctx: Context) -> None:
     message = "the dataset has no samples: check its path, and whatever filters or splits it"
-    datasets = [made.options.dataset for made in ctx.at_crash(loading.LoaderMade)]
+    datasets = [made.options.dataset for made in ctx.at_crash(events.LoaderMade)]
     calls = {d.made_by.site: d for d in datasets if isinstance(d, objects.Instance) and d.made_by}
     if len(calls) != 1 or crash.span is None:
         return ctx.report(crash.span, message)

@@ -10,21 +10,20 @@ from torchpit.rulekit import (
     Site,
     WrapInBlock,
     endings,
+    events,
     faults,
-    loading,
     note,
     provenance,
     spelling_of,
     syntax,
     tensors,
-    training_events,
 )
 from torchpit_rules.data import loaders
 
 rule = Rule("serialize-non-leaf", severity=Severity.ERROR)
 
 _REFUSED = "a loader's worker cannot hand over a tensor that requires grad"
-ModuleCall = training_events.ModuleCall
+ModuleCall = events.ModuleCall
 
 
 @rule.on(faults.BatchRequiresGrad)
@@ -37,7 +36,7 @@ def in_source(fault: faults.BatchRequiresGrad, ctx: Context) -> None:
         for call in ctx.trace.with_same_run(ModuleCall, fault)
         if call.at.time < fault.at.time and _nodes_of(call.output_facts) & graph
     ]
-    optimizers = ctx.trace.with_same_run(training_events.NewOptimizer, fault)
+    optimizers = ctx.trace.with_same_run(events.NewOptimizer, fault)
     is_trained = any(p.facts.node.bit & graph for made in optimizers for p in made.parameters)
     if calls:
         return _report(fault.epoch, calls, ctx, is_trained)
@@ -46,7 +45,7 @@ def in_source(fault: faults.BatchRequiresGrad, ctx: Context) -> None:
     return ctx.report(site, f"{_REFUSED}: detach it", because=[loaders.reading_note(fault)])
 
 
-def _nodes_of(seen: training_events.Snapshot) -> int:
+def _nodes_of(seen: events.Snapshot) -> int:
     if isinstance(seen, tensors.Facts):
         return seen.node.bit
     return sum({_nodes_of(part) for part in seen or ()})
@@ -55,7 +54,7 @@ def _nodes_of(seen: training_events.Snapshot) -> int:
 @rule.on_crash(r"Cowardly refusing to serialize non-leaf", is_placeless=True)
 def in_queue(crash: Evidence, ctx: Context) -> None:
     """A queue's thread prints this, so no frame may be the user's."""
-    epochs = [epoch for epoch in ctx.trace.events(loading.LoaderIterated) if epoch.workers]
+    epochs = [epoch for epoch in ctx.trace.events(events.LoaderIterated) if epoch.workers]
     found = ctx.trace.events(faults.BatchRequiresGrad)
     if crash.crash.failing_frame is None and found:
         return in_source(found[0], ctx)
@@ -76,7 +75,7 @@ def in_collation(crash: Evidence, ctx: Context) -> None:
             loaders.report_on_loader(crash, ctx, f"{_REFUSED}: detach the samples")
 
 
-def _blames_a_model(epoch: loading.LoaderIterated, ctx: Context) -> bool:
+def _blames_a_model(epoch: events.LoaderIterated, ctx: Context) -> bool:
     calls = [c for c in loaders.inside(epoch.call, ModuleCall, ctx) if c.records_graph is not False]
     if calls:
         _report(epoch, calls, ctx, is_trained=False)
@@ -84,7 +83,7 @@ def _blames_a_model(epoch: loading.LoaderIterated, ctx: Context) -> bool:
 
 
 def _report(
-    epoch: loading.LoaderIterated, calls: list[ModuleCall], ctx: Context, is_trained: bool
+    epoch: events.LoaderIterated, calls: list[ModuleCall], ctx: Context, is_trained: bool
 ) -> None:
     outermost = [
         call

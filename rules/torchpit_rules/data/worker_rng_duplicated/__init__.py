@@ -8,7 +8,6 @@ from torchpit.rulekit import (
     Value,
     dims,
     events,
-    loading,
     note,
     objects,
     values,
@@ -21,13 +20,13 @@ rule = Rule("worker-rng-duplicated", severity=Severity.WARNING)
 _SEEDS_NUMPY_SINCE = (1, 9)
 
 
-@rule.on(loading.LoaderIterated)
-def in_source(epoch: loading.LoaderIterated, ctx: Context) -> None:
+@rule.on(events.LoaderIterated)
+def in_source(epoch: events.LoaderIterated, ctx: Context) -> None:
     if epoch.workers is None or not _is_in_sight(epoch, ctx):
         return
     setup = epoch.worker_setup
-    seeds = loaders.inside(epoch.call, loading.GeneratorSeeded, ctx)
-    drawn = loaders.inside(epoch.call, loading.NumbersDrawn, ctx)
+    seeds = loaders.inside(epoch.call, events.GeneratorSeeded, ctx)
+    drawn = loaders.inside(epoch.call, events.NumbersDrawn, ctx)
     draws = [draw for draw in drawn if not loaders.is_under(draw.call, setup)]
     for (generator, library), draw in {(d.generator, d.library): d for d in draws[::-1]}.items():
         if generator is not None:
@@ -44,24 +43,24 @@ def in_source(epoch: loading.LoaderIterated, ctx: Context) -> None:
                 ctx.report(loaders.made_at(epoch), message, because=[_drawn(draw)], fixes=found)
 
 
-def _is_in_sight(epoch: loading.LoaderIterated, ctx: Context) -> bool:
+def _is_in_sight(epoch: events.LoaderIterated, ctx: Context) -> bool:
     """Whether nothing unseen may reseed, and the dataset does not tell its workers apart."""
     setup, dataset = epoch.worker_setup, epoch.options.dataset
     for unseen in loaders.inside(epoch.call, events.Unseen, ctx):
         if unseen.is_hole or loaders.is_under(unseen.call, setup) or dataset in unseen.reached:
             return False
-    asks = loaders.inside(epoch.call, loading.WorkerInfoRead, ctx)
+    asks = loaders.inside(epoch.call, events.WorkerInfoRead, ctx)
     return all(loaders.is_under(ask.call, setup) for ask in asks)
 
 
-def _drawn(draw: loading.NumbersDrawn) -> Note:
+def _drawn(draw: events.NumbersDrawn) -> Note:
     return note(draw.site, "each worker draws here")
 
 
 def _check_copied(
-    epoch: loading.LoaderIterated,
+    epoch: events.LoaderIterated,
     generator: objects.Instance,
-    draw: loading.NumbersDrawn,
+    draw: events.NumbersDrawn,
     ctx: Context,
 ) -> None:
     held = next((held for held in epoch.generators if held.value is generator), None)
@@ -85,15 +84,15 @@ def _is_fixed(seed: Value) -> bool:
 
 
 def _check_seed(
-    epoch: loading.LoaderIterated,
-    seed: loading.GeneratorSeeded,
-    draw: loading.NumbersDrawn,
+    epoch: events.LoaderIterated,
+    seed: events.GeneratorSeeded,
+    draw: events.NumbersDrawn,
     ctx: Context,
 ) -> None:
     effect = repeats.effect(epoch, ctx) if _is_fixed(seed.seed) else None
     if effect is None and isinstance(seed.seed, values.Integer):
         others = [run.worker_setup for run in repeats.other_epochs(epoch, ctx)]
-        later = [s for setup in others for s in loaders.inside(setup, loading.GeneratorSeeded, ctx)]
+        later = [s for setup in others for s in loaders.inside(setup, events.GeneratorSeeded, ctx)]
         if {s.seed for s in later if s.site == seed.site} == {seed.seed}:
             effect = repeats.BY_EPOCH
     if effect is not None:

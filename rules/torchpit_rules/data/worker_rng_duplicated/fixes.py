@@ -7,7 +7,7 @@ from torchpit.rulekit import (
     Fix,
     Replace,
     Site,
-    loading,
+    events,
     objects,
     scripts,
     spelling_of,
@@ -19,7 +19,7 @@ from torchpit_rules.data import loaders
 _TITLE = "Seed each worker from its own seed"
 
 
-def _with_init(epoch: loading.LoaderIterated, lines: list[str], *imports: Edit) -> list[Fix]:
+def _with_init(epoch: events.LoaderIterated, lines: list[str], *imports: Edit) -> list[Fix]:
     if not loaders.can_edit(epoch) or epoch.options.worker_init_fn != values.NONE:
         return []
     made = loaders.made_at(epoch)
@@ -30,13 +30,13 @@ def _with_init(epoch: loading.LoaderIterated, lines: list[str], *imports: Edit) 
     return [Fix(_TITLE, (*imports, *info.imports, *edits))]
 
 
-def seeding_numpy(epoch: loading.LoaderIterated) -> list[Fix]:
+def seeding_numpy(epoch: events.LoaderIterated) -> list[Fix]:
     seed = spelling_of("numpy.random.seed", scripts.top_statement(loaders.made_at(epoch)))
     return _with_init(epoch, [f"{seed.code}(info.seed % 2**32)"], *seed.imports)
 
 
 def reseeding(
-    epoch: loading.LoaderIterated, generator: objects.Instance, held: loading.Held | None
+    epoch: events.LoaderIterated, generator: objects.Instance, held: events.Held | None
 ) -> list[Fix]:
     made, loader = generator.made_by, loaders.made_at(epoch)
     if made is None:
@@ -57,7 +57,7 @@ def reseeding(
     return _with_init(epoch, [*declared, f"{target} = {fresh.code}(info.seed)"], *fresh.imports)
 
 
-def own_seed(call: Site, seed: loading.GeneratorSeeded) -> list[Fix]:
+def own_seed(call: Site, seed: events.GeneratorSeeded) -> list[Fix]:
     """`call` stands in `worker_init_fn`. It seeds, or calls a helper that does."""
     written = next((c.written for c in seed.call.stack() if c.site == call and c.written), ())
     arguments = [site for site, value in written if value == seed.seed]

@@ -15,7 +15,6 @@ from torchpit.rulekit import (
     absence,
     assumptions,
     events,
-    loading,
     note,
     scripts,
 )
@@ -34,19 +33,19 @@ def _runs_on_import(event: events.Event, ctx: Context) -> bool:
     return not any(map(scripts.is_under_main_guard, stack))
 
 
-@rule.on(loading.LoaderIterated)
-def in_source(epoch: loading.LoaderIterated, ctx: Context) -> None:
-    def is_at_risk(one: loading.LoaderIterated) -> bool:
+@rule.on(events.LoaderIterated)
+def in_source(epoch: events.LoaderIterated, ctx: Context) -> None:
+    def is_at_risk(one: events.LoaderIterated) -> bool:
         may_spawn = one.workers is not None and one.workers.start_method not in ("fork", None)
         return may_spawn and _runs_on_import(one, ctx)
 
-    workers, epochs = epoch.workers, ctx.trace.events(loading.LoaderIterated)
+    workers, epochs = epoch.workers, ctx.trace.events(events.LoaderIterated)
     if workers is None or not is_at_risk(epoch) or next(filter(is_at_risk, epochs)) is not epoch:
         return
     if workers.are_spawned:
         ctx.assume(*workers.defaults)
         _report(epoch, f"under `{workers.start_method}`, {_PROBLEM}", ctx, Severity.ERROR)
-    elif absence.never(ctx.trace, loading.StartMethodSet, about=[], before=epoch):
+    elif absence.never(ctx.trace, events.StartMethodSet, about=[], before=epoch):
         ctx.assume(assumptions.SPAWNED_WORKERS)
         _report(epoch, _PROBLEM, ctx, Severity.ERROR)
 
@@ -63,7 +62,7 @@ def by_its_frames(crash: Evidence, ctx: Context) -> None:
     functions = {frame.function for frame in crash.crash.call_chain}
     is_second_run = "_fixup_main_from_path" in functions
     if "context" in crash.message:
-        epochs = ctx.trace.events(loading.LoaderIterated)
+        epochs = ctx.trace.events(events.LoaderIterated)
         if is_second_run and any(epoch.workers for epoch in epochs):
             _explain(crash, ctx)
     elif "Errno" in crash.message:
@@ -91,7 +90,7 @@ def _is_guarded(crash: Evidence) -> bool:
 def _explain(crash: Evidence, ctx: Context) -> None:
     # The first loader with workers may come before the line that failed, in another branch.
     failed = loaders.epoch_at_crash(crash, ctx)
-    for epoch in ctx.trace.events(loading.LoaderIterated):
+    for epoch in ctx.trace.events(events.LoaderIterated):
         if (epoch.workers or epoch is failed) and _runs_on_import(epoch, ctx):
             return _report(epoch, _PROBLEM, ctx)
     place = next(iter(crash.places), None)
@@ -104,14 +103,14 @@ def _explain(crash: Evidence, ctx: Context) -> None:
 
 
 def _report(
-    epoch: loading.LoaderIterated, message: str, ctx: Context, severity: Severity | None = None
+    epoch: events.LoaderIterated, message: str, ctx: Context, severity: Severity | None = None
 ) -> None:
     outermost = epoch.stack[-1]
     because = [note(loaders.made_at(epoch), "this loader has worker processes")]
     because += [loaders.reading_note(epoch)] if outermost != epoch.site else []
     fixes = _guard(outermost, ctx)
     if epoch.workers is None or epoch.workers.start_method == "default":
-        epochs = ctx.trace.events(loading.LoaderIterated)
+        epochs = ctx.trace.events(events.LoaderIterated)
         fixes += loaders.without_workers(e for e in epochs if e.workers or e is epoch)
     ctx.report(
         loaders.first_line(outermost), message, because=because, fixes=fixes, severity=severity
@@ -124,7 +123,7 @@ def _guard(site: Site, ctx: Context) -> list[Fix]:
     if not runs:
         return []
     # A worker's start method is already set, so setting it again raises.
-    for setting in ctx.trace.events(loading.StartMethodSet):
+    for setting in ctx.trace.events(events.StartMethodSet):
         if not setting.is_forced and not setting.at.is_handled and _runs_on_import(setting, ctx):
             earlier = scripts.top_statement(setting.stack[-1])
             if earlier.line < first.line and earlier.span == setting.site.span:

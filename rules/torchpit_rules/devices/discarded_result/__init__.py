@@ -4,15 +4,12 @@ from torchpit.rulekit import (
     Context,
     Rule,
     Severity,
-    layer_events,
+    events,
     note,
-    op_events,
     outline,
     symbols,
     syntax,
     tensors,
-    timing,
-    training_events,
     visibility,
 )
 from torchpit_rules.devices import discards
@@ -27,31 +24,31 @@ _OTHERS = (
 )
 
 
-def _is_tensor(event: op_events.Discarded, ctx: Context) -> bool:
+def _is_tensor(event: events.Discarded, ctx: Context) -> bool:
     """Modules and some batch classes do move in place, so an unknown must prove to be a tensor."""
     if isinstance(event.operand, tensors.Tensor) or not event.is_method:
         return True
     seen = [
         facts
-        for loss in ctx.trace.with_same_run(layer_events.Loss, event)
+        for loss in ctx.trace.with_same_run(events.Loss, event)
         for facts in (loss.prediction, loss.target)
     ]
     return any(facts.storage is event.facts.storage for facts in seen) or any(
         event.operand in call.inputs[:1] and call.module.cls.name.startswith(("Linear", "Conv"))
-        for call in ctx.trace.with_same_run(training_events.ModuleCall, event)
+        for call in ctx.trace.with_same_run(events.ModuleCall, event)
         if call.module.cls.site is None
     )
 
 
-def _is_being_timed(event: op_events.Discarded, ctx: Context) -> bool:
+def _is_being_timed(event: events.Discarded, ctx: Context) -> bool:
     """A benchmark runs an op for its own sake, and `x.cpu()` is a way to wait."""
     block = syntax.block_of(event.site)
     neighbours = block[block.index(syntax.statement_of(event.site)) + 1 :][:1]
-    clocks = {syntax.statement_of(read.site) for read in ctx.trace.events(timing.ClockRead)}
+    clocks = {syntax.statement_of(read.site) for read in ctx.trace.events(events.ClockRead)}
     return bool(clocks) and (len(block) == 1 or bool(clocks.intersection(neighbours)))
 
 
-def _changes_nothing(event: op_events.Discarded) -> bool:
+def _changes_nothing(event: events.Discarded) -> bool:
     """It already has the dtype or shape, and nothing else in a chain of calls made a new tensor."""
     receiver, old, new = event.site.receiver, event.facts, event.result
     if not receiver or not (receiver.is_dotted_name or (receiver.callee or "").endswith("_")):
@@ -61,8 +58,8 @@ def _changes_nothing(event: op_events.Discarded) -> bool:
     return event.site.callee in _DTYPE_CASTS and old.dtype is not None and old.dtype == new.dtype
 
 
-@rule.on(op_events.Discarded)
-def in_source(event: op_events.Discarded, ctx: Context) -> None:
+@rule.on(events.Discarded)
+def in_source(event: events.Discarded, ctx: Context) -> None:
     name, variable = event.site.callee, discards.operand_of(event)
     is_cast = name in _CASTS and event.is_method
     # A notebook displays a value that stands alone.

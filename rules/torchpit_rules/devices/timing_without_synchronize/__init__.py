@@ -14,19 +14,17 @@ from torchpit.rulekit import (
     spelling_of,
     syntax,
     tensors,
-    timing,
-    training_events,
 )
 
 rule = Rule("timing-without-synchronize", severity=Severity.WARNING)
 
-_WAITS = (training_events.Synchronize, events.Unseen, timing.HostWait)
+_WAITS = (events.Synchronize, events.Unseen, events.HostWait)
 
 
 def _queued(event: events.Event) -> tensors.Facts | None:
     """A tensor of the work that the event puts on the GPU."""
-    facts: object = event.result if isinstance(event, timing.GpuWork) else None
-    if isinstance(event, training_events.ModuleCall):
+    facts: object = event.result if isinstance(event, events.GpuWork) else None
+    if isinstance(event, events.ModuleCall):
         facts = event.output_facts
     elif isinstance(event, events.Backward) and event.call.args:
         facts = getattr(event.call.args[0], "facts", None)
@@ -37,13 +35,13 @@ def _queued(event: events.Event) -> tensors.Facts | None:
 
 def _bounds_the_error(event: events.Event, start: events.Event) -> bool:
     """A whole training loop, or one that uploads batches, runs at most a step ahead of the GPU."""
-    if isinstance(event, events.Step) or (isinstance(event, timing.HostWait) and event.is_upload):
+    if isinstance(event, events.Step) or (isinstance(event, events.HostWait) and event.is_upload):
         return any(own not in start.at.passes for own in event.at.passes)
     return isinstance(event, _WAITS)
 
 
-@rule.on(timing.Elapsed)
-def in_source(elapsed: timing.Elapsed, ctx: Context) -> None:
+@rule.on(events.Elapsed)
+def in_source(elapsed: events.Elapsed, ctx: Context) -> None:
     start, end = elapsed.start, elapsed.end
     if start.at.entry is not end.at.entry or conditions.is_unusual(end.at.guard):
         return
@@ -70,13 +68,13 @@ def in_source(elapsed: timing.Elapsed, ctx: Context) -> None:
 
 
 def _fixes(
-    ctx: Context, elapsed: timing.Elapsed, work: events.Event, is_optional: bool
+    ctx: Context, elapsed: events.Elapsed, work: events.Event, is_optional: bool
 ) -> list[Fix]:
     start, end = elapsed.start, elapsed.end
     if syntax.statement_of(end.site) in {syntax.statement_of(site) for site in work.stack}:
         return []
     before = ctx.trace.run.events[max(start.at.time - 1, 0)]
-    is_clean = isinstance(before, training_events.Synchronize)
+    is_clean = isinstance(before, events.Synchronize)
     edits: list[Edit] = []
     for read in dict.fromkeys([end.site] if is_clean else [start.site, end.site]):
         cuda = spelling_of("torch.cuda", read)

@@ -13,14 +13,13 @@ from torchpit.rulekit import (
     outline,
     replicas,
     syntax,
-    training_events,
 )
 
 rule = Rule("collective-on-one-rank", severity=Severity.WARNING)
 
 
-@rule.on(training_events.Collective)
-def in_source(collective: training_events.Collective, ctx: Context) -> None:
+@rule.on(events.Collective)
+def in_source(collective: events.Collective, ctx: Context) -> None:
     tests = replicas.rank_conditions(collective.at.guard)
     if collective.has_own_group or not tests or _may_be_matched(collective, tests, ctx):
         return
@@ -42,11 +41,11 @@ def _is_under_rank_test(site: Site, ctx: Context) -> bool:
 
 
 def _may_be_matched(
-    collective: training_events.Collective, tests: list[conditions.Test], ctx: Context
+    collective: events.Collective, tests: list[conditions.Test], ctx: Context
 ) -> bool:
     """The other ranks make the same call elsewhere, or run code that is out of sight."""
     guard = collective.at.guard
-    same = [c for c in ctx.trace.events(training_events.Collective) if c.name == collective.name]
+    same = [c for c in ctx.trace.events(events.Collective) if c.name == collective.name]
     here = [other for other in same if other.stack == collective.stack]
     if not replicas.is_skipped(collective, tests, here):
         return True
@@ -70,7 +69,7 @@ def _may_be_matched(
     return collective.at.entry.function is not None and not any(test.outcome for test in tests)
 
 
-def _hoisting(collective: training_events.Collective, ctx: Context) -> list[Fix]:
+def _hoisting(collective: events.Collective, ctx: Context) -> list[Fix]:
     statement = syntax.statement_of(collective.site)
     found, block = outline.plain_if_around(statement), syntax.block_of(statement)
     if found is None or not replicas.tests_rank(ctx.trace, found[1]) or len(block) == 1:

@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Rule, Severity, module_events, wording
+from torchpit.rulekit import Context, Rule, Severity, events, wording
 
 rule = Rule("data-parallel-unsplit-input", severity=Severity.WARNING)
 
 
-@rule.on(module_events.UnsplitArgument)
-def in_source(unsplit: module_events.UnsplitArgument, ctx: Context) -> None:
+@rule.on(events.UnsplitArgument)
+def in_source(unsplit: events.UnsplitArgument, ctx: Context) -> None:
     world = unsplit.call.world
     written = (site for site, v in unsplit.call.written if world.resolve(v) is unsplit.argument)
     site = next(written, None)

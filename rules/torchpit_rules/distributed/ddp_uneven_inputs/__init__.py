@@ -9,13 +9,11 @@ from torchpit.rulekit import (
     WrapInBlock,
     absence,
     events,
-    module_events,
     note,
     outline,
     replicas,
     symbols,
     syntax,
-    training_events,
 )
 
 rule = Rule("ddp-uneven-inputs", severity=Severity.WARNING)
@@ -23,8 +21,8 @@ rule = Rule("ddp-uneven-inputs", severity=Severity.WARNING)
 _HANG = "so the ranks that go on wait for ever in `backward()`"
 
 
-@rule.on(training_events.Wrap)
-def in_source(wrap: training_events.Wrap, ctx: Context) -> None:
+@rule.on(events.Wrap)
+def in_source(wrap: events.Wrap, ctx: Context) -> None:
     if wrap.kind != replicas.DISTRIBUTED or "process_group" in wrap.call.kwargs:
         return
     trace = ctx.trace
@@ -32,11 +30,11 @@ def in_source(wrap: training_events.Wrap, ctx: Context) -> None:
     for forward, backward in steps:
         # `no_sync` puts off the exchange, so the number of passes is then free.
         if not absence.never(
-            trace, training_events.WrapperContext, about=[wrap.wrapper], after=wrap, before=backward
+            trace, events.WrapperContext, about=[wrap.wrapper], after=wrap, before=backward
         ):
             return
         waits = [note(backward.site, "each `backward()` waits for every rank")]
-        for loop in trace.between(module_events.LoopByRank, wrap, forward):
+        for loop in trace.between(events.LoopByRank, wrap, forward):
             if replicas.runs_in_loop(backward, loop.site, loop.at.passes):
                 statement = syntax.statement_of(loop.site)
                 header = outline.header_of(statement)
@@ -50,18 +48,16 @@ def in_source(wrap: training_events.Wrap, ctx: Context) -> None:
 
 
 def _is_skipped_by_rank(
-    backward: events.Backward, wrap: training_events.Wrap, others: list[events.Backward]
+    backward: events.Backward, wrap: events.Wrap, others: list[events.Backward]
 ) -> bool:
     tests = set(replicas.rank_conditions(backward.at.guard)) - wrap.at.guard
     is_only_step = all(other.site == backward.site for other in others)
     return is_only_step and replicas.is_skipped(backward, tests, others)
 
 
-def _joining(
-    loop: Site, forward: training_events.ModuleCall, wrap: training_events.Wrap, ctx: Context
-) -> list[Fix]:
+def _joining(loop: Site, forward: events.ModuleCall, wrap: events.Wrap, ctx: Context) -> list[Fix]:
     # `join` stands in for the wrapper's own collectives only.
-    collectives = ctx.trace.with_same_run(training_events.Collective, forward)
+    collectives = ctx.trace.with_same_run(events.Collective, forward)
     has_own = any(
         any(syntax.statement_of(p.loop) == loop for p in one.at.passes) for one in collectives
     )

@@ -21,7 +21,6 @@ from torchpit.rulekit import (
     symbols,
     syntax,
     tensors,
-    training_events,
     values,
 )
 
@@ -31,8 +30,8 @@ _LENIENT = ("find_unused_parameters", "static_graph")
 _MOST_NAMED = 3
 
 
-@rule.on(training_events.Wrap)
-def in_source(wrap: training_events.Wrap, ctx: Context) -> None:
+@rule.on(events.Wrap)
+def in_source(wrap: events.Wrap, ctx: Context) -> None:
     call = wrap.call
     if wrap.kind != replicas.DISTRIBUTED or call.has_unknown_args or len(call.args) > 4:
         return
@@ -52,7 +51,7 @@ def in_source(wrap: training_events.Wrap, ctx: Context) -> None:
         _report(ctx, wrap, unused, forward.site)
 
 
-def _unused(wrap: training_events.Wrap, ctx: Context) -> dict[tensors.Tensor, str]:
+def _unused(wrap: events.Wrap, ctx: Context) -> dict[tensors.Tensor, str]:
     passes = [b for b in ctx.trace.with_same_run(events.Backward, wrap) if b.at.time > wrap.at.time]
     if not passes:
         return {}
@@ -71,7 +70,7 @@ def _unused(wrap: training_events.Wrap, ctx: Context) -> dict[tensors.Tensor, st
 
 def _report(
     ctx: Context,
-    wrap: training_events.Wrap,
+    wrap: events.Wrap,
     unused: dict[tensors.Tensor, str],
     failing: Site | None,
 ) -> None:
@@ -97,7 +96,7 @@ def _report(
     )
 
 
-def _is_only_model(sites: list[Site], wrap: training_events.Wrap, ctx: Context) -> bool:
+def _is_only_model(sites: list[Site], wrap: events.Wrap, ctx: Context) -> bool:
     """Whether freezing at these places can harm no other use of the layers."""
     for site in sites:
         target = syntax.assigned_to(site)
@@ -114,7 +113,7 @@ def _searching(wrapping: Site) -> Fix:
 
 @rule.on_crash(r"Expected to have finished reduction in the prior iteration")
 def in_traceback(crash: Evidence, ctx: Context) -> None:
-    calls = ctx.at_crash(training_events.ModuleCall)
+    calls = ctx.at_crash(events.ModuleCall)
     wraps = [
         w
         for w in replicas.distributed_wraps(ctx.trace)

@@ -13,14 +13,12 @@ from torchpit.rulekit import (
     Site,
     absence,
     events,
-    loading,
     note,
     objects,
     rank_uses,
     replicas,
     spelling_of,
     syntax,
-    training_events,
     values,
 )
 from torchpit_rules.distributed.epochs import is_within, next_run, setting_epoch
@@ -28,8 +26,8 @@ from torchpit_rules.distributed.epochs import is_within, next_run, setting_epoch
 rule = Rule("ddp-without-sampler", severity=Severity.WARNING)
 
 
-@rule.on(loading.LoaderIterated)
-def in_source(run: loading.LoaderIterated, ctx: Context) -> None:
+@rule.on(events.LoaderIterated)
+def in_source(run: events.LoaderIterated, ctx: Context) -> None:
     trace, options, made = ctx.trace, run.options, run.loader.made_by
     if (options.sampler, options.batch_sampler) != (values.NONE, values.NONE) or made is None:
         return
@@ -65,18 +63,18 @@ def _may_be_sharded(ctx: Context) -> bool:
 
 
 def _is_one_process(run: events.Event, ctx: Context) -> bool:
-    groups = ctx.trace.with_same_run(training_events.ProcessGroup, run)
+    groups = ctx.trace.with_same_run(events.ProcessGroup, run)
     return any(group.call.kwargs.get("world_size") == values.Const(1) for group in groups)
 
 
-def _fixes(loader: Site, run: loading.LoaderIterated, ctx: Context) -> list[Fix]:
+def _fixes(loader: Site, run: events.LoaderIterated, ctx: Context) -> list[Fix]:
     dataset, shuffle = syntax.argument_of(loader, "dataset", 0), run.options.shuffle
     if dataset is None or not dataset.is_dotted_name or syntax.argument_of(loader, "", 2):
         return []
     made = [
-        event for event in ctx.trace.with_same_run(loading.LoaderMade, run) if event.site == loader
+        event for event in ctx.trace.with_same_run(events.LoaderMade, run) if event.site == loader
     ]
-    groups = [g for g in ctx.trace.with_same_run(training_events.ProcessGroup, run) if g.is_created]
+    groups = [g for g in ctx.trace.with_same_run(events.ProcessGroup, run) if g.is_created]
     if (
         {event.loader for event in made} != {run.loader}
         or not groups

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, note, training_events
+from torchpit.rulekit import Context, Evidence, Rule, Severity, events, note
 
 rule = Rule("process-group-setup", severity=Severity.ERROR)
 
@@ -25,7 +25,7 @@ def _is_during_set_up(crash: Evidence) -> bool:
 
 @rule.on_crash(r"Default process group (has not been|is not) initialized")
 def not_initialised(crash: Evidence, ctx: Context) -> None:
-    groups = ctx.trace.events(training_events.ProcessGroup)
+    groups = ctx.trace.events(events.ProcessGroup)
     created = [note(group.site, "this has to run first") for group in groups if group.is_created]
     message = (
         "this needs a process group: call `init_process_group` first, and start with `torchrun`"

@@ -9,7 +9,6 @@ from torchpit.rulekit import (
     Value,
     absence,
     events,
-    loading,
     note,
     objects,
     outline,
@@ -20,8 +19,8 @@ from torchpit_rules.distributed.epochs import next_run, setting_epoch, trains_on
 rule = Rule("sampler-without-set-epoch", severity=Severity.WARNING)
 
 
-@rule.on(loading.LoaderIterated)
-def in_source(run: loading.LoaderIterated, ctx: Context) -> None:
+@rule.on(events.LoaderIterated)
+def in_source(run: events.LoaderIterated, ctx: Context) -> None:
     given, path = run.options.sampler, "sampler"
     grouping = run.options.batch_sampler
     if isinstance(grouping, objects.Instance) and grouping.cls.name == "BatchSampler":
@@ -34,7 +33,7 @@ def in_source(run: loading.LoaderIterated, ctx: Context) -> None:
     if _has_inner_epochs(run, loop, ctx):
         return
     about = [sampler, run.loader]
-    if not absence.never(ctx.trace, loading.SamplerEpochSet, about=about, after=run, before=later):
+    if not absence.never(ctx.trace, events.SamplerEpochSet, about=about, after=run, before=later):
         return
     # A call on a value that the analysis could not tie to this sampler.
     if any(unseen.name == "set_epoch" for unseen in ctx.trace.between(events.Unseen, run, later)):
@@ -48,9 +47,9 @@ def in_source(run: loading.LoaderIterated, ctx: Context) -> None:
     )
 
 
-def _has_inner_epochs(run: loading.LoaderIterated, loop: Site, ctx: Context) -> bool:
+def _has_inner_epochs(run: events.LoaderIterated, loop: Site, ctx: Context) -> bool:
     """Whether a loop inside this one repeats the loader too, and so gets the finding."""
-    runs = (r for r in ctx.trace.events(loading.LoaderIterated) if r.site == run.site)
+    runs = (r for r in ctx.trace.events(events.LoaderIterated) if r.site == run.site)
     repeating = {found[1] for other in runs if (found := next_run(other, ctx))}
     loops = [own.loop for own in run.at.passes]
     return not repeating.isdisjoint(loops[loops.index(loop) + 1 :])

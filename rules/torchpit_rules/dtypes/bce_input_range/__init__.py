@@ -12,7 +12,7 @@ from torchpit.rulekit import (
     Severity,
     Site,
     carriers,
-    layer_events,
+    events,
     note,
     readers,
     spelling_of,
@@ -44,19 +44,19 @@ def _is_raw(node: Node, depth: int = 8) -> bool:
     return bool(inputs) and all(_is_raw(parent, depth - 1) for parent in inputs)
 
 
-def _is_unbounded(loss: layer_events.Loss) -> bool:
+def _is_unbounded(loss: events.Loss) -> bool:
     node, storage = carriers.producer(loss.prediction.node), loss.prediction.storage
     is_written = storage.is_exposed or (not node.requires_grad and storage.writes)
     return not is_written and (_is_raw(node) or node.op in _WRONG_ACTIVATIONS)
 
 
-@rule.on(layer_events.Loss)
-def in_source(loss: layer_events.Loss, ctx: Context) -> None:
+@rule.on(events.Loss)
+def in_source(loss: events.Loss, ctx: Context) -> None:
     if loss.name == "binary_cross_entropy" and _is_unbounded(loss):
         _report(loss, ctx)
 
 
-def _report(loss: layer_events.Loss, ctx: Context) -> None:
+def _report(loss: events.Loss, ctx: Context) -> None:
     node, criterion = carriers.producer(loss.prediction.node), loss.call.module
     made = criterion.made_by.site if criterion and criterion.made_by else loss.site
     source = carriers.user_of(node.call) if node.call else "the model"
@@ -68,9 +68,9 @@ def _report(loss: layer_events.Loss, ctx: Context) -> None:
     ctx.report(place, message, because=story, fixes=fixes)
 
 
-def _remedy(ctx: Context, loss: layer_events.Loss, made: Site) -> tuple[Site, list[Fix]]:
+def _remedy(ctx: Context, loss: events.Loss, made: Site) -> tuple[Site, list[Fix]]:
     trace, criterion = ctx.trace, loss.call.module
-    node, losses = carriers.producer(loss.prediction.node), trace.events(layer_events.Loss)
+    node, losses = carriers.producer(loss.prediction.node), trace.events(events.Loss)
     results = readers.results_of(trace, node.call, node.op) if node.call else []
     if any(map(_takes_probabilities, readers.readers_of(trace, results))):
         return loss.site, _sigmoid_for_all(ctx, results)
@@ -108,7 +108,7 @@ def _with_sigmoid(sites: list[Site]) -> Fix:
     return Fix("Add `.sigmoid()`", tuple(AppendMethodCall(site, "sigmoid") for site in sites))
 
 
-def _explain(crash: Evidence, ctx: Context, losses: list[layer_events.Loss]) -> None:
+def _explain(crash: Evidence, ctx: Context, losses: list[events.Loss]) -> None:
     losses = [loss for loss in losses if loss.name == "binary_cross_entropy"]
     unbounded = [loss for loss in losses if _is_unbounded(loss)]
     if ranges.has_assertion(crash, "elements of target", "target_val >= zero"):
@@ -129,11 +129,11 @@ def _explain(crash: Evidence, ctx: Context, losses: list[layer_events.Loss]) -> 
     r"all elements of (input|target) should be between 0 and 1|input value should be betw"
 )
 def in_traceback(crash: Evidence, ctx: Context) -> None:
-    _explain(crash, ctx, ctx.at_crash(layer_events.Loss))
+    _explain(crash, ctx, ctx.at_crash(events.Loss))
 
 
 @rule.on_crash(ranges.CUDA_FAILURE)
 def in_kernel(crash: Evidence, ctx: Context) -> None:
     conditions = ("input_val >= zero", "target_val >= zero", "input >= 0. && ")
     if ranges.has_assertion(crash, *conditions):
-        _explain(crash, ctx, ctx.trace.events(layer_events.Loss))
+        _explain(crash, ctx, ctx.trace.events(events.Loss))

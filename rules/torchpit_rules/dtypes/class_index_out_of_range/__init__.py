@@ -11,8 +11,8 @@ from torchpit.rulekit import (
     Severity,
     carriers,
     dims,
+    events,
     faults,
-    layer_events,
     note,
     objects,
     shapes,
@@ -94,7 +94,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     label = int(found[1]) if found else 0
     message, story = f"the label {label} is not one of the model's classes", []
     classes = None
-    for loss in ctx.at_crash(layer_events.Loss)[:1]:
+    for loss in ctx.at_crash(events.Loss)[:1]:
         shape = shapes.settled(loss.prediction.shape)
         width = ranges.size_argument(*_last_layer(loss.prediction))
         if isinstance(shape, tuple) and len(shape) > 1:
@@ -130,5 +130,5 @@ def in_kernel(crash: Evidence, ctx: Context) -> None:
     message = f"a label given to {'the loss' if is_in_loss else 'a one-hot encoding'} is negative, "
     message += "or not below the number of classes; CUDA can report this some lines later"
     names = ("cross_entropy", "nll_loss") if is_in_loss else ()
-    sites = {loss.site for loss in ctx.trace.events(layer_events.Loss) if loss.name in names}
+    sites = {loss.site for loss in ctx.trace.events(events.Loss) if loss.name in names}
     ctx.report(sites.pop() if len(sites) == 1 else crash.span, message)

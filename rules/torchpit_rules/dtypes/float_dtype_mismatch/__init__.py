@@ -7,8 +7,8 @@ from torchpit.rulekit import (
     Severity,
     assumptions,
     carriers,
+    events,
     faults,
-    layer_events,
 )
 from torchpit_rules.dtypes import losses
 from torchpit_rules.dtypes.casting import DType, Facts, Where, is_float, report_cast
@@ -58,8 +58,8 @@ def in_loss(fault: faults.LossTargetDType, ctx: Context) -> None:
         report_cast(ctx, fault, lambda f: f.target, wanted, message, "entry")
 
 
-@rule.on(layer_events.Loss)
-def on_older_torch(loss: layer_events.Loss, ctx: Context) -> None:
+@rule.on(events.Loss)
+def on_older_torch(loss: events.Loss, ctx: Context) -> None:
     pair = loss.prediction.dtype, loss.target.dtype
     if pair == (DType.float32, DType.float64) and losses.fails_on_this_torch(loss, ctx):
         message = f"{carriers.user_of(loss.call)} gets float32 predictions and float64 targets, "

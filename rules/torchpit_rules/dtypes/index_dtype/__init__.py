@@ -9,9 +9,9 @@ from torchpit.rulekit import (
     Severity,
     Site,
     carriers,
+    events,
     faults,
     syntax,
-    training_events,
 )
 from torchpit_rules.dtypes.casting import DType, Facts, first_input, holds_fractions, report_cast
 
@@ -60,7 +60,7 @@ def _index_argument(crash: Evidence) -> Site | None:
     return call and syntax.argument_of(call, "index", 1 if is_method else 2)
 
 
-def _ids_of(call: training_events.ModuleCall) -> Facts | None:
+def _ids_of(call: events.ModuleCall) -> Facts | None:
     ids = first_input(call)
     is_table = call.module.cls.name in ("Embedding", "EmbeddingBag")
     return ids if is_table and ids is not None and ids.dtype is None else None
@@ -75,7 +75,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     if "backend" in crash.message or "device" in crash.message:
         return
     message = "the indices are not integers: they need `.long()`"
-    lookups = [call for call in ctx.at_crash(training_events.ModuleCall) if _ids_of(call)]
+    lookups = [call for call in ctx.at_crash(events.ModuleCall) if _ids_of(call)]
     if len({call.site for call in lookups}) == 1:
         report_cast(ctx, lookups[0], _ids_of, DType.int64, message, "entry")
     elif index := _index_argument(crash):

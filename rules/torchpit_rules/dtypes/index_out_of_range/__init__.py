@@ -9,10 +9,10 @@ from torchpit.rulekit import (
     Severity,
     assumptions,
     carriers,
+    events,
     faults,
     note,
     size_changes,
-    training_events,
     wording,
 )
 from torchpit_rules.dtypes import ranges
@@ -49,7 +49,7 @@ def in_source(fault: faults.IndexOutOfRange, ctx: Context) -> None:
     confirms=faults.IndexOutOfRange,
 )
 def in_table_traceback(crash: Evidence, ctx: Context) -> None:
-    calls = ctx.at_crash(training_events.ModuleCall)
+    calls = ctx.at_crash(events.ModuleCall)
     tables = {call.module for call in calls if call.module.cls.name.startswith("Embedding")}
     table = tables.pop() if len(tables) == 1 else None
     rows = ranges.size_argument(table, "num_embeddings")

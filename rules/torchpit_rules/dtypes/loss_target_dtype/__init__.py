@@ -2,16 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rule,
-    Severity,
-    carriers,
-    faults,
-    layer_events,
-    shapes,
-)
+from torchpit.rulekit import Context, Evidence, Rule, Severity, carriers, events, faults, shapes
 from torchpit_rules.dtypes import losses
 from torchpit_rules.dtypes.casting import DType, dtype_named, holds_fractions, is_float, report_cast
 
@@ -33,7 +24,7 @@ _NEEDS_FLOATS = (
 
 def _report(
     ctx: Context,
-    loss: faults.LossTargetDType | layer_events.Loss,
+    loss: faults.LossTargetDType | events.Loss,
     got: DType | None,
     needs_indices: bool,
     ending: str = "",
@@ -66,8 +57,8 @@ def in_source(fault: faults.LossTargetDType, ctx: Context) -> None:
         _report(ctx, fault, fault.target.dtype, False, ", so its backward pass raises")
 
 
-@rule.on(layer_events.Loss)
-def on_older_torch(loss: layer_events.Loss, ctx: Context) -> None:
+@rule.on(events.Loss)
+def on_older_torch(loss: events.Loss, ctx: Context) -> None:
     got = loss.target.dtype
     if got is not None and not is_float(got) and losses.fails_on_this_torch(loss, ctx):
         ending = ", so its backward pass raises on torch {}.{}".format(*ctx.torch_version)

@@ -13,6 +13,7 @@ from torchpit.rulekit import (
     Site,
     assumptions,
     carriers,
+    events,
     faults,
     note,
     sequences,
@@ -20,7 +21,6 @@ from torchpit.rulekit import (
     symbols,
     syntax,
     tensors,
-    training_events,
     values,
 )
 from torchpit_rules.dtypes import losses
@@ -41,7 +41,7 @@ _ADVICE = {
 }
 
 
-def _report_pair(ctx: Context, layer: training_events.ModuleCall, user: Site | None) -> None:
+def _report_pair(ctx: Context, layer: events.ModuleCall, user: Site | None) -> None:
     message = f"`{layer.module.name or layer.module.cls.name}` returns a tuple, of which only the "
     message += "first element is the output"
     is_direct = layer.call.parent is None or layer.call.parent.site != layer.site
@@ -90,7 +90,7 @@ def _stacking(call: Site, listed: sequences.List) -> list[Fix]:
 @rule.on(faults.NotATensor)
 def in_source(fault: faults.NotATensor, ctx: Context) -> None:
     value = fault.value
-    for layer in ctx.trace.with_same_run(training_events.ModuleCall, fault):
+    for layer in ctx.trace.with_same_run(events.ModuleCall, fault):
         if layer.output is value and layer.module.cls.name in _GIVE_PAIRS:
             _report_pair(ctx, layer, fault.site)
             return
@@ -116,7 +116,7 @@ def _report_pair_on_line(crash: Evidence, ctx: Context) -> bool:
     if place is None:
         return False
     names = {site.code for site in symbols.variables(place.file) if site.line == place.line}
-    for layer in reversed(ctx.trace.events(training_events.ModuleCall)):
+    for layer in reversed(ctx.trace.events(events.ModuleCall)):
         if layer.module.cls.name in _GIVE_PAIRS and layer.site.file.path == place.file.path:
             target, function = syntax.assigned_to(layer.site), syntax.function_of(layer.site)
             is_near = function is None or function.includes_line(place.line)

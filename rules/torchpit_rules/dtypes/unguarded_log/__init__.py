@@ -12,10 +12,10 @@ from torchpit.rulekit import (
     Site,
     carriers,
     def_use,
+    events,
     expressions,
     imports,
     note,
-    op_events,
     sizes,
     spelling_of,
     syntax,
@@ -31,8 +31,8 @@ _PICKING = ("gather", "index_select", "reshape", "squeeze", "unsqueeze", "view")
 _RARELY_ZERO = ("det", "diag", "diagonal", "unknown", "join")
 
 
-@rule.on(op_events.Logarithm)
-def in_source(log: op_events.Logarithm, ctx: Context) -> None:
+@rule.on(events.Logarithm)
+def in_source(log: events.Logarithm, ctx: Context) -> None:
     # With no gradient, -inf is often meant, and harms no weight.
     if log.is_written or log.tensor.requires_grad is False or visibility.is_overwritten(log.site):
         return
@@ -80,7 +80,7 @@ def _is_still_at_hand(read: Site, made: Site, *parts: Site) -> bool:
     )
 
 
-def _fused(log: op_events.Logarithm, node: Node, is_complement: bool) -> list[Fix]:
+def _fused(log: events.Logarithm, node: Node, is_complement: bool) -> list[Fix]:
     made, operand = node.call, formulas.operand_of(log.call)
     scores = formulas.operand_of(made) if made else None
     if made is None or operand is None or scores is None or log.site.callee != "log":

@@ -8,8 +8,8 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
+    events,
     expressions,
-    op_events,
     spelling_of,
     syntax,
 )
@@ -27,8 +27,8 @@ def _use(function: str, call: Call, operand: Site | None, *rest: tuple[str, Site
     return [Fix(f"Use `{name.code}`", (edit, *name.imports))]
 
 
-@rule.on(op_events.Logarithm)
-def on_log(log: op_events.Logarithm, ctx: Context) -> None:
+@rule.on(events.Logarithm)
+def on_log(log: events.Logarithm, ctx: Context) -> None:
     node = log.tensor.node
     if log.site.callee != "log" or log.is_written or node.call is None or not node.inputs:
         return
@@ -56,8 +56,8 @@ def on_log(log: op_events.Logarithm, ctx: Context) -> None:
         ctx.report(log.site, message, fixes=fixes, severity=Severity.INFO)
 
 
-@rule.on(op_events.ExpMinusOne)
-def on_exp(event: op_events.ExpMinusOne, ctx: Context) -> None:
+@rule.on(events.ExpMinusOne)
+def on_exp(event: events.ExpMinusOne, ctx: Context) -> None:
     exponent = formulas.inlined_operand(event.call, event.exponential.node)
     if exponent is not None:
         message = "`exp(x) - 1` loses small values of `x`; `expm1` keeps them"

@@ -16,8 +16,8 @@ from torchpit.rulekit import (
     Severity,
     Site,
     compatibility,
+    events,
     expressions,
-    name_events,
     spelling_of,
 )
 
@@ -133,7 +133,7 @@ def _only_named_gpu(ctx: Context) -> Site | None:
     """The string `"cuda"`, if nothing else in the program needs a GPU."""
     if sum(file.text.count("cuda") for file in ctx.trace.run.files_read) != 1:
         return None
-    for use in ctx.trace.events(name_events.NameUsed):
+    for use in ctx.trace.events(events.NameUsed):
         for written, _ in use.call.written:
             site = expressions.assigned_value(written) or written
             if re.fullmatch(r"""(["'])cuda(:0)?\1""", site.text):

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Rank, Rule, Severity, name_events, syntax
+from torchpit.rulekit import Context, Evidence, Rank, Rule, Severity, events, syntax
 from torchpit_rules.installation.deprecated_api import table
 from torchpit_rules.installation.deprecated_api.rows import Keyword
 from torchpit_rules.installation.deprecated_api.uses import outdated_in
@@ -16,8 +16,8 @@ _MISSING = (
 )
 
 
-@rule.on(name_events.NameUsed)
-def in_source(use: name_events.NameUsed, ctx: Context) -> None:
+@rule.on(events.NameUsed)
+def in_source(use: events.NameUsed, ctx: Context) -> None:
     for site, word, subject, row, fixes, raises in outdated_in(use, ctx):
         if ctx.torch_version < row.since or syntax.may_depend_on_version(use.site):
             continue
@@ -59,7 +59,7 @@ def warned(crash: Evidence, ctx: Context) -> None:
 
 
 def _report_use(crash: Evidence, ctx: Context, verdict: str) -> bool:
-    for use in ctx.trace.events(name_events.NameUsed):
+    for use in ctx.trace.events(events.NameUsed):
         if crash.may_be_at(use.spelling) or crash.may_be_at(use.site):
             for site, word, subject, row, fixes, _ in outdated_in(use, ctx):
                 words = {word, *use.name.split(".")[1:]} if use.form == "import" else {word}

@@ -10,8 +10,8 @@ from torchpit.rulekit import (
     RemoveKeyword,
     Replace,
     Site,
+    events,
     expressions,
-    name_events,
     spelling_of,
     syntax,
 )
@@ -20,7 +20,7 @@ from torchpit_rules.installation.deprecated_api.rows import Keyword, Name
 _DOTTED = r"\b(?:torch|torchvision|math|itertools|collections)(?:\.\w+)+"
 
 
-def arguments_of(use: name_events.NameUsed, row: Name) -> dict[str, Site] | None:
+def arguments_of(use: events.NameUsed, row: Name) -> dict[str, Site] | None:
     """By the name of their parameter. None unless each is written out."""
     positional, keywords = (
         expressions.positional_arguments(use.site),
@@ -37,7 +37,7 @@ def arguments_of(use: name_events.NameUsed, row: Name) -> dict[str, Site] | None
     return dict(zip(row.signature.split(), positional, strict=False)) | named
 
 
-def name_fixes(use: name_events.NameUsed, row: Name) -> list[Fix]:
+def name_fixes(use: events.NameUsed, row: Name) -> list[Fix]:
     if use.form == "import":
         return _import_fixes(use, row)
     if row.new:
@@ -88,7 +88,7 @@ def _replacement(site: Site, template: str, arguments: dict[str, Site]) -> list[
     return [Fix(f"Replace with `{shown}`", (edit, *imports))]
 
 
-def _import_fixes(use: name_events.NameUsed, row: Name) -> list[Fix]:
+def _import_fixes(use: events.NameUsed, row: Name) -> list[Fix]:
     alone = re.fullmatch(r"from [\w.]+ import (?:\w+ as )?(\w+)", use.site.text)
     if not alone or not row.new:
         return []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchpit.rulekit import Context, Fix, Site, expressions, name_events
+from torchpit.rulekit import Context, Fix, Site, events, expressions
 from torchpit_rules.installation.deprecated_api import table
 from torchpit_rules.installation.deprecated_api.rewriting import (
     arguments_of,
@@ -24,12 +24,12 @@ class Outdated(NamedTuple):
     raises_once_removed: bool = True
 
 
-def outdated_in(use: name_events.NameUsed, ctx: Context) -> list[Outdated]:
+def outdated_in(use: events.NameUsed, ctx: Context) -> list[Outdated]:
     name = table.public(use.name)
     return [*_keywords(use, name)] or [*_name(use, name, ctx)]
 
 
-def _keywords(use: name_events.NameUsed, callee: str) -> Iterator[Outdated]:
+def _keywords(use: events.NameUsed, callee: str) -> Iterator[Outdated]:
     rows = {word: row for word in use.call.kwargs if (row := table.keyword_row(callee, word))}
     for word, row in rows.items():
         rivals = [other for other in rows if rows[other].advice == row.advice]
@@ -40,7 +40,7 @@ def _keywords(use: name_events.NameUsed, callee: str) -> Iterator[Outdated]:
             yield Outdated(site, word, subject, row, fixes)
 
 
-def _name(use: name_events.NameUsed, name: str, ctx: Context) -> Iterator[Outdated]:
+def _name(use: events.NameUsed, name: str, ctx: Context) -> Iterator[Outdated]:
     found = table.enclosing(name)
     if found is None or use.form == "alias":
         return
@@ -66,11 +66,11 @@ def _is_reported_at_import(row: Name) -> bool:
     return row.is_module or (row.removed is not None and not row.is_stub)
 
 
-def _is_imported(use: name_events.NameUsed, row: Name, ctx: Context) -> bool:
+def _is_imported(use: events.NameUsed, row: Name, ctx: Context) -> bool:
     """Whether the file's import statement has the finding already."""
     return _is_reported_at_import(row) and any(
         other.form == "import"
         and other.site.file is use.site.file
         and f"{other.name}.".startswith(f"{use.name}.")
-        for other in ctx.trace.events(name_events.NameUsed)
+        for other in ctx.trace.events(events.NameUsed)
     )

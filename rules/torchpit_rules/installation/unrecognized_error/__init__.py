@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Failure, Rank, Rule, Severity, name_events, note
+from torchpit.rulekit import Context, Evidence, Failure, Rank, Rule, Severity, events, note
 
 rule = Rule("unrecognized-error", severity=Severity.ERROR)
 
@@ -43,11 +43,11 @@ def _is_raised_by_torch(crash: Evidence, ctx: Context) -> bool:
         return True
     calls_torch = bool(re.search(r"\btorch\.[\w.]+\(", code)) or any(
         use.form == "call" and crash.may_be_at(use.site)
-        for use in ctx.trace.events(name_events.NameUsed)
+        for use in ctx.trace.events(events.NameUsed)
     )
     is_near_torch = calls_torch or "torch" in crash.packages
     if re.search(r"\b[Tt]ensors?\b", error.message):
-        return is_near_torch or bool(ctx.trace.events(name_events.NameUsed))
+        return is_near_torch or bool(ctx.trace.events(events.NameUsed))
     if error.exception == "TypeError":  # as torch's argument parser words it
         return calls_torch and bool(re.match(r"\w+\(\):", error.message))
     return is_near_torch and error.exception in _FROM_KERNELS

@@ -6,17 +6,17 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
+    events,
     expressions,
     members,
     note,
-    training_events,
 )
 
 rule = Rule("direct-forward-call", severity=Severity.HINT)
 
 
-@rule.on(training_events.ModuleCall)
-def in_source(call: training_events.ModuleCall, ctx: Context) -> None:
+@rule.on(events.ModuleCall)
+def in_source(call: events.ModuleCall, ctx: Context) -> None:
     if not call.is_direct:
         return
     receiver, callee = call.site.receiver, expressions.callee_of(call.site)
@@ -29,7 +29,7 @@ def in_source(call: training_events.ModuleCall, ctx: Context) -> None:
         return
     hooks = [
         note(hook.site, "this hook does not run")
-        for hook in ctx.trace.with_same_run(training_events.HookRegistration, call)
+        for hook in ctx.trace.with_same_run(events.HookRegistration, call)
         if hook.owner is call.module and hook.at.time < call.at.time
     ]
     ctx.report(

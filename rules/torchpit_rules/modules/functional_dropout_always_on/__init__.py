@@ -7,7 +7,7 @@ from torchpit.rulekit import (
     SetKeyword,
     Severity,
     Site,
-    layer_events,
+    events,
     members,
     outline,
     symbols,
@@ -20,8 +20,8 @@ rule = Rule("functional-dropout-always-on", severity=Severity.WARNING)
 _MEANT_TO_STAY_ON = ("mcdrop", "montecarlo", "bayes", "always")
 
 
-@rule.on(layer_events.ModeDependentOp)
-def in_source(op: layer_events.ModeDependentOp, ctx: Context) -> None:
+@rule.on(events.ModeDependentOp)
+def in_source(op: events.ModeDependentOp, ctx: Context) -> None:
     if not op.name.startswith("dropout") or op.is_flag_passed or not op.is_training:
         return
     module = members.module_running(op.call)
@@ -40,7 +40,7 @@ def in_source(op: layer_events.ModeDependentOp, ctx: Context) -> None:
     ctx.report(op.site, message, fixes=fixes)
 
 
-def _is_switched_by_hand(op: layer_events.ModeDependentOp) -> bool:
+def _is_switched_by_hand(op: events.ModeDependentOp) -> bool:
     """A test of the mode may skip the call, or set its rate to 0."""
     for call in op.call.stack():
         function = syntax.function_of(call.site)

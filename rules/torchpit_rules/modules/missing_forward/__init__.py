@@ -13,10 +13,10 @@ from torchpit.rulekit import (
     Severity,
     Site,
     assumptions,
+    events,
     expressions,
     faults,
     members,
-    module_events,
     note,
     objects,
     outline,
@@ -47,8 +47,8 @@ def when_called(fault: faults.ForwardMissing, ctx: Context) -> None:
         ctx.report(fault.site, message, because=[note(defined, "the class is defined here")])
 
 
-@rule.on(module_events.ModuleBuilt)
-def when_built(built: module_events.ModuleBuilt, ctx: Context) -> None:
+@rule.on(events.ModuleBuilt)
+def when_built(built: events.ModuleBuilt, ctx: Context) -> None:
     """The file that defines a model seldom calls it."""
     cls = built.module.cls
     is_plain = all(c.site or c.name in ("Module", "object") for c in cls.mro)

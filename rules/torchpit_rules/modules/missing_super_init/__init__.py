@@ -22,7 +22,6 @@ from torchpit.rulekit import (
     outline,
     symbols,
     syntax,
-    training_events,
 )
 
 rule = Rule("missing-super-init", severity=Severity.ERROR)
@@ -48,8 +47,8 @@ def in_source(fault: faults.AssignedBeforeInit, ctx: Context) -> None:
     ctx.report(fault.site, message, because=because, fixes=fixes)
 
 
-@rule.on(training_events.ModuleCall)
-def when_called(call: training_events.ModuleCall, ctx: Context) -> None:
+@rule.on(events.ModuleCall)
+def when_called(call: events.ModuleCall, ctx: Context) -> None:
     """A module with no layers of its own gets through its constructor."""
     module = call.module
     if module.cls.site is None or call.is_training is not None or call.is_direct:
@@ -129,7 +128,7 @@ def used_without_init(crash: Evidence, ctx: Context) -> None:
     named = re.search(r"'(\w+)' object has no attribute '(\w+)'", crash.message)
     if named is None or crash.library_functions[-1:] != ["__getattr__"]:
         return
-    for call in ctx.trace.events(training_events.ModuleCall):
+    for call in ctx.trace.events(events.ModuleCall):
         if call.module.cls.name == named[1] and not ctx.drafts:
             when_called(call, ctx)
     if ctx.drafts:

@@ -13,8 +13,8 @@ from torchpit.rulekit import (
     Severity,
     Site,
     conditions,
+    events,
     members,
-    module_events,
     note,
     outline,
     symbols,
@@ -35,8 +35,8 @@ _ADVICE = {
 }
 
 
-@rule.on(module_events.AttributeNotFound)
-def in_source(read: module_events.AttributeNotFound, ctx: Context) -> None:
+@rule.on(events.AttributeNotFound)
+def in_source(read: events.AttributeNotFound, ctx: Context) -> None:
     module, name = read.module, read.name
     built = members.building_of(ctx.trace, module)
     is_sure = ctx.crash is not None or _is_sure(read, built, ctx)
@@ -86,7 +86,7 @@ def in_source(read: module_events.AttributeNotFound, ctx: Context) -> None:
     ctx.report(read.site, message, fixes=_renaming(read.site, meant), severity=severity)
 
 
-def _local_of_constructor(read: module_events.AttributeNotFound) -> Site | None:
+def _local_of_constructor(read: events.AttributeNotFound) -> Site | None:
     """A variable of that name which `__init__` assigns and never reads."""
     constructor = members.methods_of(read.module).get("__init__")
     if constructor is None or read.name in outline.names_in(constructor):
@@ -106,7 +106,7 @@ def _is_read_somewhere(name: str, ctx: Context) -> bool:
 
 
 def _is_sure(
-    read: module_events.AttributeNotFound, built: module_events.ModuleBuilt | None, ctx: Context
+    read: events.AttributeNotFound, built: events.ModuleBuilt | None, ctx: Context
 ) -> bool:
     """Under a condition, the line may be meant for a module of another class or configuration."""
     if not read.is_closed or read.at.entry.function is not None or built is None:
@@ -120,17 +120,13 @@ def _is_sure(
     return is_own and not is_defined and not _is_set_somewhere(read.name, ctx)
 
 
-def _guard_of_script(built: module_events.ModuleBuilt, ctx: Context) -> conditions.Guard:
+def _guard_of_script(built: events.ModuleBuilt, ctx: Context) -> conditions.Guard:
     """What holds whichever model is chosen."""
-    others = (
-        e for e in ctx.trace.events(module_events.ModuleBuilt) if e.at.entry is built.at.entry
-    )
+    others = (e for e in ctx.trace.events(events.ModuleBuilt) if e.at.entry is built.at.entry)
     return built.at.guard.intersection(*(other.at.guard for other in others))
 
 
-def _is_likely(
-    read: module_events.AttributeNotFound, built: module_events.ModuleBuilt, ctx: Context
-) -> bool:
+def _is_likely(read: events.AttributeNotFound, built: events.ModuleBuilt, ctx: Context) -> bool:
     """A slip in `forward`, in a file that never builds the model. Only a subclass could mend it."""
     name, files = read.module.cls.name, ctx.trace.run.files_read
     if not built.is_symbolic or not built.is_closed or not members.forward_around(read.call):
@@ -140,7 +136,7 @@ def _is_likely(
     return not _is_set_somewhere(read.name, ctx)
 
 
-def _are_layers(names: list[str], built: module_events.ModuleBuilt) -> bool:
+def _are_layers(names: list[str], built: events.ModuleBuilt) -> bool:
     return all(members.is_layer(built.attributes.get(name, built.module)) for name in names)
 
 
@@ -156,7 +152,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     named = re.search(r"'(\w+)' object has no attribute '(\w+)'", " ".join(crash.message.split()))
     if named is None:
         return
-    for read in ctx.at_crash(module_events.AttributeNotFound):
+    for read in ctx.at_crash(events.AttributeNotFound):
         if (read.module.cls.name, read.name) == named.groups():
             in_source(read, ctx)
             return

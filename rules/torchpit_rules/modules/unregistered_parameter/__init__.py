@@ -10,11 +10,9 @@ from torchpit.rulekit import (
     assumptions,
     events,
     faults,
-    module_events,
     note,
     outline,
     sequences,
-    training_events,
 )
 from torchpit_rules.modules.rebuilt import built_in_forward
 from torchpit_rules.modules.typos import misspelt_constructor
@@ -30,14 +28,14 @@ _EMPTY = "the optimizer gets an empty parameter list"
 _MODULE_METHODS = ("add_module", "apply", "children", "modules", "named_parameters", "parameters")
 
 
-@rule.on(module_events.ModuleBuilt)
-def when_built(built: module_events.ModuleBuilt, ctx: Context) -> None:
+@rule.on(events.ModuleBuilt)
+def when_built(built: events.ModuleBuilt, ctx: Context) -> None:
     for found in (*in_containers(built, ctx), *plain_tensors(built, ctx, is_needed=False)):
         ctx.report(found.place, found.message, fixes=found.fixes)
 
 
-@rule.on(training_events.ModuleCall)
-def when_called(call: training_events.ModuleCall, ctx: Context) -> None:
+@rule.on(events.ModuleCall)
+def when_called(call: events.ModuleCall, ctx: Context) -> None:
     if (found := built_in_forward(call, ctx)) is not None:
         ctx.report(found.place, found.message, fixes=found.fixes)
 
@@ -54,12 +52,12 @@ def when_used_as_a_module(call: events.Unseen, ctx: Context) -> None:
 
 @rule.on(faults.NoParameters)
 def when_optimized(fault: faults.NoParameters, ctx: Context) -> None:
-    modules = ctx.trace.with_same_run(module_events.ModuleBuilt, fault)
+    modules = ctx.trace.with_same_run(events.ModuleBuilt, fault)
     empty = [built for built in modules if built.at.time < fault.at.time and not built.parameters]
     because = [note(fault.site, _EMPTY)]
     if empty and (constructor := misspelt_constructor(empty[-1].module)) is not None:
         # In source, the first use of a missing layer tells this story.
-        if ctx.crash is not None or not ctx.trace.events(module_events.AttributeNotFound):
+        if ctx.crash is not None or not ctx.trace.events(events.AttributeNotFound):
             ctx.report(
                 outline.name_span(constructor) or constructor,
                 f"`{outline.name_of(constructor)}` is not `__init__`, so no layer is built",
@@ -80,7 +78,7 @@ def when_optimized(fault: faults.NoParameters, ctx: Context) -> None:
 
 
 def _causes(
-    empty: list[module_events.ModuleBuilt], fault: faults.NoParameters, ctx: Context
+    empty: list[events.ModuleBuilt], fault: faults.NoParameters, ctx: Context
 ) -> list[Unregistered]:
     """What the modules without parameters were meant to hold."""
     causes = [
@@ -88,7 +86,7 @@ def _causes(
         for built in reversed(empty)
         for found in (*in_containers(built, ctx), *plain_tensors(built, ctx, is_needed=True))
     ]
-    calls = ctx.trace.with_same_run(training_events.ModuleCall, fault) if empty else ()
+    calls = ctx.trace.with_same_run(events.ModuleCall, fault) if empty else ()
     return [*causes, *filter(None, (built_in_forward(call, ctx) for call in calls))]
 
 

@@ -4,13 +4,12 @@ from torchpit.rulekit import (
     Context,
     Rule,
     Severity,
+    events,
     members,
-    module_events,
     objects,
     outline,
     replicas,
     symbols,
-    training_events,
 )
 
 rule = Rule("unused-layer", severity=Severity.INFO)
@@ -26,8 +25,8 @@ _USES_WITHOUT_NAMES = [
 ]
 
 
-@rule.on(module_events.ModuleBuilt)
-def in_source(built: module_events.ModuleBuilt, ctx: Context) -> None:
+@rule.on(events.ModuleBuilt)
+def in_source(built: events.ModuleBuilt, ctx: Context) -> None:
     trace, cls = ctx.trace, built.module.cls
     classes = [c.site for c in cls.mro if c.site is not None]
     is_plain = all(c.site or c.name in ("Module", "object") for c in cls.mro)
@@ -58,10 +57,8 @@ def in_source(built: module_events.ModuleBuilt, ctx: Context) -> None:
         ctx.report(own[0], message)
 
 
-def _is_used_otherwise(
-    layer: objects.Instance, built: module_events.ModuleBuilt, ctx: Context
-) -> bool:
-    calls = ctx.trace.events(training_events.ModuleCall)
+def _is_used_otherwise(layer: objects.Instance, built: events.ModuleBuilt, ctx: Context) -> bool:
+    calls = ctx.trace.events(events.ModuleCall)
     is_shared = sum(value is layer for value in built.attributes.values()) > 1
     return (
         is_shared

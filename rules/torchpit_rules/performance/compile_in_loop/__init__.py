@@ -6,16 +6,16 @@ from torchpit.rulekit import (
     MoveStatement,
     Rule,
     Severity,
+    events,
     placement,
     syntax,
     timeline,
-    training_events,
     updates,
 )
 
 rule = Rule("compile-in-loop", severity=Severity.HINT)
 
-Compile = training_events.Compile
+Compile = events.Compile
 
 
 @rule.on(Compile)

@@ -7,8 +7,8 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
+    events,
     placement,
-    step_events,
     tensors,
     updates,
 )
@@ -16,7 +16,7 @@ from torchpit_rules.performance.steps import recurs
 
 rule = Rule("create-on-device", severity=Severity.HINT)
 
-Transfer = step_events.Transfer
+Transfer = events.Transfer
 _RANDOM = ("rand", "randn", "randint", "randperm")
 _FACTORIES = ("zeros", "ones", "full", "empty", "eye", "arange", "linspace", *_RANDOM)
 

@@ -7,10 +7,8 @@ from torchpit.rulekit import (
     SetKeyword,
     Severity,
     events,
-    loading,
     note,
     objects,
-    step_events,
     syntax,
     updates,
     values,
@@ -19,8 +17,8 @@ from torchpit.rulekit import (
 rule = Rule("loader-tuning", severity=Severity.HINT)
 
 
-@rule.on(loading.LoaderIterated)
-def in_source(epoch: loading.LoaderIterated, ctx: Context) -> None:
+@rule.on(events.LoaderIterated)
+def in_source(epoch: events.LoaderIterated, ctx: Context) -> None:
     trace, options, made = ctx.trace, epoch.options, epoch.loader.made_by
     dataset, own_pass = options.dataset, updates.innermost_pass(epoch)
     if made is None or made.has_unknown_args or made.site.callee != "DataLoader":
@@ -29,9 +27,7 @@ def in_source(epoch: loading.LoaderIterated, ctx: Context) -> None:
         return
     if not any(own_pass in b.at.passes for b in updates.later(trace, events.Backward, epoch)):
         return
-    moves = [
-        m for m in updates.later(trace, step_events.Transfer, epoch) if own_pass in m.at.passes
-    ]
+    moves = [m for m in updates.later(trace, events.Transfer, epoch) if own_pass in m.at.passes]
     if not any(m.result.device and m.result.device.kind == "cuda" for m in moves):
         return
     # A value that is written out was chosen. Workers only slow down tensors that are in memory.

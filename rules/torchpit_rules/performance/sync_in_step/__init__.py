@@ -1,17 +1,6 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    DeleteStatement,
-    Fix,
-    Rule,
-    Severity,
-    events,
-    note,
-    step_events,
-    syntax,
-    training_events,
-)
+from torchpit.rulekit import Context, DeleteStatement, Fix, Rule, Severity, events, note, syntax
 from torchpit_rules.performance.steps import recurs
 
 rule = Rule("sync-in-step", severity=Severity.HINT)
@@ -22,8 +11,8 @@ _MOST_WAITS = 2  # a loss and an accuracy
 @rule.on(events.Backward)
 def waits(backward: events.Backward, ctx: Context) -> None:
     trace = ctx.trace
-    copies = trace.with_same_run(step_events.Transfer, backward)
-    reads: list[events.Event] = [*trace.with_same_run(step_events.ElementsRead, backward)]
+    copies = trace.with_same_run(events.Transfer, backward)
+    reads: list[events.Event] = [*trace.with_same_run(events.ElementsRead, backward)]
     reads += [c for c in copies if c.result.device and c.result.device.kind == "cpu"]
     own = [read for read in reads if read.at.passes == backward.at.passes and recurs(ctx, read)]
     sites = list(dict.fromkeys(read.site for read in sorted(own, key=lambda e: e.at.time)))
@@ -36,8 +25,8 @@ def waits(backward: events.Backward, ctx: Context) -> None:
         )
 
 
-@rule.on(training_events.EmptyCache)
-def empties_cache(event: training_events.EmptyCache, ctx: Context) -> None:
+@rule.on(events.EmptyCache)
+def empties_cache(event: events.EmptyCache, ctx: Context) -> None:
     if recurs(ctx, event):
         is_alone = syntax.is_statement(event.site)
         ctx.report(

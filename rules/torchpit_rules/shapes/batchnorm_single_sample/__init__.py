@@ -19,7 +19,6 @@ from torchpit.rulekit import (
     spelling_of,
     syntax,
     tracebacks,
-    training_events,
 )
 from torchpit_rules.shapes import loaders
 from torchpit_rules.shapes.messages import numbers_at, show, subject
@@ -100,11 +99,11 @@ def _report(
         ctx.report(place, _message(name, shape), because=[failure], fixes=fixes)
 
 
-def _trains_later(ctx: Context, run: training_events.ModuleCall) -> bool:
+def _trains_later(ctx: Context, run: events.ModuleCall) -> bool:
     return any(b.at.time > run.at.time for b in ctx.trace.with_same_run(events.Backward, run))
 
 
-def _is_inference(ctx: Context, run: training_events.ModuleCall) -> bool:
+def _is_inference(ctx: Context, run: events.ModuleCall) -> bool:
     if run.records_graph is False:
         return True
     later = ctx.trace.run.events[run.at.time :]
@@ -114,9 +113,7 @@ def _is_inference(ctx: Context, run: training_events.ModuleCall) -> bool:
     )
 
 
-def _group_norm(
-    ctx: Context, norm: training_events.ModuleCall, model: training_events.ModuleCall
-) -> list[Fix]:
+def _group_norm(ctx: Context, norm: events.ModuleCall, model: events.ModuleCall) -> list[Fix]:
     """Only for the model's last batch norm, as any after it may fail too."""
     made = size_changes.constructor_of(norm.module)
     arguments = made and expressions.positional_arguments(made.site)

@@ -10,12 +10,11 @@ from torchpit.rulekit import (
     Severity,
     Site,
     WrapInBlock,
+    events,
     expressions,
     faults,
-    layer_events,
     note,
     shapes,
-    size_events,
     sizes,
     syntax,
 )
@@ -42,7 +41,7 @@ def in_source(fault: faults.NothingToReduce, ctx: Context) -> None:
     ctx.report(fault.site, message)
 
 
-def _selection(event: size_events.MayReduceNothing) -> Node | None:
+def _selection(event: events.MayReduceNothing) -> Node | None:
     """The use of a mask that gave the size."""
     holders = [
         step
@@ -55,12 +54,12 @@ def _selection(event: size_events.MayReduceNothing) -> Node | None:
     return step if step.op in ("index", "masked_select") else None
 
 
-@rule.on(size_events.MayReduceNothing)
-def selection_reduced(event: size_events.MayReduceNothing, ctx: Context) -> None:
+@rule.on(events.MayReduceNothing)
+def selection_reduced(event: events.MayReduceNothing, ctx: Context) -> None:
     selection, call = _selection(event), event.site
     if selection is None or selection.call is None:
         return
-    losses = ctx.trace.with_same_run(layer_events.Loss, event)
+    losses = ctx.trace.with_same_run(events.Loss, event)
     is_mean = call.callee == "mean" or any(loss.call is event.call for loss in losses)
     if ctx.crash is not None and is_mean:
         return
@@ -107,7 +106,7 @@ def _skipping(call: Site | None, tensor: Site | None) -> list[Fix]:
     return [Fix("Skip this if nothing is selected", (WrapInBlock(call, header),))]
 
 
-@rule.on_crash(_REDUCTION, confirms=size_events.MayReduceNothing)
+@rule.on_crash(_REDUCTION, confirms=events.MayReduceNothing)
 @rule.on_crash(f"{_REDUCTION}|{_RESHAPE}|{_LIST}|{_LAUNCH}", confirms=faults.NothingToReduce)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     if search(_LAUNCH, crash):

@@ -1,16 +1,6 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fault,
-    Rule,
-    Severity,
-    dims,
-    note,
-    size_events,
-    sizes,
-)
+from torchpit.rulekit import Context, Evidence, Fault, Rule, Severity, dims, events, note, sizes
 from torchpit_rules.shapes import flattening, loaders
 from torchpit_rules.shapes.hard_coded_batch_size.fixed_size import fixed_size
 from torchpit_rules.shapes.messages import numbers_at, numbers_in, search
@@ -34,15 +24,15 @@ _OTHERS = (
 )
 
 
-@rule.on(size_events.FullBatchAssumed)
-def in_source(event: size_events.FullBatchAssumed, ctx: Context) -> None:
+@rule.on(events.FullBatchAssumed)
+def in_source(event: events.FullBatchAssumed, ctx: Context) -> None:
     loader, last = sizes.loader_around(ctx.trace, event), sizes.number(event.batch.last)
     full = sizes.number(event.batch.usual)
     if loader is None or not loaders.keeps_last_batch(loader) or not full:
         return
     together = [
         other
-        for other in ctx.trace.events(size_events.FullBatchAssumed)
+        for other in ctx.trace.events(events.FullBatchAssumed)
         if sizes.pass_of(loader, other) is sizes.pass_of(loader, event)
         and (ctx.crash or not loaders.may_skip_batches(loader, other))
     ]
@@ -89,7 +79,7 @@ def _is_about_batch(crash: Evidence, full: int, last: int | None) -> bool:
 
 
 def _narrows_the_input(
-    ctx: Context, crash: Evidence, event: size_events.FullBatchAssumed, full: int, last: int | None
+    ctx: Context, crash: Evidence, event: events.FullBatchAssumed, full: int, last: int | None
 ) -> bool:
     """`view(full, -1)` spreads a short batch over all the rows, and a later layer gets too few."""
     found = next(filter(None, (search(pattern, crash) for pattern in _WIDTHS)), None)
@@ -101,10 +91,10 @@ def _narrows_the_input(
     return is_direct and not rest and 0 < samples < full and last in (None, samples)
 
 
-@rule.on_crash(f"{_RESHAPE}|{_PRODUCT}|{_OTHERS}", confirms=size_events.FullBatchAssumed)
+@rule.on_crash(f"{_RESHAPE}|{_PRODUCT}|{_OTHERS}", confirms=events.FullBatchAssumed)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     """Unless the analysis confirms them, these messages belong to the rules for their ops."""
 
 
 for _pattern in _WIDTHS:
-    rule.on_crash(_pattern, caused_by=(size_events.FullBatchAssumed,))(in_traceback)
+    rule.on_crash(_pattern, caused_by=(events.FullBatchAssumed,))(in_traceback)

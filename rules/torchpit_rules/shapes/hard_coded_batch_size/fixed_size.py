@@ -2,23 +2,11 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Call,
-    Context,
-    Fix,
-    Replace,
-    Site,
-    dims,
-    expressions,
-    size_events,
-    sizes,
-)
+from torchpit.rulekit import Call, Context, Fix, Replace, Site, dims, events, expressions, sizes
 from torchpit_rules.shapes import flattening
 
 
-def fixed_size(
-    ctx: Context, event: size_events.FullBatchAssumed, full: int
-) -> tuple[Site, list[Fix]]:
+def fixed_size(ctx: Context, event: events.FullBatchAssumed, full: int) -> tuple[Site, list[Fix]]:
     call = event.call
     if call.site.callee in flattening.RESHAPES:
         return _in_reshape(event, full)
@@ -33,7 +21,7 @@ def _arguments_giving(call: Call, size: int) -> list[Site]:
     return [site for site, value in sizes.written_arguments(call) if sizes.number(value) == size]
 
 
-def _in_reshape(event: size_events.FullBatchAssumed, full: int) -> tuple[Site, list[Fix]]:
+def _in_reshape(event: events.FullBatchAssumed, full: int) -> tuple[Site, list[Fix]]:
     call, source = event.call, next(sizes.operands_of(event.call), None)
     written = flattening.written_sizes(call.site)
     if source is None or not written or written[0] not in _arguments_giving(call, full):

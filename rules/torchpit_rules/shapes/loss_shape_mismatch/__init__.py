@@ -1,16 +1,6 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rule,
-    Severity,
-    dims,
-    faults,
-    layer_events,
-    shapes,
-    sizes,
-)
+from torchpit.rulekit import Context, Evidence, Rule, Severity, dims, events, faults, shapes, sizes
 from torchpit_rules.shapes.loss_shape_mismatch.mending import Comparison, report_loss
 from torchpit_rules.shapes.messages import numbers_at, search, show
 from torchpit_rules.shapes.squeezes import report_squeeze
@@ -52,10 +42,10 @@ def in_source(fault: faults.LossShapesDiffer, ctx: Context) -> None:
 
 
 def _comparisons(ctx: Context) -> list[Comparison]:
-    return list(map(_comparison, ctx.at_crash(layer_events.Loss)))
+    return list(map(_comparison, ctx.at_crash(events.Loss)))
 
 
-def _comparison(loss: layer_events.Loss) -> Comparison:
+def _comparison(loss: events.Loss) -> Comparison:
     return Comparison(loss, loss.name, loss.prediction, loss.target)
 
 
@@ -63,7 +53,7 @@ def _layers_that_may_warn(ctx: Context, *printed: tuple[int, ...]) -> list[Compa
     """A loss layer's warning names a line in torch, so only the shapes tell which one it was."""
     return [
         _comparison(loss)
-        for loss in ctx.trace.events(layer_events.Loss)
+        for loss in ctx.trace.events(events.Loss)
         if loss.name in _BROADCASTING and loss.site.callee != loss.name
         if all(map(_may_be, (loss.prediction.shape, loss.target.shape), printed))
     ]

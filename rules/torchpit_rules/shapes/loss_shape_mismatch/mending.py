@@ -16,7 +16,6 @@ from torchpit.rulekit import (
     carriers,
     dims,
     events,
-    layer_events,
     note,
     shapes,
     sizes,
@@ -84,7 +83,7 @@ def report_loss(
 
 def _with_metrics(ctx: Context, comparison: Comparison, fixes: list[Fix]) -> list[Fix]:
     """A metric of the same two tensors would still compare each sample with every other."""
-    losses = ctx.trace.events(layer_events.Loss)
+    losses = ctx.trace.events(events.Loss)
     makers = {_maker(facts.node) for facts in (comparison.prediction, comparison.target)}
     known = {facts.node: facts.shape for facts in (comparison.prediction, comparison.target)}
     edits: dict[Edit, None] = {}

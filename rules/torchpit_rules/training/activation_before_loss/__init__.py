@@ -13,7 +13,6 @@ from torchpit.rulekit import (
     Site,
     carriers,
     events,
-    layer_events,
     note,
     placement,
     readers,
@@ -37,8 +36,8 @@ _EXPECTS_LOGITS = {
 }
 
 
-@rule.on(layer_events.Loss)
-def in_source(loss: layer_events.Loss, ctx: Context) -> None:
+@rule.on(events.Loss)
+def in_source(loss: events.Loss, ctx: Context) -> None:
     node = carriers.producer(loss.prediction.node)
     call, name = node.call, f"`{loss.site.callee or loss.name}`"
     if call is None or loss.prediction.storage.writes:
@@ -78,7 +77,7 @@ def _is_called_by_name(call: Call, layer: Site) -> bool:
 
 
 def _best_first(
-    ctx: Context, loss: layer_events.Loss, activation: Call, place: Site, changes: list[Fix]
+    ctx: Context, loss: events.Loss, activation: Call, place: Site, changes: list[Fix]
 ) -> list[Fix]:
     """`changes` edit the activation, which is right only if nothing needs its probabilities."""
     undoing = _undone(ctx, loss)
@@ -90,9 +89,9 @@ def _best_first(
     return changes if is_own and changes else [*undoing, *changes] if undoing else []
 
 
-def _is_read_as_probabilities(ctx: Context, loss: layer_events.Loss, activation: Call) -> bool:
+def _is_read_as_probabilities(ctx: Context, loss: events.Loss, activation: Call) -> bool:
     trace, op = ctx.trace, carriers.producer(loss.prediction.node).op
-    alike = {e.result.node for e in trace.events(layer_events.Loss) if e.name == loss.name}
+    alike = {e.result.node for e in trace.events(events.Loss) if e.name == loss.name}
     results = readers.results_of(trace, activation, op)
     if any(readers.is_handed_out(trace, result) for result in results):
         return True
@@ -106,13 +105,13 @@ def _is_read_as_probabilities(ctx: Context, loss: layer_events.Loss, activation:
     return False
 
 
-def _undone(ctx: Context, loss: layer_events.Loss) -> list[Fix]:
+def _undone(ctx: Context, loss: events.Loss) -> list[Fix]:
     """Gives this loss alone what it expects, unless other callers do so already."""
     given, op = (
         syntax.argument_of(loss.site, "input", 0),
         carriers.producer(loss.prediction.node).op,
     )
-    same = [other for other in ctx.trace.events(layer_events.Loss) if other.site == loss.site]
+    same = [other for other in ctx.trace.events(events.Loss) if other.site == loss.site]
     if given is None or any(carriers.producer(e.prediction.node).op != op for e in same):
         return []
     if loss.name == "binary_cross_entropy_with_logits":
@@ -146,7 +145,7 @@ def _made_logarithmic(call: Call, layer: Site | None) -> list[Fix]:
     return [Fix(f"Use `{name}`", (RenameMethod(site, name),))]
 
 
-def _trains_weights(ctx: Context, loss: layer_events.Loss) -> bool:
+def _trains_weights(ctx: Context, loss: events.Loss) -> bool:
     """An attack or a saliency map uses `nll_loss` on logits to pick out one of them."""
     step = next(updates.later(ctx.trace, events.Step, loss), None)
     backward = next(updates.later(ctx.trace, events.Backward, loss), None)
@@ -156,7 +155,7 @@ def _trains_weights(ctx: Context, loss: layer_events.Loss) -> bool:
     return updates.fills(backward, weights)
 
 
-def _with_log_softmax(loss: layer_events.Loss) -> list[Fix]:
+def _with_log_softmax(loss: events.Loss) -> list[Fix]:
     logits, shape = syntax.argument_of(loss.site, "input", 0), shapes.settled(loss.prediction.shape)
     if logits is None or (isinstance(shape, tuple) and len(shape) < 2):
         return []

@@ -11,16 +11,14 @@ from torchpit.rulekit import (
     absence,
     conditions,
     events,
-    layer_events,
     note,
     objects,
-    training_events,
     updates,
 )
 
 rule = Rule("amp-misuse", severity=Severity.WARNING)
 
-ScalerCall = training_events.ScalerCall
+ScalerCall = events.ScalerCall
 _BCE = "binary cross-entropy on probabilities raises under autocast on a GPU"
 _USE_LOGITS = "drop the sigmoid and use `BCEWithLogitsLoss`"
 _HALF = "cannot unscale float16 gradients: keep the weights in float32, and let autocast cast them"
@@ -39,8 +37,8 @@ _CRASHES = {
 }
 
 
-@rule.on(layer_events.Loss)
-def unsafe_loss(loss: layer_events.Loss, ctx: Context) -> None:
+@rule.on(events.Loss)
+def unsafe_loss(loss: events.Loss, ctx: Context) -> None:
     device = loss.prediction.device
     if loss.name == "binary_cross_entropy" and loss.is_gpu_autocast:
         if device is None or device.kind == "cuda":

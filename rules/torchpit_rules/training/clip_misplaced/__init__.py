@@ -16,15 +16,14 @@ from torchpit.rulekit import (
     placement,
     symbols,
     syntax,
-    training_events,
     updates,
     values,
 )
 
 rule = Rule("clip-misplaced", severity=Severity.WARNING)
 
-Clip = training_events.Clip
-ScalerCall = training_events.ScalerCall
+Clip = events.Clip
+ScalerCall = events.ScalerCall
 
 
 @rule.on(Clip)

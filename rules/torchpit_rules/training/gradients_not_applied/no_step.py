@@ -12,12 +12,11 @@ from torchpit.rulekit import (
     note,
     placement,
     syntax,
-    training_events,
     updates,
 )
 
 
-def never_stepped(new: training_events.NewOptimizer, ctx: Context) -> None:
+def never_stepped(new: events.NewOptimizer, ctx: Context) -> None:
     trace, optimizer, weights = ctx.trace, new.optimizer, new.parameters
     zeros = [z for z in updates.later(trace, events.ZeroGrad, new) if z.owner is optimizer]
     zero = next((zero for zero in zeros if zero.at.passes), None)
@@ -39,7 +38,7 @@ def never_stepped(new: training_events.NewOptimizer, ctx: Context) -> None:
 
 
 def _report_no_step(
-    ctx: Context, new: training_events.NewOptimizer, zero: events.ZeroGrad, last: events.Backward
+    ctx: Context, new: events.NewOptimizer, zero: events.ZeroGrad, last: events.Backward
 ) -> None:
     name = zero.site.receiver
     step = f"{name.code if name else 'optimizer'}.step"
@@ -52,10 +51,10 @@ def _report_no_step(
             ctx.report(statement, message, because=because, fixes=[fix])
             return
     fixes = []
-    if name and pair and not ctx.trace.events(training_events.ScalerCall):
+    if name and pair and not ctx.trace.events(events.ScalerCall):
         edit = InsertStatement(zero.site, f"{step}()")
         if zero.at.time < last.at.time:
-            clips = updates.later(ctx.trace, training_events.Clip, last)
+            clips = updates.later(ctx.trace, events.Clip, last)
             own = [c for c in clips if c.at.passes == last.at.passes]
             pair = (own and placement.siblings(own[-1], zero)) or pair
             edit = InsertStatement(pair[0], f"{step}()", after=True)

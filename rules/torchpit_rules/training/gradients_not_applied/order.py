@@ -11,7 +11,6 @@ from torchpit.rulekit import (
     note,
     placement,
     syntax,
-    training_events,
     updates,
 )
 from torchpit_rules.training.clearing import start_of_step
@@ -122,9 +121,7 @@ def _is_in_forward(unseen: events.Unseen) -> bool:
 
 def _report_early(ctx: Context, step: events.Step, backward: events.Backward) -> None:
     pair, fixes = placement.siblings(step, backward), []
-    is_alone = not ctx.trace.events(training_events.ScalerCall) and not ctx.trace.events(
-        training_events.Clip
-    )
+    is_alone = not ctx.trace.events(events.ScalerCall) and not ctx.trace.events(events.Clip)
     if pair and is_alone and placement.holds_only(pair[0], step.site):
         if pair[1] == syntax.statement_of(backward.site):
             fixes = [Fix("Move it after `backward()`", (MoveStatement(*pair, after=True),))]

@@ -2,18 +2,10 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    events,
-    inference,
-    note,
-    tensors,
-    training_events,
-    updates,
-)
+from torchpit.rulekit import Context, events, inference, note, tensors, updates
 
 
-def holds_other_weights(new: training_events.NewOptimizer, ctx: Context) -> None:
+def holds_other_weights(new: events.NewOptimizer, ctx: Context) -> None:
     trace = ctx.trace
     steps = [s for s in updates.later(trace, events.Step, new) if s.optimizer is new.optimizer]
     if not steps or any(step.parameters is None for step in steps):
@@ -41,19 +33,19 @@ def holds_other_weights(new: training_events.NewOptimizer, ctx: Context) -> None
 
 
 def _all_optimized(ctx: Context) -> set[tensors.Tensor]:
-    made = [new.parameters for new in ctx.trace.events(training_events.NewOptimizer)]
+    made = [new.parameters for new in ctx.trace.events(events.NewOptimizer)]
     stepped = [step.parameters or () for step in ctx.trace.events(events.Step)]
     return {weight for weights in (*made, *stepped) for weight in weights}
 
 
 def _replacements(
     ctx: Context,
-    new: training_events.NewOptimizer,
+    new: events.NewOptimizer,
     backward: events.Backward,
     idle: set[tensors.Tensor],
 ) -> set[tensors.Tensor]:
     """The newer weights of a model that has dropped some of the optimizer's."""
-    for forward in ctx.trace.between(training_events.ModuleCall, new, backward):
+    for forward in ctx.trace.between(events.ModuleCall, new, backward):
         own = inference.parameters_in(forward.module) if inference.is_outermost(forward) else set()
         if own.intersection(new.parameters) and idle - own:
             return {weight for weight in own if weight.serial > new.optimizer.serial}
@@ -61,7 +53,7 @@ def _replacements(
 
 
 def _report(
-    ctx: Context, new: training_events.NewOptimizer, message: str, weights: set[tensors.Tensor]
+    ctx: Context, new: events.NewOptimizer, message: str, weights: set[tensors.Tensor]
 ) -> None:
     origin = min(weights, key=lambda weight: weight.serial).facts.origins.shape
     made = [note(origin.site, "the loss uses the weights made here")] if origin else []

@@ -12,7 +12,6 @@ from torchpit.rulekit import (
     inference,
     note,
     outline,
-    step_events,
     symbols,
     syntax,
     timeline,
@@ -21,7 +20,7 @@ from torchpit.rulekit import (
 
 rule = Rule("graph-accumulated", severity=Severity.WARNING)
 
-Kept = step_events.Kept
+Kept = events.Kept
 
 
 @rule.on(Kept)

@@ -14,17 +14,15 @@ from torchpit.rulekit import (
     note,
     placement,
     spelling_of,
-    step_events,
     syntax,
     timeline,
-    training_events,
     updates,
 )
 
 rule = Rule("inference-with-grad", severity=Severity.WARNING)
 
-ModuleCall = training_events.ModuleCall
-Kept = step_events.Kept
+ModuleCall = events.ModuleCall
+Kept = events.Kept
 
 
 @rule.on(ModuleCall)
@@ -109,7 +107,7 @@ def _growing_holder(ctx: Context, forward: ModuleCall) -> Kept | None:
 def _without_graph(ctx: Context, site: Site, needed: list[ModuleCall]) -> list[Fix]:
     trace, no_grad = ctx.trace, spelling_of("torch.no_grad", site)
     training = [*needed, *trace.events(events.Backward), *trace.events(events.Step)]
-    training += trace.events(training_events.NewOptimizer)
+    training += trace.events(events.NewOptimizer)
     fixes, function = [], syntax.function_of(site)
     if function and placement.is_plain_function(function):
         if not placement.leads_to(function, training):

@@ -9,11 +9,9 @@ from torchpit.rulekit import (
     carriers,
     events,
     inference,
-    layer_events,
     note,
     placement,
     syntax,
-    training_events,
     updates,
     visibility,
 )
@@ -21,7 +19,7 @@ from torchpit_rules.training.modes import block_around, name_layers
 
 rule = Rule("missing-eval", severity=Severity.WARNING)
 
-ModuleCall = training_events.ModuleCall
+ModuleCall = events.ModuleCall
 
 
 @rule.on(ModuleCall)
@@ -98,7 +96,7 @@ def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
     return not forward.records_graph and forward.at.entry.function is None and loss is not None
 
 
-def _is_only_reported(ctx: Context, loss: layer_events.Loss) -> bool:
+def _is_only_reported(ctx: Context, loss: events.Loss) -> bool:
     passes = updates.later(ctx.trace, events.Backward, loss)
     return not any(loss.result.node in carriers.lineage(r) for b in passes for r in b.roots)
 
@@ -124,7 +122,7 @@ def _switched(ctx: Context, forward: ModuleCall, use: inference.Use) -> list[Fix
     edits = [InsertStatement(block, code)]
     first = next(f for f in trace.events(ModuleCall) if use.site in f.stack)
     resumed = next(updates.later(trace, events.Backward, first), None)
-    changes = trace.between(training_events.ModeChange, first, resumed) if resumed else []
+    changes = trace.between(events.ModeChange, first, resumed) if resumed else []
     if resumed and not any(c.is_training and c.module is use.model for c in changes):
         if placement.can_leave(block):
             return []

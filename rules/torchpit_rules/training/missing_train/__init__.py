@@ -12,14 +12,13 @@ from torchpit.rulekit import (
     inference,
     note,
     timeline,
-    training_events,
     updates,
 )
 from torchpit_rules.training.modes import block_around, name_layers
 
 rule = Rule("missing-train", severity=Severity.WARNING)
 
-ModuleCall = training_events.ModuleCall
+ModuleCall = events.ModuleCall
 _RECURRENT = ("rnn", "lstm", "gru")
 
 
@@ -55,14 +54,14 @@ def _is_trained(ctx: Context, forward: ModuleCall) -> bool:
     # An attack differentiates the model in eval mode, and clears the gradients again.
     if trace.between(events.ZeroGrad, backward, step):
         return False
-    if trace.between(training_events.ModeChange, forward, step):
+    if trace.between(events.ModeChange, forward, step):
         return False
     weights = inference.parameters_in(inference.use_of(forward).model)
     trained = weights & (updates.known_parameters(trace, step) or weights)
     return not updates.leaves_of(backward).isdisjoint(trained)
 
 
-def _is_left_over(ctx: Context, change: training_events.ModeChange, forward: ModuleCall) -> bool:
+def _is_left_over(ctx: Context, change: events.ModeChange, forward: ModuleCall) -> bool:
     """Whether `eval()` was meant for an evaluation, rather than to freeze layers for training."""
     trace = ctx.trace
     if not conditions.are_nested(forward.at.guard, change.at.guard):
@@ -82,17 +81,13 @@ def _is_left_over(ctx: Context, change: training_events.ModeChange, forward: Mod
     return is_apart and since[-1].call.scope is scope and since[-1].records_graph is False
 
 
-def _may_be_switched_back(
-    ctx: Context, change: training_events.ModeChange, forward: ModuleCall
-) -> bool:
+def _may_be_switched_back(ctx: Context, change: events.ModeChange, forward: ModuleCall) -> bool:
     """Else its mode is in doubt only because `eval()` runs in some passes and not in others."""
     unseen = ctx.trace.between(events.Unseen, change, forward)
     return any(updates.may_do_anything(e) or change.module in updates.given_to(e) for e in unseen)
 
 
-def _report(
-    ctx: Context, forward: ModuleCall, change: training_events.ModeChange, effect: str
-) -> None:
+def _report(ctx: Context, forward: ModuleCall, change: events.ModeChange, effect: str) -> None:
     use, trace = inference.use_of(forward), ctx.trace
     others = [f for f in trace.events(ModuleCall) if f.records_graph is False]
     others = [f for f in others if f.module is forward.module]

@@ -12,14 +12,13 @@ from torchpit.rulekit import (
     note,
     placement,
     timeline,
-    training_events,
     updates,
     values,
 )
 
 rule = Rule("optimizer-recreated", severity=Severity.WARNING)
 
-NewOptimizer = training_events.NewOptimizer
+NewOptimizer = events.NewOptimizer
 
 
 @rule.on(NewOptimizer)
@@ -36,7 +35,7 @@ def in_source(new: NewOptimizer, ctx: Context) -> None:
         return
     # A program that loads weights or state in between starts afresh, or carries the state over.
     about = [old.optimizer, new.optimizer]
-    if not absence.never(trace, training_events.StateLoad, about=about, after=old, before=steps[1]):
+    if not absence.never(trace, events.StateLoad, about=about, after=old, before=steps[1]):
         return
     loop = placement.loop_to_hoist_from(new.site)
     ctx.report(

@@ -12,13 +12,12 @@ from torchpit.rulekit import (
     events,
     note,
     placement,
-    training_events,
     updates,
 )
 
 rule = Rule("scheduler-order", severity=Severity.WARNING)
 
-SchedulerStep = training_events.SchedulerStep
+SchedulerStep = events.SchedulerStep
 _EFFECT = "so the first learning rate of the schedule is skipped"
 
 
@@ -65,6 +64,6 @@ def in_source(early: SchedulerStep, ctx: Context) -> None:
 )
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     message = f"the scheduler stepped before its optimizer had, {_EFFECT}"
-    if ctx.trace.events(training_events.ScalerCall):
+    if ctx.trace.events(events.ScalerCall):
         message += "; this is harmless if the gradient scaler only skipped the first step"
     ctx.report(crash.only_call("step") or crash.span, message)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from torchpit.domain.assumptions import Assumptions
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 
 
 @dataclass(eq=False, repr=False)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from torchpit.domain.events import Backward, Write
+from torchpit.domain.events.core import Backward, Write
+from torchpit.domain.events.gradients import SwitchMade
 from torchpit.domain.faults import Fault
-from torchpit.domain.gradient_events import SwitchMade
 from torchpit.domain.graph import Node, Saved
 from torchpit.domain.tensors import Facts, Seal, Tensor
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.loading import Held, LoaderIterated
 from torchpit.domain.faults import Fault
 from torchpit.domain.heap import Value
-from torchpit.domain.loading import Held, LoaderIterated
 from torchpit.domain.objects import Function, Instance
 from torchpit.domain.tensors import Facts
 from torchpit.source.files import Site

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from torchpit.domain.dims import Dim
-from torchpit.domain.events import View
+from torchpit.domain.events.core import View
 from torchpit.domain.faults import Fault
 from torchpit.domain.shapes import Dims
 from torchpit.domain.tensors import Facts

@@ -8,9 +8,9 @@ from torchpit.domain.bounds import Bounds, Reach
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import unknown_integer
 from torchpit.domain.dtypes import DType
+from torchpit.domain.events.loading import GeneratorSeeded, NumbersDrawn
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import dim_of
-from torchpit.domain.loading import GeneratorSeeded, NumbersDrawn
 from torchpit.domain.objects import Class, Instance
 from torchpit.domain.shapes import Shape
 from torchpit.domain.tensors import Array

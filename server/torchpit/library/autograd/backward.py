@@ -8,7 +8,7 @@ from torchpit.domain.assumptions import Assumptions
 from torchpit.domain.calls import Call
 from torchpit.domain.conditions import are_nested
 from torchpit.domain.dims import conflict, product
-from torchpit.domain.events import Backward, NonLeafGradRead, Unseen
+from torchpit.domain.events.core import Backward, NonLeafGradRead, Unseen
 from torchpit.domain.faults.autograd import (
     GraphAlreadyFreed,
     InputNotDifferentiable,

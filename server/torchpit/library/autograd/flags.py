@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from torchpit.domain.calls import Call
-from torchpit.domain.gradient_events import FlagIgnored
+from torchpit.domain.events.gradients import FlagIgnored
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance
 from torchpit.domain.tensors import Tensor

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.modules import CustomFunctionCall, Recomputation
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.joins import depends_on
 from torchpit.domain.objects import Class, Descriptor, Instance, Native
 from torchpit.domain.sequences import List, Tuple, exact
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.training_events import CustomFunctionCall, Recomputation, snapshot
 from torchpit.domain.values import FALSE, NONE, TRUE, Unknown, is_number
+from torchpit.domain.world import snapshot
 from torchpit.library.autograd.modes import run_in_modes
 from torchpit.library.conversions import shadow_of
 from torchpit.library.nn.containers import SEQUENTIAL

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.domain.calls import Call
-from torchpit.domain.gradient_events import GradSwitch, SwitchMade
+from torchpit.domain.events.gradients import GradSwitch, SwitchMade
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Bound, Class, Function, Instance, Native
 from torchpit.domain.values import FALSE, NONE, TRUE, Unknown, boolean

@@ -8,13 +8,13 @@ from torchpit.domain.assumptions import ON_A_GPU, only_if
 from torchpit.domain.calls import Call
 from torchpit.domain.conditions import Condition, Test, are_compatible, implies
 from torchpit.domain.dims import unknown_size
-from torchpit.domain.events import Backward, Step, Unseen, ZeroGrad
+from torchpit.domain.events.core import Backward, Step, Unseen, ZeroGrad
+from torchpit.domain.events.modules import NewOptimizer, StateLoad
 from torchpit.domain.faults.modules import NonLeafOptimized, NoParameters
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Class, Function, Instance, Native
 from torchpit.domain.sequences import Items, List, Many, Optional, Tuple, samples, unknown_items
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.training_events import NewOptimizer, StateLoad
 from torchpit.domain.values import FALSE, NONE, TRUE, Const, Dict, Either, Unknown, alternatives
 from torchpit.library.autograd.modes import run_in_modes
 from torchpit.library.classes import DICT

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dtypes import DType
+from torchpit.domain.events.modules import ScalerCall
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance, Native
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.training_events import ScalerCall
 from torchpit.domain.values import NONE, TRUE, Const, Unknown, boolean
 from torchpit.library.arguments import Arguments
 from torchpit.library.autograd.modes import as_flag, mode_switch

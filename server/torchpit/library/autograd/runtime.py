@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.modules import EmptyCache, Synchronize
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Class, Instance
 from torchpit.domain.ranks import GPU_COUNT
 from torchpit.domain.sequences import Tuple
-from torchpit.domain.training_events import EmptyCache, Synchronize
 from torchpit.domain.values import NONE, TRUE, Unknown, boolean, integer
 from torchpit.library.classes import DEVICE
 from torchpit.library.registry import function, library_class, method

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import unknown_size
+from torchpit.domain.events.modules import SchedulerStep
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance
 from torchpit.domain.sequences import List, Many
-from torchpit.domain.training_events import SchedulerStep
 from torchpit.domain.values import NONE, TRUE, Const, Unknown
 from torchpit.library.autograd.optimizers import load_own_state
 from torchpit.library.registry import library_class, method

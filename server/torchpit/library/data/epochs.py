@@ -9,14 +9,13 @@ from torchpit.domain.assumptions import SOME_SAMPLES, only_if
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import CPU, Device
 from torchpit.domain.dims import exactly
+from torchpit.domain.events.loading import LoaderIterated, LoaderOptions
 from torchpit.domain.faults.data import SampleCannotBeCollated
 from torchpit.domain.heap import Value
-from torchpit.domain.loading import LoaderIterated, LoaderOptions
-from torchpit.domain.objects import Function, Instance, is_instance
+from torchpit.domain.objects import Function, Instance, Returned, is_instance
 from torchpit.domain.sequences import List, Many, Tuple, exact, samples
 from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import NONE, Const, Dict, Integer, Unknown, is_number
-from torchpit.domain.world import Returned
 from torchpit.library.data import workers
 from torchpit.library.data.batching import Batching
 from torchpit.library.data.collation import Collation, possible_values

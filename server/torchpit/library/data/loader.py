@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import unknown_size
+from torchpit.domain.events.loading import LoaderMade, LoaderOptions, WorkerInfoRead
 from torchpit.domain.faults.data import SampleCannotBeCollated
 from torchpit.domain.heap import Value
-from torchpit.domain.loading import LoaderMade, LoaderOptions, WorkerInfoRead
 from torchpit.domain.objects import Instance, is_instance
 from torchpit.domain.sequences import exact, length, samples
 from torchpit.domain.values import NONE, Const, Lazy, Unknown, integer, is_number

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.loading import Held, LoaderOptions
 from torchpit.domain.heap import ABSENT, HeapObject, Value
-from torchpit.domain.loading import Held, LoaderOptions
 from torchpit.domain.objects import Bound, Function, Instance, Native
 from torchpit.domain.sequences import List, Tuple, samples
 from torchpit.domain.values import Dict

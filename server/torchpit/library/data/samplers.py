@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, unknown_size
+from torchpit.domain.events.loading import SamplerEpochSet
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import dim_of
-from torchpit.domain.loading import SamplerEpochSet
 from torchpit.domain.objects import Class, Instance
 from torchpit.domain.sequences import List, Many
 from torchpit.domain.values import NONE, integer

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from torchpit.domain.assumptions import SPAWNED_WORKERS, only_if
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Symbol, from_symbol, settings_behind, usually
+from torchpit.domain.events.loading import Held, LoaderIterated, LoaderOptions, Workers
+from torchpit.domain.events.modules import ModuleCall
 from torchpit.domain.faults.data import (
     BatchRequiresGrad,
     GpuTensorInLoader,
@@ -14,11 +16,9 @@ from torchpit.domain.faults.data import (
 )
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import dim_of
-from torchpit.domain.loading import Held, LoaderIterated, LoaderOptions, Workers
 from torchpit.domain.objects import Instance, is_instance
 from torchpit.domain.sequences import List, Tuple, samples
 from torchpit.domain.tensors import Facts, Tensor
-from torchpit.domain.training_events import ModuleCall
 from torchpit.domain.values import NONE, TRUE, Const, Dict, Either, Unknown, integer
 from torchpit.domain.world import World
 from torchpit.library.chance import RANDOM_GENERATOR

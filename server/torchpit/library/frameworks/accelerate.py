@@ -7,12 +7,12 @@ from collections.abc import Callable
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import Device
 from torchpit.domain.dims import unknown_size
-from torchpit.domain.events import Unseen
+from torchpit.domain.events.core import Unseen
+from torchpit.domain.events.modules import Collective
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Class, Instance, is_instance
 from torchpit.domain.ranks import LOCAL_RANK, RANK, WORLD_SIZE
 from torchpit.domain.sequences import Tuple
-from torchpit.domain.training_events import Collective
 from torchpit.domain.values import FALSE, NONE, TRUE, Const, Lazy, Unknown, integer
 from torchpit.library.autograd.precision import unknown_autocast
 from torchpit.library.autograd.runtime import neutral_context

@@ -6,8 +6,8 @@ from functools import partial
 
 from torchpit.domain.dims import is_different, is_equal, unknown_size
 from torchpit.domain.dtypes import DType
+from torchpit.domain.events.modules import ModeDependentOp
 from torchpit.domain.heap import Value
-from torchpit.domain.layer_events import ModeDependentOp
 from torchpit.domain.layouts import CONTIGUOUS
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.shapes import Dims, OpenShape, Shape, known_tail, unknown_dims

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.modules import AttributeNotFound, ModuleBuilt
 from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.module_events import AttributeNotFound, ModuleBuilt
 from torchpit.domain.objects import Instance
 from torchpit.domain.sequences import List, Tuple, samples
 from torchpit.domain.tensors import Tensor

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.modules import ModuleCall
 from torchpit.domain.faults.modules import ForwardMissing
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Instance
-from torchpit.domain.training_events import ModuleCall, snapshot
 from torchpit.domain.values import Const, Unknown
+from torchpit.domain.world import snapshot
 from torchpit.library.autograd.modes import run_in_modes
 from torchpit.library.classes import MODULE
 from torchpit.library.nn.hooks import after_hooks, before_hooks

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import Device
-from torchpit.domain.events import Load, NamedDevice, Save
+from torchpit.domain.events.core import Load, NamedDevice, Save
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Instance, Scope
 from torchpit.domain.values import NONE, Const, Integer, Unknown, alternatives

@@ -7,12 +7,12 @@ from typing import Any, TypeGuard
 
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import Device
+from torchpit.domain.events.modules import Copy
 from torchpit.domain.faults.modules import NonLeafCopied
 from torchpit.domain.heap import ABSENT, HeapObject, Value
 from torchpit.domain.objects import Bound, Instance
 from torchpit.domain.sequences import Items, List, Many, Optional, Tuple
 from torchpit.domain.tensors import Array, Tensor
-from torchpit.domain.training_events import Copy
 from torchpit.domain.values import NONE, Dict, Either, Unknown
 from torchpit.library.registry import function
 from torchpit.library.results import new_leaf

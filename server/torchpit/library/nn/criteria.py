@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from torchpit.domain.events.modules import Loss
 from torchpit.domain.heap import Value
-from torchpit.domain.layer_events import Loss
 from torchpit.domain.layouts import CONTIGUOUS, Layout
 from torchpit.domain.objects import Class
 from torchpit.domain.shapes import Shape

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.modules import HookRegistration, RetainGrad
 from torchpit.domain.heap import ABSENT, HeapObject, Value
 from torchpit.domain.objects import Bound, Class, Function, Instance, Native
 from torchpit.domain.sequences import Tuple, exact
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.training_events import HookRegistration, RetainGrad
 from torchpit.domain.values import FALSE, NONE, TRUE, Unknown
 from torchpit.library.arguments import Arguments
 from torchpit.library.classes import MODULE, TENSOR

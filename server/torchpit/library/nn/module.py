@@ -9,14 +9,14 @@ from torchpit.domain.conditions import Condition, Test
 from torchpit.domain.devices import CPU, CUDA
 from torchpit.domain.dtypes import can_require_grad
 from torchpit.domain.escapes import IS_BUFFER, escape
-from torchpit.domain.events import ZeroGrad
+from torchpit.domain.events.core import ZeroGrad
+from torchpit.domain.events.modules import ModeChange
 from torchpit.domain.faults.dtypes import IntegerRequiresGrad
 from torchpit.domain.faults.modules import AssignedBeforeInit
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.layouts import channels_last_strides, strided
 from torchpit.domain.objects import Instance
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.training_events import ModeChange
 from torchpit.domain.values import FALSE, NONE, TRUE, Const, External, Unknown, boolean
 from torchpit.library.arguments import Arguments, Undecided
 from torchpit.library.classes import MODULE, PARAMETER

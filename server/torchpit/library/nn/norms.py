@@ -17,7 +17,7 @@ from torchpit.domain.dims import (
     usually,
 )
 from torchpit.domain.dtypes import DType
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 from torchpit.domain.faults.layers import SingleValuePerChannel
 from torchpit.domain.faults.operands import DTypesDiffer
 from torchpit.domain.heap import Value

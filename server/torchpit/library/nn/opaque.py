@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchpit.domain.assumptions import ON_A_GPU
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import CPU, Device
-from torchpit.domain.events import Step, ZeroGrad
+from torchpit.domain.events.core import Step, ZeroGrad
 from torchpit.domain.faults.devices import DevicesDiffer
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance

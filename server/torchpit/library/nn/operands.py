@@ -5,10 +5,10 @@ from __future__ import annotations
 from torchpit.domain.assumptions import Assumptions
 from torchpit.domain.dims import Dim, is_equal, is_greater, settings_behind, substitute, usually
 from torchpit.domain.dtypes import Category, DType
+from torchpit.domain.events.modules import ModeDependentOp
 from torchpit.domain.faults.layers import FeaturesDiffer, RankDiffers
 from torchpit.domain.faults.operands import DTypesDiffer
 from torchpit.domain.heap import Value
-from torchpit.domain.layer_events import ModeDependentOp
 from torchpit.domain.layouts import CONTIGUOUS, Layout, channels_last_strides, strided
 from torchpit.domain.shapes import Dims, OpenShape, Shape
 from torchpit.domain.tensors import Tensor

@@ -6,10 +6,10 @@ from torchpit.domain.assumptions import LAST_BATCH
 from torchpit.domain.conditions import Test
 from torchpit.domain.dims import Dim, conflict, exactly, is_greater, unknown_size
 from torchpit.domain.dtypes import DType
+from torchpit.domain.events.modules import ModeDependentOp
 from torchpit.domain.faults.layers import StateShapeDiffers
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import join_dims
-from torchpit.domain.layer_events import ModeDependentOp
 from torchpit.domain.layouts import CONTIGUOUS, Layout
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.shapes import Dims, OpenShape, Shape, is_constant

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, as_symbol, exactly, is_equal
+from torchpit.domain.events.modules import UnsplitArgument
 from torchpit.domain.heap import Value
-from torchpit.domain.module_events import UnsplitArgument
 from torchpit.domain.sequences import List, Tuple, exact, length, samples
 from torchpit.domain.tensors import Array, Tensor
 from torchpit.domain.values import Const, Dict, Integer, Unknown, is_number

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from torchpit.domain.calls import Call
 from torchpit.domain.escapes import escape
+from torchpit.domain.events.modules import StateLoad, StateTaken
 from torchpit.domain.faults.checkpoints import StateUsedAsModule
 from torchpit.domain.heap import ABSENT, Value
 from torchpit.domain.objects import Bound, Class, Instance
 from torchpit.domain.sequences import Tuple
 from torchpit.domain.states import CONTENTS, ModuleState, module_state
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.training_events import StateLoad, StateTaken
 from torchpit.domain.values import FALSE, NONE, TRUE, Const, Unknown
 from torchpit.library.arguments import Arguments
 from torchpit.library.classes import DICT, MODULE

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dtypes import DType
+from torchpit.domain.events.modules import Clip
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.training_events import Clip
 from torchpit.domain.values import NONE, TRUE, Const, Unknown, alternatives
 from torchpit.library.autograd.optimizers import known_parameters
 from torchpit.library.nn.tree import IS_REPARAMETRISED

@@ -8,6 +8,7 @@ from torchpit.domain.assumptions import Assumption, Kind, only_if
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import Device
 from torchpit.domain.dims import Dim, is_equal, unknown_size
+from torchpit.domain.events.modules import Compile, Wrap, WrapperContext
 from torchpit.domain.faults.modules import AttributeBehindWrapper
 from torchpit.domain.graph import Storage
 from torchpit.domain.heap import ABSENT, Value
@@ -15,7 +16,6 @@ from torchpit.domain.objects import Class, Instance, Native, is_instance
 from torchpit.domain.sequences import List, Many, Optional, Tuple, exact, length
 from torchpit.domain.shapes import OpenShape, Shape
 from torchpit.domain.tensors import Tensor
-from torchpit.domain.training_events import Compile, Wrap, WrapperContext
 from torchpit.domain.values import FALSE, NONE, TRUE, Const, Dict, Either, Unknown
 from torchpit.domain.world import World
 from torchpit.library.autograd.runtime import neutral_context

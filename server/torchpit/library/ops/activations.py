@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchpit.domain.dims import conflict, exactly, product
 from torchpit.domain.dtypes import DType
-from torchpit.domain.events import ImplicitSoftmaxDim
+from torchpit.domain.events.core import ImplicitSoftmaxDim
 from torchpit.domain.shapes import Shape
 from torchpit.domain.values import NONE
 from torchpit.library import choices

@@ -5,9 +5,9 @@ from __future__ import annotations
 from torchpit.domain.bounds import Bounds
 from torchpit.domain.dims import is_greater
 from torchpit.domain.dtypes import Category, DType
+from torchpit.domain.events.ops import ExpMinusOne
 from torchpit.domain.heap import Value
 from torchpit.domain.joins import dim_of
-from torchpit.domain.op_events import ExpMinusOne
 from torchpit.domain.shapes import Shape
 from torchpit.domain.values import NONE, Const, is_number
 from torchpit.library import choices

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from torchpit.domain.calls import Call
 from torchpit.domain.devices import CPU, CUDA, Device
 from torchpit.domain.dtypes import DType
+from torchpit.domain.events.gradients import Transfer
 from torchpit.domain.heap import Value
 from torchpit.domain.layouts import (
     CONTIGUOUS,
@@ -17,7 +18,6 @@ from torchpit.domain.layouts import (
 )
 from torchpit.domain.objects import Native
 from torchpit.domain.shapes import Shape
-from torchpit.domain.step_events import Transfer
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import NONE, Const, External, Unknown
 from torchpit.library import choices

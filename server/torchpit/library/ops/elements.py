@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from torchpit.domain.dims import conflict
 from torchpit.domain.dtypes import Category, DType
+from torchpit.domain.events.gradients import ElementsRead
 from torchpit.domain.faults.arguments import TensorAsScalar
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
 from torchpit.domain.sequences import List, Many
 from torchpit.domain.shapes import Dims, known_tail
-from torchpit.domain.step_events import ElementsRead
 from torchpit.domain.tensors import Tensor
 from torchpit.domain.values import Unknown, boolean
 from torchpit.library.arguments import Arguments

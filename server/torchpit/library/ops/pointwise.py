@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchpit.domain.dtypes import Category, DType
-from torchpit.domain.op_events import Logarithm
+from torchpit.domain.events.ops import Logarithm
 from torchpit.library import choices
 from torchpit.library.arguments import Arguments
 from torchpit.library.choices import (

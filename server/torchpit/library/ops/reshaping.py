@@ -18,7 +18,7 @@ from torchpit.domain.dims import (
     unknown_size,
     usually,
 )
-from torchpit.domain.events import View
+from torchpit.domain.events.core import View
 from torchpit.domain.faults.shapes import (
     ElementCountDiffers,
     SizesDoNotBroadcast,

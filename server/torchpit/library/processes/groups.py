@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, as_symbol, unknown_integer
+from torchpit.domain.events.modules import Collective, ProcessGroup, WrapperContext
 from torchpit.domain.heap import Value
 from torchpit.domain.ranks import RANK, WORLD_SIZE
 from torchpit.domain.sequences import List, Many, length
-from torchpit.domain.training_events import Collective, ProcessGroup, WrapperContext
 from torchpit.domain.values import NONE, Unknown, alternatives, boolean, integer
 from torchpit.library.autograd.runtime import neutral_context
 from torchpit.library.conversions import as_dim

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from torchpit.domain.calls import Call
+from torchpit.domain.events.loading import SharingStrategySet, StartMethodSet
+from torchpit.domain.events.modules import Spawn
 from torchpit.domain.heap import Value
-from torchpit.domain.loading import SharingStrategySet, StartMethodSet
 from torchpit.domain.objects import Class, Instance, is_instance
 from torchpit.domain.ranks import LOCAL_RANK
 from torchpit.domain.sequences import Tuple
-from torchpit.domain.training_events import Spawn
 from torchpit.domain.values import FALSE, NONE, TRUE, Const, Dict, External, Unknown, integer
 from torchpit.domain.world import PathEnds
 from torchpit.library.autograd.modes import run_in_modes

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from torchpit.domain.calls import Call
 from torchpit.domain.dtypes import DType
+from torchpit.domain.events.timing import ClockRead, Reading
 from torchpit.domain.heap import Value
-from torchpit.domain.timing import ClockRead, Reading
 from torchpit.library.registry import function
 
 

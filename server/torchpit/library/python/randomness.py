@@ -5,8 +5,8 @@ from __future__ import annotations
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import unknown_integer
 from torchpit.domain.dtypes import DType
+from torchpit.domain.events.loading import GeneratorSeeded, NumbersDrawn
 from torchpit.domain.heap import Value
-from torchpit.domain.loading import GeneratorSeeded, NumbersDrawn
 from torchpit.domain.objects import Class, Instance
 from torchpit.domain.sequences import List, Many, Tuple, samples
 from torchpit.domain.values import NONE, Unknown, integer

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from torchpit.domain.calls import Call
 from torchpit.domain.dims import Dim, unknown_size
 from torchpit.domain.escapes import escape
+from torchpit.domain.events.modules import ModeDependentOp
 from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.layer_events import ModeDependentOp
 from torchpit.domain.objects import Class, Instance
 from torchpit.domain.sequences import List, unknown_items
 from torchpit.domain.shapes import OpenShape, Shape, unknown_dims

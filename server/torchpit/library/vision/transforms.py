@@ -8,9 +8,9 @@ from typing import TypeAlias
 from torchpit.domain.calls import Call
 from torchpit.domain.conditions import Condition, Test
 from torchpit.domain.dims import exactly, is_equal
+from torchpit.domain.events.loading import NumbersDrawn
 from torchpit.domain.heap import HeapObject, Value
 from torchpit.domain.layouts import CONTIGUOUS
-from torchpit.domain.loading import NumbersDrawn
 from torchpit.domain.objects import Class, Instance
 from torchpit.domain.shapes import Dims, OpenShape
 from torchpit.domain.tensors import Array, Tensor

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 from torchpit.domain.tensors import Facts
 from torchpit.domain.values import Unknown
 

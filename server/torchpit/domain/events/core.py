@@ -1,4 +1,4 @@
-"""What a program does, in the order in which it runs."""
+"""An event, its moment in the run, and those of tensors and of code out of sight."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from torchpit.domain.tensors import Facts, Tensor
 from torchpit.source.files import Site
 
 if TYPE_CHECKING:
-    from torchpit.domain.gradient_events import SwitchMade
+    from torchpit.domain.events.gradients import SwitchMade
 
 
 class Entry:

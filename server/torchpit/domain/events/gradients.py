@@ -1,14 +1,46 @@
-"""What a training step does on the side: with gradients, with its results, and between devices."""
+"""Turning gradients on and off, and what a training step does on the side."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 from torchpit.domain.graph import Node
 from torchpit.domain.heap import Value
-from torchpit.domain.tensors import Facts
+from torchpit.domain.tensors import Facts, Tensor
 from torchpit.source.files import Site
+
+
+@dataclass(eq=False, repr=False)
+class SwitchMade(Event):
+    """A call such as `no_grad()`."""
+
+    name: str  # torch's own, however the program spells it
+
+
+class GradSwitch(Value):
+    """The mode that says which call set grad mode."""
+
+    __slots__ = ("made",)
+
+    def __init__(self, made: SwitchMade) -> None:
+        self.made = made
+
+
+@dataclass(eq=False, repr=False)
+class RequiresGradSet(Event):
+    tensor: Tensor
+    flag: bool | None
+
+
+@dataclass(eq=False, repr=False)
+class FlagIgnored(Event):
+    """An assignment that looks like one to `requires_grad`, and that torch does not read."""
+
+    owner: Value
+    name: str
+    flag: Value
+    tensors: dict[Tensor, bool | None]  # that it was meant for, each with its real flag
 
 
 @dataclass(eq=False, repr=False)

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from torchpit.domain.assumptions import Assumptions
 from torchpit.domain.calls import Call
-from torchpit.domain.events import Event
+from torchpit.domain.events.core import Event
 from torchpit.domain.heap import Value
-from torchpit.domain.objects import Instance
-from torchpit.domain.world import Returned
+from torchpit.domain.objects import Instance, Returned
 
 
 class LoaderOptions(NamedTuple):

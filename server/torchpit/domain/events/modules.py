@@ -1,27 +1,18 @@
-"""What a program does with its modules, optimizers and processes."""
+"""What a program does with its modules, losses, optimizers and processes."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from torchpit.domain.events import Event
+from torchpit.domain.dims import Dim
+from torchpit.domain.events.core import Event
 from torchpit.domain.heap import Value
 from torchpit.domain.objects import Instance
-from torchpit.domain.sequences import List, Tuple, exact
 from torchpit.domain.tensors import Facts, Tensor
-from torchpit.domain.world import World
 
 # The facts of a tensor, those of each element of a tuple or list, or None for anything else.
 Snapshot: TypeAlias = "Facts | tuple[Snapshot, ...] | None"
-
-
-def snapshot(world: World, value: Value, depth: int = 2) -> Snapshot:
-    value = world.resolve(value)
-    if isinstance(value, Tensor):
-        return value.facts
-    elements = exact(value.items) if depth and isinstance(value, (Tuple, List)) else None
-    return None if elements is None else tuple(snapshot(world, e, depth - 1) for e in elements)
 
 
 @dataclass(eq=False, repr=False)
@@ -186,3 +177,60 @@ class Spawn(Event):
 
     target: Value
     is_process: bool
+
+
+@dataclass(eq=False, repr=False)
+class ModuleBuilt(Event):
+    """The constructor of a module class of the user's has returned."""
+
+    module: Instance
+    attributes: dict[str, Value]
+    layers: dict[Instance, str | None]  # it and all below it, by dotted path
+    parameters: dict[Tensor, str | None]
+    # For each plain list, tuple or dict, the layers and parameters that are registered nowhere.
+    strays: dict[str, tuple[Instance | Tensor, ...]]
+    is_closed: bool  # no code out of sight has held it
+    is_symbolic: bool  # nothing was seen to build it, so it may stand for a subclass
+
+
+@dataclass(eq=False, repr=False)
+class AttributeNotFound(Event):
+    """A module of the user's is asked for an attribute that nothing was seen to set."""
+
+    module: Instance
+    name: str
+    is_closed: bool  # no code out of sight can have set it
+
+
+@dataclass(eq=False, repr=False)
+class UnsplitArgument(Event):
+    """`DataParallel` gets a sequence with as many elements as the batch has samples."""
+
+    argument: Value
+    length: Dim
+    holds_tensors: bool
+
+
+@dataclass(eq=False, repr=False)
+class LoopByRank(Event):
+    """A loop begins whose number of passes depends on the process's rank."""
+
+
+@dataclass(eq=False, repr=False)
+class Loss(Event):
+    name: str  # of the functional op, such as "cross_entropy"
+    prediction: Facts
+    target: Facts
+    result: Facts
+    is_gpu_autocast: bool = False  # autocast is surely on for CUDA
+
+
+@dataclass(eq=False, repr=False)
+class ModeDependentOp(Event):
+    """An op that works differently in training: dropout, batch norm or a recurrent layer."""
+
+    name: str  # of the functional op, or "rnn", "lstm" or "gru"
+    is_training: bool | None
+    is_flag_passed: bool  # False for `F.dropout(x)`
+    changes_result: bool | None  # False with a dropout rate of 0, or with no running statistics
+    result: Facts
