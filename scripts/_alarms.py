@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from torchpit.analysis.analyzer import check
-from torchpit.analysis.callers import scripts_using
-from torchpit.analysis.settings import Settings
-from torchpit.analysis.tracing import TraceCache
+from torchpit.check.analyzer import check
+from torchpit.check.tracing import TraceCache
+from torchpit.project.callers import scripts_using
+from torchpit.project.settings import Settings
 from torchpit.rulekit import Severity
 from torchpit.source.snapshot import Snapshot
 

@@ -24,7 +24,7 @@ MAGICS = b"%%time\n!pip install x \\\n y\n%time a = f(b)\nc = !ls\nc?\n%run d\n\
 
 
 def read_log(data: bytes) -> None:
-    from torchpit.crashes.reader import CrashReader, read_crashes
+    from torchpit.evidence.crashes.reader import CrashReader, read_crashes
 
     for crash in read_crashes(io.BytesIO(data)):
         assert "\x1b" not in crash.message
@@ -60,7 +60,7 @@ def main() -> None:
     atheris = importlib.import_module("atheris")
     sys.path.insert(0, str(ROOT / "server"))
     with atheris.instrument_imports(include=["torchpit"]):
-        for module in ("crashes.reader", "source.files", "source.magics"):
+        for module in ("evidence.crashes.reader", "source.files", "source.magics"):
             importlib.import_module(f"torchpit.{module}")
 
     corpus = Path(tempfile.gettempdir(), f"torchpit-fuzz-{options.target}")

@@ -13,12 +13,12 @@ sys.path[:0] = [str(ROOT / "server"), str(ROOT / "rules")]  # it needs nothing i
 
 from _setup import as_typed  # noqa: E402
 
-from torchpit.analysis.catalogue import HEADINGS, all_rules  # noqa: E402
+from torchpit.rulekit.catalogue import HEADINGS, all_rules  # noqa: E402
 
 CODE = """\
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, name_events
+from torchpit.rulekit import Context, Evidence, Rule, Severity, name_events  # noqa: E402
 
 rule = Rule("{name}", severity=Severity.WARNING)
 

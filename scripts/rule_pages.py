@@ -13,8 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(ROOT / "server"), str(ROOT / "rules")]  # it needs nothing installed
 
-from torchpit.analysis.catalogue import EVENT_LIST, RuleEntry, all_rules  # noqa: E402
-from torchpit.analysis.settings import COMMENT_CATEGORY  # noqa: E402
+from torchpit.project.settings import COMMENT_CATEGORY  # noqa: E402
+from torchpit.rulekit.catalogue import EVENT_LIST, RuleEntry, all_rules  # noqa: E402
 
 NOTICE = "<!-- Do not edit: `python scripts/rule_pages.py` writes this page. -->"
 PASSES_A_FIX = re.compile(r"\b(fixes=|has_fix=True|report_cast\()")  # itself, or by a helper

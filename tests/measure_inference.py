@@ -19,9 +19,9 @@ from pathlib import Path
 import torch
 
 from tests.support.reality import contradictions, real_facts, with_recording
-from torchpit.analysis.shapes import FileShapes
-from torchpit.analysis.tracing import TraceCache, Tracer
-from torchpit.domain.shapes import settled
+from torchpit.check.shapes import FileShapes
+from torchpit.check.tracing import TraceCache, Tracer
+from torchpit.facts.shapes import settled
 from torchpit.source.snapshot import Snapshot
 
 

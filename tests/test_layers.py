@@ -7,38 +7,41 @@ from pathlib import Path
 
 import pytest
 
-from torchpit.analysis.catalogue import all_rules
+from torchpit.rulekit.catalogue import all_rules
 
 ROOT = Path(__file__).parent.parent
 SERVER, RULES = ROOT / "server" / "torchpit", ROOT / "rules" / "torchpit_rules"
 LAYERS = [
     "source",
-    "domain",
-    "library",
+    "facts",
+    "engine",
+    "models",
     "interpreter",
-    "trace",
-    "crashes",
+    "query",
+    "evidence",
     "edits",
-    "doctor",
     "rulekit",
     "assists",
-    "analysis",
+    "project",
+    "check",
     "lsp",
     "cli",
     "__main__",
 ]
-ONLY_USER = {
-    "tomli": "analysis",
-    "tomllib": "analysis",
-    "packaging": "analysis",
-    "platformdirs": "analysis",
-    "yaml": "analysis",
-    "charset_normalizer": "crashes",
-    "libcst": "edits",
-    "pygls": "lsp",
-    "lsprotocol": "lsp",
-    "torchpit_rules": "analysis",
+ONLY_USERS = {
+    "tomli": ["source"],
+    "tomllib": ["source"],
+    "charset_normalizer": ["source"],
+    "packaging": ["evidence"],
+    "yaml": ["evidence"],
+    "platformdirs": ["evidence", "project"],
+    "libcst": ["edits"],
+    "pygls": ["lsp"],
+    "lsprotocol": ["lsp"],
+    "torchpit_rules": ["rulekit", "project"],
 }
+# An event holds its call, and a call the world in which it runs. Only the type is named.
+UPWARD = {("facts/calls.py", "torchpit.engine.world.World")}
 NETWORK = {"socket", "http", "ssl", "urllib.request"}
 SERVER_FILES = [path for path in sorted(SERVER.rglob("*.py")) if path != SERVER / "__init__.py"]
 RULE_FILES = [path for path in sorted(RULES.rglob("*.py")) if "examples" not in path.parts]
@@ -65,12 +68,14 @@ def test_layer_imports_only_what_it_may(layer):
     for path in files:
         for name in imports_of(path):
             package, _, rest = name.partition(".")
+            if (path.relative_to(SERVER).as_posix(), name) in UPWARD:
+                continue
             if package == "torchpit":
                 assert rest.partition(".")[0] in allowed, f"{path} imports {name}"
             elif package in sys.stdlib_module_names:
                 assert not any(f"{name}.".startswith(f"{n}.") for n in NETWORK), f"{path}: {name}"
             else:
-                assert ONLY_USER.get(package) == layer, f"{path} imports {name}"
+                assert layer in ONLY_USERS.get(package, ()), f"{path} imports {name}"
 
 
 def test_every_module_is_in_a_layer():

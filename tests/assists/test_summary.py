@@ -6,7 +6,7 @@ import pytest
 from tests.support.analysis import program
 from tests.support.assists import assert_runs, shapes_of
 from torchpit.assists.table import table_of, totals_of
-from torchpit.trace.wording import show_shape
+from torchpit.query.wording import show_shape
 
 # Runs `model` on `x` once more, and prints each layer's outputs and counts.
 MEASURE = """

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from tests.cli.programs import write_tree
-from torchpit.analysis.discovery import files_to_check
-from torchpit.analysis.patterns import PathPattern
-from torchpit.analysis.settings_file import SettingsFiles
+from torchpit.project.discovery import files_to_check
+from torchpit.project.patterns import PathPattern
+from torchpit.project.settings_file import SettingsFiles
 from torchpit.source.snapshot import absolute
 
 PATTERNS = [

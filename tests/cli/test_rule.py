@@ -1,7 +1,7 @@
 import json
 
 from torchpit import __version__
-from torchpit.analysis.catalogue import all_rules, rule_named
+from torchpit.rulekit.catalogue import all_rules, rule_named
 
 
 def test_list_has_every_rule(torchpit):

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from tests.cli.test_run import RUN, run, until
-from torchpit.analysis import handover
-from torchpit.crashes.model import Crash, Execution
+from torchpit.evidence.crashes import handover
+from torchpit.evidence.crashes.model import Crash, Execution
 
 TRAIN = """\
 import sys

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from torchpit.analysis.suppression import is_suppressed, suppression_edits
+from torchpit.check.suppression import is_suppressed, suppression_edits
 from torchpit.edits.text import apply_edits
 from torchpit.source.files import SourceFile
 from torchpit.source.positions import Span

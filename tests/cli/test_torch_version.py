@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.cli.programs import VIEW, write_tree
-from torchpit.analysis import environments
+from torchpit.evidence.environment import environments
 
 SYMEIG = "import torch\ntorch.symeig(torch.eye(2))\n"
 LOCK = '[[package]]\nname = "torchvision"\nversion = "0.16.0"\n\n[[package]]\nname = "torch"\nversion = "{}"\n'

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-from torchpit.crashes.reader import read_crashes
+from torchpit.evidence.crashes.reader import read_crashes
 
 LOGS = Path(__file__).with_name("logs")
 

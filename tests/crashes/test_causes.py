@@ -9,7 +9,7 @@ import pytest
 from tests.crashes.far_causes import PREPARE, PROGRAMS, STORE
 from tests.support.analysis import program
 from tests.support.project import Project
-from torchpit.analysis.catalogue import rule_named
+from torchpit.rulekit.catalogue import rule_named
 
 
 def example(rule, name):

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from torchpit.crashes.decoding import LineDecoder, decoded_blocks
-from torchpit.crashes.following import LogFollower
+from torchpit.evidence.crashes.following import LogFollower
+from torchpit.source.decoding import LineDecoder, decoded_blocks
 
 CRASH = """Traceback (most recent call last):
   File "C:\\Users\\{}\\train.py", line 3, in <module>

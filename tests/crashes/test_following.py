@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from torchpit.crashes.following import LogFollower
+from torchpit.evidence.crashes.following import LogFollower
 
 
 def crash(name):

@@ -1,7 +1,7 @@
 import pytest
 
-from torchpit.crashes.locate import locate
-from torchpit.crashes.model import Frame
+from torchpit.evidence.crashes.locate import locate
+from torchpit.evidence.crashes.model import Frame
 from torchpit.source.snapshot import Snapshot
 
 SOURCE = """\

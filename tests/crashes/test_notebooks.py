@@ -9,12 +9,12 @@ from nbclient import NotebookClient
 from traitlets.config import Config
 
 from tests.support.notebooks import code, markdown, notebook_json
-from torchpit.analysis.analyzer import check, explain
-from torchpit.analysis.settings import Settings
-from torchpit.crashes.live import LiveReader
-from torchpit.crashes.model import CellId, Execution
-from torchpit.crashes.reader import read_crashes
+from torchpit.check.analyzer import check, explain
 from torchpit.edits.text import apply_edits
+from torchpit.evidence.crashes.live import LiveReader
+from torchpit.evidence.crashes.model import CellId, Execution
+from torchpit.evidence.crashes.reader import read_crashes
+from torchpit.project.settings import Settings
 from torchpit.source.ipynb import read_cells, write_cells
 from torchpit.source.notebooks import Cell
 from torchpit.source.snapshot import Snapshot

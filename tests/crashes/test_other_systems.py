@@ -4,7 +4,7 @@ import pytest
 
 from tests.crashes.samples import LOGS, TRACEBACK, as_conpty_scrolls, read
 from tests.support.terminal import Terminal, needs
-from torchpit.crashes.reader import CrashReader
+from torchpit.evidence.crashes.reader import CrashReader
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.crashes.samples import MESSAGE, PLACE, TRACEBACK, place_of, prefixed, read
-from torchpit.crashes.paths import is_user_code
+from torchpit.evidence.crashes.paths import is_user_code
 
 LAUNCHER = """\
 Traceback (most recent call last):

@@ -7,7 +7,7 @@ import tracemalloc
 import pytest
 
 from tests.crashes.samples import LOGS, TRACEBACK, as_conpty_scrolls, prefixed, read
-from torchpit.crashes.reader import CrashReader, read_crashes
+from torchpit.evidence.crashes.reader import CrashReader, read_crashes
 
 PIECES = [
     *(path.read_text(encoding="utf-8") for path in sorted(LOGS.iterdir())),

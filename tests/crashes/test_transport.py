@@ -8,7 +8,7 @@ import re
 import pytest
 
 from tests.crashes.samples import MESSAGE, PLACE, TRACEBACK, place_of, prefixed, read
-from torchpit.crashes.reader import read_crashes
+from torchpit.evidence.crashes.reader import read_crashes
 
 
 @pytest.mark.parametrize(

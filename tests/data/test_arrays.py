@@ -7,13 +7,9 @@ import pytest
 
 from tests.support.analysis import MAIN, always_raises, trace_of
 from tests.support.reality import claims_in, contradictions, run_recording
-from torchpit.domain.faults import Fault
-from torchpit.domain.faults.data import (
-    ArrayFromTensorOnGpu,
-    ArrayFromTensorWithGrad,
-    NegativeStride,
-)
-from torchpit.domain.shapes import settled
+from torchpit.facts.faults import Fault
+from torchpit.facts.faults.data import ArrayFromTensorOnGpu, ArrayFromTensorWithGrad, NegativeStride
+from torchpit.facts.shapes import settled
 
 HEADER = """import os
 import numpy as np

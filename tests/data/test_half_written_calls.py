@@ -5,8 +5,8 @@ import random
 import pytest
 
 from tests.support.analysis import trace_of
-from torchpit.domain.objects import Class, Descriptor, Native
-from torchpit.library.registry import registered_names
+from torchpit.facts.objects import Class, Descriptor, Native
+from torchpit.models.kit.registry import registered_names
 
 PACKAGES = (
     "numpy.",

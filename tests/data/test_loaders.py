@@ -6,12 +6,12 @@ from torch.utils.data import DataLoader
 
 from tests.support.analysis import MAIN, always_raises, program, trace_of
 from tests.support.reality import claims_in
-from torchpit.domain.dims import as_symbol, usually
-from torchpit.domain.events.loading import LoaderIterated, LoaderMade, SamplerEpochSet
-from torchpit.domain.faults import Fault
-from torchpit.domain.faults.data import SampleCannotBeCollated
-from torchpit.domain.shapes import settled
-from torchpit.domain.values import NONE, TRUE, Const, alternatives
+from torchpit.facts.dims import as_symbol, usually
+from torchpit.facts.events.loading import LoaderIterated, LoaderMade, SamplerEpochSet
+from torchpit.facts.faults import Fault
+from torchpit.facts.faults.data import SampleCannotBeCollated
+from torchpit.facts.shapes import settled
+from torchpit.facts.values import NONE, TRUE, Const, alternatives
 
 HEADER = "from torch.utils.data import DataLoader, Dataset, DistributedSampler\n"
 

@@ -9,10 +9,10 @@ import pytest
 
 from tests.support.analysis import MAIN, always_raises, trace_of
 from tests.support.reality import claims_in
-from torchpit.domain.events.modules import ModeDependentOp
-from torchpit.domain.faults import Fault
-from torchpit.domain.faults.data import SampleCannotBeCollated
-from torchpit.trace.wording import show_shape
+from torchpit.facts.events.modules import ModeDependentOp
+from torchpit.facts.faults import Fault
+from torchpit.facts.faults.data import SampleCannotBeCollated
+from torchpit.query.wording import show_shape
 
 REAL = json.loads((Path(__file__).parent / "fixtures" / "torchvision.json").read_text("utf-8"))
 

@@ -16,17 +16,17 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from tests.differential.layer_samples import extra_samples
 from tests.support.mirror import Mirror, Verdict, run_saving
-from torchpit.domain.dims import Symbol, from_symbol
-from torchpit.domain.objects import Instance
-from torchpit.domain.sequences import Tuple
-from torchpit.domain.shapes import OpenShape
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import Const, Unknown, setting
-from torchpit.library.nn.layers import LAYERS
-from torchpit.library.nn.tree import parameter_count, tensors_in
-from torchpit.library.registry import load_core, lookup
-from torchpit.library.results import new_leaf
-from torchpit.trace.wording import shown_size
+from torchpit.facts.dims import Symbol, from_symbol
+from torchpit.facts.objects import Instance
+from torchpit.facts.sequences import Tuple
+from torchpit.facts.shapes import OpenShape
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import Const, Unknown, setting
+from torchpit.models.kit.registry import load_core, lookup
+from torchpit.models.kit.results import new_leaf
+from torchpit.models.torch.nn.layers import LAYERS
+from torchpit.models.torch.nn.tree import parameter_count, tensors_in
+from torchpit.query.wording import shown_size
 
 load_core()
 NAMES = sorted(cls.name for cls in LAYERS if not cls.name.startswith("_"))

@@ -5,19 +5,19 @@ import traceback
 
 from tests.support.mirror import Mirror
 from tests.support.spellings import described, spellings_of
-from torchpit.domain.conditions import Condition
-from torchpit.domain.conditions import Test as Branch
-from torchpit.domain.devices import CPU
-from torchpit.domain.dims import unknown_integer, unknown_size
-from torchpit.domain.dtypes import DType
-from torchpit.domain.sequences import List, Many, Tuple, unknown_items
-from torchpit.domain.shapes import OpenShape
-from torchpit.domain.tensors import Array
-from torchpit.domain.values import Const, Dict, Either, Unknown, integer
-from torchpit.library.arguments import parse_signature
-from torchpit.library.registry import registered_names
-from torchpit.library.results import new_leaf
-from torchpit.library.rows import ROWS
+from torchpit.facts.conditions import Condition
+from torchpit.facts.conditions import Test as Branch
+from torchpit.facts.devices import CPU
+from torchpit.facts.dims import unknown_integer, unknown_size
+from torchpit.facts.dtypes import DType
+from torchpit.facts.sequences import List, Many, Tuple, unknown_items
+from torchpit.facts.shapes import OpenShape
+from torchpit.facts.tensors import Array
+from torchpit.facts.values import Const, Dict, Either, Unknown, integer
+from torchpit.models.kit.arguments import parse_signature
+from torchpit.models.kit.registry import registered_names
+from torchpit.models.kit.results import new_leaf
+from torchpit.models.kit.rows import ROWS
 
 CALLS_OF_A_ROW = 25
 CONSTANTS = [None, True, False, 0, 1, 2, -1, -3, 7, 1000, 0.5, float("inf"), float("nan"), "a"]

@@ -13,7 +13,7 @@ import torch
 
 from tests.support.op_entries import ENTRIES
 from tests.support.spellings import judge
-from torchpit.domain.faults.arguments import NotATensor
+from torchpit.facts.faults.arguments import NotATensor
 
 # A few ops have thousands of samples, so these are spread evenly over the first `MOST_MADE`.
 MOST_MADE = 200

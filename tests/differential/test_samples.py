@@ -8,8 +8,8 @@ import torch
 
 from tests.support.op_entries import ENTRIES
 from tests.support.spellings import described, judge, spellings_of
-from torchpit.library.registry import registered_names
-from torchpit.library.rows import ROWS
+from torchpit.models.kit.registry import registered_names
+from torchpit.models.kit.rows import ROWS
 
 _TEXT = (Path(__file__).parent / "samples.txt").read_text(encoding="utf-8")
 LINES = [line for line in _TEXT.splitlines() if line and not line.startswith("#")]

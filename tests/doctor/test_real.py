@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from torchpit.doctor import probe
-from torchpit.doctor.probing import examine
+from torchpit.evidence.doctor import probe
+from torchpit.evidence.doctor.probing import examine
 
 
 def test_the_facts_are_those_of_this_process(torchpit):

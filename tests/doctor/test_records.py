@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from torchpit.analysis.diagnosing import diagnose
+from torchpit.check.diagnosing import diagnose
 from torchpit.cli.console import Console
 from torchpit.cli.doctor import report
-from torchpit.doctor import compatibility
-from torchpit.doctor.compatibility import Kernels
-from torchpit.doctor.facts import Driver, Gpu, from_json, to_json
-from torchpit.doctor.summary import verdict
+from torchpit.evidence.doctor import compatibility
+from torchpit.evidence.doctor.compatibility import Kernels
+from torchpit.evidence.doctor.facts import Driver, Gpu, from_json, to_json
+from torchpit.evidence.doctor.summary import verdict
 
 CU126 = {"cuda": "12.6", "architectures": [f"sm_{n}" for n in (50, 60, 70, 75, 80, 86, 90)]}
 CU130 = {"cuda": "13.0", "architectures": [f"sm_{n}" for n in (75, 80, 86, 90, 100, 120)]}

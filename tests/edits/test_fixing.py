@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.analysis import MAIN, ROOT, program, snapshot_of
 from tests.support.project import Project
-from torchpit.analysis.fixing import fix
-from torchpit.analysis.settings import Settings
+from torchpit.check.fixing import fix
 from torchpit.edits.text import TextEdit, apply_edits, moved
+from torchpit.project.settings import Settings
 from torchpit.source.positions import LineTable, Span
 
 RESIZE = program("layer = nn.Linear(4, 2)\nlayer(torch.ones(3, 5))\n")

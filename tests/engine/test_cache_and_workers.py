@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from torchpit.analysis import gathering, workers
-from torchpit.analysis.analyzer import check
-from torchpit.analysis.gathering import Means
-from torchpit.analysis.settings import Settings
+from torchpit.check import gathering, workers
+from torchpit.check.analyzer import check
+from torchpit.check.gathering import Means
+from torchpit.project.settings import Settings
 from torchpit.source.snapshot import Snapshot
 
 MODEL = "from torch import nn\nlayer = nn.Linear(4, 2)\n"

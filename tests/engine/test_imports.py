@@ -3,9 +3,9 @@ import pytest
 from tests.support.analysis import MAIN, ROOT, trace_of
 from tests.support.reality import claims_in
 from torchpit.interpreter.entries import interpret
+from torchpit.query.timeline import Trace
+from torchpit.query.wording import show_shape
 from torchpit.source.snapshot import Snapshot
-from torchpit.trace.timeline import Trace
-from torchpit.trace.wording import show_shape
 
 MAKE = "import torch\ndef make():\n    return torch.zeros(2, 3)\n"
 LAYOUTS = {

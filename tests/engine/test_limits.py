@@ -6,13 +6,13 @@ import random
 import pytest
 
 from tests.support.analysis import MAIN, findings_in, program, snapshot_of
-from torchpit.analysis.analyzer import Cancelled, check
-from torchpit.analysis.catalogue import rule_named
-from torchpit.analysis.settings import Settings
-from torchpit.analysis.tracing import TraceCache, Tracer
-from torchpit.domain.objects import Class, Native
-from torchpit.library.classes import TENSOR
-from torchpit.library.registry import registered_names
+from torchpit.check.analyzer import Cancelled, check
+from torchpit.check.tracing import TraceCache, Tracer
+from torchpit.facts.objects import Class, Native
+from torchpit.models.kit.classes import TENSOR
+from torchpit.models.kit.registry import registered_names
+from torchpit.project.settings import Settings
+from torchpit.rulekit.catalogue import rule_named
 
 BUG = "torch.zeros(2, 3).t().view(-1)\n"
 NESTED_APPENDS = "".join(

@@ -3,11 +3,11 @@
 import pytest
 
 from tests.support.analysis import MAIN, ROOT, findings_in, program, trace_of
-from torchpit.analysis.catalogue import all_rules
-from torchpit.domain.events.modules import ModuleBuilt, ModuleCall
-from torchpit.domain.faults import Fault
+from torchpit.facts.events.modules import ModuleBuilt, ModuleCall
+from torchpit.facts.faults import Fault
 from torchpit.interpreter.budget import Effort
 from torchpit.interpreter.entries import interpret
+from torchpit.rulekit.catalogue import all_rules
 from torchpit.source.snapshot import Snapshot
 
 BUSYWORK = "".join(f"    n{i} = {i} + {i} * 2\n" for i in range(120))  # some 700 steps

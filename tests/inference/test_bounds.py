@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.analysis import MAIN, program, trace_of
 from tests.support.reality import claims_in
-from torchpit.domain.bounds import Reach
+from torchpit.facts.bounds import Reach
 
 KNOWN = {
     "torch.tensor([[3, -1], [0, 2]])": (-1, 3, Reach.SURELY),

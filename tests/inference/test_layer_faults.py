@@ -5,10 +5,10 @@ import warnings
 import pytest
 
 from tests.support.analysis import program, trace_of
-from torchpit.domain.assumptions import LAST_BATCH
-from torchpit.domain.events.modules import Loss, ModeDependentOp
-from torchpit.domain.faults import Fault
-from torchpit.trace.wording import shown_size
+from torchpit.facts.assumptions import LAST_BATCH
+from torchpit.facts.events.modules import Loss, ModeDependentOp
+from torchpit.facts.faults import Fault
+from torchpit.query.wording import shown_size
 
 SETUP = """
 x = torch.rand(2, 3, 4, 4)

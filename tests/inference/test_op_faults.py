@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support.analysis import program, trace_of
-from torchpit.domain.events.core import ImplicitSoftmaxDim
-from torchpit.domain.faults import Fault
+from torchpit.facts.events.core import ImplicitSoftmaxDim
+from torchpit.facts.faults import Fault
 
 SETUP = """
 import numpy as np

@@ -15,8 +15,8 @@ import pytest
 
 from tests.support.analysis import MAIN, trace_of
 from tests.support.reality import claims_in, contradictions, run_recording
-from torchpit.domain.faults import Fault
-from torchpit.trace.wording import show_shape
+from torchpit.facts.faults import Fault
+from torchpit.query.wording import show_shape
 
 FOLDER = Path(__file__).parent / "programs"
 PROGRAMS = sorted(FOLDER.rglob("*.py"))

@@ -5,7 +5,7 @@ import pytest_asyncio
 from pygls.exceptions import JsonRpcException
 
 from tests.cli.programs import HIDDEN_VIEW, crash_log, write
-from torchpit.analysis.catalogue import all_rules, rule_named
+from torchpit.rulekit.catalogue import all_rules, rule_named
 
 pytestmark = pytest.mark.asyncio
 ASSERT_LOG = rule_named("device-side-assert").folder / "examples" / "no_kernel_line.log"

@@ -4,7 +4,7 @@ import pytest
 from lsprotocol import types
 
 from tests.cli.programs import BACKWARD_TWICE, HELPER, USES_HELPER, VIEW, write
-from torchpit.analysis.catalogue import rule_named
+from torchpit.rulekit.catalogue import rule_named
 
 pytestmark = pytest.mark.asyncio
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from tests.support.analysis import program, trace_of
-from torchpit.domain.events.modules import Loss
+from torchpit.facts.events.modules import Loss
 
 ABSTRACT = [
     *(f"collections.abc.{name}" for name in collections.abc.__all__ if name != "ByteString"),

@@ -9,7 +9,7 @@ import einops
 import torch
 
 from tests.support.mirror import Mirror, Verdict
-from torchpit.library.registry import lookup
+from torchpit.models.kit.registry import lookup
 
 SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "400")))
 

@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 
 from tests.support.analysis import MAIN, snapshot_of
-from torchpit.analysis.catalogue import all_rules
-from torchpit.analysis.fixing import fix
-from torchpit.analysis.settings import Settings
+from torchpit.check.fixing import fix
 from torchpit.edits import descriptions as e
 from torchpit.edits.fixes import Fix
 from torchpit.edits.text import apply_edits
+from torchpit.project.settings import Settings
+from torchpit.rulekit.catalogue import all_rules
 from torchpit.source.files import Site, SourceFile
 
 EXAMPLES = [

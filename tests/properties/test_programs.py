@@ -13,7 +13,7 @@ import pytest
 from tests.properties.programs import Program
 from tests.support.analysis import MAIN, always_raises, trace_of
 from tests.support.reality import claims_in, contradictions
-from torchpit.domain.faults import Fault
+from torchpit.facts.faults import Fault
 
 SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "700")))
 FREED, STALE = "backward through the graph a second time", "modified by an inplace operation"

@@ -6,7 +6,7 @@ import pytest
 
 from tests.properties import rewrites
 from tests.support.analysis import findings_in
-from torchpit.analysis.catalogue import all_rules
+from torchpit.rulekit.catalogue import all_rules
 
 REWRITES = (
     rewrites.commented,

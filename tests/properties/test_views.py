@@ -9,8 +9,8 @@ import torch
 
 from tests.properties.statements import regrouped
 from tests.support.analysis import always_raises, trace_of
-from torchpit.domain.faults import Fault
-from torchpit.domain.faults.shapes import StridesForbidView
+from torchpit.facts.faults import Fault
+from torchpit.facts.faults.shapes import StridesForbidView
 
 SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "300")))
 NAMES = "abcd"

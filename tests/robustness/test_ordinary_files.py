@@ -5,10 +5,10 @@ import io
 import pytest
 
 from tests.crashes.samples import TRACEBACK, read
-from torchpit.analysis.analyzer import check
-from torchpit.analysis.settings import Settings
-from torchpit.crashes.reader import read_crashes
+from torchpit.check.analyzer import check
 from torchpit.edits.text import apply_edits
+from torchpit.evidence.crashes.reader import read_crashes
+from torchpit.project.settings import Settings
 from torchpit.source.snapshot import Snapshot
 
 CLEAN = '''\

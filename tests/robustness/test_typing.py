@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.analysis import MAIN, snapshot_of
-from torchpit.analysis.analyzer import check
-from torchpit.analysis.settings import Settings
+from torchpit.check.analyzer import check
+from torchpit.project.settings import Settings
 from torchpit.source.repair import parse_with_repair
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "sequence_classifier"

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.analysis import findings_in, program
 from tests.support.project import Project
-from torchpit.analysis.settings import Settings
+from torchpit.project.settings import Settings
 from torchpit.rulekit import Severity
 
 NET = """

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.analysis import MAIN, findings_in, fixed, program, snapshot_of
 from tests.support.project import Project
-from torchpit.analysis.analyzer import check
-from torchpit.analysis.settings import Settings
+from torchpit.check.analyzer import check
+from torchpit.project.settings import Settings
 from torchpit.rulekit import Severity
 
 IMPORTS = "import random\nimport numpy as np\nfrom torch.utils.data import DataLoader, Dataset\n"

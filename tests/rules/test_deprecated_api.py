@@ -10,8 +10,8 @@ import torch
 
 from tests.support.analysis import MAIN, fixed, program, snapshot_of
 from tests.support.project import Project
-from torchpit.analysis.analyzer import check
-from torchpit.analysis.settings import Settings
+from torchpit.check.analyzer import check
+from torchpit.project.settings import Settings
 from torchpit.rulekit import Severity
 from torchpit_rules.installation.deprecated_api.keywords import KEYWORDS
 from torchpit_rules.installation.deprecated_api.table import NAMES

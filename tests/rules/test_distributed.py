@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.analysis import findings_in, fixed, program
 from tests.support.project import Project
-from torchpit.analysis.catalogue import all_rules
+from torchpit.rulekit.catalogue import all_rules
 
 RULES = {entry.name for entry in all_rules() if entry.category == "distributed"}
 HEAD = """\

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.analysis import program
 from tests.support.project import Project
-from torchpit.analysis.settings import Settings
+from torchpit.project.settings import Settings
 
 # The analysis cannot see what `hidden` returns.
 HIDDEN = "import pickle\nimport numpy as np\nhidden = lambda x: pickle.loads(pickle.dumps(x))\n"

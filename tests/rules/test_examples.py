@@ -19,9 +19,9 @@ import pytest
 
 from tests.support.analysis import findings_in
 from tests.support.project import Project
-from torchpit.analysis.catalogue import all_rules
-from torchpit.analysis.settings import COMMENT_CATEGORY
+from torchpit.project.settings import COMMENT_CATEGORY
 from torchpit.rulekit import Severity
+from torchpit.rulekit.catalogue import all_rules
 
 
 def examples(*patterns):

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from torchpit.analysis.catalogue import HEADINGS, all_rules
+from torchpit.rulekit.catalogue import HEADINGS, all_rules
 
 each_rule = pytest.mark.parametrize("entry", all_rules(), ids=lambda entry: entry.name)
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.analysis import findings_in, fixed, program
 from tests.support.project import Project
-from torchpit.analysis.catalogue import rule_named
+from torchpit.rulekit.catalogue import rule_named
 
 RULE = "load-without-map-location"
 PREPARE = (rule_named(RULE).folder / "examples" / "prepare.py").read_text()

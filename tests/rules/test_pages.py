@@ -4,7 +4,7 @@ import re
 
 from scripts import rule_pages
 from tests.support.analysis import findings_in
-from torchpit.analysis.catalogue import all_rules
+from torchpit.rulekit.catalogue import all_rules
 
 
 def test_the_pages_are_current():

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.analysis import program
 from tests.support.project import EVERY_RULE, Project
-from torchpit.analysis.analyzer import explain
-from torchpit.crashes.reader import read_crashes
+from torchpit.check.analyzer import explain
+from torchpit.evidence.crashes.reader import read_crashes
 from torchpit.source.snapshot import Snapshot
 
 BAD_VIEW = "torch.ones(2, 3).t().view(6)"

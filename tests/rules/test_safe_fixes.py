@@ -12,7 +12,7 @@ import pytest
 from tests.support.analysis import findings_in, program
 from tests.support.fixing import fix_project
 from tests.support.project import Project
-from torchpit.analysis.catalogue import all_rules
+from torchpit.rulekit.catalogue import all_rules
 
 NUMPY = "import numpy as np\n"
 DEVICE = 'device = "cuda" if torch.cuda.is_available() else "cpu"\n'

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from tests.support.analysis import program, trace_of
-from torchpit.domain.faults import Fault
+from torchpit.facts.faults import Fault
 
 SETUP = """
 import pickle

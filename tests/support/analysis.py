@@ -3,12 +3,12 @@
 import textwrap
 from pathlib import Path
 
-from torchpit.analysis.analyzer import check
-from torchpit.analysis.settings import Settings
+from torchpit.check.analyzer import check
 from torchpit.edits.text import apply_edits
 from torchpit.interpreter.entries import interpret
+from torchpit.project.settings import Settings
+from torchpit.query.timeline import Trace
 from torchpit.source.snapshot import Snapshot, absolute
-from torchpit.trace.timeline import Trace
 
 ROOT = absolute("/project")
 MAIN = ROOT / "main.py"

@@ -4,8 +4,8 @@ import textwrap
 
 from tests.support.analysis import MAIN, findings_in, snapshot_of
 from tests.support.project import Project
-from torchpit.analysis.shapes import FileShapes
-from torchpit.analysis.tracing import Tracer
+from torchpit.check.shapes import FileShapes
+from torchpit.check.tracing import Tracer
 from torchpit.edits.text import apply_edits
 
 

@@ -1,7 +1,7 @@
 """Fixes a project on disk, as `check --fix` does."""
 
 from tests.support.project import EVERY_RULE
-from torchpit.analysis.fixing import fix
+from torchpit.check.fixing import fix
 from torchpit.source.snapshot import Snapshot
 
 

@@ -7,19 +7,19 @@ import torch
 
 from tests.support.analysis import MAIN, snapshot_of
 from tests.support.reality import contradictions, real_facts
-from torchpit.domain.calls import Call
-from torchpit.domain.devices import CPU
-from torchpit.domain.dtypes import DType
-from torchpit.domain.faults import Fault
-from torchpit.domain.layouts import strided
-from torchpit.domain.sequences import List, Tuple, exact
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import Const, Dict, External, Integer, Slice, Unknown
+from torchpit.facts.calls import Call
+from torchpit.facts.devices import CPU
+from torchpit.facts.dtypes import DType
+from torchpit.facts.faults import Fault
+from torchpit.facts.layouts import strided
+from torchpit.facts.sequences import List, Tuple, exact
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import Const, Dict, External, Integer, Slice, Unknown
 from torchpit.interpreter.budget import MAIN_STEPS, Budget
 from torchpit.interpreter.imports import new_module
 from torchpit.interpreter.machine import Interpreter
-from torchpit.library.registry import load_core
-from torchpit.library.results import new_leaf
+from torchpit.models.kit.registry import load_core
+from torchpit.models.kit.results import new_leaf
 from torchpit.source.files import Site
 
 _SNAPSHOT = snapshot_of("call()")

@@ -3,8 +3,8 @@
 import json
 
 from tests.support.analysis import ROOT
-from torchpit.analysis.analyzer import check
-from torchpit.analysis.settings import Settings
+from torchpit.check.analyzer import check
+from torchpit.project.settings import Settings
 from torchpit.source.snapshot import Snapshot
 
 NOTEBOOK = ROOT / "main.ipynb"

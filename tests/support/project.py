@@ -4,9 +4,9 @@ import io
 
 from tests.support.analysis import fixed
 from tests.support.oracle import run_script
-from torchpit.analysis.analyzer import check, explain
-from torchpit.analysis.settings import Settings
-from torchpit.crashes.reader import read_crashes
+from torchpit.check.analyzer import check, explain
+from torchpit.evidence.crashes.reader import read_crashes
+from torchpit.project.settings import Settings
 from torchpit.source.snapshot import Snapshot
 
 EVERY_RULE = Settings(select=("ALL",))

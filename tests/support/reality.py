@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import torch
 
-from torchpit.domain.shapes import OpenShape, known_tail, settled
-from torchpit.trace.observed import is_assignment, observations_in, tensor_in
-from torchpit.trace.wording import shown_size
+from torchpit.facts.shapes import OpenShape, known_tail, settled
+from torchpit.query.observed import is_assignment, observations_in, tensor_in
+from torchpit.query.wording import shown_size
 
 
 class Real(NamedTuple):

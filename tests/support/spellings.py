@@ -8,10 +8,10 @@ from torch.utils._pytree import tree_leaves
 
 from tests.support.analysis import always_raises
 from tests.support.mirror import Mirror, Verdict, run_saving
-from torchpit.domain.heap import ABSENT
-from torchpit.domain.values import External
-from torchpit.library.classes import TENSOR
-from torchpit.library.registry import load_core, lookup
+from torchpit.facts.heap import ABSENT
+from torchpit.facts.values import External
+from torchpit.models.kit.classes import TENSOR
+from torchpit.models.kit.registry import load_core, lookup
 
 
 def spellings_of(row):

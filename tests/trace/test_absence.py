@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.analysis import program, trace_of
-from torchpit.domain.events.core import Backward, Step, ZeroGrad
-from torchpit.trace import absence
+from torchpit.facts.events.core import Backward, Step, ZeroGrad
+from torchpit.query import absence
 
 SETUP = "model = nn.Linear(2, 2)\nopt = torch.optim.SGD(model.parameters())\n"
 BACKWARD, STEP = "model(torch.ones(2)).sum().backward()", "opt.step()"

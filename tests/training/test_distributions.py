@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.analysis import MAIN, program, trace_of
 from tests.support.reality import claims_in, contradictions, run_recording
-from torchpit.domain.faults import Fault
+from torchpit.facts.faults import Fault
 
 FAMILIES = [
     *(f"{name}(a, b)" for name in ("Normal", "Laplace", "Cauchy", "Gumbel", "LogNormal")),

@@ -7,12 +7,12 @@ import torch
 
 from tests.support.analysis import MAIN, program, trace_of
 from tests.support.reality import claims_in
-from torchpit.domain.events import modules as events
-from torchpit.domain.events.core import Backward, Step, Unseen
-from torchpit.domain.faults import Fault
-from torchpit.domain.ranks import rank_tests
-from torchpit.domain.states import module_state
-from torchpit.library.nn.tree import parameter_count
+from torchpit.facts.events import modules as events
+from torchpit.facts.events.core import Backward, Step, Unseen
+from torchpit.facts.faults import Fault
+from torchpit.facts.ranks import rank_tests
+from torchpit.facts.state_dicts import module_state
+from torchpit.models.torch.nn.tree import parameter_count
 
 SET_UP = """
 model = nn.Linear(3, 2)

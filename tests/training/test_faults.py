@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from tests.support.analysis import program, trace_of
-from torchpit.domain.faults import Fault
+from torchpit.facts.faults import Fault
 
 NET = """
 class Net(nn.Module):

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from tests.support.analysis import program, trace_of
-from torchpit.domain.objects import Class
-from torchpit.library.registry import registered_names
+from torchpit.facts.objects import Class
+from torchpit.models.kit.registry import registered_names
 
 PACKAGES = (
     *("torch.distribut", "torch.optim", "torch.amp", "torch.autocast", "torch.cuda", "copy."),

@@ -20,12 +20,12 @@ from torchpit.assists.writing import (
     stands_alone,
     words_in,
 )
-from torchpit.domain.events.core import Save
-from torchpit.domain.events.modules import HookRegistration, ModuleCall
-from torchpit.domain.heap import ABSENT
-from torchpit.domain.tensors import Facts
 from torchpit.edits.descriptions import Edit
-from torchpit.library.nn.tree import IS_READY_MADE, is_module
+from torchpit.facts.events.core import Save
+from torchpit.facts.events.modules import HookRegistration, ModuleCall
+from torchpit.facts.heap import ABSENT
+from torchpit.facts.tensors import Facts
+from torchpit.models.torch.nn.tree import IS_READY_MADE, is_module
 from torchpit.source.files import Site
 from torchpit.source.outline import name_of, receiver_name
 from torchpit.source.positions import Position

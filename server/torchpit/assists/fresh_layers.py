@@ -7,16 +7,16 @@ from collections.abc import Iterator
 
 from torchpit.assists.members import is_hidden_layer
 from torchpit.assists.scene import Scene, last_step
-from torchpit.domain.calls import Call
-from torchpit.domain.events.core import Unseen, Write
-from torchpit.domain.events.gradients import RequiresGradSet
-from torchpit.domain.events.modules import StateLoad
-from torchpit.domain.heap import Value
-from torchpit.domain.objects import Instance
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import Unknown
-from torchpit.library.nn.layers import LAYERS
-from torchpit.library.nn.tree import (
+from torchpit.facts.calls import Call
+from torchpit.facts.events.core import Unseen, Write
+from torchpit.facts.events.gradients import RequiresGradSet
+from torchpit.facts.events.modules import StateLoad
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Instance
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import Unknown
+from torchpit.models.torch.nn.layers import LAYERS
+from torchpit.models.torch.nn.tree import (
     CHILDREN,
     IS_READY_MADE,
     IS_REPARAMETRISED,
@@ -25,8 +25,8 @@ from torchpit.library.nn.tree import (
     may_be_module,
     modules_in,
 )
+from torchpit.query.observed import is_assignment
 from torchpit.source.files import Site
-from torchpit.trace.observed import is_assignment
 
 _DEEPEST_VIEW = 4
 _FILLS_WEIGHTS = re.compile("load|init|restore|pretrain")

@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 from torchpit.assists.scene import Scene, chain_of
 from torchpit.assists.writing import Assist, Writer, free_name, indented, stands_alone
-from torchpit.domain.events.core import Backward, Event, Step
-from torchpit.domain.events.gradients import GradientAccess
-from torchpit.domain.events.modules import Clip, ModuleCall, ScalerCall
-from torchpit.domain.heap import ABSENT
-from torchpit.domain.objects import Instance
-from torchpit.domain.values import FALSE, Unknown
 from torchpit.edits.descriptions import Edit
-from torchpit.library.nn.tree import is_module, tensors_in
+from torchpit.facts.events.core import Backward, Event, Step
+from torchpit.facts.events.gradients import GradientAccess
+from torchpit.facts.events.modules import Clip, ModuleCall, ScalerCall
+from torchpit.facts.heap import ABSENT
+from torchpit.facts.objects import Instance
+from torchpit.facts.values import FALSE, Unknown
+from torchpit.models.torch.nn.tree import is_module, tensors_in
+from torchpit.query.timeline import Trace
+from torchpit.query.updates import earlier, known_parameters
 from torchpit.source.bindings import binds, reads
 from torchpit.source.files import Site
 from torchpit.source.positions import Position
 from torchpit.source.syntax import ancestors, argument_of, block_of, function_of, statement_of
-from torchpit.trace.timeline import Trace
-from torchpit.trace.updates import earlier, known_parameters
 
 _TEST = re.compile(r"isnan|isfinite|error_if_nonfinite\s*=\s*True")
 _SCOPES = (ast.For, ast.While, ast.FunctionDef)

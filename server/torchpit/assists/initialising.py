@@ -19,18 +19,18 @@ from torchpit.assists.writing import (
     may_assign_none,
     stands_alone,
 )
-from torchpit.domain.events.core import Write
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.objects import Instance
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import NONE, alternatives
 from torchpit.edits.descriptions import Edit
-from torchpit.library.nn.tree import is_module, modules_in
+from torchpit.facts.events.core import Write
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Instance
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import NONE, alternatives
+from torchpit.models.torch.nn.tree import is_module, modules_in
+from torchpit.query.members import methods_of, module_running
 from torchpit.source.files import Site
 from torchpit.source.outline import body_of, name_of, receiver_name
 from torchpit.source.positions import Position
 from torchpit.source.syntax import ancestors, function_of, sides_of, statement_of
-from torchpit.trace.members import methods_of, module_running
 
 
 class _Kind(NamedTuple):

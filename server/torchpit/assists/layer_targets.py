@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from torchpit.assists.members import members_of
 from torchpit.assists.scene import Scene, chain_of, last_step, listed_layers, member_of
-from torchpit.domain.heap import Value
-from torchpit.domain.objects import Instance, is_instance
-from torchpit.library.nn.containers import SEQUENTIAL
-from torchpit.library.nn.criteria import LOSS
-from torchpit.library.nn.tree import CHILDREN, IS_READY_MADE, is_module, modules_in
-from torchpit.library.vision.architectures import HIDDEN
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Instance, is_instance
+from torchpit.models.torch.nn.containers import SEQUENTIAL
+from torchpit.models.torch.nn.criteria import LOSS
+from torchpit.models.torch.nn.tree import CHILDREN, IS_READY_MADE, is_module, modules_in
+from torchpit.models.torchvision.architectures import HIDDEN
 from torchpit.source.bindings import binds, is_local
 from torchpit.source.files import Site
 from torchpit.source.outline import body_of, name_of, receiver_name

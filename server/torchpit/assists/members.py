@@ -7,15 +7,21 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.objects import Instance
-from torchpit.domain.sequences import Items, List, Many, exact, length, samples
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import ROLE, Const, Dict, Either, Unknown, alternatives
-from torchpit.library.classes import DICT, TENSOR
-from torchpit.library.nn.tree import CHILDREN, UNNAMED, is_module, may_be_module, own_attributes
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Instance
+from torchpit.facts.sequences import Items, List, Many, exact, length, samples
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import ROLE, Const, Dict, Either, Unknown, alternatives
+from torchpit.models.kit.classes import DICT, TENSOR
+from torchpit.models.torch.nn.tree import (
+    CHILDREN,
+    UNNAMED,
+    is_module,
+    may_be_module,
+    own_attributes,
+)
+from torchpit.query.wording import shown_size
 from torchpit.source.syntax import block_of
-from torchpit.trace.wording import shown_size
 
 
 class Member(NamedTuple):

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from torchpit.assists.scene import Scene
 from torchpit.assists.summary import Layer, appearance, summary_of
-from torchpit.domain.events.modules import ModuleBuilt, Wrap
-from torchpit.domain.objects import Instance
-from torchpit.library.nn.tree import CHILDREN, is_module, modules_in
-from torchpit.library.nn.wrappers import COMPILED, DATA_PARALLEL, DISTRIBUTED
+from torchpit.facts.events.modules import ModuleBuilt, Wrap
+from torchpit.facts.objects import Instance
+from torchpit.models.torch.nn.tree import CHILDREN, is_module, modules_in
+from torchpit.models.torch.nn.wrappers import COMPILED, DATA_PARALLEL, DISTRIBUTED
+from torchpit.query.members import module_running
+from torchpit.query.observed import is_assignment
+from torchpit.query.timeline import Trace
 from torchpit.source.files import Site, SourceFile
 from torchpit.source.syntax import sides_of, statement_of
-from torchpit.trace.members import module_running
-from torchpit.trace.observed import is_assignment
-from torchpit.trace.timeline import Trace
 
 _MOST_COMPARED = 8
 

@@ -9,13 +9,13 @@ from itertools import takewhile
 from typing import TypeVar
 
 from torchpit.assists.members import members_of
-from torchpit.domain.events.core import Event
-from torchpit.domain.heap import Value
-from torchpit.domain.objects import Instance
-from torchpit.domain.values import Unknown, alternatives
-from torchpit.library.nn.tree import is_module
+from torchpit.facts.events.core import Event
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Instance
+from torchpit.facts.values import Unknown, alternatives
+from torchpit.models.torch.nn.tree import is_module
+from torchpit.query.timeline import Trace
 from torchpit.source.files import Site, SourceFile
-from torchpit.trace.timeline import Trace
 
 E = TypeVar("E", bound=Event)
 _UNKNOWN = Unknown("an expression that was not seen to hold an object")

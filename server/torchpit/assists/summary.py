@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from torchpit.assists.members import Member, members_of
-from torchpit.domain.conditions import is_unusual
-from torchpit.domain.dims import product
-from torchpit.domain.events.core import Entry
-from torchpit.domain.events.modules import ModuleCall, Snapshot
-from torchpit.domain.objects import Instance
-from torchpit.domain.shapes import OpenShape, Shape, settled
-from torchpit.domain.tensors import Facts, Tensor
-from torchpit.library.nn.tree import IS_REPARAMETRISED, IS_UNFINISHED, modules_in, tensors_in
-from torchpit.library.vision.architectures import HIDDEN
-from torchpit.library.vision.stages import stage_size
-from torchpit.trace.timeline import Trace
-from torchpit.trace.wording import show_shape, shown_size
+from torchpit.facts.conditions import is_unusual
+from torchpit.facts.dims import product
+from torchpit.facts.events.core import Entry
+from torchpit.facts.events.modules import ModuleCall, Snapshot
+from torchpit.facts.objects import Instance
+from torchpit.facts.shapes import OpenShape, Shape, settled
+from torchpit.facts.tensors import Facts, Tensor
+from torchpit.models.torch.nn.tree import IS_REPARAMETRISED, IS_UNFINISHED, modules_in, tensors_in
+from torchpit.models.torchvision.architectures import HIDDEN
+from torchpit.models.torchvision.stages import stage_size
+from torchpit.query.timeline import Trace
+from torchpit.query.wording import show_shape, shown_size
 
 Shapes = tuple[Shape, ...]
 _Weights = dict[Tensor, int]  # each with its number of elements, and those that it stands for

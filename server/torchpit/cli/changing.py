@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchpit.analysis.findings import Report
-from torchpit.analysis.fixing import Fixed, Repair
-from torchpit.analysis.suppression import suppression_edits
+from torchpit.check.findings import Report
+from torchpit.check.fixing import Fixed, Repair
+from torchpit.check.suppression import suppression_edits
 from torchpit.cli.console import BadInput, Console, ExitStatus, Style, counted, shown_path
 from torchpit.cli.diffs import show_diff
 from torchpit.cli.offered import Offers

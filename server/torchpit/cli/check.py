@@ -9,17 +9,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from torchpit.analysis.analyzer import check
-from torchpit.analysis.discovery import files_to_check
-from torchpit.analysis.disk_cache import default_folder
-from torchpit.analysis.findings import Finding, Report, Skipped
-from torchpit.analysis.gathering import Means
-from torchpit.analysis.settings import Settings
+from torchpit.check.analyzer import check
+from torchpit.check.findings import Finding, Report
+from torchpit.check.gathering import Means
 from torchpit.cli.choices import mention_used, require_no_mistake, settings_files
 from torchpit.cli.console import BadInput, Console, ExitStatus, counted, shown_path, standard_input
 from torchpit.cli.places import place_of
 from torchpit.cli.progress import ProgressBar
 from torchpit.cli.reporting import Output
+from torchpit.project.discovery import Skipped, files_to_check
+from torchpit.project.disk_cache import default_folder
+from torchpit.project.settings import Settings
 from torchpit.source.files import UnreadableSource, decode_source
 from torchpit.source.snapshot import Snapshot, absolute
 
@@ -74,7 +74,7 @@ def _check(
     may_edit = _editable(requested, set(named)).__contains__
     output = Output(out, err, scope, arguments.output_format, arguments.statistics, may_edit)
     if arguments.fix or arguments.diff or arguments.add_ignores:
-        from torchpit.analysis.fixing import fix_in_rounds
+        from torchpit.check.fixing import fix_in_rounds
         from torchpit.cli.changing import Changer
 
         # Standard output is kept for the new text of standard input.

@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from torchpit.analysis.patterns import PathPattern
-from torchpit.analysis.settings import Settings, SettingsError
-from torchpit.analysis.settings_file import SettingsFiles
 from torchpit.cli.console import BadInput, Console, shown_path
+from torchpit.project.patterns import PathPattern
+from torchpit.project.settings import Settings, SettingsError
+from torchpit.project.settings_file import SettingsFiles
 
 
 def settings_files(

@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from torchpit.crashes.model import Crash
+from torchpit.evidence.crashes.model import Crash
 
 _FIND_THE_LINE = "Run it again with PYTHONFAULTHANDLER=1 to see the line of Python."
 _SEGFAULT = (

@@ -6,12 +6,12 @@ import json
 from argparse import Namespace
 from collections.abc import Iterator
 
-from torchpit.analysis.diagnosing import Problem, diagnose
+from torchpit.check.diagnosing import Problem, diagnose
 from torchpit.cli.console import BadInput, Console, ExitStatus, Style, counted
-from torchpit.doctor.facts import Installation, to_json
-from torchpit.doctor.interpreters import default_interpreter, interpreter_at
-from torchpit.doctor.probing import CannotProbe, examine
-from torchpit.doctor.summary import rows, verdict
+from torchpit.evidence.doctor.facts import Installation, to_json
+from torchpit.evidence.doctor.interpreters import default_interpreter, interpreter_at
+from torchpit.evidence.doctor.probing import CannotProbe, examine
+from torchpit.evidence.doctor.summary import rows, verdict
 from torchpit.rulekit import Severity
 
 _LOUD = {Severity.ERROR: Style.RED, Severity.WARNING: Style.YELLOW}

@@ -6,13 +6,13 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from torchpit.analysis.analyzer import explain
-from torchpit.analysis.findings import Report
+from torchpit.check.analyzer import explain
+from torchpit.check.findings import Report
 from torchpit.cli.choices import mention_used, require_no_mistake, settings_files
 from torchpit.cli.console import BadInput, Console, ExitStatus, counted, standard_input
 from torchpit.cli.reporting import Output
-from torchpit.crashes.model import Crash
-from torchpit.crashes.reader import read_crashes
+from torchpit.evidence.crashes.model import Crash
+from torchpit.evidence.crashes.reader import read_crashes
 from torchpit.source.snapshot import Snapshot, absolute
 
 _MOST_UNEXPLAINED = 10
@@ -51,7 +51,7 @@ def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:
     output = Output(out, err, log, arguments.output_format, arguments.statistics, may_edit)
     if not arguments.fix and not arguments.diff:
         return output.show(report, snapshot)
-    from torchpit.analysis.fixing import fix_crashes
+    from torchpit.check.fixing import fix_crashes
     from torchpit.cli.changing import Changer
 
     unsafe = arguments.unsafe_fixes

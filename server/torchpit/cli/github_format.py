@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from torchpit.analysis.findings import Finding
+from torchpit.check.findings import Finding
 from torchpit.cli.places import Place, place_of, where
 from torchpit.rulekit import Severity
 from torchpit.source.snapshot import Snapshot, absolute

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from torchpit.analysis.findings import Finding
+from torchpit.check.findings import Finding
 from torchpit.cli.console import shown_path
 from torchpit.cli.offered import Offers
 from torchpit.cli.places import Place, place_of

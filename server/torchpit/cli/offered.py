@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from torchpit.analysis.findings import Finding
+from torchpit.check.findings import Finding
 from torchpit.cli.console import Console
 from torchpit.cli.places import Change, changes_of
 from torchpit.edits.fixes import Fix, FixesUnavailable, may_apply

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from torchpit.analysis.findings import Finding
+from torchpit.check.findings import Finding
 from torchpit.cli.console import shown_path
 from torchpit.edits.text import TextEdit
 from torchpit.source.files import SourceFile

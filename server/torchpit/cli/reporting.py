@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchpit.analysis.findings import Report
-from torchpit.analysis.repeats import folded
+from torchpit.check.findings import Report
+from torchpit.check.repeats import folded
 from torchpit.cli.console import Console, ExitStatus, shown_path
 from torchpit.cli.offered import Offers
 from torchpit.cli.summaries import show_statistics, summary

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from argparse import Namespace
 
-from torchpit.analysis.catalogue import RuleEntry, UnknownRule, all_rules, rule_named
 from torchpit.cli.console import BadInput, Console, ExitStatus, Style
+from torchpit.rulekit.catalogue import RuleEntry, UnknownRule, all_rules, rule_named
 
 
 def run(arguments: Namespace, out: Console, err: Console) -> ExitStatus:

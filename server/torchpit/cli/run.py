@@ -14,17 +14,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from torchpit.analysis.analyzer import explain
-from torchpit.analysis.handover import Outbox
-from torchpit.analysis.settings import Settings
+from torchpit.check.analyzer import explain
 from torchpit.cli.choices import settings_at
 from torchpit.cli.console import BadInput, Console
 from torchpit.cli.deaths import death_note
 from torchpit.cli.reporting import Output
 from torchpit.cli.wrapper.child import Child, blocked, end_as, interrupt_on_signal
-from torchpit.crashes.decoding import LineDecoder
-from torchpit.crashes.live import LiveReader
-from torchpit.crashes.model import Crash, Execution
+from torchpit.evidence.crashes.handover import Outbox
+from torchpit.evidence.crashes.live import LiveReader
+from torchpit.evidence.crashes.model import Crash, Execution
+from torchpit.project.settings import Settings
+from torchpit.source.decoding import LineDecoder
 from torchpit.source.snapshot import Snapshot
 
 _POLL_SECONDS = 0.15

@@ -10,12 +10,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 from torchpit import __version__
-from torchpit.analysis.catalogue import RuleEntry, rule_named
-from torchpit.analysis.findings import Finding, Report
+from torchpit.check.findings import Finding, Report
 from torchpit.cli.console import shown_path
 from torchpit.cli.offered import OfferedFix, Offers
 from torchpit.cli.places import Place, place_of, where
 from torchpit.rulekit import Severity
+from torchpit.rulekit.catalogue import RuleEntry, rule_named
 from torchpit.source.positions import Span
 from torchpit.source.snapshot import absolute
 

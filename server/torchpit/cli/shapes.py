@@ -9,20 +9,20 @@ from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from torchpit.analysis.shapes import Assignment, FileShapes
-from torchpit.analysis.tracing import Tracer
 from torchpit.assists.models import Model
 from torchpit.assists.summary import Layer
 from torchpit.assists.table import table_of, totals_of
+from torchpit.check.shapes import Assignment, FileShapes
+from torchpit.check.tracing import Tracer
 from torchpit.cli.choices import settings_at
 from torchpit.cli.console import BadInput, Console, ExitStatus, Style, shown_path
 from torchpit.cli.places import Place
-from torchpit.domain.shapes import Shape, settled
+from torchpit.facts.shapes import Shape, settled
 from torchpit.interpreter.budget import THOROUGH
+from torchpit.query.wording import shown_size, told_apart
 from torchpit.source.files import SourceFile, UnreadableSource
 from torchpit.source.positions import Position
 from torchpit.source.snapshot import Snapshot, absolute
-from torchpit.trace.wording import shown_size, told_apart
 
 _Record = dict[str, object]
 

@@ -6,7 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Callable
 
-from torchpit.analysis.findings import Finding
+from torchpit.check.findings import Finding
 from torchpit.cli.console import Console, counted
 from torchpit.cli.offered import Fixable, Offers
 from torchpit.cli.text_format import STYLES

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import groupby
 from typing import NamedTuple
 
-from torchpit.analysis.findings import Finding
+from torchpit.check.findings import Finding
 from torchpit.cli.console import Console, Piece, Style
 from torchpit.cli.offered import OfferedFix
 from torchpit.cli.places import place_of, text_around, where

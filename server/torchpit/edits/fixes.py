@@ -26,7 +26,7 @@ class Fix:
     title: str
     edits: tuple[Edit, ...]
     # It changes nothing for any caller that works today, seen or unseen, and cannot turn a crash
-    # into a wrong result. `trace/proofs.py` has the arguments.
+    # into a wrong result. `query/proofs.py` has the arguments.
     safe: bool = False
     is_workaround: bool = False  # the error goes but its cause stays, so only a person may pick it
 

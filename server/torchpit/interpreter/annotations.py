@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.objects import Instance
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import Unknown
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Instance
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import Unknown
 from torchpit.interpreter.frames import Frame
-from torchpit.library.roles import take_declared_role
+from torchpit.models.kit.roles import take_declared_role
 
 
 def check_declared_shape(frame: Frame, value: Value, annotation: ast.expr | None) -> None:

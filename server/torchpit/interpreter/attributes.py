@@ -5,34 +5,26 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from torchpit.domain.calls import Call
-from torchpit.domain.conditions import Truth
-from torchpit.domain.escapes import IS_BUFFER, escape
-from torchpit.domain.events.gradients import GradientAccess
-from torchpit.domain.heap import ABSENT, HeapObject, Value
-from torchpit.domain.objects import (
-    Bound,
-    Class,
-    Descriptor,
-    Function,
-    Instance,
-    Native,
-    is_instance,
-)
-from torchpit.domain.sequences import List, Tuple
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import NONE, TRUE, Const, Dict, Either, External, Integer, Unknown
-from torchpit.domain.world import World
+from torchpit.engine.escapes import IS_BUFFER, escape
+from torchpit.engine.world import World
+from torchpit.facts.calls import Call
+from torchpit.facts.conditions import Truth
+from torchpit.facts.events.gradients import GradientAccess
+from torchpit.facts.heap import ABSENT, HeapObject, Value
+from torchpit.facts.objects import Bound, Class, Descriptor, Function, Instance, Native, is_instance
+from torchpit.facts.sequences import List, Tuple
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import NONE, TRUE, Const, Dict, Either, External, Integer, Unknown
 from torchpit.interpreter.frames import Frame, ModuleScope
 from torchpit.interpreter.names import present
-from torchpit.library import roles
-from torchpit.library.autograd.flags import check_flag
-from torchpit.library.classes import MODULE, class_of
-from torchpit.library.lookalikes import note_tensor_attribute
-from torchpit.library.nn.building import note_missing_attribute
-from torchpit.library.placeholders import forget_if_empty
-from torchpit.library.python.classes import Super
-from torchpit.library.registry import lookup
+from torchpit.models.kit import roles
+from torchpit.models.kit.classes import MODULE, class_of
+from torchpit.models.kit.lookalikes import note_tensor_attribute
+from torchpit.models.kit.placeholders import forget_if_empty
+from torchpit.models.kit.registry import lookup
+from torchpit.models.python.classes import Super
+from torchpit.models.torch.autograd.flags import check_flag
+from torchpit.models.torch.nn.building import note_missing_attribute
 
 if TYPE_CHECKING:
     from torchpit.interpreter.machine import Interpreter

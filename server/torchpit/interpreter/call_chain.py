@@ -15,14 +15,14 @@ import ast
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from torchpit.domain.calls import Call
-from torchpit.domain.events.core import Entry
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.objects import Bound, Class, Descriptor, Function, Instance, Native
-from torchpit.domain.tracebacks import TracebackLine
-from torchpit.domain.values import NONE, External, Unknown
+from torchpit.facts.calls import Call
+from torchpit.facts.events.core import Entry
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Bound, Class, Descriptor, Function, Instance, Native
+from torchpit.facts.tracebacks import TracebackLine
+from torchpit.facts.values import NONE, External, Unknown
 from torchpit.interpreter.guesses import build_specimen, with_unknown_arguments
-from torchpit.library.classes import OPAQUE_MODULE, TENSOR
+from torchpit.models.kit.classes import OPAQUE_MODULE, TENSOR
 from torchpit.source.files import Site
 
 if TYPE_CHECKING:

@@ -5,19 +5,19 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from torchpit.domain.calls import Call
-from torchpit.domain.escapes import escape
-from torchpit.domain.events.core import Unseen
-from torchpit.domain.events.ops import Discarded
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.joins import bounded
-from torchpit.domain.objects import Class, Native
-from torchpit.domain.sequences import Items, Many, Optional
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import FALSE, Const, Dict, Either, Unknown
+from torchpit.engine.escapes import escape
+from torchpit.engine.joins import bounded
+from torchpit.facts.calls import Call
+from torchpit.facts.events.core import Unseen
+from torchpit.facts.events.ops import Discarded
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Class, Native
+from torchpit.facts.sequences import Items, Many, Optional
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import FALSE, Const, Dict, Either, Unknown
 from torchpit.interpreter import attributes, names
 from torchpit.interpreter.frames import Frame
-from torchpit.library.python.classes import Super
+from torchpit.models.python.classes import Super
 from torchpit.source.holes import HOLE
 
 

@@ -6,22 +6,22 @@ import ast
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from torchpit.domain.calls import Call
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.objects import Bound, Class, Function, Instance, Native, Scope
-from torchpit.domain.sequences import Tuple
-from torchpit.domain.values import NONE, Const, Dict, Either, External, Lazy, Unknown
-from torchpit.domain.world import Region
+from torchpit.engine.world import Region
+from torchpit.facts.calls import Call
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Bound, Class, Function, Instance, Native, Scope
+from torchpit.facts.sequences import Tuple
+from torchpit.facts.values import NONE, Const, Dict, Either, External, Lazy, Unknown
 from torchpit.interpreter.annotations import apply_annotation
 from torchpit.interpreter.budget import DEEPEST_CALL, OutOfSteps
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind, give_name
 from torchpit.interpreter.operators import special_method
-from torchpit.library import roles
-from torchpit.library.nn.building import note_built
-from torchpit.library.nn.calling import call_forward_directly
-from torchpit.library.nn.tree import is_module
-from torchpit.library.unseen import call_unseen
+from torchpit.models.kit import roles
+from torchpit.models.kit.unseen import call_unseen
+from torchpit.models.torch.nn.building import note_built
+from torchpit.models.torch.nn.calling import call_forward_directly
+from torchpit.models.torch.nn.tree import is_module
 
 if TYPE_CHECKING:
     from torchpit.interpreter.machine import Interpreter

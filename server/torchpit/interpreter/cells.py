@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from torchpit.domain.conditions import Condition, Test
-from torchpit.domain.faults import Fault
-from torchpit.domain.heap import Value
-from torchpit.domain.values import NONE
-from torchpit.domain.world import PathEnds
+from torchpit.engine.world import PathEnds
+from torchpit.facts.conditions import Condition, Test
+from torchpit.facts.faults import Fault
+from torchpit.facts.heap import Value
+from torchpit.facts.values import NONE
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind
-from torchpit.library.registry import lookup
+from torchpit.models.kit.registry import lookup
 from torchpit.source import symbols
 from torchpit.source.files import SourceFile
 

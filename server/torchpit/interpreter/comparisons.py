@@ -5,23 +5,17 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from torchpit.domain.assumptions import Assumptions
-from torchpit.domain.calls import Call
-from torchpit.domain.conditions import Truth, negate
-from torchpit.domain.dims import (
-    Dim,
-    is_different,
-    is_equal,
-    is_greater,
-    settings_behind,
-    usually,
-)
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.joins import dim_of
-from torchpit.domain.objects import Class, Function, Instance, Native
-from torchpit.domain.sequences import List, Tuple, exact, length
-from torchpit.domain.tensors import Array, Tensor
-from torchpit.domain.values import (
+from torchpit.engine.joins import dim_of
+from torchpit.engine.world import World
+from torchpit.facts.assumptions import Assumptions
+from torchpit.facts.calls import Call
+from torchpit.facts.conditions import Truth, negate
+from torchpit.facts.dims import Dim, is_different, is_equal, is_greater, settings_behind, usually
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Class, Function, Instance, Native
+from torchpit.facts.sequences import List, Tuple, exact, length
+from torchpit.facts.tensors import Array, Tensor
+from torchpit.facts.values import (
     NONE,
     Const,
     Dict,
@@ -32,9 +26,8 @@ from torchpit.domain.values import (
     boolean,
     is_number,
 )
-from torchpit.domain.world import World
 from torchpit.interpreter.operators import special_method
-from torchpit.library import roles
+from torchpit.models.kit import roles
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 OPERATORS = frozenset({*_MIRRORED, "is", "is not", "in", "not in"})

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 
-from torchpit.domain.heap import Value
-from torchpit.domain.objects import Class, Function, Native
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Class, Function, Native
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind
-from torchpit.library.classes import MODULE
-from torchpit.library.placeholders import forget_if_empty
+from torchpit.models.kit.classes import MODULE
+from torchpit.models.kit.placeholders import forget_if_empty
 
 _MODULE_METHODS = ("forward", "training_step")
 

@@ -12,15 +12,15 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from torchpit.domain.calls import Call
-from torchpit.domain.events.core import Entry
-from torchpit.domain.graph import Graph
-from torchpit.domain.heap import Value
-from torchpit.domain.objects import Class, Descriptor, Function, Instance, Native
-from torchpit.domain.runs import Run
-from torchpit.domain.tracebacks import Traceback
-from torchpit.domain.values import TRUE, Lazy, Unknown
-from torchpit.domain.world import PathEnds
+from torchpit.engine.runs import Run
+from torchpit.engine.world import PathEnds
+from torchpit.facts.autograd_graph import Graph
+from torchpit.facts.calls import Call
+from torchpit.facts.events.core import Entry
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Class, Descriptor, Function, Instance, Native
+from torchpit.facts.tracebacks import Traceback
+from torchpit.facts.values import TRUE, Lazy, Unknown
 from torchpit.interpreter.budget import MAIN_STEPS, QUICK, Budget, Effort, OutOfSteps
 from torchpit.interpreter.cells import run_notebook
 from torchpit.interpreter.frames import Frame
@@ -33,8 +33,8 @@ from torchpit.interpreter.guesses import (
 from torchpit.interpreter.imports import new_module
 from torchpit.interpreter.machine import Interpreter
 from torchpit.interpreter.stack import with_room
-from torchpit.library.nn.tree import is_module
-from torchpit.library.registry import load_core
+from torchpit.models.kit.registry import load_core
+from torchpit.models.torch.nn.tree import is_module
 from torchpit.source import symbols
 from torchpit.source.files import Site, SourceFile
 from torchpit.source.snapshot import Snapshot

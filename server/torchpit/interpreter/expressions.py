@@ -6,18 +6,18 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from torchpit.domain.conditions import negate
-from torchpit.domain.heap import Value
-from torchpit.domain.joins import depends_on, dim_of, shuffled
-from torchpit.domain.sequences import MOST_ITEMS, List, Tuple
-from torchpit.domain.values import NONE, Const, Dict, Origin, Slice, Unknown, boolean, integer
+from torchpit.engine.joins import depends_on, dim_of, shuffled
+from torchpit.facts.conditions import negate
+from torchpit.facts.heap import Value
+from torchpit.facts.sequences import MOST_ITEMS, List, Tuple
+from torchpit.facts.values import NONE, Const, Dict, Origin, Slice, Unknown, boolean, integer
 from torchpit.interpreter import attributes, comparisons, loops, names, operators
 from torchpit.interpreter.call_sites import evaluate_call, evaluate_elements, evaluate_name
 from torchpit.interpreter.definitions import make_function
 from torchpit.interpreter.frames import Frame
-from torchpit.library.keeping import note_sum
-from torchpit.library.python.lists import as_set
-from torchpit.library.waiting import note_read
+from torchpit.models.kit.gpu_sync import note_read
+from torchpit.models.kit.kept_tensors import note_sum
+from torchpit.models.python.lists import as_set
 from torchpit.source.syntax import assigned_to
 
 OPERATOR_NAMES: dict[type, str] = {

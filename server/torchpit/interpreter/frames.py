@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
-from torchpit.domain.calls import Call
-from torchpit.domain.heap import Value
-from torchpit.domain.objects import Function, Scope
-from torchpit.domain.observations import UNOBSERVED
-from torchpit.domain.values import NONE, Unknown
-from torchpit.domain.world import Region
+from torchpit.engine.observations import UNOBSERVED
+from torchpit.engine.world import Region
+from torchpit.facts.calls import Call
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Function, Scope
+from torchpit.facts.values import NONE, Unknown
 from torchpit.source.files import Located, Site, SourceFile
 
 if TYPE_CHECKING:

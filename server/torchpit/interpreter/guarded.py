@@ -5,16 +5,16 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 
-from torchpit.domain.conditions import Condition, Test
-from torchpit.domain.escapes import escape
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.objects import Instance
-from torchpit.domain.values import NONE, Lazy, Unknown, alternatives
+from torchpit.engine.escapes import escape
+from torchpit.facts.conditions import Condition, Test
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Instance
+from torchpit.facts.values import NONE, Lazy, Unknown, alternatives
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import assign, bind
 from torchpit.interpreter.operators import special_method
-from torchpit.library.autograd.modes import mode_switch
-from torchpit.library.python.functions import GENERATOR
+from torchpit.models.python.functions import GENERATOR
+from torchpit.models.torch.autograd.modes import mode_switch
 
 _EXPECTING_ERRORS = ("raises", "assertRaises", "assertRaisesRegex", "suppress")
 # The exceptions that torch raises for a misused op, and their bases.

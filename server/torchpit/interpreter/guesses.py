@@ -6,20 +6,20 @@ import ast
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
-from torchpit.domain.calls import Call
-from torchpit.domain.escapes import escape
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.objects import Class, Function, Instance, Native
-from torchpit.domain.replaceable_layers import IS_REPLACEABLE
-from torchpit.domain.sequences import List, Tuple, samples, unknown_items
-from torchpit.domain.tensors import Array, Tensor
-from torchpit.domain.values import NONE, TRUE, Const, Unknown, is_number, setting
-from torchpit.domain.world import PathEnds
-from torchpit.library.nn.building import note_built
-from torchpit.library.nn.containers import MODULE_DICT, MODULE_LIST
-from torchpit.library.nn.module import move
-from torchpit.library.nn.tree import held, is_module
-from torchpit.library.ops.casts import Destination
+from torchpit.engine.escapes import escape
+from torchpit.engine.replaceable_layers import IS_REPLACEABLE
+from torchpit.engine.world import PathEnds
+from torchpit.facts.calls import Call
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Class, Function, Instance, Native
+from torchpit.facts.sequences import List, Tuple, samples, unknown_items
+from torchpit.facts.tensors import Array, Tensor
+from torchpit.facts.values import NONE, TRUE, Const, Unknown, is_number, setting
+from torchpit.models.torch.nn.building import note_built
+from torchpit.models.torch.nn.containers import MODULE_DICT, MODULE_LIST
+from torchpit.models.torch.nn.module import move
+from torchpit.models.torch.nn.tree import held, is_module
+from torchpit.models.torch.ops.casts import Destination
 
 _ELEMENT = "[]"  # after the name of an attribute whose elements are assigned
 _assigned_in: WeakKeyDictionary[ast.ClassDef, set[str]] = WeakKeyDictionary()

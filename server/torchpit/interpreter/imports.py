@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchpit.domain.conditions import ALWAYS
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.values import TRUE, Const, External, Unknown
-from torchpit.domain.world import PathEnds
+from torchpit.engine.world import PathEnds
+from torchpit.facts.conditions import ALWAYS
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.values import TRUE, Const, External, Unknown
 from torchpit.interpreter.budget import MAIN_STEPS
 from torchpit.interpreter.frames import Deferred, Frame, ModuleScope
 from torchpit.interpreter.names import bind, read_global
-from torchpit.library.registry import lookup
+from torchpit.models.kit.registry import lookup
 from torchpit.source.files import SourceFile
 from torchpit.source.modules import ModuleFinder, relative_stem
 from torchpit.source.snapshot import Snapshot

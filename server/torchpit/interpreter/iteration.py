@@ -8,15 +8,17 @@ from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from torchpit.domain.calls import Call
-from torchpit.domain.dims import Dim, divide_exactly, unknown_size
-from torchpit.domain.events.core import Pass
-from torchpit.domain.events.modules import LoopByRank
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.joins import depends_on, dim_of
-from torchpit.domain.objects import Instance
-from torchpit.domain.ranks import varies_by_rank
-from torchpit.domain.sequences import (
+from torchpit.engine.joins import depends_on, dim_of
+from torchpit.engine.widening import Widening
+from torchpit.engine.world import World
+from torchpit.facts.calls import Call
+from torchpit.facts.dims import Dim, divide_exactly, unknown_size
+from torchpit.facts.events.core import Pass
+from torchpit.facts.events.modules import LoopByRank
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Instance
+from torchpit.facts.ranks import varies_by_rank
+from torchpit.facts.sequences import (
     Items,
     List,
     Many,
@@ -27,12 +29,10 @@ from torchpit.domain.sequences import (
     samples,
     unknown_items,
 )
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import NONE, Const, Dict, Either, External, Lazy, Unknown, integer
-from torchpit.domain.widening import Widening
-from torchpit.domain.world import World
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import NONE, Const, Dict, Either, External, Lazy, Unknown, integer
 from torchpit.interpreter.operators import special_method
-from torchpit.library.python.lists import append
+from torchpit.models.python.lists import append
 from torchpit.source.files import Site
 
 if TYPE_CHECKING:

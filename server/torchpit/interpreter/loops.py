@@ -5,17 +5,17 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 
-from torchpit.domain.conditions import Test, Truth
-from torchpit.domain.heap import Value
-from torchpit.domain.sequences import List
-from torchpit.domain.values import NONE, Dict
-from torchpit.domain.widening import Widening
-from torchpit.domain.world import PathEnds, Region
+from torchpit.engine.widening import Widening
+from torchpit.engine.world import PathEnds, Region
+from torchpit.facts.conditions import Test, Truth
+from torchpit.facts.heap import Value
+from torchpit.facts.sequences import List
+from torchpit.facts.values import NONE, Dict
 from torchpit.interpreter.frames import Frame, Target
 from torchpit.interpreter.iteration import one_pass
 from torchpit.interpreter.names import assign
 from torchpit.interpreter.operators import set_item
-from torchpit.library.python.lists import append, as_set
+from torchpit.models.python.lists import append, as_set
 
 _MOST_EXACT_PASSES = 24
 

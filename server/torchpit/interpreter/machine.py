@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from torchpit.domain.calls import Call
-from torchpit.domain.conditions import Truth
-from torchpit.domain.heap import Value
-from torchpit.domain.objects import Class, Function, Instance
-from torchpit.domain.observations import Observations
-from torchpit.domain.sequences import Items
-from torchpit.domain.tracebacks import Traceback
-from torchpit.domain.world import World
+from torchpit.engine.observations import Observations
+from torchpit.engine.world import World
+from torchpit.facts.calls import Call
+from torchpit.facts.conditions import Truth
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Class, Function, Instance
+from torchpit.facts.sequences import Items
+from torchpit.facts.tracebacks import Traceback
 from torchpit.interpreter import (
     attributes,
     calls,

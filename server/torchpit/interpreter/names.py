@@ -5,18 +5,18 @@ from __future__ import annotations
 import ast
 import builtins
 
-from torchpit.domain.calls import Call
-from torchpit.domain.dims import PRIME, as_symbol
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.objects import Instance, Scope
-from torchpit.domain.sequences import Items, List, exact
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import Const, Either, External, Integer, Unknown
-from torchpit.domain.world import World
+from torchpit.engine.world import World
+from torchpit.facts.calls import Call
+from torchpit.facts.dims import PRIME, as_symbol
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Instance, Scope
+from torchpit.facts.sequences import Items, List, exact
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import Const, Either, External, Integer, Unknown
 from torchpit.interpreter.frames import Deferred, Frame, ModuleScope
 from torchpit.interpreter.operators import set_item
-from torchpit.library.python.lists import element_at, slice_items
-from torchpit.library.registry import lookup
+from torchpit.models.kit.registry import lookup
+from torchpit.models.python.lists import element_at, slice_items
 
 
 def present(world: World, value: Value) -> Value:

@@ -7,16 +7,16 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-from torchpit.domain.calls import Call
-from torchpit.domain.dims import Dim, product
-from torchpit.domain.events.core import PossibleWrite
-from torchpit.domain.events.timing import Elapsed, Reading
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.joins import depends_on, dim_of, read_from
-from torchpit.domain.objects import Class, Instance, Native
-from torchpit.domain.sequences import List, Tuple
-from torchpit.domain.tensors import Array, Tensor
-from torchpit.domain.values import (
+from torchpit.engine.joins import depends_on, dim_of, read_from
+from torchpit.facts.calls import Call
+from torchpit.facts.dims import Dim, product
+from torchpit.facts.events.core import PossibleWrite
+from torchpit.facts.events.timing import Elapsed, Reading
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Class, Instance, Native
+from torchpit.facts.sequences import List, Tuple
+from torchpit.facts.tensors import Array, Tensor
+from torchpit.facts.values import (
     NONE,
     Const,
     Either,
@@ -27,11 +27,11 @@ from torchpit.domain.values import (
     integer,
     is_number,
 )
-from torchpit.library import roles
-from torchpit.library.classes import BOOL, FLOAT, INT, class_of
-from torchpit.library.lookalikes import note_subscript
-from torchpit.library.registry import lookup
-from torchpit.library.unseen import call_unseen, opaque_result
+from torchpit.models.kit import roles
+from torchpit.models.kit.classes import BOOL, FLOAT, INT, class_of
+from torchpit.models.kit.lookalikes import note_subscript
+from torchpit.models.kit.registry import lookup
+from torchpit.models.kit.unseen import call_unseen, opaque_result
 
 _FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     name: getattr(operator, f"__{name}__")

@@ -6,16 +6,16 @@ import ast
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from torchpit.domain.calls import Call
-from torchpit.domain.escapes import escape, forget_items
-from torchpit.domain.heap import Location, Value
-from torchpit.domain.joins import dim_of, one_of
-from torchpit.domain.objects import Function, Instance, Scope
-from torchpit.domain.sequences import List, Tuple
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import Dict, Unknown
+from torchpit.engine.escapes import escape, forget_items
+from torchpit.engine.joins import dim_of, one_of
+from torchpit.facts.calls import Call
+from torchpit.facts.heap import Location, Value
+from torchpit.facts.objects import Function, Instance, Scope
+from torchpit.facts.sequences import List, Tuple
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import Dict, Unknown
 from torchpit.interpreter.budget import OutOfSteps
-from torchpit.library.unseen import call_unseen, opaque_result
+from torchpit.models.kit.unseen import call_unseen, opaque_result
 
 if TYPE_CHECKING:
     from torchpit.interpreter.machine import Interpreter

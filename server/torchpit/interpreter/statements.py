@@ -6,18 +6,18 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchpit.domain.conditions import Condition, Test, Truth
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.joins import depends_on
-from torchpit.domain.objects import Returned, Scope
-from torchpit.domain.values import NONE, Unknown
-from torchpit.domain.world import PathEnds
+from torchpit.engine.joins import depends_on
+from torchpit.engine.world import PathEnds
+from torchpit.facts.conditions import Condition, Test, Truth
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Returned, Scope
+from torchpit.facts.values import NONE, Unknown
 from torchpit.interpreter import definitions, guarded, loops, names, operators
 from torchpit.interpreter.annotations import apply_annotation, check_declared_shape
 from torchpit.interpreter.call_sites import evaluate_statement
 from torchpit.interpreter.expressions import OPERATOR_NAMES
 from torchpit.interpreter.frames import Frame, Target
-from torchpit.library.keeping import note_sum
+from torchpit.models.kit.kept_tensors import note_sum
 
 
 def _assign(frame: Frame, node: ast.Assign) -> None:

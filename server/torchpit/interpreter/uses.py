@@ -5,16 +5,16 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable
 
-from torchpit.domain.calls import Call
-from torchpit.domain.events.ops import Form, NameUsed
-from torchpit.domain.heap import ABSENT, Value
-from torchpit.domain.objects import Class, Function, Native
-from torchpit.domain.tensors import Tensor
-from torchpit.domain.values import External
+from torchpit.facts.calls import Call
+from torchpit.facts.events.ops import Form, NameUsed
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Class, Function, Native
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import External
 from torchpit.interpreter.frames import Frame
-from torchpit.library.classes import class_of
-from torchpit.library.nn.tree import is_module
-from torchpit.library.registry import lookup
+from torchpit.models.kit.classes import class_of
+from torchpit.models.kit.registry import lookup
+from torchpit.models.torch.nn.tree import is_module
 from torchpit.source.files import SourceFile
 
 _PACKAGES = ("torch.", "torchvision.", "functorch.")

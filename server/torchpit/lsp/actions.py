@@ -6,8 +6,8 @@ import asyncio
 
 from lsprotocol import types
 
-from torchpit.analysis.findings import Finding
-from torchpit.analysis.suppression import suppression_edits
+from torchpit.check.findings import Finding
+from torchpit.check.suppression import suppression_edits
 from torchpit.edits.fixes import FixesUnavailable
 from torchpit.edits.text import TextEdit
 from torchpit.lsp.diagnostics import Publisher

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from torchpit.analysis.findings import Finding
-from torchpit.analysis.selection import is_enabled
-from torchpit.analysis.settings import Settings
-from torchpit.crashes.cells import locate_frames
-from torchpit.crashes.model import Crash
+from torchpit.check.findings import Finding
+from torchpit.check.selection import is_enabled
+from torchpit.evidence.crashes.cells import locate_frames
+from torchpit.evidence.crashes.model import Crash
 from torchpit.lsp.review import Withheld
+from torchpit.project.settings import Settings
 from torchpit.source.snapshot import Snapshot
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from torchpit.analysis.shapes import FileShapes
 from torchpit.assists.summary import Layer
 from torchpit.assists.table import table_of, totals_of
 from torchpit.assists.writing import Assist
+from torchpit.check.shapes import FileShapes
 from torchpit.lsp.session import Session
 from torchpit.source.positions import Position, Span
 

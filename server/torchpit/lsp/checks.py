@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchpit.analysis.findings import Finding, FunctionKey, Report
+from torchpit.check.findings import Finding, FunctionKey, Report
 from torchpit.lsp.line_diff import LineDiff, diff_between
 from torchpit.source.files import SourceFile
 from torchpit.source.positions import Span

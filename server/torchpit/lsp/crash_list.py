@@ -8,7 +8,7 @@ from typing import Any
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from torchpit.analysis.explaining import variables_for_rerun
+from torchpit.check.explaining import variables_for_rerun
 from torchpit.lsp.client import Client
 from torchpit.lsp.places import Places
 from torchpit.lsp.review import Review

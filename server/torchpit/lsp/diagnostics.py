@@ -7,7 +7,7 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from torchpit.analysis.findings import Finding
+from torchpit.check.findings import Finding
 from torchpit.lsp.client import Client
 from torchpit.lsp.documents import Documents
 from torchpit.lsp.hover import story_of

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 
-from torchpit.analysis.catalogue import rule_named
-from torchpit.analysis.findings import Finding
+from torchpit.check.findings import Finding
 from torchpit.lsp.client import Client
 from torchpit.lsp.markup import as_markdown, one_line
 from torchpit.lsp.places import line_name
 from torchpit.lsp.review import Review
+from torchpit.rulekit.catalogue import rule_named
 from torchpit.source.positions import Position, Span
 from torchpit.source.snapshot import Snapshot
 

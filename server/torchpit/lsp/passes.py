@@ -9,20 +9,20 @@ from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 
-from torchpit.analysis.analyzer import Cancelled, check, explain, merged
-from torchpit.analysis.callers import scripts_using
-from torchpit.analysis.discovery import files_to_check
-from torchpit.analysis.findings import Report
-from torchpit.analysis.selection import is_enabled
-from torchpit.analysis.tracing import TraceCache
-from torchpit.crashes.model import Crash
-from torchpit.crashes.script_cells import with_script_lines
+from torchpit.check.analyzer import Cancelled, check, explain, merged
+from torchpit.check.findings import Report
+from torchpit.check.selection import is_enabled
+from torchpit.check.tracing import TraceCache
+from torchpit.evidence.crashes.model import Crash
+from torchpit.evidence.crashes.script_cells import with_script_lines
 from torchpit.lsp.arrivals import as_run, is_from_before_an_edit, silenced, unsaved
 from torchpit.lsp.checks import Check, ContentOf, NotingSnapshot, content_in
 from torchpit.lsp.options import Options
 from torchpit.lsp.projects import Projects
 from torchpit.lsp.review import Review, Withheld
 from torchpit.lsp.tracking import TrackedCrash, without_repeats
+from torchpit.project.callers import scripts_using
+from torchpit.project.discovery import files_to_check
 from torchpit.source.snapshot import Buffer, Snapshot
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from torchpit.analysis.settings import Settings
-from torchpit.analysis.settings_file import FILE_NAMES, SettingsFiles
-from torchpit.analysis.versions import TorchVersions
+from torchpit.evidence.environment.versions import TorchVersions
 from torchpit.lsp.options import Options
 from torchpit.lsp.stamps import Stamp, stamp_of
+from torchpit.project.settings import Settings
+from torchpit.project.settings_file import FILE_NAMES, SettingsFiles
 
 
 class _Files(SettingsFiles):

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from torchpit.analysis.findings import Finding
-from torchpit.crashes.model import Crash
+from torchpit.check.findings import Finding
+from torchpit.evidence.crashes.model import Crash
 from torchpit.lsp.tracking import TrackedCrash
 from torchpit.source.positions import Span
 from torchpit.source.snapshot import Snapshot

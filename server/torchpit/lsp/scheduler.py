@@ -10,12 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from torchpit.analysis.analyzer import Cancelled
-from torchpit.analysis.settings import Settings
-from torchpit.analysis.shapes import FileShapes
-from torchpit.analysis.tracing import Tracer, preload
-from torchpit.crashes.model import Crash, Execution
+from torchpit.check.analyzer import Cancelled
+from torchpit.check.shapes import FileShapes
+from torchpit.check.tracing import Tracer, preload
 from torchpit.edits.fixes import prepare_fixes
+from torchpit.evidence.crashes.model import Crash, Execution
 from torchpit.lsp.documents import Documents
 from torchpit.lsp.garbage import Collector
 from torchpit.lsp.options import Options
@@ -23,6 +22,7 @@ from torchpit.lsp.passes import Job, Memory, Pass
 from torchpit.lsp.progress import Progress
 from torchpit.lsp.review import Review
 from torchpit.lsp.tracking import TrackedCrash
+from torchpit.project.settings import Settings
 from torchpit.source.files import UnreadableSource
 from torchpit.source.snapshot import Snapshot
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 
-from torchpit.crashes.live import LiveReader
-from torchpit.crashes.model import Crash, Execution
+from torchpit.evidence.crashes.live import LiveReader
+from torchpit.evidence.crashes.model import Crash, Execution
 
 _QUIET_SECONDS = 0.3
 _MOST_EXECUTIONS = 32

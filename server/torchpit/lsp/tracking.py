@@ -15,16 +15,16 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from torchpit.analysis.findings import Finding
-from torchpit.analysis.suppression import is_suppressed, statement_lines
-from torchpit.crashes.cells import locate_frames
-from torchpit.crashes.model import CellId, Crash, Frame
-from torchpit.crashes.paths import is_cell
-from torchpit.crashes.script_cells import cell_number_at
+from torchpit.check.findings import Finding
+from torchpit.check.suppression import is_suppressed, statement_lines
 from torchpit.edits.descriptions import AddImport, ReplaceText, StatementEdit
 from torchpit.edits.fixes import Fix, FixesUnavailable
 from torchpit.edits.lines import text_edits_for
 from torchpit.edits.text import TextEdit
+from torchpit.evidence.crashes.cells import locate_frames
+from torchpit.evidence.crashes.model import CellId, Crash, Frame
+from torchpit.evidence.crashes.paths import is_cell
+from torchpit.evidence.crashes.script_cells import cell_number_at
 from torchpit.lsp.line_diff import diff_between
 from torchpit.lsp.renames import Inodes, inodes_of, new_names
 from torchpit.source.files import SourceFile

@@ -7,12 +7,12 @@ import atexit
 import time
 from pathlib import Path
 
-from torchpit.analysis.callers import possible_callers
-from torchpit.analysis.handover import Inbox, Parcel
-from torchpit.crashes.following import LogFollower
+from torchpit.evidence.crashes.following import LogFollower
+from torchpit.evidence.crashes.handover import Inbox, Parcel
 from torchpit.lsp.documents import Documents
 from torchpit.lsp.scheduler import Scheduler
 from torchpit.lsp.stamps import Stamp, stamp_of
+from torchpit.project.callers import possible_callers
 from torchpit.source.globbing import RepeatedGlob
 
 _INBOX_SECONDS = 0.2

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from torchpit.crashes.evidence import Evidence
 from torchpit.edits.descriptions import InsertStatement
 from torchpit.edits.fixes import Fix
 from torchpit.edits.spelling import spelling_of
+from torchpit.evidence.crashes.evidence import Evidence
 from torchpit.source import symbols
 from torchpit.source.syntax import first_after_imports
 

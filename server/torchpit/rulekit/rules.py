@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from enum import Enum, IntEnum
 from typing import Any, NamedTuple, TypeVar
 
-from torchpit.crashes.evidence import Evidence
-from torchpit.doctor.facts import Failure, Installation
-from torchpit.domain.assumptions import Assumption, Assumptions
-from torchpit.domain.events import core
-from torchpit.domain.graph import Node
-from torchpit.domain.tracebacks import Operands
 from torchpit.edits.fixes import Fix
+from torchpit.evidence.crashes.evidence import Evidence
+from torchpit.evidence.doctor.facts import Failure, Installation
+from torchpit.facts.assumptions import Assumption, Assumptions
+from torchpit.facts.autograd_graph import Node
+from torchpit.facts.events import core
+from torchpit.facts.tracebacks import Operands
+from torchpit.query.timeline import Trace
 from torchpit.source.files import Site
 from torchpit.source.positions import Span
-from torchpit.trace.timeline import Trace
 
 E = TypeVar("E", bound=core.Event)
 Place = Site | Span

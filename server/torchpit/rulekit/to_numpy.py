@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from torchpit.domain import sequences, tensors
-from torchpit.domain.heap import Value
 from torchpit.edits.descriptions import AppendMethodCall, Edit, Replace
 from torchpit.edits.spelling import spelling_of
+from torchpit.facts import sequences, tensors
+from torchpit.facts.heap import Value
+from torchpit.query import proofs
 from torchpit.rulekit.rules import Context
 from torchpit.source import def_use, expressions
 from torchpit.source.files import Site
-from torchpit.trace import proofs
 
 
 class Preparation(NamedTuple):

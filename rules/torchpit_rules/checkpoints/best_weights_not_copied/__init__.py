@@ -14,7 +14,7 @@ from torchpit.rulekit import (
     note,
     objects,
     spelling_of,
-    states,
+    state_dicts,
     syntax,
 )
 from torchpit_rules.checkpoints import contents
@@ -33,7 +33,7 @@ def on_save(save: events.Save, ctx: Context) -> None:
 
 
 def _check(ctx: Context, use: events.Event, given: Value, effect: str) -> None:
-    held = [states.module_state(part) for part in contents.parts_of(given, is_sure=False)]
+    held = [state_dicts.module_state(part) for part in contents.parts_of(given, is_sure=False)]
     live = {state.taken_by for state in held if state and state.is_live}
     for taken in ctx.trace.with_same_run(events.StateTaken, use) if live else ():
         if taken.call not in live or not _is_meant_as_snapshot(taken, use):

@@ -15,7 +15,7 @@ from torchpit.rulekit import (
     events,
     faults,
     note,
-    states,
+    state_dicts,
     syntax,
 )
 from torchpit_rules.checkpoints.contents import listed
@@ -85,7 +85,7 @@ def _only_saver(ctx: Context, prefix: str) -> Site | None:
     sites = {
         taken.site
         for taken in ctx.trace.events(events.StateTaken)
-        if (state := states.module_state(taken.state)) and state.prefix == prefix
+        if (state := state_dicts.module_state(taken.state)) and state.prefix == prefix
         if any(load.at.entry is taken.at.entry and load.at.time > taken.at.time for load in loads)
     }
     return sites.pop() if len(sites) == 1 and _serves_only_plain_models(ctx) else None

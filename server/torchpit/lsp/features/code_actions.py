@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from lsprotocol import types
 
-from torchpit.analysis.callers import scripts_using
-from torchpit.analysis.fixing import fix
-from torchpit.analysis.settings import Settings
-from torchpit.analysis.tracing import Tracer
+from torchpit.check.fixing import fix
+from torchpit.check.tracing import Tracer
 from torchpit.edits.fixes import FixesUnavailable
 from torchpit.edits.text import TextEdit
 from torchpit.lsp.assists import ASSIST, assist_actions, assist_edit, current_shapes
 from torchpit.lsp.line_diff import edits_between
 from torchpit.lsp.session import Server, Session
+from torchpit.project.callers import scripts_using
+from torchpit.project.settings import Settings
 from torchpit.source.snapshot import Snapshot
 
 APPLY_SAFE_FIXES = "torchpit.applySafeFixes"

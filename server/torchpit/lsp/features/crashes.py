@@ -10,9 +10,9 @@ from uuid import uuid4
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 
-from torchpit.crashes.live import LiveReader
-from torchpit.crashes.model import CellId, Crash, Execution
-from torchpit.crashes.script_cells import cell_number_at
+from torchpit.evidence.crashes.live import LiveReader
+from torchpit.evidence.crashes.model import CellId, Crash, Execution
+from torchpit.evidence.crashes.script_cells import cell_number_at
 from torchpit.lsp.documents import Documents
 from torchpit.lsp.session import Server
 from torchpit.lsp.uris import file_path

@@ -6,7 +6,7 @@ import asyncio
 
 from lsprotocol import types
 
-from torchpit.analysis.shapes import FileShapes
+from torchpit.check.shapes import FileShapes
 from torchpit.lsp.assists import model_hover
 from torchpit.lsp.client import Client
 from torchpit.lsp.hover import hover_at

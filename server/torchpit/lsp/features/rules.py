@@ -6,8 +6,8 @@ import asyncio
 
 from pygls.exceptions import JsonRpcInvalidParams
 
-from torchpit.analysis.catalogue import RuleEntry, UnknownRule, all_rules, rule_named
 from torchpit.lsp.session import Server
+from torchpit.rulekit.catalogue import RuleEntry, UnknownRule, all_rules, rule_named
 
 RULES = "torchpit/rules"
 

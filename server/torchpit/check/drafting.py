@@ -1,0 +1,118 @@
+"""Calls a rule's handlers, and turns what they report into findings."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TypeVar
+
+from torchpit.check.findings import Finding
+from torchpit.check.tracing import Tracer
+from torchpit.check.verdict import verdict
+from torchpit.edits.fixes import Fix
+from torchpit.evidence.crashes.evidence import Evidence
+from torchpit.evidence.environment.versions import Release
+from torchpit.facts.assumptions import Kind, has_kind, union
+from torchpit.facts.events.core import Event
+from torchpit.facts.faults import Fault
+from torchpit.facts.tracebacks import Operands
+from torchpit.query.timeline import Trace
+from torchpit.rulekit import Context, Draft, Rule, Severity, Signature, note
+from torchpit.rulekit.catalogue import rule_named
+
+T = TypeVar("T")
+
+
+class Drafter:
+    def __init__(self, tracer: Tracer, torch_for: Callable[[Evidence | None], Release]) -> None:
+        self._failures, self._torch_for = tracer.failures, torch_for
+
+    def context(self, trace: Trace, crash: Evidence | None) -> Context:
+        version = self._torch_for(crash)
+        return Context(trace, version, crash, lambda name: self.found_by(name, trace))
+
+    def found_by(
+        self, name: str, trace: Trace, counts: Callable[[Event], bool] = lambda _: True
+    ) -> list[Draft]:
+        rule = rule_named(name).rule
+        return [
+            draft
+            for kind, handler in rule.handlers
+            for event in filter(counts, trace.events(kind))
+            for draft in self.drafts(rule, handler, event, trace)
+            if not has_kind(draft.assumptions, Kind.GUESS)
+        ]
+
+    def operands(self, rule: Rule, signature: Signature, crash: Evidence) -> Operands | None:
+        with self._excusing(rule):
+            return signature.operands(crash) if signature.operands else None
+        return None
+
+    @contextmanager
+    def _excusing(self, rule: Rule) -> Iterator[None]:
+        """A rule that fails loses only its own findings."""
+        try:
+            yield
+        except Exception:
+            self._failures.append(f"the rule {rule.name} failed:\n{traceback.format_exc()}")
+
+    def drafts(
+        self,
+        rule: Rule,
+        handler: Callable[[T, Context], None],
+        subject: T,
+        trace: Trace,
+        crash: Evidence | None = None,
+    ) -> list[Draft]:
+        context = self.context(trace, crash)
+        with self._excusing(rule):
+            handler(subject, context)
+            return [_naming_other_files(draft) for draft in context.drafts]
+        return []
+
+
+def _naming_other_files(draft: Draft) -> Draft:
+    """Nobody should apply a fix and then have to look for what it changed."""
+
+    def titled(fix: Fix) -> Fix:
+        paths = dict.fromkeys(file.path for file in fix.files)
+        others = [f"`{path.name}`" for path in paths if not draft.span or path != draft.span.path]
+        if not others:
+            return fix
+        where = "in" if len(others) == len(paths) else "here and in"
+        return replace(fix, title=f"{fix.title} ({where} {', '.join(others)})")
+
+    return draft._replace(fixes=tuple(map(titled, draft.fixes)))
+
+
+def source_finding(rule: Rule, event: Event, draft: Draft) -> Finding | None:
+    fault = event if isinstance(event, Fault) else Fault(event.call)
+    assumed = union(fault.assumptions, draft.assumptions)
+    found = verdict(draft.severity or rule.severity, assumed, raises=fault.raises)
+    if found is None:
+        return None
+    message = f"{draft.message} ({found.condition})" if found.condition else draft.message
+    defaults = (one for one in assumed if one.kind is Kind.DEFAULT)
+    notes = (note(site, "the default is set here") for _, _, site in defaults if site)
+    related = (*(one for one in notes if one.span != draft.span), *draft.related)
+    finding = Finding(
+        rule.name, found.severity, message, draft.span, related, draft.fixes, topic=draft.topic
+    )
+    function = event.at.entry.function
+    if function and (
+        not fault.raises or any(one.kind is not Kind.DEFAULT for one in fault.assumptions)
+    ):
+        return replace(finding, guess=(str(function.file.path), function.line))
+    return finding
+
+
+def crash_finding(rule: Rule, evidence: Evidence, draft: Draft) -> Finding:
+    crash, message = evidence.crash, draft.message
+    severity = Severity.WARNING if crash.is_warning else Severity.ERROR
+    if crash.is_warning and draft.severity in (Severity.INFO, Severity.HINT):
+        severity = draft.severity or severity
+    return Finding(
+        rule.name, severity, message, draft.span, draft.related, draft.fixes, crash, draft.probes
+    )

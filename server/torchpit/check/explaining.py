@@ -1,0 +1,222 @@
+"""Chooses the rule for a crash. Several rules share messages, so the ranking lives here.
+
+The order protects mended code from an old traceback. A run that knows nothing of the crash comes
+first, and either has the fault or may prove that it is gone. Only if it does neither is the program
+run again with the traceback, which fills in unknown callees, sizes and dtypes.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from itertools import product
+from pathlib import Path
+from typing import Literal
+
+from torchpit.check.drafting import Drafter, crash_finding
+from torchpit.check.findings import Finding
+from torchpit.check.problems import Explained
+from torchpit.check.tracing import Tracer, empty_trace
+from torchpit.evidence.crashes.evidence import Evidence
+from torchpit.evidence.crashes.model import Crash
+from torchpit.facts.events.core import Event
+from torchpit.facts.faults import Fault
+from torchpit.facts.tracebacks import INPUT_AS_PRINTED, LAYER_AS_PRINTED, Traceback
+from torchpit.project.callers import few_scripts_in
+from torchpit.query.ruled_out import is_ruled_out
+from torchpit.query.timeline import Trace
+from torchpit.rulekit import Note, Rank, Rule, Severity, Signature
+from torchpit.rulekit.catalogue import all_rules, rule_named
+from torchpit.source.files import SourceFile
+from torchpit.source.snapshot import Snapshot
+
+
+@cache
+def _signatures() -> list[tuple[re.Pattern[str], Rule, Signature]]:
+    """In the order in which they are tried."""
+    found = [
+        (re.compile(signature.pattern), entry.rule, signature)
+        for entry in all_rules()
+        for signature in entry.rule.signatures
+    ]
+    return sorted(found, key=lambda each: each[2].rank)
+
+
+@lru_cache(maxsize=32)
+def _matching(texts: tuple[str, ...]) -> list[tuple[Rule, Signature]]:
+    return [
+        (rule, signature)
+        for pattern, rule, signature in _signatures()
+        if any(map(pattern.search, texts))
+    ]
+
+
+def variables_for_rerun(crash: Crash) -> dict[str, str]:
+    """The environment variables under which it would tell more, unless its command set them."""
+    texts = Evidence(crash, Snapshot(())).texts
+    command = (crash.execution and crash.execution.command) or ""
+    return {
+        name: value
+        for pattern, _, signature in _signatures()
+        if signature.rerun_with and any(map(pattern.search, texts))
+        for name, value in signature.rerun_with.items()
+        if f"{name}={value}" not in command
+    }
+
+
+def _no_trace() -> Trace:
+    return empty_trace(SourceFile(Path(), ""))
+
+
+def _printed_facts(event: Event) -> int:
+    assumed = event.assumptions if isinstance(event, Fault) else ()
+    return (INPUT_AS_PRINTED in assumed) + 2 * (LAYER_AS_PRINTED in assumed)
+
+
+def _is_mended(evidence: Evidence, signatures: list[Signature], traces: list[Trace]) -> bool:
+    """Only the script that ran counts: the first of the traces."""
+    kinds = {each.confirms for each in signatures if each.confirms}
+    functions = {frame.function for frame in evidence.crash.call_chain if frame.is_user_code}
+    is_located = evidence.place is not None and None not in evidence.places
+    if not kinds or not is_located or evidence.has_changed:
+        return False
+    return is_ruled_out(traces[0], kinds, evidence.agrees_with, functions)
+
+
+def _outdated(explained: Explained, how: Literal["changed", "mended"]) -> Explained:
+    """It still says what the error meant, but blames no line and edits none."""
+    if (found := explained.finding) is None:
+        return explained
+    severity, remark = {
+        "changed": (found.severity, "the code that failed has changed since the run"),
+        "mended": (Severity.INFO, "the code no longer fits this crash, so it seems mended"),
+    }[how]
+    message = f"{found.message} ({remark})"
+    finding = Finding(found.rule, severity, message, None, crash=found.crash, outdated=how)
+    return explained._replace(finding=finding)
+
+
+class Explainer:
+    def __init__(self, tracer: Tracer, drafter: Drafter) -> None:
+        self._tracer, self._snapshot, self._drafter = tracer, tracer.snapshot, drafter
+        self._scripts: dict[int, list[SourceFile]] = {}  # by the `id` of an output
+
+    def explain(self, crash: Crash, output: Sequence[Crash] = ()) -> Explained:
+        """What the analysis confirms comes first, then what a message alone says, by rank."""
+        evidence = Evidence(crash, self._snapshot, output)
+        matching = _matching(tuple(evidence.texts))
+        if not matching:
+            return Explained(crash)
+        traces = self._traces_for(evidence)
+        if crash.failing_frame is None and any(each.is_placeless for _, each in matching):
+            traces += map(self._tracer.trace, self._scripts_behind(evidence))
+        for explained in self._confirmed(matching, evidence, traces):
+            return explained
+        if _is_mended(evidence, [signature for _, signature in matching], traces):
+            return _outdated(self._from_message(matching, evidence, [_no_trace()]), "mended")
+        if evidence.has_changed:
+            return _outdated(self._from_message(matching, evidence, [_no_trace()]), "changed")
+        refined = self._refined(matching, evidence, traces)
+        explained = next(self._confirmed(matching, evidence, refined), None) or self._from_message(
+            matching, evidence, [*traces, *refined]
+        )
+        if explained.finding and explained.finding.fixes and evidence.has_moved:
+            # The edit that moved its lines may be the mend, out of the analysis's sight.
+            message = f"{explained.finding.message} (if the edit since the run has not mended it)"
+            return explained._replace(finding=replace(explained.finding, message=message, fixes=()))
+        return explained
+
+    def _from_message(
+        self, matching: Sequence[tuple[Rule, Signature]], evidence: Evidence, traces: list[Trace]
+    ) -> Explained:
+        crash = evidence.crash
+        for rule, signature in matching:
+            drafts = [
+                draft
+                for trace in traces
+                for draft in self._drafter.drafts(
+                    rule, signature.handler, evidence, trace, evidence
+                )
+            ]
+            if drafts and (cause := self._cause(signature, evidence, traces)):
+                return Explained(crash, cause, Rank.SPECIFIC)
+            if drafts:
+                best = max(drafts, key=lambda draft: (bool(draft.related), bool(draft.fixes)))
+                return Explained(crash, crash_finding(rule, evidence, best), signature.rank)
+        return Explained(crash)
+
+    def _cause(
+        self, signature: Signature, evidence: Evidence, traces: list[Trace]
+    ) -> Finding | None:
+        """What `check` finds in the code that ran. Among several, nothing tells which it was."""
+
+        def has_run(event: Event) -> bool:
+            function = event.at.entry.function
+            return function is None or evidence.passes_through(function)
+
+        found = {
+            draft.span: (rule_named(name).rule, draft)
+            for name in signature.caused_by
+            if isinstance(name, str)
+            for trace in reversed(traces)
+            for draft in self._drafter.found_by(name, trace, has_run)
+            if draft.severity is not Severity.INFO
+        }
+        if len(found) != 1:
+            return None
+        [(rule, draft)] = found.values()
+        spans = (draft.span, *(one.span for one in draft.related))
+        lines = {(span.path, span.start.line) for span in spans if span}
+        if (span := evidence.span) and (span.path, span.start.line) not in lines:
+            draft = draft._replace(related=(*draft.related, Note(span, "fails here")))
+        return crash_finding(rule, evidence, draft)
+
+    def _confirmed(
+        self, matching: Sequence[tuple[Rule, Signature]], evidence: Evidence, traces: list[Trace]
+    ) -> Iterator[Explained]:
+        for trace, (rule, signature) in product(traces, matching):
+            context, wanted = self._drafter.context(trace, evidence), signature.confirms
+            found = sorted(context.at_crash(wanted), key=_printed_facts) if wanted else []
+            for cause in signature.caused_by:
+                found += [] if isinstance(cause, str) else trace.events(cause)
+            for event, (kind, handler) in product(found, rule.handlers):
+                if isinstance(event, kind):
+                    for draft in self._drafter.drafts(rule, handler, event, trace, evidence):
+                        finding = crash_finding(rule, evidence, draft)
+                        yield Explained(evidence.crash, finding, Rank.SPECIFIC)
+
+    def _refined(
+        self, matching: Sequence[tuple[Rule, Signature]], evidence: Evidence, traces: list[Trace]
+    ) -> list[Trace]:
+        """The same files, run with the traceback until one gets to the failing line."""
+        if evidence.place is None or not any(each.confirms for _, each in matching):
+            return []
+        read = (self._drafter.operands(rule, each, evidence) for rule, each in matching)
+        crash = Traceback(evidence.lines, tuple(filter(None, read)))
+        refined = []
+        for trace in traces:
+            refined.append(self._tracer.trace(trace.run.file, crash))
+            if crash.is_reached_by(refined[-1].run.ops):
+                break
+        return refined
+
+    def _scripts_behind(self, evidence: Evidence) -> list[SourceFile]:
+        """Where the output's other tracebacks start, or else what the workspace has to run."""
+        if evidence.notebook:
+            return [evidence.notebook]
+        if id(evidence.output) not in self._scripts:
+            starts = (Evidence(other, self._snapshot).places[:1] for other in evidence.output)
+            files = dict.fromkeys(place.file for start in starts for place in start if place)
+            self._scripts[id(evidence.output)] = list(files) or few_scripts_in(self._snapshot)
+        return self._scripts[id(evidence.output)]
+
+    def _traces_for(self, evidence: Evidence) -> list[Trace]:
+        """The script that ran, then each file on the way to the failure."""
+        files = dict.fromkeys(place.file for place in evidence.places if place is not None)
+        if evidence.notebook and evidence.span and not evidence.places:
+            return [self._tracer.trace(evidence.notebook)]
+        if evidence.place is None:
+            return [_no_trace()]
+        return [self._tracer.trace(file) for file in files]

@@ -1,0 +1,80 @@
+"""All that the rules find from one entry file, before settings and comments have their say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from torchpit.check.drafting import Drafter, source_finding
+from torchpit.check.findings import Finding, FunctionKey
+from torchpit.check.tracing import Tracer
+from torchpit.evidence.environment.versions import TorchRange
+from torchpit.facts.assumptions import Assumption, Kind
+from torchpit.query.timeline import Trace
+from torchpit.rulekit import Draft, Rule, Severity
+from torchpit.rulekit.catalogue import RuleEntry
+from torchpit.source.files import SourceFile
+from torchpit.source.modules import Question
+
+
+@dataclass
+class Outcome:
+    findings: list[Finding] = field(default_factory=list)
+    called: frozenset[FunctionKey] = frozenset()  # with real arguments
+    syntax_errors: Sequence[tuple[int, str]] = ()
+    is_beyond_repair: bool = False
+    is_cut_short: bool = False
+    failures: list[str] = field(default_factory=list)
+    # What it rests on.
+    digests: Mapping[str, str] = field(default_factory=dict)  # of the files that were read
+    answers: Mapping[Question, bool] = field(default_factory=dict)
+
+
+def outcome_of(
+    file: SourceFile, tracer: Tracer, rules: Sequence[RuleEntry], torch: TorchRange
+) -> Outcome:
+    """Raises `Cancelled`."""
+    outcome = Outcome(digests={str(file.path): file.digest})
+    tracer.failures = outcome.failures
+    outcome.syntax_errors = file.parsed.problems
+    outcome.is_beyond_repair = file.parsed.is_beyond_repair
+    if not outcome.is_beyond_repair:
+        trace = tracer.trace(file)
+        run = trace.run
+        outcome.findings = list(_in_source(rules, trace, tracer, torch))
+        outcome.called = frozenset((str(path), line) for path, line in run.called_from_main)
+        outcome.is_cut_short, outcome.answers = bool(run.cut_short), run.answers
+        outcome.digests = {str(read.path): read.digest for read in run.files_read}
+    return outcome
+
+
+def _in_source(
+    rules: Sequence[RuleEntry], trace: Trace, tracer: Tracer, torch: TorchRange
+) -> Iterator[Finding]:
+    on_oldest = Drafter(tracer, lambda _: torch.oldest)
+    on_newest = Drafter(tracer, lambda _: torch.newest)
+    happened = {kind.__name__ for own in trace.event_types for kind in own.__mro__}
+    for rule in (entry.rule for entry in rules if entry.event_names & happened):
+        for kind, handler in rule.handlers:
+            for event in trace.events(kind):
+                if not event.at.is_handled:
+                    drafts = on_newest.drafts(rule, handler, event, trace)
+                    if drafts and torch.oldest != torch.newest:
+                        older = on_oldest.drafts(rule, handler, event, trace)
+                        drafts = list(_across(torch, rule, older, drafts))
+                    yield from filter(None, (source_finding(rule, event, one) for one in drafts))
+
+
+def _across(
+    torch: TorchRange, rule: Rule, older: list[Draft], newer: list[Draft]
+) -> Iterator[Draft]:
+    """What holds at both ends of the range stands. A failure at its new end alone is a warning."""
+    at_oldest = {(draft.span, draft.severity or rule.severity): draft for draft in older}
+    for draft in newer:
+        severity = draft.severity or rule.severity
+        if alike := at_oldest.get((draft.span, severity)):
+            yield draft._replace(fixes=alike.fixes)  # a newer torch may offer what an older lacks
+        elif severity in (Severity.ERROR, Severity.WARNING):
+            words = "with torch {}.{}; the project may use any from {}.{} on"
+            newest = Assumption(Kind.PLATFORM, words.format(*torch.newest, *torch.oldest))
+            yield draft._replace(assumptions=(*draft.assumptions, newest))

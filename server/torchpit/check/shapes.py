@@ -1,0 +1,162 @@
+"""What the analysis knows of the tensors and layers in one file."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from torchpit.assists.hints import Hint, hint_for
+from torchpit.assists.models import Model, class_summary, models_in, summary_held_by
+from torchpit.assists.offering import assists_at
+from torchpit.assists.scene import Scene
+from torchpit.assists.summary import Layer
+from torchpit.assists.writing import Assist
+from torchpit.check.tracing import Tracer
+from torchpit.facts.tensors import Facts
+from torchpit.project.callers import scripts_using
+from torchpit.query.observed import (
+    conditions_at,
+    instances_in,
+    is_assignment,
+    observations_in,
+    tensor_in,
+)
+from torchpit.query.summaries import layer_summary, shapes_seen, tensor_summary
+from torchpit.source.files import Site
+from torchpit.source.outline import name_span
+from torchpit.source.positions import Position, Span
+
+
+class Assignment(NamedTuple):
+    target: Site  # a name or an attribute
+    facts: Facts
+    conditions: list[str]  # under which it has this shape
+
+
+class Label(NamedTuple):
+    """Text to show at the end of a statement."""
+
+    position: Position
+    text: str
+
+
+class FileShapes:
+    def __init__(self, tracer: Tracer, path: Path) -> None:
+        """Raises `UnreadableSource` and `Cancelled`."""
+        self.snapshot = tracer.snapshot
+        self.file = tracer.snapshot.read(path)
+        self._traces = [tracer.trace(self.file)]
+        if self._traces[0].run.observations.by_site:
+            self._traces += map(tracer.trace, scripts_using(tracer.snapshot, self.file))
+        self._observed = observations_in(self._traces, path)
+        self._scene = Scene(self.file, self._traces)
+
+    def assignments(self) -> list[Assignment]:
+        targets = sorted(filter(is_assignment, self._observed), key=lambda site: site.span)
+        known = ((target, tensor_in(self._observed[target])) for target in targets)
+        return [
+            Assignment(target, facts, self._conditions(target))
+            for target, facts in known
+            if facts is not None
+        ]
+
+    def models(self) -> list[Model]:
+        return models_in(self._scene)
+
+    def assists_at(self, position: Position) -> list[Assist]:
+        return assists_at(self._scene, position)
+
+    def labels(self) -> list[Label]:
+        """One for each statement that assigns tensors."""
+        labels = []
+        for end, statement, targets in self._statements():
+            is_sole = [target.node for target in targets] == _assigned_by(statement)
+            texts = ((target.brief, self._summary(target)) for target in targets)
+            if parts := [text if is_sole else f"{name}: {text}" for name, text in texts if text]:
+                labels.append(Label(end, "; ".join(parts)))
+        return labels
+
+    def hints(self) -> list[tuple[Position, Hint]]:
+        """Just the shapes, and only in `forward`."""
+        forwards = [
+            Site(self.file, node)
+            for node in ast.walk(self.file.tree)
+            if isinstance(node, ast.FunctionDef) and node.name == "forward"
+        ]
+        hints = []
+        for end, statement, targets in self._statements():
+            if any(forward.includes_line(end.line) for forward in forwards):
+                known = {one: seen for one in targets if (seen := shapes_seen(self._facts_at(one)))}
+                is_whole = [one.node for one in known] == _assigned_by(statement, unpacked=True)
+                if named := [(one.brief, seen) for one, seen in known.items()]:
+                    hints.append((end, hint_for(named, is_whole=is_whole)))
+        return hints
+
+    def summary_at(self, position: Position) -> tuple[Span, str] | None:
+        """The description of the tensor or layer that the name under `position` holds."""
+        for site, observations in self._observed.items():
+            if site.includes_line(position.line) and (span := _name_span(site)).covers(position):
+                if tensor_in(observations) is None:
+                    text = layer_summary(self._traces, site, instances_in(observations))
+                else:
+                    text = self._summary(site)
+                if text:
+                    return span, text
+        return None
+
+    def model_at(self, position: Position) -> tuple[Span, Layer] | None:
+        """The layers of the module, or of the class, that is named under `position`."""
+        node = self.file.statement_at(position.line)
+        if isinstance(node, ast.ClassDef):
+            definition = Site(self.file, node)
+            if (name := name_span(definition)) and name.covers(position):
+                summary = class_summary(self._scene, definition)
+                return (name, summary) if summary and summary.layers else None
+        for site in self._observed:
+            if site.includes_line(position.line) and (span := _name_span(site)).covers(position):
+                summary = summary_held_by(self._scene, site)
+                if summary and summary.layers:
+                    return span, summary
+        return None
+
+    def _conditions(self, site: Site) -> list[str]:
+        return conditions_at(self._traces, site, self._facts_at(site))
+
+    def _summary(self, site: Site) -> str | None:
+        return tensor_summary(self._facts_at(site), self._conditions(site))
+
+    def _facts_at(self, site: Site) -> list[Facts]:
+        return [one.seen for one in self._observed[site] if isinstance(one.seen, Facts)]
+
+    def _statements(self) -> Iterator[tuple[Position, ast.stmt, list[Site]]]:
+        """Those that assign tensors: where each ends, or its header does, and to what."""
+        by_end: dict[Position, tuple[ast.stmt, list[Site]]] = {}
+        for target, *_ in self.assignments():
+            if statement := self.file.statement_at(target.line):
+                is_header = hasattr(statement, "body")
+                span = (
+                    self.file.span_of_line(target.line)
+                    if is_header
+                    else self.file.span_of(statement)
+                )
+                by_end.setdefault(span.end, (statement, []))[1].append(target)
+        return ((end, *found) for end, found in by_end.items())
+
+
+def _assigned_by(statement: ast.stmt, *, unpacked: bool = False) -> list[object]:
+    """Its target, or the elements of that. Nothing for `a = b = c`."""
+    target, *others = getattr(statement, "targets", [getattr(statement, "target", None)])
+    elements = getattr(target, "elts", []) if unpacked else []
+    return [] if others else elements if len(elements) > 1 else [target]
+
+
+def _name_span(site: Site) -> Span:
+    """The last name of an attribute, or a parameter without its annotation."""
+    span, node = site.span, site.node
+    if isinstance(node, ast.Attribute):
+        return span._replace(start=Position(span.end.line, span.end.column - len(node.attr)))
+    if isinstance(node, ast.arg):
+        return span._replace(end=Position(span.start.line, span.start.column + len(node.arg)))
+    return span

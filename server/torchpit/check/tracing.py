@@ -1,0 +1,93 @@
+"""Runs the interpreter on a file, if the file can have anything to do with PyTorch."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchpit.engine.observations import Observations
+from torchpit.engine.runs import Run
+from torchpit.facts.tracebacks import Traceback
+from torchpit.interpreter.budget import QUICK, Cancelled, Effort
+from torchpit.interpreter.entries import interpret
+from torchpit.models.kit.registry import load_core
+from torchpit.project.relevance import Relevance
+from torchpit.query.timeline import Trace
+from torchpit.rulekit.catalogue import all_rules
+from torchpit.source.files import SourceFile
+from torchpit.source.modules import Answers
+from torchpit.source.snapshot import Snapshot
+
+_MOST_CACHED_TRACES = 24
+_RECURSION_LIMIT = 4000  # each call that the interpreter follows costs it some twenty frames
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000  # a run frees almost nothing until it ends
+
+
+def empty_trace(file: SourceFile) -> Trace:
+    return Trace(Run(file, (file,), {}, [], [], [], {}, Observations(), frozenset(), frozenset()))
+
+
+def preload() -> None:
+    """Loads what the first analysis would."""
+    load_core()
+    for entry in all_rules():
+        if entry.event_names:
+            entry.rule  # noqa: B018
+
+
+class TraceCache:
+    """Recent traces, each good for as long as the files that it read, or missed, stay the same."""
+
+    def __init__(self) -> None:
+        self._traces: dict[tuple[Path, tuple[Path, ...], Traceback | None], Trace] = {}
+
+    def get(self, snapshot: Snapshot, path: Path, crash: Traceback | None = None) -> Trace | None:
+        trace = self._traces.pop((path, snapshot.roots, crash), None)
+        if trace is None or any(snapshot.find(f.path) is not f for f in trace.run.files_read):
+            return None
+        if not Answers(snapshot).agree_with(trace.run.answers):
+            return None
+        self.put(snapshot, trace, crash)
+        return trace
+
+    def put(self, snapshot: Snapshot, trace: Trace, crash: Traceback | None = None) -> None:
+        self._traces[trace.run.file.path, snapshot.roots, crash] = trace
+        if len(self._traces) > _MOST_CACHED_TRACES:
+            del self._traces[next(iter(self._traces))]
+
+
+@dataclass
+class Tracer:
+    snapshot: Snapshot
+    should_stop: Callable[[], bool] = lambda: False
+    cache: TraceCache | None = None
+    failures: list[str] = field(default_factory=list)  # torchpit's own bugs, with tracebacks
+    effort: Effort = QUICK
+
+    def __post_init__(self) -> None:
+        self.relevance = Relevance(self.snapshot)
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+
+    def trace(self, file: SourceFile, crash: Traceback | None = None) -> Trace:
+        """Raises `Cancelled`. A bug of ours costs only this file."""
+        if self.should_stop():
+            raise Cancelled
+        if not self.relevance.may_use_torch(file):
+            return empty_trace(file)
+        if self.cache and (cached := self.cache.get(self.snapshot, file.path, crash)):
+            return cached
+        try:
+            trace = Trace(interpret(self.snapshot, file, self.should_stop, self.effort, crash))
+        except Cancelled:
+            raise
+        except Exception:
+            self.failures.append(f"analysing {file.path} failed:\n{traceback.format_exc()}")
+            return empty_trace(file)
+        if self.cache:
+            self.cache.put(self.snapshot, trace, crash)
+        return trace

@@ -1,0 +1,87 @@
+"""Analyses entry files in other processes."""
+
+from __future__ import annotations
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from torchpit.check.outcomes import outcome_of
+from torchpit.check.records import encode
+from torchpit.check.tracing import Tracer, preload
+from torchpit.edits.fixes import FixesUnavailable
+from torchpit.evidence.environment.versions import TorchRange
+from torchpit.facts.conditions import forget_verdicts
+from torchpit.rulekit.catalogue import rule_named
+from torchpit.source.files import UnreadableSource
+from torchpit.source.snapshot import Buffer, Snapshot
+
+# A fork starts with the tables loaded. On macOS it is not safe, and Windows has none.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+
+
+class Assignment(NamedTuple):
+    roots: tuple[Path, ...]
+    buffers: dict[Path, Buffer]
+    rules: list[str]
+    torch: TorchRange
+
+
+_assignment: Assignment  # in a worker
+
+
+def records_of(
+    paths: Sequence[Path], assignment: Assignment, count: int
+) -> Iterator[tuple[Path, bytes]]:
+    """As they are done. It leaves out what no worker could do, which the caller then does."""
+    if START_METHOD == "fork":
+        preload()
+    context, others = multiprocessing.get_context(START_METHOD), multiprocessing.active_children()
+    with suppress(BrokenProcessPool, OSError, NotImplementedError):  # some sandboxes allow no pool
+        pool = ProcessPoolExecutor(count, context, _start, (assignment,))
+        try:
+            tasks = {pool.submit(_record_of, path): path for path in paths}
+            for task in as_completed(tasks):
+                if (record := task.result()) is not None:
+                    yield tasks[task], record
+        finally:
+            for worker in set(multiprocessing.active_children()).difference(others):
+                worker.kill()  # freeing its trees, or ending its task, would only take time
+            pool.shutdown(cancel_futures=True)
+
+
+def _start(assignment: Assignment) -> None:
+    global _assignment
+    _assignment = assignment
+    gc.disable()  # all that a task makes lives until it ends
+    gc.freeze()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if (parent := multiprocessing.parent_process()) is not None:
+        parent.join()
+        os._exit(1)
+
+
+def _record_of(path: Path) -> bytes | None:
+    forget_verdicts()
+    gc.collect(0)  # what the last task left; anything that outlives this is never freed
+    # A snapshot of its own, as one that lasted would hold every tree of the project.
+    snapshot = Snapshot(_assignment.roots, _assignment.buffers)
+    rules = [rule_named(name) for name in _assignment.rules]
+    try:
+        file = snapshot.read(path)
+        return encode(outcome_of(file, Tracer(snapshot), rules, _assignment.torch))
+    except (UnreadableSource, FixesUnavailable):
+        return None

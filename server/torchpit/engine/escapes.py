@@ -1,0 +1,132 @@
+"""Forgets what code out of sight could change in the values that it can reach."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from torchpit.engine.joins import one_of
+from torchpit.engine.world import World
+from torchpit.facts.autograd_graph import Node
+from torchpit.facts.heap import ABSENT, HeapObject, Value
+from torchpit.facts.objects import Bound, Instance, Native
+from torchpit.facts.sequences import List, Many, Tuple, samples, unknown_items
+from torchpit.facts.tensors import Array, Tensor
+from torchpit.facts.values import (
+    NONE,
+    ROLE,
+    TRUE,
+    Const,
+    Dict,
+    Either,
+    External,
+    Integer,
+    Lazy,
+    Unknown,
+    alternatives,
+)
+
+STATE = "<state>"  # the slot of a library object whose facts are lost when it escapes
+IS_BUFFER = Tensor.IS_BUFFER
+_IMMUTABLE = frozenset({Const, Integer, External, type(ABSENT)})
+
+
+def escape(world: World, values: Iterable[Value]) -> None:
+    """Sizes, settings and layers are kept: programs do not hand them out to be replaced."""
+    seen: set[Value] = set()
+    entry, time = world.entry, len(world.events)
+    pending: list[tuple[Iterable[Value], bool]] = [(values, False)]
+    while pending:
+        parts, is_owned = pending.pop()
+        for value in parts:
+            if type(value) in _IMMUTABLE or value in seen:
+                continue
+            seen.add(value)
+            if isinstance(value, HeapObject):
+                if value not in world.escapes:
+                    world.escapes[value] = {}
+                world.escapes[value].setdefault(entry, time)
+            if isinstance(value, Tensor):
+                _forget_tensor(world, value, is_owned)
+            elif isinstance(value, Array):
+                value.forget_elements()
+            elif isinstance(value, Instance):
+                pending.append((_forget_instance(world, value), True))
+            else:
+                pending.append((_forget_container(world, value, is_owned), is_owned))
+    world.spend(len(seen) // 4)
+
+
+def _forget_tensor(world: World, tensor: Tensor, is_owned: bool) -> None:
+    facts = tensor.facts
+    facts.storage.is_exposed = True
+    is_module_state = tensor.is_parameter or (is_owned and IS_BUFFER in tensor.slots)
+    if is_module_state and (facts.device is not None or facts.dtype is not None):
+        facts = facts._replace(device=None, dtype=None)
+    if facts.is_leaf and facts.requires_grad is not None and (tensor.is_parameter or not is_owned):
+        node = Node("leaf", facts.node.call, (facts.node,))
+        node.leaf = tensor
+        world.graph.add(node, None, is_source=True)
+        facts = facts._replace(requires_grad=None, node=node)
+    if facts is not tensor.facts:
+        world.heap.write(tensor, Tensor.FACTS, facts)
+
+
+def _forget_instance(world: World, instance: Instance) -> list[Value]:
+    parts = []
+    for name, value in list(instance.slots.items()):
+        if value is ABSENT or name == Instance.IS_OPEN:
+            continue
+        parts.append(value)
+        is_users = instance.cls.site is not None and not name.startswith("<")
+        if name in ("training", STATE) or (is_users and _is_replaceable(value)):
+            if not isinstance(value, Unknown):
+                world.heap.write(instance, name, one_of([value, Unknown("escaped")], "escaped"))
+    if not instance.is_open:
+        world.heap.write(instance, Instance.IS_OPEN, TRUE)
+    return parts
+
+
+def _is_replaceable(value: Value) -> bool:
+    """State that methods set and reset: None, or a result kept from an earlier call."""
+    if isinstance(value, Either):
+        return any(map(_is_replaceable, value.leaves))
+    if isinstance(value, Const):
+        return value.value is None
+    return isinstance(value, Tensor) and value.facts.is_leaf is not True
+
+
+def _forget_container(world: World, value: Value, is_owned: bool) -> Iterable[Value]:
+    if isinstance(value, List):
+        parts = list(samples(value.items))
+        is_fixed = parts and all(isinstance(part, (Instance, Const)) for part in parts)
+        if not is_fixed:
+            forget_items(world, value)
+        return parts
+    if isinstance(value, Dict):
+        entries = value.entries()
+        for key, entry in entries.items():
+            if not is_owned and (isinstance(entry, Tensor) or entry == NONE):
+                world.heap.write(value, key, one_of([entry, Unknown("escaped")], "escaped"))
+        if not value.is_open:
+            world.heap.write(value, Dict.IS_OPEN, TRUE)
+        return entries.values()
+    if isinstance(value, Unknown):
+        return [*value.aliases, value.slots.get(ROLE, ABSENT)]
+    if isinstance(value, Tuple):
+        return samples(value.items)
+    if isinstance(value, Either):
+        return alternatives(value)
+    if isinstance(value, Bound):
+        return [value.receiver]
+    return value.holds if isinstance(value, (Native, Lazy)) else ()
+
+
+def forget_items(world: World, value: List) -> None:
+    if not _is_forgotten(value):
+        like = one_of([*samples(value.items), Unknown("escaped")], "escaped")
+        world.heap.write(value, List.ITEMS, unknown_items("escaped", like=like))
+
+
+def _is_forgotten(value: List) -> bool:
+    only = value.items[0] if len(value.items) == 1 else None
+    return isinstance(only, Many) and all(isinstance(v, Unknown) for v in samples(value.items))

@@ -1,0 +1,122 @@
+"""What a fault assumes by lying on one of the paths that the analysis follows.
+
+The analysis takes both arms of each test that it cannot decide, and each alternative of a value.
+A written `if` is no assumption: a fault is certain if its line runs. A choice among a value's
+alternatives is one, as no `if` says at that place which is meant. And two tests that look
+independent often are not:
+
+    loss = A if n > 1 else B
+    if n == 1:
+        loss(x)     # never A
+
+A path that needs a particular pair of outcomes like that is a guess.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from torchpit.facts.assumptions import SAVES_TENSORS, Assumption, Assumptions, Kind, guess, only_if
+from torchpit.facts.conditions import Condition, Guard, Test, implies, in_words
+from torchpit.facts.dims import Poly
+from torchpit.facts.events.core import Event
+from torchpit.facts.objects import Class
+from torchpit.facts.sequences import List, Tuple
+from torchpit.facts.values import Const, Dict, Forgotten, Integer, Unknown
+
+Use: TypeAlias = Literal["operand", "element", "callee"]
+
+_CORRELATED = guess("two tests are independent")
+_SUPPORTED = guess("a library supports this mix of its options")
+_POSSIBLE_TYPE = guess("the program passes this type")
+
+
+class Choice(NamedTuple):
+    """The path goes on with one of a value's alternatives."""
+
+    test: Test
+    before: Guard
+    use: Use
+    depth: int  # of the function or loop body in which it is made
+
+    def may_be_ruled_out(self, written: Guard) -> bool:
+        subjects = set(_subjects(self.test.condition))
+        if any(isinstance(subject, Forgotten) for subject in subjects):
+            return True
+        for test in written:
+            if self.test.usually and test.usually:
+                continue
+            if not subjects.isdisjoint(_subjects(test.condition)):
+                return True
+            # Code tests the data that it gets in its own way, as by `isinstance` or `dim()`.
+            may_test = self.use == "operand" or (self.use == "element" and test not in self.before)
+            if may_test and not self.test.usually and not test.usually:
+                return True
+        return False
+
+
+class Path(NamedTuple):
+    guard: Guard  # without the preconditions
+    choices: Sequence[Choice]
+    depth: int
+    has_caller: bool  # it began as `__main__`, and not in a function with guessed arguments
+
+    def assumptions(self, needs_defaults: bool) -> dict[Test, Assumption]:
+        """`needs_defaults`: the fault rests on a fact that another flag may have changed too."""
+        guard, choices = self.guard, self.choices
+        written = guard.difference(*({c.test, *c.test.condition.parts} for c in choices))
+        found = {c.test: variant([c.test]) for c in choices if c.depth == self.depth}
+        for choice in choices:
+            is_rare = choice.test.usually is False
+            if choice.may_be_ruled_out(written) or (needs_defaults and is_rare):
+                found[choice.test] = _CORRELATED
+            elif not self.has_caller and choice.use == "callee" and not choice.test.usually:
+                found[choice.test] = _SUPPORTED
+        rare = {test for test in guard if not test.usually}
+        if not self.has_caller and len(rare) > 1:
+            found |= {test: _SUPPORTED for test in rare if test.usually is False}
+        denied = (test for test in guard if not test.outcome and test.condition.parts)
+        found |= {test: _CORRELATED for test in denied if test.condition.parts <= guard}
+        return found | dict.fromkeys(filter(_guesses_a_type, written), _POSSIBLE_TYPE)
+
+
+def variant(tests: Guard | Sequence[Test]) -> Assumption:
+    """That a run takes the path on which these hold."""
+    phrases = sorted({phrase for test in tests if (phrase := in_words(test))})
+    sites = (test.condition.written[0] for test in tests if test.condition.written)
+    site = min(sites, key=lambda site: site.span, default=None)
+    return Assumption(Kind.VARIANT, " and ".join(phrases[:2]) or "on some paths", site)
+
+
+def both_run(earlier: Event, later: Event, is_presumed: bool) -> Assumptions:
+    """What it takes for the earlier event to spoil the later one."""
+    more = [test for test in earlier.at.guard if not implies(later.at.guard, frozenset([test]))]
+    return only_if(more, variant(more)) + only_if(is_presumed, SAVES_TENSORS)
+
+
+def _guesses_a_type(test: Test) -> bool:
+    """An undecided `isinstance`. The program passes one type, and data that fits that arm."""
+    key, parts = test.condition.key, test.condition.parts
+    if not test.outcome and parts:
+        return all(_guesses_a_type(part.negated) for part in parts)
+    if not isinstance(key, tuple) or key[0] != "isinstance":
+        return False
+    _, value, wanted = key
+    if not test.outcome and not (isinstance(wanted, Class) and wanted.site):
+        # A class that is not described may be abstract, as `numbers.Number` is.
+        return isinstance(value, (Const, Integer, List, Tuple, Dict))
+    return not (isinstance(value, Unknown) and value.is_input)
+
+
+def _subjects(part: object) -> Iterator[object]:
+    """The unknown values and sizes that a condition is about."""
+    if isinstance(part, Condition):
+        yield from _subjects(part.key)
+    elif isinstance(part, Poly):
+        yield from part.symbols
+    elif isinstance(part, Unknown):
+        yield part
+    elif isinstance(part, tuple | frozenset):
+        for inner in part:
+            yield from _subjects(inner)

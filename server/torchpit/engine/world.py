@@ -1,0 +1,380 @@
+"""The state of one analysis, and how it forks and merges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, NoReturn, TypeVar
+
+from torchpit.engine.joins import Joiner
+from torchpit.engine.paths import Choice, Path, Use
+from torchpit.engine.replaceable_layers import assumptions_about_layers
+from torchpit.facts.assumptions import (
+    FULL_BATCH,
+    ON_A_GPU,
+    Assumption,
+    Assumptions,
+    Kind,
+    has_kind,
+    union,
+)
+from torchpit.facts.autograd_graph import Graph, Node
+from torchpit.facts.calls import Call
+from torchpit.facts.checks import Check
+from torchpit.facts.conditions import (
+    ALWAYS,
+    Condition,
+    Conditions,
+    Guard,
+    Test,
+    Truth,
+    assuming,
+    decide,
+    is_unusual,
+)
+from torchpit.facts.dtypes import DType
+from torchpit.facts.events.core import Backward, Entry, Event, Moment, Pass, Step
+from torchpit.facts.events.gradients import GradSwitch, SwitchMade
+from torchpit.facts.events.modules import Snapshot
+from torchpit.facts.faults import Fault
+from torchpit.facts.faults.devices import DevicesDiffer
+from torchpit.facts.heap import ABSENT, Contents, Heap, HeapObject, Value
+from torchpit.facts.objects import Returned
+from torchpit.facts.sequences import List, Tuple, exact
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.tracebacks import Traceback
+from torchpit.facts.values import FALSE, NONE, ROLE, TRUE, Const, Either, Unknown, alternatives
+
+E = TypeVar("E", bound=Event)
+
+
+class PathEnds(Exception):
+    """Nothing more runs on this path: it raised, or left for the end of a region."""
+
+
+class Region:
+    """Code that can be left early: a function's body, a loop, or one pass through it."""
+
+    __slots__ = ("exits", "forks", "guard", "pending", "position")
+
+    def __init__(self, position: int, guard: Guard, forks: int, pending: int) -> None:
+        self.position, self.guard, self.forks, self.pending = position, guard, forks, pending
+        self.exits: list[_Exit] = []
+
+
+class _Exit(NamedTuple):
+    value: Value
+    guard: Guard
+    contents: Contents
+    serial: int
+
+
+class _Left(Exception):
+    """The only live path leaves a region, so the heap is already as the exit needs it."""
+
+    def __init__(self, region: Region, value: Value) -> None:
+        self.region, self.value = region, value
+
+
+class World:
+    def __init__(self, spend: Callable[[int], None], crash: Traceback | None = None) -> None:
+        self.crash = crash  # that the run is to explain
+        self.spend = spend  # charges the budget for work that grows with the heap
+        self.heap = Heap()
+        self.ops: list[Node] = []  # of every entry, whether or not they take a gradient
+        self.conditions = Conditions()
+        self.join = Joiner(Graph())
+        self.modes = HeapObject(
+            {
+                "grad": TRUE,
+                "grad_switch": NONE,
+                "inference": FALSE,
+                "autocast": FALSE,
+                "autocast_device": NONE,
+                "autocast_dtype": NONE,
+                "default_dtype": Const(DType.float32),
+                "default_device": NONE,
+                "<start method>": NONE,
+            }
+        )
+        self.files = HeapObject()  # what `torch.save` wrote, by its target
+        self.events: list[Event] = []
+        self.checks: list[Check] = []  # of the run as `__main__`
+        self.backwards: list[Backward] = []  # of the current entry
+        self.escapes: dict[Value, dict[Entry, int]] = {}  # when each object first escaped
+        self.training_events = 0
+        self.model_events = 0  # those, and modules that were made or called
+        self.returns: list[Returned] | None = None  # collected while the library asks for them
+        self.entry = Entry()
+        self.guard = ALWAYS
+        self.passes: tuple[Pass, ...] = ()
+        self.is_handled = False
+        self.is_hypothetical = False  # an op is tried on a value that may be no tensor
+        self.is_timed = False  # a clock has been read
+        self._forks = 0
+        self._choices: tuple[Choice, ...] = ()
+        self._depth = 0
+        self._preconditions: set[Test] = set()  # in the guard only because their other arm raises
+        # Each fault with its own assumptions, and with what it assumes of the tests on its path.
+        self._on_paths: list[tuple[Fault, Assumptions, dict[Test, Assumption]]] = []
+        self.pending_exits = 0
+
+    @property
+    def graph(self) -> Graph:
+        return self.join.graph
+
+    def mode(self, name: str) -> Value:
+        return self.resolve(self.modes.slots[name])
+
+    def is_on(self, mode: str) -> bool | None:
+        value = self.modes.slots[mode]
+        if type(value) is not Const:
+            value = self.resolve(value)
+        return bool(value.value) if type(value) is Const else None
+
+    def grad_switch(self) -> SwitchMade | None:
+        """What turned grad mode off, if it may be off."""
+        switches = () if self.is_on("grad") else alternatives(self.mode("grad_switch"))
+        return next((one.made for one in switches if isinstance(one, GradSwitch)), None)
+
+    def emit(self, event: E) -> E:
+        time, nodes = len(self.events), len(self.graph.nodes)
+        guard = self.guard
+        if self._preconditions and not guard.isdisjoint(self._preconditions):
+            guard = guard - self._preconditions
+        moment = time, self.entry, guard, self.passes, self.is_handled, nodes
+        event.at = tuple.__new__(Moment, moment)
+        if isinstance(event, Fault):
+            needs_defaults = has_kind(event.assumptions, Kind.DEFAULT, Kind.EVERY_RUN)
+            if self.is_hypothetical or (needs_defaults and is_unusual(guard)):
+                return event
+            self._add_path(event)
+        self.events.append(event)
+        if isinstance(event, (Backward, Step)):
+            self.training_events += 1
+            self.model_events += 1
+        return event
+
+    def _add_path(self, fault: Fault) -> None:
+        own = tuple(one for one in fault.assumptions if one != FULL_BATCH)
+        own += assumptions_about_layers(fault) if self.entry.function else ()
+        path = Path(fault.at.guard, self._choices, self._depth, self.entry.function is None)
+        of_tests = path.assumptions(isinstance(fault, DevicesDiffer) and ON_A_GPU in own)
+        fault.assumptions = union(own, of_tests.values())
+        self._on_paths += [(fault, own, of_tests)] if of_tests else []
+
+    def _settle(self, test: Test, start: int) -> None:
+        """A fault that comes with both alternatives does not depend on the choice."""
+        found = self._on_paths[start:]
+        kinds = {(type(f), f.site, one): tests[one].kind for f, _, tests in found for one in tests}
+        for fault, own, of_tests in found:
+            for one in {test, test.negated} & of_tests.keys():
+                other = kinds.get((type(fault), fault.site, one.negated))
+                if other is Kind.GUESS or other is of_tests[one].kind:
+                    del of_tests[one]
+                    fault.assumptions = union(own, of_tests.values())
+
+    def require(self, test: Test) -> None:
+        """The program goes on only if this holds, so nothing after it depends on the test."""
+        before, self.guard = self.guard, assuming(self.guard, test)
+        self._preconditions |= self.guard - before
+
+    def note_check(self, call: Call, kind: type[Event], has_passed: object) -> None:
+        if self.entry.function is None:
+            # Code out of sight may have rebuilt a layer that it was given.
+            is_sure = bool(has_passed) and call.module not in self.escapes
+            self.checks.append(Check(call, kind, is_sure))
+
+    def decide(self, truth: Truth) -> Truth:
+        return decide(truth, self.guard)
+
+    def resolve(self, value: Value) -> Value:
+        """`value` on this path: the alternative that the guard picks, or the role of an unknown."""
+        while type(value) is Either:
+            outcome = decide(value.test, self.guard)
+            if isinstance(outcome, Test):
+                return value
+            value = value.then if outcome else value.otherwise
+        if isinstance(value, Unknown) and ROLE in value.slots:
+            role = self.resolve(value.slots[ROLE])
+            return value if role is ABSENT or isinstance(role, (Either, Unknown)) else role
+        return value
+
+    def single(self, value: Value) -> Value:
+        """`value` with no alternatives."""
+        value = self.resolve(value)
+        return self.resolve(self.join.merge(value)) if type(value) is Either else value
+
+    def branch(
+        self, truth: Truth, then: Callable[[], Value], otherwise: Callable[[], Value]
+    ) -> Value:
+        """Runs each arm that can run, and merges their effects and results."""
+        test = decide(truth, self.guard)
+        if isinstance(test, bool):
+            return then() if test else otherwise()
+        guard = self.guard
+        exits = self.pending_exits
+        first, second = self._arm(test, then), self._arm(test.negated, otherwise)
+        if first is None or second is None:
+            survivor = first or second
+            if survivor is None:
+                raise PathEnds
+            for (owner, key), content in survivor.contents.items():
+                self.heap.write(owner, key, content)
+            if self.pending_exits == exits:  # the other arm raises
+                self.require(test if first else test.negated)
+            self.guard = survivor.guard
+            return survivor.value
+        self.spend((len(first.contents) + len(second.contents)) // 4)
+        for location in {**first.contents, **second.contents}:
+            owner, key = location
+            old = owner.slots.get(key, ABSENT)
+            a, b = first.contents.get(location, old), second.contents.get(location, old)
+            self.heap.write(owner, key, self.join.slots(test, owner, key, a, b))
+        self.guard = guard
+        return self.join.values(test, first.value, second.value)
+
+    def choose(
+        self, test: Test, then: Callable[[], Value], otherwise: Callable[[], Value], use: Use
+    ) -> Value:
+        """`branch`, where the test is not written here but came with a value."""
+        guard, choices, start = self.guard, self._choices, len(self._on_paths)
+
+        def arm(taken: Test, run: Callable[[], Value]) -> Value:
+            is_open = self.guard is not guard
+            self._choices = (
+                (*choices, Choice(taken, guard, use, self._depth)) if is_open else choices
+            )
+            return run()
+
+        try:
+            return self.branch(test, lambda: arm(test, then), lambda: arm(test.negated, otherwise))
+        finally:
+            self._choices = choices
+            if len(self._on_paths) > start:
+                self._settle(test, start)
+
+    def each_alternative(
+        self, value: Value, action: Callable[[Value], Value], use: Use = "operand"
+    ) -> Value:
+        value = self.resolve(value)
+        if not isinstance(value, Either):
+            return action(value)
+        either = value
+        return self.choose(
+            either.test,
+            lambda: self.each_alternative(either.then, action, use),
+            lambda: self.each_alternative(either.otherwise, action, use),
+            use,
+        )
+
+    def _arm(self, test: Test, run: Callable[[], Value]) -> _Exit | None:
+        guard, mark = self.guard, self.heap.mark()
+        self.guard = assuming(guard, test)
+        if self._preconditions:
+            self._preconditions -= self.guard - guard
+        self._forks += 1
+        try:
+            value = run()
+            return _Exit(value, self.guard, self.heap.undo(mark), mark.serial)
+        except PathEnds:
+            self.heap.undo(mark)
+            return None
+        finally:
+            self._forks -= 1
+            self.guard = guard
+
+    def region(self, body: Callable[[Region], Value]) -> Value:
+        """Runs `body`, then merges the path that reaches its end with those that left early."""
+        region = Region(self.heap.position, self.guard, self._forks, self.pending_exits)
+        value: Value | None
+        self._depth += 1
+        try:
+            value = body(region)
+        except PathEnds:
+            value = None
+        except _Left as left:
+            if left.region is not region:
+                raise
+            value = left.value
+        finally:
+            self._depth -= 1
+            self.pending_exits -= len(region.exits)
+        if region.exits:
+            value = self._merge_exits(region, value)
+        if value is None:
+            raise PathEnds
+        self.guard = region.guard
+        return value
+
+    def leave(self, region: Region, value: Value = NONE) -> NoReturn:
+        has_inner_exits = self.pending_exits > region.pending + len(region.exits)
+        if self._forks == region.forks and not has_inner_exits:
+            raise _Left(region, value)
+        region.exits.append(self._exit(region, value))
+        self.pending_exits += 1
+        raise PathEnds
+
+    def _exit(self, region: Region, value: Value) -> _Exit:
+        contents = self.heap.current_contents(region.position)
+        return _Exit(value, self.guard, contents, self.heap.mark().serial)
+
+    def _merge_exits(self, region: Region, value: Value | None) -> Value:
+        exits = region.exits if value is None else [*region.exits, self._exit(region, value)]
+        tests = self._tests_of(exits[:-1], region.guard)
+        earlier = self.heap.earlier_contents(region.position)
+        for location in {at: None for exit in exits for at in exit.contents} | earlier:
+            owner, key = location
+            old = earlier.get(location, owner.slots.get(key, ABSENT))
+            seen = [
+                (test, exit.contents.get(location, old))
+                for test, exit in zip([*tests, None], exits, strict=True)
+                if self.heap.existed_at(owner, exit.serial)
+            ]
+            if seen:
+                content = seen[-1][1]
+                for test, other in reversed(seen[:-1]):
+                    assert test is not None
+                    content = self.join.slots(test, owner, key, other, content)
+                self.heap.write(owner, key, content)
+        result = exits[-1].value
+        for test, exit in zip(reversed(tests), reversed(exits[:-1]), strict=True):
+            result = self.join.values(test, exit.value, result)
+        return result
+
+    def _tests_of(self, exits: list[_Exit], known: Guard) -> list[Test]:
+        """For each exit, what makes a path take it rather than a later one."""
+        tests = []
+        for exit in exits:
+            truth = self.conditions.all_of(exit.guard - known)
+            tests.append(truth if isinstance(truth, Test) else Test(Condition()))
+            known = assuming(known, tests[-1].negated)
+        return tests
+
+    @contextmanager
+    def separate_run(self, entry: Entry, graph: Graph | None = None) -> Iterator[None]:
+        """What runs inside sees the present state and leaves it unchanged."""
+        saved = self.entry, self.guard, self.backwards, self.graph
+        mark = self.heap.mark()
+        self.entry, self.backwards, self.join.graph = entry, [], (graph or self.graph).copy()
+        try:
+            yield
+        finally:
+            self.heap.undo(mark)
+            self.entry, self.guard, self.backwards, self.join.graph = saved
+
+    @contextmanager
+    def hypothetically(self) -> Iterator[None]:
+        before, self.is_hypothetical = self.is_hypothetical, True
+        try:
+            yield
+        finally:
+            self.is_hypothetical = before
+
+
+def snapshot(world: World, value: Value, depth: int = 2) -> Snapshot:
+    value = world.resolve(value)
+    if isinstance(value, Tensor):
+        return value.facts
+    elements = exact(value.items) if depth and isinstance(value, (Tuple, List)) else None
+    return None if elements is None else tuple(snapshot(world, e, depth - 1) for e in elements)

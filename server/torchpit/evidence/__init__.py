@@ -1,0 +1,1 @@
+"""Facts from outside the source: tracebacks and installed packages. Knows no rule."""

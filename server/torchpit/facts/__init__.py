@@ -1,0 +1,1 @@
+"""What the analysis can know: sizes, tensors, values, assumptions, events and faults."""

@@ -1,0 +1,179 @@
+"""Conditions that the analysis cannot decide, and the guards made of them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from torchpit.facts.assumptions import Assumptions, union
+from torchpit.source.files import Site
+
+_MOST_PARTS = 8  # a longer conjunction counts as one test in others
+
+
+class Condition:
+    __slots__ = ("assumptions", "equality", "key", "parts", "tests", "usually", "written")
+
+    def __init__(
+        self,
+        usually: bool | None = None,
+        assumptions: Assumptions = (),
+        *,
+        parts: frozenset[Test] = frozenset(),
+        equality: tuple[Hashable, Hashable] | None = None,
+        key: Hashable = None,
+    ) -> None:
+        self.key = key  # what it compares, and how
+        self.usually = usually  # its outcome in a run with no flags, on a machine with CUDA
+        self.assumptions = assumptions  # on which `usually` rests
+        self.written: tuple[Site, bool] | None = None  # its first test, and whether that affirms it
+        self.parts = parts  # it holds exactly when all of these do
+        self.equality = equality  # it says that this subject equals this constant
+        self.tests = Test(self, False), Test(self, True)
+
+
+class Test(NamedTuple):
+    """A condition, or its negation."""
+
+    condition: Condition
+    outcome: bool = True
+
+    @property
+    def negated(self) -> Test:
+        return self.condition.tests[not self.outcome]
+
+    @property
+    def usually(self) -> bool | None:
+        usual = self.condition.usually
+        return None if usual is None else usual == self.outcome
+
+
+Truth: TypeAlias = bool | Test
+Guard: TypeAlias = frozenset[Test]  # all that is known to hold where something runs
+
+ALWAYS: Guard = frozenset()
+HAS_CUDA = Test(Condition(usually=True))
+
+
+def negate(truth: Truth) -> Truth:
+    return not truth if isinstance(truth, bool) else truth.negated
+
+
+def in_words(test: Test) -> str | None:
+    """Such as "when `args.amp`", if the program spells it out somewhere."""
+    if test.condition.written is None:
+        return None
+    site, affirms = test.condition.written
+    return f"{'when' if affirms == test.outcome else 'unless'} `{site.brief}`"
+
+
+def assuming(guard: Guard, test: Test) -> Guard:
+    return guard | {test} | test.condition.parts if test.outcome else guard | {test}
+
+
+def decide(truth: Truth, guard: Guard) -> Truth:
+    """`truth` as a bool, if the guard settles it."""
+    if isinstance(truth, bool) or not guard:
+        return truth
+    holds = _verdicts(guard)[truth.condition]
+    return truth if holds is None else holds is truth.outcome
+
+
+class _Verdicts(dict[Condition, bool | None]):
+    """Whether each condition holds under one guard. Conditions share parts, so each is kept."""
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._fixed = [c.equality[0] for c, outcome in guard if outcome and c.equality]
+
+    def __missing__(self, condition: Condition) -> bool | None:
+        holds: bool | None = None
+        if condition.tests[True] in self._guard:
+            holds = True
+        elif condition.tests[False] in self._guard:
+            holds = False
+        elif condition.parts:
+            holds = True
+            for part, outcome in condition.parts:
+                if (own := self[part]) is None:
+                    holds = None
+                elif own is not outcome:
+                    holds = False
+                    break
+        elif condition.equality is not None and condition.equality[0] in self._fixed:
+            holds = False  # the subject equals another constant
+        self[condition] = holds
+        return holds
+
+
+_verdicts = lru_cache(maxsize=64)(_Verdicts)
+forget_verdicts = _verdicts.cache_clear  # through its guards it keeps a whole run alive
+
+
+def implies(stronger: Guard, weaker: Guard) -> bool:
+    return weaker <= stronger or all(decide(test, stronger) is True for test in weaker)
+
+
+def are_nested(a: Guard, b: Guard) -> bool:
+    """Whether one guard implies the other, so that some run has both."""
+    return implies(a, b) or implies(b, a)
+
+
+def are_compatible(a: Guard, b: Guard) -> bool:
+    return all(decide(test, a) is not False for test in b)
+
+
+def is_unusual(guard: Guard) -> bool:
+    """Whether this is off the path of the usual run, where defaults say nothing."""
+    return any(test.usually is False for test in guard)
+
+
+class Conditions:
+    """Gives one condition to all tests of the same values, so that two `if use_amp:` agree."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[Hashable, Condition] = {}
+
+    def test(
+        self,
+        key: Hashable,
+        usually: bool | None = None,
+        assumptions: Assumptions = (),
+        equality: tuple[Hashable, Hashable] | None = None,
+    ) -> Test:
+        if key not in self._by_key:
+            self._by_key[key] = Condition(usually, assumptions, equality=equality, key=key)
+        return Test(self._by_key[key])
+
+    def all_of(self, truths: Iterable[Truth]) -> Truth:
+        tests: set[Test] = set()
+        for truth in truths:
+            if truth is False:
+                return False
+            if isinstance(truth, Test):
+                is_open = truth.outcome and 0 < len(truth.condition.parts) < _MOST_PARTS
+                tests |= truth.condition.parts if is_open else {truth}
+        if any(test.negated in tests for test in tests):
+            return False
+        if len(tests) < 2:
+            return next(iter(tests), True)
+        parts = frozenset(tests)
+        if parts not in self._by_key:
+            usual = {test.usually for test in parts}
+            usually = False if False in usual else None if None in usual else True
+            assumptions = union(*(test.condition.assumptions for test in parts))
+            self._by_key[parts] = Condition(usually, assumptions, parts=parts, key=parts)
+        return Test(self._by_key[parts])
+
+    def any_of(self, truths: Iterable[Truth]) -> Truth:
+        return negate(self.all_of(map(negate, truths)))
+
+    def choose(self, test: Test, then: Truth, otherwise: Truth) -> Truth:
+        if then == otherwise:
+            return then
+        if then is True:
+            return self.any_of([test, otherwise])
+        if otherwise is True:
+            return self.any_of([test.negated, then])
+        return self.any_of([self.all_of([test, then]), self.all_of([test.negated, otherwise])])

@@ -1,0 +1,385 @@
+"""Sizes: integers or small polynomials. Two sizes are equal, different or undecided."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from math import gcd
+from typing import NamedTuple, TypeAlias
+
+from torchpit.facts.assumptions import Assumption, Assumptions, union
+
+_MOST_TERMS = 12
+_HIGHEST_DEGREE = 10
+PRIME = "′"  # after the name of a size that another size had first
+
+
+class Symbol:
+    """An integer that is not known, or is known only for the usual run."""
+
+    __slots__ = ("assumptions", "is_exact", "is_rank", "last", "minimum", "name", "usual")
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        minimum: int | None = 1,
+        usual: Dim | None = None,
+        assumptions: Assumptions = (),
+        is_exact: bool = False,
+        last: Dim | None = None,
+    ) -> None:
+        self.name = name
+        self.minimum = minimum
+        self.usual = usual  # a setting's default, or the size of a full batch
+        self.assumptions = assumptions  # under which it has the usual value
+        self.is_exact = is_exact  # it always has the usual value, and exists for its name
+        self.last = last  # the size of a shorter last batch
+        self.is_rank = False  # it was given to a process group as the process's own number
+
+
+class Quotient(NamedTuple):
+    """A floor division that does not simplify."""
+
+    numerator: Dim
+    denominator: Dim
+
+
+_Atom: TypeAlias = Symbol | Quotient
+_Monomial: TypeAlias = frozenset[tuple[_Atom, int]]
+_Terms: TypeAlias = dict[_Monomial, int]
+_CONSTANT: _Monomial = frozenset()
+
+
+class Poly:
+    """Never constant: arithmetic returns an `int` when the symbols cancel."""
+
+    __slots__ = ("_symbols", "terms")
+
+    def __init__(self, terms: _Terms) -> None:
+        self.terms = terms
+        self._symbols: tuple[Symbol, ...] | None = None
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]:
+        if self._symbols is None:
+            self._symbols = tuple(
+                symbol
+                for monomial in self.terms
+                for atom, _ in monomial
+                for symbol in _symbols_of_atom(atom)
+            )
+        return self._symbols
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Poly) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.terms.items()))
+
+    def __add__(self, other: Dim) -> Dim:
+        if other == 0:
+            return self
+        terms = dict(self.terms)
+        for monomial, coefficient in _terms(other).items():
+            terms[monomial] = terms.get(monomial, 0) + coefficient
+        return _normalised(terms)
+
+    def __mul__(self, other: Dim) -> Dim:
+        if other == 1:
+            return self
+        if isinstance(other, int):
+            return _normalised({monomial: c * other for monomial, c in self.terms.items()})
+        terms: _Terms = {}
+        for left, a in self.terms.items():
+            for right, b in _terms(other).items():
+                monomial = _combined(left, right, 1)
+                if sum(power for _, power in monomial) > _HIGHEST_DEGREE:
+                    return unknown_integer()
+                terms[monomial] = terms.get(monomial, 0) + a * b
+        return _normalised(terms)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return _floor_divide(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return _floor_divide(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - (self // other) * other
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return other - (other // self) * self
+
+    def __repr__(self) -> str:
+        return spell(self) or "?"
+
+
+Dim: TypeAlias = int | Poly
+
+
+def from_symbol(atom: _Atom) -> Poly:
+    poly = Poly({frozenset(((atom, 1),)): 1})
+    if isinstance(atom, Symbol):
+        poly._symbols = (atom,)
+    return poly
+
+
+def unknown_size(name: str | None = None, minimum: int = 1) -> Poly:
+    return from_symbol(Symbol(name, minimum=minimum))
+
+
+def unknown_integer(name: str | None = None) -> Poly:
+    return from_symbol(Symbol(name, minimum=None))
+
+
+def as_symbol(dim: Dim) -> Symbol | None:
+    """The symbol, if `dim` is nothing more than one."""
+    if isinstance(dim, Poly) and len(dim.terms) == 1:
+        for monomial, coefficient in dim.terms.items():
+            for atom, power in monomial if coefficient == len(monomial) == 1 else ():
+                return atom if power == 1 and isinstance(atom, Symbol) else None
+    return None
+
+
+def symbols_in(dim: Dim) -> tuple[Symbol, ...]:
+    return dim.symbols if isinstance(dim, Poly) else ()
+
+
+def _symbols_of_atom(atom: _Atom) -> tuple[Symbol, ...]:
+    if isinstance(atom, Symbol):
+        return (atom,)
+    return symbols_in(atom.numerator) + symbols_in(atom.denominator)
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result = result * dim
+    return result
+
+
+def divide_exactly(numerator: Dim, denominator: Dim) -> Dim | None:
+    """The quotient, if there is no remainder whatever the symbols are."""
+    if isinstance(numerator, int) and isinstance(denominator, int):
+        return numerator // denominator if denominator and not numerator % denominator else None
+    divisor = _terms(denominator)
+    if len(divisor) == 1:
+        return _divide_by_term(_terms(numerator), *next(iter(divisor.items())))
+    for monomial, coefficient in _terms(numerator).items():
+        for term in divisor.items():
+            guess = _divide_by_term({monomial: coefficient}, *term)
+            if guess is not None and guess * denominator == numerator:
+                return guess
+    return None
+
+
+def substitute(dim: Dim, value_of: Callable[[Symbol], Dim | None]) -> Dim:
+    """`dim` with each symbol replaced by `value_of(symbol)`, unless that is None."""
+    if isinstance(dim, int):
+        return dim
+    total: Dim = 0
+    for monomial, coefficient in dim.terms.items():
+        term: Dim = coefficient
+        for atom, power in monomial:
+            if isinstance(atom, Symbol):
+                value = value_of(atom)
+                factor = from_symbol(atom) if value is None else substitute(value, value_of)
+            else:
+                numerator = substitute(atom.numerator, value_of)
+                factor = _floor_divide(numerator, substitute(atom.denominator, value_of))
+            term = term * product([factor] * power)
+        total = total + term
+    return total
+
+
+def exactly(dim: Dim) -> Dim:
+    """`dim` without the symbols that only name a known number."""
+    for symbol in () if isinstance(dim, int) else dim.symbols:
+        if symbol.is_exact:
+            return substitute(dim, lambda symbol: symbol.usual if symbol.is_exact else None)
+    return dim
+
+
+def usually(dim: Dim) -> Dim:
+    """`dim` in a run with no flags, on a full batch."""
+    for symbol in () if isinstance(dim, int) else dim.symbols:
+        if symbol.usual is not None:
+            return substitute(dim, lambda symbol: symbol.usual)
+    return dim
+
+
+def settings_behind(*dims: Dim) -> Assumptions:
+    """What the usual values of `dims` rest on."""
+    found: list[Assumption] = []
+    for symbol in (symbol for dim in dims for symbol in symbols_in(dim)):
+        if symbol.usual is not None:
+            found += (*settings_behind(symbol.usual), *symbol.assumptions)
+    return union(found) if found else ()
+
+
+def _plain_symbol(dim: Dim) -> Symbol | None:
+    symbol = as_symbol(dim)
+    return None if symbol is None or symbol.is_exact else symbol
+
+
+def is_equal(a: Dim, b: Dim) -> bool:
+    return a is b or a == b or exactly(a) == exactly(b)
+
+
+def is_greater(a: Dim, b: Dim, *, sizes_exceed_one: bool = False) -> bool:
+    """Whether `a > b` can be proven, optionally taking every unknown size to be 2 or more."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a > b
+    if not sizes_exceed_one and (lone := _plain_symbol(a)) and isinstance(b, int):
+        return lone.minimum is not None and lone.minimum > b
+    if (lone := _plain_symbol(b)) and (isinstance(a, int) or _plain_symbol(a)):
+        return False  # it has no upper bound
+    difference = exactly(a - b)
+    if isinstance(difference, int):
+        return difference > 0
+    if all(c < 0 for monomial, c in difference.terms.items() if monomial):
+        return False
+    # With no negative term, the least value is the one at the minimums.
+    is_rising = all(c > 0 for monomial, c in difference.terms.items() if monomial)
+    # Otherwise write each atom as its minimum plus something non-negative, and look at the signs.
+    # `Poly` gives up on many terms and would lose their signs, so these are multiplied out here.
+    shifted: _Terms = {}
+    for monomial, coefficient in difference.terms.items():
+        parts = [(_CONSTANT, coefficient)]
+        for atom, power in monomial:
+            minimum = 2 if sizes_exceed_one else _minimum(atom)
+            if minimum is None:
+                return False
+            factor = frozenset({(atom, 1)})
+            for _ in range(power):
+                raised = [] if is_rising else [(_combined(m, factor, 1), c) for m, c in parts]
+                parts = raised + [(m, c * minimum) for m, c in parts]
+        for own, c in parts:
+            shifted[own] = shifted.get(own, 0) + c
+    return shifted.get(_CONSTANT, 0) > 0 and all(c >= 0 for c in shifted.values())
+
+
+def is_different(a: Dim, b: Dim, *, sizes_exceed_one: bool = False) -> bool:
+    if isinstance(a, int) and isinstance(b, int):
+        return a != b
+    return a != b and (
+        is_greater(a, b, sizes_exceed_one=sizes_exceed_one)
+        or is_greater(b, a, sizes_exceed_one=sizes_exceed_one)
+        or _leaves_a_remainder(a - b)
+    )
+
+
+def _leaves_a_remainder(difference: Dim) -> bool:
+    """As `128*height*width - 3136` does, which no integers make 0."""
+    terms = _terms(difference)
+    step = gcd(*(coefficient for monomial, coefficient in terms.items() if monomial))
+    return step > 1 and terms.get(_CONSTANT, 0) % step != 0
+
+
+def conflict(a: Dim, b: Dim) -> Assumptions | None:
+    """What `a != b` rests on (nothing if it always holds), or None if it may not hold."""
+    if is_different(a, b):
+        return ()
+    # A default of 0 switches a part off, and is no size that a tensor gets.
+    if a != b and 0 not in (usual := (usually(a), usually(b))) and is_different(*usual):
+        return settings_behind(a, b)
+    return None
+
+
+def spell(dim: Dim) -> str | None:
+    """`dim` as an expression, or None if it holds a symbol with no name."""
+    if isinstance(dim, int):
+        return str(dim)
+    terms = []
+    for monomial, coefficient in dim.terms.items():
+        factors = [_spell_atom(atom) for atom, power in monomial for _ in range(power)]
+        if None in factors:
+            return None
+        number = [str(abs(coefficient))] if abs(coefficient) != 1 or not factors else []
+        text = "*".join([*number, *sorted(filter(None, factors))])
+        terms.append((not factors, coefficient < 0, text))
+    spelt = "".join(f"{'-' if minus else '+'}{text}" for _, minus, text in sorted(terms))
+    return spelt.removeprefix("+")
+
+
+def _spell_atom(atom: _Atom) -> str | None:
+    if isinstance(atom, Symbol):
+        return atom.name
+    parts = [spell(atom.numerator), spell(atom.denominator)]
+    if None in parts:
+        return None
+    words = (
+        p if p.replace("_", "").replace(PRIME, "").isalnum() else f"({p})"
+        for p in filter(None, parts)
+    )
+    return f"({'//'.join(words)})"
+
+
+def _minimum(atom: _Atom) -> int | None:
+    if isinstance(atom, Symbol):
+        return atom.minimum
+    return 0 if is_greater(atom.numerator, -1) and is_greater(atom.denominator, 0) else None
+
+
+def _terms(dim: Dim) -> _Terms:
+    return dim.terms if isinstance(dim, Poly) else {_CONSTANT: dim} if dim else {}
+
+
+def _normalised(terms: _Terms) -> Dim:
+    terms = {monomial: c for monomial, c in terms.items() if c}
+    if len(terms) > _MOST_TERMS:
+        return unknown_integer()
+    return Poly(terms) if any(terms) else terms.get(_CONSTANT, 0)
+
+
+def _combined(left: _Monomial, right: _Monomial, sign: int) -> _Monomial:
+    if not right:
+        return left
+    powers = dict(left)
+    for atom, power in right:
+        powers[atom] = powers.get(atom, 0) + sign * power
+    return frozenset(item for item in powers.items() if item[1])
+
+
+def _divide_by_term(terms: _Terms, monomial: _Monomial, coefficient: int) -> Dim | None:
+    divided: _Terms = {}
+    for own, own_coefficient in terms.items():
+        rest = _combined(own, monomial, -1)
+        if own_coefficient % coefficient or any(power < 0 for _, power in rest):
+            return None
+        divided[rest] = own_coefficient // coefficient
+    return _normalised(divided)
+
+
+def _floor_divide(numerator: Dim, denominator: Dim) -> Dim:
+    if denominator == 0:
+        return unknown_integer()
+    if isinstance(numerator, int) and isinstance(denominator, int):
+        return numerator // denominator
+    if (exact := divide_exactly(numerator, denominator)) is not None:
+        return exact
+    if isinstance(denominator, int) and denominator > 0:
+        # Take out what divides, so that `(n + 2) // 2` and `n // 2 + 1` have one form.
+        terms = _terms(numerator)
+        whole = _normalised({m: c // denominator for m, c in terms.items()})
+        rest = _normalised({m: c % denominator for m, c in terms.items()})
+        if isinstance(rest, int):
+            return whole
+        numerator, extra = rest, whole
+    else:
+        extra = 0
+    if len(symbols_in(numerator)) > _MOST_TERMS:
+        return unknown_integer()
+    return from_symbol(Quotient(numerator, denominator)) + extra

@@ -1,0 +1,63 @@
+"""Ops and names whose use may be a mistake, though nothing raises in the usual run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torchpit.facts.dims import Dim, Symbol
+from torchpit.facts.events.core import Event
+from torchpit.facts.heap import Value
+from torchpit.facts.tensors import Facts
+from torchpit.source.files import Site
+
+
+@dataclass(eq=False, repr=False)
+class Discarded(Event):
+    """A call on a tensor, or on what may be one, stands as a statement."""
+
+    operand: Value  # the receiver, or a function's first argument
+    facts: Facts  # of the operand
+    is_method: bool
+    result: Facts
+
+
+@dataclass(eq=False, repr=False)
+class Logarithm(Event):
+    tensor: Facts
+    is_written: bool  # its elements may have changed since they were computed
+
+
+@dataclass(eq=False, repr=False)
+class ExpMinusOne(Event):
+    exponential: Facts
+
+
+@dataclass(eq=False, repr=False)
+class FullBatchAssumed(Event):
+    """A loader's batch meets a fixed size, which only a full batch fits."""
+
+    batch: Symbol
+    fixed: Dim
+
+
+@dataclass(eq=False, repr=False)
+class MayReduceNothing(Event):
+    """A mean or an extreme of a tensor that may have no elements."""
+
+    tensor: Facts
+    size: Dim  # the one that may be 0
+
+
+# "alias": a call of a variable that holds it, so the name itself was read somewhere else.
+Form = Literal["import", "read", "call", "alias"]
+
+
+@dataclass(eq=False, repr=False)
+class NameUsed(Event):
+    """Recorded once for each place. A call's arguments are those of its first run."""
+
+    name: str  # dotted in full; a method is `torch.Tensor.lu` or `torch.nn.Module.eval`
+    form: Form
+    spelling: Site  # the expression that names it, or the import statement
+    is_member: bool = False  # `spelling` reads it from a tensor or a module

@@ -1,0 +1,55 @@
+"""State dicts that do not fit their model, or that are taken for something else."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torchpit.facts.calls import Call
+from torchpit.facts.faults import Fault
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Instance
+from torchpit.facts.shapes import Shape
+
+
+@dataclass(eq=False, repr=False)
+class StateKeysDiffer(Fault):
+    """With `strict=False` it raises nothing."""
+
+
+@dataclass(eq=False, repr=False)
+class StatePrefixDiffers(StateKeysDiffer):
+    saved: str  # such as "module."
+    expected: str
+    taken_by: Call
+
+
+@dataclass(eq=False, repr=False)
+class StateIsNested(StateKeysDiffer):
+    keys: tuple[str, ...]  # under which it holds a module's state
+
+
+@dataclass(eq=False, repr=False)
+class StateOfOtherLayers(StateKeysDiffer):
+    missing: tuple[str, ...]
+    unexpected: tuple[str, ...]
+    taken_by: Call
+
+
+@dataclass(eq=False, repr=False)
+class StateSizeDiffers(Fault):
+    key: str
+    saved: Shape
+    expected: Shape
+    layer: Instance | None
+    taken_by: Call
+
+
+@dataclass(eq=False, repr=False)
+class StateIsNoDict(Fault):
+    kind: str  # "path", "module" or "method"
+
+
+@dataclass(eq=False, repr=False)
+class StateUsedAsModule(Fault):
+    state: Value
+    saved_from: Value

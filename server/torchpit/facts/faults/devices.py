@@ -1,0 +1,20 @@
+"""Tensors in the wrong place."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torchpit.facts.faults import Fault
+from torchpit.facts.tensors import Facts
+
+
+@dataclass(eq=False, repr=False)
+class DevicesDiffer(Fault):
+    tensors: tuple[Facts, Facts]
+
+
+@dataclass(eq=False, repr=False)
+class LengthsOnGpu(Fault):
+    """The lengths of sequences to pack."""
+
+    tensor: Facts

@@ -1,0 +1,152 @@
+"""Scopes, functions, classes and instances."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from torchpit.facts.heap import ABSENT, HeapObject, Value
+from torchpit.facts.values import FALSE, TRUE
+from torchpit.source.files import Site, SourceFile
+
+if TYPE_CHECKING:
+    from torchpit.facts.calls import Call
+
+
+class Scope(HeapObject):
+    """Variables, one a slot."""
+
+    __slots__ = ("parent",)
+
+    def __init__(self, parent: Scope | None, variables: dict[str, Value] | None = None) -> None:
+        super().__init__(variables)
+        self.parent = parent
+
+
+class Function(Value):
+    """A `def` or a lambda of the user's."""
+
+    __slots__ = ("closure", "decorated", "defaults", "file", "is_generator", "node", "owner")
+
+    def __init__(
+        self,
+        file: SourceFile,
+        node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda,
+        closure: Scope,
+        defaults: dict[str, Value],
+    ) -> None:
+        self.file, self.node, self.closure, self.defaults = file, node, closure, defaults
+        self.decorated: Value | None = None  # what its name was bound to
+        self.owner: Class | None = None  # for `super()`
+        self.is_generator: bool | None = None  # worked out at its first call
+
+    @property
+    def name(self) -> str:
+        return "<lambda>" if isinstance(self.node, ast.Lambda) else self.node.name
+
+
+class Native(Value):
+    """A callable that the library describes."""
+
+    __slots__ = ("binds", "handler", "holds", "name", "needs")
+
+    def __init__(
+        self,
+        name: str,
+        handler: Callable[[Call], Value],
+        *,
+        binds: bool = False,
+        holds: tuple[Value, ...] = (),
+        needs: int = 0,
+    ) -> None:
+        self.name, self.handler = name, handler
+        self.binds = binds  # as a class's attribute it is a method
+        self.needs = needs  # positional arguments, without which the handler is not called
+        self.holds = holds  # what it wraps
+
+
+class Bound(Value):
+    __slots__ = ("function", "receiver")
+
+    def __init__(self, receiver: Value, function: Value) -> None:
+        self.receiver, self.function = receiver, function
+
+
+class Descriptor(Value):
+    """A property, a static method or a class method."""
+
+    __slots__ = ("function", "kind", "setter")
+
+    def __init__(self, kind: str, function: Value, setter: Value | None = None) -> None:
+        self.kind, self.function, self.setter = kind, function, setter
+
+
+class Class(HeapObject):
+    """A class of the user's, or of the library if it has no site. Its attributes are its slots."""
+
+    __slots__ = ("annotated", "has_unknown_base", "mro", "name", "site")
+
+    def __init__(
+        self,
+        name: str,
+        bases: tuple[Class, ...] = (),
+        attributes: dict[str, Any] | None = None,
+        *,
+        site: Site | None = None,
+        has_unknown_base: bool = False,
+    ) -> None:
+        super().__init__(attributes)
+        self.name, self.site = name, site
+        self.has_unknown_base: bool = has_unknown_base or any(b.has_unknown_base for b in bases)
+        self.annotated: tuple[str, ...] = ()  # the fields of a dataclass
+        # Keeping each class's last place gives Python's order for all usual hierarchies.
+        inherited = [ancestor for base in bases for ancestor in base.mro]
+        self.mro: tuple[Class, ...] = (self, *reversed(dict.fromkeys(reversed(inherited))))
+
+    def find(self, name: str, after: Class | None = None) -> Value:
+        mro = self.mro
+        if after is not None and after in mro:
+            mro = mro[mro.index(after) + 1 :]
+        for cls in mro:
+            if name in cls.slots:
+                found: Value = cls.slots[name]
+                if found is not ABSENT:
+                    return found
+        return ABSENT
+
+
+class Instance(HeapObject):
+    """Attributes are slots. The library keeps its own state in slots named `<like this>`."""
+
+    __slots__ = ("cls", "guesses", "made_by", "name")
+    IS_OPEN = "<is open>"  # the slot that says that code out of sight may set its attributes
+
+    def __init__(self, cls: Class, made_by: Call | None = None) -> None:
+        super().__init__({Instance.IS_OPEN: TRUE if cls.has_unknown_base else FALSE})
+        self.cls, self.made_by = cls, made_by
+        self.guesses: dict[str, Value] = {}  # attributes that were read but never seen set
+        self.name: str | None = None  # the first variable or attribute that held it
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.slots[Instance.IS_OPEN] != FALSE)
+
+    def get(self, name: str) -> Value:
+        found: Value = self.slots.get(name, ABSENT)
+        return found
+
+    def attributes(self) -> Iterator[tuple[str, Value]]:
+        for name, value in list(self.slots.items()):
+            if value is not ABSENT and not name.startswith("<"):
+                yield name, value
+
+
+def is_instance(value: Value, cls: Class) -> bool:
+    return isinstance(value, Instance) and cls in value.cls.mro
+
+
+class Returned(NamedTuple):
+    function: Function
+    site: Site
+    value: Value

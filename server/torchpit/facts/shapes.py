@@ -1,0 +1,75 @@
+"""Shapes, with a known rank or without."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from torchpit.facts.dims import Dim, exactly, is_equal, unknown_size
+from torchpit.facts.heap import HeapObject
+
+Dims: TypeAlias = tuple[Dim, ...]
+
+
+class OpenShape(HeapObject):
+    """A shape of unknown rank. Tensors that share it all learn the rank when one does."""
+
+    __slots__ = ("_sizes", "rank", "tail")
+    DIMS = "dims"
+
+    def __init__(self, tail: Dims = (), first: Dim | None = None) -> None:
+        super().__init__({OpenShape.DIMS: None})
+        self.tail = tail  # the last sizes, as far as they are known to exist
+        self.rank = unknown_size(minimum=len(tail))
+        self._sizes: dict[int, Dim] = {-1 - i: dim for i, dim in enumerate(reversed(tail))}
+        if first is not None:
+            self._sizes[0] = first
+
+    def size(self, axis: int) -> Dim:
+        if axis not in self._sizes:
+            self._sizes[axis] = unknown_size()
+        return self._sizes[axis]
+
+    def first(self, count: int) -> Dims:
+        return tuple(self.size(axis) for axis in range(count))
+
+    def starting_with(self, head: Dims) -> OpenShape:
+        """Names the first sizes of a new shape. They may overlap its tail."""
+        self._sizes.update(enumerate(head))
+        return self
+
+    def last(self, count: int) -> Dims:
+        return tuple(self.size(axis) for axis in range(-count, 0))
+
+    def with_rank(self, rank: int) -> Dims:
+        """The sizes if the rank is `rank`, keeping those that were already asked for."""
+        return tuple(self.size(i - rank if i - rank in self._sizes else i) for i in range(rank))
+
+
+Shape: TypeAlias = Dims | OpenShape
+
+
+def settled(shape: Shape) -> Shape:
+    """The sizes of an open shape whose rank has been learnt."""
+    if isinstance(shape, OpenShape):
+        dims: Dims | None = shape.slots[OpenShape.DIMS]
+        return shape if dims is None else dims
+    return shape
+
+
+def known_tail(shape: Shape) -> Dims:
+    return shape.tail if isinstance(shape, OpenShape) else shape
+
+
+def unknown_dims(rank: int) -> Dims:
+    return tuple(unknown_size() for _ in range(rank))
+
+
+def is_constant(shape: Shape) -> bool:
+    """Whether it has the same sizes in every run, and in every batch."""
+    return isinstance(shape, tuple) and all(isinstance(exactly(dim), int) for dim in shape)
+
+
+def are_equal(a: Shape, b: Shape) -> bool:
+    if not isinstance(a, tuple) or not isinstance(b, tuple):
+        return False
+    return len(a) == len(b) and all(map(is_equal, a, b))

@@ -1,0 +1,269 @@
+"""Python's own kinds of values, and the unknown one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from torchpit.facts.assumptions import Assumption, Assumptions, Kind
+from torchpit.facts.conditions import Test, Truth
+from torchpit.facts.dims import Dim, Poly, Symbol, from_symbol, unknown_integer
+from torchpit.facts.dtypes import DType
+from torchpit.facts.heap import ABSENT, HeapObject, Value, next_serial
+from torchpit.source.files import Site
+
+if TYPE_CHECKING:
+    from torchpit.facts.autograd_graph import Node
+    from torchpit.facts.tensors import Tensor
+
+
+class Origin(NamedTuple):
+    """Where a person wrote an int: a literal, or arithmetic on `operands`."""
+
+    site: Site
+    operands: tuple[Value, ...] = ()
+
+
+class Const(Value):
+    """None, a bool, a number, a string, or a library's immutable value such as a dtype."""
+
+    __slots__ = ("origin", "value")
+
+    def __init__(self, value: Any, origin: Origin | None = None) -> None:
+        self.value, self.origin = value, origin
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not Const:
+            return False
+        return type(self.value) is type(other.value) and bool(self.value == other.value)
+
+    def __ne__(self, other: object) -> bool:
+        if type(other) is not Const:
+            return True
+        return type(self.value) is not type(other.value) or bool(self.value != other.value)
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __repr__(self) -> str:
+        return f"Const({self.value!r})"
+
+
+NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
+
+
+class Integer(Value):
+    """An int whose value is symbolic."""
+
+    __slots__ = ("dim", "origin")
+
+    def __init__(self, dim: Poly, origin: Origin | None = None) -> None:
+        self.dim, self.origin = dim, origin
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Integer) and self.dim == other.dim
+
+    def __hash__(self) -> int:
+        return hash(self.dim)
+
+
+def integer(dim: Dim, origin: Origin | None = None) -> Value:
+    return Const(dim, origin) if isinstance(dim, int) else Integer(dim, origin)
+
+
+def origin_of(value: Value) -> Origin | None:
+    return value.origin if isinstance(value, Const | Integer) else None
+
+
+class Slice(Value):
+    __slots__ = ("start", "step", "stop")
+
+    def __init__(self, start: Value = NONE, stop: Value = NONE, step: Value = NONE) -> None:
+        self.start, self.stop, self.step = start, stop, step
+
+
+class Either(Value):
+    """One of two values that do not merge, such as a layer or None."""
+
+    __slots__ = ("leaves", "merged", "otherwise", "serial", "test", "then")
+
+    def __init__(self, test: Test, then: Value, otherwise: Value) -> None:
+        self.test, self.then, self.otherwise = test, then, otherwise
+        self.leaves: tuple[Value, ...] = alternatives(then) + alternatives(otherwise)
+        self.merged: Value | None = None  # kept, so that every use sees the same symbols
+        self.serial = next_serial()
+
+
+def alternatives(value: Value) -> tuple[Value, ...]:
+    return value.leaves if isinstance(value, Either) else (value,)
+
+
+def boolean(truth: Truth) -> Value:
+    return (TRUE if truth else FALSE) if isinstance(truth, bool) else Either(truth, TRUE, FALSE)
+
+
+ROLE = "<role>"  # the slot that holds what an unknown value has turned out to be
+
+
+class Unknown(HeapObject):
+    """A value that the analysis cannot see. It has identity, and may take a role from its use."""
+
+    __slots__ = (
+        "_dim",
+        "aliases",
+        "assumptions",
+        "default",
+        "depends",
+        "dtype",
+        "is_input",
+        "made_by",
+        "make_part",
+        "member_of",
+        "members",
+        "operands",
+        "parts",
+        "python_type",
+        "read_from",
+        "reason",
+        "shadow",
+        "size_name",
+        "truncated",
+        "truth",
+        "wraps",
+    )
+
+    def __init__(
+        self,
+        reason: str,
+        python_type: type | None = None,
+        *,
+        is_input: bool = False,
+        depends: int = 0,
+        aliases: tuple[Value, ...] = (),
+        shadow: Tensor | None = None,
+        dim: Dim | None = None,
+    ) -> None:
+        HeapObject.__init__(self)
+        self.reason = reason
+        self.python_type = python_type
+        self.is_input = is_input  # comes straight from a caller outside the program
+        self.depends = depends  # the graph nodes from which it may have been computed
+        self.aliases = aliases  # known objects that it may be, or be a part of
+        self.shadow = shadow  # what it is, if it is a tensor
+        self.default: Value | None = None  # what it is in a run with no flags
+        self.assumptions: Assumptions = ()  # under which it has that value
+        self.made_by: str | None = None  # the harmless external function that returned it
+        self.dtype: DType | None = None  # what NumPy makes of it, for a number
+        # Describes an element better than `member` can. Its argument: the element is no row.
+        self.make_part: Callable[[bool], Unknown] | None = None
+        self.truncated: Dim | None = None  # what `int` makes of it, for a float
+        self.truth: Truth | None = None  # what `if` makes of it, for a comparison
+        self.member_of: tuple[Value, str] | None = None
+        self.members: dict[Hashable, Unknown] = {}  # so that `cfg.width` is one value
+        self.operands: tuple[Value, ...] = ()  # of the arithmetic that gave it
+        self.read_from: Node | None = None  # the tensor out of which Python or NumPy took it
+        self.parts: tuple[Value, ...] = ()  # of a path, if it is one that was joined
+        self.size_name: str | None = None  # the first variable that held it
+        self.wraps: tuple[Value, ...] = ()  # what the call that made it was given
+        self._dim = dim
+
+    @property
+    def dim(self) -> Dim:
+        """What it is, if it is an int."""
+        if self._dim is None:
+            self._dim = unknown_integer(self.member_of[1] if self.member_of else self.size_name)
+        return self._dim
+
+    @property
+    def has_dim(self) -> bool:
+        return self._dim is not None
+
+    def __repr__(self) -> str:
+        return f"Unknown({self.reason!r})"
+
+
+class Forgotten(Unknown):
+    """It stands for values that the analysis once knew, so a test of it may have one outcome."""
+
+    __slots__ = ()
+
+
+def setting(label: str, default: Value, python_type: type | None = None) -> Value:
+    """A value that the user can change, such as a flag. `label` is like "--img-size"."""
+    shown = (
+        f"{label}{'' if label.endswith('=') else ' '}{default.value!r}"
+        if isinstance(default, Const)
+        else label
+    )
+    origin = origin_of(default)
+    assumptions = (Assumption(Kind.DEFAULT, shown, origin and origin.site),)
+    if isinstance(default, Const):
+        if type(default.value) is int and python_type in (None, int):
+            name = label.strip("-=").replace("-", "_")
+            symbol = Symbol(name, minimum=None, usual=default.value, assumptions=assumptions)
+            return Integer(from_symbol(symbol), default.origin)
+        if default.value is not None:
+            python_type = python_type or type(default.value)
+    unknown = Unknown("a setting", python_type if default != NONE else None)
+    unknown.default, unknown.assumptions = default, assumptions
+    return unknown
+
+
+def is_number(value: Value) -> bool:
+    """Whether `value` is surely a Python number, and so no tensor."""
+    if isinstance(value, Const):
+        return isinstance(value.value, (int, float, complex))
+    if isinstance(value, Either):
+        return all(map(is_number, alternatives(value)))
+    if isinstance(value, Unknown):
+        if value.python_type is None and value.operands and all(map(is_number, value.operands)):
+            return True
+        return value.python_type in (int, float, bool)
+    return isinstance(value, Integer)
+
+
+class Dict(HeapObject):
+    """Each key, a `Const` or a tuple of them, is a slot. Slots named by a string are no keys."""
+
+    __slots__ = ("factory",)
+    IS_OPEN = "<is open>"  # the slot that says that it has keys which are not known
+
+    def __init__(self, entries: dict[Any, Value] | None = None, *, is_open: bool = False) -> None:
+        super().__init__(dict(entries or {}))
+        self.slots[Dict.IS_OPEN] = TRUE if is_open else FALSE
+        self.factory: Value | None = None  # of a defaultdict
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.slots[Dict.IS_OPEN] != FALSE)
+
+    def entries(self) -> dict[Any, Value]:
+        """An entry that exists on only some paths has `ABSENT` among its alternatives."""
+        return {k: v for k, v in self.slots.items() if not isinstance(k, str) and v is not ABSENT}
+
+
+class Lazy(Value):
+    """An iterable that runs code for each element, as a generator does."""
+
+    __slots__ = ("for_each", "holds")
+
+    def __init__(
+        self, for_each: Callable[[Callable[[Value], None]], None], holds: tuple[Value, ...] = ()
+    ) -> None:
+        self.for_each = for_each
+        self.holds = holds
+
+
+class External(Value):
+    """A dotted name in a package outside the workspace, which the tables do not describe."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, External) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)

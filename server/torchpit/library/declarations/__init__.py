@@ -1,1 +1,0 @@
-"""Annotations that declare shapes and dtypes."""

@@ -1,0 +1,1 @@
+"""jaxtyping, whose annotations declare shapes and dtypes."""

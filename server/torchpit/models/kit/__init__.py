@@ -1,0 +1,1 @@
+"""What every description of a library is made from: signatures, rows, results and names."""

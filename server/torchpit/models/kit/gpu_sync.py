@@ -1,0 +1,48 @@
+"""Records when work is queued on the GPU, and when the host waits for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from torchpit.facts.autograd_graph import Node
+from torchpit.facts.calls import Call
+from torchpit.facts.events.timing import GpuWork, HostWait
+from torchpit.facts.heap import Value
+from torchpit.facts.sequences import List, Tuple, samples
+from torchpit.facts.tensors import Facts, Tensor
+from torchpit.facts.values import Const, Dict, alternatives, is_number
+
+_COSTLY = ("matmul", "mm", "bmm", "addmm", "einsum", "linear", "conv", "scaled_dot", "fft")
+# The size of their result depends on the elements.
+_WAITING = ("nonzero", "unique", "masked_select", "bincount", "argwhere")
+
+
+def note_op(call: Call, op: str, result: Facts, operands: Iterable[Facts]) -> None:
+    if not call.world.is_timed:
+        return
+    kind = result.device and result.device.kind
+    if op == "to":
+        if kind == "cpu" or any(operand.device != result.device for operand in operands):
+            call.world.emit(HostWait(call, is_upload=kind != "cpu"))
+    elif op.startswith(_WAITING):
+        call.world.emit(HostWait(call))
+    elif kind == "cuda" and op.startswith(_COSTLY):
+        call.world.emit(GpuWork(call, result))
+
+
+def _nodes_in(values: Iterable[Value], depth: int = 2) -> Iterator[Node]:
+    for value in (leaf for given in values for leaf in alternatives(given)):
+        if isinstance(value, Tensor):
+            yield value.facts.node
+        elif depth and isinstance(value, (List, Tuple)):
+            yield from _nodes_in(samples(value.items), depth - 1)
+        elif depth and isinstance(value, Dict):
+            yield from _nodes_in(value.entries().values(), depth - 1)
+
+
+def note_read(call: Call, values: Sequence[Value]) -> None:
+    """Python code looks at these values, as `print` does."""
+    if nodes := list(_nodes_in(values)):
+        Node("read", call, nodes)
+    if call.world.is_timed and not all(isinstance(v, Const) or is_number(v) for v in values):
+        call.world.emit(HostWait(call))

@@ -1,0 +1,50 @@
+"""Arrays and tuples that are used as if they were tensors."""
+
+from __future__ import annotations
+
+from torchpit.facts.calls import Call
+from torchpit.facts.faults.arguments import NotATensor
+from torchpit.facts.heap import Value
+from torchpit.facts.sequences import Tuple
+from torchpit.facts.tensors import Array, Tensor
+
+_NOT_OF_ARRAYS = (
+    "to",
+    "cuda",
+    "cpu",
+    "unsqueeze",
+    "permute",
+    "contiguous",
+    "detach",
+    "float",
+    "long",
+)
+_NOT_OF_TUPLES = (
+    *_NOT_OF_ARRAYS,
+    "size",
+    "shape",
+    "view",
+    "reshape",
+    "mean",
+    "squeeze",
+    "transpose",
+)
+
+
+def _holds_tensors(value: Value) -> bool:
+    """False for a named tuple, whose class may have methods of its own."""
+    if not isinstance(value, Tuple) or value.fields:
+        return False
+    return any(isinstance(item, Tensor) for item in value.items)
+
+
+def note_tensor_attribute(call: Call, owner: Value, name: str) -> None:
+    if (_holds_tensors(owner) and name in _NOT_OF_TUPLES) or (
+        isinstance(owner, Array) and name in _NOT_OF_ARRAYS
+    ):
+        call.world.emit(NotATensor(call, name, owner, is_receiver=True))
+
+
+def note_subscript(call: Call, owner: Value, index: Value) -> None:
+    if _holds_tensors(owner) and isinstance(index, Tuple):
+        call.world.emit(NotATensor(call, "index", owner, is_receiver=True))

@@ -1,0 +1,239 @@
+"""Built-ins about classes and attributes, dataclasses and named tuples."""
+
+from __future__ import annotations
+
+from torchpit.engine.escapes import escape
+from torchpit.engine.joins import one_of
+from torchpit.facts.calls import Call
+from torchpit.facts.conditions import Truth
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Bound, Class, Descriptor, Function, Instance, Native
+from torchpit.facts.sequences import Tuple
+from torchpit.facts.values import (
+    NONE,
+    TRUE,
+    Const,
+    Dict,
+    Either,
+    External,
+    Unknown,
+    boolean,
+    setting,
+)
+from torchpit.models.kit.classes import BOOL, FLOAT, INT, OBJECT, STR, TENSOR, class_of
+from torchpit.models.kit.conversions import as_elements
+from torchpit.models.kit.registry import Handler, define, function, library_class, method
+from torchpit.models.kit.unseen import call_unseen
+from torchpit.models.python.abstract import belongs_to
+
+_FIELD = Class("Field")
+_CLASS_OF_TYPE: dict[type | None, Class] = {int: INT, str: STR, bool: BOOL}
+
+
+class Super(Value):
+    __slots__ = ("after", "cls", "receiver")
+
+    def __init__(self, cls: Class, after: Class, receiver: Value) -> None:
+        self.cls, self.after, self.receiver = cls, after, receiver
+
+
+def _argument(call: Call, index: int) -> Value:
+    return (
+        call.world.resolve(call.args[index]) if index < len(call.args) else Unknown("an argument")
+    )
+
+
+def _text(value: Value) -> str | None:
+    return value.value if isinstance(value, Const) and isinstance(value.value, str) else None
+
+
+def _descriptor(kind: str) -> Handler:
+    return lambda call: Descriptor(kind, _argument(call, 0), *call.args[1:2])
+
+
+function("property functools.cached_property")(_descriptor("property"))
+function("staticmethod")(_descriptor("staticmethod"))
+function("classmethod")(_descriptor("classmethod"))
+function("type")(
+    lambda call: (len(call.args) == 1 and class_of(_argument(call, 0))) or Unknown("a type")
+)
+define("typing.TYPE_CHECKING", Const(False))
+
+
+def _is_instance(call: Call, value: Value, wanted: Value) -> Truth:
+    world = call.world
+    value, wanted = world.resolve(value), world.resolve(wanted)
+    if isinstance(value, Either):
+        arms = (_is_instance(call, arm, wanted) for arm in (value.then, value.otherwise))
+        return world.conditions.choose(value.test, *arms)
+    if (options := as_elements(world, wanted)) is not None:
+        return world.conditions.any_of([_is_instance(call, value, option) for option in options])
+    if isinstance(wanted, External) and (belongs := belongs_to(value, wanted)) is not None:
+        return belongs
+    cls = _CLASS_OF_TYPE.get(value.python_type) if isinstance(value, Unknown) else class_of(value)
+    if cls is not None and isinstance(wanted, Class):
+        if wanted in cls.mro or wanted is OBJECT:
+            return True
+        if not cls.has_unknown_base or wanted.site is not None:
+            return False
+    if value == NONE or (
+        isinstance(value, (Function, Native, Bound)) and isinstance(wanted, Class)
+    ):
+        return False
+    if isinstance(value, Unknown) and value.python_type is float and isinstance(wanted, Class):
+        if wanted not in (INT, FLOAT, BOOL):
+            return False
+    return world.conditions.test(("isinstance", value, wanted))
+
+
+function("isinstance")(
+    lambda call: boolean(_is_instance(call, _argument(call, 0), _argument(call, 1)))
+)
+
+
+@function("torch.is_tensor")
+def _is_tensor(call: Call) -> Value:
+    return boolean(_is_instance(call, _argument(call, 0), TENSOR))
+
+
+@function("hasattr")
+def _has_attribute(call: Call) -> Value:
+    name = _text(_argument(call, 1))
+    if name is None:
+        return Unknown("whether an attribute exists", bool)
+    return boolean(call.machine.has_attribute(_argument(call, 0), name, call))
+
+
+@function("getattr")
+def _get_attribute(call: Call) -> Value:
+    owner, name = _argument(call, 0), _text(_argument(call, 1))
+    if name is None:
+        return one_of([owner, Unknown("an attribute")], "an attribute whose name is not known")
+    exists = len(call.args) < 3 or call.machine.has_attribute(owner, name, call)
+    return call.world.branch(
+        exists, lambda: call.machine.attribute(owner, name, call), lambda: call.args[2]
+    )
+
+
+@function("setattr")
+def _set_attribute(call: Call) -> Value:
+    owner, name, value = (_argument(call, index) for index in range(3))
+    if (text := _text(name)) is not None:
+        call.machine.set_attribute(owner, text, value, call)
+    elif isinstance(owner, Instance):
+        # It may replace any plain value, as when settings are copied in.
+        for own, old in owner.attributes():
+            if not isinstance(old, (Instance, Unknown)) and not isinstance(value, Instance):
+                call.world.heap.write(owner, own, one_of([old, value], "perhaps replaced"))
+        call.machine.set_attribute(owner, f"member {len(owner.slots)}", value, call)
+        call.world.heap.write(owner, Instance.IS_OPEN, TRUE)
+    else:
+        escape(call.world, [value])
+    return NONE
+
+
+@function("vars")
+def _vars(call: Call) -> Value:
+    owner = _argument(call, 0)
+    if not isinstance(owner, Instance):
+        return Unknown("attributes", aliases=(owner,))
+    return Dict({Const(name): value for name, value in owner.attributes()}, is_open=owner.is_open)
+
+
+@function("exec")
+def _exec(call: Call) -> Value:
+    """At the top of a script, it is how a configuration file overrides the constants above it."""
+    if call.scope.parent is None and len(call.args) == 1:
+        for name, value in list(call.scope.slots.items()):
+            if isinstance(value, Const) and not name.startswith("_"):
+                # Sizes and names stay, as every other model would cost as much again.
+                if isinstance(value.value, (bool, float)):
+                    call.world.heap.write(call.scope, name, setting(f"{name}=", value))
+    return call_unseen(call, "exec")
+
+
+NAMESPACE = library_class("types.SimpleNamespace argparse.Namespace")
+
+
+@method(NAMESPACE, "__init__")
+def _init_namespace(call: Call) -> Value:
+    owner = call.args[0]
+    for name, value in call.kwargs.items():
+        call.machine.set_attribute(owner, name, value, call)
+    if call.has_unknown_args and isinstance(owner, Instance):
+        call.world.heap.write(owner, Instance.IS_OPEN, TRUE)
+    return NONE
+
+
+def _field_values(
+    call: Call, cls: Class, names: tuple[str, ...], given: tuple[Value, ...]
+) -> list[Value]:
+    passed = {**dict(zip(names, given, strict=False)), **call.kwargs}
+
+    def value_of(name: str) -> Value:
+        default = cls.find(name)
+        if name in passed:
+            return passed[name]
+        if call.has_unknown_args:
+            is_plain = isinstance(default, Const)
+            return setting(f"{name}=", default) if is_plain else Unknown("a field out of sight")
+        if isinstance(default, Instance) and default.cls is _FIELD:
+            factory = default.get("default_factory")
+            default = default.get("default") if factory is ABSENT else call.run(factory)
+        return Unknown("a field with no value") if default is ABSENT else default
+
+    return [value_of(name) for name in names]
+
+
+@function("dataclasses.field")
+def _field(call: Call) -> Value:
+    field = Instance(_FIELD, call)
+    field.slots.update(call.kwargs)
+    return field
+
+
+@function("dataclasses.dataclass")
+def _dataclass(call: Call) -> Value:
+    if not call.args:
+        return Native("dataclass", _dataclass)
+    cls = call.args[0]
+    if not isinstance(cls, Class) or cls.site is None or "__init__" in cls.slots:
+        return cls
+    names = tuple(dict.fromkeys(name for base in reversed(cls.mro) for name in base.annotated))
+
+    def initialise(inner: Call) -> Value:
+        instance = inner.args[0]
+        for name, value in zip(
+            names, _field_values(inner, cls, names, inner.args[1:]), strict=True
+        ):
+            inner.machine.set_attribute(instance, name, value, inner)
+        if isinstance(instance, Instance) and instance.cls.find("__post_init__") is not ABSENT:
+            inner.run_method(instance, "__post_init__")
+        return NONE
+
+    call.world.heap.write(cls, "__init__", Native("__init__", initialise, binds=True))
+    return cls
+
+
+def _construct_tuples(cls: Class, names: tuple[str, ...]) -> Native:
+    return Native("__new__", lambda call: Tuple(_field_values(call, cls, names, call.args), names))
+
+
+@function("collections.namedtuple")
+def _named_tuple(call: Call) -> Value:
+    fields = _argument(call, 1)
+    listed = [_text(field) for field in as_elements(call.world, fields) or ()]
+    names = tuple(filter(None, listed)) or tuple((_text(fields) or "").replace(",", " ").split())
+    if not names or None in listed:
+        return Unknown("a named tuple's class")
+    cls = Class(_text(_argument(call, 0)) or "tuple")
+    cls.slots["__new__"] = _construct_tuples(cls, names)
+    return cls
+
+
+@method(library_class("typing.NamedTuple"), "<subclassed>")
+def _declared_tuple(call: Call) -> Value:
+    cls = call.args[0]
+    if isinstance(cls, Class):
+        call.world.heap.write(cls, "__new__", _construct_tuples(cls, cls.annotated))
+    return NONE

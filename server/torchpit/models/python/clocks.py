@@ -1,0 +1,26 @@
+"""Clocks."""
+
+from __future__ import annotations
+
+from torchpit.facts.calls import Call
+from torchpit.facts.dtypes import DType
+from torchpit.facts.events.timing import ClockRead, Reading
+from torchpit.facts.heap import Value
+from torchpit.models.kit.registry import function
+
+
+def _read(call: Call, python_type: type) -> Reading:
+    call.world.is_timed = True
+    return Reading(call.world.emit(ClockRead(call)), python_type)
+
+
+@function("time.time time.perf_counter time.monotonic timeit.default_timer")
+def _seconds(call: Call) -> Value:
+    reading = _read(call, float)
+    reading.dtype = DType.float64
+    return reading
+
+
+@function("time.time_ns time.perf_counter_ns time.monotonic_ns")
+def _nanoseconds(call: Call) -> Value:
+    return _read(call, int)

@@ -1,0 +1,216 @@
+"""Dicts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+
+from torchpit.engine.joins import one_of
+from torchpit.facts.calls import Call
+from torchpit.facts.conditions import Truth
+from torchpit.facts.dims import unknown_size
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Instance
+from torchpit.facts.sequences import List, Many, Optional, Tuple, exact, length
+from torchpit.facts.values import (
+    NONE,
+    TRUE,
+    Const,
+    Dict,
+    Either,
+    Unknown,
+    alternatives,
+    boolean,
+    integer,
+)
+from torchpit.models.kit.classes import DICT
+from torchpit.models.kit.conversions import as_elements
+from torchpit.models.kit.registry import function, method
+
+_OTHERS = "<values under keys that are not known>"
+
+
+def _key(value: Value) -> Hashable | None:
+    if isinstance(value, Tuple):
+        parts = exact(value.items)
+        return parts if parts is not None and all(isinstance(p, Const) for p in parts) else None
+    return value if isinstance(value, Const) else None
+
+
+def _this(call: Call) -> Dict:
+    owner = call.args[0] if call.args else NONE
+    return owner if isinstance(owner, Dict) else Dict(is_open=True)
+
+
+def _any_value(owner: Dict) -> Unknown:
+    known = [leaf for value in owner.slots.values() for leaf in alternatives(value)]
+    listed = [leaf for leaf in known if leaf is not ABSENT]
+    return one_of([*listed, Unknown("an entry")], "an entry under a key that is not known")
+
+
+def _read(call: Call, owner: Dict, key: Value, missing: Callable[[], Value]) -> Value:
+    def with_key(one: Value) -> Value:
+        slot = _key(one)
+        if slot is None:
+            usual = _key(one.default) if isinstance(one, Unknown) and one.default else None
+            return _read_setting(call, owner, one, usual)
+
+        def found(entry: Value) -> Value:
+            if entry is not ABSENT:
+                return entry
+            return _any_value(owner) if owner.is_open else missing()
+
+        entry = call.world.resolve(owner.slots.get(slot, ABSENT))
+        if ABSENT not in alternatives(entry):
+            return entry
+        return call.world.each_alternative(entry, found)
+
+    return call.world.each_alternative(key, with_key)
+
+
+def _read_setting(call: Call, owner: Dict, key: Value, usual: Hashable | None) -> Value:
+    """`MODELS[args.arch]` is usually the default's entry."""
+    entry = owner.slots.get(usual, ABSENT)
+    if not isinstance(usual, Const) or ABSENT in alternatives(entry):
+        return _any_value(owner)
+    is_usual = call.machine.truth(call.machine.operate("eq", key, usual, call), call)
+    return call.world.branch(is_usual, lambda: entry, lambda: _any_value(owner))
+
+
+def store(call: Call, owner: Dict, key: Value, value: Value) -> None:
+    world = call.world
+    slot = _key(world.single(key))
+    if slot is not None:
+        world.heap.write(owner, slot, value)
+        return
+    for own, entry in owner.entries().items():
+        if not isinstance(entry, (Instance, Unknown)):
+            world.heap.write(owner, own, one_of([entry, value], "an entry that may be replaced"))
+    others = one_of([owner.slots.get(_OTHERS, NONE), value], "an entry")
+    world.heap.write(owner, _OTHERS, others)
+    world.heap.write(owner, Dict.IS_OPEN, TRUE)
+
+
+@method(DICT, "__getitem__")
+def _get_item(call: Call) -> Value:
+    owner = _this(call)
+
+    def missing() -> Value:
+        if owner.factory is None:
+            return Unknown("a key that is missing")
+        value = call.run(owner.factory)
+        store(call, owner, call.args[1], value)
+        return value
+
+    return _read(call, owner, call.args[1], missing)
+
+
+def _default(call: Call) -> Value:
+    return call.args[2] if len(call.args) > 2 else NONE
+
+
+@method(DICT, "get", needs=2)
+def _get(call: Call) -> Value:
+    return _read(call, _this(call), call.args[1], lambda: _default(call))
+
+
+@method(DICT, "pop __delitem__", needs=2)
+def _pop(call: Call) -> Value:
+    value = _get(call)
+    slot = _key(call.world.single(call.args[1]))
+    call.world.heap.write(_this(call), slot or Dict.IS_OPEN, ABSENT if slot else TRUE)
+    return value
+
+
+@method(DICT, "setdefault", needs=2)
+def _set_default(call: Call) -> Value:
+    value = _get(call)
+    store(call, _this(call), call.args[1], value)
+    return value
+
+
+@method(DICT, "__setitem__")
+def _set_item(call: Call) -> Value:
+    store(call, _this(call), call.args[1], call.args[2])
+    return NONE
+
+
+def _presence(call: Call, entry: Value) -> Truth:
+    entry = call.world.resolve(entry)
+    if isinstance(entry, Either):
+        arms = (_presence(call, arm) for arm in (entry.then, entry.otherwise))
+        return call.world.conditions.choose(entry.test, *arms)
+    return entry is not ABSENT
+
+
+@method(DICT, "__contains__")
+def _contains(call: Call) -> Value:
+    owner, slot = _this(call), _key(call.world.single(call.args[1]))
+    is_there = False if slot is None else _presence(call, owner.slots.get(slot, ABSENT))
+    if is_there is not True and (owner.is_open or (slot is None and owner.entries())):
+        return Unknown("whether a key is there", bool)
+    return boolean(is_there)
+
+
+def _listing(call: Call, element: Callable[[Value, Value], Value]) -> List:
+    owner, listed = _this(call), List().items
+    for slot, entry in owner.entries().items():
+        key = slot if isinstance(slot, Const) else Tuple(slot)
+        is_there = _presence(call, entry)
+        leaves = [leaf for leaf in alternatives(entry) if leaf is not ABSENT]
+        if is_there is True:
+            listed += (element(key, entry),)
+        elif is_there is not False:
+            then = (element(key, call.world.join.merge_all(leaves)),)
+            listed += (Optional(is_there, then, (), unknown_size(minimum=0)),)
+    if owner.is_open:
+        first, later = (element(Unknown("a key"), _any_value(owner)) for _ in range(2))
+        listed += (Many((first,), (later,), unknown_size(minimum=0)),)
+    return List(listed)
+
+
+method(DICT, "keys __iter__")(lambda call: _listing(call, lambda key, _: key))
+method(DICT, "values")(lambda call: _listing(call, lambda _, value: value))
+method(DICT, "items")(lambda call: _listing(call, lambda *pair: Tuple(pair)))
+method(DICT, "__len__")(lambda call: integer(length(_listing(call, lambda key, _: key).items)))
+
+
+@method(DICT, "update")
+def _update(call: Call) -> Value:
+    owner = _this(call)
+
+    def add(pair: Value) -> None:
+        parts = as_elements(call.world, pair) or ()
+        store(call, owner, *(parts if len(parts) == 2 else (Unknown("a key"), pair)))
+
+    for source in call.args[1:]:
+        single = call.world.single(source)
+        call.machine.for_each(
+            call.run_method(single, "items") if isinstance(single, Dict) else source, add, call
+        )
+    for name, value in call.kwargs.items():
+        store(call, owner, Const(name), value)
+    if call.has_unknown_args:
+        call.world.heap.write(owner, Dict.IS_OPEN, TRUE)
+    return NONE
+
+
+@method(DICT, "__new__ copy __or__")
+def _new(call: Call) -> Value:
+    result = Dict()
+    _update(call.forwarded(result, *call.args))
+    return result
+
+
+@method(DICT, "clear")
+def _clear(call: Call) -> Value:
+    for slot in _this(call).entries():
+        call.world.heap.write(_this(call), slot, ABSENT)
+    return NONE
+
+
+@function("collections.defaultdict")
+def _default_dict(call: Call) -> Value:
+    result = Dict()
+    result.factory = call.args[0] if call.args else None
+    _update(call.forwarded(result, *call.args[1:]))
+    return result

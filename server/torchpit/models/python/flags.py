@@ -1,0 +1,91 @@
+"""argparse and tyro. A default describes the run with no flags, and stays marked as a default."""
+
+from __future__ import annotations
+
+from torchpit.facts.calls import Call
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Class, Instance
+from torchpit.facts.sequences import Tuple
+from torchpit.facts.values import FALSE, NONE, TRUE, Const, Dict, Unknown, setting
+from torchpit.models.kit.classes import FLOAT, INT, STR
+from torchpit.models.kit.registry import function, library_class, method
+from torchpit.models.kit.unseen import call_unseen
+from torchpit.models.python.classes import NAMESPACE
+
+_PARSER = library_class("argparse.ArgumentParser")
+_OPTIONS = "<options>"
+_TYPES: dict[Value, type] = {INT: int, FLOAT: float, STR: str}
+_DEFAULT_OF_ACTION: dict[Value, Value] = {Const("store_true"): FALSE, Const("store_false"): TRUE}
+
+
+def _options(call: Call) -> Dict:
+    parser = call.args[0]
+    options = parser.get(_OPTIONS) if isinstance(parser, Instance) else None
+    return options if isinstance(options, Dict) else Dict()
+
+
+@method(_PARSER, "__init__")
+def _init(call: Call) -> Value:
+    if isinstance(call.args[0], Instance):
+        call.world.heap.write(call.args[0], _OPTIONS, Dict())
+    return NONE
+
+
+@method(_PARSER, "add_argument_group add_mutually_exclusive_group")
+def _group(call: Call) -> Value:
+    return call.args[0]
+
+
+@method(_PARSER, "add_argument")
+def _add_argument(call: Call) -> Value:
+    flags = [v.value for v in call.args[1:] if isinstance(v, Const) and isinstance(v.value, str)]
+    if not flags:
+        return NONE
+    flag = next((flag for flag in flags if flag.startswith("--")), flags[0])
+    name = call.kwargs.get("dest", Const(flag.lstrip("-").replace("-", "_")))
+    if isinstance(name, Const):
+        call.world.heap.write(_options(call), name, _value_of(call, flag))
+    return NONE
+
+
+def _value_of(call: Call, flag: str) -> Value:
+    given = call.kwargs
+    action, converter = given.get("action", Const("store")), given.get("type", STR)
+    default = call.world.resolve(given.get("default", _DEFAULT_OF_ACTION.get(action, NONE)))
+    python_type = None if "nargs" in given or action != Const("store") else _TYPES.get(converter)
+    is_always_passed = given.get("required") == TRUE or not flag.startswith("-")
+    is_text = isinstance(default, Const) and isinstance(default.value, str)
+    if is_always_passed or call.has_unknown_args or (is_text and converter is not STR):
+        return Unknown("a command-line argument", python_type)
+    return setting(flag, default, python_type if "type" in given else None)
+
+
+@method(_PARSER, "set_defaults")
+def _set_defaults(call: Call) -> Value:
+    for name, default in call.kwargs.items():
+        call.world.heap.write(_options(call), Const(name), setting(f"--{name}", default))
+    return NONE
+
+
+@method(_PARSER, "parse_args")
+def _parse(call: Call) -> Value:
+    namespace = Instance(NAMESPACE, call)
+    namespace.slots.update({key.value: value for key, value in _options(call).entries().items()})
+    namespace.slots[Instance.IS_OPEN] = TRUE
+    return namespace
+
+
+@method(_PARSER, "parse_known_args")
+def _parse_known(call: Call) -> Value:
+    return Tuple((_parse(call), Unknown("the other arguments")))
+
+
+@function("tyro.cli")
+def _fill_in_from_flags(call: Call) -> Value:
+    """Each field of a dataclass is a flag."""
+    cls = call.args[0] if len(call.args) == 1 and not call.kwargs else NONE
+    if not isinstance(cls, Class) or not cls.annotated:
+        return call_unseen(call, "cli")
+    construction = call.with_args()
+    construction.has_unknown_args = True
+    return call.machine.invoke(cls, construction)

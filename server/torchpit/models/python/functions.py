@@ -1,0 +1,80 @@
+"""Helpers that wrap functions: decorators, partial application and context managers."""
+
+from __future__ import annotations
+
+from torchpit.facts.calls import Call
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Class, Instance, Native
+from torchpit.facts.sequences import exact
+from torchpit.facts.values import NONE, Lazy, Unknown
+from torchpit.models.kit.registry import define, function, library_class, method
+from torchpit.models.kit.unseen import call_unseen
+
+GENERATOR = "<generator>"  # the slot of a context manager whose `yield` runs the `with` block
+_GENERATOR_MANAGER = Class("contextmanager", has_unknown_base=True)
+_IDENTITY = Native("decorator", lambda call: call.args[0] if call.args else Unknown("nothing"))
+
+
+@function(
+    "abc.abstractmethod typing.overload typing.final typing.no_type_check typing.override "
+    "typing_extensions.override torch.jit.script torch.jit.export torch.jit.ignore "
+    "torch.jit.unused torch.compiler.disable "
+    "torch.distributed.elastic.multiprocessing.errors.record"
+)
+def _transparent_decorator(call: Call) -> Value:
+    return call.args[0] if call.args else _IDENTITY
+
+
+function("functools.wraps")(lambda _: _IDENTITY)
+function("typing.cast")(lambda call: call.args[-1] if call.args else Unknown("nothing"))
+
+
+@function("functools.partial")
+def _partial(call: Call) -> Value:
+    if not call.args:
+        return Unknown("a partial function")
+
+    def run(inner: Call) -> Value:
+        whole = inner.forwarded(*call.args[1:], *inner.args)
+        whole.kwargs = {**call.kwargs, **inner.kwargs}
+        whole.has_unknown_args |= call.has_unknown_args
+        return inner.machine.invoke(call.args[0], whole)
+
+    return Native("partial", run, holds=(*call.args, *call.kwargs.values()))
+
+
+@function("functools.reduce")
+def _reduce(call: Call) -> Value:
+    elements = exact(call.machine.items(call.args[1], call)) if len(call.args) > 1 else None
+    if not elements:
+        return call_unseen(call, "reduce")
+    result, *rest = (*call.args[2:], *elements)
+    for element in rest:
+        result = call.run(call.args[0], result, element)
+    return result
+
+
+def _operator(name: str) -> Native:
+    return Native(
+        name, lambda call: call.machine.operate(name, call.args[0], call.args[1], call), needs=2
+    )
+
+
+for _name in ("add", "mul"):
+    define(f"operator.{_name}", _operator(_name))
+
+
+@function("contextlib.contextmanager")
+def _context_manager(call: Call) -> Value:
+    def make(inner: Call) -> Value:
+        generator = inner.machine.invoke(call.args[0], inner)
+        manager = Instance(_GENERATOR_MANAGER, inner)
+        manager.slots[GENERATOR] = generator
+        return manager if isinstance(generator, Lazy) else generator
+
+    return Native("contextmanager", make, binds=True, holds=call.args)
+
+
+_NULL_CONTEXT = library_class("contextlib.nullcontext")
+method(_NULL_CONTEXT, "__init__ __exit__")(lambda _: NONE)
+method(_NULL_CONTEXT, "__enter__")(lambda _: Unknown("what a null context was given"))

@@ -1,0 +1,74 @@
+"""What a module of the user's holds once it is built, and what it lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchpit.facts.calls import Call
+from torchpit.facts.events.modules import AttributeNotFound, ModuleBuilt
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Instance
+from torchpit.facts.sequences import List, Tuple, samples
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import Dict, Unknown, alternatives
+from torchpit.models.kit.classes import MODULE
+from torchpit.models.torch.nn.tree import hidden_parts, is_module, may_have_more, tensors_in, walk
+
+_DEEPEST_NESTING = 3
+# What every module has, besides the methods that are described and the `register_…` family.
+_OWN_NAMES = (
+    "T_destination call_super_init dump_patches forward get_buffer get_extra_state get_parameter "
+    "get_submodule set_extra_state set_submodule training"
+)
+
+
+def note_built(call: Call, module: Instance, *, is_symbolic: bool = False) -> None:
+    if module.cls.site is None or not is_module(module):
+        return
+    members = list(walk(module))
+    layers = {m.value: m.name for m in members if isinstance(m.value, Instance)}
+    parameters = {
+        m.value: m.name for m in members if isinstance(m.value, Tensor) and m.value.is_parameter
+    }
+    attributes = dict(module.attributes())
+    listed = {name: tuple(dict.fromkeys(_listed(value, 0))) for name, value in attributes.items()}
+    registered = {*parameters, *hidden_parts(module)} if any(listed.values()) else set()
+
+    def is_stray(part: Instance | Tensor) -> bool:
+        weights = [part] if isinstance(part, Tensor) else tensors_in(part)
+        return part not in registered and not registered.issuperset(weights)
+
+    strays = {n: found for n, parts in listed.items() if (found := tuple(filter(is_stray, parts)))}
+    is_closed = not module.is_open
+    call.world.emit(
+        ModuleBuilt(call, module, attributes, layers, parameters, strays, is_closed, is_symbolic)
+    )
+
+
+def _listed(value: Value, depth: int) -> Iterator[Instance | Tensor]:
+    """The modules and parameters inside plain containers."""
+    for one in alternatives(value) if depth <= _DEEPEST_NESTING else ():
+        if isinstance(one, (List, Tuple, Dict)):
+            for part in one.entries().values() if isinstance(one, Dict) else samples(one.items):
+                yield from _listed(part, depth + 1)
+        elif depth and isinstance(one, Unknown):  # one of the layers that a loop made
+            for alias in one.aliases:
+                yield from _listed(alias, depth + 1)
+        elif depth and isinstance(one, (Instance, Tensor)):
+            if one.is_parameter if isinstance(one, Tensor) else is_module(one):
+                yield one
+
+
+def note_missing_attribute(call: Call, module: Instance, name: str) -> None:
+    classes, world = module.cls.mro, call.world
+    if module.cls.site is None or MODULE not in classes or module.cls.has_unknown_base:
+        return
+    # The library's other classes list only the attributes that matter to the analysis.
+    if any(cls.site is None and cls not in MODULE.mro for cls in classes):
+        return
+    if name.startswith(("_", "register_")) or name in _OWN_NAMES.split():
+        return
+    if any(module.cls.find(hook) is not ABSENT for hook in ("__setattr__", "__getattribute__")):
+        return
+    if world.decide(world.conditions.test(("hasattr", module, name))) is not True:
+        world.emit(AttributeNotFound(call, module, name, not may_have_more(world, module)))

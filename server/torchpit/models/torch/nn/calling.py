@@ -1,0 +1,77 @@
+"""Calls a module: its hooks, then `forward`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torchpit.engine.world import snapshot
+from torchpit.facts.calls import Call
+from torchpit.facts.events.modules import ModuleCall
+from torchpit.facts.faults.modules import ForwardMissing
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Instance
+from torchpit.facts.values import Const, Unknown
+from torchpit.models.kit.classes import MODULE
+from torchpit.models.kit.registry import method
+from torchpit.models.kit.unseen import call_unseen, opaque_result
+from torchpit.models.torch.autograd.modes import run_in_modes
+from torchpit.models.torch.nn.hooks import after_hooks, before_hooks
+from torchpit.models.torch.nn.tree import CHILDREN, may_have_more
+
+MAY_AUTOCAST = "<may autocast>"  # a framework may have wrapped its `forward` in autocast
+
+
+def _recorded(call: Call, module: Instance, run: Callable[[Call], Value], is_direct: bool) -> Value:
+    world = call.world
+    world.model_events += 1
+    inner = call.forwarded(*call.args[1:])
+    inner.module = module
+    inputs = (*inner.args, *inner.kwargs.values())
+    before, began = tuple(snapshot(world, value) for value in inputs), len(world.events)
+    mode, records = world.resolve(module.get("training")), world.is_on("grad")
+    is_training = bool(mode.value) if isinstance(mode, Const) else None
+    modes: dict[str, Value] = (
+        {"autocast": Unknown("a mode")} if MAY_AUTOCAST in module.slots else {}
+    )
+    result = run_in_modes(call, modes, lambda: run(inner))
+    after = snapshot(world, result)
+    world.emit(
+        ModuleCall(
+            call, module, is_training, records, inputs, before, result, after, began, is_direct
+        )
+    )
+    return result
+
+
+def _lacks_forward(call: Call, module: Instance) -> bool:
+    """The library's own classes have one, described or not, unless they only hold things."""
+    if may_have_more(call.world, module) or module.get("forward") is not ABSENT:
+        return False
+    return module.cls.find("forward") is ABSENT and all(
+        cls.site is not None or cls is MODULE or MODULE not in cls.mro or CHILDREN in module.slots
+        for cls in module.cls.mro
+    )
+
+
+@method(MODULE, "__call__")
+def _call(call: Call) -> Value:
+    module = call.args[0] if call.args else None
+    if not isinstance(module, Instance):
+        return call_unseen(call, "forward")
+    call.world.note_check(call, ForwardMissing, module.cls.find("forward") is not ABSENT)
+    if _lacks_forward(call, module):
+        call.world.emit(ForwardMissing(call, module))
+        return opaque_result(call, "a call that fails")
+
+    def run(inner: Call) -> Value:
+        inner = before_hooks(inner, module)
+        output = call.machine.invoke(call.machine.attribute(module, "forward", call), inner)
+        return after_hooks(inner, module, output)
+
+    return _recorded(call, module, run, is_direct=False)
+
+
+def call_forward_directly(call: Call, module: Instance, forward: Value) -> Value:
+    """`forward` is bound, and `call` has its arguments."""
+    whole = call.forwarded(module, *call.args)
+    return _recorded(whole, module, lambda inner: call.machine.invoke(forward, inner), True)

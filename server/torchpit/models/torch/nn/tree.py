@@ -1,0 +1,219 @@
+"""Walks a module's children, parameters and buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torchpit.engine.escapes import IS_BUFFER
+from torchpit.engine.world import World
+from torchpit.facts.dims import Dim, product
+from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import Instance, is_instance
+from torchpit.facts.sequences import Items, List, Many, Tuple, samples
+from torchpit.facts.tensors import Tensor
+from torchpit.facts.values import ROLE, Const, Dict, Either, Unknown, alternatives
+from torchpit.models.kit.classes import MODULE
+
+CHILDREN = "<children>"  # the slot of a container: a List, or a Dict by name
+IS_REPARAMETRISED = "<is reparametrised>"  # its weight stands for parameters of other names
+IS_READY_MADE = "<is ready-made>"  # part of a library's model, whose weights may be pretrained
+IS_UNFINISHED = "<is unfinished>"  # its constructor's arguments left open which weights it has
+MAY_WRAP = "<may wrap>"  # the modules that were given to the unseen code that made this one
+UNNAMED = "member "  # starts the slot of a member whose name is not known
+
+
+class Member(NamedTuple):
+    name: str | None
+    value: Value
+    is_sure: bool = True  # it is there on every path, and stands for no others
+
+
+def is_module(value: Value) -> bool:
+    return is_instance(value, MODULE)
+
+
+def may_be_module(value: Value) -> bool:
+    if not isinstance(value, Unknown):
+        return False
+    return value.python_type is None and value.default is None and not value.operands
+
+
+def _leaves(name: str | None, value: Value, is_sure: bool) -> Iterator[Member]:
+    role = value.slots.get(ROLE, ABSENT) if isinstance(value, Unknown) else ABSENT
+    if isinstance(value, Either):
+        for leaf in alternatives(value):
+            yield from _leaves(name, leaf, False)
+    elif isinstance(role, (Instance, Tensor)):
+        yield Member(name, role, is_sure)
+    else:
+        yield Member(name, value, is_sure)
+        if isinstance(role, Either):
+            yield from _leaves(name, role, False)
+
+
+def _elements(items: Items) -> Iterator[Member]:
+    is_counted = True
+    for index, item in enumerate(items):
+        if isinstance(item, Value):
+            yield from _leaves(str(index) if is_counted else None, item, True)
+            continue
+        is_counted = False
+        if isinstance(item, Many):
+            yield from (member._replace(name=None) for member in _elements(item.first))
+        for sample in samples(item.later if isinstance(item, Many) else (item,)):
+            yield from _leaves(None, sample, False)
+
+
+def own_attributes(module: Instance) -> list[tuple[str, Value]]:
+    """The attributes that may be modules or tensors, in the order in which torch lists them."""
+    is_users = module.cls.site is not None
+    named = [
+        (name, value)
+        for name, value in module.attributes()
+        if name != "training"
+        and not isinstance(value, Const)
+        and (is_users or not _is_setting(name, value))
+    ]
+    # A layer's `bias` is its constructor's flag first, and a parameter only after the weight.
+    if any(cls.site is None and MODULE in cls.mro[1:] for cls in module.cls.mro):
+        names = [name for name, _ in named]
+        if "bias" in names and "weight" in names[names.index("bias") :]:
+            named.insert(names.index("weight"), named.pop(names.index("bias")))
+    return named
+
+
+def _is_setting(name: str, value: Value) -> bool:
+    """An unknown that a library's layer holds is its constructor's argument, as a rule."""
+    if not isinstance(value, Unknown) or name in ("module", "_orig_mod"):
+        return False
+    return not (value.depends or value.aliases or ROLE in value.slots)
+
+
+def held(module: Instance) -> list[Member]:
+    """What a module holds, including what it holds on only some paths."""
+    found: list[Member] = []
+    for name, value in own_attributes(module):
+        is_named = not name.startswith(UNNAMED)
+        found += _leaves(name if is_named else None, value, is_named)
+    contained = module.get(CHILDREN)
+    if isinstance(contained, List):
+        names = {id(member.value): member.name for member in found}
+        listed = [
+            member._replace(name=names.get(id(member.value), member.name))
+            for member in _elements(contained.items)
+        ]
+        return listed + [member for member in found if isinstance(member.value, Tensor)]
+    if isinstance(contained, Dict):
+        for key, value in contained.entries().items():
+            found += _leaves(str(key.value) if isinstance(key, Const) else None, value, True)
+        for key, value in contained.slots.items() if contained.is_open else ():
+            if isinstance(key, str):
+                found += _leaves(None, Unknown("a member") if key == Dict.IS_OPEN else value, False)
+    return found
+
+
+def wrapped_by(module: Instance) -> list[Instance]:
+    given = module.get(MAY_WRAP)
+    members = _elements(given.items) if isinstance(given, Tuple) else ()
+    return [m.value for m in members if isinstance(m.value, Instance) and is_module(m.value)]
+
+
+def _below(parent: Member, member: Member) -> Member:
+    is_named = parent.name is not None and member.name is not None
+    path = f"{parent.name}.{member.name}".lstrip(".") if is_named else None
+    return Member(path, member.value, parent.is_sure and member.is_sure)
+
+
+def walk(module: Instance, *, recurse: bool = True) -> Iterator[Member]:
+    """Each module, then its tensors, then its children. An unknown stands for what is hidden."""
+    seen: set[Value] = {module}
+
+    def visit(parent: Member, owner: Instance) -> Iterator[Member]:
+        yield parent
+        own = [_below(parent, member) for member in held(owner)]
+        tensors = [member for member in own if _is_state(member.value)]
+        is_described = not owner.cls.has_unknown_base and IS_REPARAMETRISED not in owner.slots
+        if not is_described or (_is_unfinished(owner) and not own):
+            yield Member(None, Unknown("members out of sight"), False)
+        for member in tensors:
+            if member.value not in seen:
+                seen.add(member.value)
+                yield member if is_described or owner.cls.site else Member(None, member.value)
+        for member in own:
+            if may_be_module(member.value):
+                yield member._replace(is_sure=False)
+            elif recurse and isinstance(member.value, Instance) and is_module(member.value):
+                if member.value not in seen:
+                    seen.add(member.value)
+                    yield from visit(member, member.value)
+
+    return visit(Member("", module), module)
+
+
+def _is_unfinished(module: Instance) -> bool:
+    return module.is_open and CHILDREN not in module.slots
+
+
+def may_have_more(world: World, module: Instance) -> bool:
+    """Code out of sight may have added members, or it stands for an instance of a subclass."""
+    is_symbolic = module.made_by is not None and module.made_by.site == world.entry.function
+    return module.is_open or is_symbolic
+
+
+def _is_state(value: Value) -> bool:
+    return isinstance(value, Tensor) and (value.is_parameter or IS_BUFFER in value.slots)
+
+
+def modules_in(module: Instance) -> dict[Instance, str | None]:
+    """The module and all below it, each with its dotted path."""
+    return {m.value: m.name for m in walk(module) if isinstance(m.value, Instance)}
+
+
+def tensors_in(module: Instance, *, buffers: bool = False) -> dict[Tensor, str | None]:
+    """The parameters, or else the buffers, of the module and all below it, by dotted path."""
+    return {
+        member.value: member.name
+        for member in walk(module)
+        if isinstance(member.value, Tensor) and member.value.is_parameter != buffers
+    }
+
+
+def hidden_parts(module: Instance) -> list[Value]:
+    """Known modules and parameters that an unknown member may be, and that `walk` misses."""
+    listed = [member.value for member in walk(module)]
+    pending = [alias for value in listed if isinstance(value, Unknown) for alias in value.aliases]
+    seen, found = {id(value) for value in listed}, []
+    for value in pending:
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if is_module(value) or _is_state(value):
+            found.append(value)
+        elif isinstance(value, Unknown):
+            pending += value.aliases
+        elif isinstance(value, Either):
+            pending += alternatives(value)
+        elif isinstance(value, (List, Tuple)):
+            pending += samples(value.items)
+        elif isinstance(value, (Dict, Instance)):
+            pending += [part for part in value.slots.values() if isinstance(part, Value)]
+    return found
+
+
+def is_fully_known(module: Instance) -> bool:
+    """Whether `tensors_in` lists every parameter, or one that stands for it."""
+    return not any(isinstance(member.value, Unknown) for member in walk(module))
+
+
+def parameter_count(module: Instance) -> Dim | None:
+    """The number of elements in all parameters, if each is known to be there."""
+    total: Dim = 0
+    for _, value, is_sure in walk(module):
+        if isinstance(value, Unknown):
+            return None
+        if isinstance(value, Tensor) and value.is_parameter:
+            if value.dims is None or not is_sure:
+                return None
+            total = total + product(value.dims)
+    return total

@@ -1,0 +1,64 @@
+"""Sizes and shapes as messages show them."""
+
+from __future__ import annotations
+
+from torchpit.facts.assumptions import Assumptions
+from torchpit.facts.dims import (
+    PRIME,
+    Dim,
+    Symbol,
+    from_symbol,
+    settings_behind,
+    spell,
+    substitute,
+    symbols_in,
+    unknown_size,
+)
+from torchpit.facts.shapes import Dims, OpenShape, Shape, known_tail, settled
+
+_LONGEST_FORMULA = 40  # a longer one tells a reader less than `?`
+
+
+def _default_of(symbol: Symbol) -> Dim | None:
+    return None if symbol.name == "batch" else symbol.usual
+
+
+def shown_size(dim: Dim) -> int | str | None:
+    """The number, with settings at their defaults; else an expression; else None."""
+    dim = substitute(dim, _default_of)
+    if isinstance(dim, int):
+        return dim
+    formula = spell(dim)
+    return formula if formula and len(formula) <= _LONGEST_FORMULA else None
+
+
+def show_size(dim: Dim) -> str:
+    shown = shown_size(dim)
+    return "?" if shown is None else str(shown)
+
+
+def show_shape(shape: Shape) -> str:
+    shape = settled(shape)
+    shown = map(show_size, told_apart(known_tail(shape)))
+    return f"[{', '.join(['…', *shown] if isinstance(shape, OpenShape) else shown)}]"
+
+
+def told_apart(dims: Dims) -> Dims:
+    """Two sizes may have got the same name in two calls. The second is then `n′`."""
+    twins: dict[Symbol, Dim | None] = {}
+    for symbol in (symbol for dim in dims for symbol in symbols_in(dim)):
+        if symbol not in twins and symbol.name and _default_of(symbol) is None:
+            primes = PRIME * sum(other.name == symbol.name for other in twins)
+            twins[symbol] = unknown_size(symbol.name + primes) if primes else None
+    return tuple(substitute(dim, twins.get) for dim in dims) if any(twins.values()) else dims
+
+
+def assumptions_of(shape: Shape) -> Assumptions:
+    """The defaults at which its sizes are shown."""
+    symbols = (symbol for dim in known_tail(settled(shape)) for symbol in symbols_in(dim))
+    return settings_behind(*(from_symbol(one) for one in symbols if _default_of(one) is not None))
+
+
+def is_worth_showing(shape: Shape) -> bool:
+    shape = settled(shape)
+    return isinstance(shape, tuple) and all(shown_size(dim) is not None for dim in shape)
