@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from torchpit.check import gathering, workers
+from torchpit.check import scheduling, workers
 from torchpit.check.analyzer import check
-from torchpit.check.gathering import Means
+from torchpit.check.scheduling import ExecutionOptions
 from torchpit.project.settings import Settings
 from torchpit.source.snapshot import Snapshot
 
@@ -49,9 +49,9 @@ class Workspace:
         self.analysed = []
         self.write("model.py", MODEL)
         self.write("train.py", TRAIN)
-        analyse = gathering.outcome_of
+        analyse = scheduling.outcome_of
         monkeypatch.setattr(
-            gathering,
+            scheduling,
             "outcome_of",
             lambda file, *rest: self.analysed.append(file.path.name) or analyse(file, *rest),
         )
@@ -63,13 +63,13 @@ class Workspace:
     def check(self, processes=1, buffers=None, **settings):
         """Gives the rules found, once it has compared them with a plain analysis."""
 
-        def run(means):
+        def run(execution):
             snapshot, paths = Snapshot([self.folder], buffers), sorted(self.folder.glob("*.py"))
-            return check(snapshot, paths, Settings(**settings), means=means)
+            return check(snapshot, paths, Settings(**settings), execution=execution)
 
-        plain = run(Means())
+        plain = run(ExecutionOptions())
         self.analysed.clear()
-        assert seen(run(Means(self.cache, processes))) == seen(plain)
+        assert seen(run(ExecutionOptions(self.cache, processes))) == seen(plain)
         return {finding.rule for finding in plain.findings}
 
 

@@ -8,8 +8,8 @@ from torchpit.rulekit import (
     Replace,
     Site,
     bindings,
-    blocks,
-    carriers,
+    block_calls,
+    dataflow,
     expressions,
     syntax,
     tensors,
@@ -22,10 +22,10 @@ def maker_of(facts: tensors.Facts) -> Site | None:
     while node.op in ("join", "requires_grad_") and node.inputs:
         node = max(node.inputs, key=lambda parent: (parent.leaf is None, parent.bit))
     # A helper that makes the leaf and then loses it is wrong for every caller.
-    call, leaves = node.call, (one.call for one in carriers.lineage(node) if one.leaf is not None)
+    call, leaves = node.call, (one.call for one in dataflow.lineage(node) if one.leaf is not None)
     if call and all(made and made.scope is call.scope for made in leaves) and facts.requires_grad:
         return call.site
-    return blocks.expression_that_made(node)
+    return block_calls.expression_that_made(node)
 
 
 def is_only_moved(facts: tensors.Facts) -> bool:

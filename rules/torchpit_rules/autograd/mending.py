@@ -12,8 +12,8 @@ from torchpit.rulekit import (
     Replace,
     Site,
     SourceFile,
-    cuts,
     expressions,
+    graph_cuts,
     sequences,
     spelling_of,
     syntax,
@@ -25,11 +25,11 @@ _COPIES = ("tensor", "Tensor", "FloatTensor", "DoubleTensor", "Variable")
 _STEPS = ("argmax", "argmin", "max", "min", "round", "topk")
 
 
-def describe(cut: cuts.Cut) -> str:
+def describe(cut: graph_cuts.Cut) -> str:
     site, op = cut.site, cut.node.op
-    if cut.kind is cuts.Kind.SWITCH:
+    if cut.kind is graph_cuts.Kind.SWITCH:
         return f"`{site.brief}` turns gradients off"
-    if cut.kind is cuts.Kind.FREEZE:
+    if cut.kind is graph_cuts.Kind.FREEZE:
         return f"`{syntax.statement_of(site).brief}` freezes the weights"
     if op in ("detach", "data"):
         return f"`{site.brief}` leaves the graph behind"
@@ -53,7 +53,7 @@ def _kept_part(site: Site) -> Site | None:
     return syntax.owner_of(site) if site.text.endswith(".data") else None
 
 
-def _stacked(cut: cuts.Cut) -> list[Edit] | None:
+def _stacked(cut: graph_cuts.Cut) -> list[Edit] | None:
     """`torch.tensor(losses)` becomes `torch.stack(losses)`."""
     site, given = cut.site, cut.call.args[0]
     if not isinstance(given, sequences.List | sequences.Tuple):
@@ -70,13 +70,13 @@ def _stacked(cut: cuts.Cut) -> list[Edit] | None:
     return [Replace(callee, stack.code), *stack.imports]
 
 
-def rejoin(ctx: Context, route: cuts.Route, flagged: Site | None = None) -> list[Fix]:
+def rejoin(ctx: Context, route: graph_cuts.Route, flagged: Site | None = None) -> list[Fix]:
     """Takes out every cut on a route, and the call that sets `requires_grad` afterwards."""
     edits: list[Edit] = []
     kept: dict[Site, Site] = {}
     files = ctx.trace.run.files_read
     for cut in route.cuts:
-        part = _kept_part(cut.site) if cut.kind is cuts.Kind.OP else None
+        part = _kept_part(cut.site) if cut.kind is graph_cuts.Kind.OP else None
         if part is None or (cut.node.op != "Variable" and _is_shared(cut, route, files)):
             return []
         stacked = _stacked(cut) if cut.site.callee in _COPIES and cut.call.args else None
@@ -97,7 +97,7 @@ def rejoin(ctx: Context, route: cuts.Route, flagged: Site | None = None) -> list
     return [Fix(_title(route), tuple(edits))] if route.cuts else []
 
 
-def _is_shared(cut: cuts.Cut, route: cuts.Route, files: Sequence[SourceFile]) -> bool:
+def _is_shared(cut: graph_cuts.Cut, route: graph_cuts.Route, files: Sequence[SourceFile]) -> bool:
     """Whether other callers of a helper may rely on a result with no graph."""
     function = syntax.function_of(cut.site)
     user = route.user and route.user.call
@@ -106,6 +106,6 @@ def _is_shared(cut: cuts.Cut, route: cuts.Route, files: Sequence[SourceFile]) ->
     return visibility.serves_several(syntax.statement_of(cut.site), files)
 
 
-def _title(route: cuts.Route) -> str:
+def _title(route: graph_cuts.Route) -> str:
     names = dict.fromkeys(site.callee or "data" for site in route.sites)
     return f"Keep the graph: do without {' and '.join(f'`{name}`' for name in names)}"

@@ -12,13 +12,13 @@ from torchpit.rulekit import (
     Node,
     Site,
     bindings,
-    blocks,
+    block_calls,
     events,
 )
 
 
 def statements_for(
-    ctx: Context, block: blocks.Block, nodes: Sequence[Node], end: int
+    ctx: Context, block: block_calls.Block, nodes: Sequence[Node], end: int
 ) -> list[Site]:
     """Those that make `nodes`; none unless they mean the same after the statement at `end`."""
     indices = {block.index_of(node.call) for node in nodes}
@@ -47,7 +47,7 @@ def statements_for(
 
 
 def recompute(
-    block: blocks.Block, repeated: list[Site], end: int, beside: Site, *, after: bool
+    block: block_calls.Block, repeated: list[Site], end: int, beside: Site, *, after: bool
 ) -> list[Edit]:
     """A statement moves, unless one that stays needs its result: then it is copied."""
     edits: list[Edit] = []

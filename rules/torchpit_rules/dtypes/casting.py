@@ -16,7 +16,7 @@ from torchpit.rulekit import (
     RenameMethod,
     SetKeyword,
     Site,
-    carriers,
+    dataflow,
     dtypes,
     events,
     note,
@@ -68,7 +68,7 @@ def is_float(dtype: DType | None) -> bool:
 
 def holds_fractions(facts: Facts) -> bool:
     """Whether `.long()` would throw its values away, and so only hide the error."""
-    return bool(facts.requires_grad) or carriers.producer(facts.node).op in _FRACTIONS
+    return bool(facts.requires_grad) or dataflow.producer(facts.node).op in _FRACTIONS
 
 
 def first_input(call: events.ModuleCall) -> Facts | None:
@@ -98,7 +98,7 @@ def _keeps_all_values(node: Node) -> bool:
     """False for `table[:, -1]`, as the other columns may need their fractions."""
     if node.op in ("slice", "index") and node.call is not None and node.call.written:
         return node.call.site.callee is not None or node.call.written[-1][0].is_dotted_name
-    return node.op in _BATCHING or carriers.producer(node) is not node
+    return node.op in _BATCHING or dataflow.producer(node) is not node
 
 
 def _entry(facts: Facts, wanted: DType) -> Site | None:
@@ -114,7 +114,7 @@ def _entry(facts: Facts, wanted: DType) -> Site | None:
     call = makers[0].call
     if call is None or origin is None or len({n.call and n.call.site for n in makers}) > 1:
         return None
-    sources = {node.call.site for node in carriers.lineage(makers[0]) if node.call}
+    sources = {node.call.site for node in dataflow.lineage(makers[0]) if node.call}
     is_shared = visibility.serves_several(call.site, (outer.site.file for outer in call.stack()))
     return call.site if origin.site in sources and not is_shared else None
 
@@ -176,7 +176,7 @@ def report_cast(
     facts = culprit(event)
     if facts is None:
         return
-    lost = wanted and carriers.lost_conversion(ctx.trace, event, facts, METHODS[wanted], "type")
+    lost = wanted and dataflow.lost_conversion(ctx.trace, event, facts, METHODS[wanted], "type")
     if lost and ctx.crash is None:
         return
     origin, is_unknown = facts.origins.dtype, facts.dtype is None or _is_from_traceback(event)
@@ -188,7 +188,7 @@ def report_cast(
         return
 
     def argument(use: E, own: Facts) -> Site | None:
-        sites = carriers.carriers(use.call, own, "dtype")
+        sites = dataflow.carriers(use.call, own, "dtype")
         is_outer = where == "entry" and is_float(wanted)
         return sites[-1 if is_outer else 0] if sites else None
 

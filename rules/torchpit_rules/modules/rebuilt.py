@@ -14,7 +14,7 @@ from torchpit.rulekit import (
     Site,
     absence,
     events,
-    members,
+    module_members,
     objects,
     outline,
     symbols,
@@ -36,11 +36,11 @@ def built_in_forward(call: events.ModuleCall, ctx: Context) -> Unregistered | No
         or layer.cls.name.startswith(_USEFUL_UNTRAINED)
     ):
         return None
-    owner = members.forward_around(making)
-    if owner is None or members.module_running(making) is not owner:
+    owner = module_members.forward_around(making)
+    if owner is None or module_members.module_running(making) is not owner:
         return None
-    weights = members.weights_of(layer)
-    if not all(members.is_made_within(weight, making.site) for weight in weights):
+    weights = module_members.weights_of(layer)
+    if not all(module_members.is_made_within(weight, making.site) for weight in weights):
         return None
     if is_handled([layer], ctx) or absence.has_escaped(ctx.trace, layer, call):
         return None
@@ -88,7 +88,7 @@ def _runs_once(making: Site) -> bool:
 
 def _hoisting(making: Site, owner: objects.Instance, ctx: Context) -> list[Fix]:
     """Only if all that the layer is built from is there at the end of `__init__`."""
-    built, methods = members.building_of(ctx.trace, owner), members.methods_of(owner)
+    built, methods = module_members.building_of(ctx.trace, owner), module_members.methods_of(owner)
     constructor, function = methods.get("__init__"), syntax.function_of(making)
     if built is None or constructor is None or function is None:
         return []

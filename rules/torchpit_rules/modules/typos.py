@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from torchpit.rulekit import Site, members, objects
+from torchpit.rulekit import Site, module_members, objects
 
 
 def nearest(name: str, candidates: Iterable[str], cutoff: float = 0.75) -> list[str]:
@@ -20,6 +20,8 @@ def misspelt_constructor(module: objects.Instance) -> Site | None:
     """A method such as `__int__` or `_init_`, in a class that has no `__init__` of its own."""
     if "__init__" in module.cls.slots:
         return None
-    own = {n: site for n, site in members.methods_of(module).items() if n in module.cls.slots}
+    own = {
+        n: site for n, site in module_members.methods_of(module).items() if n in module.cls.slots
+    }
     found = nearest("__init__", (n for n in own if n.startswith("_") and n.endswith("_")), 0.85)
     return own[found[0]] if found else None

@@ -14,7 +14,7 @@ from torchpit.rulekit import (
     events,
     expressions,
     imports,
-    members,
+    module_members,
     objects,
     outline,
     sequences,
@@ -22,7 +22,7 @@ from torchpit.rulekit import (
     symbols,
     syntax,
     tensors,
-    updates,
+    training_steps,
     values,
 )
 
@@ -42,8 +42,10 @@ class Unregistered(NamedTuple):
 
 def is_handled(parts: Sequence[objects.Instance | tensors.Tensor], ctx: Context) -> bool:
     """The program hands them to an optimizer itself, or another module registers them."""
-    weights = [weight for part in parts for weight in members.weights_of(part)]
-    inner = {m for p in parts if isinstance(p, objects.Instance) for m in members.layers_in(p)}
+    weights = [weight for part in parts for weight in module_members.weights_of(part)]
+    inner = {
+        m for p in parts if isinstance(p, objects.Instance) for m in module_members.layers_in(p)
+    }
     modules = ctx.trace.events(events.ModuleBuilt)
     optimizers = ctx.trace.events(events.NewOptimizer)
     steps = ctx.trace.events(events.Step)
@@ -67,7 +69,7 @@ def _assigned_value(target: Site) -> Site | None:
 
 def _may_be_handled_unseen(built: events.ModuleBuilt, name: str, ctx: Context) -> bool:
     """Other code takes the member by name, or the class lists its parameters in its own way."""
-    if {"parameters", "named_parameters"} & {*members.methods_of(built.module)}:
+    if {"parameters", "named_parameters"} & {*module_members.methods_of(built.module)}:
         return True
     for site in symbols.members(ctx.trace.run.files_read, name):
         statement = syntax.statement_of(site)
@@ -94,7 +96,7 @@ def _takes_parameters(statement: Site) -> bool:
 
 def in_containers(built: events.ModuleBuilt, ctx: Context) -> Iterator[Unregistered]:
     for name, parts in built.strays.items():
-        own = [part for part in parts if members.is_made_within(part, built.site)]
+        own = [part for part in parts if module_members.is_made_within(part, built.site)]
         if is_handled(own, ctx):
             continue
         if all(_is_only_evaluated(part, ctx) for part in own):
@@ -125,10 +127,10 @@ def _is_handed_out(
     built: events.ModuleBuilt, parts: list[objects.Instance | tensors.Tensor], ctx: Context
 ) -> bool:
     """A base class's own methods, such as `save_hyperparameters()`, register no list."""
-    for unseen in updates.earlier(ctx.trace, events.Unseen, built):
+    for unseen in training_steps.earlier(ctx.trace, events.Unseen, built):
         is_inherited = _INHERITED_CALL.match(unseen.site.code)
         if not is_inherited and any(call.site == built.site for call in unseen.call.stack()):
-            given = set(map(id, updates.given_to(unseen)))
+            given = set(map(id, training_steps.given_to(unseen)))
             if unseen.is_hole or any(id(part) in given for part in parts):
                 return True
     return False
@@ -152,7 +154,9 @@ def _can_wrap(container: object, are_layers: bool, name: str) -> bool:
         parts = list(sequences.samples(container.items))
     else:
         return False
-    return all(members.is_layer(p) if are_layers else isinstance(p, tensors.Tensor) for p in parts)
+    return all(
+        module_members.is_layer(p) if are_layers else isinstance(p, tensors.Tensor) for p in parts
+    )
 
 
 def _wrapping(value: Site, wrapper: str) -> list[Fix]:
@@ -179,7 +183,7 @@ def plain_tensors(
     for name, tensor in built.attributes.items():
         if not isinstance(tensor, tensors.Tensor) or tensor.is_parameter:
             continue
-        making, facts = members.making_of(tensor), tensor.facts
+        making, facts = module_members.making_of(tensor), tensor.facts
         if making is None or facts.requires_grad is False or tensor.IS_BUFFER in tensor.slots:
             continue
         target = syntax.assigned_to(making.site)

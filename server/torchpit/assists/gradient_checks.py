@@ -18,7 +18,7 @@ from torchpit.facts.objects import Instance
 from torchpit.facts.values import FALSE, Unknown
 from torchpit.models.torch.nn.tree import is_module, tensors_in
 from torchpit.query.timeline import Trace
-from torchpit.query.updates import earlier, known_parameters
+from torchpit.query.training_steps import earlier, known_parameters
 from torchpit.source.bindings import binds, reads
 from torchpit.source.files import Site
 from torchpit.source.positions import Position

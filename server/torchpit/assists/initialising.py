@@ -26,7 +26,7 @@ from torchpit.facts.objects import Instance
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, alternatives
 from torchpit.models.torch.nn.tree import is_module, modules_in
-from torchpit.query.members import methods_of, module_running
+from torchpit.query.module_members import methods_of, module_running
 from torchpit.source.files import Site
 from torchpit.source.outline import body_of, name_of, receiver_name
 from torchpit.source.positions import Position

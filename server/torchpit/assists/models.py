@@ -11,7 +11,7 @@ from torchpit.facts.events.modules import ModuleBuilt, Wrap
 from torchpit.facts.objects import Instance
 from torchpit.models.torch.nn.tree import CHILDREN, is_module, modules_in
 from torchpit.models.torch.nn.wrappers import COMPILED, DATA_PARALLEL, DISTRIBUTED
-from torchpit.query.members import module_running
+from torchpit.query.module_members import module_running
 from torchpit.query.observed import is_assignment
 from torchpit.query.timeline import Trace
 from torchpit.source.files import Site, SourceFile

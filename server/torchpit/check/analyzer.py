@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from pathlib import Path
 
+from torchpit.check.consequences import one_for_each_problem
 from torchpit.check.drafting import Drafter
 from torchpit.check.explaining import Explainer
 from torchpit.check.findings import Finding, Report
-from torchpit.check.gathering import Gatherer, Means
 from torchpit.check.outcomes import Outcome
-from torchpit.check.problems import one_for_each_problem
 from torchpit.check.repeats import folded
+from torchpit.check.scheduling import ExecutionOptions, OutcomeScheduler
 from torchpit.check.selection import Batch, batches, chosen, is_enabled
 from torchpit.check.tracing import TraceCache, Tracer
-from torchpit.check.unused import unused_suppressions
+from torchpit.check.unused_suppressions import unused_suppressions
 from torchpit.evidence.crashes.evidence import Evidence
 from torchpit.evidence.crashes.model import Crash
 from torchpit.evidence.environment.versions import Release
@@ -28,7 +28,7 @@ from torchpit.source.snapshot import Snapshot, absolute
 
 __all__ = ["Cancelled", "check", "explain", "merged"]
 
-_THIS_PROCESS = Means()
+_THIS_PROCESS = ExecutionOptions()
 
 
 def _never() -> bool:
@@ -41,7 +41,7 @@ def check(
     settings: Settings,
     should_stop: Callable[[], bool] = _never,
     cache: TraceCache | None = None,
-    means: Means = _THIS_PROCESS,
+    execution: ExecutionOptions = _THIS_PROCESS,
 ) -> Report:
     """Runs each file as an entry. Findings may lie in the files that it imports."""
     report = Report()
@@ -53,7 +53,11 @@ def check(
         for batch in batches(snapshot, files, settings):
             tracer = Tracer(batch.snapshot, should_stop, cache)
             found += _analysed(
-                batch, tracer, means, report, lambda: means.on_progress(next(done), len(files))
+                batch,
+                tracer,
+                execution,
+                report,
+                lambda: execution.on_progress(next(done), len(files)),
             )
         # A guess about a function's arguments gives way once a real caller has been seen.
         return [finding for finding in found if finding.guess not in report.called]
@@ -67,7 +71,11 @@ def check(
 
 
 def _analysed(
-    batch: Batch, tracer: Tracer, means: Means, report: Report, on_done: Callable[[], None]
+    batch: Batch,
+    tracer: Tracer,
+    execution: ExecutionOptions,
+    report: Report,
+    on_done: Callable[[], None],
 ) -> list[Finding]:
     """All that the rules find, before settings and comments have their say."""
     files = {}
@@ -78,7 +86,7 @@ def _analysed(
             report.skipped.append(Skipped(path, str(error)))
             on_done()
     outcomes = {}
-    for path, outcome in Gatherer(batch, tracer, means).outcomes(list(files.values())):
+    for path, outcome in OutcomeScheduler(batch, tracer, execution).outcomes(list(files.values())):
         outcomes[path] = outcome
         on_done()
     for path in files:

@@ -15,9 +15,9 @@ from itertools import product
 from pathlib import Path
 from typing import Literal
 
+from torchpit.check.consequences import Explained
 from torchpit.check.drafting import Drafter, crash_finding
 from torchpit.check.findings import Finding
-from torchpit.check.problems import Explained
 from torchpit.check.tracing import Tracer, empty_trace
 from torchpit.evidence.crashes.evidence import Evidence
 from torchpit.evidence.crashes.model import Crash

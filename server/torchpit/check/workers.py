@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchpit.check.outcomes import outcome_of
-from torchpit.check.records import encode
+from torchpit.check.serialization import encode
 from torchpit.check.tracing import Tracer, preload
 from torchpit.edits.fixes import FixesUnavailable
 from torchpit.evidence.environment.versions import TorchRange

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from torchpit.check.analyzer import check
 from torchpit.check.findings import Finding, Report
-from torchpit.check.gathering import Means
+from torchpit.check.scheduling import ExecutionOptions
 from torchpit.cli.choices import mention_used, require_no_mistake, settings_files
 from torchpit.cli.console import BadInput, Console, ExitStatus, counted, shown_path, standard_input
 from torchpit.cli.places import place_of
@@ -55,11 +55,13 @@ def _check(
     snapshot = Snapshot([here, *outside], {path: _decoded(data) for path, data in piped.items()})
     requested = set(files)
     bar = ProgressBar(err)
-    means = Means(None if arguments.no_cache else default_folder(), _usable_cores(), bar.update)
+    execution = ExecutionOptions(
+        None if arguments.no_cache else default_folder(), _usable_cores(), bar.update
+    )
 
     def analyse(current: Snapshot) -> Report:
         try:
-            report = check(current, files, settings, means=means)
+            report = check(current, files, settings, execution=execution)
         finally:
             bar.clear()
         require_no_mistake(stored)

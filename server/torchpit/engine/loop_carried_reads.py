@@ -15,7 +15,7 @@ from torchpit.facts.values import Dict, Either, Unknown, alternatives
 from torchpit.source.files import Site
 
 
-class Leftover(NamedTuple):
+class LoopCarriedRead(NamedTuple):
     site: Site  # a name or an attribute
     owner: Value  # the scope or the object that has it
     value: Value
@@ -42,7 +42,9 @@ def _nodes_in(world: World, value: Value, depth: int = 3) -> Iterator[Node]:
             yield from _nodes_in(world, part, depth - 1)
 
 
-def leftover(world: World, site: Site, owner: Value, value: Value) -> Leftover | None:
+def loop_carried_read(
+    world: World, site: Site, owner: Value, value: Value
+) -> LoopCarriedRead | None:
     """It can matter only once a backward pass has run."""
     if not world.passes or not world.backwards:
         return None
@@ -50,4 +52,4 @@ def leftover(world: World, site: Site, owner: Value, value: Value) -> Leftover |
     nodes = tuple(node for node in _nodes_in(world, value) if node.may != node.bit)
     if not any(node.bit < first_new for node in nodes):
         return None
-    return Leftover(site, owner, world.resolve(value), nodes, world.passes)
+    return LoopCarriedRead(site, owner, world.resolve(value), nodes, world.passes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from torchpit.engine.loop_carried_reads import Leftover, leftover
+from torchpit.engine.loop_carried_reads import LoopCarriedRead, loop_carried_read
 from torchpit.engine.world import World
 from torchpit.facts.conditions import Condition
 from torchpit.facts.events.core import Entry
@@ -27,12 +27,12 @@ class Observation(NamedTuple):
 class Observations:
     def __init__(self) -> None:
         self.by_site: dict[Site, list[Observation]] = {}
-        self.leftovers: list[Leftover] = []
+        self.loop_carried_reads: list[LoopCarriedRead] = []
         self.tests: dict[Site, set[Condition]] = {}  # what each undecided test asked
 
     def add_read(self, site: Site, world: World, owner: Value, value: Value) -> None:
-        if (found := leftover(world, site, owner, value)) is not None:
-            self.leftovers.append(found)
+        if (found := loop_carried_read(world, site, owner, value)) is not None:
+            self.loop_carried_reads.append(found)
 
     def add(self, site: Site, world: World, value: Value) -> None:
         seen: Facts | Instance | None = None

@@ -17,7 +17,9 @@ class Effort(NamedTuple):
 
     unrolling: int = 1_200  # on all passes of a loop; past that, one stands for the rest
     helper: int = 1_000  # on all calls of a function that uses no layer and gives no tensor
-    detour: int = 600  # on a call into another file, from a library's function with no caller
+    cross_file_call: int = (
+        600  # on a call into another file, from a library's function with no caller
+    )
     entry: int = 30_000  # on a function with no caller
     # A file of a hundred model factories would spend all on the first few. Once its functions
     # have taken this many steps for each of its lines, each gets only enough for its own body.
@@ -30,7 +32,7 @@ THOROUGH = Effort(40_000, 20_000, 30_000, 60_000, 100, 2_000)  # for one file, w
 
 
 class OutOfSteps(Exception):
-    """The current entry point or detour is cut short. What it found so far stands."""
+    """The current entry point or cross_file_call is cut short. What it found so far stands."""
 
 
 class Cancelled(Exception):

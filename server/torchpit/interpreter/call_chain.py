@@ -21,7 +21,7 @@ from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Bound, Class, Descriptor, Function, Instance, Native
 from torchpit.facts.tracebacks import TracebackLine
 from torchpit.facts.values import NONE, External, Unknown
-from torchpit.interpreter.guesses import build_specimen, with_unknown_arguments
+from torchpit.interpreter.symbolic_arguments import build_symbolic_instance, with_unknown_arguments
 from torchpit.models.kit.classes import OPAQUE_MODULE, TENSOR
 from torchpit.source.files import Site
 
@@ -81,7 +81,7 @@ class CallChain:
             made = Call(call.machine, cls.site or call.site, call.scope, None)
             with call.world.heap.permanently():
                 self._instances[key] = instance = Instance(cls, made)
-                build_specimen(instance, cls.find("__init__"), made, are_inputs=False)
+                build_symbolic_instance(instance, cls.find("__init__"), made, are_inputs=False)
         return self._instances[key]
 
     def _call_back(self, function: Function, library: Value, call: Call) -> None:

@@ -24,15 +24,15 @@ from torchpit.facts.values import TRUE, Lazy, Unknown
 from torchpit.interpreter.budget import MAIN_STEPS, QUICK, Budget, Effort, OutOfSteps
 from torchpit.interpreter.cells import run_notebook
 from torchpit.interpreter.frames import Frame
-from torchpit.interpreter.guesses import (
-    build_specimen,
+from torchpit.interpreter.imports import new_module
+from torchpit.interpreter.machine import Interpreter
+from torchpit.interpreter.stack import with_room
+from torchpit.interpreter.symbolic_arguments import (
+    build_symbolic_instance,
     forget_placeholders,
     forget_placement,
     with_unknown_arguments,
 )
-from torchpit.interpreter.imports import new_module
-from torchpit.interpreter.machine import Interpreter
-from torchpit.interpreter.stack import with_room
 from torchpit.models.kit.registry import load_core
 from torchpit.models.torch.nn.tree import is_module
 from torchpit.source import symbols
@@ -85,7 +85,7 @@ def _starts_a_program(statement: ast.stmt) -> bool:
     return is_plain_call and isinstance(getattr(call, "func", None), ast.Name)
 
 
-class _Specimen(NamedTuple):
+class SymbolicInstance(NamedTuple):
     """An object built from unknown arguments, on which each of its class's methods runs."""
 
     instance: Instance
@@ -98,7 +98,7 @@ class _Entries:
         self._machine, self._world, self._file = machine, machine.world, file
         self._tried: set[ast.AST] = set()
         self._main_instances: dict[Class, Instance] = {}
-        self._specimens: dict[Class, _Specimen] = {}
+        self._symbolic_instances: dict[Class, SymbolicInstance] = {}
         self._generous_until = 0
         self.cut_short: set[Entry] = set()
 
@@ -132,7 +132,7 @@ class _Entries:
         lines = max(self._file.text.count("\n"), _LEAST_LINES)
         extra = effort.entry if is_script else 0
         self._generous_until = self._machine.own_steps + effort.entries_by_line * lines + extra
-        machine.shortcuts.limits_detours = not is_script and not machine.chain
+        machine.shortcuts.limits_cross_file_calls = not is_script and not machine.chain
         self._run_unreached(0)
 
     def _steps_for(self, function: Value) -> int:
@@ -169,9 +169,11 @@ class _Entries:
         machine, world, owner = self._machine, self._world, function.owner
         defined = len(machine.definitions)
         call = Call(machine, Site(self._file, function.node), function.closure, None)
-        specimen = self._specimens.get(owner) if owner and function.name != "__init__" else None
-        entry = Entry(call.site, specimen.entry if specimen else None)
-        with world.separate_run(entry, specimen.graph if specimen else None):
+        symbolic = (
+            self._symbolic_instances.get(owner) if owner and function.name != "__init__" else None
+        )
+        entry = Entry(call.site, symbolic.entry if symbolic else None)
+        with world.separate_run(entry, symbolic.graph if symbolic else None):
             # Whatever the script switched off is not this function's doing.
             world.heap.write(world.modes, "grad", TRUE)
             kind = function.decorated.kind if isinstance(function.decorated, Descriptor) else None
@@ -186,7 +188,7 @@ class _Entries:
                     self._steps_for(function), partial(self._call, function, call, receiver)
                 )
             self._run_unreached(defined)
-            world.heap.undo(before)  # also in a new specimen, which the run's own end leaves alone
+            world.heap.undo(before)  # also in a new instance, which the run's own end leaves alone
 
     def _call(self, function: Function, call: Call, receiver: list[Value]) -> None:
         decorated = function.decorated
@@ -213,17 +215,19 @@ class _Entries:
             if cls.has_unknown_base:
                 forget_placement(instance, call)
             return instance
-        if method.name != "__init__" and cls in self._specimens:
-            return self._specimens[cls].instance
+        if method.name != "__init__" and cls in self._symbolic_instances:
+            return self._symbolic_instances[cls].instance
         world, start = self._world, self._machine.own_steps
         instance, mark = Instance(cls, call), world.heap.mark()
         initialiser = method if method.name == "__init__" else cls.find("__init__")
         are_inputs = initialiser is method and self._has_outside_caller(method)
-        build = partial(build_specimen, instance, initialiser, call, are_inputs)
+        build = partial(build_symbolic_instance, instance, initialiser, call, are_inputs)
         if not self.attempt(self._steps_for(initialiser), build):
             world.heap.undo(mark)  # half of its layers would give wrong sizes
         world.heap.write(instance, Instance.IS_OPEN, TRUE)
         # An optimizer made in the method's own run tells more, so cheap objects are rebuilt.
         if is_module(instance) or self._machine.own_steps - start > _CHEAP_CONSTRUCTION:
-            self._specimens[cls] = _Specimen(instance, world.entry, world.graph.copy())
+            self._symbolic_instances[cls] = SymbolicInstance(
+                instance, world.entry, world.graph.copy()
+            )
         return instance

@@ -145,16 +145,20 @@ class Importer:
         world.heap.write(world.modes, "grad", TRUE)
         # Half a module would stay for good, so its steps are not those of the code that needs it.
         budget, shortcuts = machine.budget, machine.shortcuts
-        left, others, limits = budget.left, budget.spent - self.steps, shortcuts.limits_detours
+        left, others, limits = (
+            budget.left,
+            budget.spent - self.steps,
+            shortcuts.limits_cross_file_calls,
+        )
         budget.allow(MAIN_STEPS)
-        shortcuts.limits_detours = False
+        shortcuts.limits_cross_file_calls = False
         try:
             Frame(machine, file, module).execute(file.tree.body)
         except PathEnds:
             pass
         finally:
             budget.allow(left)
-            self.steps, shortcuts.limits_detours = budget.spent - others, limits
+            self.steps, shortcuts.limits_cross_file_calls = budget.spent - others, limits
             if is_late:
                 world.heap.write(world.modes, "grad", grad)
             world.guard, world.passes, world.is_handled, world.is_hypothetical, machine.running = (

@@ -28,8 +28,8 @@ from torchpit.interpreter.budget import Budget
 from torchpit.interpreter.call_chain import CallChain
 from torchpit.interpreter.frames import Sites
 from torchpit.interpreter.imports import Importer
+from torchpit.interpreter.name_uses import Uses
 from torchpit.interpreter.shortcuts import Shortcuts
-from torchpit.interpreter.uses import Uses
 from torchpit.source.files import SourceFile
 from torchpit.source.snapshot import Snapshot
 

@@ -35,10 +35,10 @@ class _Record:
 
     __slots__ = (
         "changes",
+        "exceeded_cross_file_budget",
         "hands_back",
         "has_effects",
         "has_model",
-        "is_too_long",
         "steps",
         "watched",
     )
@@ -46,7 +46,7 @@ class _Record:
     def __init__(self) -> None:
         self.steps = 0
         self.has_model = False  # it built or ran a layer, or trained
-        self.is_too_long = False  # for a detour
+        self.exceeded_cross_file_budget = False
         self.watched = 0
         self.changes: dict[Location, None] = {}
         self.has_effects = False
@@ -57,7 +57,7 @@ class Shortcuts:
     def __init__(self, machine: Interpreter) -> None:
         self._machine, self._world, self._budget = machine, machine.world, machine.budget
         self._records: dict[ast.AST, _Record] = {}
-        self.limits_detours = False
+        self.limits_cross_file_calls = False
 
     def call(self, function: Function, call: Call, run: Callable[[], Value]) -> Value:
         if self._machine.chain and self._machine.chain.has_run(function):
@@ -65,8 +65,8 @@ class Shortcuts:
         record = self._records.get(function.node)
         if record is None:
             record = self._records[function.node] = _Record()
-        if self.limits_detours and function.file is not self._machine.entry_file:
-            return self._detour(record, function, call, run)
+        if self.limits_cross_file_calls and function.file is not self._machine.entry_file:
+            return self._call_in_other_file(record, function, call, run)
         if record.has_model:
             return run()
         if record.watched >= _WATCHED_CALLS:
@@ -106,25 +106,25 @@ class Shortcuts:
             result = opaque_result(call, "a call that is not followed again")
         return call.args[0] if record.hands_back and call.args else result
 
-    def _detour(
+    def _call_in_other_file(
         self, record: _Record, function: Function, call: Call, run: Callable[[], Value]
     ) -> Value:
         """The other file's own analysis looks at what this leaves out."""
         budget, world = self._budget, self._world
-        if record.is_too_long:
+        if record.exceeded_cross_file_budget:
             return call_unseen(call, function.name, function)
         mark, guard = world.heap.mark(), world.guard
-        beyond = max(budget.left - budget.effort.detour, 0)
+        beyond = max(budget.left - budget.effort.cross_file_call, 0)
         budget.allow(budget.left - beyond)
-        self.limits_detours = False
+        self.limits_cross_file_calls = False
         try:
             return self.call(function, call, run)
         except OutOfSteps:
             if not beyond:
                 raise
         finally:
-            self.limits_detours = True
+            self.limits_cross_file_calls = True
             budget.allow(budget.left + beyond)
         world.heap.undo(mark)
-        world.guard, record.is_too_long = guard, True
+        world.guard, record.exceeded_cross_file_budget = guard, True
         return call_unseen(call, function.name, function)

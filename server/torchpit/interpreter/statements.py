@@ -12,7 +12,7 @@ from torchpit.facts.conditions import Condition, Test, Truth
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Returned, Scope
 from torchpit.facts.values import NONE, Unknown
-from torchpit.interpreter import definitions, guarded, loops, names, operators
+from torchpit.interpreter import definitions, loops, names, operators, with_and_try
 from torchpit.interpreter.annotations import apply_annotation, check_declared_shape
 from torchpit.interpreter.call_sites import evaluate_statement
 from torchpit.interpreter.expressions import OPERATOR_NAMES
@@ -173,10 +173,10 @@ _BY_NAME: dict[str, Callable[[Frame, Any], object]] = {
     "Return": _return,
     "Raise": _raise,
     "Assert": _assert,
-    "With": guarded.run_with,
-    "AsyncWith": guarded.run_with,
-    "Try": guarded.run_try,
-    "TryStar": guarded.run_try,
+    "With": with_and_try.run_with,
+    "AsyncWith": with_and_try.run_with,
+    "Try": with_and_try.run_try,
+    "TryStar": with_and_try.run_try,
     "Global": _declare,
     "Nonlocal": _declare,
     "FunctionDef": definitions.define_function,

@@ -16,7 +16,7 @@ import ast
 
 from torchpit.facts.events.modules import ModuleCall
 from torchpit.facts.tensors import Facts
-from torchpit.query.carriers import facts_at
+from torchpit.query.dataflow import facts_at
 from torchpit.query.timeline import Trace
 from torchpit.source import def_use, outline
 from torchpit.source.expressions import callee_of

@@ -10,7 +10,7 @@ from torchpit.facts.calls import Call
 from torchpit.facts.events.core import Backward, Event, Unseen
 from torchpit.facts.tensors import Facts
 from torchpit.query import proofs
-from torchpit.query.carriers import facts_at, lineage, producer
+from torchpit.query.dataflow import facts_at, lineage, producer
 from torchpit.query.timeline import Trace
 from torchpit.source import def_use
 from torchpit.source.bindings import is_returned

@@ -15,9 +15,9 @@ from torchpit.facts.events.timing import Elapsed
 from torchpit.facts.objects import Instance
 from torchpit.facts.tensors import Facts
 from torchpit.models.torch.nn.tree import is_module
-from torchpit.query.inference import is_outermost, outputs_of, parameters_in
+from torchpit.query.evaluation_passes import is_outermost, outputs_of, parameters_in
 from torchpit.query.timeline import Trace
-from torchpit.query.updates import known_parameters, later
+from torchpit.query.training_steps import known_parameters, later
 from torchpit.source.expressions import is_binding
 
 

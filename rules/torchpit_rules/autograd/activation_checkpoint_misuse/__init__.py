@@ -13,7 +13,7 @@ from torchpit.rulekit import (
     Value,
     WrapInBlock,
     absence,
-    carriers,
+    dataflow,
     events,
     expressions,
     note,
@@ -75,7 +75,7 @@ def on_grad(crash: Evidence, ctx: Context) -> None:
 @rule.on_crash(r"element \d+ of tensors does not require grad")
 def on_no_graph(crash: Evidence, ctx: Context) -> None:
     roots = [root for backward in ctx.at_crash(events.Backward) for root in backward.roots]
-    sites = {n.call.site for root in roots for n in carriers.lineage(root) if n.call}
+    sites = {n.call.site for root in roots for n in dataflow.lineage(root) if n.call}
     recomputed = ctx.trace.events(events.Recomputation)
     site = next((e.site for e in recomputed if e.site in sites and _drops_gradients(e)), None)
     if site is None and any(_NO_INPUT in other.message for other in crash.output):
@@ -118,7 +118,7 @@ def _is_frozen(function: Value) -> bool:
     module = function.receiver if isinstance(function, objects.Bound) else function
     if not isinstance(module, objects.Instance):
         return False
-    return all(facts.requires_grad is False for facts in carriers.state_of(module))
+    return all(facts.requires_grad is False for facts in dataflow.state_of(module))
 
 
 def _is_inference(ctx: Context, event: events.Recomputation) -> bool:

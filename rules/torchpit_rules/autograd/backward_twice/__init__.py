@@ -13,8 +13,8 @@ from torchpit.rulekit import (
     anomaly_detection,
     events,
     faults,
-    graphs,
     note,
+    shared_graphs,
 )
 from torchpit_rules.autograd.callers import GETS_THIS_FAR
 
@@ -25,7 +25,7 @@ _PATTERN = r"Trying to backward through the graph a second time"
 
 @rule.on(faults.GraphAlreadyFreed)
 def in_source(fault: faults.GraphAlreadyFreed, ctx: Context) -> None:
-    _report(ctx, graphs.overlaps_around(ctx.trace, fault))
+    _report(ctx, shared_graphs.overlaps_around(ctx.trace, fault))
 
 
 @rule.on_crash(_PATTERN, confirms=faults.GraphAlreadyFreed)
@@ -33,7 +33,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     found = [
         o
         for later in ctx.at_crash(events.Backward)
-        for o in graphs.possible_overlaps(ctx.trace, later)
+        for o in shared_graphs.possible_overlaps(ctx.trace, later)
     ]
     nearby = [overlap for overlap in found if not overlap.spans_passes]
     if len({overlap.earlier.site for overlap in nearby}) == 1:
@@ -53,7 +53,7 @@ def from_the_message(crash: Evidence, ctx: Context) -> None:
     )
 
 
-def _report(ctx: Context, overlaps: list[graphs.Overlap]) -> None:
+def _report(ctx: Context, overlaps: list[shared_graphs.Overlap]) -> None:
     first = overlaps[0]
     if first.is_carried:
         return
@@ -85,7 +85,7 @@ def _report(ctx: Context, overlaps: list[graphs.Overlap]) -> None:
         ctx.report(earlier, message, because=because, fixes=retain)
 
 
-def _retain(overlaps: list[graphs.Overlap]) -> Fix:
+def _retain(overlaps: list[shared_graphs.Overlap]) -> Fix:
     edits = {
         SetKeyword(o.earlier.site, "retain_graph", "True", o.earlier.retain_graph_position): None
         for o in overlaps

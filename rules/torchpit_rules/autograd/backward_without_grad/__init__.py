@@ -7,10 +7,10 @@ from torchpit.rulekit import (
     Rank,
     Rule,
     Severity,
-    carriers,
-    cuts,
+    dataflow,
     events,
     faults,
+    graph_cuts,
     note,
     values,
 )
@@ -22,7 +22,7 @@ rule = Rule("backward-without-grad", severity=Severity.ERROR)
 
 @rule.on(faults.RootNeedsNoGrad)
 def in_source(fault: faults.RootNeedsNoGrad, ctx: Context) -> None:
-    routes = cuts.routes_from(fault.tensor.node)
+    routes = graph_cuts.routes_from(fault.tensor.node)
     if _is_checkpointed(fault.tensor.node):
         return
     if routes:
@@ -62,7 +62,7 @@ def on_switch(switch: events.SwitchMade, ctx: Context) -> None:
 )
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     for backward in ctx.at_crash(events.Backward):
-        routes = [route for root in backward.roots for route in cuts.routes_from(root)]
+        routes = [route for root in backward.roots for route in graph_cuts.routes_from(root)]
         switch = backward.switch or (None if routes else switches.left_off(ctx))
         if switch is not None:
             switches.report(ctx, switch, backward, backward.call, is_only_cut=True)
@@ -79,12 +79,12 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 
 def _is_checkpointed(root: Node) -> bool:
     """That is activation-checkpoint-misuse."""
-    return any(node.op == "checkpoint" and not node.switch for node in carriers.lineage(root))
+    return any(node.op == "checkpoint" and not node.switch for node in dataflow.lineage(root))
 
 
-def _report(ctx: Context, failing: events.Event, routes: list[cuts.Route]) -> None:
+def _report(ctx: Context, failing: events.Event, routes: list[graph_cuts.Route]) -> None:
     route, is_clear = routes[0], len(routes) == 1
-    switched = [cut for cut in route.cuts if cut.kind is cuts.Kind.SWITCH]
+    switched = [cut for cut in route.cuts if cut.kind is graph_cuts.Kind.SWITCH]
     if switched and (switch := switched[0].node.switch):
         is_only_cut = is_clear and len(route.sites) == 1
         switches.report(ctx, switch, failing, switched[0].call, is_only_cut=is_only_cut)
@@ -94,7 +94,7 @@ def _report(ctx: Context, failing: events.Event, routes: list[cuts.Route]) -> No
     because = [
         note(other.site, mending.describe(other)) for other in others if other.site != cut.site
     ]
-    if cut.kind is cuts.Kind.FREEZE:
+    if cut.kind is graph_cuts.Kind.FREEZE:
         fixes = freezing.thaw(ctx, cut, route) if len(route.cuts) == 1 else []
     else:
         fixes = mending.rejoin(ctx, route) if is_clear else []

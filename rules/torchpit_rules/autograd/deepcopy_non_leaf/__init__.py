@@ -15,7 +15,7 @@ from torchpit.rulekit import (
     def_use,
     events,
     faults,
-    members,
+    module_members,
     note,
     symbols,
     syntax,
@@ -98,7 +98,7 @@ def _feeds_a_loss(ctx: Context, target: Site) -> bool:
 def _copying(ctx: Context, fault: faults.NonLeafCopied, tensor: Site) -> list[Fix]:
     """Inside a model, a copy without the graph would starve the layers before it."""
     is_passed_on = any(map(bindings.is_returned, def_use.computed_from(fault.site)))
-    if is_passed_on and members.forward_around(fault.call):
+    if is_passed_on and module_members.forward_around(fault.call):
         return [Fix("Use `.clone()`", (Replace(fault.site, "{0}.clone()", (tensor,)),))]
     return [_detach(tensor)]
 

@@ -11,8 +11,8 @@ from torchpit.rulekit import (
     Site,
     WrapInBlock,
     bindings,
-    blocks,
-    carrying,
+    block_calls,
+    loop_carried_graphs,
     note,
     spelling_of,
     syntax,
@@ -21,9 +21,9 @@ from torchpit_rules.autograd.graph_carried_across_iterations.causes import Cause
 from torchpit_rules.autograd.recomputing import recompute, statements_for
 
 
-def computed_once(ctx: Context, carry: carrying.Carry) -> Cause | None:
+def computed_once(ctx: Context, carry: loop_carried_graphs.Carry) -> Cause | None:
     nodes = carry.entrances[::-1] or [carrier.nodes[0] for carrier in carry.carriers]
-    made = [blocks.expression_that_made(node, carry.sites_in_loop) for node in nodes]
+    made = [block_calls.expression_that_made(node, carry.sites_in_loop) for node in nodes]
     sites = list(dict.fromkeys(filter(None, made)))
     if not sites:
         return None
@@ -45,17 +45,17 @@ def computed_once(ctx: Context, carry: carrying.Carry) -> Cause | None:
 def _without_graph(ctx: Context, node: Node, site: Site | None) -> list[Edit]:
     if site is None:
         return []
-    is_direct = syntax.assigned_to(site) or site == blocks.expression_that_made(node)
-    if is_direct and blocks.gives_tensor(ctx.trace, site):
+    is_direct = syntax.assigned_to(site) or site == block_calls.expression_that_made(node)
+    if is_direct and block_calls.gives_tensor(ctx.trace, site):
         return [AppendMethodCall(site, "detach")]
     no_grad = spelling_of("torch.no_grad", site)
     wrap = WrapInBlock(syntax.statement_of(site), f"with {no_grad.code}():")
     return [*no_grad.imports, wrap] if syntax.sides_of(wrap.site) else []
 
 
-def _into_loop(ctx: Context, carry: carrying.Carry) -> list[Edit]:
+def _into_loop(ctx: Context, carry: loop_carried_graphs.Carry) -> list[Edit]:
     loop = carry.current.loop
-    for block in blocks.blocks_around(carry.backward.call):
+    for block in block_calls.blocks_around(carry.backward.call):
         if loop in block.statements:
             end = block.statements.index(loop)
             makes_leaf = {block.index_of(node.call) for node in carry.leaves}

@@ -11,8 +11,8 @@ from torchpit.rulekit import (
     Note,
     RemoveKeyword,
     Site,
-    carrying,
     events,
+    loop_carried_graphs,
     syntax,
 )
 
@@ -24,7 +24,9 @@ class Cause(NamedTuple):
     notes: tuple[Note, ...] = ()
 
 
-def fix_with(ctx: Context, carry: carrying.Carry, title: str, edits: list[Edit]) -> list[Fix]:
+def fix_with(
+    ctx: Context, carry: loop_carried_graphs.Carry, title: str, edits: list[Edit]
+) -> list[Fix]:
     """`retain_graph=True` goes too, where it only hid the fault."""
     site = carry.backward.site
     passes = ctx.trace.with_same_run(events.Backward, carry.backward)

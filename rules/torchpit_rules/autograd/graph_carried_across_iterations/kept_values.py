@@ -6,13 +6,13 @@ from torchpit.rulekit import (
     Context,
     Edit,
     InsertStatement,
-    Leftover,
+    LoopCarriedRead,
     MoveStatement,
     Site,
     Value,
     bindings,
-    blocks,
-    carrying,
+    block_calls,
+    loop_carried_graphs,
     note,
     objects,
     sequences,
@@ -23,13 +23,13 @@ from torchpit.rulekit import (
 from torchpit_rules.autograd.graph_carried_across_iterations.causes import Cause, fix_with
 
 
-def kept_value(ctx: Context, carry: carrying.Carry) -> Cause | None:
+def kept_value(ctx: Context, carry: loop_carried_graphs.Carry) -> Cause | None:
     if lists := [carrier for carrier in carry.carriers if _grows(carrier)]:
         return _never_emptied(ctx, carry, lists)
     return _kept_state(ctx, carry) if carry.carriers else None
 
 
-def _grows(carrier: Leftover) -> bool:
+def _grows(carrier: LoopCarriedRead) -> bool:
     """A list that keeps its old elements, unlike one that holds a state for each layer."""
     parent = next(syntax.ancestors(carrier.site))
     return isinstance(carrier.value, sequences.List) and (
@@ -38,25 +38,25 @@ def _grows(carrier: Leftover) -> bool:
     )
 
 
-def _step_block(carry: carrying.Carry) -> list[blocks.Block]:
+def _step_block(carry: loop_carried_graphs.Carry) -> list[block_calls.Block]:
     """The blocks around the backward pass, up to the loop's body."""
     found, body = [], bindings.body_of(carry.current.loop)
-    for block in blocks.blocks_around(carry.backward.call):
+    for block in block_calls.blocks_around(carry.backward.call):
         found.append(block)
         if block.statements == body:
             break
     return found
 
 
-def _name_in(ctx: Context, carrier: Leftover, block: blocks.Block) -> str | None:
+def _name_in(ctx: Context, carrier: LoopCarriedRead, block: block_calls.Block) -> str | None:
     name, site = carrier.site.text.rpartition(".")[2], block.call.site
     if isinstance(carrier.owner, objects.Scope):
         return name if block.call.scope is carrier.owner else None
-    path = blocks.path_to(ctx.trace, carrier.owner, site)
+    path = block_calls.path_to(ctx.trace, carrier.owner, site)
     return path and f"{path}.{name}"
 
 
-def _after_backward(carry: carrying.Carry, block: blocks.Block) -> list[Site]:
+def _after_backward(carry: loop_carried_graphs.Carry, block: block_calls.Block) -> list[Site]:
     """The statement of the backward pass, and those that surely follow it."""
     start = block.index_of(carry.backward.call) or 0
     following = block.statements[start:]
@@ -64,7 +64,7 @@ def _after_backward(carry: carrying.Carry, block: blocks.Block) -> list[Site]:
     return following[:end]
 
 
-def _start_afresh(carry: carrying.Carry, carrier: Leftover) -> list[Edit]:
+def _start_afresh(carry: loop_carried_graphs.Carry, carrier: LoopCarriedRead) -> list[Edit]:
     """Moves `total = 0` or `losses = []` into the loop, if each pass is one step."""
     loop, name = carry.current.loop, carrier.site.text
     body, siblings = bindings.body_of(loop), syntax.block_of(loop)
@@ -83,7 +83,9 @@ def _start_afresh(carry: carrying.Carry, carrier: Leftover) -> list[Edit]:
     return [MoveStatement(setters[-1], body[0])]
 
 
-def _never_emptied(ctx: Context, carry: carrying.Carry, lists: list[Leftover]) -> Cause:
+def _never_emptied(
+    ctx: Context, carry: loop_carried_graphs.Carry, lists: list[LoopCarriedRead]
+) -> Cause:
     name = lists[0].site.brief
     text = f"`{name}` is never emptied, and keeps"
     filled = (note(lists[0].site, "it grows here"),)
@@ -123,7 +125,7 @@ def _detached(name: str, value: Value) -> str | None:
     return None
 
 
-def _kept_state(ctx: Context, carry: carrying.Carry) -> Cause:
+def _kept_state(ctx: Context, carry: loop_carried_graphs.Carry) -> Cause:
     first = carry.carriers[0]
     name = first.site.brief
     site = carry.assignment_of(first) or first.site

@@ -14,10 +14,10 @@ from torchpit.rulekit import (
     faults,
     note,
     outline,
+    overwritten_tensors,
     paths,
     symbols,
     syntax,
-    versions,
 )
 from torchpit_rules.autograd.inplace_modified_saved_tensor.fixes import keep_saved
 from torchpit_rules.autograd.out_of_place import out_of_place, place_of
@@ -28,7 +28,9 @@ rule = Rule("inplace-modified-saved-tensor", severity=Severity.ERROR)
 
 @rule.on(faults.SavedTensorChanged)
 def in_source(fault: faults.SavedTensorChanged, ctx: Context) -> None:
-    if ctx.crash is not None and versions.is_update(ctx.trace, versions.of_fault(fault)):
+    if ctx.crash is not None and overwritten_tensors.is_update(
+        ctx.trace, overwritten_tensors.of_fault(fault)
+    ):
         return
     found = _by_hand(ctx, fault.backward, surely=True)
     sure = [o for o in found if o.write.at.guard <= fault.at.guard]
@@ -45,7 +47,7 @@ def in_a_model_alone(write: events.Write, ctx: Context) -> None:
     if getattr(function and function.node, "name", None) in ("forward", "training_step"):
         if symbols.attributes(outline.tests_around(write.site), "training"):
             return  # models often save memory in this way when they only evaluate
-        found = versions.overwrites_by(write)
+        found = overwritten_tensors.overwrites_by(write)
         if found and not any(ctx.trace.with_same_run(events.Backward, write)):
             needed = "the backward pass, so training raises"
             _report(ctx, found[0], found, needed, None, Severity.WARNING)
@@ -57,7 +59,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     found = [o for backward in passes for o in _by_hand(ctx, backward, surely=False)]
     if not passes:
         writes = ctx.trace.events(events.Write)
-        found = [o for write in writes for o in versions.overwrites_by(write)]
+        found = [o for write in writes for o in overwritten_tensors.overwrites_by(write)]
     named = [o for o in found if said.names(o.node.op) or said.names(o.write.op)]
     if best := named or (found if passes and not said.looks_like_weight else []):
         failing = passes[0].site if passes else None
@@ -68,9 +70,11 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 
 def _report_suspect(ctx: Context, said: Overwritten, backward: events.Backward) -> None:
     """What is saved is not known, but the message names the op that wrote last."""
-    named = [w for w in versions.possible_writes_in(ctx.trace, backward) if said.names(w.op)]
+    named = [
+        w for w in overwritten_tensors.possible_writes_in(ctx.trace, backward) if said.names(w.op)
+    ]
     if not named and said.op is None:  # a tensor with no graph, such as a buffer
-        named += versions.writes_to_operands(ctx.trace, backward)[:1]
+        named += overwritten_tensors.writes_to_operands(ctx.trace, backward)[:1]
     # `x /= x.norm()` and `x += f(x)` nearly always overwrite what the right side saved.
     likely = [
         write
@@ -106,17 +110,21 @@ def from_the_message(crash: Evidence, ctx: Context) -> None:
         )
 
 
-def _by_hand(ctx: Context, backward: events.Backward, surely: bool) -> list[versions.Overwrite]:
+def _by_hand(
+    ctx: Context, backward: events.Backward, surely: bool
+) -> list[overwritten_tensors.Overwrite]:
     return [
         overwrite
-        for overwrite in versions.overwrites_in(backward, surely=surely)
-        if not versions.is_update(ctx.trace, overwrite)
-        and not versions.earlier_step(ctx.trace, overwrite, backward)
+        for overwrite in overwritten_tensors.overwrites_in(backward, surely=surely)
+        if not overwritten_tensors.is_update(ctx.trace, overwrite)
+        and not overwritten_tensors.earlier_step(ctx.trace, overwrite, backward)
     ]
 
 
-def _by_place(found: list[versions.Overwrite]) -> dict[Site, list[versions.Overwrite]]:
-    groups: dict[Site, list[versions.Overwrite]] = {}
+def _by_place(
+    found: list[overwritten_tensors.Overwrite],
+) -> dict[Site, list[overwritten_tensors.Overwrite]]:
+    groups: dict[Site, list[overwritten_tensors.Overwrite]] = {}
     for overwrite in found:
         groups.setdefault(place_of(overwrite.write.call), []).append(overwrite)
     return groups
@@ -124,8 +132,8 @@ def _by_place(found: list[versions.Overwrite]) -> dict[Site, list[versions.Overw
 
 def _report(
     ctx: Context,
-    first: versions.Overwrite,
-    mended: list[versions.Overwrite],
+    first: overwritten_tensors.Overwrite,
+    mended: list[overwritten_tensors.Overwrite],
     needed: str,
     failing: Site | None,
     severity: Severity | None = None,

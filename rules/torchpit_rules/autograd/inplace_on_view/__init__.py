@@ -10,7 +10,7 @@ from torchpit.rulekit import (
     Fix,
     Rule,
     Severity,
-    blocks,
+    block_calls,
     events,
     faults,
     note,
@@ -60,7 +60,7 @@ def written_in_traceback(crash: Evidence, ctx: Context) -> None:
     }
     if op and len(applied) == 1:
         site = applied.pop()
-        is_tensor = blocks.gives_tensor(ctx.trace, site)
+        is_tensor = block_calls.gives_tensor(ctx.trace, site)
         ctx.report(
             site,
             f"`{op[1]}` returns its input or a view of it, which a later op changes in place",

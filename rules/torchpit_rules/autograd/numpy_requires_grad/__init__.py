@@ -18,7 +18,7 @@ from torchpit.rulekit import (
     expressions,
     faults,
     imports,
-    members,
+    module_members,
     note,
     proofs,
     readers,
@@ -111,7 +111,7 @@ def _collected_at(ctx: Context, fault: faults.ArrayFromTensorWithGrad) -> Site |
 def _fixes(ctx: Context, fault: faults.ArrayFromTensorWithGrad, source: Site) -> list[Fix]:
     """One fix for the whole call, which may be given several such tensors."""
     is_returned = any(map(bindings.is_returned, def_use.computed_from(fault.site)))
-    is_in_model = members.forward_around(fault.call) is not None
+    is_in_model = module_members.forward_around(fault.call) is not None
     if not proofs.is_only_shown(fault.site) and (
         readers.feeds_backward(ctx.trace, fault) or (is_in_model and is_returned)
     ):

@@ -6,8 +6,8 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     absence,
-    cuts,
     events,
+    graph_cuts,
     note,
     symbols,
     syntax,
@@ -29,7 +29,7 @@ def in_source(backward: events.Backward, ctx: Context) -> None:
         if leaf.call is None or not leaf.inputs or _is_gradient_used(ctx, leaf, backward):
             return
     leaf = sources[0]
-    routes = cuts.routes_from(leaf)
+    routes = graph_cuts.routes_from(leaf)
     is_loss = leaf is backward.roots[0] or (leaf.leaf is not None and leaf.leaf.shape == ())
     if leaf.call is None or not routes or not (is_loss or _starves_optimizer(ctx, backward)):
         return

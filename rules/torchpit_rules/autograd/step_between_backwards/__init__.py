@@ -10,8 +10,8 @@ from torchpit.rulekit import (
     events,
     faults,
     note,
+    overwritten_tensors,
     timeline,
-    versions,
 )
 from torchpit_rules.autograd.step_between_backwards.fixes import forward_again
 from torchpit_rules.autograd.step_between_backwards.reordering import step_last
@@ -22,7 +22,7 @@ rule = Rule("step-between-backwards", severity=Severity.ERROR)
 
 @rule.on(faults.SavedTensorChanged)
 def in_source(fault: faults.SavedTensorChanged, ctx: Context) -> None:
-    found = versions.updates_in(ctx.trace, fault.backward)
+    found = overwritten_tensors.updates_in(ctx.trace, fault.backward)
     if found and (ctx.crash is None or overwritten_in(ctx.crash).may_be_weight):
         _report(ctx, fault.backward, found, "")
 
@@ -30,8 +30,8 @@ def in_source(fault: faults.SavedTensorChanged, ctx: Context) -> None:
 @rule.on(events.Backward)
 def after_a_fused_step(backward: events.Backward, ctx: Context) -> None:
     if any(not write.is_counted for write in ctx.trace.events(events.Write)):
-        found = versions.updates_in(ctx.trace, backward)
-        if found and not versions.raises(ctx.trace, backward):
+        found = overwritten_tensors.updates_in(ctx.trace, backward)
+        if found and not overwritten_tensors.raises(ctx.trace, backward):
             ending = ": with `fused=True` nothing raises, and the gradients are wrong"
             _report(ctx, backward, found, ending, Severity.WARNING)
 
@@ -39,7 +39,7 @@ def after_a_fused_step(backward: events.Backward, ctx: Context) -> None:
 @rule.on_crash(PATTERN, confirms=faults.SavedTensorChanged)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     for backward in ctx.at_crash(events.Backward) if overwritten_in(crash).may_be_weight else ():
-        if found := versions.possible_updates_in(ctx.trace, backward):
+        if found := overwritten_tensors.possible_updates_in(ctx.trace, backward):
             _report(ctx, backward, found, "")
             return
 
@@ -59,7 +59,7 @@ def from_the_message(crash: Evidence, ctx: Context) -> None:
 def _report(
     ctx: Context,
     backward: events.Backward,
-    found: list[versions.Update],
+    found: list[overwritten_tensors.Update],
     ending: str,
     severity: Severity | None = None,
 ) -> None:

@@ -12,13 +12,13 @@ from torchpit.rulekit import (
     SetKeyword,
     Site,
     bindings,
-    blocks,
+    block_calls,
     events,
     objects,
+    overwritten_tensors,
     syntax,
     tensors,
     timeline,
-    versions,
 )
 
 
@@ -33,13 +33,19 @@ class _Turn(NamedTuple):
         return {weight for step in self.steps for weight in step.parameters or ()}
 
 
-def step_last(ctx: Context, backward: events.Backward, found: list[versions.Update]) -> Fix | None:
+def step_last(
+    ctx: Context, backward: events.Backward, found: list[overwritten_tensors.Update]
+) -> Fix | None:
     turns = _turns_around(ctx, backward)
     stale = {
         later: updates
         for turn in turns
         for later in turn.passes
-        if (updates := found if later is backward else versions.updates_in(ctx.trace, later))
+        if (
+            updates := found
+            if later is backward
+            else overwritten_tensors.updates_in(ctx.trace, later)
+        )
     }
     changes = {update.change for updates in stale.values() for update in updates}
     early = [step for turn in turns for step in turn.steps if step in changes]
@@ -113,11 +119,13 @@ def _weights_of(ctx: Context, step: events.Step, at: Site) -> str | None:
     if given and given.callee == "parameters" and given.receiver:
         held = {o.seen for o in ctx.trace.run.observations.by_site.get(given.receiver, ())}
         owner = held.pop() if len(held) == 1 else None
-        if isinstance(owner, objects.Instance) and (path := blocks.path_to(ctx.trace, owner, at)):
+        if isinstance(owner, objects.Instance) and (
+            path := block_calls.path_to(ctx.trace, owner, at)
+        ):
             return (
                 f"[p for p in {path}.parameters(){test}]" if test else f"list({path}.parameters())"
             )
-    path = blocks.path_to(ctx.trace, optimizer, at)
+    path = block_calls.path_to(ctx.trace, optimizer, at)
     return path and f'[p for group in {path}.param_groups for p in group["params"]{test}]'
 
 
@@ -144,7 +152,7 @@ def _moves(ctx: Context, steps: list[events.Step], last: events.Backward) -> lis
 
 
 def _move(ctx: Context, event: events.Event, last: events.Backward) -> Edit | None:
-    site, block = event.site, next(blocks.blocks_around(event.call))
+    site, block = event.site, next(block_calls.blocks_around(event.call))
     if not syntax.is_statement(site) or site.file is not last.site.file:
         return None
     own, target = block.index_of(event.call), block.index_of(last.call)
@@ -158,7 +166,7 @@ def _move(ctx: Context, event: events.Event, last: events.Backward) -> Edit | No
     own_runs = [e.at.guard for e in every if type(e) is type(event) and e.site == site]
     other_runs = [e.at.guard for e in ctx.trace.events(events.Backward) if e.site == last.site]
     receiver = event.call.written[0][1] if site.receiver and len(event.call.written) == 1 else None
-    path = receiver and blocks.path_to(ctx.trace, receiver, last.site)
+    path = receiver and block_calls.path_to(ctx.trace, receiver, last.site)
     is_same = site.receiver is not None and path == site.receiver.text
     if own_runs != other_runs or not is_same or not syntax.is_statement(last.site):
         return None

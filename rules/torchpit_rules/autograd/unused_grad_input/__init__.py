@@ -15,7 +15,7 @@ from torchpit.rulekit import (
     Severity,
     Site,
     bindings,
-    blocks,
+    block_calls,
     expressions,
     faults,
     note,
@@ -33,7 +33,7 @@ def in_source(fault: faults.InputNotDifferentiable, ctx: Context) -> None:
     asked = listed[fault.index] if fault.index < len(listed) else asked
     name, node, story = asked.brief, fault.facts.node, _history(fault.backward.roots)
     fails = [note(fault.site, f"the gradient for `{name}` is asked for here")]
-    made = blocks.expression_that_made(node)
+    made = block_calls.expression_that_made(node)
     if not fault.is_unused:
         fixes = _flag_first(ctx, fault, asked, node, None)
         ctx.report(asked, f"`{name}` does not require grad, so it has no gradient", fixes=fixes)
@@ -47,7 +47,9 @@ def in_source(fault: faults.InputNotDifferentiable, ctx: Context) -> None:
     elif uses := _stand_ins(fault, story, _history(node.inputs)):
         message = f"the outputs come from `{uses[0].brief}`, but the gradient is for `{name}`"
         fix = Fix(f"Compute from `{name}`", (Replace(uses[0], "{0}", (asked,)),))
-        is_clear = len(uses) == 1 and asked.is_dotted_name and blocks.gives_tensor(ctx.trace, asked)
+        is_clear = (
+            len(uses) == 1 and asked.is_dotted_name and block_calls.gives_tensor(ctx.trace, asked)
+        )
         ctx.report(uses[0], message, because=fails, fixes=[fix] if is_clear else [])
     elif made and all(node.bit > root.bit for root in fault.backward.roots):
         message = (
@@ -112,9 +114,9 @@ def _stand_ins(
 def _flag_first(
     ctx: Context, fault: faults.InputNotDifferentiable, asked: Site, used: Node, late: Site | None
 ) -> list[Fix]:
-    block = next(blocks.blocks_around(fault.call))
+    block = next(block_calls.blocks_around(fault.call))
     uses = [block.index_of(n.call) for n in _history(fault.backward.roots) if used in n.inputs]
-    if not uses or None in uses or not blocks.gives_tensor(ctx.trace, asked):
+    if not uses or None in uses or not block_calls.gives_tensor(ctx.trace, asked):
         return []
     first = block.statements[min(index for index in uses if index is not None)]
     if asked.text not in bindings.reads(first) - bindings.binds(first):

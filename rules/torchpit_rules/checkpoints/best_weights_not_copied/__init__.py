@@ -8,8 +8,8 @@ from torchpit.rulekit import (
     Severity,
     Site,
     Value,
-    carriers,
     conditions,
+    dataflow,
     events,
     note,
     objects,
@@ -62,7 +62,7 @@ def _is_meant_as_snapshot(taken: events.StateTaken, use: events.Event) -> bool:
 def _trains(step: events.Step, model: Value) -> bool:
     if not isinstance(model, objects.Instance) or step.parameters is None:
         return False
-    storages = {facts.storage for facts in carriers.state_of(model)}
+    storages = {facts.storage for facts in dataflow.state_of(model)}
     return any(parameter.facts.storage in storages for parameter in step.parameters)
 
 

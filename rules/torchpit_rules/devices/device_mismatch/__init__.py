@@ -8,8 +8,8 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     assumptions,
-    carriers,
     conditions,
+    dataflow,
     faults,
     note,
     syntax,
@@ -64,7 +64,7 @@ def in_source(fault: faults.DevicesDiffer, ctx: Context) -> None:
     if ctx.crash is None and _follows_from_another(fault, ctx):
         return
     fails = note(fault.site, "the two devices meet here")
-    lost = carriers.lost_conversion(ctx.trace, fault, behind, *discards.MOVES)
+    lost = dataflow.lost_conversion(ctx.trace, fault, behind, *discards.MOVES)
     if lost and (variable := discards.operand_of(lost)):
         if ctx.crash is not None:
             message = (

@@ -13,7 +13,7 @@ from torchpit.rulekit import (
     SetKeyword,
     Site,
     assumptions,
-    carriers,
+    dataflow,
     faults,
     objects,
     outline,
@@ -56,12 +56,12 @@ class Mismatch:
         return self._attribute() or self._factory() or self._argument()
 
     def _is_state_of(self, module: objects.Instance) -> bool:
-        return any(own.storage is self._behind.storage for own in carriers.state_of(module))
+        return any(own.storage is self._behind.storage for own in dataflow.state_of(module))
 
     def _device_at(self, place: Site) -> str | None:
         """Code for the right device: a parameter's, else what moved the other tensor."""
         for parameter in visibility.parameters_at(place):
-            seen = carriers.facts_at(self._ctx.trace, parameter)
+            seen = dataflow.facts_at(self._ctx.trace, parameter)
             if seen and all(facts.device == self._ahead.device for facts in seen):
                 return f"{parameter.text.partition(':')[0]}.device"
         origin = self._ahead.origins.device
@@ -83,7 +83,7 @@ class Mismatch:
         unmoved = [
             module
             for module in holders
-            if all(own.device == self._behind.device for own in carriers.state_of(module))
+            if all(own.device == self._behind.device for own in dataflow.state_of(module))
         ]
         model = unmoved[-1] if unmoved else holders[0]
         made_in = visibility.function_name(model.made_by.site) if model.made_by else None
@@ -100,7 +100,7 @@ class Mismatch:
     def _attribute(self) -> Remedy | None:
         """A module moves only its parameters and buffers."""
         classes = {cls.site for module in self._modules for cls in module.cls.mro if cls.site}
-        for name in carriers.holders(self._ctx.trace, self._behind) if classes else ():
+        for name in dataflow.holders(self._ctx.trace, self._behind) if classes else ():
             statement = syntax.statement_of(name)
             sides = syntax.sides_of(statement)
             owner, _, attribute = name.code.partition(".")
@@ -126,7 +126,7 @@ class Mismatch:
         is_local = syntax.function_of(made) in {syntax.function_of(s) for s in self._fault.stack}
         is_inner = visibility.function_name(made) is not None and is_local
         is_loss_weight = self._fault.call.module and self._is_state_of(self._fault.call.module)
-        nodes = [node for node in carriers.lineage(self._behind.node) if node.call]
+        nodes = [node for node in dataflow.lineage(self._behind.node) if node.call]
         sources = {node.call.site for node in nodes if node.call and not node.inputs}
         is_alone = len(sources) < 2 and all(node.op != "stack" for node in nodes)
         device = self._device_at(made)
@@ -146,10 +146,10 @@ class Mismatch:
 
     def _argument(self) -> Remedy:
         call = self._fault.call
-        sites = carriers.carriers(call, self._behind, "device")
+        sites = dataflow.carriers(call, self._behind, "device")
         if not sites:
             return Remedy(self._fault.site, "a tensor", [])
-        site, other = sites[-1], carriers.expression_of(call, self._ahead)
+        site, other = sites[-1], dataflow.expression_of(call, self._ahead)
         device = self._device_at(site)
         if device is None and site == sites[0] and other and other.is_dotted_name:
             device = f"{other.text}.device"
@@ -169,5 +169,5 @@ class Mismatch:
         """Whether another part of the batch is a tensor that nothing needs on the CPU."""
         loop = syntax.statement_of(variable).text
         stays = (f"{variable.text}.to(", f"{variable.text}.cuda(", ".numpy(", ".cpu(", "np.")
-        seen = carriers.facts_at(self._ctx.trace, variable)
+        seen = dataflow.facts_at(self._ctx.trace, variable)
         return bool(seen) and not any(text in loop for text in stays)

@@ -10,7 +10,7 @@ from torchpit.rulekit import (
     Severity,
     Site,
     Value,
-    carriers,
+    dataflow,
     faults,
     note,
     proofs,
@@ -26,10 +26,10 @@ rule = Rule("numpy-on-gpu", severity=Severity.ERROR)
 @rule.on(faults.ArrayFromTensorOnGpu)
 def in_source(fault: faults.ArrayFromTensorOnGpu, ctx: Context) -> None:
     facts, origin = fault.tensor, fault.tensor.origins.device
-    if ctx.crash is None and carriers.lost_conversion(ctx.trace, fault, facts, "cpu"):
+    if ctx.crash is None and dataflow.lost_conversion(ctx.trace, fault, facts, "cpu"):
         return
     ctx.assume(RUNS_ON_GPU, when=may_run_only_on_cpu(fault))
-    site = carriers.expression_of(fault.call, facts)
+    site = dataflow.expression_of(fault.call, facts)
     name = f"`{site.brief}`" if site else "a tensor"
     listed = next((s for s, value in fault.call.written if value is fault.source), None)
     if listed and isinstance(fault.source, sequences.List | sequences.Tuple):

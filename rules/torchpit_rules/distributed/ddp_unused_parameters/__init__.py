@@ -13,7 +13,7 @@ from torchpit.rulekit import (
     Site,
     absence,
     events,
-    members,
+    module_members,
     note,
     objects,
     paths,
@@ -75,14 +75,14 @@ def _report(
     failing: Site | None,
 ) -> None:
     assert isinstance(wrap.module, objects.Instance)
-    parts = members.largest_parts(wrap.module, set(unused))
-    sites = [making.site for part in parts if (making := members.making_of(part))]
+    parts = module_members.largest_parts(wrap.module, set(unused))
+    sites = [making.site for part in parts if (making := module_members.making_of(part))]
     named = ", ".join(f"`{path}`" for path in list(parts.values())[:_MOST_NAMED])
     named += f" and {len(parts) - _MOST_NAMED} more" if len(parts) > _MOST_NAMED else ""
     because = [note(wrap.site, "this expects a gradient for every parameter")]
     because += [note(failing, "the second step raises here")] if failing else []
     fixes = []
-    used = [members.making_of(weight) for weight in wrap.trainable if weight not in unused]
+    used = [module_members.making_of(weight) for weight in wrap.trainable if weight not in unused]
     is_shared = any(c.site in sites for making in used if making for c in making.stack())
     if len(sites) == len(parts) and not is_shared and _is_only_model(sites, wrap, ctx):
         edits = tuple(AppendMethodCall(s, "requires_grad_", "False") for s in dict.fromkeys(sites))

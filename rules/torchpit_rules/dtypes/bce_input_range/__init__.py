@@ -11,7 +11,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
-    carriers,
+    dataflow,
     events,
     note,
     readers,
@@ -34,7 +34,7 @@ _WITH_LOGITS = {
 
 def _is_raw(node: Node, depth: int = 8) -> bool:
     """Whether these are a layer's scores, perhaps pooled, added up or multiplied together."""
-    node = carriers.producer(node)
+    node = dataflow.producer(node)
     if node.op.startswith(_LAYERS):
         # Fixed weights can be an average, which keeps probabilities in range.
         return node.call is not None and node.call.module is not None
@@ -45,7 +45,7 @@ def _is_raw(node: Node, depth: int = 8) -> bool:
 
 
 def _is_unbounded(loss: events.Loss) -> bool:
-    node, storage = carriers.producer(loss.prediction.node), loss.prediction.storage
+    node, storage = dataflow.producer(loss.prediction.node), loss.prediction.storage
     is_written = storage.is_exposed or (not node.requires_grad and storage.writes)
     return not is_written and (_is_raw(node) or node.op in _WRONG_ACTIVATIONS)
 
@@ -57,9 +57,9 @@ def in_source(loss: events.Loss, ctx: Context) -> None:
 
 
 def _report(loss: events.Loss, ctx: Context) -> None:
-    node, criterion = carriers.producer(loss.prediction.node), loss.call.module
+    node, criterion = dataflow.producer(loss.prediction.node), loss.call.module
     made = criterion.made_by.site if criterion and criterion.made_by else loss.site
-    source = carriers.user_of(node.call) if node.call else "the model"
+    source = dataflow.user_of(node.call) if node.call else "the model"
     message = f"`{made.callee}` raises on values outside 0 to 1, and gets the output of {source} "
     message += "with no sigmoid"
     story = [note(node.call.site, "the scores come from here")] if node.call else []
@@ -70,7 +70,7 @@ def _report(loss: events.Loss, ctx: Context) -> None:
 
 def _remedy(ctx: Context, loss: events.Loss, made: Site) -> tuple[Site, list[Fix]]:
     trace, criterion = ctx.trace, loss.call.module
-    node, losses = carriers.producer(loss.prediction.node), trace.events(events.Loss)
+    node, losses = dataflow.producer(loss.prediction.node), trace.events(events.Loss)
     results = readers.results_of(trace, node.call, node.op) if node.call else []
     if any(map(_takes_probabilities, readers.readers_of(trace, results))):
         return loss.site, _sigmoid_for_all(ctx, results)
@@ -117,7 +117,7 @@ def _explain(crash: Evidence, ctx: Context, losses: list[events.Loss]) -> None:
         )
     elif unbounded:
         _report(unbounded[0], ctx)
-    elif losses and all(carriers.producer(e.prediction.node).op == "sigmoid" for e in losses):
+    elif losses and all(dataflow.producer(e.prediction.node).op == "sigmoid" for e in losses):
         message = "the predictions come from a sigmoid, so they hold NaN: check the data and the "
         ctx.report(crash.span, message + "learning rate")
     else:

@@ -9,7 +9,7 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
-    carriers,
+    dataflow,
     dims,
     events,
     faults,
@@ -31,9 +31,9 @@ _IN_LOSS_KERNEL = ("t >= 0 && t < n_classes", "cur_target >= 0 && cur_target < n
 
 def _last_layer(scores: tensors.Facts) -> tuple[objects.Instance | None, str]:
     """With the parameter that sets its number of classes."""
-    node = carriers.producer(scores.node)
+    node = dataflow.producer(scores.node)
     if node.op in ("log_softmax", "softmax"):
-        node = carriers.producer(node.inputs[0])
+        node = dataflow.producer(node.inputs[0])
     name = "out_features" if node.op == "linear" else "out_channels"
     is_layer = node.call is not None and node.op.startswith(("linear", "conv"))
     return node.call.module if node.call and is_layer else None, name
@@ -52,7 +52,7 @@ def in_source(fault: faults.ClassOutOfRange, ctx: Context) -> None:
     low, high, _, origin = fault.bounds
     message = (
         f"the labels run from {ranges.show_range(low, high)}"
-        f", but {carriers.user_of(fault.call)} gets scores for the classes "
+        f", but {dataflow.user_of(fault.call)} gets scores for the classes "
         f"{ranges.show_range(0, fault.classes - 1)}"
     )
     fails = note(fault.site, f"it fails here on the label {wording.show_size(fault.value)}")

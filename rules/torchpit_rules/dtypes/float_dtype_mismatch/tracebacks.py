@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, carriers, events, faults, tracebacks
+from torchpit.rulekit import Context, Evidence, dataflow, events, faults, tracebacks
 from torchpit_rules.dtypes import losses
 from torchpit_rules.dtypes.casting import (
     DType,
@@ -38,7 +38,7 @@ IN_LAYER = "|".join((*_INPUT_FIRST, *_EITHER_ORDER, _NO_DTYPES))
 def _explain_unnamed(crash: Evidence, ctx: Context) -> None:
     message = "the input has another dtype than the layer's weights"
     for call in ctx.at_crash(events.ModuleCall):
-        facts, weights = float_input(call), carriers.state_of(call.module)
+        facts, weights = float_input(call), dataflow.state_of(call.module)
         if facts and facts.dtype is None and weights and weights[0].dtype is DType.float32:
             report_cast(ctx, call, float_input, DType.float32, f"{message}, float32", "entry")
             return

@@ -11,7 +11,7 @@ from torchpit.rulekit import (
     SetKeyword,
     Severity,
     bindings,
-    carriers,
+    dataflow,
     faults,
     readers,
     spelling_of,
@@ -28,7 +28,7 @@ _PACKAGES = ("torch", "F", "functional", "linalg")
 @rule.on(faults.FloatOpOnInteger)
 def on_op(fault: faults.FloatOpOnInteger, ctx: Context) -> None:
     got = fault.tensor.dtype.name if fault.tensor.dtype else "integers"
-    message = f"{carriers.user_of(fault.call)} needs a floating-point tensor but gets {got}"
+    message = f"{dataflow.user_of(fault.call)} needs a floating-point tensor but gets {got}"
     is_in_place = (fault.site.callee or "").endswith("_")
     report_cast(ctx, fault, lambda f: f.tensor, None if is_in_place else DType.float32, message)
 

@@ -8,7 +8,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     assumptions,
-    carriers,
+    dataflow,
     events,
     faults,
     note,
@@ -34,7 +34,7 @@ def in_source(fault: faults.IndexOutOfRange, ctx: Context) -> None:
         message = f"the index {value} is outside dimension {fault.axis}, of size {size}"
         ctx.report(fault.site, message, because=story)
         return
-    message = f"{carriers.user_of(fault.call)} has {size} rows, but its ids run from "
+    message = f"{dataflow.user_of(fault.call)} has {size} rows, but its ids run from "
     message += ranges.show_range(fault.bounds.low, fault.bounds.high)
     if rows is None or fault.index is None or fault.value != fault.bounds.high:
         ctx.report(fault.site, message, because=story)

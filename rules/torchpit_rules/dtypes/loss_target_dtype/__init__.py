@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, carriers, events, faults, shapes
+from torchpit.rulekit import Context, Evidence, Rule, Severity, dataflow, events, faults, shapes
 from torchpit_rules.dtypes import losses
 from torchpit_rules.dtypes.casting import DType, dtype_named, holds_fractions, is_float, report_cast
 
@@ -30,7 +30,7 @@ def _report(
     ending: str = "",
 ) -> None:
     needs = "int64 class indices" if needs_indices else "floating-point targets"
-    message = f"{carriers.user_of(loss.call)} needs {needs}"
+    message = f"{dataflow.user_of(loss.call)} needs {needs}"
     message += f" but gets {got.name}{ending}" if got else ending
     wanted: DType | None = loss.prediction.dtype or DType.float32
     if needs_indices:

@@ -12,7 +12,7 @@ from torchpit.rulekit import (
     Severity,
     Site,
     assumptions,
-    carriers,
+    dataflow,
     events,
     faults,
     note,
@@ -56,7 +56,7 @@ def _conversion(fault: faults.NotATensor, array: tensors.Array) -> list[Fix]:
     layer = fault.call.module
     calls = [call for call in fault.call.stack() if call.module or call.site == fault.site]
     sites = [site for call in reversed(calls) for site, value in call.written if value is array]
-    weights = carriers.state_of(layer) if layer else []
+    weights = dataflow.state_of(layer) if layer else []
     if not sites or any(own.device is None or own.device.kind != "cpu" for own in weights):
         return []
     name = spelling_of("torch.as_tensor", sites[0])
@@ -106,7 +106,7 @@ def in_source(fault: faults.NotATensor, ctx: Context) -> None:
     if fault.is_receiver:
         needs = "a tensor"
         fixes = _receiver_conversion(fault.site, value) if isinstance(value, tensors.Array) else []
-    message = f"{carriers.user_of(fault.call)} needs {needs}, but gets {gets}"
+    message = f"{dataflow.user_of(fault.call)} needs {needs}, but gets {gets}"
     ctx.report(fault.site, message, fixes=fixes)
 
 

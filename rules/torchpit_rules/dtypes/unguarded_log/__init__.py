@@ -10,7 +10,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
-    carriers,
+    dataflow,
     def_use,
     events,
     expressions,
@@ -36,9 +36,9 @@ def in_source(log: events.Logarithm, ctx: Context) -> None:
     # With no gradient, -inf is often meant, and harms no weight.
     if log.is_written or log.tensor.requires_grad is False or visibility.is_overwritten(log.site):
         return
-    node = carriers.producer(log.tensor.node)
+    node = dataflow.producer(log.tensor.node)
     is_complement = node.op == "sub" and formulas.has_one_at(node, 0)
-    source = carriers.producer(node.inputs[0]) if is_complement else node
+    source = dataflow.producer(node.inputs[0]) if is_complement else node
     if source.call is None or not (source.op in _SATURATING or _reaches_zero(node)):
         return
     value = f"1 minus a {source.op}" if is_complement else f"the output of `{source.op}`"
@@ -66,7 +66,7 @@ def _is_picked(operand: Node, producer: Node) -> bool:
 def _reaches_zero(node: Node) -> bool:
     if node.op != "abs":
         return node.op == "relu"
-    inner = carriers.producer(node.inputs[0])
+    inner = dataflow.producer(node.inputs[0])
     return bool(inner.inputs) and inner.leaf is None and inner.op not in _RARELY_ZERO
 
 

@@ -8,7 +8,7 @@ from torchpit.rulekit import (
     Severity,
     events,
     expressions,
-    members,
+    module_members,
     note,
 )
 
@@ -20,10 +20,10 @@ def in_source(call: events.ModuleCall, ctx: Context) -> None:
     if not call.is_direct:
         return
     receiver, callee = call.site.receiver, expressions.callee_of(call.site)
-    if receiver is None or callee is None or "__call__" in members.methods_of(call.module):
+    if receiver is None or callee is None or "__call__" in module_members.methods_of(call.module):
         return
     # A module's own methods, and its hooks, call `forward` so as not to run the hooks again.
-    if members.module_running(call.call) is call.module:
+    if module_members.module_running(call.call) is call.module:
         return
     if any(outer.module is call.module for outer in call.call.stack() if outer.site != call.site):
         return

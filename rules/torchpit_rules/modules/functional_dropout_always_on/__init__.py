@@ -8,7 +8,7 @@ from torchpit.rulekit import (
     Severity,
     Site,
     events,
-    members,
+    module_members,
     outline,
     symbols,
     syntax,
@@ -24,7 +24,7 @@ _MEANT_TO_STAY_ON = ("mcdrop", "montecarlo", "bayes", "always")
 def in_source(op: events.ModeDependentOp, ctx: Context) -> None:
     if not op.name.startswith("dropout") or op.is_flag_passed or not op.is_training:
         return
-    module = members.module_running(op.call)
+    module = module_members.module_running(op.call)
     if module is None or op.changes_result is False or op.call.has_unknown_args:
         return
     if any(word in module.cls.name.lower().replace("_", "") for word in _MEANT_TO_STAY_ON):
@@ -32,7 +32,7 @@ def in_source(op: events.ModeDependentOp, ctx: Context) -> None:
     if _is_switched_by_hand(op) or unused_results.is_unused_in_evaluation(ctx.trace, op):
         return
     method, fixes = syntax.function_of(op.site), []
-    if method in members.methods_of(module).values() and method is not None:
+    if method in module_members.methods_of(module).values() and method is not None:
         if (receiver := outline.receiver_name(method)) is not None:
             flag = f"{receiver}.training"
             fixes = [Fix(f"Pass `training={flag}`", (SetKeyword(op.site, "training", flag),))]
@@ -44,7 +44,7 @@ def _is_switched_by_hand(op: events.ModeDependentOp) -> bool:
     """A test of the mode may skip the call, or set its rate to 0."""
     for call in op.call.stack():
         function = syntax.function_of(call.site)
-        if function is None or members.module_running(call) is None:
+        if function is None or module_members.module_running(call) is None:
             break
         if _names_the_mode(outline.tests_within(function)):
             return True

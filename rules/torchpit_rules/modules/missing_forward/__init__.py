@@ -16,7 +16,7 @@ from torchpit.rulekit import (
     events,
     expressions,
     faults,
-    members,
+    module_members,
     note,
     objects,
     outline,
@@ -93,7 +93,7 @@ def _misplaced(module: objects.Instance) -> tuple[Site, str, Fix] | None:
 
 
 def _misspelt(module: objects.Instance, ctx: Context) -> tuple[Site, str, Fix] | None:
-    methods = members.methods_of(module)
+    methods = module_members.methods_of(module)
     candidates = (name for name in methods if name == "Forward" or "forward" not in name.lower())
     for name in nearest("forward", [*candidates, *{"forwards", "__forward__"} & {*methods}], 0.7):
         is_close = name[0] in "fF_" and not name.startswith("format")

@@ -16,7 +16,7 @@ from torchpit.rulekit import (
     assumptions,
     events,
     faults,
-    members,
+    module_members,
     note,
     objects,
     outline,
@@ -54,8 +54,8 @@ def when_called(call: events.ModuleCall, ctx: Context) -> None:
     if module.cls.site is None or call.is_training is not None or call.is_direct:
         return
     built, constructor = (
-        members.building_of(ctx.trace, module),
-        members.methods_of(module).get("__init__"),
+        module_members.building_of(ctx.trace, module),
+        module_members.methods_of(module).get("__init__"),
     )
     if (
         built is None

@@ -14,7 +14,7 @@ from torchpit.rulekit import (
     Site,
     conditions,
     events,
-    members,
+    module_members,
     note,
     outline,
     symbols,
@@ -38,13 +38,13 @@ _ADVICE = {
 @rule.on(events.AttributeNotFound)
 def in_source(read: events.AttributeNotFound, ctx: Context) -> None:
     module, name = read.module, read.name
-    built = members.building_of(ctx.trace, module)
+    built = module_members.building_of(ctx.trace, module)
     is_sure = ctx.crash is not None or _is_sure(read, built, ctx)
     if not is_sure and not (built and _is_likely(read, built, ctx)):
         return
     known = [
         *(built.attributes if built else dict(module.attributes())),
-        *members.methods_of(module),
+        *module_members.methods_of(module),
     ]
     close = nearest(name, (other for other in known if other not in (name, "training")), 0.66)
     if not is_sure and not (close and built and _are_layers(close, built)):
@@ -88,7 +88,7 @@ def in_source(read: events.AttributeNotFound, ctx: Context) -> None:
 
 def _local_of_constructor(read: events.AttributeNotFound) -> Site | None:
     """A variable of that name which `__init__` assigns and never reads."""
-    constructor = members.methods_of(read.module).get("__init__")
+    constructor = module_members.methods_of(read.module).get("__init__")
     if constructor is None or read.name in outline.names_in(constructor):
         return None
     assignments = filter(None, map(syntax.sides_of, outline.body_of(constructor)))
@@ -116,7 +116,7 @@ def _is_sure(
     if not built.at.guard - read.at.guard and read.at.guard == _guard_of_script(built, ctx):
         return True
     is_defined = symbols.definitions(ctx.trace.run.files_read, read.name)
-    is_own = members.module_running(read.call) is read.module
+    is_own = module_members.module_running(read.call) is read.module
     return is_own and not is_defined and not _is_set_somewhere(read.name, ctx)
 
 
@@ -129,7 +129,7 @@ def _guard_of_script(built: events.ModuleBuilt, ctx: Context) -> conditions.Guar
 def _is_likely(read: events.AttributeNotFound, built: events.ModuleBuilt, ctx: Context) -> bool:
     """A slip in `forward`, in a file that never builds the model. Only a subclass could mend it."""
     name, files = read.module.cls.name, ctx.trace.run.files_read
-    if not built.is_symbolic or not built.is_closed or not members.forward_around(read.call):
+    if not built.is_symbolic or not built.is_closed or not module_members.forward_around(read.call):
         return False
     if read.at.guard or symbols.subclasses(files, name):
         return False
@@ -137,7 +137,7 @@ def _is_likely(read: events.AttributeNotFound, built: events.ModuleBuilt, ctx: C
 
 
 def _are_layers(names: list[str], built: events.ModuleBuilt) -> bool:
-    return all(members.is_layer(built.attributes.get(name, built.module)) for name in names)
+    return all(module_members.is_layer(built.attributes.get(name, built.module)) for name in names)
 
 
 def _renaming(site: Site, meant: list[str]) -> list[Fix]:

@@ -5,7 +5,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     events,
-    members,
+    module_members,
     objects,
     outline,
     replicas,
@@ -30,7 +30,11 @@ def in_source(built: events.ModuleBuilt, ctx: Context) -> None:
     trace, cls = ctx.trace, built.module.cls
     classes = [c.site for c in cls.mro if c.site is not None]
     is_plain = all(c.site or c.name in ("Module", "object") for c in cls.mro)
-    if not is_plain or not built.is_closed or "forward" not in members.methods_of(built.module):
+    if (
+        not is_plain
+        or not built.is_closed
+        or "forward" not in module_members.methods_of(built.module)
+    ):
         return
     if replicas.distributed_wraps(trace):  # there it is an error, with a rule of its own
         return
@@ -44,7 +48,7 @@ def in_source(built: events.ModuleBuilt, ctx: Context) -> None:
         if not all(map(outline.is_assigned, symbols.attributes(classes, name))):
             continue
         own = symbols.members(classes, name)
-        if not own or not members.weights_of(layer) or built.layers.get(layer) != name:
+        if not own or not module_members.weights_of(layer) or built.layers.get(layer) != name:
             continue
         mentions = symbols.members(trace.run.files_read, name)
         if not all(outline.is_assigned(s) or outline.is_own_attribute(s) for s in mentions):
@@ -62,6 +66,6 @@ def _is_used_otherwise(layer: objects.Instance, built: events.ModuleBuilt, ctx: 
     is_shared = sum(value is layer for value in built.attributes.values()) > 1
     return (
         is_shared
-        or not members.is_made_within(layer, built.site)
+        or not module_members.is_made_within(layer, built.site)
         or any(c.module is layer for c in calls)
     )

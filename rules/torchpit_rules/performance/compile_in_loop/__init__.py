@@ -7,10 +7,10 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     events,
-    placement,
+    statement_order,
     syntax,
     timeline,
-    updates,
+    training_steps,
 )
 
 rule = Rule("compile-in-loop", severity=Severity.HINT)
@@ -20,7 +20,7 @@ Compile = events.Compile
 
 @rule.on(Compile)
 def in_source(event: Compile, ctx: Context) -> None:
-    others = (e for e in updates.earlier(ctx.trace, Compile, event) if e.site == event.site)
+    others = (e for e in training_steps.earlier(ctx.trace, Compile, event) if e.site == event.site)
     previous = next(others, None)
     if previous is None or previous.target is not event.target:
         return
@@ -28,7 +28,11 @@ def in_source(event: Compile, ctx: Context) -> None:
     if previous.call.kwargs != event.call.kwargs or previous.at.guard != event.at.guard:
         return
     if timeline.pass_left_between(previous, event) is not None:
-        loop = placement.loop_to_hoist_from(event.site) if syntax.assigned_to(event.site) else None
+        loop = (
+            statement_order.loop_to_hoist_from(event.site)
+            if syntax.assigned_to(event.site)
+            else None
+        )
         ctx.report(
             event.site,
             f"`{event.site.brief}` wraps the same code again in every pass of the loop",

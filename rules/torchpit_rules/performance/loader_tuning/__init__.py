@@ -10,7 +10,7 @@ from torchpit.rulekit import (
     note,
     objects,
     syntax,
-    updates,
+    training_steps,
     values,
 )
 
@@ -20,14 +20,18 @@ rule = Rule("loader-tuning", severity=Severity.HINT)
 @rule.on(events.LoaderIterated)
 def in_source(epoch: events.LoaderIterated, ctx: Context) -> None:
     trace, options, made = ctx.trace, epoch.options, epoch.loader.made_by
-    dataset, own_pass = options.dataset, updates.innermost_pass(epoch)
+    dataset, own_pass = options.dataset, training_steps.innermost_pass(epoch)
     if made is None or made.has_unknown_args or made.site.callee != "DataLoader":
         return
     if not isinstance(dataset, objects.Instance | values.Unknown) or own_pass is None:
         return
-    if not any(own_pass in b.at.passes for b in updates.later(trace, events.Backward, epoch)):
+    if not any(
+        own_pass in b.at.passes for b in training_steps.later(trace, events.Backward, epoch)
+    ):
         return
-    moves = [m for m in updates.later(trace, events.Transfer, epoch) if own_pass in m.at.passes]
+    moves = [
+        m for m in training_steps.later(trace, events.Transfer, epoch) if own_pass in m.at.passes
+    ]
     if not any(m.result.device and m.result.device.kind == "cuda" for m in moves):
         return
     # A value that is written out was chosen. Workers only slow down tensors that are in memory.

@@ -13,7 +13,7 @@ from torchpit.rulekit import (
     Replace,
     Severity,
     Site,
-    carriers,
+    dataflow,
     dims,
     events,
     note,
@@ -94,8 +94,8 @@ def _with_metrics(ctx: Context, comparison: Comparison, fixes: list[Fix]) -> lis
         few, many = _shape_of(short, known), _shape_of(long, known)
         if not few or not many or _extra_axis(many, few) in (None, 0):
             continue
-        sources = {_maker(node) for part in op.inputs for node in carriers.lineage(part)}
-        is_in_model = any(op in carriers.lineage(loss.prediction.node) for loss in losses)
+        sources = {_maker(node) for part in op.inputs for node in dataflow.lineage(part)}
+        is_in_model = any(op in dataflow.lineage(loss.prediction.node) for loss in losses)
         if is_in_model or makers.isdisjoint(sources):
             continue
         operand = sizes.expression_for(op.call, long)

@@ -11,16 +11,16 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
-    carriers,
+    dataflow,
     events,
     note,
-    placement,
     readers,
     shapes,
     spelling_of,
+    statement_order,
     syntax,
     tensors,
-    updates,
+    training_steps,
     values,
 )
 
@@ -38,7 +38,7 @@ _EXPECTS_LOGITS = {
 
 @rule.on(events.Loss)
 def in_source(loss: events.Loss, ctx: Context) -> None:
-    node = carriers.producer(loss.prediction.node)
+    node = dataflow.producer(loss.prediction.node)
     call, name = node.call, f"`{loss.site.callee or loss.name}`"
     if call is None or loss.prediction.storage.writes:
         return
@@ -90,7 +90,7 @@ def _best_first(
 
 
 def _is_read_as_probabilities(ctx: Context, loss: events.Loss, activation: Call) -> bool:
-    trace, op = ctx.trace, carriers.producer(loss.prediction.node).op
+    trace, op = ctx.trace, dataflow.producer(loss.prediction.node).op
     alike = {e.result.node for e in trace.events(events.Loss) if e.name == loss.name}
     results = readers.results_of(trace, activation, op)
     if any(readers.is_handed_out(trace, result) for result in results):
@@ -109,10 +109,10 @@ def _undone(ctx: Context, loss: events.Loss) -> list[Fix]:
     """Gives this loss alone what it expects, unless other callers do so already."""
     given, op = (
         syntax.argument_of(loss.site, "input", 0),
-        carriers.producer(loss.prediction.node).op,
+        dataflow.producer(loss.prediction.node).op,
     )
     same = [other for other in ctx.trace.events(events.Loss) if other.site == loss.site]
-    if given is None or any(carriers.producer(e.prediction.node).op != op for e in same):
+    if given is None or any(dataflow.producer(e.prediction.node).op != op for e in same):
         return []
     if loss.name == "binary_cross_entropy_with_logits":
         return [Fix("Give the loss the logits", (AppendMethodCall(given, "logit", "eps=1e-7"),))]
@@ -130,7 +130,7 @@ def _removed(call: Call, layer: Site | None, op: str) -> list[Fix]:
     operand = next((s for s, value in written if isinstance(value, _MAY_BE_TENSOR)), None)
     if layer is not None:
         operand = syntax.argument_of(call.site, "input", 0)
-    if operand is None or not placement.is_within(operand, call.site):
+    if operand is None or not statement_order.is_within(operand, call.site):
         return []
     target = syntax.assigned_to(call.site)
     if target is not None and target.text == operand.text:
@@ -147,12 +147,12 @@ def _made_logarithmic(call: Call, layer: Site | None) -> list[Fix]:
 
 def _trains_weights(ctx: Context, loss: events.Loss) -> bool:
     """An attack or a saliency map uses `nll_loss` on logits to pick out one of them."""
-    step = next(updates.later(ctx.trace, events.Step, loss), None)
-    backward = next(updates.later(ctx.trace, events.Backward, loss), None)
+    step = next(training_steps.later(ctx.trace, events.Step, loss), None)
+    backward = next(training_steps.later(ctx.trace, events.Backward, loss), None)
     if step is None or backward is None or not backward.runs & loss.result.node.bit:
         return False
-    weights = [w for w in updates.known_parameters(ctx.trace, step) if w.is_parameter]
-    return updates.fills(backward, weights)
+    weights = [w for w in training_steps.known_parameters(ctx.trace, step) if w.is_parameter]
+    return training_steps.fills(backward, weights)
 
 
 def _with_log_softmax(loss: events.Loss) -> list[Fix]:

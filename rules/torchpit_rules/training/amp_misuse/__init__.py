@@ -13,7 +13,7 @@ from torchpit.rulekit import (
     events,
     note,
     objects,
-    updates,
+    training_steps,
 )
 
 rule = Rule("amp-misuse", severity=Severity.WARNING)
@@ -50,7 +50,7 @@ def in_source(call: ScalerCall, ctx: Context) -> None:
     if call.is_enabled is False or call.method not in ("step", "unscale_"):
         return
     trace, raises = ctx.trace, f"`{call.site.brief}` raises when the scaler is enabled"
-    own = [c for c in updates.earlier(trace, ScalerCall, call) if c.scaler is call.scaler]
+    own = [c for c in training_steps.earlier(trace, ScalerCall, call) if c.scaler is call.scaler]
     uses = [c for c in own if c.argument is call.argument and c.method in ("step", "unscale_")]
     if call.half_parameter is not None:
         origin = call.half_parameter.origins.dtype
@@ -58,7 +58,7 @@ def in_source(call: ScalerCall, ctx: Context) -> None:
         if all(use.site == call.site for use in uses[-1:]):
             ctx.report(call.site, f"{raises}, as it {_HALF}", because=because)
     elif not own and _never(ctx, "scale", call, None):
-        backward = next(updates.earlier(trace, events.Backward, call), None)
+        backward = next(training_steps.earlier(trace, events.Backward, call), None)
         if backward is not None:
             message = f"{raises}, as this loss does not go through `scale`"
             fails = [note(call.site, "fails here")]
@@ -106,11 +106,11 @@ def _scaled(backward: events.Backward, call: ScalerCall) -> list[Fix]:
 @rule.on(events.Step)
 def unscaled_step(step: events.Step, ctx: Context) -> None:
     trace, name = ctx.trace, step.site.receiver
-    backward = next(updates.earlier(trace, events.Backward, step), None)
-    scale = updates.scaling_of(trace, backward) if backward else None
+    backward = next(training_steps.earlier(trace, events.Backward, step), None)
+    scale = training_steps.scaling_of(trace, backward) if backward else None
     if backward is None or scale is None or name is None:
         return
-    if not updates.fills(backward, step.parameters or ()):
+    if not training_steps.fills(backward, step.parameters or ()):
         return
     if not conditions.implies(step.at.guard, scale.at.guard):
         return
@@ -120,7 +120,7 @@ def unscaled_step(step: events.Step, ctx: Context) -> None:
 
     if absence.never(
         trace, ScalerCall, unscales, about=[scale.scaler], after=backward, before=step
-    ) and updates.are_gradients_left_alone(trace, [], backward, step):
+    ) and training_steps.are_gradients_left_alone(trace, [], backward, step):
         ctx.report(
             step.site,
             "when the scaler is enabled, this applies gradients that are still multiplied by the "

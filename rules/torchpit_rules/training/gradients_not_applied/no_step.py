@@ -10,30 +10,38 @@ from torchpit.rulekit import (
     absence,
     events,
     note,
-    placement,
+    statement_order,
     syntax,
-    updates,
+    training_steps,
 )
 
 
 def never_stepped(new: events.NewOptimizer, ctx: Context) -> None:
     trace, optimizer, weights = ctx.trace, new.optimizer, new.parameters
-    zeros = [z for z in updates.later(trace, events.ZeroGrad, new) if z.owner is optimizer]
+    zeros = [z for z in training_steps.later(trace, events.ZeroGrad, new) if z.owner is optimizer]
     zero = next((zero for zero in zeros if zero.at.passes), None)
     if zero is None or optimizer.cls.site is not None:
         return
 
     def steps(step: events.Step) -> bool:
-        return updates.may_concern(step, optimizer, weights)
+        return training_steps.may_concern(step, optimizer, weights)
 
     about = [optimizer, *weights]
     if any(map(steps, trace.events(events.Step))):
         return
     if not absence.never(trace, events.Step, steps, about=about, after=new):
         return
-    passes = [b for b in updates.later(trace, events.Backward, new) if updates.fills(b, weights)]
-    own = [b for b in passes if updates.is_in_pass(b, updates.innermost_pass(zero))]
-    if own and len(passes) > len(own) and updates.are_gradients_left_alone(trace, about, new, None):
+    passes = [
+        b
+        for b in training_steps.later(trace, events.Backward, new)
+        if training_steps.fills(b, weights)
+    ]
+    own = [b for b in passes if training_steps.is_in_pass(b, training_steps.innermost_pass(zero))]
+    if (
+        own
+        and len(passes) > len(own)
+        and training_steps.are_gradients_left_alone(trace, about, new, None)
+    ):
         _report_no_step(ctx, new, zero, own[-1])
 
 
@@ -43,7 +51,7 @@ def _report_no_step(
     name = zero.site.receiver
     step = f"{name.code if name else 'optimizer'}.step"
     because = [note(new.site, "the optimizer is made here")]
-    pair = placement.siblings(last, zero)
+    pair = statement_order.siblings(last, zero)
     for statement in syntax.block_of(zero.site):
         if statement.code == step:
             fix = Fix(f"Call `{step}()`", (Replace(statement, f"{step}()"),))
@@ -54,9 +62,9 @@ def _report_no_step(
     if name and pair and not ctx.trace.events(events.ScalerCall):
         edit = InsertStatement(zero.site, f"{step}()")
         if zero.at.time < last.at.time:
-            clips = updates.later(ctx.trace, events.Clip, last)
+            clips = training_steps.later(ctx.trace, events.Clip, last)
             own = [c for c in clips if c.at.passes == last.at.passes]
-            pair = (own and placement.siblings(own[-1], zero)) or pair
+            pair = (own and statement_order.siblings(own[-1], zero)) or pair
             edit = InsertStatement(pair[0], f"{step}()", after=True)
         if pair[1] == syntax.statement_of(zero.site) or not edit.after:
             fixes = [Fix(f"Call `{step}()` after `backward()`", (edit,))]

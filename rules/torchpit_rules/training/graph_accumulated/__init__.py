@@ -7,15 +7,15 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     Site,
+    evaluation_passes,
     events,
     faults,
-    inference,
     note,
     outline,
     symbols,
     syntax,
     timeline,
-    updates,
+    training_steps,
 )
 
 rule = Rule("graph-accumulated", severity=Severity.WARNING)
@@ -29,7 +29,7 @@ def in_source(kept: Kept, ctx: Context) -> None:
     passes = list(trace.with_same_run(events.Backward, kept))
     if not passes or kept.at.passes[0] not in {own for b in passes for own in b.at.passes[:1]}:
         return
-    following = (k for k in updates.later(trace, Kept, kept) if k.site == kept.site)
+    following = (k for k in training_steps.later(trace, Kept, kept) if k.site == kept.site)
     holding = (k for k in following if k.holder is kept.holder and k.held & kept.result.bit)
     left = next(filter(None, (timeline.pass_left_between(kept, k) for k in holding)), None)
     if left is None or kept.expression.code == outline.target_of(left.loop):
@@ -45,7 +45,7 @@ def in_source(kept: Kept, ctx: Context) -> None:
     here = sum({k.result.bit for k in trace.with_same_run(Kept, kept) if k.site == kept.site})
     if any(fault.tensor.node.may & here for fault in conversions):
         return  # that crash has the same cause
-    place = inference.where_handed_over(kept)
+    place = evaluation_passes.where_handed_over(kept)
     holder = "a running sum" if kept.holder is None else "a list"
     because = [] if place == kept.expression else [note(kept.site, "it is kept here")]
     ctx.report(
@@ -75,4 +75,4 @@ def _frees(backward: events.Backward, kept: Kept) -> bool:
     if not kept.tensor.requires_grad:  # a root has a graph, or torch raises
         sources = (root.must & backward.graph.sources for root in backward.roots)
         return any(own and not own & ~node.must for own in sources)
-    return bool(inference.computed_nodes(backward.graph, backward.runs & node.must))
+    return bool(evaluation_passes.computed_nodes(backward.graph, backward.runs & node.must))

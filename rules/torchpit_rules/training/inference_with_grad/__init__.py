@@ -8,15 +8,15 @@ from torchpit.rulekit import (
     Severity,
     Site,
     WrapInBlock,
+    evaluation_passes,
     events,
     faults,
-    inference,
     note,
-    placement,
     spelling_of,
+    statement_order,
     syntax,
     timeline,
-    updates,
+    training_steps,
 )
 
 rule = Rule("inference-with-grad", severity=Severity.WARNING)
@@ -31,18 +31,22 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
     # The unknown caller of a function may switch the graph off, or use it.
     if not forward.records_graph or forward.at.entry.function is not None:
         return
-    if not inference.is_outermost(forward) or not _is_wasted(ctx, forward):
+    if not evaluation_passes.is_outermost(forward) or not _is_wasted(ctx, forward):
         return
     kept = _growing_holder(ctx, forward)
     # A model that is neither trained nor in eval mode may only be tried out.
-    is_in_use = forward.is_training is False or inference.source_of_weights(trace, forward)
+    is_in_use = forward.is_training is False or evaluation_passes.source_of_weights(trace, forward)
     if forward.is_training is not False:
         is_repeated = kept or (is_in_use and forward.at.passes)
-        if not is_repeated or not inference.is_training_over(trace, forward):
+        if not is_repeated or not evaluation_passes.is_training_over(trace, forward):
             return
-    outermost = [f for f in trace.with_same_run(ModuleCall, forward) if inference.is_outermost(f)]
-    needed = [f for f in outermost if f.records_graph and inference.is_differentiated(trace, f)]
-    site = inference.own_site(forward, needed)
+    outermost = [
+        f for f in trace.with_same_run(ModuleCall, forward) if evaluation_passes.is_outermost(f)
+    ]
+    needed = [
+        f for f in outermost if f.records_graph and evaluation_passes.is_differentiated(trace, f)
+    ]
+    site = evaluation_passes.own_site(forward, needed)
     if site is None or _follows_another(ctx, forward, outermost):
         return
     if kept is None and _is_preview(forward, needed):
@@ -60,19 +64,21 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
 
 
 def _is_wasted(ctx: Context, forward: ModuleCall) -> bool:
-    trace, outputs = ctx.trace, inference.outputs_of(forward)
+    trace, outputs = ctx.trace, evaluation_passes.outputs_of(forward)
     if not any(output.requires_grad for output in outputs):
         return False
-    if not inference.uses_weights(forward) or inference.is_differentiated(trace, forward):
+    if not evaluation_passes.uses_weights(forward) or evaluation_passes.is_differentiated(
+        trace, forward
+    ):
         return False
     bits = sum({output.node.bit for output in outputs})
-    unseen = updates.later(trace, events.Unseen, forward)
-    if any(updates.may_differentiate(event, bits) for event in unseen):
+    unseen = training_steps.later(trace, events.Unseen, forward)
+    if any(training_steps.may_differentiate(event, bits) for event in unseen):
         return False
-    conversions = updates.later(trace, faults.ArrayFromTensorWithGrad, forward)
+    conversions = training_steps.later(trace, faults.ArrayFromTensorWithGrad, forward)
     if any(fault.tensor.node.may & bits for fault in conversions):
         return False  # that crash has the same cause
-    return inference.is_training_over(trace, forward, in_own_pass=True)
+    return evaluation_passes.is_training_over(trace, forward, in_own_pass=True)
 
 
 def _is_preview(forward: ModuleCall, needed: list[ModuleCall]) -> bool:
@@ -84,18 +90,22 @@ def _is_preview(forward: ModuleCall, needed: list[ModuleCall]) -> bool:
 
 def _follows_another(ctx: Context, forward: ModuleCall, outermost: list[ModuleCall]) -> bool:
     """One finding is enough for an encoder and the decoder after it."""
-    before = [f for f in outermost if f.at.time < forward.began and inference.uses_weights(f)]
+    before = [
+        f for f in outermost if f.at.time < forward.began and evaluation_passes.uses_weights(f)
+    ]
     if not before or before[-1].is_training != forward.is_training:
         return False
     last = before[-1]
     is_near = last.call.scope is forward.call.scope and last.at.passes == forward.at.passes
-    is_fed = any(o.node.bit & inference.graph_of(forward) for o in inference.outputs_of(last))
+    is_fed = any(
+        o.node.bit & evaluation_passes.graph_of(forward) for o in evaluation_passes.outputs_of(last)
+    )
     return (is_near or is_fed) and _is_wasted(ctx, last)
 
 
 def _growing_holder(ctx: Context, forward: ModuleCall) -> Kept | None:
-    bits = sum({output.node.bit for output in inference.outputs_of(forward)})
-    found = list(updates.later(ctx.trace, Kept, forward))
+    bits = sum({output.node.bit for output in evaluation_passes.outputs_of(forward)})
+    found = list(training_steps.later(ctx.trace, Kept, forward))
     for kept in (k for k in found if k.tensor.requires_grad and k.tensor.node.must & bits):
         for other in found:
             if other.site == kept.site and other.held & kept.result.bit:
@@ -109,13 +119,19 @@ def _without_graph(ctx: Context, site: Site, needed: list[ModuleCall]) -> list[F
     training = [*needed, *trace.events(events.Backward), *trace.events(events.Step)]
     training += trace.events(events.NewOptimizer)
     fixes, function = [], syntax.function_of(site)
-    if function and placement.is_plain_function(function):
-        if not placement.leads_to(function, training):
+    if function and statement_order.is_plain_function(function):
+        if not statement_order.leads_to(function, training):
             edit = InsertStatement(function, f"@{no_grad.code}()")
             fixes.append(Fix(f"Decorate the function with `{edit.code}`", (edit, *no_grad.imports)))
-    free = [s for s in placement.statements_around(site) if not placement.leads_to(s, training)]
-    block = next((s for s in reversed(free) if placement.is_loop(s)), free[0] if free else None)
-    if block is not None and not placement.is_generator(block):
+    free = [
+        s
+        for s in statement_order.statements_around(site)
+        if not statement_order.leads_to(s, training)
+    ]
+    block = next(
+        (s for s in reversed(free) if statement_order.is_loop(s)), free[0] if free else None
+    )
+    if block is not None and not statement_order.is_generator(block):
         wrap = WrapInBlock(block, f"with {no_grad.code}():")
         fixes.append(Fix(f"Wrap it in `{no_grad.code}()`", (wrap, *no_grad.imports)))
     return fixes

@@ -6,13 +6,13 @@ from torchpit.rulekit import (
     InsertStatement,
     Rule,
     Severity,
-    carriers,
+    dataflow,
+    evaluation_passes,
     events,
-    inference,
     note,
-    placement,
+    statement_order,
     syntax,
-    updates,
+    training_steps,
     visibility,
 )
 from torchpit_rules.training.modes import block_around, name_layers
@@ -25,19 +25,21 @@ ModuleCall = events.ModuleCall
 @rule.on(ModuleCall)
 def in_source(forward: ModuleCall, ctx: Context) -> None:
     trace = ctx.trace
-    if not forward.is_training or not inference.is_outermost(forward):
+    if not forward.is_training or not evaluation_passes.is_outermost(forward):
         return
-    ops = inference.mode_dependent_ops(trace, forward)
+    ops = evaluation_passes.mode_dependent_ops(trace, forward)
     ops = [op for op in ops if op.is_training and op.changes_result is not False]
     is_validation = _is_validation(ctx, forward)
-    if not ops and not (is_validation and inference.hides_layers(trace, forward)):
+    if not ops and not (is_validation and evaluation_passes.hides_layers(trace, forward)):
         return
     if not (is_validation or _is_evaluation(ctx, forward)) or _is_on_purpose(ctx, forward):
         return
-    use = inference.use_of(forward)
+    use = evaluation_passes.use_of(forward)
     training = [f for f in trace.events(ModuleCall) if f.module is forward.module]
-    training = [f for f in training if f.records_graph and inference.is_differentiated(trace, f)]
-    site = inference.own_site(forward, training)
+    training = [
+        f for f in training if f.records_graph and evaluation_passes.is_differentiated(trace, f)
+    ]
+    site = evaluation_passes.own_site(forward, training)
     if site is None:
         return
     name = f"`{use.name.brief}`" if use.name else "the model"
@@ -54,10 +56,10 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
 
 def _is_validation(ctx: Context, forward: ModuleCall) -> bool:
     """A loop of its own, with no graph, in a program that calls `train()` before it trains."""
-    trace, own = ctx.trace, updates.innermost_pass(forward)
+    trace, own = ctx.trace, training_steps.innermost_pass(forward)
     if forward.records_graph is not False or own is None or syntax.is_statement(forward.site):
         return False
-    change = inference.last_mode_change(trace, forward)
+    change = evaluation_passes.last_mode_change(trace, forward)
     if change is None or not change.is_training:
         return False
     # An environment's `step` counts too: a rollout is part of training.
@@ -65,27 +67,29 @@ def _is_validation(ctx: Context, forward: ModuleCall) -> bool:
     if any(other.loop == own.loop for event in training for other in event.at.passes):
         return False
     trained = trace.between(events.Backward, change, forward)
-    weights = inference.parameters_in(inference.use_of(forward).model)
-    return any(updates.leaves_of(backward) & weights for backward in trained)
+    weights = evaluation_passes.parameters_in(evaluation_passes.use_of(forward).model)
+    return any(training_steps.leaves_of(backward) & weights for backward in trained)
 
 
 def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
-    trace, made = ctx.trace, inference.use_of(forward).model.made_by
+    trace, made = ctx.trace, evaluation_passes.use_of(forward).model.made_by
     if forward.at.entry.function is not None:
         # Its caller may set the mode of any model that it did not build itself.
         if made is None or made.scope is not forward.call.scope or forward.records_graph:
             return False
-    if forward.records_graph is None or inference.is_differentiated(trace, forward):
+    if forward.records_graph is None or evaluation_passes.is_differentiated(trace, forward):
         return False
-    loss = inference.loss_on(trace, forward)
+    loss = evaluation_passes.loss_on(trace, forward)
     # Before more training, it may be a teacher, a target network or a rollout.
-    if not inference.is_training_over(trace, forward, in_own_pass=loss is not None):
+    if not evaluation_passes.is_training_over(trace, forward, in_own_pass=loss is not None):
         return False
     if loss is not None and not _is_only_reported(ctx, loss):
         return False
-    is_trained = inference.source_of_weights(trace, forward) or inference.is_pretrained(forward)
-    is_measured = visibility.is_only_measured(inference.use_of(forward).site)
-    if inference.is_timed(trace, forward) and forward.at.entry.function is None:
+    is_trained = evaluation_passes.source_of_weights(
+        trace, forward
+    ) or evaluation_passes.is_pretrained(forward)
+    is_measured = visibility.is_only_measured(evaluation_passes.use_of(forward).site)
+    if evaluation_passes.is_timed(trace, forward) and forward.at.entry.function is None:
         # One run of a new model, for the shape of its output, is a smoke test and no benchmark.
         return bool(is_trained or forward.at.passes or not is_measured)
     # As a statement, it may refresh the statistics of batch norm.
@@ -97,23 +101,27 @@ def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
 
 
 def _is_only_reported(ctx: Context, loss: events.Loss) -> bool:
-    passes = updates.later(ctx.trace, events.Backward, loss)
-    return not any(loss.result.node in carriers.lineage(r) for b in passes for r in b.roots)
+    passes = training_steps.later(ctx.trace, events.Backward, loss)
+    return not any(loss.result.node in dataflow.lineage(r) for b in passes for r in b.roots)
 
 
 def _is_on_purpose(ctx: Context, forward: ModuleCall) -> bool:
-    trace, change = ctx.trace, inference.last_mode_change(ctx.trace, forward)
+    trace, change = ctx.trace, evaluation_passes.last_mode_change(ctx.trace, forward)
     if change is not None and not trace.between(events.Backward, change, forward):
         return True
-    if inference.repeats_training_input(trace, forward):
+    if evaluation_passes.repeats_training_input(trace, forward):
         return True
-    if inference.is_sampled(trace, forward) and not inference.is_timed(trace, forward):
+    if evaluation_passes.is_sampled(trace, forward) and not evaluation_passes.is_timed(
+        trace, forward
+    ):
         return True
     # A GAN's generator is commonly sampled as it was trained.
-    return inference.is_generator(trace, forward) and not inference.loss_on(trace, forward)
+    return evaluation_passes.is_generator(trace, forward) and not evaluation_passes.loss_on(
+        trace, forward
+    )
 
 
-def _switched(ctx: Context, forward: ModuleCall, use: inference.Use) -> list[Fix]:
+def _switched(ctx: Context, forward: ModuleCall, use: evaluation_passes.Use) -> list[Fix]:
     trace = ctx.trace
     block = block_around(use, trace.events(events.Backward))
     if block is None or use.name is None:
@@ -121,10 +129,10 @@ def _switched(ctx: Context, forward: ModuleCall, use: inference.Use) -> list[Fix
     code = f"{use.name.text}.eval()"
     edits = [InsertStatement(block, code)]
     first = next(f for f in trace.events(ModuleCall) if use.site in f.stack)
-    resumed = next(updates.later(trace, events.Backward, first), None)
+    resumed = next(training_steps.later(trace, events.Backward, first), None)
     changes = trace.between(events.ModeChange, first, resumed) if resumed else []
     if resumed and not any(c.is_training and c.module is use.model for c in changes):
-        if placement.can_leave(block):
+        if statement_order.can_leave(block):
             return []
         edits.append(InsertStatement(block, f"{use.name.text}.train()", after=True))
     return [Fix(f"Call `{code}` first", tuple(edits))]

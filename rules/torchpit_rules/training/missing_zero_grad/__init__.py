@@ -9,12 +9,12 @@ from torchpit.rulekit import (
     events,
     note,
     objects,
-    placement,
+    statement_order,
     symbols,
     syntax,
     timeline,
+    training_steps,
     unused_results,
-    updates,
 )
 from torchpit_rules.training.clearing import optimizer_in, start_of_step
 from torchpit_rules.training.missing_zero_grad.clearers import may_be_cleared
@@ -27,9 +27,9 @@ def in_source(step: events.Step, ctx: Context) -> None:
     trace, optimizer = ctx.trace, step.optimizer
     if isinstance(optimizer, objects.Instance) and optimizer.cls.site is not None:
         return  # a user's own optimizer may clear them
-    own_pass, weights = _repeated_pass(ctx, step), updates.known_parameters(trace, step)
-    passes = updates.earlier(trace, events.Backward, step)
-    added = next((b for b in passes if updates.may_fill(b, weights)), None)
+    own_pass, weights = _repeated_pass(ctx, step), training_steps.known_parameters(trace, step)
+    passes = training_steps.earlier(trace, events.Backward, step)
+    added = next((b for b in passes if training_steps.may_fill(b, weights)), None)
     if own_pass is None or added is None or own_pass not in added.at.passes:
         return
     if not isinstance(optimizer, objects.Instance) and not _acts_as_optimizer(ctx, step, added):
@@ -42,13 +42,16 @@ def in_source(step: events.Step, ctx: Context) -> None:
 
 def _repeated_pass(ctx: Context, step: events.Step) -> events.Pass | None:
     """Its pass through a loop in which the same optimizer steps again and again."""
-    steps = updates.earlier(ctx.trace, events.Step, step)
-    previous = next((other for other in steps if updates.are_same(other, step)), None)
+    steps = training_steps.earlier(ctx.trace, events.Step, step)
+    previous = next((other for other in steps if training_steps.are_same(other, step)), None)
     if previous is not None:
         left = timeline.pass_left_between(previous, step) if previous.site == step.site else None
         return next((own for own in step.at.passes if left and own.loop == left.loop), None)
     # The first pass may skip the step, as it does while a replay buffer fills.
-    own, new = updates.innermost_pass(step), updates.creation_of(ctx.trace, step.optimizer)
+    own, new = (
+        training_steps.innermost_pass(step),
+        training_steps.creation_of(ctx.trace, step.optimizer),
+    )
     if own is None or not own.index or new is None or own in new.at.passes:
         return None
     is_last = syntax.block_of(step.site)[-1].code.partition(" ")[0] in ("break", "return")
@@ -62,10 +65,10 @@ def _acts_as_optimizer(ctx: Context, step: events.Step, backward: events.Backwar
         return False
     if trace.between(events.Step, backward, step) or backward.call.scope is not step.call.scope:
         return False
-    following = next(updates.later(trace, events.Backward, step), None)
-    for other in updates.later(trace, events.Step, step):
+    following = next(training_steps.later(trace, events.Backward, step), None)
+    for other in training_steps.later(trace, events.Step, step):
         if following is None or other.at.time < following.at.time:
-            if any(updates.are_same(zero, other) for zero in trace.events(events.ZeroGrad)):
+            if any(training_steps.are_same(zero, other) for zero in trace.events(events.ZeroGrad)):
                 return False
     function = syntax.function_of(name) or name.file
     return not any(call.code.startswith(f"{name.code}(") for call in symbols.calls(function))
@@ -77,7 +80,7 @@ def _report(ctx: Context, step: events.Step, backward: events.Backward) -> None:
     has_closure = len(step.call.args) > 1
     if name is not None and not has_closure:  # a closure has to clear them itself
         code = f"{name.text}.zero_grad()"
-        if start is not None and not placement.is_changed_in(start, name):
+        if start is not None and not statement_order.is_changed_in(start, name):
             fixes = [Fix(f"Call `{code}` before `backward()`", (InsertStatement(start, code),))]
         else:
             fixes = [

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from torchpit.rulekit import (
     Context,
     Site,
+    evaluation_passes,
     events,
-    inference,
-    members,
+    module_members,
     objects,
     symbols,
     syntax,
-    updates,
+    training_steps,
 )
 
 _OVERWRITES = ("zero_", "fill_", "mul_", "copy_", "sub_")
@@ -47,26 +47,30 @@ def _last_event(ctx: Context, step: events.Step) -> events.Event:
 
 def _is_about_others(ctx: Context, zero: events.ZeroGrad, step: events.Step) -> bool:
     """It is that of another optimizer, or of another model."""
-    weights = updates.known_parameters(ctx.trace, step)
-    if updates.are_same(zero, step):
+    weights = training_steps.known_parameters(ctx.trace, step)
+    if training_steps.are_same(zero, step):
         return False
-    if isinstance(zero.owner, objects.Instance) and members.is_layer(zero.owner):
-        own = members.possible_weights_of(zero.owner)
+    if isinstance(zero.owner, objects.Instance) and module_members.is_layer(zero.owner):
+        own = module_members.possible_weights_of(zero.owner)
         return bool(own and weights) and own.isdisjoint(weights)
     steps = ctx.trace.with_same_run(events.Step, zero)
-    is_apart = updates.known_parameters(ctx.trace, zero).isdisjoint(weights)
-    return is_apart and any(updates.are_same(zero, other) for other in steps)
+    is_apart = training_steps.known_parameters(ctx.trace, zero).isdisjoint(weights)
+    return is_apart and any(training_steps.are_same(zero, other) for other in steps)
 
 
 def _miss_a_part(
     ctx: Context, zeros: list[events.ZeroGrad], step: events.Step, added: events.Backward
 ) -> bool:
     """One optimizer trains several models, and only some of them are cleared."""
-    if any(zero.parameters is None or not members.is_layer(zero.owner) for zero in zeros):
+    if any(zero.parameters is None or not module_members.is_layer(zero.owner) for zero in zeros):
         return False
-    filled = updates.known_parameters(ctx.trace, step) & updates.leaves_of(added, surely=True)
+    filled = training_steps.known_parameters(ctx.trace, step) & training_steps.leaves_of(
+        added, surely=True
+    )
     left = filled.difference(*(zero.parameters or () for zero in zeros))
-    return any(updates.is_plain_weight(weight) and weight.facts.requires_grad for weight in left)
+    return any(
+        training_steps.is_plain_weight(weight) and weight.facts.requires_grad for weight in left
+    )
 
 
 def _may_write(accesses: Iterable[events.GradientAccess]) -> bool:
@@ -83,15 +87,15 @@ def _may_reach(ctx: Context, unseen: events.Unseen, step: events.Step) -> bool:
     """Code that takes no part in the step has to be handed the optimizer or the model."""
     if unseen.site == step.site:
         return False
-    if updates.may_do_anything(unseen) or _SOUNDS_LIKE_CLEARING.search(unseen.name or ""):
+    if training_steps.may_do_anything(unseen) or _SOUNDS_LIKE_CLEARING.search(unseen.name or ""):
         return True
     if _LEAVES_GRADIENTS.fullmatch(unseen.name or ""):
         return False
-    weights = updates.known_parameters(ctx.trace, step)
-    for value in updates.given_to(unseen):
+    weights = training_steps.known_parameters(ctx.trace, step)
+    for value in training_steps.given_to(unseen):
         if value is step.optimizer or value in weights:
             return True
-        if isinstance(value, objects.Instance) and members.is_layer(value):
-            if weights & inference.parameters_in(value):
+        if isinstance(value, objects.Instance) and module_members.is_layer(value):
+            if weights & evaluation_passes.parameters_in(value):
                 return True
     return False

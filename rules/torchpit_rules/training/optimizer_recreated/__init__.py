@@ -10,9 +10,9 @@ from torchpit.rulekit import (
     conditions,
     events,
     note,
-    placement,
+    statement_order,
     timeline,
-    updates,
+    training_steps,
     values,
 )
 
@@ -24,7 +24,7 @@ NewOptimizer = events.NewOptimizer
 @rule.on(NewOptimizer)
 def in_source(new: NewOptimizer, ctx: Context) -> None:
     trace, lost = ctx.trace, _state_of(new)
-    others = (e for e in updates.earlier(trace, NewOptimizer, new) if e.site == new.site)
+    others = (e for e in training_steps.earlier(trace, NewOptimizer, new) if e.site == new.site)
     old = next((e for e in others if e.parameters == new.parameters), None)
     if lost is None or old is None or not new.parameters:
         return
@@ -37,7 +37,7 @@ def in_source(new: NewOptimizer, ctx: Context) -> None:
     about = [old.optimizer, new.optimizer]
     if not absence.never(trace, events.StateLoad, about=about, after=old, before=steps[1]):
         return
-    loop = placement.loop_to_hoist_from(new.site)
+    loop = statement_order.loop_to_hoist_from(new.site)
     ctx.report(
         new.site,
         f"`{new.optimizer.cls.name}` is built again for every step, so it loses its {lost}",
@@ -59,7 +59,9 @@ def _state_of(new: NewOptimizer) -> str | None:
 
 
 def _only_step(ctx: Context, new: NewOptimizer) -> events.Step | None:
-    steps = [s for s in updates.later(ctx.trace, events.Step, new) if s.optimizer is new.optimizer]
+    steps = [
+        s for s in training_steps.later(ctx.trace, events.Step, new) if s.optimizer is new.optimizer
+    ]
     if len(steps) != 1 or steps[0].at.passes != new.at.passes:
         return None
     return steps[0] if conditions.implies(steps[0].at.guard, new.at.guard) else None

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchpit.check.outcomes import Outcome, outcome_of
-from torchpit.check.records import decode, encode
 from torchpit.check.selection import Batch
+from torchpit.check.serialization import decode, encode
 from torchpit.check.tracing import Tracer
 from torchpit.edits.fixes import FixesUnavailable
 from torchpit.project.disk_cache import DiskCache
@@ -22,20 +22,20 @@ _SECONDS_WORTH_KEEPING = 1  # for a lone file, as keeping its fixes loads libcst
 _MOST_WORKERS = 16  # each parses again what the entries share
 
 
-class Means(NamedTuple):
-    """What a check may use. None of it changes the result."""
+class ExecutionOptions(NamedTuple):
+    """Cache folder, worker count and progress callback. None of it changes the result."""
 
     cache_folder: Path | None = None
     processes: int = 1
     on_progress: Callable[[int, int], None] = lambda done, total: None
 
 
-class Gatherer:
-    def __init__(self, batch: Batch, tracer: Tracer, means: Means) -> None:
-        self._batch, self._tracer, self._processes = batch, tracer, means.processes
+class OutcomeScheduler:
+    def __init__(self, batch: Batch, tracer: Tracer, execution: ExecutionOptions) -> None:
+        self._batch, self._tracer, self._processes = batch, tracer, execution.processes
         self._rules = [entry.name for entry in batch.rules]
         context = batch.snapshot.roots, self._rules, batch.torch
-        self._disk = DiskCache(means.cache_folder, context) if means.cache_folder else None
+        self._disk = DiskCache(execution.cache_folder, context) if execution.cache_folder else None
         self._answers = Answers(batch.snapshot)
         self._digests: dict[str, str | None] = {}
 

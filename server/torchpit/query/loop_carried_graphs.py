@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from torchpit.engine.loop_carried_reads import Leftover
+from torchpit.engine.loop_carried_reads import LoopCarriedRead
 from torchpit.facts.autograd_graph import Node
 from torchpit.facts.events.core import Backward, Event, Pass, Step, Write
 from torchpit.facts.tensors import Facts
@@ -59,16 +59,16 @@ class Carry:
         return list(dict.fromkeys(_unsplit(node) for node in self.old_nodes if node in used))
 
     @cached_property
-    def carriers(self) -> list[Leftover]:
+    def carriers(self) -> list[LoopCarriedRead]:
         """The variables through which this pass gets the old nodes, each at its first read."""
         wanted, found = set(self.old_nodes), []
-        for leftover in self._trace.run.observations.leftovers:
+        for leftover in self._trace.run.observations.loop_carried_reads:
             if self.current in leftover.passes and wanted.intersection(leftover.nodes):
                 found.append(leftover)
                 wanted -= set(leftover.nodes)
         return found
 
-    def assignment_of(self, carrier: Leftover) -> Site | None:
+    def assignment_of(self, carrier: LoopCarriedRead) -> Site | None:
         """Where the earlier step gave the variable its graph."""
         name, found = carrier.site.code, []
         for site, observations in self._trace.run.observations.by_site.items():
@@ -79,7 +79,7 @@ class Carry:
                 found += [site] if not facts and self.current.loop in ancestors(site) else []
         return found[-1] if found else None
 
-    def is_loss(self, carrier: Leftover) -> bool:
+    def is_loss(self, carrier: LoopCarriedRead) -> bool:
         """Whether only sums and scalings lie between the carrier and the backward pass."""
         pending = list(self.backward.roots)
         for node in pending:
@@ -127,7 +127,7 @@ class Carry:
         values = {carrier.value for carrier in self.carriers}
         cut = {
             node
-            for leftover in self._trace.run.observations.leftovers
+            for leftover in self._trace.run.observations.loop_carried_reads
             if leftover.value in values or (leftover.owner, leftover.site.code) in owners
             for node in leftover.nodes
         }

@@ -11,7 +11,7 @@ from torchpit.facts.faults.autograd import GraphAlreadyFreed
 from torchpit.facts.faults.modules import NonLeafOptimized
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import Unknown
-from torchpit.query.carriers import lineage
+from torchpit.query.dataflow import lineage
 from torchpit.query.timeline import Trace, pass_left_between
 from torchpit.source.files import Site
 

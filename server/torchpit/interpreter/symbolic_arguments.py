@@ -25,7 +25,9 @@ _ELEMENT = "[]"  # after the name of an attribute whose elements are assigned
 _assigned_in: WeakKeyDictionary[ast.ClassDef, set[str]] = WeakKeyDictionary()
 
 
-def build_specimen(instance: Instance, initialiser: Value, call: Call, are_inputs: bool) -> None:
+def build_symbolic_instance(
+    instance: Instance, initialiser: Value, call: Call, are_inputs: bool
+) -> None:
     with suppress(PathEnds):
         if isinstance(initialiser, Function):
             inner = with_unknown_arguments(call, initialiser, [instance], are_inputs)

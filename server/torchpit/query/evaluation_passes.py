@@ -24,10 +24,10 @@ from torchpit.facts.values import FALSE, NONE, Const, External, Unknown
 from torchpit.models.kit.classes import OPAQUE_MODULE
 from torchpit.models.torch.nn.tree import is_fully_known, is_module, tensors_in, walk
 from torchpit.query import absence
-from torchpit.query.carriers import lineage
-from torchpit.query.placement import called_name, is_changed_in, is_loop, statements_around
+from torchpit.query.dataflow import lineage
+from torchpit.query.statement_order import called_name, is_changed_in, is_loop, statements_around
 from torchpit.query.timeline import Trace, pass_left_between
-from torchpit.query.updates import (
+from torchpit.query.training_steps import (
     earlier,
     innermost_pass,
     is_in_pass,
