@@ -123,3 +123,15 @@ def test_closed_pipe_keeps_the_exit_status(torchpit, tmp_path):
     done = torchpit("check", stdout=writer)
     os.close(writer)
     assert (done.returncode, done.stderr) == (1, "")
+
+
+def test_each_file_of_a_fix_has_its_heading(command, tmp_path):
+    (tmp_path / "sizes.py").write_text("WIDTH = 7\n")
+    (tmp_path / "train.py").write_text(
+        "import torch\nfrom sizes import WIDTH\ntorch.nn.Linear(WIDTH, 2)(torch.ones(4, 13).view(-1, 7))\n"
+    )
+    fix = command("check", "train.py").stdout.partition("help (unsafe)")[2]
+    order = [
+        fix.index(text) for text in ("::: sizes.py", "WIDTH = 13", "::: train.py", "flatten(1))")
+    ]
+    assert order == sorted(order)

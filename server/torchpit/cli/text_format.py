@@ -68,10 +68,12 @@ def show_full(finding: Finding, best: OfferedFix | None, snapshot: Snapshot, out
     if best:
         kind = "workaround" if best.fix.is_workaround else "safe" if best.fix.safe else "unsafe"
         out.line((f"help ({kind})", Style.CYAN), (f": {best.fix.title}", Style.BOLD))
+    shown = list(marks)
     for part, group in groupby(changes, key=lambda change: change.place.part):
         in_text = list(group)
-        if list(marks) != [part]:
+        if shown != [part]:
             listing.heading(":::", part)
+            shown = [part]
         edits = [TextEdit(place.span, text) for place, text in in_text]
         listing.diff(text_around(in_text[0].place, snapshot), edits)
     listing.heading("=", f"for more, run `torchpit rule {finding.rule}`")
