@@ -35,6 +35,7 @@ def verdicts(source):
             f"{FLAGS}loss = nn.Linear(3, 1)(torch.ones(3)).tanh()\nif not args.wide:\n    loss.backward()\nloss.backward()",
             "unless `args.wide`",
         ),
+        ("layer = nn.Linear(3, 1) if torch.cuda.is_available() else nn.Linear(5, 1)\nlayer(torch.ones(3))", "without a GPU"),
         ("F.cross_entropy(torch.ones(4, 3), torch.randint(0, 4, (4,)))", "for some random draws"),
         (
             "def f(x, n: int):\n    return nn.Linear(n, 1)(nn.Linear(3, 2 * n)(x))",

@@ -62,6 +62,8 @@ def negate(truth: Truth) -> Truth:
 
 def in_words(test: Test) -> str | None:
     """Such as "when `args.amp`", if the program spells it out somewhere."""
+    if test.condition is HAS_CUDA.condition:
+        return "with a GPU" if test.outcome else "without a GPU"
     if test.condition.written is None:
         return None
     site, affirms = test.condition.written

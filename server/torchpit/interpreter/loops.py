@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from torchpit.engine.widening import Widening
 from torchpit.engine.world import PathEnds, Region
-from torchpit.facts.conditions import Test, Truth
+from torchpit.facts.conditions import HAS_CUDA, Test, Truth
 from torchpit.facts.heap import Value
 from torchpit.facts.sequences import List
 from torchpit.facts.values import NONE, Dict
@@ -24,7 +24,8 @@ def test(frame: Frame, node: ast.expr) -> Truth:
     truth = frame.machine.truth(frame.evaluate(node), frame.call_at(node))
     if isinstance(truth, Test):
         site = frame.site(node)
-        truth.condition.written = truth.condition.written or (site, truth.outcome)
+        if truth.condition is not HAS_CUDA.condition:  # which all runs share
+            truth.condition.written = truth.condition.written or (site, truth.outcome)
         frame.machine.observations.tests.setdefault(site, set()).add(truth.condition)
     return frame.world.decide(truth)
 
