@@ -13,6 +13,7 @@ CUDA can have the line `# runs on a fake GPU` (see `tests/support/fake_gpu.py`).
 """
 
 import ast
+import random
 import shutil
 
 import pytest
@@ -153,6 +154,38 @@ def with_one_statement_hidden(source):
 def test_knowing_less_raises_no_alarm(entry, path):
     loud = (Severity.ERROR, Severity.WARNING)
     for variant in with_one_statement_hidden(path.read_text(encoding="utf-8")):
+        assert [f.rule for f in findings_in(variant) if f.severity in loud] == [], variant
+
+
+def with_one_value_hidden(source):
+    """Each argument, default and attribute's value in turn, read from a config out of sight.
+
+    Not 0 or 1: a size that is not known is taken to be larger.
+    """
+    lines = source.split("\n")
+    for node in ast.walk(ast.parse(source)):
+        values = []
+        if isinstance(node, ast.Call):
+            values = [*node.args, *(keyword.value for keyword in node.keywords)]
+        elif isinstance(node, ast.arguments):
+            values = node.defaults
+        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Attribute):
+            values = [node.value]
+        for value in values:
+            is_plain = isinstance(value, ast.Constant) and value.lineno == value.end_lineno
+            if is_plain and repr(value.value) not in ("0", "1"):
+                line = lines[value.lineno - 1].encode()
+                hidden = line[: value.col_offset] + b"config.value" + line[value.end_col_offset :]
+                yield "\n".join(
+                    [*lines[: value.lineno - 1], hidden.decode(), *lines[value.lineno :]]
+                )
+
+
+@examples("fixed*.py", "good*.py")
+def test_an_unknown_argument_raises_no_alarm(entry, path):
+    loud = (Severity.ERROR, Severity.WARNING)
+    variants = list(with_one_value_hidden(path.read_text(encoding="utf-8")))
+    for variant in random.Random(0).sample(variants, min(len(variants), 12)):
         assert [f.rule for f in findings_in(variant) if f.severity in loud] == [], variant
 
 

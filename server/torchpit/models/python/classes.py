@@ -100,7 +100,9 @@ def _is_tensor(call: Call) -> Value:
 def _has_attribute(call: Call) -> Value:
     name = _text(_argument(call, 1))
     if name is None:
-        return Unknown("whether an attribute exists", bool)
+        return boolean(
+            call.world.conditions.test(("hasattr", _argument(call, 0), _argument(call, 1)))
+        )
     return boolean(call.machine.has_attribute(_argument(call, 0), name, call))
 
 

@@ -70,5 +70,8 @@ def note_missing_attribute(call: Call, module: Instance, name: str) -> None:
         return
     if any(module.cls.find(hook) is not ABSENT for hook in ("__setattr__", "__getattribute__")):
         return
-    if world.decide(world.conditions.test(("hasattr", module, name))) is not True:
+    keys = (test.condition.key for test in world.guard if test.outcome)
+    tested = [key[2] for key in keys if isinstance(key, tuple) and key[:2] == ("hasattr", module)]
+    # A name that is not known may be this one.
+    if all(isinstance(other, str) and other != name for other in tested):
         world.emit(AttributeNotFound(call, module, name, not may_have_more(world, module)))

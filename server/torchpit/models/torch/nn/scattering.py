@@ -9,6 +9,7 @@ from torchpit.facts.dims import Dim, as_symbol, exactly, is_equal
 from torchpit.facts.events.modules import UnsplitArgument
 from torchpit.facts.heap import Value
 from torchpit.facts.sequences import List, Tuple, exact, length, samples
+from torchpit.facts.shapes import is_constant
 from torchpit.facts.tensors import Array, Tensor
 from torchpit.facts.values import Const, Dict, Integer, Unknown, is_number
 
@@ -63,7 +64,7 @@ def _are_samples(sequence: List | Tuple, elements: list[Value], batches: list[Di
     return not any(
         isinstance(element, (Const, Integer))
         or (isinstance(element, Unknown) and not is_number(element))
-        or (isinstance(element, Tensor) and element.dims is None)
+        or (isinstance(element, Tensor) and not is_constant(element.shape))
         or isinstance(element, (List, Tuple))
         for element in elements
     )
