@@ -18,13 +18,13 @@ from torchpit.rulekit.catalogue import HEADINGS, all_rules  # noqa: E402
 CODE = """\
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, name_events  # noqa: E402
+from torchpit.rulekit import Context, Evidence, Rule, Severity, events
 
 rule = Rule("{name}", severity=Severity.WARNING)
 
 
-@rule.on(name_events.NameUsed)  # TODO: the event or fault that shows the mistake
-def in_source(use: name_events.NameUsed, ctx: Context) -> None:
+@rule.on(events.NameUsed)  # TODO: the event or fault that shows the mistake
+def in_source(use: events.NameUsed, ctx: Context) -> None:
     if use.name == "torch.TODO":
         ctx.report(use.site, "TODO: what is wrong, with the real names and numbers")
 

@@ -1,4 +1,18 @@
-"""Generalises what a pass through a loop changed, so that one more pass stands for all."""
+"""Generalises what a pass through a loop changed, so that one more pass stands for all.
+
+A long loop runs twice. After the first pass, each slot that it wrote loses the facts in which the
+new value differs from the old one: a counter becomes a symbol, and a list that grew gets a run of
+unknown length. The later pass runs in that state, and `finish` widens what it wrote in turn.
+
+    total, outputs = 0, []
+    for x in loader:                # later pass: total is some n, outputs is [y, y, …]
+        total += 1
+        outputs.append(model(x))
+
+Two things are kept on purpose, as bugs show in them: the autograd graph that a tensor carries into
+the next pass, and a flag such as `first = False`. This is no fixed point: what only the later pass
+changes is not seen by any pass, so the checks made in that loop prove nothing.
+"""
 
 from __future__ import annotations
 

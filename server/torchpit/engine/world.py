@@ -1,4 +1,23 @@
-"""The state of one analysis, and how it forks and merges."""
+"""The state of one analysis, and how it forks and merges.
+
+One path runs at a time. Its `guard` holds the tests that are known to be true on it, and its state
+is the heap. At a test that the guard does not settle, `branch` runs each arm under a stronger
+guard, undoes it, and writes the join of what the arms wrote. Values that do not merge become an
+`Either`, which a later test of the same condition resolves:
+
+    layer = None
+    if args.norm:
+        layer = nn.LayerNorm(8)     # afterwards: Either(args.norm, LayerNorm, None)
+    if args.norm:
+        x = layer(x)                # the guard picks the LayerNorm
+
+`return`, `break` and `continue` leave a `Region`. Such a path records what it wrote and ends with
+`PathEnds`; the region joins all its exits when it closes. A path that raises just ends, and the
+test that avoids it becomes a precondition.
+
+Events are never undone. Those of all paths stand in one list, each with the guard under which it
+ran, so a question about two events must ask whether their guards can hold together.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""The autograd graph. Sets of nodes are bit masks, so that overlaps cost one `&`."""
+"""The autograd graph, as far as it is known.
+
+Every op gives a `Node`, which tells where a tensor comes from. A node that may take a gradient also
+gets one bit, in the order of creation, and a set of nodes is an int. Each node has two sets:
+
+- `must`: the nodes that a backward pass from here surely reaches;
+- `may`: those that it can reach, on some path or through code out of sight.
+
+A fault needs `must`, and a proof that there is none needs `may`. Two backward passes free the same
+saved data if `first.must & second.must & graph.holders` is not 0, which costs one `&`.
+
+Views share a `Storage`, whose version is the number of writes to it. A `Saved` keeps the version
+that its op saw, so a later write shows as a longer list.
+"""
 
 from __future__ import annotations
 

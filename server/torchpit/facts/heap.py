@@ -1,4 +1,16 @@
-"""Mutable objects, and the undo log that lets one state serve every branch."""
+"""Mutable objects, and the undo log that lets one state serve every branch.
+
+There is one heap, and it is never copied. To run a branch, the engine takes a mark, lets the arm
+write, and undoes its writes, which hands them back for the join:
+
+    mark = heap.mark()
+    heap.write(scope, "x", value)
+    written = heap.undo(mark)       # {(scope, "x"): value}, and the scope is as before
+
+Each object has a serial number. One that is younger than the latest mark exists on this path
+alone, so its writes need no log, and undoing leaves it as it is. It follows that nothing may change
+a slot of an older object except through `Heap.write`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Budgets count steps, not seconds, so that the same input always gives the same findings."""
+"""Budgets count steps, not seconds, so that the same input always gives the same findings.
+
+A step is about one name or operator. The file has a limit, and within it `allow` sets that of the
+current entry. Past a limit `OutOfSteps` unwinds to whoever set it: the entry ends, or a call into
+another file becomes one that is out of sight. The events so far stand, and the run is marked as cut
+short, so that no rule concludes anything from what is missing.
+
+Counting is one addition and one comparison with `checkpoint`. Only past that does `check` look at
+the limit, and ask whether the editor still wants the result.
+"""
 
 from __future__ import annotations
 

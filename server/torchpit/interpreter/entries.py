@@ -1,6 +1,13 @@
 """Runs a file: first as `__main__`, then each function that this did not fully reach.
 
-A run that explains a crash leaves out the functions that are not in its traceback.
+The run as `__main__` has real arguments, and keeps its state. Each other entry starts from that
+state and is undone afterwards, so entries do not see each other's writes. Its arguments are
+unknown, and a method runs on an instance that the script built, or else on a symbolic one that is
+built once from unknown arguments. Functions that nothing in the file mentions go first, as they
+may reach the others with better facts.
+
+An entry other than `__main__` may take paths that no real caller does. Its events say so through
+`Entry.function`, and a fault that needs such a path rests on a guess.
 """
 
 from __future__ import annotations
