@@ -1,10 +1,14 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tests.support.analysis import MAIN, ROOT, program, snapshot_of
 from tests.support.project import Project
-from torchpit.check.fixing import fix
+from torchpit.check.analyzer import check
+from torchpit.check.fixing import fix, fix_in_rounds
+from torchpit.cli.offered import Offers
+from torchpit.edits.fixes import Fix
 from torchpit.edits.text import TextEdit, apply_edits, moved
 from torchpit.project.settings import Settings
 from torchpit.source.positions import LineTable, Span
@@ -27,6 +31,18 @@ def test_an_error_that_another_hid_is_fixed_in_a_later_round(tmp_path):
 def test_an_unsafe_fix_is_applied_only_on_request():
     assert fixing(RESIZE).texts == {}
     assert fixing(RESIZE, unsafe=True).texts == {MAIN: RESIZE.replace("(4, 2)", "(5, 2)")}
+
+
+def test_a_lesser_fix_is_not_applied_in_place_of_one_that_cannot_edit_the_code():
+    snapshot = snapshot_of(RESIZE)
+    report = check(snapshot, [MAIN], Settings())
+    (found,) = report.findings
+    finding = replace(found, fixes=(Fix("Change nothing", ()), *found.fixes))
+    report = replace(report, findings=[finding])
+    result = fix_in_rounds(snapshot, report, pytest.fail, lambda _: True, unsafe=True)
+    offers = Offers(snapshot, lambda _: True, None)
+    assert (result.texts, offers.fixable(finding)) == ({}, None)
+    assert offers.best(finding).fix.is_workaround
 
 
 def test_a_file_with_a_syntax_error_is_left_alone():

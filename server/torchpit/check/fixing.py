@@ -112,14 +112,11 @@ def _repair_for(
     finding: Finding, snapshot: Snapshot, may_edit: Callable[[Path], bool], *, unsafe: bool
 ) -> Repair | None:
     """The best fix, if it may be applied unseen. A lesser one is the user's to choose."""
-    if not unsafe and not any(fix.safe for fix in finding.fixes):
+    best = finding.fixes[0] if finding.fixes else None
+    if best is None or not (unsafe or best.safe) or not (edits := best.resolve()):
         return None
-    for fix in finding.fixes:
-        if edits := fix.resolve():
-            repair = Repair(finding, fix, edits, snapshot)
-            can_apply = may_apply(fix, map(snapshot.read, repair.paths), may_edit)
-            return repair if can_apply and (unsafe or fix.safe) else None
-    return None
+    repair = Repair(finding, best, edits, snapshot)
+    return repair if may_apply(best, map(snapshot.read, repair.paths), may_edit) else None
 
 
 def _identity(finding: Finding) -> tuple[str, str, Path] | None:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from torchpit.check.findings import Finding
 from torchpit.cli.console import Console
 from torchpit.cli.places import Change, changes_of
-from torchpit.edits.fixes import Fix, FixesUnavailable, may_apply
+from torchpit.edits.fixes import Fix, FixesUnavailable, may_apply, resolved
 from torchpit.source.snapshot import Snapshot
 
 Fixable = Literal["safe", "unsafe"] | None
@@ -30,9 +30,8 @@ class Offers:
 
     def all(self, finding: Finding) -> Iterator[OfferedFix]:
         try:
-            for fix in finding.fixes if self._is_available else ():
-                if edits := fix.resolve():
-                    yield OfferedFix(fix, changes_of(edits, self.snapshot))
+            for fix, edits in resolved(finding.fixes if self._is_available else ()):
+                yield OfferedFix(fix, changes_of(edits, self.snapshot))
         except FixesUnavailable as error:
             self._is_available = False
             self._err.tell("warning", f"fixes are not shown: {error}")

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchpit.edits.comments import comments_lost
@@ -28,7 +28,8 @@ class Fix:
     # It changes nothing for any caller that works today, seen or unseen, and cannot turn a crash
     # into a wrong result. `query/proofs.py` has the arguments.
     safe: bool = False
-    is_workaround: bool = False  # the error goes but its cause stays, so only a person may pick it
+    # The error goes, but its cause stays or the result may be wrong: only a person may pick it.
+    is_workaround: bool = False
 
     @property
     def files(self) -> list[SourceFile]:
@@ -49,10 +50,21 @@ class Fix:
             if own is None or above is None:
                 return None
             changes = [*above, *changes, *own]
-        resolved = combined(changes)
-        return (
-            resolved if resolved and all(_still_parses(f, resolved) for f in self.files) else None
-        )
+        edits = combined(changes)
+        return edits if edits and all(_still_parses(f, edits) for f in self.files) else None
+
+
+def resolved(fixes: Iterable[Fix]) -> Iterator[tuple[Fix, list[TextEdit]]]:
+    """Those that can edit the code, best first. Raises `FixesUnavailable`.
+
+    If the best one cannot, the others are workarounds: none was chosen to go in unseen.
+    """
+    lacks_best = False
+    for index, fix in enumerate(fixes):
+        if edits := fix.resolve():
+            yield replace(fix, safe=False, is_workaround=True) if lacks_best else fix, edits
+        elif index == 0:
+            lacks_best = True
 
 
 def may_apply(fix: Fix, files: Iterable[SourceFile], may_edit: Callable[[Path], bool]) -> bool:

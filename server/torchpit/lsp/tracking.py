@@ -18,7 +18,7 @@ from typing import NamedTuple
 from torchpit.check.findings import Finding
 from torchpit.check.suppression import is_suppressed, statement_lines
 from torchpit.edits.descriptions import AddImport, ReplaceText, StatementEdit
-from torchpit.edits.fixes import Fix, FixesUnavailable
+from torchpit.edits.fixes import Fix, FixesUnavailable, resolved
 from torchpit.edits.lines import text_edits_for
 from torchpit.edits.text import TextEdit
 from torchpit.evidence.crashes.cells import locate_frames
@@ -40,8 +40,7 @@ ResolvedFix = tuple[Fix, list[TextEdit]]
 
 def usable_fixes(finding: Finding) -> tuple[ResolvedFix, ...]:
     """Its fixes, then its probes, as far as they apply. Raises `FixesUnavailable`."""
-    fixes = (*finding.fixes, *finding.probes)
-    return tuple((fix, edits) for fix in fixes if (edits := fix.resolve()))
+    return (*resolved(finding.fixes), *resolved(finding.probes))
 
 
 class _Lines(NamedTuple):
