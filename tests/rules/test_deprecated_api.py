@@ -35,7 +35,9 @@ torch.cholesky(spd)
 torch.cholesky(spd, upper=False)
 (spd + spd).cholesky(True)
 torch.lu(spd)
+torch.lu(torch.zeros(2, 2))
 spd.lu(get_infos=True)
+torch.cholesky(spd.triu(), upper=True)
 torch.lu_solve(a, packed, pivots)
 torch.chain_matmul(a, spd)
 torch.chain_matmul(a, spd, a)
@@ -51,6 +53,7 @@ nn.init.xavier_uniform(a)
 nn.NLLLoss2d()(a, torch.tensor([0, 1, 2]))
 torch.cuda.amp.autocast(False).fast_dtype
 torch.cpu.amp.autocast(dtype=torch.float16).fast_dtype
+torch.autocast('cpu', torch.float16)(lambda: torch.cpu.amp.autocast().fast_dtype)()
 torch.cuda.amp.GradScaler(enabled=False).is_enabled()
 torch.cpu.amp.GradScaler(8.0).get_scale()
 torch.cuda.amp.custom_fwd(cast_inputs=torch.float32)(double)(nn.Module(), v)
@@ -205,6 +208,10 @@ def test_keyword_without_a_sample_agrees_with_torch(keyword, callee):
     ("old", "new"),
     [
         ("resnet50(pretrained=True)", 'resnet50(weights="IMAGENET1K_V1")'),
+        (
+            "detection.keypointrcnn_resnet50_fpn(pretrained='legacy')",
+            'detection.keypointrcnn_resnet50_fpn(weights="COCO_LEGACY")',
+        ),
         ("vgg16(pretrained=False)", "vgg16(weights=None)"),
         ("vgg16(pretrained=a or b)", 'vgg16(weights="IMAGENET1K_V1" if a or b else None)'),
         ("detection.ssd300_vgg16(pretrained=True)", 'detection.ssd300_vgg16(weights="COCO_V1")'),
@@ -224,11 +231,19 @@ def test_pretrained_keeps_the_weights_that_it_meant(old, new):
         "torch.symeig(a)",
         "F.mse_loss(a, a, size_average=False, reduce=False)",
         "F.mse_loss(a, a, size_average=flag)",
+        "F.mse_loss(a, a, False, reduce=False)",
+        "nn.L1Loss(True, reduce=False)",
     ],
 )
 def test_no_rewrite_where_the_meaning_is_in_doubt(call):
     [finding] = findings(program(f"a = torch.eye(2)\n{call}"))
     assert finding.fixes == ()
+
+
+@pytest.mark.parametrize("name", ["ToTensor", "ConvertImageDtype"])
+def test_a_rewrite_that_differs_for_some_inputs_is_left_to_a_person(name):
+    [finding] = findings(f"from torchvision.transforms import v2\nv2.{name}()")
+    assert [fix.is_workaround for fix in finding.fixes] == [True]
 
 
 def test_the_version_decides():

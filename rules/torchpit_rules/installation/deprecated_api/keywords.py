@@ -18,10 +18,12 @@ def _renamed(callees: str, since: Version, new: str, removed: Version | None = N
     return Keyword(callees, since, f"use `{new}`", {"*": f"{new}={{0}}"}, removed)
 
 
-def _weights(models: str, weights: str, keyword: str = "weights") -> Keyword:
+def _weights(models: str, weights: str, keyword: str = "weights", legacy: str = "") -> Keyword:
     """`weights` are the ones that `True` meant, which are not always today's `DEFAULT`."""
     chosen = f'{keyword}="{weights}"'
     rewrites = {"True": chosen, "False": f"{keyword}=None", "*": f"{chosen} if {{0}} else None"}
+    if legacy:
+        rewrites |= dict.fromkeys(('"legacy"', "'legacy'"), f'{keyword}="{legacy}"')
     return Keyword(_MODELS + models, (1, 12), f"use `{keyword}`", rewrites if weights else {})
 
 
@@ -29,6 +31,7 @@ def _weights(models: str, weights: str, keyword: str = "weights") -> Keyword:
 KEYWORDS = {
     "pretrained": [
         _weights(r"(quantization\.\w+|vit_h_14|regnet_y_128gf)", ""),
+        _weights(r"detection\.(\w+\.)?keypointrcnn_\w+", "COCO_V1", legacy="COCO_LEGACY"),
         _weights(r"detection\.(\w+\.)?(\w+rcnn|retinanet|fcos|ssd\w*)_\w+", "COCO_V1"),
         _weights(r"segmentation\.[a-z][\w.]+", "COCO_WITH_VOC_LABELS_V1"),
         _weights(r"video\.[a-z][\w.]+", "KINETICS400_V1"),
@@ -47,11 +50,13 @@ KEYWORDS = {
     ],
     "reduce": [
         Keyword(
-            _LOSSES,
+            callees,
             (1, 0),
             "use `reduction`",
             {"False": 'reduction="none"', "True": 'reduction="mean"'},
+            most_positionals=count,  # `size_average` may come next
         )
+        for callees, count in ((rf"(?=.*\.functional\.){_LOSSES}", 2), (_LOSSES, 0))
     ],
     "size_average": [
         Keyword(

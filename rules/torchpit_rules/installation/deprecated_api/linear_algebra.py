@@ -63,7 +63,7 @@ _METHODS_TOO = {
         "use `torch.linalg.lu_factor`",
         signature="input pivot get_infos",
         rewrites={
-            "input": "torch.linalg.lu_factor({input})",
+            "input": "torch.linalg.lu_factor_ex({input})[:2]",  # `lu_factor` raises if singular
             "input get_infos=True": "torch.linalg.lu_factor_ex({input})",
         },
     ),

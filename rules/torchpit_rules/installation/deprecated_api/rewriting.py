@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from torchpit.rulekit import (
     Edit,
@@ -55,7 +56,10 @@ def name_fixes(use: events.NameUsed, row: Name) -> list[Fix]:
                 if rest
                 else re.sub(r", \{\*\}|\{\*\}, ", "", template)
             )
-            return _replacement(use.site, code, arguments)
+            fix = _replacement(use.site, code, arguments)[0]
+            if row.differs:
+                fix = replace(fix, title=f"{fix.title}, which {row.differs}", is_workaround=True)
+            return [fix]
     return []
 
 
@@ -103,6 +107,10 @@ def keyword_fixes(call: Site, name: str, row: Keyword, rivals: int) -> list[Fix]
     code = row.rewrites.get(value.text, row.rewrites.get("*")) if value else None
     if keywords is None or value is None or code is None or rivals:
         return []
+    if row.most_positionals is not None:
+        positional = expressions.positional_arguments(call)
+        if positional is None or len(positional) > row.most_positionals:
+            return []
     if not code:
         return [Fix(f"Remove `{name}`", (RemoveKeyword(call, name),))]
     if code.partition("=")[0] in keywords:

@@ -27,6 +27,7 @@ class Name(NamedTuple):
     # From the parameters that a call passes to its replacement. `p=2` needs that literal, `p=#`
     # any integer, and `*` stands for all other arguments. `@` is the name when it is not called.
     rewrites: Mapping[str, str] = {}
+    differs: str = ""  # for which inputs the rewrite computes something else
 
     @property
     def advice(self) -> str:
@@ -40,6 +41,7 @@ class Keyword(NamedTuple):
     # From the value as written to what replaces the whole argument. `*` is any value, `{0}`.
     rewrites: Mapping[str, str] = {}
     removed: Version | None = None
+    most_positionals: int | None = None  # a further one may overrule the new keyword
 
 
 def each(names: str, row: Name) -> dict[str, Name]:

@@ -18,6 +18,14 @@ def _with_device(new: str, device: str, since: tuple[int, int], signature: str =
     return Name(since, advice, calls_only=True, signature=signature, rewrites={"*": template})
 
 
+def _autocast(device: str, dtype: str) -> Name:
+    """The old class has a dtype of its own. The new one takes that of the block around it."""
+    start = f'torch.amp.autocast("{device}", dtype='
+    rewrites = {"dtype *": f"{start}{{dtype}}, {{*}})", "*": f"{start}torch.{dtype}, {{*}})"}
+    row = _with_device("torch.amp.autocast", device, (2, 4), "enabled dtype cache_enabled")
+    return row._replace(rewrites=rewrites)
+
+
 def _setter(new: str, device: str) -> Name:
     template = f'{new}("{device}", {{value}})'
     return Name((2, 4), f"use `{new}`", signature="value", rewrites={"value": template})
@@ -44,12 +52,8 @@ def _query(new: str) -> Name:
 
 
 _AMP = {
-    "torch.cuda.amp.autocast": _with_device(
-        "torch.amp.autocast", "cuda", (2, 4), "enabled dtype cache_enabled"
-    ),
-    "torch.cpu.amp.autocast": _with_device(
-        "torch.amp.autocast", "cpu", (2, 4), "enabled dtype cache_enabled"
-    ),
+    "torch.cuda.amp.autocast": _autocast("cuda", "float16"),
+    "torch.cpu.amp.autocast": _autocast("cpu", "bfloat16"),
     "torch.cuda.amp.GradScaler": _with_device("torch.amp.GradScaler", "cuda", (2, 4), _SCALER),
     "torch.cpu.amp.GradScaler": _with_device("torch.amp.GradScaler", "cpu", (2, 4), _SCALER),
     "torch.cuda.amp.custom_fwd": _decorator("custom_fwd"),

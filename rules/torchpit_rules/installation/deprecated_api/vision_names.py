@@ -28,13 +28,17 @@ NAMES = {
     f"{_TRANSFORMS}._transforms_video": Name((1, 11), f"use `{_TRANSFORMS}.v2`", is_module=True),
     f"{_TRANSFORMS}._functional_video": Name((1, 11), _PUBLIC_FUNCTIONS, is_module=True),
     f"{_TRANSFORMS}.v2.ToTensor": Name(
-        (2, 1), "use `ToImage` and `ToDtype(torch.float32, scale=True)`", rewrites={"": _TO_TENSOR}
+        (2, 1),
+        "use `ToImage` and `ToDtype(torch.float32, scale=True)`",
+        rewrites={"": _TO_TENSOR},
+        differs="also scales tensors, and images of 16 or 32 bits",
     ),
     f"{_TRANSFORMS}.v2.ConvertImageDtype": Name(
         (2, 1),
         "use `ToDtype(dtype, scale=True)`",
         signature="dtype",
         rewrites={"": _TO_DTYPE, "dtype": f"{_TRANSFORMS}.v2.ToDtype({{dtype}}, scale=True)"},
+        differs="does not convert masks and boxes",
     ),
     f"{_TRANSFORMS}.v2.functional.to_tensor": Name((2, 1), "use `to_image` and `to_dtype`"),
     f"{_TRANSFORMS}.v2.functional.convert_image_dtype": Name(

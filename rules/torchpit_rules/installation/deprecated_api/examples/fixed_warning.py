@@ -1,5 +1,5 @@
 import torch
 from torch.cuda.amp import autocast
 
-with torch.amp.autocast("cuda", enabled=False):
+with torch.amp.autocast("cuda", dtype=torch.float16, enabled=False):
     total = torch.ones(3).sum()
