@@ -30,6 +30,15 @@ model = Net()
 model(x).sum().backward()
 assert model.first.weight.grad is not None
 """
+RATINGS = "ratings = torch.tensor([1, 3, 2])\nF.cross_entropy(torch.eye(3), ratings)\n"
+RECREATING = """w = torch.ones(1, requires_grad=True)
+options, rates = dict(lr=1.0), iter([1.0, 0.1, 0.01])
+for _ in range(3):
+    optimizer = torch.optim.Adam([w], lr={})
+    optimizer.zero_grad()
+    w.sum().backward()
+    optimizer.step()
+"""
 
 # The rule, the program, and a part of it once it is mended.
 MENDED = {
@@ -219,6 +228,82 @@ doubled = h.mul_(2)
 assert h[0] == 2""",
         "mul_(2)",
     ),
+    "labels from 1, in a loss and an accuracy": (
+        "class-index-out-of-range",
+        """ratings, scores = torch.tensor([1, 3, 2]), torch.eye(3)[[0, 2, 1]]
+F.cross_entropy(scores, ratings)
+assert (scores.argmax(1) == ratings).all()""",
+        "2]) - 1",
+    ),
+    "whole numbers that are stored as floats": (
+        "loss-target-dtype",
+        "F.cross_entropy(x, torch.Tensor(np.random.randint(0, 2, 32)))",
+        ".long()",
+    ),
+    "ids that are written into zeros": (
+        "index-dtype",
+        "ids = torch.zeros(40)\nids[:32] = labels\nF.embedding(ids, x)",
+        "dtype=torch.long",
+    ),
+    "labels that give their dtype to weights": (
+        "loss-target-dtype",
+        """y = torch.tensor([0.0, 1.0])
+F.cross_entropy(x[:2], y)
+assert torch.full_like(y, 0.5).sum() == 1""",
+        "y.long()",
+    ),
+    "a helper that another script trains through": (
+        "inference-with-grad",
+        """model = nn.Linear(2, 1).eval()
+def features(batch):
+    return model(batch) * 2
+print(features(x))
+assert eval("features(x)").requires_grad""",
+        "with torch.no_grad():\n    print(features(x))",
+    ),
+    "a helper that trains on request": (
+        "inference-with-grad",
+        """model = nn.Linear(2, 1).eval()
+def epoch(trains):
+    for batch in x.split(8):
+        loss = model(batch).sum()
+        if trains:
+            loss.backward()
+epoch(False)
+eval("epoch(True)")""",
+        "with torch.no_grad():\n    epoch(False)",
+    ),
+    "a helper that returns only a number": (
+        "inference-with-grad",
+        """model = nn.Linear(2, 2).eval()
+def accuracy():
+    return (model(x).argmax(1) == labels).sum().item()
+print(accuracy())""",
+        "@torch.no_grad()",
+    ),
+    "losses that a helper returns for each sample": (
+        "backward-on-non-scalar",
+        """w = torch.ones(3, requires_grad=True)
+def errors():
+    return w * torch.arange(3)
+loss = errors()
+loss.backward()
+assert loss.detach().max() == 2""",
+        "loss.mean().backward()",
+    ),
+    "losses that another method reads": (
+        "backward-on-non-scalar",
+        """class Trainer:
+    def step(self, w):
+        self.loss = w * torch.arange(3)
+        self.loss.backward()
+    def worst(self):
+        return self.loss.max()
+trainer = Trainer()
+trainer.step(torch.ones(3, requires_grad=True))
+assert trainer.worst() == 2""",
+        "self.loss.mean().backward()",
+    ),
 }
 
 # No edit is known to be right.
@@ -308,6 +393,57 @@ same = h
 same += 1
 (h + same).sum().backward()""",
     ),
+    "labels from 1 that are counted": (
+        "class-index-out-of-range",
+        f"{RATINGS}print((ratings == 3).sum())",
+    ),
+    "labels from 1 that index a table": (
+        "class-index-out-of-range",
+        f"{RATINGS}print(torch.rand(4)[ratings])",
+    ),
+    "labels from 1, and a second set of them": (
+        "class-index-out-of-range",
+        f"{RATINGS}print(torch.eye(3).argmax(1) == torch.tensor([1, 2, 2]))",
+    ),
+    "two encodings from one helper": (
+        "class-index-out-of-range",
+        "def hot(y):\n    return F.one_hot(y, 3)\nhot(torch.arange(3))\nhot(torch.arange(4))",
+    ),
+    "a scaled mask": ("loss-target-dtype", "F.cross_entropy(x, labels / 255)"),
+    "soft labels": ("loss-target-dtype", "F.cross_entropy(x[:2], torch.tensor([0.1, 0.9]))"),
+    "a fraction that is written into zeros": (
+        "loss-target-dtype",
+        "soft = torch.zeros(32)\nsoft[0] = 0.9\nF.cross_entropy(x, soft)",
+    ),
+    "a mean of integers and of doubles in one helper": (
+        "float-op-on-integer",
+        "def average(v):\n    return v.mean()\naverage(x.double())\naverage(labels)",
+    ),
+    "rows and columns joined in one helper": (
+        "concat-shape-mismatch",
+        "def join(a, b):\n    return torch.cat([a, b])\njoin(x, x)\njoin(x, torch.ones(32, 3))",
+    ),
+    "weights for columns and for rows in one helper": (
+        "broadcast-mismatch",
+        "def weigh(a, w):\n    return a * w\nweigh(x[:2], x[0])\nweigh(x, labels)",
+    ),
+    "a batch and an image in one helper": (
+        "input-rank-mismatch",
+        """conv = nn.Conv2d(1, 2, 1)
+def run(image):
+    return conv(image)
+run(torch.ones(4, 1, 5, 5))
+run(torch.ones(5, 5))""",
+    ),
+    "a batch norm with options": (
+        "batchnorm-single-sample",
+        "nn.Sequential(nn.Linear(2, 4), nn.BatchNorm1d(4, affine=False))(x[:1]).sum().backward()",
+    ),
+    "a learning rate that changes in a dict": (
+        "optimizer-recreated",
+        RECREATING.format("options['lr']") + "    options['lr'] /= 10",
+    ),
+    "a learning rate from a schedule": ("optimizer-recreated", RECREATING.format("next(rates)")),
 }
 
 
@@ -324,6 +460,31 @@ def test_a_doubtful_fix_is_left_to_a_person(rule, source, tmp_path):
     project = Project(tmp_path, program(f"{DATA}{source}\n"))
     assert rule not in [repair.finding.rule for repair in fix_project(project, unsafe=True)]
     assert rule in [finding.rule for finding in project.check()]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "nn.Embedding(4, 2)(eval('x.sigmoid()'))",
+        "F.cross_entropy(x, eval('x[:, 0].sigmoid()'))",
+        "x.gather(1, eval('x.sigmoid()'))",
+        "F.one_hot(eval('x.sigmoid()'))",
+        """class Readings(torch.utils.data.Dataset):
+    def __len__(self):
+        return 2
+    def __getitem__(self, i):
+        return torch.ones(i + 1), i
+for readings, _ in torch.utils.data.DataLoader(Readings(), batch_size=2):
+    print(readings.mean(1))""",
+    ],
+    ids=["embedding", "loss", "gather", "one_hot", "padding"],
+)
+def test_a_fix_that_changes_unknown_data_is_left_to_a_person(source, tmp_path):
+    project = Project(tmp_path, program(f"{DATA}{source}\n"))
+    (fix,) = project.crash().fixes
+    assert fix.is_workaround
+    project.apply(fix)
+    project.assert_runs()
 
 
 def test_a_model_in_another_file_keeps_its_probabilities(tmp_path):

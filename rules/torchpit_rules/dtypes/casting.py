@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, TypeAlias, TypeVar
 
 from torchpit.rulekit import (
@@ -20,6 +21,7 @@ from torchpit.rulekit import (
     dtypes,
     events,
     note,
+    readers,
     sizes,
     spelling_of,
     syntax,
@@ -28,6 +30,7 @@ from torchpit.rulekit import (
     values,
     visibility,
 )
+from torchpit_rules.dtypes import whole_numbers
 
 E = TypeVar("E", bound=events.Event)
 DType: TypeAlias = dtypes.DType
@@ -69,6 +72,11 @@ def is_float(dtype: DType | None) -> bool:
 def holds_fractions(facts: Facts) -> bool:
     """Whether `.long()` would throw its values away, and so only hide the error."""
     return bool(facts.requires_grad) or dataflow.producer(facts.node).op in _FRACTIONS
+
+
+def if_whole(fix: Fix) -> Fix:
+    """A cast to integers of values that may have fractions, which only a person can know."""
+    return replace(fix, title=f"{fix.title}, if these are whole numbers", is_workaround=True)
 
 
 def first_input(call: events.ModuleCall) -> Facts | None:
@@ -119,6 +127,18 @@ def _entry(facts: Facts, wanted: DType) -> Site | None:
     return call.site if origin.site in sources and not is_shared else None
 
 
+def _is_template(ctx: Context, entry: Site, facts: Facts) -> bool:
+    """Whether other tensors take their dtype from it, and would then cut off their fractions."""
+    own = set(dataflow.lineage(facts.node))
+    for node in ctx.trace.run.ops:
+        name = (node.call.site.callee or "") if node.call and node not in own else ""
+        if node.call and (name == "clone" or name.endswith("_like") or name.startswith("new_")):
+            made = (dataflow.producer(f.node).call for f in sizes.operands_of(node.call))
+            if any(call is not None and call.site == entry for call in made):
+                return True
+    return False
+
+
 def _cast_at_entry(site: Site, wanted: DType) -> Fix:
     if site.callee not in _TAKE_DTYPE:
         return Fix(f"Add `.{METHODS[wanted]}()`", (AppendMethodCall(site, METHODS[wanted]),))
@@ -161,6 +181,15 @@ def _next_to_fail(
     return list(filter(None, (_entry(facts, wanted) for facts in alike)))
 
 
+def _rounds_for_others(ctx: Context, event: events.Event, wanted: DType) -> bool:
+    """Whether a cast in a helper would take precision from a caller that works."""
+    if event.call.module is not None:
+        return False
+    calls = readers.other_callers(ctx.trace, event)
+    given = (facts.dtype for call in calls for facts in sizes.operands_of(call))
+    return is_float(wanted) and any(d and is_float(d) and d.bits > wanted.bits for d in given)
+
+
 def report_cast(
     ctx: Context,
     event: E,
@@ -193,6 +222,8 @@ def report_cast(
         return sites[-1 if is_outer else 0] if sites else None
 
     entry = _entry(facts, wanted) if where == "entry" else None
+    if entry and not is_float(wanted) and _is_template(ctx, entry, facts):
+        entry = None
     if entry and is_unknown and (chosen := syntax.argument_of(entry, "dtype")):
         place, fixes = chosen, []  # it is set out of sight, and may be right by now
     elif entry:
@@ -215,6 +246,10 @@ def report_cast(
         ]
     else:
         place, fixes = event.site, []
+    if wanted is DType.int64 and not whole_numbers.are_proven(facts):
+        fixes = list(map(if_whole, fixes))
+    elif not entry and _rounds_for_others(ctx, event, wanted):
+        fixes = [replace(fix, is_workaround=True) for fix in fixes]
     story.append(note(event.site, "it fails here"))
     because = [n for n in story if n.span[0] != place.span[0] or n.span.start.line != place.line]
     ctx.report(place, message, because=because, fixes=fixes)

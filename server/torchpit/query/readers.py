@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from torchpit.facts.autograd_graph import Node, Storage
 from torchpit.facts.calls import Call
 from torchpit.facts.events.core import Backward, Event, Unseen
+from torchpit.facts.faults import Fault
 from torchpit.facts.tensors import Facts
 from torchpit.query import proofs
 from torchpit.query.dataflow import facts_at, lineage, producer
@@ -21,6 +22,8 @@ from torchpit.source.outline import name_of
 from torchpit.source.syntax import argument_of, function_of, is_statement, owner_of, statement_of
 
 _COLLECTIVES = "torch.distributed."
+_GIVE_NO_GRAPH = ("argmax", "argmin", "argsort", "detach", "item", "numpy", "size", "tolist")
+_TAKE_NO_GRAPH = ("builtins.float", "builtins.int", "builtins.len", "builtins.print")
 _NUMPY_WRITERS = ("copyto", "fill", "fill_diagonal", "place", "put", "putmask", "shuffle")
 
 
@@ -50,6 +53,73 @@ def readers_of(trace: Trace, nodes: Iterable[Node]) -> Iterator[Node]:
                 pending.append(user)
             else:
                 yield user
+
+
+def other_callers(trace: Trace, event: Event) -> list[Call]:
+    """The runs of the event's expression that work, and are reached through other calls."""
+    failing = [fault.call.sites() for fault in trace.events(Fault) if fault.site == event.site]
+    failing.append(event.call.sites())
+    calls = (node.call for node in trace.run.ops if node.call and node.call.site == event.site)
+    return [call for call in calls if call.sites() not in failing]
+
+
+def graph_leaves_function(value: Site) -> bool:
+    """Whether a caller, seen or unseen, could run a backward pass through the expression."""
+
+    def has_no_graph(site: Site) -> bool:
+        return (
+            isinstance(site.node, ast.Compare | ast.JoinedStr)
+            or getattr(site.node, "attr", None) in ("data", "shape")
+            or (site.receiver is not None and site.callee in _GIVE_NO_GRAPH)
+            or function_called(site) in (*_TAKE_NO_GRAPH, "torch.argmax", "torch.argmin")
+        )
+
+    def goes_out(site: Site) -> bool:
+        user = def_use.user_of(site)
+        if is_returned(site) or isinstance(user.node, ast.Yield | ast.YieldFrom):
+            return True
+        if isinstance(site.node, ast.Call) and is_statement(site):
+            # `backward()`, or code that may keep it. A list of its own is followed further.
+            return site.callee not in ("append", "extend") or not _is_local(site.receiver)
+        return not all(is_local_target(target) for target in def_use.targets_of(site))
+
+    def is_local_target(target: Site) -> bool:
+        if isinstance(target.node, ast.Subscript):
+            return _is_local(Site(target.file, target.node.value))
+        return isinstance(target.node, ast.Name) and def_use.reads_of(target) is not None
+
+    return any(map(goes_out, def_use.computed_from(value, has_no_graph)))
+
+
+def _is_local(name: Site | None) -> bool:
+    """Whether it names a list or a dict that its own function made."""
+    made = def_use.values_of(name) if name else []
+    return bool(made) and all(
+        isinstance(value.node, ast.List | ast.Dict) and function_of(value) == function_of(name)
+        for value in made
+        if name
+    )
+
+
+def is_read_by_element(target: Site) -> bool:
+    """Whether a variable or attribute may be used other than for `backward()` or as one number."""
+    if isinstance(target.node, ast.Attribute):
+        attributes = (n for n in ast.walk(target.file.tree) if isinstance(n, ast.Attribute))
+        same = (Site(target.file, n) for n in attributes if n.attr == target.node.attr)
+        reads = [site for site in same if not is_binding(site)]
+    elif not isinstance(target.node, ast.Name) or (found := def_use.reads_of(target)) is None:
+        return True
+    else:
+        reads = found
+    return not all(map(_needs_one_number, reads))
+
+
+def _needs_one_number(value: Site) -> bool:
+    user = def_use.user_of(value)
+    name = user.callee if user.receiver == value else getattr(user.node, "attr", None)
+    if name in ("cpu", "data", "detach"):
+        return _needs_one_number(user)
+    return name in ("backward", "item")
 
 
 def is_handed_out(trace: Trace, node: Node) -> bool:

@@ -88,11 +88,12 @@ def called_name(call: Site) -> Site | None:
 
 
 def is_changed_in(statement: Site, used: Site) -> bool:
-    """Whether the statement, apart from `used` itself, assigns a name that `used` mentions."""
+    """Whether the statement, apart from `used` itself, assigns a name or an item in `used`."""
     own = set(ast.walk(used.node))
     names = {ast.unparse(node) for node in own if isinstance(node, ast.Name | ast.Attribute)}
+    names |= {ast.unparse(node) for node in own if isinstance(node, ast.Subscript)}
     return any(
-        isinstance(node, ast.Name | ast.Attribute)
+        isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
         and not isinstance(node.ctx, ast.Load)
         and node not in own
         and ast.unparse(node) in names

@@ -8,7 +8,7 @@ as one function.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from torchpit.source.files import Site, SourceFile
@@ -196,12 +196,14 @@ def final_uses(expression: Site) -> list[Site]:
     return found
 
 
-def computed_from(expression: Site) -> Iterator[Site]:
+def computed_from(
+    expression: Site, is_left_out: Callable[[Site], bool] = lambda _: False
+) -> Iterator[Site]:
     """The expression, and each one in its function whose value may depend on it."""
     found, seen = [expression], {expression}
     for site in found:
         yield site
-        fresh = [following for following in _following(site) if following not in seen]
+        fresh = [one for one in _following(site) if one not in seen and not is_left_out(one)]
         seen.update(fresh)
         found += fresh
 

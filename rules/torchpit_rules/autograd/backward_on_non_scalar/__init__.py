@@ -10,10 +10,12 @@ from torchpit.rulekit import (
     Severity,
     Site,
     bindings,
+    def_use,
     events,
     expressions,
     faults,
     note,
+    readers,
     syntax,
     visibility,
     wording,
@@ -59,13 +61,10 @@ def _report(ctx: Context, call: Site, root: Node | None, size: str) -> None:
         ctx.report(call, message, fixes=fixes)
         return
     # Reduce where it is made, so that `loss.item()` works too, unless its elements are needed.
-    target = syntax.assigned_to(made)
-    uses = (
-        [next(syntax.ancestors(use)).text for use in visibility.later_reads(target)]
-        if target
-        else []
-    )
-    is_indexed = any(not use.endswith((".backward", ".item", ".detach", ".data")) for use in uses)
+    holders = def_use.targets_of(made)
+    if bindings.is_returned(made) and call.receiver and expressions.is_name(call.receiver):
+        holders = def_use.bindings_of(call.receiver) or [call.receiver]
+    is_indexed = any(map(readers.is_read_by_element, holders))
     is_shared = bindings.is_returned(made) and visibility.serves_several(
         made, ctx.trace.run.files_read
     )

@@ -93,4 +93,6 @@ def _padding(epoch: events.LoaderIterated, ctx: Context) -> list[Fix]:
             epoch, name, template.format(name=name, pad=pad.code, collate=collate.code), ctx
         ),
     )
-    return [Fix("Pad the sequences with zeros, in a `collate_fn`", edits)]
+    # The zeros count as data until the model masks them: in a mean, as a token, as the last step.
+    title = "Pad the sequences with zeros, which the model must then mask"
+    return [Fix(title, edits, is_workaround=True)]

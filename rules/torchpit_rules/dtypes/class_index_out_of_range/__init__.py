@@ -6,6 +6,7 @@ from torchpit.rulekit import (
     Context,
     Evidence,
     Fix,
+    Node,
     Replace,
     Rule,
     Severity,
@@ -15,8 +16,10 @@ from torchpit.rulekit import (
     faults,
     note,
     objects,
+    readers,
     shapes,
     size_changes,
+    sizes,
     tensors,
     wording,
 )
@@ -39,12 +42,42 @@ def _last_layer(scores: tensors.Facts) -> tuple[objects.Instance | None, str]:
     return node.call.module if node.call and is_layer else None, name
 
 
-def _shifted(fault: faults.ClassOutOfRange) -> list[Fix]:
+def _shifted(ctx: Context, fault: faults.ClassOutOfRange) -> list[Fix]:
     """Labels count from 1. Every later use of them needs the shift, so it goes where they start."""
     made = fault.bounds.origin.site
     if made.callee not in ("tensor", "as_tensor", "LongTensor", "arange", "randint"):
         return []
-    return [Fix("Subtract 1 from the labels", (Replace(made, "{0} - 1", (made,)),))]
+    edit, is_doubtful = Replace(made, "{0} - 1", (made,)), _is_old_count_needed(ctx, fault)
+    title = "Subtract 1 from the labels" + (", for their other uses too" if is_doubtful else "")
+    return [Fix(title, (edit,), is_workaround=is_doubtful)]
+
+
+def _is_old_count_needed(ctx: Context, fault: faults.ClassOutOfRange) -> bool:
+    """Whether more than losses and accuracies read the labels, or other labels stay as they are."""
+    trace = ctx.trace
+    alike = [other for other in trace.events(faults.ClassOutOfRange) if other.bounds.low == 1]
+    made = {other.bounds.origin.site for other in (fault, *alike)}
+    labels = [node for node in trace.run.ops if node.call and node.call.site in made]
+    losses = [e for e in trace.events(events.Loss) if e.name in ("cross_entropy", "nll_loss")]
+    accuracies = [
+        node
+        for node in trace.run.ops
+        if node.op in ("eq", "ne") and any(map(_is_predicted_class, node.inputs))
+    ]
+    takers = {event.site for event in (fault, *alike, *losses)}
+    for reader in readers.readers_of(trace, labels):
+        if reader not in accuracies and (reader.call is None or reader.call.site not in takers):
+            return True
+    lookups = (node.call for node in trace.run.ops if node.call and node.op == "index")
+    indices = (index for call in lookups for index in [*sizes.operands_of(call)][1:])
+    if any(dataflow.producer(index.node) in labels for index in indices):
+        return True
+    compared = [*accuracies, *(loss.target.node for loss in losses)]
+    return any(set(labels).isdisjoint(dataflow.lineage(node)) for node in compared)
+
+
+def _is_predicted_class(node: Node) -> bool:
+    return dataflow.producer(node).op in ("argmax", "max", "topk")
 
 
 @rule.on(faults.ClassOutOfRange)
@@ -59,7 +92,7 @@ def in_source(fault: faults.ClassOutOfRange, ctx: Context) -> None:
     layer, name = _last_layer(fault.prediction)
     width = size_changes.layer_argument(layer, name)
     if low == 1 and dims.is_equal(high, fault.classes):
-        ctx.report(origin.site, message, because=[fails], fixes=_shifted(fault))
+        ctx.report(origin.site, message, because=[fails], fixes=_shifted(ctx, fault))
     elif width is not None and low == 0:
         place, fixes = ranges.enlarge(
             ctx, width, name, (fault.classes, high + 1), fault.target, layer
@@ -83,6 +116,8 @@ def on_one_hot(fault: faults.ClassOutsideOneHot, ctx: Context) -> None:
     if count is not None:
         change = fault.class_count, high + 1
         written, fixes = ranges.enlarge(ctx, count, "num_classes", change, fault.tensor)
+        if written == count.site and readers.other_callers(ctx.trace, fault):
+            fixes = []  # their encodings would grow too
         if written != count.site:
             place, story = written, [*story, note(fault.site, "it fails here")]
     ctx.report(place, message, because=story, fixes=fixes)

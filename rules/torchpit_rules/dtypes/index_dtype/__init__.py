@@ -13,7 +13,14 @@ from torchpit.rulekit import (
     faults,
     syntax,
 )
-from torchpit_rules.dtypes.casting import DType, Facts, first_input, holds_fractions, report_cast
+from torchpit_rules.dtypes.casting import (
+    DType,
+    Facts,
+    first_input,
+    holds_fractions,
+    if_whole,
+    report_cast,
+)
 
 rule = Rule("index-dtype", severity=Severity.ERROR)
 
@@ -60,6 +67,10 @@ def _index_argument(crash: Evidence) -> Site | None:
     return call and syntax.argument_of(call, "index", 1 if is_method else 2)
 
 
+def _long(site: Site) -> Fix:
+    return if_whole(Fix("Add `.long()`", (AppendMethodCall(site, "long"),)))
+
+
 def _ids_of(call: events.ModuleCall) -> Facts | None:
     ids = first_input(call)
     is_table = call.module.cls.name in ("Embedding", "EmbeddingBag")
@@ -79,7 +90,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     if len({call.site for call in lookups}) == 1:
         report_cast(ctx, lookups[0], _ids_of, DType.int64, message, "entry")
     elif index := _index_argument(crash):
-        ctx.report(index, message, fixes=[Fix("Add `.long()`", (AppendMethodCall(index, "long"),))])
+        ctx.report(index, message, fixes=[_long(index)])
     else:
         ctx.report(crash.span, message)
 
@@ -88,7 +99,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 def in_one_hot_traceback(crash: Evidence, ctx: Context) -> None:
     call = crash.only_call("one_hot")
     classes = call and syntax.argument_of(call, "tensor", 0)
-    fixes = [Fix("Add `.long()`", (AppendMethodCall(classes, "long"),))] if classes else []
+    fixes = [_long(classes)] if classes else []
     ctx.report(classes or crash.span, "`one_hot` needs int64 classes", fixes=fixes)
 
 

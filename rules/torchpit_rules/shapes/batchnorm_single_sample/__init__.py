@@ -127,4 +127,6 @@ def _group_norm(ctx: Context, norm: events.ModuleCall, model: events.ModuleCall)
         return []
     layer = spelling_of("torch.nn.GroupNorm", made.site)
     edit = Replace(made.site, f"{layer.code}(1, {{0}})", (arguments[0],))
-    return [Fix("Use `GroupNorm`, which needs no batch", (edit, *layer.imports))]
+    loses_options = bool(arguments[1:] or made.kwargs)
+    title = "Use `GroupNorm`, which needs no batch"
+    return [Fix(title, (edit, *layer.imports), is_workaround=loses_options)]

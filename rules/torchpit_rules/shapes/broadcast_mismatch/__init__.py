@@ -12,6 +12,7 @@ from torchpit.rulekit import (
     expressions,
     faults,
     note,
+    readers,
     shapes,
     sizes,
     syntax,
@@ -48,7 +49,8 @@ def in_source(fault: faults.SizesDoNotBroadcast, ctx: Context) -> None:
     fixes = _aligning(sites[short], fault.shapes[short], fault.shapes[long])
     message = f"{left} and {right} do not broadcast"
     message += ": sizes are matched from the last dimension" if fixes else ""
-    ctx.report(fault.site, message, fixes=fixes)
+    is_shared = readers.other_callers(ctx.trace, fault)
+    ctx.report(fault.site, message, fixes=[] if is_shared else fixes)
 
 
 def _aligning(site: Site | None, short: shapes.Dims, long: shapes.Dims) -> list[Fix]:

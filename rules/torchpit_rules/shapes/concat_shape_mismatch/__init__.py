@@ -14,6 +14,7 @@ from torchpit.rulekit import (
     expressions,
     faults,
     note,
+    readers,
     sizes,
     spelling_of,
     syntax,
@@ -58,7 +59,8 @@ def in_source(fault: faults.JoinedShapesDiffer, ctx: Context) -> None:
         if differing == [fault.axis] and fault.site.callee in _CATS and fault.axis == 1:
             keyword = "axis" if syntax.argument_of(fault.site, "axis") else "dim"
             fixes = [Fix("Join along `dim=1`", (SetKeyword(fault.site, keyword, "1", 1),))]
-    ctx.report(fault.site, message, fixes=fixes)
+    is_shared = readers.other_callers(ctx.trace, fault)
+    ctx.report(fault.site, message, fixes=[] if is_shared else fixes)
 
 
 def _agree(first: tuple[dims.Dim, ...], second: tuple[dims.Dim, ...]) -> bool:

@@ -9,6 +9,7 @@ from torchpit.rulekit import (
     Rule,
     Severity,
     faults,
+    readers,
     shapes,
     size_changes,
     sizes,
@@ -104,4 +105,5 @@ def _report(ctx: Context, arrival: layers.Arrival, fewest: int, most: int | None
         if arrival.kind == "Conv1d" or sizes.number(own[0] - own[-1]) == 0:
             edit = Replace(site, "{0}[None, None]", (site,))
             fixes = [Fix("Add the batch and channel dimensions", (edit,))]
-    ctx.report(site or arrival.call.site, message, fixes=fixes)
+    is_shared = readers.other_callers(ctx.trace, arrival.event)
+    ctx.report(site or arrival.call.site, message, fixes=[] if is_shared else fixes)

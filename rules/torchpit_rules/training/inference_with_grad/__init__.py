@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from dataclasses import replace
+
 from torchpit.rulekit import (
     Context,
     Fix,
@@ -8,10 +10,12 @@ from torchpit.rulekit import (
     Severity,
     Site,
     WrapInBlock,
+    def_use,
     evaluation_passes,
     events,
     faults,
     note,
+    readers,
     spelling_of,
     statement_order,
     syntax,
@@ -52,7 +56,7 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
     if kept is None and _is_preview(forward, needed):
         return
     message = f"`{site.brief}` builds an autograd graph that no `backward()` uses"
-    fixes = _without_graph(ctx, site, needed)
+    fixes = _fixes(ctx, forward, site, needed)
     if kept is None:
         message += ", which costs memory and time"
         ctx.report(site, message, fixes=fixes, severity=Severity.INFO)
@@ -112,6 +116,30 @@ def _growing_holder(ctx: Context, forward: ModuleCall) -> Kept | None:
                 if timeline.pass_left_between(kept, other) in forward.at.passes:
                     return kept
     return None
+
+
+def _fixes(ctx: Context, forward: ModuleCall, site: Site, needed: list[ModuleCall]) -> list[Fix]:
+    """Other scripts may train through a function that hands out a graph: wrap the call of it."""
+    here = _without_graph(ctx, site, needed)
+    if not _serves_callers(ctx, site):
+        return here
+    outer = forward.stack[forward.stack.index(site) + 1 :]
+    caller = next((call for call in outer if not _serves_callers(ctx, call)), None)
+    there = _without_graph(ctx, caller, needed)[-1:] if caller else []
+    return [*there, *(replace(fix, is_workaround=True) for fix in here)]
+
+
+def _serves_callers(ctx: Context, site: Site) -> bool:
+    """Whether the function around it leaves to its callers what becomes of a model's graph."""
+    function = syntax.function_of(site)
+    if function is None:
+        return False
+    if statement_order.leads_to(function, ctx.trace.events(events.Backward)):
+        # It trains by itself, but an option may make it train on this pass too.
+        return any(use.callee == "backward" for use in def_use.computed_from(site))
+    calls = {call for forward in ctx.trace.events(ModuleCall) for call in forward.stack}
+    own = (call for call in calls if syntax.function_of(call) == function)
+    return any(map(readers.graph_leaves_function, own))
 
 
 def _without_graph(ctx: Context, site: Site, needed: list[ModuleCall]) -> list[Fix]:

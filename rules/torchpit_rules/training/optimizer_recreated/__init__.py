@@ -9,6 +9,7 @@ from torchpit.rulekit import (
     absence,
     conditions,
     events,
+    expressions,
     note,
     statement_order,
     timeline,
@@ -38,6 +39,11 @@ def in_source(new: NewOptimizer, ctx: Context) -> None:
     if not absence.never(trace, events.StateLoad, about=about, after=old, before=steps[1]):
         return
     loop = statement_order.loop_to_hoist_from(new.site)
+    # An option that a call computes, as the learning rate of a schedule, may differ in each pass.
+    options = (expressions.positional_arguments(new.site) or [])[1:]
+    options += [s for name, s in (expressions.keywords(new.site) or {}).items() if name != "params"]
+    if any(map(expressions.has_call, options)):
+        loop = None
     ctx.report(
         new.site,
         f"`{new.optimizer.cls.name}` is built again for every step, so it loses its {lost}",

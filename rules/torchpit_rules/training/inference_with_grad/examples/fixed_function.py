@@ -4,7 +4,6 @@ from torch import nn
 
 
 # The mean is left to the caller.
-@torch.no_grad()
 def validate(model, batches):
     model.eval()
     total = 0
@@ -13,5 +12,6 @@ def validate(model, batches):
     return total
 
 
-loss = validate(nn.Linear(4, 4), torch.randn(24, 4).split(8))
+with torch.no_grad():
+    loss = validate(nn.Linear(4, 4), torch.randn(24, 4).split(8))
 assert loss.grad_fn is None
