@@ -207,7 +207,7 @@ def test_only_files_that_can_reach_torch_are_analysed(workspace, text, is_analys
 
 COUNT_OBJECTS = """\
 import gc, pathlib, sys
-from torchpit.analysis import workers
+from torchpit.check import workers
 path = pathlib.Path(sys.argv[1])
 workers._start(workers.Assignment((path.parent,), {}, ["missing-eval"], (2, 13)))
 for _ in range(2):

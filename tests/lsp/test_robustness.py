@@ -14,7 +14,7 @@ HOVER, ACTIONS = "textDocument/hover", "textDocument/codeAction"
 # Lets a test hold the analysis still, and break a rule, inside the real server process.
 MEDDLING = """\
 import os, time
-from torchpit.analysis.catalogue import rule_named
+from torchpit.rulekit.catalogue import rule_named
 
 def meddle(event, context):
     text = context.trace.run.file.text
