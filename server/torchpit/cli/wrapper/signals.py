@@ -172,6 +172,7 @@ class Supervisor:
         is_given = _foreground() == os.getpid() != self.group and _set_foreground(self.group)
         if is_given:
             os.killpg(self.group, signal.SIGCONT)  # whatever has tried to use it meanwhile
+            self._stopped_by = None
         return is_given
 
     def finish(self) -> None:
