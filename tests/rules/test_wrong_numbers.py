@@ -27,6 +27,14 @@ class Block(nn.Module):
     def forward(self, x):
         return x * self.gate(x)
 """
+GATE = """
+class Gate(nn.Module):
+    def __init__(self, channel):
+        super().__init__()
+        self.fc = nn.Sequential(nn.Linear(channel, channel // 2), nn.Linear(channel // 2, channel))
+    def forward(self, x):
+        return x * self.fc(x)
+"""
 DATA = "(torch.ones(4, 13))"
 
 # The program, the text that the fix replaces, its replacement, and the fix's title.
@@ -42,6 +50,10 @@ MENDS = {
     ),
     "shared layer": (
         f"{BLOCK}Block(5)(torch.ones(4, 5))\nBlock(7){DATA}", "Block(7)", "Block(13)", "Set in_features to 13",
+    ),
+    "a block that uses its width all through": (
+        f"{GATE}nn.Sequential(nn.Linear(13, 6), Gate(6), nn.Linear(6, 8), Gate(4)){DATA}",
+        "Gate(4)", "Gate(8)", "Set in_features to 8",
     ),
     "both ends of an autoencoder": (
         "N = 7\nx = torch.ones(4, 13)\nF.mse_loss(nn.Sequential(nn.Linear(N, 3), nn.Linear(3, N))(x), x)",
@@ -86,7 +98,8 @@ def test_the_fix_goes_where_the_number_is_written(name, tmp_path):
     text, old, new, title = MENDS[name]
     source = program(text)
     project = Project(tmp_path, source)
-    finding, explained = project.check()[0], project.crash()
+    explained = project.crash()
+    finding = next(one for one in project.check() if one.rule == explained.rule)
     assert finding.fixes[0].title == title
     assert (explained.span, explained.fixes[0].title) == (finding.span, title)
     assert finding.span.start.line == source[: source.index(old)].count("\n") + 1
@@ -100,6 +113,10 @@ NO_EDIT = {
     "a length": (f"{MLP}names = ['a', 'b']\nMLP(len(names)){DATA}", "len(names)"),
     "a sum": (f"{MLP}A, B = 3, 4\nMLP(A + B){DATA}", "A + B"),
     "another model needs it": (f"{MLP}N = 7\nMLP(N)(torch.ones(4, 7))\nMLP(N){DATA}", "N"),
+    "a shared block": (f"{GATE}N = 7\nGate(N)(torch.ones(4, 7))\nGate(N){DATA}", "N"),
+    "an inner width in the input's place": (
+        f"{MLP.replace('Linear(in_dim', 'Linear(hidden')}MLP(13, 8){DATA}", "hidden",
+    ),
     "another flag was passed": (
         f"{MLP}import os, sys\nos.environ.get('X') or sys.argv.extend(['-d', '11'])\n{FLAGS}MLP(args.in_dim){DATA}",
         "args.in_dim",
@@ -136,3 +153,9 @@ def test_a_fix_in_another_file_names_it(tmp_path):
     (finding,) = Project(tmp_path, source, config="N = 7\n").check()
     assert finding.span.path.name == "main.py"
     assert finding.fixes[0].title.endswith("(here and in `config.py`)")
+
+
+def test_the_script_that_passes_a_constant_on_is_a_related_place(tmp_path):
+    source = program(f"from config import N\nfrom net import MLP\nMLP(N){DATA}")
+    (finding,) = Project(tmp_path, source, config="N = 7\n", net=program(MLP)).check()
+    assert [note.span.path.name for note in finding.related][:2] == ["main.py", "net.py"]

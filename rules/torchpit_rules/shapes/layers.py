@@ -105,6 +105,9 @@ def resizing(
     ).change()
     is_there = syntax.statement_of(site) == syntax.statement_of(argument.site)
     built = [] if is_there else [note(argument.site, "the layer is built here")]
+    outermost = argument.call.sites()[-1]
+    if outermost.file not in (site.file, argument.site.file):
+        built.insert(0, note(outermost, "the model is built here"))
     size = wording.show_size(dims.product(factors))
     if code is None:
         is_useful = sizes.number(dims.product(factors)) and not syntax.is_literal(site)

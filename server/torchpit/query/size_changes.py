@@ -204,8 +204,7 @@ class Resizing:
         found = self._argument
         is_right = self._is_in_use(found.value)
         for outer in self._chain[1:]:
-            is_shared = self._is_shared_with_working_layer(found.call)
-            if (is_right and not is_shared) or not expressions.is_only_use(found.site):
+            if is_right and not self._is_shared_with_working_layer(found.call):
                 break
             found = outer
         return found
@@ -239,7 +238,15 @@ class Resizing:
             for names in (_INPUT_WIDTHS, _OUTPUT_WIDTHS)
         )
         takers -= {self._layer}
-        return bool(takers and givers) or any(map(self._may_work, takers))
+        is_inner_width = takers and givers and not all(map(self._follows_input, takers | givers))
+        return bool(is_inner_width) or any(map(self._may_work, takers))
+
+    def _follows_input(self, layer: Instance) -> bool:
+        """It belongs to a block that is told its input's width by this number, and by no other."""
+        block = self._chain[-1].call
+        if not self._chain[1:] or self._new in map(sizes.number, dict(block.written).values()):
+            return False
+        return layer.made_by is not None and any(call is block for call in layer.made_by.stack())
 
     def _is_shared_with_working_layer(self, call: Call) -> bool:
         """Whether the same line builds another layer that a change could break."""
