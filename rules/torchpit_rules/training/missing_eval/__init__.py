@@ -2,14 +2,18 @@ from __future__ import annotations
 
 from torchpit.rulekit import (
     Context,
+    Edit,
     Fix,
     InsertStatement,
     Rule,
     Severity,
+    Site,
+    WrapInBlock,
     dataflow,
     evaluation_passes,
     events,
     note,
+    scripts,
     statement_order,
     syntax,
     training_steps,
@@ -121,12 +125,44 @@ def _is_on_purpose(ctx: Context, forward: ModuleCall) -> bool:
     )
 
 
+def _is_borrowed(forward: ModuleCall, use: evaluation_passes.Use) -> bool:
+    """Whether a function evaluates a model that it did not build, which any caller may train."""
+    scopes = [call.scope for call in forward.call.stack() if call.site == use.site]
+    makers = use.model.made_by.stack() if use.model.made_by else ()
+    is_own = any(call.scope is scope for call in makers for scope in scopes)
+    return syntax.function_of(use.site) is not None and not is_own
+
+
+def _switched_and_restored(
+    ctx: Context, use: evaluation_passes.Use, name: Site, block: Site
+) -> list[Fix]:
+    if statement_order.is_generator(block):
+        return []
+    saved = scripts.unused_name("was_training", block.file)
+    before = InsertStatement(block, f"{saved} = {name.text}.training\n{name.text}.eval()")
+    restore = f"{name.text}.train({saved})"
+    edits: tuple[Edit, ...] = (before, InsertStatement(block, restore, after=True))
+    if statement_order.can_leave(block):
+        after = InsertStatement(block, f"finally:\n    {restore}", after=True)
+        edits = (before, WrapInBlock(block, "try:"), after)
+    # `train()` would also wake a part that was put in eval mode on its own.
+    weights = evaluation_passes.parameters_in(use.model)
+    parts = (c.module for c in ctx.trace.events(events.ModeChange) if not c.is_training)
+    has_frozen_part = any(
+        part is not use.model and evaluation_passes.parameters_in(part) <= weights for part in parts
+    )
+    title = f"Call `{name.text}.eval()` first, and restore the mode afterwards"
+    return [Fix(title, edits, is_workaround=has_frozen_part)]
+
+
 def _switched(ctx: Context, forward: ModuleCall, use: evaluation_passes.Use) -> list[Fix]:
     trace = ctx.trace
     block = block_around(use, trace.events(events.Backward))
     if block is None or use.name is None:
         return []
     code = f"{use.name.text}.eval()"
+    if _is_borrowed(forward, use):
+        return _switched_and_restored(ctx, use, use.name, block)
     edits = [InsertStatement(block, code)]
     first = next(f for f in trace.events(ModuleCall) if use.site in f.stack)
     resumed = next(training_steps.later(trace, events.Backward, first), None)
