@@ -139,6 +139,36 @@ def _is_template(ctx: Context, entry: Site, facts: Facts) -> bool:
     return False
 
 
+def _comes_from(node: Node, entry: Site) -> bool:
+    """Whether it is data from this call, which has not been through a layer."""
+    calls = [step.call for step in dataflow.lineage(node) if step.call]
+    return any(c.site == entry for c in calls) and all(c.module is None for c in calls)
+
+
+def _needs_precision(ctx: Context, entry: Site, event: events.Event) -> bool:
+    """Whether the data is also read outside the model and its loss, as timestamps are."""
+    made = [node for node in ctx.trace.run.ops if node.call and node.call.site == entry]
+    rounding = {e.site for kind in (events.Loss, type(event)) for e in ctx.trace.events(kind)}
+    return any(
+        reader.call and reader.call.site not in rounding and _comes_from(reader, entry)
+        for reader in readers.readers_of(ctx.trace, made)
+        if not reader.requires_grad
+    )
+
+
+def _model_uses(ctx: Context, entry: Site, wanted: DType) -> list[Site]:
+    taken = [(e.call, float_input(e)) for e in ctx.trace.events(events.ModuleCall)]
+    taken += [
+        (e.call, e.target) for e in ctx.trace.events(events.Loss) if e.name in _NEED_ONE_DTYPE
+    ]
+    return [
+        site
+        for call, facts in taken
+        if facts and facts.dtype is not wanted and _comes_from(facts.node, entry)
+        for site in dataflow.carriers(call, facts, "dtype")[-1:]
+    ]
+
+
 def _cast_at_entry(site: Site, wanted: DType) -> Fix:
     if site.callee not in _TAKE_DTYPE:
         return Fix(f"Add `.{METHODS[wanted]}()`", (AppendMethodCall(site, METHODS[wanted]),))
@@ -224,26 +254,39 @@ def report_cast(
     entry = _entry(facts, wanted) if where == "entry" else None
     if entry and not is_float(wanted) and _is_template(ctx, entry, facts):
         entry = None
-    if entry and is_unknown and (chosen := syntax.argument_of(entry, "dtype")):
-        place, fixes = chosen, []  # it is set out of sight, and may be right by now
-    elif entry:
-        place, fix = entry, _cast_at_entry(entry, wanted)
-        rest = _next_to_fail(ctx, event, culprit, wanted) if ctx.crash else []
-        edits = (e for site in rest for e in _cast_at_entry(site, wanted).edits)
-        fixes = [Fix(fix.title, tuple(dict.fromkeys([*fix.edits, *edits])))]
-    elif own := argument(event, facts):
+    rounds = is_float(wanted) and (is_unknown or not facts.dtype or facts.dtype.bits > wanted.bits)
+
+    def casts_at_uses(own: Site, *more: Site) -> tuple[Site, Fix]:
         uses = [
             argument(other, same)
             for other in ctx.trace.events(type(event))
             if (same := culprit(other)) and origin and same.origins.dtype
             if same.origins.dtype.site == origin.site and same.dtype is facts.dtype
         ]
-        sites = list(dict.fromkeys(filter(None, [*uses, own])))
+        sites = list(dict.fromkeys(filter(None, [*uses, own, *more])))
         sites = [s for s in sites if not set(syntax.ancestors(s)) & set(sites)]
-        place = own if ctx.crash else sites[0]
-        fixes = [
-            Fix(f"Add `.{METHODS[wanted]}()`", tuple(_cast(ctx, site, wanted) for site in sites))
-        ]
+        edits = tuple(_cast(ctx, site, wanted) for site in sites)
+        return own if ctx.crash else sites[0], Fix(f"Add `.{METHODS[wanted]}()`", edits)
+
+    own = argument(event, facts)
+    if entry and is_unknown and (chosen := syntax.argument_of(entry, "dtype")):
+        place, fixes = chosen, []  # it is set out of sight, and may be right by now
+    elif entry:
+        place, fix = entry, _cast_at_entry(entry, wanted)
+        is_doubtful = rounds and _needs_precision(ctx, entry, event)
+        if is_doubtful and own:
+            _, fix = casts_at_uses(own, *_model_uses(ctx, entry, wanted))
+            is_doubtful = _rounds_for_others(ctx, event, wanted)
+        edits = [*fix.edits]
+        for site in _next_to_fail(ctx, event, culprit, wanted) if ctx.crash else ():
+            if rounds and _needs_precision(ctx, site, event):
+                edits += [_cast(ctx, use, wanted) for use in _model_uses(ctx, site, wanted)]
+            else:
+                edits += _cast_at_entry(site, wanted).edits
+        fixes = [Fix(fix.title, tuple(dict.fromkeys(edits)), is_workaround=is_doubtful)]
+    elif own:
+        place, fix = casts_at_uses(own)
+        fixes = [fix]
     else:
         place, fixes = event.site, []
     if wanted is DType.int64 and not whole_numbers.are_proven(facts):
