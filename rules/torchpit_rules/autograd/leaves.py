@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from torchpit.rulekit import (
+    Context,
     Fix,
     Node,
     Replace,
@@ -10,6 +11,7 @@ from torchpit.rulekit import (
     bindings,
     block_calls,
     dataflow,
+    events,
     expressions,
     syntax,
     tensors,
@@ -47,11 +49,28 @@ def source_within(facts: tensors.Facts, site: Site) -> Site | None:
     return sources[0] if len(sources) == 1 else None
 
 
-def make_leaves(every: list[tensors.Facts]) -> list[Fix]:
+def make_leaves(ctx: Context, every: list[tensors.Facts]) -> list[Fix]:
     """One fix for them all, or none."""
     fixes = [_make_leaf(facts, site) if (site := maker_of(facts)) else None for facts in every]
     edits = tuple(dict.fromkeys(edit for fix in fixes if fix for edit in fix.edits))
-    return [Fix(fixes[0].title, edits)] if fixes[0] and all(fixes) else []
+    if not fixes[0] or not all(fixes):
+        return []
+    cuts_off = any(_has_trained_source(ctx, facts) for facts in every)
+    return [Fix(fixes[0].title, edits, is_workaround=cuts_off)]
+
+
+def _has_trained_source(ctx: Context, facts: tensors.Facts) -> bool:
+    """Whether an optimizer also holds a leaf that gets its gradient through this tensor."""
+    site = maker_of(facts)
+    if site is None or source_within(facts, site):
+        return False
+    target = syntax.assigned_to(site)
+    held = {one for event in ctx.trace.events(events.NewOptimizer) for one in event.parameters}
+    sources = (node.leaf for node in dataflow.lineage(facts.node)[1:] if node.bit & facts.node.may)
+    # After `w = w * 2`, the new tensor takes the place of the old one.
+    return any(
+        leaf in held and not (target and leaf.name == target.text) for leaf in sources if leaf
+    )
 
 
 def _make_leaf(facts: tensors.Facts, site: Site) -> Fix | None:

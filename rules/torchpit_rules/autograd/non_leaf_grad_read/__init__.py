@@ -80,7 +80,7 @@ def _fixes(ctx: Context, read: events.NonLeafGradRead, site: Site) -> list[Fix]:
         return []
     if _is_weight(read):
         others = [one for one in reads if ctx.crash and _is_weight(one) and _is_lost(ctx, one)]
-        return make_leaves([one.facts for one in (read, *others)])
+        return make_leaves(ctx, [one.facts for one in (read, *others)])
     code = f"{target.text}.retain_grad()"
     seen = ctx.trace.run.observations.by_site.get(target, ())
     has_graph = all(getattr(observation.seen, "requires_grad", None) for observation in seen)

@@ -66,5 +66,5 @@ def _report(
         site,
         f"{subject} is the result of `{op}`, not a leaf, so the optimizer refuses it",
         because=[note(optimizer, "it is given to the optimizer here")],
-        fixes=make_leaves(mended),
+        fixes=make_leaves(ctx, mended),
     )
