@@ -1,18 +1,23 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from torchpit.rulekit import (
     Context,
     Evidence,
     Rule,
     Severity,
+    Value,
     assumptions,
     dataflow,
     events,
     faults,
     note,
+    objects,
     size_changes,
+    syntax,
+    values,
     wording,
 )
 from torchpit_rules.dtypes import ranges
@@ -41,7 +46,22 @@ def in_source(fault: faults.IndexOutOfRange, ctx: Context) -> None:
         return
     change, table = (fault.size, fault.value + 1), fault.call.module
     place, fixes = ranges.enlarge(ctx, rows, "num_embeddings", change, fault.index, table)
+    if _may_move_padding(table, rows.value):
+        fixes = [replace(fix, is_workaround=True) for fix in fixes]
     ctx.report(place, message, because=[*story, note(fault.site, "it fails here")], fixes=fixes)
+
+
+def _may_move_padding(table: objects.Instance, rows: Value) -> bool:
+    """Whether `padding_idx` may count from the end, and so name another id in a larger table."""
+    call = size_changes.constructor_of(table)
+    position = 2 if table.cls.name == "Embedding" else 10
+    given = size_changes.argument_of(call, "padding_idx", position) if call else None
+    if given is None or given.value == values.Const(None):
+        return False
+    index = given.value.value if isinstance(given.value, values.Const) else None
+    if not isinstance(index, int) or index < 0:
+        return True
+    return values.Const(index + 1) == rows and not syntax.is_literal(given.site)
 
 
 @rule.on_crash(
