@@ -9,8 +9,8 @@ _PACKAGES = ("torch", "F", "functional", "special")
 
 
 def has_one_at(node: Node, *positions: int) -> bool:
-    """Whether the op's other operand is the number 1."""
-    args = node.call.args if node.call and len(node.inputs) == 1 else ()
+    """Whether the op's other operand is the number 1, and no `alpha` scales either."""
+    args = node.call.args if node.call and len(node.inputs) == 1 and not node.call.kwargs else ()
     return len(args) == 2 and any(args[position] in _ONE for position in positions)
 
 
@@ -23,6 +23,8 @@ def operand_of(call: Call) -> Site | None:
     receiver = site.receiver
     if call.module is None and receiver and receiver.text.rpartition(".")[2] not in _PACKAGES:
         return receiver
+    if call.args and call.args[0] in _ONE:
+        return syntax.argument_of(site, "other", 1)
     return syntax.argument_of(site, "input", 0)
 
 

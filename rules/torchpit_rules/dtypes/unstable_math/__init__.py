@@ -21,6 +21,8 @@ rule = Rule("unstable-math", severity=Severity.HINT)
 def _use(function: str, call: Call, operand: Site | None, *rest: tuple[str, Site]) -> list[Fix]:
     if operand is None or (call.site.callee or "").endswith("_") or syntax.sides_of(call.site):
         return []
+    if "out" in call.kwargs:
+        return []
     name = spelling_of(function, call.site)
     keywords = "".join(f", {keyword}={{{i}}}" for i, (keyword, _) in enumerate(rest, 1))
     edit = Replace(call.site, f"{name.code}({{0}}{keywords})", (operand, *(s for _, s in rest)))
@@ -59,6 +61,6 @@ def on_log(log: events.Logarithm, ctx: Context) -> None:
 @rule.on(events.ExpMinusOne)
 def on_exp(event: events.ExpMinusOne, ctx: Context) -> None:
     exponent = formulas.inlined_operand(event.call, event.exponential.node)
-    if exponent is not None:
+    if exponent is not None and "alpha" not in event.call.kwargs:
         message = "`exp(x) - 1` loses small values of `x`; `expm1` keeps them"
         ctx.report(event.site, message, fixes=_use("torch.expm1", event.call, exponent))
