@@ -54,7 +54,7 @@ def test_the_walkthrough_has_its_pictures_and_the_readme_no_broken_one(open_proj
     bench = open_project(FILES)
     bench.choose("Welcome: Open Walkthrough...", "Get started with torchpit")
     picture = bench.page.locator(".getting-started-media img")
-    for title in ("See the shapes", "Run, and see the cause", "Catch mistakes"):
+    for title in ("See the shapes", "Explain a crash", "Catch mistakes"):
         bench.page.locator(".getting-started-step", has_text=title).click()
         bench.wait_until(lambda: picture.evaluate("image => image.naturalWidth"))
     bench.screenshot("walkthrough")
