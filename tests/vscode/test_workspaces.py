@@ -86,5 +86,9 @@ def test_the_doctor_reports_on_the_chosen_python_and_remembers_a_typed_one(open_
 
     bench.choose(doctor, empty)
     link = bench.editor.locator(".detected-link", has_text="torch-not-installed")
-    link.click(modifiers=["Control"])
+    # Pointing at a link with Ctrl draws it anew, which `link.click` takes for a miss.
+    box = bench.wait_until(link.bounding_box)
+    bench.keys.down("Control")
+    bench.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    bench.keys.up("Control")
     expect(bench.preview).to_contain_text("How to fix it")
