@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from tests.differential.layer_samples import extra_samples
 from tests.support.mirror import Mirror, Verdict, run_saving
+from torchpit.facts.assumptions import Assumption, Kind
 from torchpit.facts.dims import Symbol, from_symbol
 from torchpit.facts.objects import Instance
 from torchpit.facts.sequences import Tuple
@@ -107,7 +108,10 @@ class SymbolicSizes(LayerMirror):
     def _tensor(self, real):
         facts = super()._tensor(real).facts
         shape = tuple(
-            from_symbol(Symbol(usual=n, setting="--size")) if n else 0 for n in real.shape
+            from_symbol(Symbol(usual=n, assumptions=(Assumption(Kind.DEFAULT, "--size"),)))
+            if n
+            else 0
+            for n in real.shape
         )
         layout = facts.layout if facts.layout.is_row_major else None
         return new_leaf(self.call, shape, facts.dtype, facts.device, real.requires_grad, layout)
