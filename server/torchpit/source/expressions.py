@@ -97,13 +97,6 @@ def parameter_in(site: Site) -> tuple[str, int] | None:
     return site.text, names.index(site.text)
 
 
-def is_only_use(site: Site) -> bool:
-    """Whether the function around a name mentions it nowhere else."""
-    function = function_of(site)
-    names = (n for n in ast.walk(function.node) if isinstance(n, ast.Name)) if function else ()
-    return sum(name.id == site.text for name in names) == 1
-
-
 def is_settled_before(name: str, site: Site) -> bool:
     """Whether a variable gets its only value before `site` runs."""
     function = function_of(site)

@@ -158,12 +158,6 @@ def is_overwritten(expression: Site) -> bool:
     return any(sides[0].text == name.text for sides in assignments if sides)
 
 
-def is_read_once(variable: Site) -> bool:
-    function = function_of(variable)
-    nodes = ast.walk(variable.file.tree if function is None else function.node)
-    return sum(isinstance(node, ast.Name) and node.id == variable.text for node in nodes) == 1
-
-
 def tests_around(site: Site) -> list[Site]:
     """The conditions of the `if` statements and expressions that hold a site."""
     branches = (outer.node for outer in ancestors(site))
