@@ -80,6 +80,10 @@ def _learn_is_number(value: Unknown) -> None:
             operand.python_type = float
 
 
+def as_text(value: Value) -> str | None:
+    return value.value if isinstance(value, Const) and isinstance(value.value, str) else None
+
+
 def as_elements(world: World, value: Value) -> tuple[Value, ...] | None:
     """The elements of a list or tuple, if each is known to be there."""
     value = world.single(value)

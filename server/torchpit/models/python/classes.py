@@ -21,7 +21,7 @@ from torchpit.facts.values import (
     setting,
 )
 from torchpit.models.kit.classes import BOOL, FLOAT, INT, OBJECT, STR, TENSOR, class_of
-from torchpit.models.kit.conversions import as_elements
+from torchpit.models.kit.conversions import as_elements, as_text
 from torchpit.models.kit.registry import Handler, define, function, library_class, method
 from torchpit.models.kit.unseen import call_unseen
 from torchpit.models.python.abstract import belongs_to
@@ -41,10 +41,6 @@ def _argument(call: Call, index: int) -> Value:
     return (
         call.world.resolve(call.args[index]) if index < len(call.args) else Unknown("an argument")
     )
-
-
-def _text(value: Value) -> str | None:
-    return value.value if isinstance(value, Const) and isinstance(value.value, str) else None
 
 
 def _descriptor(kind: str) -> Handler:
@@ -98,7 +94,7 @@ def _is_tensor(call: Call) -> Value:
 
 @function("hasattr")
 def _has_attribute(call: Call) -> Value:
-    name = _text(_argument(call, 1))
+    name = as_text(_argument(call, 1))
     if name is None:
         return boolean(
             call.world.conditions.test(("hasattr", _argument(call, 0), _argument(call, 1)))
@@ -108,7 +104,7 @@ def _has_attribute(call: Call) -> Value:
 
 @function("getattr")
 def _get_attribute(call: Call) -> Value:
-    owner, name = _argument(call, 0), _text(_argument(call, 1))
+    owner, name = _argument(call, 0), as_text(_argument(call, 1))
     if name is None:
         return one_of([owner, Unknown("an attribute")], "an attribute whose name is not known")
     exists = len(call.args) < 3 or call.machine.has_attribute(owner, name, call)
@@ -120,7 +116,7 @@ def _get_attribute(call: Call) -> Value:
 @function("setattr")
 def _set_attribute(call: Call) -> Value:
     owner, name, value = (_argument(call, index) for index in range(3))
-    if (text := _text(name)) is not None:
+    if (text := as_text(name)) is not None:
         call.machine.set_attribute(owner, text, value, call)
     elif isinstance(owner, Instance):
         # It may replace any plain value, as when settings are copied in.
@@ -224,11 +220,11 @@ def _construct_tuples(cls: Class, names: tuple[str, ...]) -> Native:
 @function("collections.namedtuple")
 def _named_tuple(call: Call) -> Value:
     fields = _argument(call, 1)
-    listed = [_text(field) for field in as_elements(call.world, fields) or ()]
-    names = tuple(filter(None, listed)) or tuple((_text(fields) or "").replace(",", " ").split())
+    listed = [as_text(field) for field in as_elements(call.world, fields) or ()]
+    names = tuple(filter(None, listed)) or tuple((as_text(fields) or "").replace(",", " ").split())
     if not names or None in listed:
         return Unknown("a named tuple's class")
-    cls = Class(_text(_argument(call, 0)) or "tuple")
+    cls = Class(as_text(_argument(call, 0)) or "tuple")
     cls.slots["__new__"] = _construct_tuples(cls, names)
     return cls
 

@@ -26,7 +26,7 @@ from torchpit.facts.values import (
     is_number,
 )
 from torchpit.models.kit.classes import BOOL, FLOAT, INT, STR
-from torchpit.models.kit.conversions import as_dims
+from torchpit.models.kit.conversions import as_dims, as_text
 from torchpit.models.kit.gpu_sync import note_read
 from torchpit.models.kit.registry import Handler, define, function, method
 from torchpit.models.kit.unseen import opaque_result
@@ -153,7 +153,7 @@ def _format(call: Call) -> Value:
 @method(STR, "__iter__")
 def _characters(call: Call) -> Value:
     text = call.args[0]
-    known = text.value if isinstance(text, Const) and isinstance(text.value, str) else None
+    known = as_text(text)
     if known is not None and len(known) <= 32:
         return Tuple(map(Const, known))
     size = unknown_size(minimum=0) if known is None else len(known)

@@ -17,7 +17,7 @@ from torchpit.facts.tensors import Array
 from torchpit.facts.values import FALSE, NONE, Const, Unknown, integer
 from torchpit.models.kit.arguments import Arguments, Undecided
 from torchpit.models.kit.classes import IMAGE
-from torchpit.models.kit.conversions import as_dim, as_dims
+from torchpit.models.kit.conversions import as_dim, as_dims, as_text
 from torchpit.models.kit.registry import function, getter, method
 from torchpit.models.kit.results import new_leaf
 from torchpit.models.kit.rows import takes
@@ -39,12 +39,8 @@ def new_image(call: Call, mode: str | None, size: Dims | None = None) -> Instanc
     return image
 
 
-def as_mode(value: Value) -> str | None:
-    return value.value if isinstance(value, Const) and isinstance(value.value, str) else None
-
-
 def mode_of(image: Instance) -> str | None:
-    return as_mode(image.get("mode"))
+    return as_text(image.get("mode"))
 
 
 def channels_of(image: Instance) -> int | None:
@@ -75,13 +71,13 @@ method(IMAGE, "__exit__ close save show paste load")(lambda _: Unknown("what PIL
 @function("PIL.Image.new")
 @takes("mode, size, color=0")
 def _new(a: Arguments) -> Value:
-    return new_image(a.call, as_mode(a["mode"]), _written_size(a))
+    return new_image(a.call, as_text(a["mode"]), _written_size(a))
 
 
 @function("PIL.Image.fromarray")
 @takes("obj, mode=None")
 def _from_array(a: Arguments) -> Value:
-    array, mode = a.world.single(a["obj"]), as_mode(a["mode"])
+    array, mode = a.world.single(a["obj"]), as_text(a["mode"])
     if not isinstance(array, Array) or len(dims := array.tensor.dims or ()) not in (2, 3):
         return new_image(a.call, mode)
     if a["mode"] == NONE and array.tensor.facts.dtype is DType.uint8:
@@ -107,7 +103,7 @@ def _as_array(a: Arguments) -> Value:
 @method(IMAGE, "convert")
 @takes("self, mode, *args, **kwargs")
 def _convert(a: Arguments) -> Value:
-    return new_image(a.call, as_mode(a["mode"]), size_of(a.call, _this(a)))
+    return new_image(a.call, as_text(a["mode"]), size_of(a.call, _this(a)))
 
 
 @method(IMAGE, "thumbnail draft putalpha")

@@ -16,13 +16,12 @@ from torchpit.facts.shapes import Dims, OpenShape
 from torchpit.facts.tensors import Array, Tensor
 from torchpit.facts.values import FALSE, NONE, Const, Dict, Unknown
 from torchpit.models.kit.arguments import Arguments, Undecided
-from torchpit.models.kit.conversions import as_dims, as_dtype, as_elements
+from torchpit.models.kit.conversions import as_dims, as_dtype, as_elements, as_text
 from torchpit.models.kit.registry import function, library_class, method
 from torchpit.models.kit.results import new_leaf
 from torchpit.models.kit.rows import attempt, handler_for
 from torchpit.models.kit.unseen import opaque_result
 from torchpit.models.torch.data.wrappers import argument
-from torchpit.models.torchvision.images import as_mode
 from torchpit.models.torchvision.pictures import (
     as_image,
     channels_first,
@@ -242,7 +241,7 @@ _transform(
     "ToPILImage",
     "to_pil_image",
     "mode=None",
-    lambda a, picture: as_image(picture) or to_image(a.call, picture, as_mode(a["mode"])),
+    lambda a, picture: as_image(picture) or to_image(a.call, picture, as_text(a["mode"])),
 )
 _transform("Lambda", "", "lambd", lambda a, picture: a.call.run(a["lambd"], picture))
 _transform("Compose", "", "transforms", _in_turn)
