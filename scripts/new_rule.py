@@ -18,7 +18,8 @@ from torchpit.rulekit.catalogue import HEADINGS, all_rules  # noqa: E402
 CODE = """\
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, events
+from torchpit.query import events
+from torchpit.rulekit import Context, Evidence, Rule, Severity
 
 rule = Rule("{name}", severity=Severity.WARNING)
 

@@ -17,8 +17,8 @@ LAYERS = [
     "engine",
     "models",
     "interpreter",
-    "query",
     "evidence",
+    "query",
     "edits",
     "rulekit",
     "assists",
@@ -88,7 +88,8 @@ def test_rules_import_only_the_rule_kit_and_no_syntax():
             package = name.partition(".")[0]
             is_plain = package in sys.stdlib_module_names and package != "ast"
             is_own = name.startswith(f"torchpit_rules.{path.relative_to(RULES).parts[0]}.")
-            assert is_plain or is_own or name.startswith("torchpit.rulekit."), f"{path}: {name}"
+            is_api = name.rpartition(".")[0] in ("torchpit.query", "torchpit.rulekit")
+            assert is_plain or is_own or is_api, f"{path}: {name}"
 
 
 def test_the_engine_knows_no_rule_by_name():

@@ -3,7 +3,7 @@ import pytest
 from tests.support.analysis import MAIN, ROOT, trace_of
 from tests.support.reality import claims_in
 from torchpit.interpreter.entries import interpret
-from torchpit.query.timeline import Trace
+from torchpit.query.trace import Trace
 from torchpit.query.wording import show_shape
 from torchpit.source.snapshot import Snapshot
 

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from torchpit.query.symbols import external
 from torchpit.source import symbols
 from torchpit.source.files import SourceFile
 
@@ -35,8 +36,8 @@ def test_each_kind_is_found_apart_and_prose_is_not():
 
 
 def test_an_external_name_is_found_under_an_alias_and_is_no_variable():
-    assert [site.code for site in symbols.external(FILE, "enable_grad")] == ["on"]
-    assert [site.code for site in symbols.external(FILE, "grad", "helper")] == ["self.grad"]
+    assert [site.code for site in external(FILE, "enable_grad")] == ["on"]
+    assert [site.code for site in external(FILE, "grad", "helper")] == ["self.grad"]
 
 
 def test_a_site_is_searched_alone():

@@ -7,7 +7,7 @@ from torchpit.check.analyzer import check
 from torchpit.edits.text import apply_edits
 from torchpit.interpreter.entries import interpret
 from torchpit.project.settings import Settings
-from torchpit.query.timeline import Trace
+from torchpit.query.trace import Trace
 from torchpit.source.snapshot import Snapshot, absolute
 
 ROOT = absolute("/project")

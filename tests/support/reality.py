@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import torch
 
+from torchpit.check.observed import observations_in, tensor_in
 from torchpit.facts.shapes import OpenShape, known_tail, settled
-from torchpit.query.observed import is_assignment, observations_in, tensor_in
+from torchpit.query.syntax import is_assigned
 from torchpit.query.wording import shown_size
 
 
@@ -77,7 +78,7 @@ def claims_in(traces, path):
     return {
         (site.line, site.text): tensor_in(observations)
         for site, observations in observations_in(traces, path).items()
-        if is_assignment(site)
+        if is_assigned(site)
     }
 
 

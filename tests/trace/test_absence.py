@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.analysis import program, trace_of
 from torchpit.facts.events.core import Backward, Step, ZeroGrad
-from torchpit.query import absence
+from torchpit.query import order
 
 SETUP = "model = nn.Linear(2, 2)\nopt = torch.optim.SGD(model.parameters())\n"
 BACKWARD, STEP = "model(torch.ones(2)).sum().backward()", "opt.step()"
@@ -12,7 +12,7 @@ CLEAR = "def clear():\n    opt.zero_grad()\n"
 def is_never_cleared(*lines, after=True, before=True):
     trace = trace_of(program(SETUP + "\n".join(lines) + "\n"))
     backward, step = trace.events(Backward)[0], trace.events(Step)[-1]
-    return absence.never(
+    return order.never(
         trace,
         ZeroGrad,
         about=[step.optimizer],
@@ -76,5 +76,5 @@ def test_an_unknown_object_is_always_in_reach_of_unknown_code():
 def test_an_object_has_escaped_only_from_the_call_on():
     trace = trace_of(program(SETUP + f"{BACKWARD}\nmystery(opt)\n{STEP}\n"))
     (backward,), (step,) = trace.events(Backward), trace.events(Step)
-    assert not absence.has_escaped(trace, step.optimizer, backward)
-    assert absence.has_escaped(trace, step.optimizer, step)
+    assert not order.has_escaped(trace, step.optimizer, backward)
+    assert order.has_escaped(trace, step.optimizer, step)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Fault, assumptions, events
+from torchpit.query import assumptions, events, faults
+from torchpit.rulekit import Context
 
 GETS_THIS_FAR = assumptions.guess("the backward pass that fails earlier is mended")
 GRADIENTS_ARE_ON = assumptions.Assumption(
@@ -10,7 +11,7 @@ GRADIENTS_ARE_ON = assumptions.Assumption(
 )
 
 
-def may_be_spared(ctx: Context, fault: Fault) -> bool:
+def may_be_spared(ctx: Context, fault: faults.Fault) -> bool:
     """A function that runs a backward pass itself surely has gradients on."""
     is_guessed = fault.at.entry.function is not None
     return is_guessed and not any(ctx.trace.with_same_run(events.Backward, fault))

@@ -2,20 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    Node,
-    Replace,
-    Site,
-    bindings,
-    block_calls,
-    dataflow,
-    events,
-    expressions,
-    syntax,
-    tensors,
-)
+from torchpit.query import Node, Site, dataflow, events, syntax, tensors
+from torchpit.rulekit import Context, Fix, Replace
 
 
 def maker_of(facts: tensors.Facts) -> Site | None:
@@ -27,7 +15,7 @@ def maker_of(facts: tensors.Facts) -> Site | None:
     call, leaves = node.call, (one.call for one in dataflow.lineage(node) if one.leaf is not None)
     if call and all(made and made.scope is call.scope for made in leaves) and facts.requires_grad:
         return call.site
-    return block_calls.expression_that_made(node)
+    return dataflow.expression_that_made(node)
 
 
 def is_only_moved(facts: tensors.Facts) -> bool:
@@ -74,17 +62,13 @@ def _has_trained_source(ctx: Context, facts: tensors.Facts) -> bool:
 
 
 def _make_leaf(facts: tensors.Facts, site: Site) -> Fix | None:
-    is_whole = syntax.assigned_to(site) or bindings.is_returned(site)
+    is_whole = syntax.assigned_to(site) or syntax.is_returned(site)
     if syntax.sides_of(site) or not (is_whole or source_within(facts, site)):
         return None
     source = source_within(facts, site)
     if source is not None and source.callee == "Parameter":
         data = syntax.argument_of(source, "data", 0)
-        if (
-            data is None
-            or "{" in site.text
-            or len(expressions.positional_arguments(source) or ()) != 1
-        ):
+        if data is None or "{" in site.text or len(syntax.positional_arguments(source) or ()) != 1:
             return None
         wrapper = source.text.replace(data.text, "{}", 1)
         inner = data.text if data.callee or data.is_dotted_name else f"({data.text})"

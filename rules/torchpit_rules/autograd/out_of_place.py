@@ -2,24 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Call,
-    Context,
-    Edit,
-    InsertStatement,
-    RemoveKeyword,
-    RenameMethod,
-    Replace,
-    Site,
-    bindings,
-    def_use,
-    events,
-    expressions,
-    readers,
-    syntax,
-    tensors,
-    values,
-)
+from torchpit.query import Call, Site, dataflow, events, syntax, tensors, values, variables
+from torchpit.rulekit import Context, Edit, InsertStatement, RemoveKeyword, RenameMethod, Replace
 
 _OPS_WITH_TWINS = frozenset(
     """abs add addcdiv addcmul addmm ceil clamp clamp_max clamp_min clip cos cumsum div elu exp
@@ -57,7 +41,7 @@ def target_of(call: Call) -> Site | None:
         target = site.receiver
     else:
         target = sides[0] if sides else syntax.argument_of(site, "input", 0) or site
-    while target and (parts := expressions.subscripted(target)):
+    while target and (parts := syntax.subscripted(target)):
         target = parts[0]
     return target if target and target.is_dotted_name else None
 
@@ -67,11 +51,11 @@ def _is_meant_for_others(
 ) -> bool:
     """Whether the program needs the write to show through another name."""
     statement = syntax.statement_of(call.site)
-    if "." not in target.text and not bindings.is_read_after(target.text, statement):
+    if "." not in target.text and not variables.is_read_after(target.text, statement):
         return True
     writes = [w for w in ctx.trace.events(events.Write) if w.call is call] if tensor else []
     if any(
-        readers.is_written_for_others(ctx.trace, write, write.tensor.facts.storage, target)
+        dataflow.is_written_for_others(ctx.trace, write, write.tensor.facts.storage, target)
         for write in writes
     ):
         return True
@@ -93,7 +77,7 @@ def out_of_place(ctx: Context, call: Call, tensor: tensors.Tensor | None) -> lis
     """The op's twin that makes a new tensor; no edits if there is none that means the same."""
     site, target, statement = call.site, target_of(call), syntax.statement_of(call.site)
     can_rebind = target is not None and not _is_meant_for_others(ctx, call, tensor, target)
-    if (operator := bindings.operator_of(site)) and (sides := syntax.sides_of(site)):
+    if (operator := syntax.operator_of(site)) and (sides := syntax.sides_of(site)):
         is_in_list = target not in ctx.trace.run.observations.by_site and sides[0] != target
         is_possible = target and (is_in_list or (can_rebind and sides[0] == target))
         return [Replace(site, f"{{0}} = {{0}} {operator} {{1}}", sides)] if is_possible else []
@@ -116,7 +100,7 @@ def out_of_place(ctx: Context, call: Call, tensor: tensors.Tensor | None) -> lis
 
 def _is_read_again(variable: Site) -> bool:
     end = syntax.statement_of(variable).span.end
-    reads = (read for b in def_use.bindings_of(variable) for read in def_use.reads_of(b) or ())
+    reads = (read for b in variables.bindings_of(variable) for read in variables.reads_of(b) or ())
     return any(read.span.start >= end for read in reads)
 
 

@@ -4,22 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torchpit.rulekit import (
-    Context,
-    Edit,
-    InsertStatement,
-    MoveStatement,
-    Node,
-    Site,
-    bindings,
-    block_calls,
-    events,
-)
+from torchpit.query import Node, Site, events, order, syntax, variables
+from torchpit.rulekit import Context, Edit, InsertStatement, MoveStatement
 
 
-def statements_for(
-    ctx: Context, block: block_calls.Block, nodes: Sequence[Node], end: int
-) -> list[Site]:
+def statements_for(ctx: Context, block: order.Block, nodes: Sequence[Node], end: int) -> list[Site]:
     """Those that make `nodes`; none unless they mean the same after the statement at `end`."""
     indices = {block.index_of(node.call) for node in nodes}
     chosen = {index for index in indices if index is not None and index < end}
@@ -32,12 +21,14 @@ def statements_for(
     renewed: set[str] = set()
     for index in range(min(chosen), end):
         statement = block.statements[index]
-        read, bound = bindings.reads(statement), bindings.binds(statement)
-        if index in chosen or (bindings.only_renames(statement) and read & renewed):
+        read, bound = variables.names_read(statement), variables.names_bound(statement)
+        if index in chosen or (syntax.only_renames(statement) and read & renewed):
             changed = {
-                n for later in block.statements[index : end + 1] for n in bindings.binds(later)
+                n
+                for later in block.statements[index : end + 1]
+                for n in variables.names_bound(later)
             }
-            if not bindings.is_repeatable(statement) or (read - renewed) & changed:
+            if not syntax.is_repeatable(statement) or (read - renewed) & changed:
                 return []
             repeated.append(statement)
             renewed |= bound
@@ -47,20 +38,20 @@ def statements_for(
 
 
 def recompute(
-    block: block_calls.Block, repeated: list[Site], end: int, beside: Site, *, after: bool
+    block: order.Block, repeated: list[Site], end: int, beside: Site, *, after: bool
 ) -> list[Edit]:
     """A statement moves, unless one that stays needs its result: then it is copied."""
     edits: list[Edit] = []
     needed: set[str] = set()
     for statement in reversed(block.statements[block.statements.index(repeated[0]) : end + after]):
-        bound = bindings.binds(statement)
+        bound = variables.names_bound(statement)
         stays = not bound or any(
-            name in needed or bindings.is_read_elsewhere(name, statement) for name in bound
+            name in needed or variables.is_read_elsewhere(name, statement) for name in bound
         )
         if statement in repeated and not stays:
             edits.append(MoveStatement(statement, beside, after))
             continue
-        needed |= bindings.reads(statement)
+        needed |= variables.names_read(statement)
         if statement in repeated:
-            edits.append(InsertStatement(beside, bindings.unindented(statement), after))
+            edits.append(InsertStatement(beside, syntax.unindented(statement), after))
     return edits[::-1]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from torchpit.rulekit import Evidence, Site, Value, sequences, values
+from torchpit.query import Site, Value, values
+from torchpit.rulekit import Evidence
 
 _DEEPEST = 4
 
@@ -15,8 +16,8 @@ def parts_of(value: Value, *, is_sure: bool, depth: int = _DEEPEST) -> Iterator[
     inner: list[Value] = []
     if isinstance(value, values.Dict):
         inner = list(value.entries().values())
-    elif isinstance(value, sequences.List | sequences.Tuple):
-        inner = list(sequences.samples(value.items))
+    elif isinstance(value, values.List | values.Tuple):
+        inner = list(values.samples(value.items))
     elif isinstance(value, values.Either) and not is_sure:
         inner = list(values.alternatives(value))
     elif isinstance(value, values.Unknown) and not is_sure:

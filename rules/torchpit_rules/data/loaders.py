@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import TypeVar
 
+from torchpit.query import Call, Site, Span, events, syntax, values
 from torchpit.rulekit import (
-    Call,
     Context,
     Edit,
     Evidence,
@@ -16,13 +16,7 @@ from torchpit.rulekit import (
     Note,
     RemoveKeyword,
     SetKeyword,
-    Site,
-    Span,
-    events,
     note,
-    scripts,
-    syntax,
-    values,
 )
 
 E = TypeVar("E", bound=events.Event)
@@ -115,7 +109,7 @@ def set_option(epoch: events.LoaderIterated, name: str, code: str) -> Edit:
 
 def define_above(site: Site, code: str) -> Edit:
     """At the top level, where a spawned worker can find it."""
-    return InsertStatement(scripts.top_statement(site), f"{code}\n\n")
+    return InsertStatement(syntax.top_statement(site), f"{code}\n\n")
 
 
 def one_for_each_loader(epochs: Iterable[events.LoaderIterated]) -> list[events.LoaderIterated]:

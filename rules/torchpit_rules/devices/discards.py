@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Fix, Replace, Site, events, syntax
+from torchpit.query import Site, events, syntax
+from torchpit.rulekit import Fix, Replace
 
 MOVES = ("to", "cuda", "cpu")
 

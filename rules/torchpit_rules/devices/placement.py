@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import HAS_CUDA, Fault, assumptions, symbols, visibility
+from torchpit.query import assumptions, faults, symbols, syntax
 
 RUNS_ON_GPU = assumptions.guess("this line runs where there is a GPU")
 _ABOUT_DEVICES = re.compile("cuda|gpu|cpu|device|accel", re.IGNORECASE)
 
 
-def may_run_only_on_cpu(fault: Fault) -> bool:
+def may_run_only_on_cpu(fault: faults.Fault) -> bool:
     """True under a test of the device that the analysis may not have followed."""
-    if assumptions.ON_A_GPU not in fault.assumptions or HAS_CUDA in fault.at.guard:
+    if assumptions.ON_A_GPU not in fault.assumptions or assumptions.HAS_CUDA in fault.at.guard:
         return False
-    tests = (test for site in fault.stack for test in visibility.tests_around(site))
+    tests = (test for site in fault.stack for test in syntax.all_tests_around(site))
     unusual = (test.condition for test in fault.at.guard if test.usually is False)
     # A flag that only picks the task, such as `--evaluate`, says nothing of the device.
     flags = (

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Context, InsertStatement, Site, events, outline, replicas, syntax
+from torchpit.query import Site, events, syntax, variables
+from torchpit.rulekit import Context, InsertStatement
 
 
 def is_within(event: events.Event, run: events.LoaderIterated) -> bool:
@@ -31,12 +32,12 @@ def setting_epoch(
     run: events.LoaderIterated, loop: Site, path: str, ctx: Context
 ) -> InsertStatement | None:
     """`loader.sampler.set_epoch(epoch)`, where `path` is `sampler`."""
-    counter, body = outline.counter_of(loop), outline.body_of(loop)
-    names = replicas.names_for(ctx.trace, run.loader, loop)
+    counter, body = syntax.counter_of(loop), syntax.body_of(loop)
+    names = variables.names_for(ctx.trace, run.loader, loop)
     reader, function = syntax.function_of(run.site), syntax.function_of(loop)
     if not names and reader and function and reader in syntax.block_of(function):
-        found = replicas.names_for(ctx.trace, run.loader, reader)  # in a method of the same class
+        found = variables.names_for(ctx.trace, run.loader, reader)  # in a method of the same class
         names = [name for name in found if name.text.startswith("self.")]
-    if counter in (None, "_") or not names or any(map(outline.is_assigned, names)):
+    if counter in (None, "_") or not names or any(map(syntax.is_assigned, names)):
         return None
     return InsertStatement(body[0], f"{names[0].text}.{path}.set_epoch({counter})")

@@ -7,33 +7,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal, TypeAlias, TypeVar
 
+from torchpit.query import Node, Site, dataflow, events, faults, symbols, syntax, tensors, values
 from torchpit.rulekit import (
+    INPUT_AS_PRINTED,
     AppendMethodCall,
     Context,
     Edit,
-    Fault,
     Fix,
-    Node,
     RenameMethod,
     SetKeyword,
-    Site,
-    dataflow,
-    dtypes,
-    events,
     note,
-    readers,
-    sizes,
     spelling_of,
-    syntax,
-    tensors,
-    tracebacks,
-    values,
-    visibility,
 )
 from torchpit_rules.dtypes import whole_numbers
 
 E = TypeVar("E", bound=events.Event)
-DType: TypeAlias = dtypes.DType
+DType: TypeAlias = tensors.DType
 Facts: TypeAlias = tensors.Facts
 Where: TypeAlias = Literal["entry", "use"]
 
@@ -66,7 +55,7 @@ def dtype_named(printed: str) -> DType | None:
 
 
 def is_float(dtype: DType | None) -> bool:
-    return dtype is not None and dtype.category is dtypes.Category.FLOAT
+    return dtype is not None and dtype.category is tensors.Category.FLOAT
 
 
 def holds_fractions(facts: Facts) -> bool:
@@ -94,7 +83,7 @@ def float_input(call: events.ModuleCall) -> Facts | None:
 
 def _is_from_traceback(event: events.Event) -> bool:
     """Whether only a message tells the dtype, and the source does not."""
-    return isinstance(event, Fault) and tracebacks.INPUT_AS_PRINTED in event.assumptions
+    return isinstance(event, faults.Fault) and INPUT_AS_PRINTED in event.assumptions
 
 
 def _makes_tensor(node: Node) -> bool:
@@ -123,7 +112,7 @@ def _entry(facts: Facts, wanted: DType) -> Site | None:
     if call is None or origin is None or len({n.call and n.call.site for n in makers}) > 1:
         return None
     sources = {node.call.site for node in dataflow.lineage(makers[0]) if node.call}
-    is_shared = visibility.serves_several(call.site, (outer.site.file for outer in call.stack()))
+    is_shared = symbols.serves_several(call.site, (outer.site.file for outer in call.stack()))
     return call.site if origin.site in sources and not is_shared else None
 
 
@@ -133,7 +122,7 @@ def _is_template(ctx: Context, entry: Site, facts: Facts) -> bool:
     for node in ctx.trace.run.ops:
         name = (node.call.site.callee or "") if node.call and node not in own else ""
         if node.call and (name == "clone" or name.endswith("_like") or name.startswith("new_")):
-            made = (dataflow.producer(f.node).call for f in sizes.operands_of(node.call))
+            made = (dataflow.producer(f.node).call for f in tensors.operands_of(node.call))
             if any(call is not None and call.site == entry for call in made):
                 return True
     return False
@@ -151,7 +140,7 @@ def _needs_precision(ctx: Context, entry: Site, event: events.Event) -> bool:
     rounding = {e.site for kind in (events.Loss, type(event)) for e in ctx.trace.events(kind)}
     return any(
         reader.call and reader.call.site not in rounding and _comes_from(reader, entry)
-        for reader in readers.readers_of(ctx.trace, made)
+        for reader in dataflow.readers_of(ctx.trace, made)
         if not reader.requires_grad
     )
 
@@ -189,7 +178,7 @@ def _changes_values(ctx: Context, cast: Site, wanted: DType) -> bool:
     if cast.callee == "bool":
         return True
     calls = (op.call for op in ctx.trace.run.ops if op.call and op.call.site == cast)
-    sources = (facts for call in calls for facts in sizes.operands_of(call))
+    sources = (facts for call in calls for facts in tensors.operands_of(call))
     cuts_off = is_float(wanted) and not is_float(dtype_named(cast.callee or ""))
     return cuts_off and any(is_float(facts.dtype) for facts in sources)
 
@@ -215,8 +204,8 @@ def _rounds_for_others(ctx: Context, event: events.Event, wanted: DType) -> bool
     """Whether a cast in a helper would take precision from a caller that works."""
     if event.call.module is not None:
         return False
-    calls = readers.other_callers(ctx.trace, event)
-    given = (facts.dtype for call in calls for facts in sizes.operands_of(call))
+    calls = dataflow.other_callers(ctx.trace, event)
+    given = (facts.dtype for call in calls for facts in tensors.operands_of(call))
     return is_float(wanted) and any(d and is_float(d) and d.bits > wanted.bits for d in given)
 
 

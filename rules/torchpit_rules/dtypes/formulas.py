@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Call, Node, Site, syntax, values
+from torchpit.query import Call, Node, Site, syntax, values
 
 _ONE = (values.Const(1), values.Const(1.0))
 _PACKAGES = ("torch", "F", "functional", "special")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Node, events
+from torchpit.query import Node, events
+from torchpit.rulekit import Context, Evidence
 
 _LOSS_NAME = re.compile(r"loss|cross_entropy|kl_div|criterion", re.IGNORECASE)
 _FAIL_IN_BACKWARD = ("mse_loss", "smooth_l1_loss", "huber_loss")

@@ -2,18 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Replace,
-    Site,
-    dims,
-    objects,
-    size_changes,
-    tensors,
-    wording,
-)
+from torchpit.query import Site, sizes, tensors, values, wording
+from torchpit.rulekit import Context, Evidence, Fix, Replace
 
 # A failed kernel breaks whichever CUDA call comes next.
 CUDA_FAILURE = r"device-side assert|CUDA error|cuda runtime error|cuDNN error|Assertion .* failed"
@@ -25,29 +15,27 @@ def has_assertion(crash: Evidence, *conditions: str) -> bool:
     return any(condition in line for line in lines for condition in conditions)
 
 
-def show_range(low: dims.Dim, high: dims.Dim) -> str:
+def show_range(low: sizes.Dim, high: sizes.Dim) -> str:
     return f"{wording.show_size(low)} to {wording.show_size(high)}"
 
 
-def size_argument(layer: objects.Instance | None, name: str) -> Site | None:
+def size_argument(layer: values.Instance | None, name: str) -> Site | None:
     """The outermost expression that passes a layer its size."""
-    argument = size_changes.layer_argument(layer, name)
-    return argument and [*size_changes.passing(argument)][-1].site
+    argument = sizes.layer_argument(layer, name)
+    return argument and [*sizes.passing(argument)][-1].site
 
 
 def enlarge(
     ctx: Context,
-    argument: size_changes.Argument,
+    argument: sizes.Argument,
     name: str,
-    sizes: tuple[dims.Dim, dims.Dim],
+    counts: tuple[sizes.Dim, sizes.Dim],
     ids: tensors.Facts,
-    layer: objects.Instance | None = None,
+    layer: values.Instance | None = None,
 ) -> tuple[Site, list[Fix]]:
-    """Where to mark a count that is too small for `ids`. `sizes` are the old and the needed one."""
-    old, needed = sizes
-    site, code, label = size_changes.Resizing(
-        ctx.trace, argument, old, [needed], ids.node, layer
-    ).change()
+    """Where to mark a count that is too small for `ids`. `counts` are the old and the new one."""
+    old, needed = counts
+    site, code, label = sizes.Resizing(ctx.trace, argument, old, [needed], ids.node, layer).change()
     if code is None:
         return site, []
     subject = label or f"`{name}`"

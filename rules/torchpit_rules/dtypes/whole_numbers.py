@@ -2,17 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Node,
-    Value,
-    dataflow,
-    dtypes,
-    events,
-    sequences,
-    sizes,
-    tensors,
-    values,
-)
+from torchpit.query import Node, Value, dataflow, events, tensors, values
 
 _GIVE_WHOLE = (
     "ceil eye floor floor_divide ones ones_like randint randperm round trunc zeros zeros_like"
@@ -28,7 +18,7 @@ _ONLY_MOVE = ("cat", "data", "detach", "join", "stack")
 def are_proven(facts: tensors.Facts) -> bool:
     """False also where the values come from out of sight."""
     calls = (node.call for node in dataflow.lineage(facts.node) if node.call)
-    operands = (facts, *(operand for call in calls for operand in sizes.operands_of(call)))
+    operands = (facts, *(operand for call in calls for operand in tensors.operands_of(call)))
     floats = (operand for operand in operands if not _is_integral(operand))
     if not all(_stores_whole(write) for operand in floats for write in operand.storage.writes):
         return False
@@ -43,7 +33,7 @@ def are_proven(facts: tensors.Facts) -> bool:
 
 
 def _is_integral(facts: tensors.Facts) -> bool:
-    kinds = dtypes.Category.BOOL, dtypes.Category.INTEGER
+    kinds = tensors.Category.BOOL, tensors.Category.INTEGER
     return facts.dtype is not None and facts.dtype.category in kinds
 
 
@@ -74,10 +64,10 @@ def _sources(node: Node) -> tuple[Node, ...] | None:
 
 def _is_whole(value: Value, checked: tuple[Node, ...]) -> bool:
     """The nodes in `checked` are judged by the caller."""
-    if (facts := sizes.facts_of(value)) is not None:
+    if (facts := tensors.facts_of(value)) is not None:
         return facts.node in checked or _is_integral(facts)
-    if isinstance(value, sequences.List | sequences.Tuple):
-        items = sequences.exact(value.items)
+    if isinstance(value, values.List | values.Tuple):
+        items = values.exact(value.items)
         return items is not None and all(_is_whole(item, checked) for item in items)
     if isinstance(value, values.Const):
         return not isinstance(value.value, float) or value.value.is_integer()

@@ -4,22 +4,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Edit,
-    Fix,
-    InsertStatement,
-    MoveStatement,
-    Replace,
-    Site,
-    absence,
-    events,
-    module_members,
-    objects,
-    outline,
-    symbols,
-    syntax,
-)
+from torchpit.query import Site, events, modules, order, symbols, syntax, values, variables
+from torchpit.rulekit import Context, Edit, Fix, InsertStatement, MoveStatement, Replace
 from torchpit_rules.modules.unregistered import Unregistered, is_handled
 
 # These work without training, and are often made where they are needed.
@@ -36,13 +22,13 @@ def built_in_forward(call: events.ModuleCall, ctx: Context) -> Unregistered | No
         or layer.cls.name.startswith(_USEFUL_UNTRAINED)
     ):
         return None
-    owner = module_members.forward_around(making)
-    if owner is None or module_members.module_running(making) is not owner:
+    owner = modules.forward_around(making)
+    if owner is None or modules.module_running(making) is not owner:
         return None
-    weights = module_members.weights_of(layer)
-    if not all(module_members.is_made_within(weight, making.site) for weight in weights):
+    weights = modules.weights_of(layer)
+    if not all(modules.is_made_within(weight, making.site) for weight in weights):
         return None
-    if is_handled([layer], ctx) or absence.has_escaped(ctx.trace, layer, call):
+    if is_handled([layer], ctx) or order.has_escaped(ctx.trace, layer, call):
         return None
     function = syntax.function_of(making.site)
     if function is None or _sets_weights(function, making.site):
@@ -77,35 +63,35 @@ def _sets_weights(function: Site, making: Site) -> bool:
 def _runs_once(making: Site) -> bool:
     """Whether what is made here may be kept, so that only the first call builds it."""
     function, sides = syntax.function_of(making), syntax.sides_of(syntax.statement_of(making))
-    tests = outline.tests_within(function) if function else []
+    tests = syntax.tests_within(function) if function else []
     if function and tests and symbols.calls(function, *_REGISTERING):
         return True
     if sides is None or "." in sides[0].code or "[" in sides[0].code:
         is_looked_up = sides is not None and any(sides[0].code in test.code for test in tests)
-        return is_looked_up or bool(outline.tests_around(making))
+        return is_looked_up or bool(syntax.tests_around(making))
     return False
 
 
-def _hoisting(making: Site, owner: objects.Instance, ctx: Context) -> list[Fix]:
+def _hoisting(making: Site, owner: values.Instance, ctx: Context) -> list[Fix]:
     """Only if all that the layer is built from is there at the end of `__init__`."""
-    built, methods = module_members.building_of(ctx.trace, owner), module_members.methods_of(owner)
+    built, methods = modules.building_of(ctx.trace, owner), modules.methods_of(owner)
     constructor, function = methods.get("__init__"), syntax.function_of(making)
     if built is None or constructor is None or function is None:
         return []
     if constructor not in syntax.block_of(function) or "\n" in making.text:
         return []
-    if not outline.names_in(making) <= {"self", "nn", "torch"} or outline.tests_around(making):
+    if not variables.names_in(making) <= {"self", "nn", "torch"} or syntax.tests_around(making):
         return []
     if not built.attributes.keys() >= {*re.findall(r"\bself\.(\w+)", making.text)}:
         return []
-    last, target = outline.body_of(constructor)[-1], syntax.assigned_to(making)
+    last, target = syntax.body_of(constructor)[-1], syntax.assigned_to(making)
     if re.search(r"self\.(to|cuda)\(|\breturn\b|optim", constructor.code):
         return []
     edits: tuple[Edit, ...] = (MoveStatement(making, last, after=True),)
     if target is None or not target.text.startswith("self."):
         before = making.file.lines.between(function.span.start, making.span.start)
         number = before.count(f"{making.callee}(") + 1
-        name = f"self.{outline.name_of(function)}_{making.callee}{number}".lower()
+        name = f"self.{syntax.name_of(function)}_{making.callee}{number}".lower()
         edits = (
             InsertStatement(last, f"{name} = {making.text}", after=True),
             Replace(making, name),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from torchpit.rulekit import Site, module_members, objects
+from torchpit.query import Site, modules, values
 
 
 def nearest(name: str, candidates: Iterable[str], cutoff: float = 0.75) -> list[str]:
@@ -16,12 +16,10 @@ def nearest(name: str, candidates: Iterable[str], cutoff: float = 0.75) -> list[
     return [candidate for candidate, score in scores.items() if score == best >= cutoff]
 
 
-def misspelt_constructor(module: objects.Instance) -> Site | None:
+def misspelt_constructor(module: values.Instance) -> Site | None:
     """A method such as `__int__` or `_init_`, in a class that has no `__init__` of its own."""
     if "__init__" in module.cls.slots:
         return None
-    own = {
-        n: site for n, site in module_members.methods_of(module).items() if n in module.cls.slots
-    }
+    own = {n: site for n, site in modules.methods_of(module).items() if n in module.cls.slots}
     found = nearest("__init__", (n for n in own if n.startswith("_") and n.endswith("_")), 0.85)
     return own[found[0]] if found else None

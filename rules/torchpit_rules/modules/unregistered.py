@@ -6,25 +6,19 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    Replace,
+from torchpit.query import (
     Site,
     events,
-    expressions,
-    imports,
-    module_members,
-    objects,
-    outline,
-    sequences,
-    spelling_of,
+    modules,
+    order,
     symbols,
     syntax,
     tensors,
-    training_steps,
+    training,
     values,
+    variables,
 )
+from torchpit.rulekit import Context, Fix, Replace, spelling_of
 
 _LOST = "so `parameters()` omits it and it is never trained"
 _INHERITED_CALL = re.compile(r"self\.\w+\(\)$|super\(.*?\)\.__init__\(")
@@ -40,26 +34,24 @@ class Unregistered(NamedTuple):
     fixes: list[Fix]
 
 
-def is_handled(parts: Sequence[objects.Instance | tensors.Tensor], ctx: Context) -> bool:
+def is_handled(parts: Sequence[values.Instance | tensors.Tensor], ctx: Context) -> bool:
     """The program hands them to an optimizer itself, or another module registers them."""
-    weights = [weight for part in parts for weight in module_members.weights_of(part)]
-    inner = {
-        m for p in parts if isinstance(p, objects.Instance) for m in module_members.layers_in(p)
-    }
-    modules = ctx.trace.events(events.ModuleBuilt)
+    weights = [weight for part in parts for weight in modules.weights_of(part)]
+    inner = {m for p in parts if isinstance(p, values.Instance) for m in modules.layers_in(p)}
+    builds = ctx.trace.events(events.ModuleBuilt)
     optimizers = ctx.trace.events(events.NewOptimizer)
     steps = ctx.trace.events(events.Step)
     holders = [
         *(optimizer.parameters for optimizer in optimizers),
         *(step.parameters or () for step in steps),
-        *(built.parameters for built in modules if built.module not in inner),
+        *(built.parameters for built in builds if built.module not in inner),
     ]
     return not weights or any(weight in held for held in holders for weight in weights)
 
 
 def _assignments(built: events.ModuleBuilt, name: str) -> list[Site]:
     classes = [cls.site for cls in built.module.cls.mro if cls.site is not None]
-    return list(filter(outline.is_assigned, symbols.attributes(classes, name)))
+    return list(filter(syntax.is_assigned, symbols.attributes(classes, name)))
 
 
 def _assigned_value(target: Site) -> Site | None:
@@ -69,7 +61,7 @@ def _assigned_value(target: Site) -> Site | None:
 
 def _may_be_handled_unseen(built: events.ModuleBuilt, name: str, ctx: Context) -> bool:
     """Other code takes the member by name, or the class lists its parameters in its own way."""
-    if {"parameters", "named_parameters"} & {*module_members.methods_of(built.module)}:
+    if {"parameters", "named_parameters"} & {*modules.methods_of(built.module)}:
         return True
     for site in symbols.members(ctx.trace.run.files_read, name):
         statement = syntax.statement_of(site)
@@ -78,16 +70,16 @@ def _may_be_handled_unseen(built: events.ModuleBuilt, name: str, ctx: Context) -
         if statement.code.startswith("for ") and symbols.calls(statement, *_REGISTERING):
             return True
         is_added_to = statement in map(syntax.statement_of, symbols.calls(statement, "append"))
-        if not outline.is_assigned(site) and not is_added_to and _takes_parameters(statement):
+        if not syntax.is_assigned(site) and not is_added_to and _takes_parameters(statement):
             return True
     return False
 
 
 def _takes_parameters(statement: Site) -> bool:
-    outside = [site for site in symbols.external(statement) if not outline.is_own_attribute(site)]
+    outside = [site for site in symbols.external(statement) if not syntax.is_own_attribute(site)]
     names = [
         *map(symbols.name_of, outside),
-        *map(imports.function_called, symbols.calls(statement)),
+        *map(symbols.function_called, symbols.calls(statement)),
     ]
     is_listed = not symbols.names(statement).isdisjoint(("params", "optim", "optimizer"))
     is_chained = any("Sequential(*" in call.code for call in symbols.calls(statement, "Sequential"))
@@ -96,7 +88,7 @@ def _takes_parameters(statement: Site) -> bool:
 
 def in_containers(built: events.ModuleBuilt, ctx: Context) -> Iterator[Unregistered]:
     for name, parts in built.strays.items():
-        own = [part for part in parts if module_members.is_made_within(part, built.site)]
+        own = [part for part in parts if modules.is_made_within(part, built.site)]
         if is_handled(own, ctx):
             continue
         if all(_is_only_evaluated(part, ctx) for part in own):
@@ -104,7 +96,7 @@ def in_containers(built: events.ModuleBuilt, ctx: Context) -> Iterator[Unregiste
         targets = _assignments(built, name)
         value = _assigned_value(targets[0]) if len(targets) == 1 else None
         # A list of one is the usual way to keep a module out of `state_dict` on purpose.
-        if not targets or (value and len(parts) == len(expressions.elements_of(value) or ()) == 1):
+        if not targets or (value and len(parts) == len(syntax.elements_of(value) or ()) == 1):
             continue
         if _may_be_handled_unseen(built, name, ctx):
             continue
@@ -112,8 +104,8 @@ def in_containers(built: events.ModuleBuilt, ctx: Context) -> Iterator[Unregiste
             continue
         container = built.attributes[name]
         is_dict = isinstance(container, values.Dict)
-        kind = "dict" if is_dict else "tuple" if isinstance(container, sequences.Tuple) else "list"
-        are_layers = isinstance(own[0], objects.Instance)
+        kind = "dict" if is_dict else "tuple" if isinstance(container, values.Tuple) else "list"
+        are_layers = isinstance(own[0], values.Instance)
         message = (
             f"`{name}` is a plain {kind}, so `parameters()`, `to()` and `state_dict()` miss "
             f"its {'layers' if are_layers else 'parameters'}, which are never trained"
@@ -124,19 +116,19 @@ def in_containers(built: events.ModuleBuilt, ctx: Context) -> Iterator[Unregiste
 
 
 def _is_handed_out(
-    built: events.ModuleBuilt, parts: list[objects.Instance | tensors.Tensor], ctx: Context
+    built: events.ModuleBuilt, parts: list[values.Instance | tensors.Tensor], ctx: Context
 ) -> bool:
     """A base class's own methods, such as `save_hyperparameters()`, register no list."""
-    for unseen in training_steps.earlier(ctx.trace, events.Unseen, built):
+    for unseen in order.earlier(ctx.trace, events.Unseen, built):
         is_inherited = _INHERITED_CALL.match(unseen.site.code)
         if not is_inherited and any(call.site == built.site for call in unseen.call.stack()):
-            given = set(map(id, training_steps.given_to(unseen)))
+            given = set(map(id, training.given_to(unseen)))
             if unseen.is_hole or any(id(part) in given for part in parts):
                 return True
     return False
 
 
-def _is_only_evaluated(part: objects.Instance | tensors.Tensor, ctx: Context) -> bool:
+def _is_only_evaluated(part: values.Instance | tensors.Tensor, ctx: Context) -> bool:
     calls = [c for c in ctx.trace.events(events.ModuleCall) if c.module is part]
     return bool(calls) and all(call.records_graph is False for call in calls)
 
@@ -150,20 +142,18 @@ def _can_wrap(container: object, are_layers: bool, name: str) -> bool:
         reserved = ("train", "eval", "type", "to", "forward", "keys", "values", "items", "update")
         if not all(isinstance(k, str) and k and "." not in k and k not in reserved for k in keys):
             return False
-    elif isinstance(container, sequences.List | sequences.Tuple):
-        parts = list(sequences.samples(container.items))
+    elif isinstance(container, values.List | values.Tuple):
+        parts = list(values.samples(container.items))
     else:
         return False
-    return all(
-        module_members.is_layer(p) if are_layers else isinstance(p, tensors.Tensor) for p in parts
-    )
+    return all(modules.is_layer(p) if are_layers else isinstance(p, tensors.Tensor) for p in parts)
 
 
 def _wrapping(value: Site, wrapper: str) -> list[Fix]:
     name = spelling_of(f"torch.nn.{wrapper}", value)
     if value.text in ("[]", "{}", "list()", "dict()"):
         edit = Replace(value, f"{name.code}()")
-    elif expressions.is_name(value) and _grows_afterwards(value):
+    elif syntax.is_name(value) and _grows_afterwards(value):
         return []  # the wrapper copies the list
     else:
         edit = Replace(value, f"{name.code}({{0}})", (value,))
@@ -172,8 +162,8 @@ def _wrapping(value: Site, wrapper: str) -> list[Fix]:
 
 def _grows_afterwards(variable: Site) -> bool:
     function = syntax.function_of(variable)
-    later = (s for s in outline.body_of(function or variable) if s.span.end > variable.span.end)
-    return any(variable.text in outline.names_in(statement) for statement in later)
+    later = (s for s in syntax.body_of(function or variable) if s.span.end > variable.span.end)
+    return any(variable.text in variables.names_in(statement) for statement in later)
 
 
 def plain_tensors(
@@ -183,7 +173,7 @@ def plain_tensors(
     for name, tensor in built.attributes.items():
         if not isinstance(tensor, tensors.Tensor) or tensor.is_parameter:
             continue
-        making, facts = module_members.making_of(tensor), tensor.facts
+        making, facts = modules.making_of(tensor), tensor.facts
         if making is None or facts.requires_grad is False or tensor.IS_BUFFER in tensor.slots:
             continue
         target = syntax.assigned_to(making.site)
@@ -231,7 +221,7 @@ def _lost_parameter(
             return None
         where = "" if facts.is_leaf is False and not moves else "on a GPU, "
         message = f"{where}`.{step}()` makes `{name}` a plain tensor, {_LOST}"
-    data, wrapper = expressions.positional_arguments(parameter), expressions.callee_of(parameter)
+    data, wrapper = syntax.positional_arguments(parameter), syntax.callee_of(parameter)
     fixes = []
     if data and wrapper and len(data) == 1:
         lines, span = whole.file.lines, whole.span

@@ -5,26 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from torchpit.rulekit import (
-    AppendMethodCall,
+from torchpit.query import (
     Call,
-    Context,
-    Fix,
     Node,
-    Note,
-    Replace,
     Site,
-    dims,
+    dataflow,
     events,
-    note,
-    objects,
-    shapes,
-    size_changes,
+    modules,
     sizes,
     syntax,
     tensors,
+    values,
     wording,
 )
+from torchpit.rulekit import AppendMethodCall, Context, Fix, Note, Replace, note
 from torchpit_rules.shapes.messages import show, subject
 
 
@@ -38,7 +32,7 @@ class Arrival(NamedTuple):
         return subject(self.call)
 
     @property
-    def layer(self) -> objects.Instance | None:
+    def layer(self) -> values.Instance | None:
         module = self.call.module
         return module if module is not None and module.cls.site is None else None
 
@@ -47,12 +41,12 @@ class Arrival(NamedTuple):
         return self.layer.cls.name if self.layer else ""
 
     @property
-    def dims(self) -> shapes.Dims | None:
+    def dims(self) -> sizes.Dims | None:
         return sizes.dims_of(self.input.shape)
 
     @property
     def expression(self) -> Site | None:
-        return sizes.expression_for(self.call, self.input.node)
+        return dataflow.expression_for(self.call, self.input.node)
 
     def failure(self) -> Note:
         return note(self.call.site, f"fails here, on {show(self.input.shape)}")
@@ -61,7 +55,7 @@ class Arrival(NamedTuple):
 def arrival_of(run: events.ModuleCall) -> Arrival | None:
     facts = run.input_facts[0] if run.input_facts else None
     if not isinstance(facts, tensors.Facts):
-        facts = sizes.facts_of(run.inputs[0]) if run.inputs else None
+        facts = tensors.facts_of(run.inputs[0]) if run.inputs else None
     if facts is None:
         return None
     call = run.call.forwarded(*run.call.args)
@@ -69,12 +63,12 @@ def arrival_of(run: events.ModuleCall) -> Arrival | None:
     return Arrival(run, call, facts)
 
 
-def fits_elsewhere(ctx: Context, arrival: Arrival, axis: int, expected: dims.Dim) -> bool:
+def fits_elsewhere(ctx: Context, arrival: Arrival, axis: int, expected: sizes.Dim) -> bool:
     """Whether another call gives the layer what it expects, so that it must not change."""
     for run in ctx.trace.events(events.ModuleCall):
         other = arrival_of(run) if run.module is arrival.layer else None
-        tail = shapes.known_tail(shapes.settled(other.input.shape)) if other else ()
-        if len(tail) >= -axis and dims.usually(tail[axis]) == dims.usually(expected):
+        tail = sizes.known_tail(sizes.settled(other.input.shape)) if other else ()
+        if len(tail) >= -axis and sizes.usually(tail[axis]) == sizes.usually(expected):
             return True
     return False
 
@@ -90,27 +84,25 @@ class Resize(NamedTuple):
 
 def resizing(
     ctx: Context,
-    layer: objects.Instance,
+    layer: values.Instance,
     name: str,
-    old: dims.Dim,
-    factors: Sequence[dims.Dim],
+    old: sizes.Dim,
+    factors: Sequence[sizes.Dim],
     data: Node,
 ) -> Resize | None:
     """For a layer whose `name` is `old`, and that has to take the product of `factors`."""
-    argument = size_changes.layer_argument(layer, name)
+    argument = sizes.layer_argument(layer, name)
     if argument is None:
         return None
-    site, code, label = size_changes.Resizing(
-        ctx.trace, argument, old, factors, data, layer
-    ).change()
+    site, code, label = sizes.Resizing(ctx.trace, argument, old, factors, data, layer).change()
     is_there = syntax.statement_of(site) == syntax.statement_of(argument.site)
     built = [] if is_there else [note(argument.site, "the layer is built here")]
     outermost = argument.call.sites()[-1]
     if outermost.file not in (site.file, argument.site.file):
         built.insert(0, note(outermost, "the model is built here"))
-    size = wording.show_size(dims.product(factors))
+    size = wording.show_size(sizes.product(factors))
     if code is None:
-        is_useful = sizes.number(dims.product(factors)) and not syntax.is_literal(site)
+        is_useful = sizes.number(sizes.product(factors)) and not syntax.is_literal(site)
         return Resize(
             site, f": `{site.brief}` has to be {size} here" if is_useful else "", built, []
         )
@@ -126,8 +118,8 @@ def appending(site: Site | None, method: str, arguments: str = "") -> list[Fix]:
 
 def unbatched_input(ctx: Context, arrival: Arrival, rank: int) -> Site | None:
     """The argument of the outermost module, if it has this rank and leads to the arrival."""
-    ancestors = set(sizes.history(arrival.input.node))
-    for run in reversed(sizes.calls_around(ctx.trace, arrival.event)):
+    ancestors = set(dataflow.history(arrival.input.node))
+    for run in reversed(modules.calls_around(ctx.trace, arrival.event)):
         outer = arrival_of(run)
         if outer is not None and outer.input.node in ancestors and not run.inputs[1:]:
             if outer.dims is None or len(outer.dims) == rank:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Fix, SetKeyword, Site, assumptions, events, sizes, values
+from torchpit.query import Site, assumptions, events, order, sizes, values
+from torchpit.rulekit import Context, Fix, SetKeyword
 
 
 def keeps_last_batch(iterated: events.LoaderIterated) -> bool:
@@ -23,7 +24,7 @@ def dropping_last_batch(ctx: Context, iterated: events.LoaderIterated) -> list[F
     trained = {
         run.loader
         for run in runs
-        if any(sizes.pass_of(run, backward) for backward in ctx.trace.events(events.Backward))
+        if any(order.pass_of(run, backward) for backward in ctx.trace.events(events.Backward))
     }
     loses_samples = any(run.loader not in trained for run in runs)
     edit = SetKeyword(made, "drop_last", "True")
@@ -32,7 +33,7 @@ def dropping_last_batch(ctx: Context, iterated: events.LoaderIterated) -> list[F
 
 def may_skip_batches(iterated: events.LoaderIterated, event: events.Event) -> bool:
     """Whether the last batch may not get as far as `event`. Tests of flags do not count."""
-    own = sizes.pass_of(iterated, event)
+    own = order.pass_of(iterated, event)
     if own is None or own.index == 0:  # as under `if step == 0`
         return True
     return any(
@@ -43,5 +44,5 @@ def may_skip_batches(iterated: events.LoaderIterated, event: events.Event) -> bo
 
 def full_batch(ctx: Context, event: events.Event) -> int | None:
     """The batch size of the loader in whose loop `event` happens."""
-    iterated = sizes.loader_around(ctx.trace, event)
+    iterated = order.loader_around(ctx.trace, event)
     return None if iterated is None else sizes.number(iterated.options.batch_size)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Call, Context, Evidence, dims, shapes, sizes, tensors, wording
+from torchpit.query import Call, dataflow, sizes, tensors, wording
+from torchpit.rulekit import Context, Evidence
 
 
 def numbers_in(text: str) -> tuple[int, ...]:
@@ -21,7 +22,7 @@ def numbers_at(pattern: str, crash: Evidence) -> list[tuple[int, ...]]:
     return [numbers_in(group) for group in found.groups() if group is not None] if found else []
 
 
-def is_other_run(ctx: Context, *found: dims.Dim) -> bool:
+def is_other_run(ctx: Context, *found: sizes.Dim) -> bool:
     """Whether the traceback shows other sizes, as it does after a run with other flags."""
     printed = numbers_in(ctx.crash.message) if ctx.crash else ()
     return len(printed) > 1 and any(sizes.number(size) not in (None, *printed) for size in found)
@@ -40,11 +41,11 @@ def subject(call: Call) -> str:
 
 
 def operand(call: Call, facts: tensors.Facts, otherwise: str) -> str:
-    site = sizes.expression_for(call, facts.node)
+    site = dataflow.expression_for(call, facts.node)
     return f"`{site.brief}`" if site else otherwise
 
 
-def show(shape: shapes.Shape) -> str:
+def show(shape: sizes.Shape) -> str:
     return wording.show_shape(shape)
 
 

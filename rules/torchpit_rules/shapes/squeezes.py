@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import takewhile
 
-from torchpit.rulekit import Context, Fix, Node, Replace, note, shapes, sizes
+from torchpit.query import Node, dataflow, sizes
+from torchpit.rulekit import Context, Fix, Replace, note
 
 # After one of these, a missing dimension is no longer the squeeze's doing.
 _SET_THE_RANK = ("view", "reshape", "flatten", "unsqueeze", "stack", "sum", "mean", "max", "slice")
 
 
 def _squeeze_behind(node: Node) -> Node | None:
-    for step in takewhile(lambda step: step.op not in _SET_THE_RANK, sizes.history(node)):
+    for step in takewhile(lambda step: step.op not in _SET_THE_RANK, dataflow.history(node)):
         if step.op == "squeeze" and step.call and len(step.call.args) + len(step.call.kwargs) == 1:
             before = sizes.dims_of(step.inputs[0].shape)
             return None if before and isinstance(before[0], int) else step
@@ -29,12 +30,12 @@ def report_squeeze(ctx: Context, message: str, rank: int, nodes: Iterable[Node] 
     if len(squeezes) != 1:
         return False
     [(site, step)] = squeezes.items()
-    before = shapes.settled(step.inputs[0].shape or shapes.OpenShape())
-    tail = shapes.known_tail(before)
+    before = sizes.settled(step.inputs[0].shape or sizes.OpenShape())
+    tail = sizes.known_tail(before)
     ones = len(list(takewhile(lambda size: size == 1, reversed(tail))))
     fixes = []
     if site.receiver and site.text.endswith("()") and 1 not in tail[: len(tail) - ones]:
-        if ones and len(tail) - ones + isinstance(before, shapes.OpenShape) == rank:
+        if ones and len(tail) - ones + isinstance(before, sizes.OpenShape) == rank:
             edit = Replace(site, "{0}" + ".squeeze(-1)" * ones, (site.receiver,))
             fixes = [Fix("Name the dimensions to remove", (edit,))]
     ctx.report(

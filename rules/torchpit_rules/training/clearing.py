@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Site, events, statement_order, syntax, training_steps, values
+from torchpit.query import Site, events, order, syntax, training, values
+from torchpit.rulekit import Context
 
 
 def optimizer_in(step: events.Step) -> Site | None:
@@ -14,9 +15,9 @@ def optimizer_in(step: events.Step) -> Site | None:
 
 def start_of_step(ctx: Context, step: events.Step) -> Site | None:
     """The statement beside the step that begins its backward passes, unless they accumulate."""
-    backward = training_steps.first_backward_for(ctx.trace, step)
-    pair = statement_order.siblings(backward, step) if backward else None
+    backward = training.first_backward_for(ctx.trace, step)
+    pair = order.siblings(backward, step) if backward else None
     if backward is None or pair is None or pair[1] != syntax.statement_of(step.site):
         return None
-    is_skippable = step.at.guard != backward.at.guard and statement_order.is_plain(pair[0])
+    is_skippable = step.at.guard != backward.at.guard and syntax.is_plain(pair[0])
     return None if is_skippable else pair[0]

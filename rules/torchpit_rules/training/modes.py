@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torchpit.rulekit import Site, evaluation_passes, events, statement_order
+from torchpit.query import Site, evaluation, events, order, syntax
 
 _LAYERS = {"batch_norm": "batch norm", "instance_norm": "instance norm"}
 
@@ -15,18 +15,14 @@ def name_layers(ops: Sequence[events.ModeDependentOp]) -> str:
     return f"its {' and '.join(names)}" if names else "any dropout or batch norm in it"
 
 
-def block_around(use: evaluation_passes.Use, others: Sequence[events.Event]) -> Site | None:
+def block_around(use: evaluation.Use, others: Sequence[events.Event]) -> Site | None:
     """The statement before which to set the mode: the widest loop that leads to no other event."""
     found = None
-    for statement in statement_order.statements_around(use.site) if use.name else ():
-        if use.name is None or statement_order.leads_to(statement, others):
+    for statement in syntax.statements_around(use.site) if use.name else ():
+        if use.name is None or order.leads_to(statement, others):
             break
-        if statement_order.is_changed_in(statement, use.name):
+        if syntax.is_changed_in(statement, use.name):
             break
-        if (
-            found is None
-            or statement_order.is_loop(statement)
-            or statement.text.startswith("with ")
-        ):
+        if found is None or syntax.is_loop(statement) or statement.text.startswith("with "):
             found = statement
     return found

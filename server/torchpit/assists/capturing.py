@@ -26,11 +26,17 @@ from torchpit.facts.events.modules import HookRegistration, ModuleCall
 from torchpit.facts.heap import ABSENT
 from torchpit.facts.tensors import Facts
 from torchpit.models.torch.nn.tree import IS_READY_MADE, is_module
+from torchpit.query.syntax import (
+    block_of,
+    class_of,
+    function_of,
+    name_of,
+    receiver_name,
+    sides_of,
+    statement_of,
+)
 from torchpit.source.files import Site
-from torchpit.source.outline import name_of, receiver_name
 from torchpit.source.positions import Position
-from torchpit.source.syntax import block_of, function_of, sides_of, statement_of
-from torchpit.source.visibility import class_of
 
 
 def captures_at(scene: Scene, statement: Site, position: Position) -> Iterator[Assist]:

@@ -25,7 +25,7 @@ from torchpit.models.torch.nn.tree import (
     may_be_module,
     modules_in,
 )
-from torchpit.query.observed import is_assignment
+from torchpit.query.syntax import is_assigned
 from torchpit.source.files import Site
 
 _DEEPEST_VIEW = 4
@@ -102,7 +102,7 @@ class FreshLayers:
         for trace in self._scene.traces:
             sites = trace.run.observations.by_site
             named = (s for s in sites if getattr(s.node, "attr", "") in ("weight", "bias", "data"))
-            for site in filter(is_assignment, named):
+            for site in filter(is_assigned, named):
                 step = last_step(site)
                 step = last_step(step[0]) if step and step[1] == "data" else step
                 if step and step[1] in ("weight", "bias"):

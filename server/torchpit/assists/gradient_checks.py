@@ -17,12 +17,13 @@ from torchpit.facts.heap import ABSENT
 from torchpit.facts.objects import Instance
 from torchpit.facts.values import FALSE, Unknown
 from torchpit.models.torch.nn.tree import is_module, tensors_in
-from torchpit.query.timeline import Trace
-from torchpit.query.training_steps import earlier, known_parameters
-from torchpit.source.bindings import binds, reads
+from torchpit.query.order import earlier
+from torchpit.query.syntax import ancestors, argument_of, block_of, function_of, statement_of
+from torchpit.query.trace import Trace
+from torchpit.query.training import known_parameters
+from torchpit.query.variables import names_bound, names_read
 from torchpit.source.files import Site
 from torchpit.source.positions import Position
-from torchpit.source.syntax import ancestors, argument_of, block_of, function_of, statement_of
 
 _TEST = re.compile(r"isnan|isfinite|error_if_nonfinite\s*=\s*True")
 _SCOPES = (ast.For, ast.While, ast.FunctionDef)
@@ -106,8 +107,8 @@ def _place_for(update: _Update) -> Site:
             block = block_of(outer)
             since = [s for s in block[: block.index(outer)] if s.span.end.line >= site.line]
             if since and since[0].includes_line(site.line) and since[0].line > filled.line:
-                changed = {name for statement in (*since, outer) for name in binds(statement)}
-                if changed.isdisjoint(reads(update.optimizer)) and stands_alone(since[0]):
+                changed = {name for statement in (*since, outer) for name in names_bound(statement)}
+                if changed.isdisjoint(names_read(update.optimizer)) and stands_alone(since[0]):
                     return since[0]
     return place
 

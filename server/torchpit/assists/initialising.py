@@ -26,11 +26,18 @@ from torchpit.facts.objects import Instance
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, alternatives
 from torchpit.models.torch.nn.tree import is_module, modules_in
-from torchpit.query.module_members import methods_of, module_running
+from torchpit.query.modules import methods_of, module_running
+from torchpit.query.syntax import (
+    ancestors,
+    body_of,
+    function_of,
+    name_of,
+    receiver_name,
+    sides_of,
+    statement_of,
+)
 from torchpit.source.files import Site
-from torchpit.source.outline import body_of, name_of, receiver_name
 from torchpit.source.positions import Position
-from torchpit.source.syntax import ancestors, function_of, sides_of, statement_of
 
 
 class _Kind(NamedTuple):

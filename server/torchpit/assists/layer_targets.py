@@ -15,18 +15,20 @@ from torchpit.models.torch.nn.containers import SEQUENTIAL
 from torchpit.models.torch.nn.criteria import LOSS
 from torchpit.models.torch.nn.tree import CHILDREN, IS_READY_MADE, is_module, modules_in
 from torchpit.models.torchvision.architectures import HIDDEN
-from torchpit.source.bindings import binds, is_local
-from torchpit.source.files import Site
-from torchpit.source.outline import body_of, name_of, receiver_name
-from torchpit.source.positions import Position
-from torchpit.source.syntax import (
+from torchpit.query.syntax import (
     ancestors,
     block_of,
+    body_of,
     function_of,
     is_literal,
+    name_of,
+    receiver_name,
     sides_of,
     statement_of,
 )
+from torchpit.query.variables import is_local, names_bound
+from torchpit.source.files import Site
+from torchpit.source.positions import Position
 
 # The layers inside the stages of torchvision's models, which the analysis does not list.
 _HIDDEN_LAYER = re.compile(r"(conv|bn|norm|ln_)\d*|relu|encoder|mlp")
@@ -176,14 +178,14 @@ def _only_moves(statement: Site) -> bool:
 def _gives_value(header: Site, name: str) -> bool:
     """Whether the name is a loop's variable, or a function's own."""
     if isinstance(header.node, ast.For):
-        return name in binds(Site(header.file, header.node.target))
+        return name in names_bound(Site(header.file, header.node.target))
     return isinstance(header.node, ast.FunctionDef) and is_local(name, body_of(header)[0])
 
 
 def _assigns(statement: Site, names: set[str]) -> bool:
     kinds = (ast.Assign, ast.AnnAssign, ast.If, ast.With, ast.Try)
     is_likely = isinstance(statement.node, kinds) and any(name in statement.text for name in names)
-    return is_likely and not names.isdisjoint(binds(statement))
+    return is_likely and not names.isdisjoint(names_bound(statement))
 
 
 def _grows(statement: Site, names: set[str]) -> bool:

@@ -20,8 +20,8 @@ from torchpit.models.torch.nn.tree import (
     may_be_module,
     own_attributes,
 )
+from torchpit.query.syntax import block_of
 from torchpit.query.wording import shown_size
-from torchpit.source.syntax import block_of
 
 
 class Member(NamedTuple):

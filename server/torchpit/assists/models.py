@@ -11,11 +11,10 @@ from torchpit.facts.events.modules import ModuleBuilt, Wrap
 from torchpit.facts.objects import Instance
 from torchpit.models.torch.nn.tree import CHILDREN, is_module, modules_in
 from torchpit.models.torch.nn.wrappers import COMPILED, DATA_PARALLEL, DISTRIBUTED
-from torchpit.query.module_members import module_running
-from torchpit.query.observed import is_assignment
-from torchpit.query.timeline import Trace
+from torchpit.query.modules import module_running
+from torchpit.query.syntax import is_assigned, sides_of, statement_of
+from torchpit.query.trace import Trace
 from torchpit.source.files import Site, SourceFile
-from torchpit.source.syntax import sides_of, statement_of
 
 _MOST_COMPARED = 8
 
@@ -105,7 +104,7 @@ def _candidates(file: SourceFile, trace: Trace) -> Iterator[_Candidate]:
     built = {event.module: event for event in trace.events(ModuleBuilt)}
     named: set[Instance] = set()
     for site, observations in trace.run.observations.by_site.items():
-        for entry, _, seen in observations if site.file is file and is_assignment(site) else ():
+        for entry, _, seen in observations if site.file is file and is_assigned(site) else ():
             if isinstance(seen, Instance) and (module := _unwrapped(trace, seen)) not in named:
                 is_model = module in built or _is_library_model(module)
                 is_part = module.made_by is not None and module_running(module.made_by)

@@ -14,7 +14,7 @@ from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance
 from torchpit.facts.values import Unknown, alternatives
 from torchpit.models.torch.nn.tree import is_module
-from torchpit.query.timeline import Trace
+from torchpit.query.trace import Trace
 from torchpit.source.files import Site, SourceFile
 
 E = TypeVar("E", bound=Event)

@@ -16,7 +16,7 @@ from torchpit.facts.tensors import Facts, Tensor
 from torchpit.models.torch.nn.tree import IS_REPARAMETRISED, IS_UNFINISHED, modules_in, tensors_in
 from torchpit.models.torchvision.architectures import HIDDEN
 from torchpit.models.torchvision.stages import stage_size
-from torchpit.query.timeline import Trace
+from torchpit.query.trace import Trace
 from torchpit.query.wording import show_shape, shown_size
 
 Shapes = tuple[Shape, ...]

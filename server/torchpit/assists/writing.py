@@ -13,10 +13,9 @@ from torchpit.edits.fixes import Fix
 from torchpit.edits.lines import indent_unit, rows_of
 from torchpit.edits.spelling import spelling_of
 from torchpit.edits.text import TextEdit
-from torchpit.source.bindings import binds
+from torchpit.query.syntax import ancestors, block_of, name_of
+from torchpit.query.variables import names_bound
 from torchpit.source.files import Site, SourceFile
-from torchpit.source.outline import name_of
-from torchpit.source.syntax import ancestors, block_of
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 
@@ -82,7 +81,7 @@ def end_of_block(statement: Site, needed: set[str]) -> Site:
     for sibling in block[block.index(statement) + 1 :]:
         if any(isinstance(node, _JUMPS) for node in ast.walk(sibling.node)):
             break
-        if not needed.isdisjoint(binds(sibling)):
+        if not needed.isdisjoint(names_bound(sibling)):
             break
         last = (
             sibling if not isinstance(sibling.node, ast.Raise) and stands_alone(sibling) else last

@@ -18,7 +18,7 @@ from torchpit.facts.assumptions import Kind, has_kind, union
 from torchpit.facts.events.core import Event
 from torchpit.facts.faults import Fault
 from torchpit.facts.tracebacks import Operands
-from torchpit.query.timeline import Trace
+from torchpit.query.trace import Trace
 from torchpit.rulekit import Context, Draft, Rule, Severity, Signature, note
 from torchpit.rulekit.catalogue import rule_named
 

@@ -18,6 +18,7 @@ from typing import Literal
 from torchpit.check.consequences import Explained
 from torchpit.check.drafting import Drafter, crash_finding
 from torchpit.check.findings import Finding
+from torchpit.check.ruled_out import is_ruled_out
 from torchpit.check.tracing import Tracer, empty_trace
 from torchpit.evidence.crashes.evidence import Evidence
 from torchpit.evidence.crashes.model import Crash
@@ -25,8 +26,7 @@ from torchpit.facts.events.core import Event
 from torchpit.facts.faults import Fault
 from torchpit.facts.tracebacks import INPUT_AS_PRINTED, LAYER_AS_PRINTED, Traceback
 from torchpit.project.callers import few_scripts_in
-from torchpit.query.ruled_out import is_ruled_out
-from torchpit.query.timeline import Trace
+from torchpit.query.trace import Trace
 from torchpit.rulekit import Note, Rank, Rule, Severity, Signature
 from torchpit.rulekit.catalogue import all_rules, rule_named
 from torchpit.source.files import SourceFile

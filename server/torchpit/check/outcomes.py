@@ -10,7 +10,7 @@ from torchpit.check.findings import Finding, FunctionKey
 from torchpit.check.tracing import Tracer
 from torchpit.evidence.environment.versions import TorchRange
 from torchpit.facts.assumptions import Assumption, Kind
-from torchpit.query.timeline import Trace
+from torchpit.query.trace import Trace
 from torchpit.rulekit import Draft, Rule, Severity
 from torchpit.rulekit.catalogue import RuleEntry
 from torchpit.source.files import SourceFile

@@ -13,19 +13,13 @@ from torchpit.assists.offering import assists_at
 from torchpit.assists.scene import Scene
 from torchpit.assists.summary import Layer
 from torchpit.assists.writing import Assist
+from torchpit.check.observed import conditions_at, instances_in, observations_in, tensor_in
+from torchpit.check.summaries import layer_summary, shapes_seen, tensor_summary
 from torchpit.check.tracing import Tracer
 from torchpit.facts.tensors import Facts
 from torchpit.project.callers import scripts_using
-from torchpit.query.observed import (
-    conditions_at,
-    instances_in,
-    is_assignment,
-    observations_in,
-    tensor_in,
-)
-from torchpit.query.summaries import layer_summary, shapes_seen, tensor_summary
+from torchpit.query.syntax import is_assigned, name_span
 from torchpit.source.files import Site
-from torchpit.source.outline import name_span
 from torchpit.source.positions import Position, Span
 
 
@@ -54,7 +48,7 @@ class FileShapes:
         self._scene = Scene(self.file, self._traces)
 
     def assignments(self) -> list[Assignment]:
-        targets = sorted(filter(is_assignment, self._observed), key=lambda site: site.span)
+        targets = sorted(filter(is_assigned, self._observed), key=lambda site: site.span)
         known = ((target, tensor_in(self._observed[target])) for target in targets)
         return [
             Assignment(target, facts, self._conditions(target))

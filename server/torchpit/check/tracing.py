@@ -16,7 +16,7 @@ from torchpit.interpreter.budget import QUICK, Cancelled, Effort
 from torchpit.interpreter.entries import interpret
 from torchpit.models.kit.registry import load_core
 from torchpit.project.relevance import Relevance
-from torchpit.query.timeline import Trace
+from torchpit.query.trace import Trace
 from torchpit.rulekit.catalogue import all_rules
 from torchpit.source.files import SourceFile
 from torchpit.source.modules import Answers

@@ -17,10 +17,9 @@ from torchpit.edits.descriptions import (
     WrapInBlock,
 )
 from torchpit.edits.text import TextEdit
+from torchpit.query.syntax import block_of, name_span, statement_of
 from torchpit.source.files import Site, SourceFile
-from torchpit.source.outline import name_span
 from torchpit.source.positions import Position, Span
-from torchpit.source.syntax import block_of, statement_of
 
 
 def text_edits_for(edit: StatementEdit) -> list[TextEdit] | None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from torchpit.edits.descriptions import AddImport
+from torchpit.query.symbols import imported_names
 from torchpit.source.files import Site
-from torchpit.source.imports import imported_names
 
 
 class Spelling(NamedTuple):

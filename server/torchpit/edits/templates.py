@@ -6,8 +6,8 @@ import ast
 import re
 
 from torchpit.edits.descriptions import Replace
+from torchpit.query.syntax import statement_of
 from torchpit.source.repair import parse_or_none
-from torchpit.source.syntax import statement_of
 
 _PLACEHOLDER = re.compile(r"\{(\d+)\}")
 

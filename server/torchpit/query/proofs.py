@@ -16,13 +16,24 @@ import ast
 
 from torchpit.facts.events.modules import ModuleCall
 from torchpit.facts.tensors import Facts
-from torchpit.query.dataflow import facts_at
-from torchpit.query.timeline import Trace
-from torchpit.source import def_use, outline
-from torchpit.source.expressions import callee_of
+from torchpit.query import syntax, variables
+from torchpit.query.symbols import function_called
+from torchpit.query.syntax import (
+    ancestors,
+    argument_of,
+    assigned_to,
+    callee_of,
+    function_of,
+    statement_of,
+)
+from torchpit.query.trace import Trace
+from torchpit.query.variables import facts_at
 from torchpit.source.files import Site
-from torchpit.source.imports import function_called
-from torchpit.source.syntax import ancestors, argument_of, assigned_to, function_of, statement_of
+
+__all__ = [
+    "calls_layer", "is_only_shown", "is_tensor", "last_users", "may_be_copied", "only_reads",
+    "readers",
+]  # fmt: skip
 
 
 def _names(text: str) -> frozenset[str]:
@@ -94,10 +105,10 @@ def _was_tensor(trace: Trace, site: Site) -> bool:
 def _module_calls(trace: Trace, call: Site) -> list[ModuleCall]:
     """Of the module that is called here, unless the function's caller chooses it."""
     callee, function = callee_of(call), function_of(call)
-    own = function and outline.receiver_name(function)
+    own = function and syntax.receiver_name(function)
     if callee is None or not callee.is_dotted_name:
         return []
-    for parameter in def_use.parameters_behind(callee):
+    for parameter in variables.parameters_behind(callee):
         if not isinstance(callee.node, ast.Attribute) or getattr(parameter.node, "arg", "") != own:
             return []
     calls = [event for event in trace.events(ModuleCall) if event.site == call]
@@ -129,7 +140,7 @@ def _is_tensor(trace: Trace, site: Site, known: dict[Site, bool]) -> bool:
         return known[part]
 
     if isinstance(node, ast.Name):
-        values = def_use.values_of(site)
+        values = variables.values_of(site)
         return bool(values) and all(map(check, values))
     if isinstance(node, ast.BinOp):
         operands = (node.left, node.right)
@@ -178,9 +189,9 @@ def last_users(trace: Trace, value: Site, skipped: Site | None = None) -> list[t
     """Where a tensor's memory ends up, through variables, views and tuples: (operand, user)."""
     found, pending, seen = [], [value], {value, skipped}
     for site in pending:
-        user, target = def_use.user_of(site), assigned_to(site)
+        user, target = syntax.user_of(site), assigned_to(site)
         is_name = target is not None and isinstance(target.node, ast.Name)
-        following = def_use.reads_of(target) if target and is_name else None
+        following = variables.reads_of(target) if target and is_name else None
         is_listed = isinstance(user.node, ast.Tuple | ast.List | ast.ListComp)
         is_stored_into = isinstance(getattr(user.node, "ctx", None), ast.Store)
         if (is_listed or _shared_operand(trace, user, site) == site) and not is_stored_into:
@@ -210,7 +221,7 @@ def _is_quiet_until(trace: Trace, start: Site, reader: Site) -> bool:
     function = function_of(start)
     if function_of(reader) != function or reader.span.end < start.span.end:
         return False
-    loops = def_use.loops_around(reader) - def_use.loops_around(start)
+    loops = syntax.loops_around(reader) - syntax.loops_around(start)
     end = max(site.span.end for site in (reader, *loops))
     last = max(site.node.end_lineno or 0 for site in (reader, *loops))
     statements = start.file.tree.body if function is None else [function.node]
@@ -238,11 +249,11 @@ def _other_readers(trace: Trace, source: Site) -> list[Site] | None:
     pending = [source]
     for site in pending:
         if isinstance(site.node, ast.Name):
-            earlier = def_use.values_of(site)
+            earlier = variables.values_of(site)
             if len(pending) + len(earlier) > _LONGEST_PROOF:
                 return None
             for value in earlier:
-                is_fresh = def_use.loops_around(site) <= def_use.loops_around(value)
+                is_fresh = syntax.loops_around(site) <= syntax.loops_around(value)
                 is_own = is_fresh and function_of(value) == function_of(site)
                 if not is_own or (own := readers(trace, value, site)) is None:
                     return None
@@ -265,8 +276,8 @@ def _is_new(trace: Trace, site: Site) -> bool:
 
 def _takers(value: Site) -> list[Site]:
     target = assigned_to(value)
-    reads = def_use.reads_of(target) if target and isinstance(target.node, ast.Name) else None
-    return [def_use.user_of(site) for site in reads or [value]]
+    reads = variables.reads_of(target) if target and isinstance(target.node, ast.Name) else None
+    return [syntax.user_of(site) for site in reads or [value]]
 
 
 def may_be_copied(trace: Trace, source: Site, result: Site) -> bool:
@@ -284,8 +295,8 @@ def may_be_copied(trace: Trace, source: Site, result: Site) -> bool:
 
 def is_only_shown(value: Site) -> bool:
     """Whether all that is computed from it is printed, plotted, tested or dropped."""
-    for site in def_use.computed_from(value):
-        user = def_use.user_of(site)
+    for site in variables.computed_from(value):
+        user = syntax.user_of(site)
         if any(_is_output(outer) for outer in ancestors(site)):
             continue
         if isinstance(user.node, ast.Call):
@@ -294,7 +305,7 @@ def is_only_shown(value: Site) -> bool:
         elif isinstance(user.node, ast.expr):
             if isinstance(user.node, ast.Yield | ast.YieldFrom | ast.Lambda | ast.NamedExpr):
                 return False
-        elif targets := def_use.targets_of(site):
+        elif targets := syntax.targets_of(site):
             if isinstance(user.node, ast.AugAssign) or not all(map(_is_local, targets)):
                 return False
         elif not isinstance(user.node, ast.Expr | ast.If | ast.Assert):
@@ -303,12 +314,12 @@ def is_only_shown(value: Site) -> bool:
 
 
 def _is_output(site: Site) -> bool:
-    is_alone = isinstance(site.node, ast.Call) and def_use.user_of(site) == statement_of(site)
+    is_alone = isinstance(site.node, ast.Call) and syntax.user_of(site) == statement_of(site)
     return is_alone and (function_called(site) or "").startswith(_OUTPUTS)
 
 
 def _is_local(target: Site) -> bool:
-    return isinstance(target.node, ast.Name) and def_use.reads_of(target) is not None
+    return isinstance(target.node, ast.Name) and variables.reads_of(target) is not None
 
 
 def _stays_in_numpy(call: Site, operand: Site) -> bool:

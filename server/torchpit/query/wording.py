@@ -1,8 +1,9 @@
-"""Sizes and shapes as messages show them."""
+"""Sizes, shapes, layers and ops as messages show them."""
 
 from __future__ import annotations
 
 from torchpit.facts.assumptions import Assumptions
+from torchpit.facts.calls import Call
 from torchpit.facts.dims import (
     PRIME,
     Dim,
@@ -14,7 +15,11 @@ from torchpit.facts.dims import (
     symbols_in,
     unknown_size,
 )
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Instance
 from torchpit.facts.shapes import Dims, OpenShape, Shape, known_tail, settled
+
+__all__ = ["is_worth_showing", "show_call", "show_name", "show_shape", "show_size", "shown_size"]
 
 _LONGEST_FORMULA = 40  # a longer one tells a reader less than `?`
 
@@ -62,3 +67,15 @@ def assumptions_of(shape: Shape) -> Assumptions:
 def is_worth_showing(shape: Shape) -> bool:
     shape = settled(shape)
     return isinstance(shape, tuple) and all(shown_size(dim) is not None for dim in shape)
+
+
+def show_call(call: Call) -> str:
+    """The layer or op that a call runs, as a message names it."""
+    if call.module is not None:
+        return f"`{call.module.name or call.module.cls.name}`"
+    return f"`{call.site.callee or call.site.brief}`"
+
+
+def show_name(value: Value, otherwise: str) -> str:
+    """For a message: its variable in backticks, else a description."""
+    return f"`{value.name}`" if isinstance(value, Instance) and value.name else otherwise

@@ -6,8 +6,8 @@ from torchpit.edits.descriptions import InsertStatement
 from torchpit.edits.fixes import Fix
 from torchpit.edits.spelling import spelling_of
 from torchpit.evidence.crashes.evidence import Evidence
-from torchpit.source import symbols
-from torchpit.source.syntax import first_after_imports
+from torchpit.query import symbols
+from torchpit.query.syntax.scripts import first_after_imports
 
 
 def anomaly_detection(crash: Evidence) -> list[Fix]:

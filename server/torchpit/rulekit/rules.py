@@ -14,7 +14,7 @@ from torchpit.facts.assumptions import Assumption, Assumptions
 from torchpit.facts.autograd_graph import Node
 from torchpit.facts.events import core
 from torchpit.facts.tracebacks import Operands
-from torchpit.query.timeline import Trace
+from torchpit.query.trace import Trace
 from torchpit.source.files import Site
 from torchpit.source.positions import Span
 

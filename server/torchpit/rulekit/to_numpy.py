@@ -8,9 +8,8 @@ from torchpit.edits.descriptions import AppendMethodCall, Edit, Replace
 from torchpit.edits.spelling import spelling_of
 from torchpit.facts import sequences, tensors
 from torchpit.facts.heap import Value
-from torchpit.query import proofs
+from torchpit.query import proofs, syntax, variables
 from torchpit.rulekit.rules import Context
-from torchpit.source import def_use, expressions
 from torchpit.source.files import Site
 
 
@@ -19,11 +18,13 @@ class Preparation(NamedTuple):
     suits_every_type: bool  # whatever the expression gives today, the new one runs too
 
 
-def prepared(ctx: Context, site: Site, value: Value | None, method: str) -> Preparation | None:
+def prepared_for_numpy(
+    ctx: Context, site: Site, value: Value | None, method: str
+) -> Preparation | None:
     """Calls `detach` or `cpu` on the tensor that `site` gives, or on each in its list."""
     if isinstance(value, sequences.List | sequences.Tuple):
         return _each(ctx, site, value, method)
-    if def_use.user_of(site).callee == "numpy" or proofs.is_tensor(ctx.trace, site):
+    if syntax.user_of(site).callee == "numpy" or proofs.is_tensor(ctx.trace, site):
         # Lists and arrays have no method `numpy`.
         while method == "detach" and site.callee == "cpu" and site.receiver is not None:
             site = site.receiver
@@ -44,11 +45,11 @@ def _each(
         test = spelling_of("torch.is_tensor", site)
         code = f"[item.{method}() if {test.code}(item) else item for item in {{0}}]"
         return Preparation((Replace(site, code, (site,)), *test.imports), False)
-    elements = expressions.elements_of(site)
+    elements = syntax.elements_of(site)
     is_sure = elements is not None and all(proofs.is_tensor(ctx.trace, one) for one in elements)
     edit = Replace(site, f"[tensor.{method}() for tensor in {{0}}]", (site,))
     return Preparation((edit,), is_sure)
 
 
 def _is_parameter(site: Site) -> bool:
-    return site.text.isidentifier() and bool(def_use.parameters_behind(site))
+    return site.text.isidentifier() and bool(variables.parameters_behind(site))

@@ -7,7 +7,6 @@ when it is first searched, and the index lives as long as that revision of the f
 
     symbols.calls(function, "zero_grad")     # `optimizer.zero_grad()`, `zero_grad(model)`
     symbols.attributes(files, "grad")        # `p.grad`, but no variable called `grad`
-    symbols.external(files, "enable_grad")   # also `from torch import enable_grad as on`
 """
 
 from __future__ import annotations
@@ -16,7 +15,6 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import Literal, TypeAlias
 
-from torchpit.source.def_use import is_variable
 from torchpit.source.files import Located, Site, SourceFile
 
 Code: TypeAlias = Site | SourceFile | Iterable[Site | SourceFile]
@@ -63,15 +61,9 @@ def members(code: Code, *names: str) -> list[Site]:
     return _find(code, names, "attribute", "string")
 
 
-def external(code: Code, *names: str) -> list[Site]:
-    """Each `x.name`, and each use of a builtin or an import of that name, under any alias."""
-    found = []
-    for part in _parts(code):
-        file = part if isinstance(part, SourceFile) else part.file
-        aliases = [name_of(site) for site in _find(file, names, "alias")] if names else []
-        plain = variables(part, *names, *aliases)
-        found += [*attributes(part, *names), *(site for site in plain if not is_variable(site))]
-    return found
+def aliases(code: Code, *names: str) -> list[Site]:
+    """The `x` of each `from … import name as x`."""
+    return _find(code, names, "alias")
 
 
 def names(code: Code) -> set[str]:
@@ -89,14 +81,14 @@ def _name(node: ast.AST) -> str:
     return next((field for field in fields if isinstance(field, str)), "")
 
 
-def _parts(code: Code) -> Iterable[Site | SourceFile]:
+def parts_of(code: Code) -> Iterable[Site | SourceFile]:
     return [code] if isinstance(code, Site | SourceFile) else dict.fromkeys(code)
 
 
 def _find(code: Code, names: tuple[str, ...], *kinds: _Kind) -> list[Site]:
     """In the order of the source."""
     found = []
-    for part in _parts(code):
+    for part in parts_of(code):
         file, root = (part, None) if isinstance(part, SourceFile) else part
         if names and not any(name in file.text for name in names):
             continue  # which spares most imported files an index

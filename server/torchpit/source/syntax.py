@@ -1,12 +1,11 @@
-"""Where a site stands among the statements around it. Fixes need this; findings should not."""
+"""Where a site stands among the expressions and statements around it."""
 
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 
-from torchpit.source.files import Located, Site, SourceFile
+from torchpit.source.files import Located, Site
 
 
 def ancestors(site: Site) -> Iterator[Site]:
@@ -36,25 +35,6 @@ def block_of(site: Site) -> list[Site]:
     return []
 
 
-def is_statement(site: Site) -> bool:
-    """Whether an expression stands alone, so that its value is thrown away."""
-    return isinstance(site.file.parents.get(site.node), ast.Expr)
-
-
-def is_literal(site: Site) -> bool:
-    return isinstance(site.node, ast.Constant)
-
-
-def is_decorator(site: Site) -> bool:
-    return site.node in getattr(site.file.parents.get(site.node), "decorator_list", ())
-
-
-def owner_of(attribute: Site) -> Site | None:
-    """The `x` of `x.name`."""
-    file, node = attribute
-    return Site(file, node.value) if isinstance(node, ast.Attribute) else None
-
-
 def argument_of(call: Site, name: str, position: int | None = None) -> Site | None:
     """The expression that a call passes for a parameter, if it is written out."""
     if not isinstance(call.node, ast.Call):
@@ -79,52 +59,4 @@ def assigned_to(site: Site) -> Site | None:
         return Site(site.file, parent.targets[0])
     if isinstance(parent, ast.AnnAssign) and parent.value is site.node:
         return Site(site.file, parent.target)
-    return None
-
-
-def sides_of(assignment: Site) -> tuple[Site, Site] | None:
-    """The target and the value of a plain or augmented assignment."""
-    file, node = assignment
-    if isinstance(node, ast.Assign) and len(node.targets) == 1:
-        return Site(file, node.targets[0]), Site(file, node.value)
-    if isinstance(node, ast.AugAssign | ast.AnnAssign) and node.value is not None:
-        return Site(file, node.target), Site(file, node.value)
-    return None
-
-
-def may_depend_on_version(site: Site) -> bool:
-    """Whether a `try`, or a test of a version or a feature, may decide if `site` runs."""
-    asks = re.compile(r"(?i)version|hasattr|getattr|\bdir\(|legacy|torch_?\d|_torch\b|\btorch_")
-
-    def is_such_a_test(node: ast.AST) -> bool:
-        if not isinstance(node, ast.If | ast.IfExp | ast.Assert):
-            return False
-        return bool(asks.search(ast.unparse(node.test)))
-
-    for around in ancestors(site):
-        if is_such_a_test(around.node) or _catches_missing_names(around.node):
-            return True
-        before = [s.node for s in block_of(around) if s.line < site.line]
-        if any(map(is_such_a_test, filter(_may_leave, before))):
-            return True
-    return False
-
-
-def _may_leave(node: ast.AST) -> bool:
-    if isinstance(node, ast.If):
-        return isinstance(node.body[-1], ast.Return | ast.Raise)
-    return isinstance(node, ast.Assert)
-
-
-def _catches_missing_names(node: ast.AST) -> bool:
-    caught = [ast.unparse(h.type) if h.type else "Exception" for h in getattr(node, "handlers", ())]
-    return bool(re.search(r"(Import|ModuleNotFound|Attribute|Type)Error|Exception", str(caught)))
-
-
-def first_after_imports(file: SourceFile) -> Site | None:
-    """The first top-level statement that is neither an import nor the docstring."""
-    for node in file.tree.body:
-        is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-        if not is_docstring and not isinstance(node, ast.Import | ast.ImportFrom):
-            return Site(file, node)
     return None

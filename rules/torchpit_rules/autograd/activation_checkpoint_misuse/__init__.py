@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from torchpit.query import Site, Value, dataflow, events, modules, order, syntax, tensors, values
 from torchpit.rulekit import (
     Context,
     Edit,
@@ -9,20 +10,9 @@ from torchpit.rulekit import (
     Rule,
     SetKeyword,
     Severity,
-    Site,
-    Value,
     WrapInBlock,
-    absence,
-    dataflow,
-    events,
-    expressions,
     note,
-    objects,
-    sequences,
     spelling_of,
-    tensors,
-    values,
-    visibility,
 )
 
 rule = Rule("activation-checkpoint-misuse", severity=Severity.WARNING)
@@ -107,23 +97,21 @@ def _drops_gradients(event: events.Recomputation) -> bool:
         facts.requires_grad is False
         if isinstance(facts, tensors.Facts)
         else index < len(given)
-        and isinstance(
-            given[index], values.Const | values.Integer | sequences.List | sequences.Tuple
-        )
+        and isinstance(given[index], values.Const | values.Integer | values.List | values.Tuple)
         for index, facts in enumerate(event.inputs)
     ) and not _is_frozen(event.function)
 
 
 def _is_frozen(function: Value) -> bool:
-    module = function.receiver if isinstance(function, objects.Bound) else function
-    if not isinstance(module, objects.Instance):
+    module = function.receiver if isinstance(function, values.Bound) else function
+    if not isinstance(module, values.Instance):
         return False
-    return all(facts.requires_grad is False for facts in dataflow.state_of(module))
+    return all(facts.requires_grad is False for facts in modules.state_of(module))
 
 
 def _is_inference(ctx: Context, event: events.Recomputation) -> bool:
     trains = any(map(ctx.trace.events, (events.Backward, events.NewOptimizer)))
-    return not trains and absence.never(
+    return not trains and order.never(
         ctx.trace, events.Backward, about=[event.function], after=event
     )
 
@@ -135,9 +123,9 @@ def _non_reentrant(ctx: Context, site: Site) -> list[Fix]:
 
 
 def _without_graph(event: events.Recomputation) -> list[Fix]:
-    site, parts = event.site, expressions.positional_arguments(event.site)
+    site, parts = event.site, syntax.positional_arguments(event.site)
     # A module that also trains, in another script, must keep its graph.
-    if site.callee == "checkpoint_sequential" or visibility.class_of(site) or not parts:
+    if site.callee == "checkpoint_sequential" or syntax.class_of(site) or not parts:
         return []
     off = spelling_of("torch.no_grad", site)
     arguments = ", ".join(f"{{{index}}}" for index in range(1, len(parts)))

@@ -1,25 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    AppendMethodCall,
-    Context,
-    Evidence,
-    Fix,
-    Node,
-    Rule,
-    Severity,
-    Site,
-    bindings,
-    def_use,
-    events,
-    expressions,
-    faults,
-    note,
-    readers,
-    syntax,
-    visibility,
-    wording,
-)
+from torchpit.query import Node, Site, dataflow, events, faults, symbols, syntax, variables, wording
+from torchpit.rulekit import AppendMethodCall, Context, Evidence, Fix, Rule, Severity, note
 
 rule = Rule("backward-on-non-scalar", severity=Severity.ERROR)
 
@@ -47,11 +29,11 @@ def _report(ctx: Context, call: Site, root: Node | None, size: str) -> None:
     if call.callee == "grad":
         # A sum gives each element's own gradient, as `grad_outputs` of ones does.
         output = syntax.argument_of(call, "outputs", 0)
-        is_single = output is not None and expressions.elements_of(output) is None
+        is_single = output is not None and syntax.elements_of(output) is None
         fixes = [_reduce(output, "sum")] if output and is_single else []
         ctx.report(call, f"`grad` needs one number, and its output {size}", fixes=fixes)
         return
-    is_method = call.receiver is not None and not expressions.positional_arguments(call)
+    is_method = call.receiver is not None and not syntax.positional_arguments(call)
     made = _expression_of(root)
     message = f"the loss {size}, and `backward()` needs one number"
     if made is None or call in syntax.ancestors(made):
@@ -61,13 +43,11 @@ def _report(ctx: Context, call: Site, root: Node | None, size: str) -> None:
         ctx.report(call, message, fixes=fixes)
         return
     # Reduce where it is made, so that `loss.item()` works too, unless its elements are needed.
-    holders = def_use.targets_of(made)
-    if bindings.is_returned(made) and call.receiver and expressions.is_name(call.receiver):
-        holders = def_use.bindings_of(call.receiver) or [call.receiver]
-    is_indexed = any(map(readers.is_read_by_element, holders))
-    is_shared = bindings.is_returned(made) and visibility.serves_several(
-        made, ctx.trace.run.files_read
-    )
+    holders = syntax.targets_of(made)
+    if syntax.is_returned(made) and call.receiver and syntax.is_name(call.receiver):
+        holders = variables.bindings_of(call.receiver) or [call.receiver]
+    is_indexed = any(map(dataflow.is_read_by_element, holders))
+    is_shared = syntax.is_returned(made) and symbols.serves_several(made, ctx.trace.run.files_read)
     place = call.receiver if is_indexed or is_shared else made
     fixes = [_reduce(place, how) for how in ("mean", "sum") if place and is_method]
     ctx.report(made, message, because=[note(call, "fails here")], fixes=fixes)
@@ -76,7 +56,7 @@ def _report(ctx: Context, call: Site, root: Node | None, size: str) -> None:
 def _expression_of(root: Node | None) -> Site | None:
     """The expression that gives the loss, unless it stands in a statement such as `+=`."""
     site = root.call.site if root and root.call and root.op not in ("join", "unknown") else None
-    if site is None or not (bindings.is_returned(site) or syntax.assigned_to(site)):
+    if site is None or not (syntax.is_returned(site) or syntax.assigned_to(site)):
         return None
     return site
 

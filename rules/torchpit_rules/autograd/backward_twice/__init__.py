@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from torchpit.query import Site, events, faults, graphs
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
@@ -9,12 +10,8 @@ from torchpit.rulekit import (
     Rule,
     SetKeyword,
     Severity,
-    Site,
     anomaly_detection,
-    events,
-    faults,
     note,
-    shared_graphs,
 )
 from torchpit_rules.autograd.callers import GETS_THIS_FAR
 
@@ -25,7 +22,7 @@ _PATTERN = r"Trying to backward through the graph a second time"
 
 @rule.on(faults.GraphAlreadyFreed)
 def in_source(fault: faults.GraphAlreadyFreed, ctx: Context) -> None:
-    _report(ctx, shared_graphs.overlaps_around(ctx.trace, fault))
+    _report(ctx, graphs.overlaps_around(ctx.trace, fault))
 
 
 @rule.on_crash(_PATTERN, confirms=faults.GraphAlreadyFreed)
@@ -33,7 +30,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     found = [
         o
         for later in ctx.at_crash(events.Backward)
-        for o in shared_graphs.possible_overlaps(ctx.trace, later)
+        for o in graphs.possible_overlaps(ctx.trace, later)
     ]
     nearby = [overlap for overlap in found if not overlap.spans_passes]
     if len({overlap.earlier.site for overlap in nearby}) == 1:
@@ -53,7 +50,7 @@ def from_the_message(crash: Evidence, ctx: Context) -> None:
     )
 
 
-def _report(ctx: Context, overlaps: list[shared_graphs.Overlap]) -> None:
+def _report(ctx: Context, overlaps: list[graphs.Overlap]) -> None:
     first = overlaps[0]
     if first.is_carried:
         return
@@ -85,7 +82,7 @@ def _report(ctx: Context, overlaps: list[shared_graphs.Overlap]) -> None:
         ctx.report(earlier, message, because=because, fixes=retain)
 
 
-def _retain(overlaps: list[shared_graphs.Overlap]) -> Fix:
+def _retain(overlaps: list[graphs.Overlap]) -> Fix:
     edits = {
         SetKeyword(o.earlier.site, "retain_graph", "True", o.earlier.retain_graph_position): None
         for o in overlaps

@@ -1,19 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Node,
-    Rank,
-    Rule,
-    Severity,
-    dataflow,
-    events,
-    faults,
-    graph_cuts,
-    note,
-    values,
-)
+from torchpit.query import Node, dataflow, events, faults, graphs, values
+from torchpit.rulekit import Context, Evidence, Rank, Rule, Severity, note
 from torchpit_rules.autograd import mending
 from torchpit_rules.autograd.backward_without_grad import freezing, switches
 
@@ -22,7 +10,7 @@ rule = Rule("backward-without-grad", severity=Severity.ERROR)
 
 @rule.on(faults.RootNeedsNoGrad)
 def in_source(fault: faults.RootNeedsNoGrad, ctx: Context) -> None:
-    routes = graph_cuts.routes_from(fault.tensor.node)
+    routes = graphs.routes_from(fault.tensor.node)
     if _is_checkpointed(fault.tensor.node):
         return
     if routes:
@@ -62,7 +50,7 @@ def on_switch(switch: events.SwitchMade, ctx: Context) -> None:
 )
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     for backward in ctx.at_crash(events.Backward):
-        routes = [route for root in backward.roots for route in graph_cuts.routes_from(root)]
+        routes = [route for root in backward.roots for route in graphs.routes_from(root)]
         switch = backward.switch or (None if routes else switches.left_off(ctx))
         if switch is not None:
             switches.report(ctx, switch, backward, backward.call, is_only_cut=True)
@@ -82,9 +70,9 @@ def _is_checkpointed(root: Node) -> bool:
     return any(node.op == "checkpoint" and not node.switch for node in dataflow.lineage(root))
 
 
-def _report(ctx: Context, failing: events.Event, routes: list[graph_cuts.Route]) -> None:
+def _report(ctx: Context, failing: events.Event, routes: list[graphs.Route]) -> None:
     route, is_clear = routes[0], len(routes) == 1
-    switched = [cut for cut in route.cuts if cut.kind is graph_cuts.Kind.SWITCH]
+    switched = [cut for cut in route.cuts if cut.kind is graphs.CutKind.SWITCH]
     if switched and (switch := switched[0].node.switch):
         is_only_cut = is_clear and len(route.sites) == 1
         switches.report(ctx, switch, failing, switched[0].call, is_only_cut=is_only_cut)
@@ -94,7 +82,7 @@ def _report(ctx: Context, failing: events.Event, routes: list[graph_cuts.Route])
     because = [
         note(other.site, mending.describe(other)) for other in others if other.site != cut.site
     ]
-    if cut.kind is graph_cuts.Kind.FREEZE:
+    if cut.kind is graphs.CutKind.FREEZE:
         fixes = freezing.thaw(ctx, cut, route) if len(route.cuts) == 1 else []
     else:
         fixes = mending.rejoin(ctx, route) if is_clear else []

@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    InsertStatement,
-    bindings,
-    block_calls,
-    events,
-    graph_cuts,
-    syntax,
-)
+from torchpit.query import events, graphs, syntax, variables
+from torchpit.rulekit import Context, Fix, InsertStatement
 
 
-def thaw(ctx: Context, cut: graph_cuts.Cut, route: graph_cuts.Route) -> list[Fix]:
+def thaw(ctx: Context, cut: graphs.Cut, route: graphs.Route) -> list[Fix]:
     """Fine-tuning that forgot its head. Weights that were trained before need more thought."""
     user = route.user.call if route.user else None
     freezes = [e for e in ctx.trace.events(events.RequiresGradSet) if e.call is cut.call]
@@ -28,8 +20,8 @@ def thaw(ctx: Context, cut: graph_cuts.Cut, route: graph_cuts.Route) -> list[Fix
         if syntax.function_of(one.loop) == syntax.function_of(cut.site)
     ]
     statement = syntax.statement_of(loops[0] if loops else cut.site)
-    path = block_calls.path_to_layer(ctx.trace, user.module, statement)
-    if path is None or path.replace("[", ".").split(".")[0] not in bindings.reads(statement):
+    path = variables.path_to_layer(ctx.trace, user.module, statement)
+    if path is None or path.replace("[", ".").split(".")[0] not in variables.names_read(statement):
         return []
     edit = InsertStatement(statement, f"{path}.requires_grad_(True)", after=True)
     return [Fix(f"Train the last layer, `{path}`", (edit,))]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from torchpit.query import Call, Site, events, symbols, syntax, values
 from torchpit.rulekit import (
-    Call,
     Context,
     DeleteStatement,
     Edit,
@@ -11,15 +11,9 @@ from torchpit.rulekit import (
     InsertStatement,
     RemoveContext,
     Replace,
-    Site,
     WrapInBlock,
-    events,
     note,
     spelling_of,
-    symbols,
-    syntax,
-    values,
-    visibility,
 )
 
 
@@ -99,7 +93,7 @@ def _enable_inside(switch: events.SwitchMade, failing: events.Event, first_op: C
             if switch.name == "inference_mode":  # nothing turns gradients on inside it
                 off = spelling_of("torch.no_grad", switch.site)
                 edits += [*off.imports, Replace(switch.site, f"{off.code}()")]
-            name = visibility.function_name(site)
+            name = syntax.function_name(site)
             return [Fix(f"Turn gradients on inside `{name}`", tuple(edits))]
     return []
 
@@ -123,7 +117,7 @@ def _remove(ctx: Context, switch: events.SwitchMade) -> list[Fix]:
     if symbols.attributes(block, "grad") and not symbols.calls(block, "backward"):
         return []  # an update by hand
     files = ctx.trace.run.files_read
-    is_shared = visibility.serves_several(switch.site, files)
+    is_shared = symbols.serves_several(switch.site, files)
     conversions = symbols.calls(files if is_shared else block, "numpy")
     if writes_weights or not all(map(_follows_detach, conversions)):
         return []

@@ -2,21 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    definitions,
-    events,
-    expressions,
-    note,
-    objects,
-    tensors,
-)
+from torchpit.query import Site, events, symbols, syntax, tensors, values
+from torchpit.rulekit import Context, Evidence, Fix, Replace, Rule, Severity, note
 
 rule = Rule("custom-function-grad-count", severity=Severity.ERROR)
 
@@ -24,11 +11,11 @@ rule = Rule("custom-function-grad-count", severity=Severity.ERROR)
 @rule.on(events.CustomFunctionCall)
 def in_source(event: events.CustomFunctionCall, ctx: Context) -> None:
     cls, expected = event.function, event.argument_count
-    if not isinstance(cls, objects.Class) or cls.site is None or expected is None:
+    if not isinstance(cls, values.Class) or cls.site is None or expected is None:
         return
-    backward = definitions.functions_in(cls.site).get("backward")
-    returns = definitions.returned_by(backward) if backward else []
-    counts = {definitions.gradients_in(one, backward) for one in returns if backward}
+    backward = syntax.functions_in(cls.site).get("backward")
+    returns = syntax.returned_values(backward) if backward else []
+    counts = {syntax.gradients_in(one, backward) for one in returns if backward}
     got = counts.pop() if len(counts) == 1 else None
     if got is None or got >= expected or len(event.call.kwargs) > 0:
         return
@@ -57,20 +44,18 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
         ctx.report(crash.span, "a custom `backward` must return one value for each input")
         return
     name, expected, got = found[1], int(found[2]), int(found[3])
-    cls = definitions.only_class_named(name, ctx.trace.run.files_read)
-    backward = cls and definitions.functions_in(cls).get("backward")
-    returns = definitions.returned_by(backward) if backward else []
+    cls = symbols.only_class_named(name, ctx.trace.run.files_read)
+    backward = cls and syntax.functions_in(cls).get("backward")
+    returns = syntax.returned_values(backward) if backward else []
     wrong = [
-        one
-        for one in returns
-        if backward and definitions.gradients_in(one, backward) in (got, None)
+        one for one in returns if backward and syntax.gradients_in(one, backward) in (got, None)
     ]
     if not wrong or crash.span is None:
         ctx.report(crash.span, _message(name, expected, got))
         return
     calls = ctx.trace.events(events.CustomFunctionCall)
     own = next((call for call in calls if getattr(call.function, "name", None) == name), None)
-    is_plain = got == 1 or all(expressions.elements_of(one) for one in wrong)
+    is_plain = got == 1 or all(syntax.elements_of(one) for one in wrong)
     ctx.report(
         wrong[0],
         _message(name, expected, got),
@@ -91,7 +76,7 @@ def _pad(returns: list[Site], call: events.CustomFunctionCall | None, missing: i
         return []
     edits = []
     for returned in returns:
-        parts = expressions.elements_of(returned) or [returned]
+        parts = syntax.elements_of(returned) or [returned]
         if returned.text.startswith("[") or "#" in returned.text:
             return []
         listed = [f"{{{index}}}" for index in range(len(parts))] + ["None"] * missing

@@ -2,25 +2,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torchpit.rulekit import (
-    AppendMethodCall,
-    Context,
-    Evidence,
-    Fix,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    bindings,
-    def_use,
-    events,
-    faults,
-    module_members,
-    note,
-    symbols,
-    syntax,
-    tensors,
-)
+from torchpit.query import Site, events, faults, modules, symbols, syntax, tensors, variables
+from torchpit.rulekit import AppendMethodCall, Context, Evidence, Fix, Replace, Rule, Severity, note
 from torchpit_rules.autograd.callers import GRADIENTS_ARE_ON, may_be_spared
 
 rule = Rule("deepcopy-non-leaf", severity=Severity.ERROR)
@@ -81,7 +64,7 @@ def _stores(ctx: Context, fault: faults.NonLeafCopied) -> list[Site]:
     return [
         site
         for site, _, seen in _attributes(ctx)
-        if seen.storage is fault.facts.storage and site.code in bindings.binds(site)
+        if seen.storage is fault.facts.storage and site.code in variables.names_bound(site)
     ]
 
 
@@ -90,15 +73,17 @@ def _feeds_a_loss(ctx: Context, target: Site) -> bool:
     last = max((event.at.time for event in ctx.trace.events(events.Backward)), default=-1)
     name = symbols.name_of(target)
     return any(
-        symbols.name_of(site) == name and time <= last and site.code not in bindings.binds(site)
+        symbols.name_of(site) == name
+        and time <= last
+        and site.code not in variables.names_bound(site)
         for site, time, _ in _attributes(ctx)
     )
 
 
 def _copying(ctx: Context, fault: faults.NonLeafCopied, tensor: Site) -> list[Fix]:
     """Inside a model, a copy without the graph would starve the layers before it."""
-    is_passed_on = any(map(bindings.is_returned, def_use.computed_from(fault.site)))
-    if is_passed_on and module_members.forward_around(fault.call):
+    is_passed_on = any(map(syntax.is_returned, variables.computed_from(fault.site)))
+    if is_passed_on and modules.forward_around(fault.call):
         return [Fix("Use `.clone()`", (Replace(fault.site, "{0}.clone()", (tensor,)),))]
     return [_detach(tensor)]
 

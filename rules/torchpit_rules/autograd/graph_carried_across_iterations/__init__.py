@@ -1,17 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rule,
-    Severity,
-    events,
-    faults,
-    loop_carried_graphs,
-    note,
-    overwritten_tensors,
-    shared_graphs,
-)
+from torchpit.query import events, faults, graphs
+from torchpit.rulekit import Context, Evidence, Rule, Severity, note
 from torchpit_rules.autograd.callers import GETS_THIS_FAR
 from torchpit_rules.autograd.graph_carried_across_iterations.before_loop import computed_once
 from torchpit_rules.autograd.graph_carried_across_iterations.causes import Cause
@@ -23,7 +13,7 @@ rule = Rule("graph-carried-across-iterations", severity=Severity.ERROR)
 
 @rule.on(faults.GraphAlreadyFreed)
 def when_freed(fault: faults.GraphAlreadyFreed, ctx: Context) -> None:
-    overlap = shared_graphs.Overlap(ctx.trace, fault.earlier[0], fault.later)
+    overlap = graphs.Overlap(ctx.trace, fault.earlier[0], fault.later)
     if _is_first(ctx, fault) and overlap.is_carried:
         ctx.assume(GETS_THIS_FAR, when=overlap.is_refused)
         _report_freed(ctx, overlap)
@@ -34,14 +24,12 @@ def when_outdated(fault: faults.SavedTensorChanged, ctx: Context) -> None:
     backward = fault.backward
     found = {
         overwrite: earlier
-        for overwrite in overwritten_tensors.overwrites_in(backward)
-        if (earlier := overwritten_tensors.earlier_step(ctx.trace, overwrite, backward))
+        for overwrite in graphs.overwrites_in(backward)
+        if (earlier := graphs.earlier_step(ctx.trace, overwrite, backward))
     }
     if found and _is_first(ctx, fault):
         first, earlier = next(iter(found.items()))
-        carry = loop_carried_graphs.Carry(
-            ctx.trace, earlier, backward, sum({o.node.bit for o in found})
-        )
+        carry = graphs.Carry(ctx.trace, earlier, backward, sum({o.node.bit for o in found}))
         _report(ctx, carry, f"`{first.write.site.brief}` has made stale", "one step ends here")
 
 
@@ -50,10 +38,10 @@ def when_retained(backward: events.Backward, ctx: Context) -> None:
     if not backward.retains_graph or not backward.fills_grads:
         return
     for earlier in ctx.trace.with_same_run(events.Backward, backward):
-        overlap = shared_graphs.Overlap(ctx.trace, earlier, backward)
+        overlap = graphs.Overlap(ctx.trace, earlier, backward)
         if earlier.site == backward.site and overlap.spans_passes and overlap.is_stale_each_step:
-            if not overwritten_tensors.raises(ctx.trace, backward):
-                carry = loop_carried_graphs.Carry(ctx.trace, earlier, backward, overlap.freed)
+            if not graphs.raises(ctx.trace, backward):
+                carry = graphs.Carry(ctx.trace, earlier, backward, overlap.freed)
                 ending = "`retain_graph=True` keeps, so its gradients come from old weights"
                 _report(ctx, carry, ending, "the graph is kept here", Severity.WARNING)
             return
@@ -64,7 +52,7 @@ def when_retained(backward: events.Backward, ctx: Context) -> None:
 )
 def freed_in_traceback(crash: Evidence, ctx: Context) -> None:
     for later in ctx.at_crash(events.Backward):
-        for overlap in shared_graphs.possible_overlaps(ctx.trace, later):
+        for overlap in graphs.possible_overlaps(ctx.trace, later):
             if overlap.is_carried:
                 _report_freed(ctx, overlap)
                 return
@@ -74,9 +62,9 @@ def freed_in_traceback(crash: Evidence, ctx: Context) -> None:
 def outdated_in_traceback(crash: Evidence, ctx: Context) -> None:
     for later in ctx.at_crash(events.Backward) if overwritten_in(crash).may_be_weight else ():
         for earlier in ctx.trace.with_same_run(events.Backward, later):
-            overlap = shared_graphs.Overlap(ctx.trace, earlier, later)
+            overlap = graphs.Overlap(ctx.trace, earlier, later)
             if earlier.retains_graph and earlier.site == later.site and overlap.is_made_in_loop:
-                carry = loop_carried_graphs.Carry(ctx.trace, earlier, later, overlap.freed)
+                carry = graphs.Carry(ctx.trace, earlier, later, overlap.freed)
                 _report(
                     ctx, carry, "an earlier step made from old weights", "the graph is kept here"
                 )
@@ -89,15 +77,15 @@ def _is_first(ctx: Context, fault: faults.GraphAlreadyFreed | faults.SavedTensor
     return next(same, fault) is fault
 
 
-def _report_freed(ctx: Context, overlap: shared_graphs.Overlap) -> None:
-    carry = loop_carried_graphs.Carry(ctx.trace, overlap.earlier, overlap.later, overlap.freed)
+def _report_freed(ctx: Context, overlap: graphs.Overlap) -> None:
+    carry = graphs.Carry(ctx.trace, overlap.earlier, overlap.later, overlap.freed)
     ending = f"`{overlap.earlier.site.brief}` freed a step before"
     _report(ctx, carry, ending, "one step frees the graph here")
 
 
 def _report(
     ctx: Context,
-    carry: loop_carried_graphs.Carry,
+    carry: graphs.Carry,
     ending: str,
     story: str,
     severity: Severity | None = None,

@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
+from torchpit.query import Node, Site, dataflow, graphs, order, syntax, variables
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
     Edit,
     InsertStatement,
-    Node,
-    Site,
     WrapInBlock,
-    bindings,
-    block_calls,
-    loop_carried_graphs,
     note,
     spelling_of,
-    syntax,
 )
 from torchpit_rules.autograd.graph_carried_across_iterations.causes import Cause, fix_with
 from torchpit_rules.autograd.recomputing import recompute, statements_for
 
 
-def computed_once(ctx: Context, carry: loop_carried_graphs.Carry) -> Cause | None:
+def computed_once(ctx: Context, carry: graphs.Carry) -> Cause | None:
     nodes = carry.entrances[::-1] or [carrier.nodes[0] for carrier in carry.carriers]
-    made = [block_calls.expression_that_made(node, carry.sites_in_loop) for node in nodes]
+    made = [dataflow.expression_that_made(node, carry.sites_in_loop) for node in nodes]
     sites = list(dict.fromkeys(filter(None, made)))
     if not sites:
         return None
@@ -45,21 +40,21 @@ def computed_once(ctx: Context, carry: loop_carried_graphs.Carry) -> Cause | Non
 def _without_graph(ctx: Context, node: Node, site: Site | None) -> list[Edit]:
     if site is None:
         return []
-    is_direct = syntax.assigned_to(site) or site == block_calls.expression_that_made(node)
-    if is_direct and block_calls.gives_tensor(ctx.trace, site):
+    is_direct = syntax.assigned_to(site) or site == dataflow.expression_that_made(node)
+    if is_direct and variables.gives_tensor(ctx.trace, site):
         return [AppendMethodCall(site, "detach")]
     no_grad = spelling_of("torch.no_grad", site)
     wrap = WrapInBlock(syntax.statement_of(site), f"with {no_grad.code}():")
     return [*no_grad.imports, wrap] if syntax.sides_of(wrap.site) else []
 
 
-def _into_loop(ctx: Context, carry: loop_carried_graphs.Carry) -> list[Edit]:
+def _into_loop(ctx: Context, carry: graphs.Carry) -> list[Edit]:
     loop = carry.current.loop
-    for block in block_calls.blocks_around(carry.backward.call):
+    for block in order.blocks_around(carry.backward.call):
         if loop in block.statements:
             end = block.statements.index(loop)
             makes_leaf = {block.index_of(node.call) for node in carry.leaves}
             repeated = statements_for(ctx, block, carry.old_nodes, end)
             if repeated and makes_leaf.isdisjoint(map(block.statements.index, repeated)):
-                return recompute(block, repeated, end, bindings.body_of(loop)[0], after=False)
+                return recompute(block, repeated, end, syntax.loop_body(loop)[0], after=False)
     return []

@@ -4,17 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from torchpit.rulekit import (
-    Context,
-    Edit,
-    Fix,
-    Note,
-    RemoveKeyword,
-    Site,
-    events,
-    loop_carried_graphs,
-    syntax,
-)
+from torchpit.query import Site, events, graphs, syntax
+from torchpit.rulekit import Context, Edit, Fix, Note, RemoveKeyword
 
 
 class Cause(NamedTuple):
@@ -24,9 +15,7 @@ class Cause(NamedTuple):
     notes: tuple[Note, ...] = ()
 
 
-def fix_with(
-    ctx: Context, carry: loop_carried_graphs.Carry, title: str, edits: list[Edit]
-) -> list[Fix]:
+def fix_with(ctx: Context, carry: graphs.Carry, title: str, edits: list[Edit]) -> list[Fix]:
     """`retain_graph=True` goes too, where it only hid the fault."""
     site = carry.backward.site
     passes = ctx.trace.with_same_run(events.Backward, carry.backward)

@@ -2,72 +2,56 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Edit,
-    InsertStatement,
-    LoopCarriedRead,
-    MoveStatement,
-    Site,
-    Value,
-    bindings,
-    block_calls,
-    loop_carried_graphs,
-    note,
-    objects,
-    sequences,
-    syntax,
-    tensors,
-    values,
-)
+from torchpit.query import Site, Value, graphs, order, syntax, tensors, values, variables
+from torchpit.rulekit import Context, Edit, InsertStatement, MoveStatement, note
 from torchpit_rules.autograd.graph_carried_across_iterations.causes import Cause, fix_with
 
 
-def kept_value(ctx: Context, carry: loop_carried_graphs.Carry) -> Cause | None:
+def kept_value(ctx: Context, carry: graphs.Carry) -> Cause | None:
     if lists := [carrier for carrier in carry.carriers if _grows(carrier)]:
         return _never_emptied(ctx, carry, lists)
     return _kept_state(ctx, carry) if carry.carriers else None
 
 
-def _grows(carrier: LoopCarriedRead) -> bool:
+def _grows(carrier: graphs.LoopCarriedRead) -> bool:
     """A list that keeps its old elements, unlike one that holds a state for each layer."""
     parent = next(syntax.ancestors(carrier.site))
-    return isinstance(carrier.value, sequences.List) and (
-        bindings.operator_of(parent) == "+"
+    return isinstance(carrier.value, values.List) and (
+        syntax.operator_of(parent) == "+"
         or getattr(parent.node, "attr", None) in ("append", "extend", "insert")
     )
 
 
-def _step_block(carry: loop_carried_graphs.Carry) -> list[block_calls.Block]:
+def _step_block(carry: graphs.Carry) -> list[order.Block]:
     """The blocks around the backward pass, up to the loop's body."""
-    found, body = [], bindings.body_of(carry.current.loop)
-    for block in block_calls.blocks_around(carry.backward.call):
+    found, body = [], syntax.loop_body(carry.current.loop)
+    for block in order.blocks_around(carry.backward.call):
         found.append(block)
         if block.statements == body:
             break
     return found
 
 
-def _name_in(ctx: Context, carrier: LoopCarriedRead, block: block_calls.Block) -> str | None:
+def _name_in(ctx: Context, carrier: graphs.LoopCarriedRead, block: order.Block) -> str | None:
     name, site = carrier.site.text.rpartition(".")[2], block.call.site
-    if isinstance(carrier.owner, objects.Scope):
+    if isinstance(carrier.owner, values.Scope):
         return name if block.call.scope is carrier.owner else None
-    path = block_calls.path_to(ctx.trace, carrier.owner, site)
+    path = variables.path_to(ctx.trace, carrier.owner, site)
     return path and f"{path}.{name}"
 
 
-def _after_backward(carry: loop_carried_graphs.Carry, block: block_calls.Block) -> list[Site]:
+def _after_backward(carry: graphs.Carry, block: order.Block) -> list[Site]:
     """The statement of the backward pass, and those that surely follow it."""
     start = block.index_of(carry.backward.call) or 0
     following = block.statements[start:]
-    end = next((i for i, s in enumerate(following) if bindings.leaves_block(s)), len(following))
+    end = next((i for i, s in enumerate(following) if syntax.leaves_block(s)), len(following))
     return following[:end]
 
 
-def _start_afresh(carry: loop_carried_graphs.Carry, carrier: LoopCarriedRead) -> list[Edit]:
+def _start_afresh(carry: graphs.Carry, carrier: graphs.LoopCarriedRead) -> list[Edit]:
     """Moves `total = 0` or `losses = []` into the loop, if each pass is one step."""
     loop, name = carry.current.loop, carrier.site.text
-    body, siblings = bindings.body_of(loop), syntax.block_of(loop)
+    body, siblings = syntax.loop_body(loop), syntax.block_of(loop)
     first = _step_block(carry)[-1]
     is_each_pass = carry.backward.at.guard == carry.earlier.at.guard and first.statements == body
     if (
@@ -76,16 +60,14 @@ def _start_afresh(carry: loop_carried_graphs.Carry, carrier: LoopCarriedRead) ->
         or syntax.block_of(first.call.site) != body
     ):
         return []
-    setters = [s for s in siblings[: siblings.index(loop)] if name in bindings.binds(s)]
+    setters = [s for s in siblings[: siblings.index(loop)] if name in variables.names_bound(s)]
     sides = syntax.sides_of(setters[-1]) if setters else None
     if sides is None or sides[1].text not in ("0", "0.", "0.0", "[]"):
         return []
     return [MoveStatement(setters[-1], body[0])]
 
 
-def _never_emptied(
-    ctx: Context, carry: loop_carried_graphs.Carry, lists: list[LoopCarriedRead]
-) -> Cause:
+def _never_emptied(ctx: Context, carry: graphs.Carry, lists: list[graphs.LoopCarriedRead]) -> Cause:
     name = lists[0].site.brief
     text = f"`{name}` is never emptied, and keeps"
     filled = (note(lists[0].site, "it grows here"),)
@@ -94,7 +76,7 @@ def _never_emptied(
         following = _after_backward(carry, block)
         if None in names or not following:
             continue
-        others = [statement for statement in following if bindings.emptied_by(statement)]
+        others = [statement for statement in following if syntax.emptied_by(statement)]
         if not others and carry.has_other_way_to_weights:
             break  # a memory of old results, which should be stored detached
         edits = [edit for carrier in lists for edit in _start_afresh(carry, carrier)]
@@ -116,23 +98,23 @@ def _detached(name: str, value: Value) -> str | None:
         return (
             f'{name}.detach() if hasattr({name}, "detach") else tuple(s.detach() for s in {name})'
         )
-    if isinstance(value, sequences.Tuple | sequences.List) and not getattr(value, "fields", ()):
+    if isinstance(value, values.Tuple | values.List) and not getattr(value, "fields", ()):
         part = "s" if name != "s" else "t"
-        inner = {_detached(part, item) for item in sequences.samples(value.items)}
+        inner = {_detached(part, item) for item in values.samples(value.items)}
         if len(inner) == 1 and (each := inner.pop()):
             code = f"{each} for {part} in {name}"
-            return f"tuple({code})" if isinstance(value, sequences.Tuple) else f"[{code}]"
+            return f"tuple({code})" if isinstance(value, values.Tuple) else f"[{code}]"
     return None
 
 
-def _kept_state(ctx: Context, carry: loop_carried_graphs.Carry) -> Cause:
+def _kept_state(ctx: Context, carry: graphs.Carry) -> Cause:
     first = carry.carriers[0]
     name = first.site.brief
     site = carry.assignment_of(first) or first.site
     text = f"`{name}` carries into the next step"
     fixes = []
     is_sum = all(
-        bindings.operator_of(syntax.statement_of(c.site)) == "+" or c.nodes[0].op == "add"
+        syntax.operator_of(syntax.statement_of(c.site)) == "+" or c.nodes[0].op == "add"
         for c in carry.carriers
     )
     resets = [edit for carrier in carry.carriers for edit in _start_afresh(carry, carrier)]
@@ -142,7 +124,7 @@ def _kept_state(ctx: Context, carry: loop_carried_graphs.Carry) -> Cause:
         names = [_name_in(ctx, carrier, block) for carrier in carry.carriers]
         codes = [n and _detached(n, c.value) for n, c in zip(names, carry.carriers, strict=True)]
         following = _after_backward(carry, block)
-        setters = [s for s in block.statements if set(names) & bindings.binds(s)]
+        setters = [s for s in block.statements if set(names) & variables.names_bound(s)]
         is_set_in_time = all(
             s in following or s.line < following[0].line for s in setters if following
         )

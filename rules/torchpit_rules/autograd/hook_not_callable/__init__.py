@@ -1,24 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    InsertStatement,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    Span,
-    definitions,
-    events,
-    expressions,
-    note,
-    sequences,
-    syntax,
-    tensors,
-    values,
-)
+from torchpit.query import Site, Span, events, symbols, syntax, tensors, values
+from torchpit.rulekit import Context, Evidence, Fix, InsertStatement, Replace, Rule, Severity, note
 
 rule = Rule("hook-not-callable", severity=Severity.ERROR)
 
@@ -33,7 +16,7 @@ _ARGUMENTS = {
 @rule.on(events.HookRegistration)
 def in_source(registration: events.HookRegistration, ctx: Context) -> None:
     hook = registration.hook
-    if not isinstance(hook, values.Const | tensors.Tensor | sequences.List | sequences.Tuple):
+    if not isinstance(hook, values.Const | tensors.Tensor | values.List | values.Tuple):
         return
     kind = events.ModuleCall if "forward" in registration.method else events.Backward
     later = [
@@ -74,9 +57,7 @@ def _may_be_result(registration: events.HookRegistration) -> bool:
     if isinstance(registration.hook, values.Unknown):
         argument = syntax.argument_of(registration.site, "hook", 0)
         return argument is not None and argument.callee is not None
-    return isinstance(
-        registration.hook, values.Const | tensors.Tensor | sequences.List | sequences.Tuple
-    )
+    return isinstance(registration.hook, values.Const | tensors.Tensor | values.List | values.Tuple)
 
 
 def _report(
@@ -95,15 +76,15 @@ def _report(
 
 
 def _fixes(ctx: Context, argument: Site, count: int) -> list[Fix]:
-    function = definitions.only_function_named(argument.callee, ctx.trace.run.files_read)
-    callee = expressions.callee_of(argument)
+    function = symbols.only_function_named(argument.callee, ctx.trace.run.files_read)
+    callee = syntax.callee_of(argument)
     if function is None or callee is None:
         return []
-    inner = definitions.functions_in(function)
-    if len(inner) == 1 and not definitions.returned_by(function):
+    inner = syntax.functions_in(function)
+    if len(inner) == 1 and not syntax.returned_values(function):
         ((name, hook),) = inner.items()
         edit = InsertStatement(syntax.block_of(hook)[-1], f"return {name}", after=True)
         return [Fix(f"Return `{name}` from `{argument.callee}`", (edit,))]
-    if inner or not definitions.accepts(function, count):
+    if inner or not syntax.accepts(function, count):
         return []
     return [Fix(f"Pass `{callee.brief}` itself", (Replace(argument, "{0}", (callee,)),))]

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from torchpit.query import Site, Span, assumptions, events, faults
 from torchpit.rulekit import (
     Context,
     Edit,
@@ -8,11 +9,6 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
-    Site,
-    Span,
-    assumptions,
-    events,
-    faults,
     note,
     spelling_of,
 )

@@ -1,24 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Rank,
-    Rule,
-    Severity,
-    Site,
-    anomaly_detection,
-    bindings,
-    events,
-    faults,
-    note,
-    outline,
-    overwritten_tensors,
-    paths,
-    symbols,
-    syntax,
-)
+from torchpit.query import Site, assumptions, events, faults, graphs, symbols, syntax, variables
+from torchpit.rulekit import Context, Evidence, Fix, Rank, Rule, Severity, anomaly_detection, note
 from torchpit_rules.autograd.inplace_modified_saved_tensor.fixes import keep_saved
 from torchpit_rules.autograd.out_of_place import out_of_place, place_of
 from torchpit_rules.autograd.version_error import PATTERN, Overwritten, overwritten_in
@@ -28,15 +11,13 @@ rule = Rule("inplace-modified-saved-tensor", severity=Severity.ERROR)
 
 @rule.on(faults.SavedTensorChanged)
 def in_source(fault: faults.SavedTensorChanged, ctx: Context) -> None:
-    if ctx.crash is not None and overwritten_tensors.is_update(
-        ctx.trace, overwritten_tensors.of_fault(fault)
-    ):
+    if ctx.crash is not None and graphs.is_update(ctx.trace, graphs.overwrite_of(fault)):
         return
     found = _by_hand(ctx, fault.backward, surely=True)
     sure = [o for o in found if o.write.at.guard <= fault.at.guard]
     for group in _by_place(sure + found).values():
         first = group[0]
-        with ctx.assuming(*paths.both_run(first.write, fault, first.node.is_presumed)):
+        with ctx.assuming(*assumptions.both_run(first.write, fault, first.node.is_presumed)):
             _report(ctx, first, found if ctx.crash else group, f"`{fault.site.brief}`", fault.site)
 
 
@@ -45,9 +26,9 @@ def in_a_model_alone(write: events.Write, ctx: Context) -> None:
     """The training loop may be in another file, or in a framework."""
     function = write.at.entry.function
     if getattr(function and function.node, "name", None) in ("forward", "training_step"):
-        if symbols.attributes(outline.tests_around(write.site), "training"):
+        if symbols.attributes(syntax.tests_around(write.site), "training"):
             return  # models often save memory in this way when they only evaluate
-        found = overwritten_tensors.overwrites_by(write)
+        found = graphs.overwrites_by(write)
         if found and not any(ctx.trace.with_same_run(events.Backward, write)):
             needed = "the backward pass, so training raises"
             _report(ctx, found[0], found, needed, None, Severity.WARNING)
@@ -59,7 +40,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     found = [o for backward in passes for o in _by_hand(ctx, backward, surely=False)]
     if not passes:
         writes = ctx.trace.events(events.Write)
-        found = [o for write in writes for o in overwritten_tensors.overwrites_by(write)]
+        found = [o for write in writes for o in graphs.overwrites_by(write)]
     named = [o for o in found if said.names(o.node.op) or said.names(o.write.op)]
     if best := named or (found if passes and not said.looks_like_weight else []):
         failing = passes[0].site if passes else None
@@ -70,16 +51,15 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 
 def _report_suspect(ctx: Context, said: Overwritten, backward: events.Backward) -> None:
     """What is saved is not known, but the message names the op that wrote last."""
-    named = [
-        w for w in overwritten_tensors.possible_writes_in(ctx.trace, backward) if said.names(w.op)
-    ]
+    named = [w for w in graphs.possible_writes_in(ctx.trace, backward) if said.names(w.op)]
     if not named and said.op is None:  # a tensor with no graph, such as a buffer
-        named += overwritten_tensors.writes_to_operands(ctx.trace, backward)[:1]
+        named += graphs.writes_to_operands(ctx.trace, backward)[:1]
     # `x /= x.norm()` and `x += f(x)` nearly always overwrite what the right side saved.
     likely = [
         write
         for write in named
-        if (sides := syntax.sides_of(write.site)) and sides[0].text in bindings.reads(sides[1])
+        if (sides := syntax.sides_of(write.site))
+        and sides[0].text in variables.names_read(sides[1])
     ]
     if likely or len({write.site for write in named}) == 1:
         edits = [out_of_place(ctx, write.call, getattr(write, "tensor", None)) for write in likely]
@@ -110,21 +90,19 @@ def from_the_message(crash: Evidence, ctx: Context) -> None:
         )
 
 
-def _by_hand(
-    ctx: Context, backward: events.Backward, surely: bool
-) -> list[overwritten_tensors.Overwrite]:
+def _by_hand(ctx: Context, backward: events.Backward, surely: bool) -> list[graphs.Overwrite]:
     return [
         overwrite
-        for overwrite in overwritten_tensors.overwrites_in(backward, surely=surely)
-        if not overwritten_tensors.is_update(ctx.trace, overwrite)
-        and not overwritten_tensors.earlier_step(ctx.trace, overwrite, backward)
+        for overwrite in graphs.overwrites_in(backward, surely=surely)
+        if not graphs.is_update(ctx.trace, overwrite)
+        and not graphs.earlier_step(ctx.trace, overwrite, backward)
     ]
 
 
 def _by_place(
-    found: list[overwritten_tensors.Overwrite],
-) -> dict[Site, list[overwritten_tensors.Overwrite]]:
-    groups: dict[Site, list[overwritten_tensors.Overwrite]] = {}
+    found: list[graphs.Overwrite],
+) -> dict[Site, list[graphs.Overwrite]]:
+    groups: dict[Site, list[graphs.Overwrite]] = {}
     for overwrite in found:
         groups.setdefault(place_of(overwrite.write.call), []).append(overwrite)
     return groups
@@ -132,8 +110,8 @@ def _by_place(
 
 def _report(
     ctx: Context,
-    first: overwritten_tensors.Overwrite,
-    mended: list[overwritten_tensors.Overwrite],
+    first: graphs.Overwrite,
+    mended: list[graphs.Overwrite],
     needed: str,
     failing: Site | None,
     severity: Severity | None = None,

@@ -1,18 +1,11 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    AppendMethodCall,
-    Context,
-    Edit,
-    Fix,
-    overwritten_tensors,
-    syntax,
-    tensors,
-)
+from torchpit.query import graphs, syntax, tensors
+from torchpit.rulekit import AppendMethodCall, Context, Edit, Fix
 from torchpit_rules.autograd.out_of_place import copy_before, out_of_place
 
 
-def keep_saved(ctx: Context, found: list[overwritten_tensors.Overwrite]) -> list[Fix]:
+def keep_saved(ctx: Context, found: list[graphs.Overwrite]) -> list[Fix]:
     """One fix that mends every overwrite, or none."""
     edits: dict[Edit, None] = {}
     has_copies = False
@@ -32,7 +25,7 @@ def keep_saved(ctx: Context, found: list[overwritten_tensors.Overwrite]) -> list
     return [Fix(title + (f" ({len(edits)} places)" if len(edits) > 1 else ""), tuple(edits))]
 
 
-def _copy_operand(overwrite: overwritten_tensors.Overwrite) -> list[Edit]:
+def _copy_operand(overwrite: graphs.Overwrite) -> list[Edit]:
     """Gives the op a copy to save, as far out as the write does not share the call."""
     node, saved, write = overwrite
     if saved.role == "output" or node.call is None or saved.tensor.is_parameter:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from torchpit.query import Site, events, faults, syntax
 from torchpit.rulekit import (
     Context,
     Edit,
@@ -8,13 +9,9 @@ from torchpit.rulekit import (
     RemoveKeyword,
     Rule,
     Severity,
-    Site,
     WrapInBlock,
-    events,
-    faults,
     note,
     spelling_of,
-    syntax,
 )
 from torchpit_rules.autograd.out_of_place import (
     copy_before,

@@ -2,21 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    AppendMethodCall,
-    Call,
-    Context,
-    Evidence,
-    Fix,
-    Rule,
-    Severity,
-    block_calls,
-    events,
-    faults,
-    note,
-    objects,
-    tensors,
-)
+from torchpit.query import Call, events, faults, tensors, values, variables
+from torchpit.rulekit import AppendMethodCall, Context, Evidence, Fix, Rule, Severity, note
 from torchpit_rules.autograd.out_of_place import copy_before, out_of_place, place_of
 
 rule = Rule("inplace-on-view", severity=Severity.ERROR)
@@ -56,11 +43,11 @@ def written_in_traceback(crash: Evidence, ctx: Context) -> None:
     applied = {
         event.site
         for event in ctx.trace.events(events.CustomFunctionCall)
-        if op and isinstance(event.function, objects.Class) and event.function.name == op[1]
+        if op and isinstance(event.function, values.Class) and event.function.name == op[1]
     }
     if op and len(applied) == 1:
         site = applied.pop()
-        is_tensor = block_calls.gives_tensor(ctx.trace, site)
+        is_tensor = variables.gives_tensor(ctx.trace, site)
         ctx.report(
             site,
             f"`{op[1]}` returns its input or a view of it, which a later op changes in place",

@@ -1,20 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    InsertStatement,
-    Rule,
-    Severity,
-    Site,
-    absence,
-    assumptions,
-    events,
-    note,
-    symbols,
-    syntax,
-)
+from torchpit.query import Site, assumptions, events, order, symbols, syntax
+from torchpit.rulekit import Context, Evidence, Fix, InsertStatement, Rule, Severity, note
 from torchpit_rules.autograd.leaves import is_only_moved, make_leaves, maker_of, source_within
 
 rule = Rule("non-leaf-grad-read", severity=Severity.WARNING)
@@ -46,7 +33,7 @@ def in_later_error(crash: Evidence, ctx: Context) -> None:
 def _is_lost(ctx: Context, read: events.NonLeafGradRead) -> bool:
     """Whether a backward pass went through the tensor, and nothing kept its gradient."""
     node, trace = read.facts.node, ctx.trace
-    if read.facts.is_leaf is not False or absence.has_escaped(trace, read.tensor, read):
+    if read.facts.is_leaf is not False or order.has_escaped(trace, read.tensor, read):
         return False
     before = [e for e in trace.with_same_run(events.Event, read) if e.at.time < read.at.time]
     passes = [event for event in before if isinstance(event, events.Backward)]

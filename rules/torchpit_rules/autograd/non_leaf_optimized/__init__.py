@@ -2,20 +2,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rule,
-    Severity,
-    Site,
-    Value,
-    events,
-    faults,
-    note,
-    sequences,
-    tensors,
-    values,
-)
+from torchpit.query import Site, Value, events, faults, tensors, values
+from torchpit.rulekit import Context, Evidence, Rule, Severity, note
 from torchpit_rules.autograd.leaves import make_leaves, maker_of
 
 rule = Rule("non-leaf-optimized", severity=Severity.ERROR)
@@ -47,11 +35,11 @@ def _tensors_in(value: Value, depth: int = 3) -> Iterator[tensors.Tensor]:
         yield value
     elif isinstance(value, values.Unknown) and value.shadow and not value.slots:
         yield value.shadow  # unless it was changed after it was made
-    elif depth and isinstance(value, sequences.List | sequences.Tuple | values.Dict):
+    elif depth and isinstance(value, values.List | values.Tuple | values.Dict):
         for part in (
             value.entries().values()
             if isinstance(value, values.Dict)
-            else sequences.samples(value.items)
+            else values.samples(value.items)
         ):
             yield from _tensors_in(part, depth - 1)
 

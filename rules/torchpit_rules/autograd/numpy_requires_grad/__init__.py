@@ -2,6 +2,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from torchpit.query import (
+    Site,
+    Value,
+    dataflow,
+    events,
+    faults,
+    modules,
+    proofs,
+    symbols,
+    syntax,
+    tensors,
+    values,
+    variables,
+)
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
@@ -10,23 +24,9 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
-    Site,
-    Value,
-    bindings,
-    def_use,
-    events,
-    expressions,
-    faults,
-    imports,
-    module_members,
     note,
-    proofs,
-    readers,
-    sequences,
+    prepared_for_numpy,
     spelling_of,
-    tensors,
-    to_numpy,
-    values,
 )
 from torchpit_rules.autograd.callers import GRADIENTS_ARE_ON, may_be_spared
 
@@ -59,13 +59,13 @@ def in_source(fault: faults.ArrayFromTensorWithGrad, ctx: Context) -> None:
             kept,
             f"`{kept.brief}` is collected with its graph, so `{site.callee}` cannot read it",
             because=[note(site, "NumPy refuses a tensor that requires grad")],
-            fixes=[] if readers.feeds_backward(ctx.trace, fault) else [_detach(kept)],
+            fixes=[] if dataflow.feeds_backward(ctx.trace, fault) else [_detach(kept)],
         )
         return
     arguments = [s for s, value in fault.call.written if value is fault.source]
     source = site.receiver if site.callee == "numpy" else next(iter(arguments), None)
     name = f"`{source.brief}`" if source else "this tensor"
-    is_tensor = not isinstance(fault.source, sequences.List | sequences.Tuple)
+    is_tensor = not isinstance(fault.source, values.List | values.Tuple)
     verb = "requires grad" if is_tensor else "holds tensors that require grad"
     ctx.report(
         site,
@@ -83,7 +83,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     if call is not None and call.receiver is not None:
         message = f"`{call.receiver.brief}` requires grad, so NumPy cannot read it"
         fixes = _detaching(ctx, call, [(call.receiver, None)])
-        ctx.report(call, message, fixes=[] if readers.returns_to_torch(call) else fixes)
+        ctx.report(call, message, fixes=[] if dataflow.returns_to_torch(call) else fixes)
     else:
         ctx.report(crash.span, "NumPy gets a tensor that requires grad: `.detach()` it first")
 
@@ -91,12 +91,12 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 def _collected_at(ctx: Context, fault: faults.ArrayFromTensorWithGrad) -> Site | None:
     """The `x` of the one `append(x)` that gathered the tensors, if no later loss needs them."""
     node = fault.tensor.node
-    if not isinstance(fault.source, sequences.List):
+    if not isinstance(fault.source, values.List):
         while node.inputs and node.op not in ("stack", "cat") and node.holds_data is False:
             node = node.inputs[0]
         if node.op not in ("stack", "cat"):
             return None
-    elements = {node} if isinstance(fault.source, sequences.List) else set(node.inputs)
+    elements = {node} if isinstance(fault.source, values.List) else set(node.inputs)
     kept = ctx.trace.with_same_run(events.Kept, fault)
     found = list({e.expression for e in kept if e.holder is not None and e.tensor.node in elements})
     backwards = ctx.trace.with_same_run(events.Backward, fault)
@@ -110,10 +110,10 @@ def _collected_at(ctx: Context, fault: faults.ArrayFromTensorWithGrad) -> Site |
 
 def _fixes(ctx: Context, fault: faults.ArrayFromTensorWithGrad, source: Site) -> list[Fix]:
     """One fix for the whole call, which may be given several such tensors."""
-    is_returned = any(map(bindings.is_returned, def_use.computed_from(fault.site)))
-    is_in_model = module_members.forward_around(fault.call) is not None
+    is_returned = any(map(syntax.is_returned, variables.computed_from(fault.site)))
+    is_in_model = modules.forward_around(fault.call) is not None
     if not proofs.is_only_shown(fault.site) and (
-        readers.feeds_backward(ctx.trace, fault) or (is_in_model and is_returned)
+        dataflow.feeds_backward(ctx.trace, fault) or (is_in_model and is_returned)
     ):
         return _in_torch(fault)  # `.detach()` would stop the model from learning
     if is_returned and fault.at.entry.function is not None and (twin := _in_torch(fault)):
@@ -128,7 +128,7 @@ def _fixes(ctx: Context, fault: faults.ArrayFromTensorWithGrad, source: Site) ->
 
 
 def _detaching(ctx: Context, call: Site, given: Sequence[tuple[Site, Value | None]]) -> list[Fix]:
-    found = [to_numpy.prepared(ctx, site, value, "detach") for site, value in given]
+    found = [prepared_for_numpy(ctx, site, value, "detach") for site, value in given]
     preparations = [one for one in found if one is not None]
     if len(preparations) < len(found):
         return []
@@ -137,7 +137,7 @@ def _detaching(ctx: Context, call: Site, given: Sequence[tuple[Site, Value | Non
     is_safe = (
         all(one.suits_every_type for one in preparations)
         and proofs.is_only_shown(call)
-        and readers.write_through(ctx.trace, call) is None
+        and dataflow.write_through(ctx.trace, call) is None
     )
     edits = dict.fromkeys(edit for one in preparations for edit in one.edits)
     return [Fix("Add `.detach()`", tuple(edits), safe=is_safe)]
@@ -145,8 +145,8 @@ def _detaching(ctx: Context, call: Site, given: Sequence[tuple[Site, Value | Non
 
 def _in_torch(fault: faults.ArrayFromTensorWithGrad) -> list[Fix]:
     """The torch function that takes the same arguments as NumPy's, if there is one."""
-    package, _, name = (imports.function_called(fault.site) or "").partition(".")
-    callee, arguments = expressions.callee_of(fault.site), fault.call.args
+    package, _, name = (symbols.function_called(fault.site) or "").partition(".")
+    callee, arguments = syntax.callee_of(fault.site), fault.call.args
     twin, count = _TWINS.get(name, ("", 0))
     if package != "numpy" or callee is None or fault.call.kwargs or len(arguments) != count:
         return []

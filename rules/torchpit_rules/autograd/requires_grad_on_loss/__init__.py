@@ -1,18 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Node,
-    Rule,
-    Severity,
-    absence,
-    events,
-    graph_cuts,
-    note,
-    symbols,
-    syntax,
-    tensors,
-)
+from torchpit.query import Node, events, graphs, order, symbols, syntax, tensors
+from torchpit.rulekit import Context, Rule, Severity, note
 from torchpit_rules.autograd import mending
 
 rule = Rule("requires-grad-on-loss", severity=Severity.WARNING)
@@ -29,7 +18,7 @@ def in_source(backward: events.Backward, ctx: Context) -> None:
         if leaf.call is None or not leaf.inputs or _is_gradient_used(ctx, leaf, backward):
             return
     leaf = sources[0]
-    routes = graph_cuts.routes_from(leaf)
+    routes = graphs.routes_from(leaf)
     is_loss = leaf is backward.roots[0] or (leaf.leaf is not None and leaf.leaf.shape == ())
     if leaf.call is None or not routes or not (is_loss or _starves_optimizer(ctx, backward)):
         return
@@ -75,7 +64,7 @@ def _starves_optimizer(ctx: Context, backward: events.Backward) -> bool:
     if step is None or not step.parameters:
         return False
     weights = set(step.parameters)
-    return absence.never(
+    return order.never(
         ctx.trace,
         events.Backward,
         about=weights,

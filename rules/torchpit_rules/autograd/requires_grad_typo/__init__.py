@@ -1,18 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    Replace,
-    Rule,
-    Severity,
-    events,
-    objects,
-    outline,
-    symbols,
-    syntax,
-    values,
-)
+from torchpit.query import events, symbols, syntax, values
+from torchpit.rulekit import Context, Fix, Replace, Rule, Severity
 
 rule = Rule("requires-grad-typo", severity=Severity.WARNING)
 
@@ -20,9 +9,9 @@ rule = Rule("requires-grad-typo", severity=Severity.WARNING)
 @rule.on(events.FlagIgnored)
 def in_source(ignored: events.FlagIgnored, ctx: Context) -> None:
     owner, sides = syntax.owner_of(ignored.site), syntax.sides_of(syntax.statement_of(ignored.site))
-    is_module = isinstance(ignored.owner, objects.Instance)
+    is_module = isinstance(ignored.owner, values.Instance)
     # A module may keep a flag of its own under any name.
-    if owner is None or sides is None or (is_module and outline.is_receiver(owner)):
+    if owner is None or sides is None or (is_module and syntax.is_receiver(owner)):
         return
     wanted = bool(ignored.flag.value) if isinstance(ignored.flag, values.Const) else None
     missed = {t for t, flag in ignored.tensors.items() if wanted is None or flag != wanted}
@@ -51,7 +40,7 @@ def in_source(ignored: events.FlagIgnored, ctx: Context) -> None:
 
 
 def _has_own_flag(ignored: events.FlagIgnored) -> bool:
-    classes = ignored.owner.cls.mro if isinstance(ignored.owner, objects.Instance) else ()
+    classes = ignored.owner.cls.mro if isinstance(ignored.owner, values.Instance) else ()
     code = [cls.site for cls in classes if cls.site is not None]
-    is_attribute = any(map(outline.is_own_attribute, symbols.attributes(code, ignored.name)))
+    is_attribute = any(map(syntax.is_own_attribute, symbols.attributes(code, ignored.name)))
     return is_attribute or bool(symbols.definitions(code, ignored.name))

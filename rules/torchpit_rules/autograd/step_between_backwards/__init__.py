@@ -1,18 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rank,
-    Rule,
-    Severity,
-    anomaly_detection,
-    events,
-    faults,
-    note,
-    overwritten_tensors,
-    timeline,
-)
+from torchpit.query import events, faults, graphs, order
+from torchpit.rulekit import Context, Evidence, Rank, Rule, Severity, anomaly_detection, note
 from torchpit_rules.autograd.step_between_backwards.fixes import forward_again
 from torchpit_rules.autograd.step_between_backwards.reordering import step_last
 from torchpit_rules.autograd.version_error import PATTERN, overwritten_in
@@ -22,7 +11,7 @@ rule = Rule("step-between-backwards", severity=Severity.ERROR)
 
 @rule.on(faults.SavedTensorChanged)
 def in_source(fault: faults.SavedTensorChanged, ctx: Context) -> None:
-    found = overwritten_tensors.updates_in(ctx.trace, fault.backward)
+    found = graphs.updates_in(ctx.trace, fault.backward)
     if found and (ctx.crash is None or overwritten_in(ctx.crash).may_be_weight):
         _report(ctx, fault.backward, found, "")
 
@@ -30,8 +19,8 @@ def in_source(fault: faults.SavedTensorChanged, ctx: Context) -> None:
 @rule.on(events.Backward)
 def after_a_fused_step(backward: events.Backward, ctx: Context) -> None:
     if any(not write.is_counted for write in ctx.trace.events(events.Write)):
-        found = overwritten_tensors.updates_in(ctx.trace, backward)
-        if found and not overwritten_tensors.raises(ctx.trace, backward):
+        found = graphs.updates_in(ctx.trace, backward)
+        if found and not graphs.raises(ctx.trace, backward):
             ending = ": with `fused=True` nothing raises, and the gradients are wrong"
             _report(ctx, backward, found, ending, Severity.WARNING)
 
@@ -39,7 +28,7 @@ def after_a_fused_step(backward: events.Backward, ctx: Context) -> None:
 @rule.on_crash(PATTERN, confirms=faults.SavedTensorChanged)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     for backward in ctx.at_crash(events.Backward) if overwritten_in(crash).may_be_weight else ():
-        if found := overwritten_tensors.possible_updates_in(ctx.trace, backward):
+        if found := graphs.possible_updates_in(ctx.trace, backward):
             _report(ctx, backward, found, "")
             return
 
@@ -59,7 +48,7 @@ def from_the_message(crash: Evidence, ctx: Context) -> None:
 def _report(
     ctx: Context,
     backward: events.Backward,
-    found: list[overwritten_tensors.Update],
+    found: list[graphs.Update],
     ending: str,
     severity: Severity | None = None,
 ) -> None:
@@ -69,7 +58,7 @@ def _report(
     story += [note(update.change.site, "they are updated here") for update in found]
     story.append(note(backward.site, "the old weights are needed here"))
     is_early = not any(
-        earlier.at.time < change.at.time and not timeline.pass_left_between(earlier, change)
+        earlier.at.time < change.at.time and not order.pass_left_between(earlier, change)
         for earlier in ctx.trace.with_same_run(events.Backward, change)
     )
     needs = "needs: it comes too early" if is_early else "still needs"

@@ -1,11 +1,12 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Fix, block_calls, events, overwritten_tensors, timeline
+from torchpit.query import events, graphs, order
+from torchpit.rulekit import Context, Fix
 from torchpit_rules.autograd.recomputing import recompute, statements_for
 
 
 def forward_again(
-    ctx: Context, backward: events.Backward, found: list[overwritten_tensors.Update]
+    ctx: Context, backward: events.Backward, found: list[graphs.Update]
 ) -> Fix | None:
     """Computes what the later loss needs after the step, from the new weights."""
     last, stale = found[-1].change, 0
@@ -16,14 +17,14 @@ def forward_again(
     for write in ctx.trace.between(events.Write, last, backward):
         last = write if write.tensor.facts.storage in memories else last
     if any(
-        other is not backward and overwritten_tensors.updates_in(ctx.trace, other)
+        other is not backward and graphs.updates_in(ctx.trace, other)
         for other in ctx.trace.with_same_run(events.Backward, backward)
-        if not timeline.pass_left_between(*sorted([other, backward], key=lambda e: e.at.time))
+        if not order.pass_left_between(*sorted([other, backward], key=lambda e: e.at.time))
     ):
         return None
     before = backward.may_run & ((1 << last.at.nodes_before) - 1)
     nodes = [node for node in backward.graph.members(before) if node.may & stale]
-    for block in block_calls.blocks_around(last.call):
+    for block in order.blocks_around(last.call):
         end, needed_at = block.index_of(last.call), block.index_of(backward.call)
         if end is not None and needed_at is not None and end < needed_at:
             if repeated := statements_for(ctx, block, nodes, end):

@@ -4,22 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from torchpit.rulekit import (
-    Context,
-    Edit,
-    Fix,
-    MoveStatement,
-    SetKeyword,
-    Site,
-    bindings,
-    block_calls,
-    events,
-    objects,
-    overwritten_tensors,
-    syntax,
-    tensors,
-    timeline,
-)
+from torchpit.query import Site, events, graphs, order, syntax, tensors, values, variables
+from torchpit.rulekit import Context, Edit, Fix, MoveStatement, SetKeyword
 
 
 class _Turn(NamedTuple):
@@ -33,19 +19,13 @@ class _Turn(NamedTuple):
         return {weight for step in self.steps for weight in step.parameters or ()}
 
 
-def step_last(
-    ctx: Context, backward: events.Backward, found: list[overwritten_tensors.Update]
-) -> Fix | None:
+def step_last(ctx: Context, backward: events.Backward, found: list[graphs.Update]) -> Fix | None:
     turns = _turns_around(ctx, backward)
     stale = {
         later: updates
         for turn in turns
         for later in turn.passes
-        if (
-            updates := found
-            if later is backward
-            else overwritten_tensors.updates_in(ctx.trace, later)
-        )
+        if (updates := found if later is backward else graphs.updates_in(ctx.trace, later))
     }
     changes = {update.change for updates in stale.values() for update in updates}
     early = [step for turn in turns for step in turn.steps if step in changes]
@@ -77,7 +57,7 @@ def _turns_around(ctx: Context, backward: events.Backward) -> list[_Turn]:
     turns = [_Turn([], [])]
     for event in ctx.trace.with_same_run(events.Event, backward):
         if isinstance(event, events.Backward | events.Step):
-            if timeline.pass_left_between(*sorted([event, backward], key=lambda e: e.at.time)):
+            if order.pass_left_between(*sorted([event, backward], key=lambda e: e.at.time)):
                 continue
             if isinstance(event, events.Step):
                 turns[-1].steps.append(event)
@@ -114,18 +94,16 @@ def _weights_of(ctx: Context, step: events.Step, at: Site) -> str | None:
         w.facts.node.op != "requires_grad_" for w in step.parameters or () if w.is_parameter
     )
     test = "" if is_plain else " if p.requires_grad"
-    made = optimizer.made_by if isinstance(optimizer, objects.Instance) else None
+    made = optimizer.made_by if isinstance(optimizer, values.Instance) else None
     given = made and syntax.argument_of(made.site, "params", 0)
     if given and given.callee == "parameters" and given.receiver:
         held = {o.seen for o in ctx.trace.run.observations.by_site.get(given.receiver, ())}
         owner = held.pop() if len(held) == 1 else None
-        if isinstance(owner, objects.Instance) and (
-            path := block_calls.path_to(ctx.trace, owner, at)
-        ):
+        if isinstance(owner, values.Instance) and (path := variables.path_to(ctx.trace, owner, at)):
             return (
                 f"[p for p in {path}.parameters(){test}]" if test else f"list({path}.parameters())"
             )
-    path = block_calls.path_to(ctx.trace, optimizer, at)
+    path = variables.path_to(ctx.trace, optimizer, at)
     return path and f'[p for group in {path}.param_groups for p in group["params"]{test}]'
 
 
@@ -152,13 +130,13 @@ def _moves(ctx: Context, steps: list[events.Step], last: events.Backward) -> lis
 
 
 def _move(ctx: Context, event: events.Event, last: events.Backward) -> Edit | None:
-    site, block = event.site, next(block_calls.blocks_around(event.call))
+    site, block = event.site, next(order.blocks_around(event.call))
     if not syntax.is_statement(site) or site.file is not last.site.file:
         return None
     own, target = block.index_of(event.call), block.index_of(last.call)
     if own is not None and target is not None:
         passed = block.statements[own + 1 : target + 1]
-        if own >= target or any(map(bindings.leaves_block, passed)):
+        if own >= target or any(map(syntax.leaves_block, passed)):
             return None
         return MoveStatement(site, block.statements[target], after=True)
     # Into another method: the two must always run in turn, and the names must mean the same.
@@ -166,7 +144,7 @@ def _move(ctx: Context, event: events.Event, last: events.Backward) -> Edit | No
     own_runs = [e.at.guard for e in every if type(e) is type(event) and e.site == site]
     other_runs = [e.at.guard for e in ctx.trace.events(events.Backward) if e.site == last.site]
     receiver = event.call.written[0][1] if site.receiver and len(event.call.written) == 1 else None
-    path = receiver and block_calls.path_to(ctx.trace, receiver, last.site)
+    path = receiver and variables.path_to(ctx.trace, receiver, last.site)
     is_same = site.receiver is not None and path == site.receiver.text
     if own_runs != other_runs or not is_same or not syntax.is_statement(last.site):
         return None

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 
+from torchpit.query import Node, Site, dataflow, faults, order, syntax, tensors, variables
 from torchpit.rulekit import (
     Context,
     Edit,
@@ -9,18 +10,10 @@ from torchpit.rulekit import (
     Fix,
     InsertStatement,
     MoveStatement,
-    Node,
     Replace,
     Rule,
     Severity,
-    Site,
-    bindings,
-    block_calls,
-    expressions,
-    faults,
     note,
-    syntax,
-    tensors,
 )
 
 rule = Rule("unused-grad-input", severity=Severity.ERROR)
@@ -29,11 +22,11 @@ rule = Rule("unused-grad-input", severity=Severity.ERROR)
 @rule.on(faults.InputNotDifferentiable)
 def in_source(fault: faults.InputNotDifferentiable, ctx: Context) -> None:
     asked = syntax.argument_of(fault.site, "inputs", 1) or fault.site
-    listed = expressions.elements_of(asked) or ()
+    listed = syntax.elements_of(asked) or ()
     asked = listed[fault.index] if fault.index < len(listed) else asked
     name, node, story = asked.brief, fault.facts.node, _history(fault.backward.roots)
     fails = [note(fault.site, f"the gradient for `{name}` is asked for here")]
-    made = block_calls.expression_that_made(node)
+    made = dataflow.expression_that_made(node)
     if not fault.is_unused:
         fixes = _flag_first(ctx, fault, asked, node, None)
         ctx.report(asked, f"`{name}` does not require grad, so it has no gradient", fixes=fixes)
@@ -48,7 +41,7 @@ def in_source(fault: faults.InputNotDifferentiable, ctx: Context) -> None:
         message = f"the outputs come from `{uses[0].brief}`, but the gradient is for `{name}`"
         fix = Fix(f"Compute from `{name}`", (Replace(uses[0], "{0}", (asked,)),))
         is_clear = (
-            len(uses) == 1 and asked.is_dotted_name and block_calls.gives_tensor(ctx.trace, asked)
+            len(uses) == 1 and asked.is_dotted_name and variables.gives_tensor(ctx.trace, asked)
         )
         ctx.report(uses[0], message, because=fails, fixes=[fix] if is_clear else [])
     elif made and all(node.bit > root.bit for root in fault.backward.roots):
@@ -114,12 +107,12 @@ def _stand_ins(
 def _flag_first(
     ctx: Context, fault: faults.InputNotDifferentiable, asked: Site, used: Node, late: Site | None
 ) -> list[Fix]:
-    block = next(block_calls.blocks_around(fault.call))
+    block = next(order.blocks_around(fault.call))
     uses = [block.index_of(n.call) for n in _history(fault.backward.roots) if used in n.inputs]
-    if not uses or None in uses or not block_calls.gives_tensor(ctx.trace, asked):
+    if not uses or None in uses or not variables.gives_tensor(ctx.trace, asked):
         return []
     first = block.statements[min(index for index in uses if index is not None)]
-    if asked.text not in bindings.reads(first) - bindings.binds(first):
+    if asked.text not in variables.names_read(first) - variables.names_bound(first):
         return []
     edit: Edit = InsertStatement(first, f"{asked.text}.requires_grad_()")
     if late is not None and late in block.statements:

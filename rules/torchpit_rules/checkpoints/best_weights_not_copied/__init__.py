@@ -1,22 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    Value,
-    conditions,
-    dataflow,
-    events,
-    note,
-    objects,
-    spelling_of,
-    state_dicts,
-    syntax,
-)
+from torchpit.query import Site, Value, assumptions, events, modules, syntax, values
+from torchpit.rulekit import Context, Fix, Replace, Rule, Severity, note, spelling_of
 from torchpit_rules.checkpoints import contents
 
 rule = Rule("best-weights-not-copied", severity=Severity.WARNING)
@@ -33,7 +18,7 @@ def on_save(save: events.Save, ctx: Context) -> None:
 
 
 def _check(ctx: Context, use: events.Event, given: Value, effect: str) -> None:
-    held = [state_dicts.module_state(part) for part in contents.parts_of(given, is_sure=False)]
+    held = [values.module_state(part) for part in contents.parts_of(given, is_sure=False)]
     live = {state.taken_by for state in held if state and state.is_live}
     for taken in ctx.trace.with_same_run(events.StateTaken, use) if live else ():
         if taken.call not in live or not _is_meant_as_snapshot(taken, use):
@@ -55,14 +40,14 @@ def _is_meant_as_snapshot(taken: events.StateTaken, use: events.Event) -> bool:
     model = taken.site.receiver
     if model is not None and model.callee is not None:  # moving back to the GPU unlinks `cpu()`
         return False
-    is_picked = bool(taken.at.passes) and not conditions.implies(use.at.guard, taken.at.guard)
+    is_picked = bool(taken.at.passes) and not assumptions.implies(use.at.guard, taken.at.guard)
     return is_picked or (isinstance(use, events.StateLoad) and use.owner is taken.owner)
 
 
 def _trains(step: events.Step, model: Value) -> bool:
-    if not isinstance(model, objects.Instance) or step.parameters is None:
+    if not isinstance(model, values.Instance) or step.parameters is None:
         return False
-    storages = {facts.storage for facts in dataflow.state_of(model)}
+    storages = {facts.storage for facts in modules.state_of(model)}
     return any(parameter.facts.storage in storages for parameter in step.parameters)
 
 

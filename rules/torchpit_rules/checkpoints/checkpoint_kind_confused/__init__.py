@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import re
 
+from torchpit.query import Site, assumptions, events, faults, symbols, syntax
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
@@ -13,15 +14,8 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
-    Site,
-    assumptions,
-    bindings,
-    definitions,
-    events,
-    faults,
     note,
     spelling_of,
-    syntax,
 )
 from torchpit_rules.checkpoints.checkpoint_kind_confused import as_model
 
@@ -41,7 +35,7 @@ def on_result_kept(event: events.Event, ctx: Context) -> None:
     is_chained = re.search(r"\)\s*\.(eval|train|to|cuda|cpu)$", chained.code)
     # A class of the user's may return itself from its own `load_state_dict`.
     is_own = (
-        definitions.only_function_named("load_state_dict", ctx.trace.run.files_read)
+        symbols.only_function_named("load_state_dict", ctx.trace.run.files_read)
         if is_lost or is_chained
         else None
     )
@@ -114,7 +108,7 @@ def _report_result(ctx: Context, call: Site, because: list[Note]) -> None:
         model
         and model.is_dotted_name
         and "\n" not in call.text
-        and (bindings.is_returned(call) or target or syntax.owner_of(next(syntax.ancestors(call))))
+        and (syntax.is_returned(call) or target or syntax.owner_of(next(syntax.ancestors(call))))
     ):
         edits = [InsertStatement(call, call.text), Replace(call, "{0}", (model,))]
     ctx.report(

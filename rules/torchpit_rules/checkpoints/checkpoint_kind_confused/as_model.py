@@ -4,25 +4,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    InsertStatement,
-    Replace,
-    Site,
-    Span,
-    Value,
-    bindings,
-    events,
-    expressions,
-    faults,
-    note,
-    objects,
-    syntax,
-    values,
-    visibility,
-)
+from torchpit.query import Site, Span, Value, events, faults, syntax, values, variables
+from torchpit.rulekit import Context, Evidence, Fix, InsertStatement, Replace, note
 
 _ADVICE = "build the model, then pass this to its `load_state_dict`"
 
@@ -48,11 +31,9 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 def _may_be_kept(load: Site) -> bool:
     """Whether what it gives is used as it is, and not handed to `load_state_dict` or indexed."""
     target = syntax.assigned_to(load)
-    uses = visibility.later_reads(target) if target else [load]
+    uses = variables.later_reads(target) if target else [load]
     around = [next(syntax.ancestors(use)) for use in uses]
-    return not any(
-        use.callee == "load_state_dict" or expressions.subscripted(use) for use in around
-    )
+    return not any(use.callee == "load_state_dict" or syntax.subscripted(use) for use in around)
 
 
 def _report(ctx: Context, load: events.Load, use: Site | Span, saved_from: Value) -> None:
@@ -70,7 +51,7 @@ def _fixes(ctx: Context, load: events.Load, saved_from: Value) -> list[Fix]:
         return []
     edit = Replace(syntax.statement_of(site), "{0}.load_state_dict({1})", (target, site))
     is_model_already = any(
-        isinstance(seen, objects.Instance) and "training" in seen.slots and time <= load.at.time
+        isinstance(seen, values.Instance) and "training" in seen.slots and time <= load.at.time
         for other, observations in ctx.trace.run.observations.by_site.items()
         if other.code == target.code and other.file is site.file
         if syntax.function_of(other) == syntax.function_of(site)
@@ -80,12 +61,15 @@ def _fixes(ctx: Context, load: events.Load, saved_from: Value) -> list[Fix]:
         return [Fix(f"Load the weights into `{target.brief}`", (edit,))]
     built = (
         saved_from.made_by.site
-        if isinstance(saved_from, objects.Instance) and saved_from.made_by
+        if isinstance(saved_from, values.Instance) and saved_from.made_by
         else None
     )
     if built is None or built.file is not site.file or "\n" in built.text:
         return []
-    if any(bindings.is_local(name, built) or name == target.text for name in bindings.reads(built)):
+    if any(
+        variables.is_local(name, built) or name == target.text
+        for name in variables.names_read(built)
+    ):
         return []
     build = InsertStatement(site, f"{target.text} = {built.text}")
     return [Fix(f"Build `{built.brief}` and load the weights into it", (build, edit))]

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import re
 
+from torchpit.query import Site, events, symbols, syntax, tensors, values
 from torchpit.rulekit import (
     Context,
     Edit,
@@ -11,16 +12,9 @@ from torchpit.rulekit import (
     Rule,
     SetKeyword,
     Severity,
-    Site,
     WrapInBlock,
-    events,
     note,
-    objects,
     spelling_of,
-    symbols,
-    syntax,
-    tensors,
-    values,
 )
 from torchpit_rules.checkpoints import contents
 
@@ -92,7 +86,7 @@ def _first_object(load: events.Load) -> str | None:
             return "numpy.ndarray"
         if isinstance(part, values.Unknown) and part.made_by and part.dtype:
             return f"numpy.{part.dtype.name}"
-        if isinstance(part, objects.Instance):
+        if isinstance(part, values.Instance):
             made = part.made_by and part.made_by.site.callee
             if made in ("parse_args", "parse_known_args"):
                 return "argparse.Namespace"

@@ -2,28 +2,19 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    HAS_CUDA,
-    Context,
-    Evidence,
-    Fix,
-    Rule,
-    SetKeyword,
-    Severity,
-    Site,
-    def_use,
-    endings,
-    events,
-    spelling_of,
-    syntax,
-)
+from torchpit.query import Site, assumptions, events, syntax, variables
+from torchpit.rulekit import Context, Evidence, Fix, Rule, SetKeyword, Severity, spelling_of
 
 rule = Rule("load-without-map-location", severity=Severity.INFO)
 
 
 @rule.on(events.Load)
 def in_source(load: events.Load, ctx: Context) -> None:
-    if load.has_map_location is False and not load.is_round_trip and HAS_CUDA not in load.at.guard:
+    if (
+        load.has_map_location is False
+        and not load.is_round_trip
+        and assumptions.HAS_CUDA not in load.at.guard
+    ):
         ctx.report(
             load.site,
             "without `map_location`, a checkpoint saved on a GPU fails to load where that GPU "
@@ -61,10 +52,10 @@ def _fixes(call: Site, devices: list[str], missing: str = "CUDA") -> list[Fix]:
     # Not safe: a program may rely on its tensors returning to where they were saved.
     codes = [*devices[:1], '"cpu"']
     fixes = [Fix(f"Add `map_location={code}`", (_mapping(call, code),)) for code in codes]
-    uses = def_use.final_uses(call)
+    uses = variables.final_uses(call)
     # `load_state_dict` and `to` put the tensors where they are needed, wherever they come from.
     others = [use for use in uses if use.callee not in ("load_state_dict", "to", "cuda", "cpu")]
-    if not others or (devices and all(map(endings.returned_by, others))):
+    if not others or (devices and all(map(syntax.returned_by, others))):
         return fixes
     if missing.startswith("cuda:"):
         edit = _mapping(call, f'{{"{missing}": "cuda:0"}}')

@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, events, note
+from torchpit.query import events
+from torchpit.rulekit import Context, Evidence, Rule, Severity, note
 
 rule = Rule("optimizer-state-mismatch", severity=Severity.ERROR)
 

@@ -3,21 +3,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    Span,
-    events,
-    faults,
-    note,
-    state_dicts,
-    syntax,
-)
+from torchpit.query import Site, Span, events, faults, syntax, values
+from torchpit.rulekit import Context, Evidence, Fix, Replace, Rule, Severity, note
 from torchpit_rules.checkpoints.contents import listed
 
 rule = Rule("state-dict-key-mismatch", severity=Severity.ERROR)
@@ -85,7 +72,7 @@ def _only_saver(ctx: Context, prefix: str) -> Site | None:
     sites = {
         taken.site
         for taken in ctx.trace.events(events.StateTaken)
-        if (state := state_dicts.module_state(taken.state)) and state.prefix == prefix
+        if (state := values.module_state(taken.state)) and state.prefix == prefix
         if any(load.at.entry is taken.at.entry and load.at.time > taken.at.time for load in loads)
     }
     return sites.pop() if len(sites) == 1 and _serves_only_plain_models(ctx) else None

@@ -2,19 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rule,
-    Severity,
-    Value,
-    events,
-    faults,
-    note,
-    objects,
-    values,
-    wording,
-)
+from torchpit.query import Value, events, faults, values, wording
+from torchpit.rulekit import Context, Evidence, Rule, Severity, note
 
 rule = Rule("state-dict-size-mismatch", severity=Severity.ERROR)
 
@@ -55,10 +44,10 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     ctx.report(place, _message(*found[0]) + more, because=because)
 
 
-def _layer_at(module: Value, path: str) -> objects.Instance | None:
+def _layer_at(module: Value, path: str) -> values.Instance | None:
     for name in filter(None, path.split(".")):
-        module = module.get(name) if isinstance(module, objects.Instance) else values.NONE
-    return module if isinstance(module, objects.Instance) else None
+        module = module.get(name) if isinstance(module, values.Instance) else values.NONE
+    return module if isinstance(module, values.Instance) else None
 
 
 def _message(key: str, saved: str, expected: str) -> str:

@@ -2,18 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rule,
-    Severity,
-    Site,
-    endings,
-    events,
-    faults,
-    note,
-    objects,
-)
+from torchpit.query import Site, events, faults, syntax, values
+from torchpit.rulekit import Context, Evidence, Rule, Severity, note
 from torchpit_rules.data import loaders
 from torchpit_rules.data.collate_bad_type import fixes
 
@@ -34,7 +24,7 @@ def in_source(fault: faults.SampleCannotBeCollated, ctx: Context) -> None:
     where = "".join(f"[{key!r}]" for key in fault.place)
     where = f" in `sample{where}`" if where else ""
     because = [note(loaders.first_line(fault.site), "the samples are batched here")]
-    if isinstance(image := fault.found, objects.Instance):
+    if isinstance(image := fault.found, values.Instance):
         opened = (image.made_by or fault.call).site
         message = f"the dataset gives a PIL image{where}, {_REFUSED}: convert it with `ToTensor`"
         site = fault.returned_at[0] if fault.returned_at else opened
@@ -45,7 +35,7 @@ def in_source(fault: faults.SampleCannotBeCollated, ctx: Context) -> None:
         message = f"`__getitem__` returns `None`{where}, {_REFUSED}"
         found = fixes.skipping(fault, site, ctx) if fixes.marks_a_skip(site) else []
         ctx.report(site, message, because=because, fixes=found)
-    elif fault.getter and (ends := endings.open_ends(Site(fault.getter.file, fault.getter.node))):
+    elif fault.getter and (ends := syntax.open_ends(Site(fault.getter.file, fault.getter.node))):
         end = min(ends, key=lambda end: list(_WHEN).index(end.kind))
         message = f"`__getitem__` returns `None` {_WHEN[end.kind]}, and that cannot be batched"
         is_only_gap = len(ends) == 1 and end.kind == "handler"
@@ -82,7 +72,7 @@ def _explain(crash: Evidence, ctx: Context, kind: str | None, whose: str = "a sa
     returns = {returned.site for returned in epoch.returns} if epoch else set()
     if epoch and kind == "NoneType":
         getters = {Site(each.function.file, each.function.node) for each in epoch.returns}
-        ends = {end.site for getter in getters for end in endings.open_ends(getter)}
+        ends = {end.site for getter in getters for end in syntax.open_ends(getter)}
         returns = ends.union(filter(fixes.marks_a_skip, returns)) or returns
     if epoch is None or len(returns) != 1:
         return loaders.report_on_loader(crash, ctx, message)

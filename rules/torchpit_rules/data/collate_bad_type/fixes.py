@@ -4,25 +4,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Edit,
-    Fix,
-    InsertStatement,
-    Replace,
-    SetKeyword,
-    Site,
-    assumptions,
-    endings,
-    events,
-    expressions,
-    faults,
-    objects,
-    scripts,
-    spelling_of,
-    syntax,
-    values,
-)
+from torchpit.query import Site, assumptions, events, faults, syntax, values, variables
+from torchpit.rulekit import Context, Edit, Fix, InsertStatement, Replace, SetKeyword, spelling_of
 from torchpit_rules.data import loaders
 
 _FILTER = """\
@@ -52,13 +35,13 @@ def _next_sample(
     getter, dataset, options = fault.getter, epoch.options.dataset, epoch.options
     # Under a subset or a sampler, the next sample may belong to another split.
     takes_all = options.sampler == options.batch_sampler == values.NONE
-    if getter is None or not isinstance(dataset, objects.Instance) or not takes_all:
+    if getter is None or not isinstance(dataset, values.Instance) or not takes_all:
         return []
-    names = endings.parameter_names(Site(getter.file, getter.node))
-    has_length = isinstance(dataset.cls.find("__len__"), objects.Function)
+    names = syntax.parameter_names(Site(getter.file, getter.node))
+    has_length = isinstance(dataset.cls.find("__len__"), values.Function)
     if dataset.cls.find("__getitem__") is not getter or len(names) != 2 or not has_length:
         return []
-    if not expressions.is_settled_before(names[1], last):
+    if not variables.is_settled_before(names[1], last):
         return []
     code = f"return {names[0]}[({names[1]} + 1) % len({names[0]})]"
     is_replaced = marks_a_skip(last) or last.text == "pass"
@@ -70,8 +53,8 @@ def _filtering(epoch: events.LoaderIterated, ctx: Context) -> list[Fix]:
     made = loaders.made_at(epoch)
     if not loaders.can_edit(epoch) or epoch.options.batch_size == values.Const(1):
         return []
-    name = scripts.unused_name("collate_without_none", made.file)
-    collate = spelling_of("torch.utils.data.default_collate", scripts.top_statement(made))
+    name = syntax.unused_name("collate_without_none", made.file)
+    collate = spelling_of("torch.utils.data.default_collate", syntax.top_statement(made))
     edits = (
         *collate.imports,
         *loaders.with_collate(epoch, name, _FILTER.format(name=name, collate=collate.code), ctx),
@@ -85,14 +68,14 @@ def to_tensor(fault: faults.SampleCannotBeCollated, site: Site) -> list[Fix]:
     edit: Edit | None = None
     if assumptions.SOME_SAMPLES in fault.assumptions:
         return []
-    if returned := endings.returned_by(site):
-        parts = expressions.elements_of(returned) if len(fault.place) == 1 else None
+    if returned := syntax.returned_by(site):
+        parts = syntax.elements_of(returned) if len(fault.place) == 1 else None
         index = fault.place[0] if fault.place else None
         image = parts[index] if parts and isinstance(index, int) else None
         if target := image if fault.place else returned:
             edit = Replace(target, f"{spelt.code}()({{0}})", (target,))
     elif fault.getter is None and fault.place == (0,) and site.callee is not None:
-        has_few_positionals = len(expressions.positional_arguments(site) or ()) < 2
+        has_few_positionals = len(syntax.positional_arguments(site) or ()) < 2
         if has_few_positionals and syntax.argument_of(site, "transform") is None:
             edit = SetKeyword(site, "transform", f"{spelt.code}()")
     # An import of torchvision could fail where the project has only PIL.

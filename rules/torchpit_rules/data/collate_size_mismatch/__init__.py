@@ -2,21 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Rule,
-    Severity,
-    Value,
-    events,
-    note,
-    scripts,
-    sequences,
-    spelling_of,
-    tensors,
-    values,
-)
+from torchpit.query import Value, events, syntax, tensors, values
+from torchpit.rulekit import Context, Evidence, Fix, Rule, Severity, note, spelling_of
 from torchpit_rules.data import loaders
 
 rule = Rule("collate-size-mismatch", severity=Severity.ERROR)
@@ -78,12 +65,12 @@ def _is_scalar(value: Value) -> bool:
 def _padding(epoch: events.LoaderIterated, ctx: Context) -> list[Fix]:
     """Only for one sequence with labels, as a padded target needs a value that the loss ignores."""
     sample, made = epoch.sample, loaders.made_at(epoch)
-    parts = sequences.exact(sample.items) if isinstance(sample, sequences.Tuple) else (sample,)
+    parts = values.exact(sample.items) if isinstance(sample, values.Tuple) else (sample,)
     if not parts or not isinstance(parts[0], tensors.Tensor) or not all(map(_is_scalar, parts[1:])):
         return []
     if not loaders.can_edit(epoch) or epoch.options.collate_fn != values.NONE:
         return []
-    top, name = scripts.top_statement(made), scripts.unused_name("collate_padded", made.file)
+    top, name = syntax.top_statement(made), syntax.unused_name("collate_padded", made.file)
     pad = spelling_of("torch.nn.utils.rnn.pad_sequence", top)
     collate = spelling_of("torch.utils.data.default_collate", top)
     template = _PAD_ONLY if parts[0] is sample else _PAD_FIRST

@@ -1,16 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Rule,
-    Severity,
-    events,
-    faults,
-    note,
-    provenance,
-)
+from torchpit.query import events, faults, tensors
+from torchpit.rulekit import Context, Evidence, Fix, Rule, Severity, note
 from torchpit_rules.data import loaders
 
 rule = Rule("cuda-in-forked-worker", severity=Severity.WARNING)
@@ -21,7 +12,7 @@ _ADVICE = "keep the samples on the CPU, and move each batch in the loop"
 @rule.on(faults.GpuTensorInLoader)
 def in_source(fault: faults.GpuTensorInLoader, ctx: Context) -> None:
     made = loaders.made_at(fault.epoch)
-    cause = provenance.origin_of(fault.tensor, "device")
+    cause = tensors.origin_of(fault.tensor, "device")
     if fault.is_pinned:
         problem, why = "`pin_memory` cannot pin samples that are on a GPU", "this loader pins"
     else:

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, events, note, objects
+from torchpit.query import events, values
+from torchpit.rulekit import Context, Evidence, Rule, Severity, note
 
 rule = Rule("empty-dataset", severity=Severity.ERROR)
 
@@ -9,7 +10,7 @@ rule = Rule("empty-dataset", severity=Severity.ERROR)
 def without_samples(crash: Evidence, ctx: Context) -> None:
     message = "the dataset has no samples: check its path, and whatever filters or splits it"
     datasets = [made.options.dataset for made in ctx.at_crash(events.LoaderMade)]
-    calls = {d.made_by.site: d for d in datasets if isinstance(d, objects.Instance) and d.made_by}
+    calls = {d.made_by.site: d for d in datasets if isinstance(d, values.Instance) and d.made_by}
     if len(calls) != 1 or crash.span is None:
         return ctx.report(crash.span, message)
     because = [note(crash.span, "shuffling needs at least one sample")]

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from torchpit.query import Site, events, faults, syntax, tensors
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
@@ -7,16 +8,9 @@ from torchpit.rulekit import (
     Fix,
     Rule,
     Severity,
-    Site,
     WrapInBlock,
-    endings,
-    events,
-    faults,
     note,
-    provenance,
     spelling_of,
-    syntax,
-    tensors,
 )
 from torchpit_rules.data import loaders
 
@@ -40,7 +34,7 @@ def in_source(fault: faults.BatchRequiresGrad, ctx: Context) -> None:
     is_trained = any(p.facts.node.bit & graph for made in optimizers for p in made.parameters)
     if calls:
         return _report(fault.epoch, calls, ctx, is_trained)
-    cause = provenance.origin_of(fault.tensors[0], "requires_grad")
+    cause = tensors.origin_of(fault.tensors[0], "requires_grad")
     site = cause.site if cause and cause.site != fault.site else loaders.made_at(fault.epoch)
     return ctx.report(site, f"{_REFUSED}: detach it", because=[loaders.reading_note(fault)])
 
@@ -103,7 +97,7 @@ def _report(
 def _without_graph(sites: list[Site], calls: list[ModuleCall]) -> list[Fix]:
     fixes = []
     statements = list(dict.fromkeys(map(syntax.statement_of, sites)))
-    if all(syntax.sides_of(s) or endings.returned_by(s) for s in statements):
+    if all(syntax.sides_of(s) or syntax.returned_by(s) for s in statements):
         spelt = [spelling_of("torch.no_grad", statement) for statement in statements]
         wraps = [
             WrapInBlock(s, f"with {n.code}():") for s, n in zip(statements, spelt, strict=True)

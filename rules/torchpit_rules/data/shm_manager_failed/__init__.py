@@ -1,16 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    DeleteStatement,
-    Evidence,
-    Fix,
-    Rule,
-    Severity,
-    events,
-    syntax,
-    values,
-)
+from torchpit.query import events, syntax, values
+from torchpit.rulekit import Context, DeleteStatement, Evidence, Fix, Rule, Severity
 
 rule = Rule("shm-manager-failed", severity=Severity.INFO)
 

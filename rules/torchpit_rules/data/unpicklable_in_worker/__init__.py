@@ -2,21 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    MoveStatement,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    faults,
-    note,
-    objects,
-    scripts,
-    syntax,
-)
+from torchpit.query import Site, faults, syntax, values
+from torchpit.rulekit import Context, Evidence, Fix, MoveStatement, Replace, Rule, Severity, note
 from torchpit_rules.data import loaders
 
 rule = Rule("unpicklable-in-worker", severity=Severity.ERROR)
@@ -28,10 +15,10 @@ _REFUSAL = r"[Cc]an(?:'|no)t pickle|Can't get local object|objects cannot be pic
 @rule.on(faults.WorkerArgumentNotPicklable)
 def in_source(fault: faults.WorkerArgumentNotPicklable, ctx: Context) -> None:
     value = fault.held.value
-    if isinstance(value, objects.Function):
+    if isinstance(value, values.Function):
         site = Site(value.file, value.node)
         what = "a lambda" if value.name == "<lambda>" else f"the local function `{value.name}`"
-    elif isinstance(value, objects.Instance) and value.cls.site is not None:
+    elif isinstance(value, values.Instance) and value.cls.site is not None:
         site, what = value.cls.site, f"the local class `{value.cls.name}`"
     else:
         return
@@ -48,17 +35,17 @@ def in_source(fault: faults.WorkerArgumentNotPicklable, ctx: Context) -> None:
 def _at_top_level(fault: faults.WorkerArgumentNotPicklable, site: Site, ctx: Context) -> list[Fix]:
     value, found = fault.held.value, ctx.trace.events(faults.WorkerArgumentNotPicklable)
     has_others = any(getattr(f.held.value, "node", None) is not site.node for f in found)
-    if not isinstance(value, objects.Function) or not scripts.can_stand_at_top(site):
+    if not isinstance(value, values.Function) or not syntax.can_stand_at_top(site):
         return []
     if site.file.notebook or (has_others and ctx.crash is not None):
         return []
     title = "Make it a top-level function"
     if value.name != "<lambda>":
-        move = MoveStatement(site, scripts.top_statement(site))
-        is_free = scripts.is_name_free_at_top(value.name, site.file)
+        move = MoveStatement(site, syntax.top_statement(site))
+        is_free = syntax.is_name_free_at_top(value.name, site.file)
         return [Fix(title, (move,))] if is_free and syntax.function_of(site) else []
-    name = scripts.unused_name(_NAMES[fault.held.option], site.file)
-    code = scripts.lambda_as_def(site, name)
+    name = syntax.unused_name(_NAMES[fault.held.option], site.file)
+    code = syntax.lambda_as_def(site, name)
     return [Fix(title, (loaders.define_above(site, code), Replace(site, name)))] if code else []
 
 

@@ -1,17 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Note,
-    Rule,
-    Severity,
-    Value,
-    dims,
-    events,
-    note,
-    objects,
-    values,
-)
+from torchpit.query import Value, events, sizes, values
+from torchpit.rulekit import Context, Note, Rule, Severity, note
 from torchpit_rules.data import loaders
 from torchpit_rules.data.worker_rng_duplicated import fixes, repeats
 
@@ -59,7 +49,7 @@ def _drawn(draw: events.NumbersDrawn) -> Note:
 
 def _check_copied(
     epoch: events.LoaderIterated,
-    generator: objects.Instance,
+    generator: values.Instance,
     draw: events.NumbersDrawn,
     ctx: Context,
 ) -> None:
@@ -79,7 +69,7 @@ def _check_copied(
 
 def _is_fixed(seed: Value) -> bool:
     if isinstance(seed, values.Integer):
-        return isinstance(dims.usually(seed.dim), int)
+        return isinstance(sizes.usually(seed.dim), int)
     return isinstance(seed, values.Const) and seed != values.NONE
 
 

@@ -2,18 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Edit,
-    Fix,
-    Replace,
-    Site,
-    events,
-    objects,
-    scripts,
-    spelling_of,
-    syntax,
-    values,
-)
+from torchpit.query import Site, events, syntax, values
+from torchpit.rulekit import Edit, Fix, Replace, spelling_of
 from torchpit_rules.data import loaders
 
 _TITLE = "Seed each worker from its own seed"
@@ -23,20 +13,20 @@ def _with_init(epoch: events.LoaderIterated, lines: list[str], *imports: Edit) -
     if not loaders.can_edit(epoch) or epoch.options.worker_init_fn != values.NONE:
         return []
     made = loaders.made_at(epoch)
-    name = scripts.unused_name("seed_worker", made.file)
-    info = spelling_of("torch.utils.data.get_worker_info", scripts.top_statement(made))
+    name = syntax.unused_name("seed_worker", made.file)
+    info = spelling_of("torch.utils.data.get_worker_info", syntax.top_statement(made))
     code = "\n    ".join([f"def {name}(worker_id):", f"info = {info.code}()", *lines])
     edits = (loaders.define_above(made, code), loaders.set_option(epoch, "worker_init_fn", name))
     return [Fix(_TITLE, (*imports, *info.imports, *edits))]
 
 
 def seeding_numpy(epoch: events.LoaderIterated) -> list[Fix]:
-    seed = spelling_of("numpy.random.seed", scripts.top_statement(loaders.made_at(epoch)))
+    seed = spelling_of("numpy.random.seed", syntax.top_statement(loaders.made_at(epoch)))
     return _with_init(epoch, [f"{seed.code}(info.seed % 2**32)"], *seed.imports)
 
 
 def reseeding(
-    epoch: events.LoaderIterated, generator: objects.Instance, held: events.Held | None
+    epoch: events.LoaderIterated, generator: values.Instance, held: events.Held | None
 ) -> list[Fix]:
     made, loader = generator.made_by, loaders.made_at(epoch)
     if made is None:
@@ -50,9 +40,9 @@ def reseeding(
         return []
     if generator.cls.name != "Generator":
         return _with_init(epoch, [f"{target}.seed(info.seed % 2**32)"])
-    if isinstance(generator.cls.find("manual_seed"), objects.Native):
+    if isinstance(generator.cls.find("manual_seed"), values.Native):
         return _with_init(epoch, [f"{target}.manual_seed(info.seed)"])
-    fresh = spelling_of("numpy.random.default_rng", scripts.top_statement(loader))
+    fresh = spelling_of("numpy.random.default_rng", syntax.top_statement(loader))
     declared = [] if "." in target else [f"global {target}"]
     return _with_init(epoch, [*declared, f"{target} = {fresh.code}(info.seed)"], *fresh.imports)
 

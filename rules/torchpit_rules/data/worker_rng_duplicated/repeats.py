@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Context, absence, events, values
+from torchpit.query import events, order, values
+from torchpit.rulekit import Context
 from torchpit_rules.data import loaders
 
 BY_EPOCH = "every epoch draws the same numbers"
@@ -34,7 +35,7 @@ def effect(epoch: events.LoaderIterated, ctx: Context) -> str | None:
     def reseeds_in_parent(seed: events.GeneratorSeeded) -> bool:
         return not any(loaders.is_under(seed.call, run.call) for run in (epoch, following))
 
-    is_unchanged = absence.never(
+    is_unchanged = order.never(
         ctx.trace,
         events.GeneratorSeeded,
         reseeds_in_parent,

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from torchpit.query import Site, assumptions, events, order, syntax
 from torchpit.rulekit import (
     Advice,
     Context,
@@ -10,13 +11,8 @@ from torchpit.rulekit import (
     Installation,
     Rule,
     Severity,
-    Site,
     WrapInBlock,
-    absence,
-    assumptions,
-    events,
     note,
-    scripts,
 )
 from torchpit_rules.data import loaders
 
@@ -30,7 +26,7 @@ def _runs_on_import(event: events.Event, ctx: Context) -> bool:
     file, stack = ctx.trace.run.file, event.stack
     if event.at.entry.function or stack[-1].file is not file or file.notebook:
         return False
-    return not any(map(scripts.is_under_main_guard, stack))
+    return not any(map(syntax.is_under_main_guard, stack))
 
 
 @rule.on(events.LoaderIterated)
@@ -45,7 +41,7 @@ def in_source(epoch: events.LoaderIterated, ctx: Context) -> None:
     if workers.are_spawned:
         ctx.assume(*workers.defaults)
         _report(epoch, f"under `{workers.start_method}`, {_PROBLEM}", ctx, Severity.ERROR)
-    elif absence.never(ctx.trace, events.StartMethodSet, about=[], before=epoch):
+    elif order.never(ctx.trace, events.StartMethodSet, about=[], before=epoch):
         ctx.assume(assumptions.SPAWNED_WORKERS)
         _report(epoch, _PROBLEM, ctx, Severity.ERROR)
 
@@ -83,8 +79,8 @@ def in_installation(found: Installation) -> Iterator[Advice]:
 
 
 def _is_guarded(crash: Evidence) -> bool:
-    sites = (scripts.statement_on(place.file, place.line) for place in filter(None, crash.places))
-    return any(site is not None and scripts.is_under_main_guard(site) for site in sites)
+    sites = (syntax.statement_on(place.file, place.line) for place in filter(None, crash.places))
+    return any(site is not None and syntax.is_under_main_guard(site) for site in sites)
 
 
 def _explain(crash: Evidence, ctx: Context) -> None:
@@ -94,8 +90,8 @@ def _explain(crash: Evidence, ctx: Context) -> None:
         if (epoch.workers or epoch is failed) and _runs_on_import(epoch, ctx):
             return _report(epoch, _PROBLEM, ctx)
     place = next(iter(crash.places), None)
-    site = place and not place.is_stale and scripts.statement_on(place.file, place.line)
-    if not site or _is_guarded(crash) or scripts.is_in_definition(site):
+    site = place and not place.is_stale and syntax.statement_on(place.file, place.line)
+    if not site or _is_guarded(crash) or syntax.is_in_definition(site):
         return ctx.report(
             crash.span, f"each worker runs the script again: start it under `{_GUARD}`"
         )
@@ -118,14 +114,14 @@ def _report(
 
 
 def _guard(site: Site, ctx: Context) -> list[Fix]:
-    first = scripts.top_statement(site)
-    runs = scripts.runs_to_guard(first)
+    first = syntax.top_statement(site)
+    runs = syntax.runs_to_guard(first)
     if not runs:
         return []
     # A worker's start method is already set, so setting it again raises.
     for setting in ctx.trace.events(events.StartMethodSet):
         if not setting.is_forced and not setting.at.is_handled and _runs_on_import(setting, ctx):
-            earlier = scripts.top_statement(setting.stack[-1])
+            earlier = syntax.top_statement(setting.stack[-1])
             if earlier.line < first.line and earlier.span == setting.site.span:
                 runs.insert(0, (earlier, earlier))
             elif earlier.line < first.line:

@@ -2,19 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rule,
-    Severity,
-    assumptions,
-    conditions,
-    dataflow,
-    faults,
-    note,
-    syntax,
-    tensors,
-)
+from torchpit.query import assumptions, dataflow, faults, syntax, tensors
+from torchpit.rulekit import Context, Evidence, Rule, Severity, note
 from torchpit_rules.devices import discards
 from torchpit_rules.devices.device_mismatch.remedies import Mismatch
 from torchpit_rules.devices.placement import RUNS_ON_GPU, may_run_only_on_cpu
@@ -43,7 +32,7 @@ def _follows_from_another(fault: faults.DevicesDiffer, ctx: Context) -> bool:
         and (own := _cpu_first(other)[0].origins.device) is not None
         and own.site == origin.site
         and set(other.assumptions) <= set(fault.assumptions)
-        and conditions.implies(fault.at.guard, other.at.guard)
+        and assumptions.implies(fault.at.guard, other.at.guard)
         and not other.at.is_handled
         for other in ctx.trace.events(faults.DevicesDiffer)
     )

@@ -4,25 +4,18 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from torchpit.rulekit import (
-    AppendMethodCall,
-    Context,
-    Fix,
-    InsertStatement,
-    Replace,
-    SetKeyword,
+from torchpit.query import (
     Site,
     assumptions,
     dataflow,
     faults,
-    objects,
-    outline,
-    readers,
-    sequences,
+    modules,
     syntax,
     tensors,
-    visibility,
+    values,
+    variables,
 )
+from torchpit.rulekit import AppendMethodCall, Context, Fix, InsertStatement, Replace, SetKeyword
 
 _FACTORIES = (
     "tensor as_tensor zeros ones empty full eye arange linspace rand randn randint randperm"
@@ -55,13 +48,13 @@ class Mismatch:
             return self._model()
         return self._attribute() or self._factory() or self._argument()
 
-    def _is_state_of(self, module: objects.Instance) -> bool:
-        return any(own.storage is self._behind.storage for own in dataflow.state_of(module))
+    def _is_state_of(self, module: values.Instance) -> bool:
+        return any(own.storage is self._behind.storage for own in modules.state_of(module))
 
     def _device_at(self, place: Site) -> str | None:
         """Code for the right device: a parameter's, else what moved the other tensor."""
-        for parameter in visibility.parameters_at(place):
-            seen = dataflow.facts_at(self._ctx.trace, parameter)
+        for parameter in variables.parameters_at(place):
+            seen = variables.facts_at(self._ctx.trace, parameter)
             if seen and all(facts.device == self._ahead.device for facts in seen):
                 return f"{parameter.text.partition(':')[0]}.device"
         origin = self._ahead.origins.device
@@ -76,17 +69,17 @@ class Mismatch:
         device = syntax.argument_of(
             origin.site, "device", 0 if origin.site.callee == "to" else None
         )
-        return device.text if device and visibility.is_usable_at(device, place) else None
+        return device.text if device and variables.is_usable_at(device, place) else None
 
     def _model(self) -> Remedy | None:
         holders = [module for module in self._modules if self._is_state_of(module)]
         unmoved = [
             module
             for module in holders
-            if all(own.device == self._behind.device for own in dataflow.state_of(module))
+            if all(own.device == self._behind.device for own in modules.state_of(module))
         ]
         model = unmoved[-1] if unmoved else holders[0]
-        made_in = visibility.function_name(model.made_by.site) if model.made_by else None
+        made_in = syntax.function_name(model.made_by.site) if model.made_by else None
         is_orphan = holders[-1] is not self._modules[-1] and made_in in ("__init__", "forward")
         if is_orphan or model.made_by is None:
             unregistered = Remedy(self._fault.site, "a layer that its model does not register", [])
@@ -104,12 +97,9 @@ class Mismatch:
             statement = syntax.statement_of(name)
             sides = syntax.sides_of(statement)
             owner, _, attribute = name.code.partition(".")
-            if not sides or sides[0] != name or not outline.is_own_attribute(name):
+            if not sides or sides[0] != name or not syntax.is_own_attribute(name):
                 continue
-            if (
-                visibility.function_name(name) == "__init__"
-                and visibility.class_of(name) in classes
-            ):
+            if syntax.function_name(name) == "__init__" and syntax.class_of(name) in classes:
                 # Not persistent, so that the checkpoints saved so far still load.
                 code = f'{owner}.register_buffer("{attribute}", {{0}}, persistent=False)'
                 fix = Fix("Register it as a buffer", (Replace(statement, code, sides[1:]),))
@@ -124,7 +114,7 @@ class Mismatch:
         made = origin.site
         # Data that a loader or NumPy reads has to stay on the CPU.
         is_local = syntax.function_of(made) in {syntax.function_of(s) for s in self._fault.stack}
-        is_inner = visibility.function_name(made) is not None and is_local
+        is_inner = syntax.function_name(made) is not None and is_local
         is_loss_weight = self._fault.call.module and self._is_state_of(self._fault.call.module)
         nodes = [node for node in dataflow.lineage(self._behind.node) if node.call]
         sources = {node.call.site for node in nodes if node.call and not node.inputs}
@@ -139,7 +129,7 @@ class Mismatch:
 
     def _partners(self, made: Site) -> list[Site]:
         """The like factories of tensors that are passed in one tuple, as an LSTM's states are."""
-        pairs = (v for v in self._fault.call.args if isinstance(v, sequences.Tuple))
+        pairs = (v for v in self._fault.call.args if isinstance(v, values.Tuple))
         held = [v.facts for pair in pairs for v in pair.items if isinstance(v, tensors.Tensor)]
         origins = [own.origins.device for own in held if own.device == self._behind.device]
         return [call.site for call in origins if call and call.site.callee == made.callee]
@@ -155,9 +145,9 @@ class Mismatch:
             device = f"{other.text}.device"
         subject, statement = f"`{site.brief}`", syntax.statement_of(site)
         is_target = (sides := syntax.sides_of(statement)) and sides[0] == site
-        if is_target or readers.write_through(self._ctx.trace, site):
+        if is_target or dataflow.write_through(self._ctx.trace, site):
             return Remedy(site, subject, [])  # the write would go to the copy
-        loop = visibility.loop_that_binds(site)
+        loop = variables.loop_that_binds(site)
         if loop is None or (outer := self._device_at(loop[0])) is None:
             return Remedy(site, subject, _move(site, device))
         names = [name.text for name in loop[1] if name.text == site.text or self._goes_along(name)]
@@ -169,5 +159,5 @@ class Mismatch:
         """Whether another part of the batch is a tensor that nothing needs on the CPU."""
         loop = syntax.statement_of(variable).text
         stays = (f"{variable.text}.to(", f"{variable.text}.cuda(", ".numpy(", ".cpu(", "np.")
-        seen = dataflow.facts_at(self._ctx.trace, variable)
+        seen = variables.facts_at(self._ctx.trace, variable)
         return bool(seen) and not any(text in loop for text in stays)

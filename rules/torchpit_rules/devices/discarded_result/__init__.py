@@ -1,17 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Rule,
-    Severity,
-    events,
-    note,
-    outline,
-    symbols,
-    syntax,
-    tensors,
-    visibility,
-)
+from torchpit.query import events, symbols, syntax, tensors, variables
+from torchpit.rulekit import Context, Rule, Severity, note
 from torchpit_rules.devices import discards
 
 rule = Rule("discarded-result", severity=Severity.WARNING)
@@ -63,8 +53,8 @@ def in_source(event: events.Discarded, ctx: Context) -> None:
     name, variable = event.site.callee, discards.operand_of(event)
     is_cast = name in _CASTS and event.is_method
     # A notebook displays a value that stands alone.
-    is_change = name in _OTHERS.split() and not visibility.is_top_level(event.site)
-    if variable is None or not (is_cast or is_change) or visibility.is_displayed(event.site):
+    is_change = name in _OTHERS.split() and not syntax.is_top_level(event.site)
+    if variable is None or not (is_cast or is_change) or syntax.is_displayed(event.site):
         return
     if not event.is_method and (
         event.facts.storage.writes or {"inplace", "out"} & {*event.call.kwargs}
@@ -72,8 +62,8 @@ def in_source(event: events.Discarded, ctx: Context) -> None:
         return
     if _changes_nothing(event):
         return
-    reads = visibility.later_reads(variable)
-    is_attribute = any(map(outline.is_receiver, symbols.variables(variable)[:1]))
+    reads = variables.later_reads(variable)
+    is_attribute = any(map(syntax.is_receiver, symbols.variables(variable)[:1]))
     if (reads or is_attribute) and _is_tensor(event, ctx) and not _is_being_timed(event, ctx):
         ctx.report(
             event.site,

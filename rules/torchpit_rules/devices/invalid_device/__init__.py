@@ -3,7 +3,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from torchpit.rulekit import Advice, Context, Evidence, Installation, Rule, Severity, compatibility
+from torchpit.query import compatibility
+from torchpit.rulekit import Advice, Context, Evidence, Installation, Rule, Severity
 
 rule = Rule("invalid-device", severity=Severity.ERROR)
 

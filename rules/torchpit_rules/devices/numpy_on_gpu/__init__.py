@@ -2,22 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Rule,
-    Severity,
-    Site,
-    Value,
-    dataflow,
-    faults,
-    note,
-    proofs,
-    readers,
-    sequences,
-    to_numpy,
-)
+from torchpit.query import Site, Value, dataflow, faults, proofs, values
+from torchpit.rulekit import Context, Evidence, Fix, Rule, Severity, note, prepared_for_numpy
 from torchpit_rules.devices.placement import RUNS_ON_GPU, may_run_only_on_cpu
 
 rule = Rule("numpy-on-gpu", severity=Severity.ERROR)
@@ -32,7 +18,7 @@ def in_source(fault: faults.ArrayFromTensorOnGpu, ctx: Context) -> None:
     site = dataflow.expression_of(fault.call, facts)
     name = f"`{site.brief}`" if site else "a tensor"
     listed = next((s for s, value in fault.call.written if value is fault.source), None)
-    if listed and isinstance(fault.source, sequences.List | sequences.Tuple):
+    if listed and isinstance(fault.source, values.List | values.Tuple):
         name, site = f"a tensor in `{listed.brief}`", listed
     fixes = _moved(ctx, fault.site, site, fault.source) if site else []
     message = (
@@ -56,12 +42,12 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 
 
 def _moved(ctx: Context, call: Site, source: Site, value: Value | None) -> list[Fix]:
-    preparation = to_numpy.prepared(ctx, source, value, "cpu")
+    preparation = prepared_for_numpy(ctx, source, value, "cpu")
     # Safe: on the CPU, `cpu()` gives the tensor itself, and on a GPU nobody can tell the copy.
     is_unnoticed = proofs.only_reads(ctx.trace, call) or proofs.may_be_copied(
         ctx.trace, source, call
     )
-    if preparation is None or (not is_unnoticed and readers.write_through(ctx.trace, call)):
+    if preparation is None or (not is_unnoticed and dataflow.write_through(ctx.trace, call)):
         return []
     return [
         Fix("Add `.cpu()`", preparation.edits, safe=is_unnoticed and preparation.suits_every_type)

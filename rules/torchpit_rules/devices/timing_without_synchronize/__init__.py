@@ -1,20 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    HAS_CUDA,
-    Context,
-    Edit,
-    Fix,
-    InsertStatement,
-    Rule,
-    Severity,
-    conditions,
-    events,
-    note,
-    spelling_of,
-    syntax,
-    tensors,
-)
+from torchpit.query import assumptions, events, syntax, tensors
+from torchpit.rulekit import Context, Edit, Fix, InsertStatement, Rule, Severity, note, spelling_of
 
 rule = Rule("timing-without-synchronize", severity=Severity.WARNING)
 
@@ -43,7 +30,7 @@ def _bounds_the_error(event: events.Event, start: events.Event) -> bool:
 @rule.on(events.Elapsed)
 def in_source(elapsed: events.Elapsed, ctx: Context) -> None:
     start, end = elapsed.start, elapsed.end
-    if start.at.entry is not end.at.entry or conditions.is_unusual(end.at.guard):
+    if start.at.entry is not end.at.entry or assumptions.is_unusual(end.at.guard):
         return
     # A wait on any path counts. Most stretches hold one early, so look for it first.
     stretch = ctx.trace.run.events[start.at.time + 1 : end.at.time]
@@ -63,7 +50,7 @@ def in_source(elapsed: events.Elapsed, ctx: Context) -> None:
         f"{'on a GPU, ' if is_optional else ''}`{last.site.brief}` may still be running when this "
         "clock is read, so the time is too short",
         because=[note(start.site, "timing starts here"), note(last.site, "this only queues work")],
-        fixes=_fixes(ctx, elapsed, last, is_optional and HAS_CUDA not in end.at.guard),
+        fixes=_fixes(ctx, elapsed, last, is_optional and assumptions.HAS_CUDA not in end.at.guard),
     )
 
 

@@ -1,29 +1,17 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    MoveStatement,
-    Rule,
-    Severity,
-    Site,
-    conditions,
-    events,
-    note,
-    outline,
-    replicas,
-    syntax,
-)
+from torchpit.query import Site, assumptions, events, ranks, syntax, variables
+from torchpit.rulekit import Context, Fix, MoveStatement, Rule, Severity, note
 
 rule = Rule("collective-on-one-rank", severity=Severity.WARNING)
 
 
 @rule.on(events.Collective)
 def in_source(collective: events.Collective, ctx: Context) -> None:
-    tests = replicas.rank_conditions(collective.at.guard)
+    tests = ranks.rank_conditions(collective.at.guard)
     if collective.has_own_group or not tests or _may_be_matched(collective, tests, ctx):
         return
-    rank = replicas.only_rank(tests)
+    rank = ranks.only_rank(tests)
     who = "not every rank reaches" if rank is None else f"only rank {rank} reaches"
     # The line to change is the one under the test, which may be the call of a helper.
     place = next((s for s in collective.stack if _is_under_rank_test(s, ctx)), collective.site)
@@ -37,30 +25,30 @@ def in_source(collective: events.Collective, ctx: Context) -> None:
 
 
 def _is_under_rank_test(site: Site, ctx: Context) -> bool:
-    return any(replicas.tests_rank(ctx.trace, test) for test in outline.tests_around(site))
+    return any(ranks.tests_rank(ctx.trace, test) for test in syntax.tests_around(site))
 
 
 def _may_be_matched(
-    collective: events.Collective, tests: list[conditions.Test], ctx: Context
+    collective: events.Collective, tests: list[assumptions.Test], ctx: Context
 ) -> bool:
     """The other ranks make the same call elsewhere, or run code that is out of sight."""
     guard = collective.at.guard
     same = [c for c in ctx.trace.events(events.Collective) if c.name == collective.name]
     here = [other for other in same if other.stack == collective.stack]
-    if not replicas.is_skipped(collective, tests, here):
+    if not ranks.is_skipped(collective, tests, here):
         return True
     functions = set(map(syntax.function_of, collective.stack)) - {None}
     for other in set(same).difference(here):
         if other.at.entry is not collective.at.entry and other.at.entry.function in functions:
             continue  # the same code, run again on unknown arguments
-        own = replicas.rank_conditions(other.at.guard)
+        own = ranks.rank_conditions(other.at.guard)
         is_unexplained = any(
             test.usually is None and not test.condition.equality for test in other.at.guard - guard
         )
         if is_unexplained or (own and set(own) != set(tests)):
             return True
     for unseen in ctx.trace.events(events.Unseen):
-        others = replicas.rank_conditions(unseen.at.guard)
+        others = ranks.rank_conditions(unseen.at.guard)
         if unseen.is_hole or any(test.negated in others for test in tests):
             return True
     if collective.at.entry in ctx.trace.run.cut_short:
@@ -71,8 +59,8 @@ def _may_be_matched(
 
 def _hoisting(collective: events.Collective, ctx: Context) -> list[Fix]:
     statement = syntax.statement_of(collective.site)
-    found, block = outline.plain_if_around(statement), syntax.block_of(statement)
-    if found is None or not replicas.tests_rank(ctx.trace, found[1]) or len(block) == 1:
+    found, block = syntax.plain_if_around(statement), syntax.block_of(statement)
+    if found is None or not ranks.tests_rank(ctx.trace, found[1]) or len(block) == 1:
         return []
     if not syntax.is_statement(collective.site):
         return []
@@ -83,12 +71,12 @@ def _hoisting(collective: events.Collective, ctx: Context) -> list[Fix]:
     scope = syntax.function_of(statement)
     private = {
         name
-        for other in (outline.body_of(scope) if scope else syntax.block_of(found[0]))
-        for inner in outline.body_of(other)
+        for other in (syntax.body_of(scope) if scope else syntax.block_of(found[0]))
+        for inner in syntax.body_of(other)
         if _is_under_rank_test(inner, ctx)
-        for name in outline.names_in(inner, assigned=True)
+        for name in variables.names_in(inner, assigned=True)
     }
-    if private & outline.names_in(statement):
+    if private & variables.names_in(statement):
         return []
     edit = MoveStatement(statement, found[0], after=is_last_barrier)
     return [Fix(f"Call `{collective.name}` on every rank", (edit,))]

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Rule, Severity, events, wording
+from torchpit.query import events, wording
+from torchpit.rulekit import Context, Rule, Severity
 
 rule = Rule("data-parallel-unsplit-input", severity=Severity.WARNING)
 

@@ -1,20 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    Rule,
-    Severity,
-    Site,
-    WrapInBlock,
-    absence,
-    events,
-    note,
-    outline,
-    replicas,
-    symbols,
-    syntax,
-)
+from torchpit.query import Site, events, order, ranks, symbols, syntax, variables
+from torchpit.rulekit import Context, Fix, Rule, Severity, WrapInBlock, note
 
 rule = Rule("ddp-uneven-inputs", severity=Severity.WARNING)
 
@@ -23,21 +10,21 @@ _HANG = "so the ranks that go on wait for ever in `backward()`"
 
 @rule.on(events.Wrap)
 def in_source(wrap: events.Wrap, ctx: Context) -> None:
-    if wrap.kind != replicas.DISTRIBUTED or "process_group" in wrap.call.kwargs:
+    if wrap.kind != ranks.DISTRIBUTED or "process_group" in wrap.call.kwargs:
         return
     trace = ctx.trace
-    steps = replicas.synchronised_steps(trace, wrap)
+    steps = ranks.synchronised_steps(trace, wrap)
     for forward, backward in steps:
         # `no_sync` puts off the exchange, so the number of passes is then free.
-        if not absence.never(
+        if not order.never(
             trace, events.WrapperContext, about=[wrap.wrapper], after=wrap, before=backward
         ):
             return
         waits = [note(backward.site, "each `backward()` waits for every rank")]
         for loop in trace.between(events.LoopByRank, wrap, forward):
-            if replicas.runs_in_loop(backward, loop.site, loop.at.passes):
+            if order.runs_in_loop(backward, loop.site, loop.at.passes):
                 statement = syntax.statement_of(loop.site)
-                header = outline.header_of(statement)
+                header = syntax.header_of(statement)
                 message = f"the number of steps depends on the rank, {_HANG}"
                 fixes = _joining(statement, forward, wrap, ctx)
                 ctx.report(header, message, because=waits, fixes=fixes)
@@ -50,9 +37,9 @@ def in_source(wrap: events.Wrap, ctx: Context) -> None:
 def _is_skipped_by_rank(
     backward: events.Backward, wrap: events.Wrap, others: list[events.Backward]
 ) -> bool:
-    tests = set(replicas.rank_conditions(backward.at.guard)) - wrap.at.guard
+    tests = set(ranks.rank_conditions(backward.at.guard)) - wrap.at.guard
     is_only_step = all(other.site == backward.site for other in others)
-    return is_only_step and replicas.is_skipped(backward, tests, others)
+    return is_only_step and ranks.is_skipped(backward, tests, others)
 
 
 def _joining(loop: Site, forward: events.ModuleCall, wrap: events.Wrap, ctx: Context) -> list[Fix]:
@@ -61,7 +48,7 @@ def _joining(loop: Site, forward: events.ModuleCall, wrap: events.Wrap, ctx: Con
     has_own = any(
         any(syntax.statement_of(p.loop) == loop for p in one.at.passes) for one in collectives
     )
-    names = replicas.names_for(ctx.trace, wrap.wrapper, loop)
+    names = variables.names_for(ctx.trace, wrap.wrapper, loop)
     target = syntax.assigned_to(wrap.site)
     if (
         target

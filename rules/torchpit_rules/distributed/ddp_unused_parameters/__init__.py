@@ -2,6 +2,18 @@ from __future__ import annotations
 
 import re
 
+from torchpit.query import (
+    Site,
+    assumptions,
+    events,
+    modules,
+    order,
+    ranks,
+    symbols,
+    syntax,
+    tensors,
+    values,
+)
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
@@ -10,18 +22,7 @@ from torchpit.rulekit import (
     Rule,
     SetKeyword,
     Severity,
-    Site,
-    absence,
-    events,
-    module_members,
     note,
-    objects,
-    paths,
-    replicas,
-    symbols,
-    syntax,
-    tensors,
-    values,
 )
 
 rule = Rule("ddp-unused-parameters", severity=Severity.ERROR)
@@ -33,21 +34,21 @@ _MOST_NAMED = 3
 @rule.on(events.Wrap)
 def in_source(wrap: events.Wrap, ctx: Context) -> None:
     call = wrap.call
-    if wrap.kind != replicas.DISTRIBUTED or call.has_unknown_args or len(call.args) > 4:
+    if wrap.kind != ranks.DISTRIBUTED or call.has_unknown_args or len(call.args) > 4:
         return
     if any(call.kwargs.get(flag, values.FALSE) != values.FALSE for flag in _LENIENT):
         return
-    steps = replicas.synchronised_steps(ctx.trace, wrap)
+    steps = ranks.synchronised_steps(ctx.trace, wrap)
     if len(steps) < 2 or wrap.wrapper.cls.site is not None:
         return
     forward = steps[1][0]
     if any(unseen.is_hole for unseen in ctx.trace.with_same_run(events.Unseen, wrap)):
         return
-    if absence.has_escaped(ctx.trace, wrap.module, forward):
+    if order.has_escaped(ctx.trace, wrap.module, forward):
         return
     if unused := _unused(wrap, ctx):
         tests = (steps[0][1].at.guard | forward.at.guard) - wrap.at.guard
-        ctx.assume(paths.variant(tests), when=tests)
+        ctx.assume(assumptions.variant(tests), when=tests)
         _report(ctx, wrap, unused, forward.site)
 
 
@@ -64,7 +65,7 @@ def _unused(wrap: events.Wrap, ctx: Context) -> dict[tensors.Tensor, str]:
     return {
         weight: path
         for weight, path in wrap.trainable.items()
-        if weight not in reached and path and not absence.has_escaped(ctx.trace, weight, passes[-1])
+        if weight not in reached and path and not order.has_escaped(ctx.trace, weight, passes[-1])
     }
 
 
@@ -74,15 +75,15 @@ def _report(
     unused: dict[tensors.Tensor, str],
     failing: Site | None,
 ) -> None:
-    assert isinstance(wrap.module, objects.Instance)
-    parts = module_members.largest_parts(wrap.module, set(unused))
-    sites = [making.site for part in parts if (making := module_members.making_of(part))]
+    assert isinstance(wrap.module, values.Instance)
+    parts = modules.largest_parts(wrap.module, set(unused))
+    sites = [making.site for part in parts if (making := modules.making_of(part))]
     named = ", ".join(f"`{path}`" for path in list(parts.values())[:_MOST_NAMED])
     named += f" and {len(parts) - _MOST_NAMED} more" if len(parts) > _MOST_NAMED else ""
     because = [note(wrap.site, "this expects a gradient for every parameter")]
     because += [note(failing, "the second step raises here")] if failing else []
     fixes = []
-    used = [module_members.making_of(weight) for weight in wrap.trainable if weight not in unused]
+    used = [modules.making_of(weight) for weight in wrap.trainable if weight not in unused]
     is_shared = any(c.site in sites for making in used if making for c in making.stack())
     if len(sites) == len(parts) and not is_shared and _is_only_model(sites, wrap, ctx):
         edits = tuple(AppendMethodCall(s, "requires_grad_", "False") for s in dict.fromkeys(sites))
@@ -115,9 +116,7 @@ def _searching(wrapping: Site) -> Fix:
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     calls = ctx.at_crash(events.ModuleCall)
     wraps = [
-        w
-        for w in replicas.distributed_wraps(ctx.trace)
-        if any(c.module is w.wrapper for c in calls)
+        w for w in ranks.distributed_wraps(ctx.trace) if any(c.module is w.wrapper for c in calls)
     ]
     is_searching = re.search(r"Since `?find_unused_parameters=True`? is enabled", crash.message)
     if wraps and not is_searching and (unused := _unused(wraps[0], ctx)):

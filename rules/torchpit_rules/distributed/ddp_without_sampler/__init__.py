@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import re
 
+from torchpit.query import Site, events, order, ranks, syntax, values
 from torchpit.rulekit import (
     Context,
     Edit,
@@ -10,16 +11,8 @@ from torchpit.rulekit import (
     Rule,
     SetKeyword,
     Severity,
-    Site,
-    absence,
-    events,
     note,
-    objects,
-    rank_uses,
-    replicas,
     spelling_of,
-    syntax,
-    values,
 )
 from torchpit_rules.distributed.epochs import is_within, next_run, setting_epoch
 
@@ -33,16 +26,16 @@ def in_source(run: events.LoaderIterated, ctx: Context) -> None:
         return
     wraps = [
         wrap
-        for wrap in replicas.distributed_wraps(trace)
+        for wrap in ranks.distributed_wraps(trace)
         if wrap.at.guard <= run.at.guard
-        and any(is_within(forward, run) for forward, _ in replicas.synchronised_steps(trace, wrap))
+        and any(is_within(forward, run) for forward, _ in ranks.synchronised_steps(trace, wrap))
     ]
     dataset = options.dataset
-    if not wraps or not isinstance(dataset, objects.Instance) or run.loader.cls.site is not None:
+    if not wraps or not isinstance(dataset, values.Instance) or run.loader.cls.site is not None:
         return
     if any(cls.name == "IterableDataset" for cls in dataset.cls.mro) or _may_be_sharded(ctx):
         return
-    if absence.has_escaped(trace, dataset, run) or _is_one_process(run, ctx):
+    if order.has_escaped(trace, dataset, run) or _is_one_process(run, ctx):
         return
     if options.shuffle in (values.NONE, values.FALSE):
         result = "all ranks train on the same batches"
@@ -59,7 +52,7 @@ def in_source(run: events.LoaderIterated, ctx: Context) -> None:
 def _may_be_sharded(ctx: Context) -> bool:
     """The rank reaches something other than the set-up: a path, a slice or a seed, perhaps."""
     is_half_typed = any(file.parsed.problems for file in ctx.trace.run.files_read)
-    return is_half_typed or rank_uses.may_pick_data(ctx.trace)
+    return is_half_typed or ranks.may_pick_data(ctx.trace)
 
 
 def _is_one_process(run: events.Event, ctx: Context) -> bool:

@@ -2,22 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    assumptions,
-    faults,
-    note,
-    objects,
-    outline,
-    symbols,
-    syntax,
-)
+from torchpit.query import Site, assumptions, faults, symbols, syntax, values
+from torchpit.rulekit import Context, Evidence, Fix, Replace, Rule, Severity, note
 
 rule = Rule("parallel-wrapper-attribute", severity=Severity.ERROR)
 
@@ -26,7 +12,7 @@ _MESSAGE = r"'((?:Distributed)?DataParallel)' object has no attribute '(\w+)'"
 
 @rule.on(faults.AttributeBehindWrapper)
 def in_source(fault: faults.AttributeBehindWrapper, ctx: Context) -> None:
-    owner, wrapper = outline.object_of(fault.site), fault.wrapper
+    owner, wrapper = syntax.owner_of(fault.site), fault.wrapper
     is_always = owner is not None and _is_always_wrapped(owner, fault, ctx)
     is_optional = not is_always or bool(fault.assumptions)
     ctx.assume(
@@ -45,21 +31,21 @@ def _is_always_wrapped(owner: Site, fault: faults.AttributeBehindWrapper, ctx: C
     observations = ctx.trace.run.observations.by_site.get(owner, [])
     seen = [o.seen for o in observations if o.entry is fault.at.entry]
     return bool(seen) and all(
-        isinstance(one, objects.Instance) and one.cls is fault.wrapper.cls for one in seen
+        isinstance(one, values.Instance) and one.cls is fault.wrapper.cls for one in seen
     )
 
 
 def _is_other_arm(fault: faults.AttributeBehindWrapper) -> bool:
     """As in `model.module.x if parallel else model.x`, with a test that the analysis cannot tie."""
-    around = [s for s in syntax.ancestors(fault.site) if outline.tests_within(s)][:1]
-    return bool(outline.tests_around(fault.site)) and bool(symbols.attributes(around, "module"))
+    around = [s for s in syntax.ancestors(fault.site) if syntax.tests_within(s)][:1]
+    return bool(syntax.tests_around(fault.site)) and bool(symbols.attributes(around, "module"))
 
 
 def _fixes(attribute: Site, name: str, is_always_wrapped: bool) -> list[Fix]:
-    owner = outline.object_of(attribute)
+    owner = syntax.owner_of(attribute)
     # An assignment such as `model.steps += 1` is both a read and a write.
     if owner is None and (sides := syntax.sides_of(attribute)) is not None:
-        attribute, owner = sides[0], outline.object_of(sides[0])
+        attribute, owner = sides[0], syntax.owner_of(sides[0])
     if owner is None or not attribute.text.endswith(name):
         return []
     if is_always_wrapped:

@@ -1,23 +1,17 @@
 from __future__ import annotations
 
+from torchpit.query import Node, Site, dataflow, events, syntax, values, wording
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
     Edit,
     Evidence,
     Fix,
-    Node,
     Replace,
     Rule,
     Severity,
-    Site,
-    dataflow,
-    events,
     note,
-    readers,
     spelling_of,
-    syntax,
-    values,
 )
 from torchpit_rules.dtypes import ranges
 
@@ -59,7 +53,7 @@ def in_source(loss: events.Loss, ctx: Context) -> None:
 def _report(loss: events.Loss, ctx: Context) -> None:
     node, criterion = dataflow.producer(loss.prediction.node), loss.call.module
     made = criterion.made_by.site if criterion and criterion.made_by else loss.site
-    source = dataflow.user_of(node.call) if node.call else "the model"
+    source = wording.show_call(node.call) if node.call else "the model"
     message = f"`{made.callee}` raises on values outside 0 to 1, and gets the output of {source} "
     message += "with no sigmoid"
     story = [note(node.call.site, "the scores come from here")] if node.call else []
@@ -71,8 +65,8 @@ def _report(loss: events.Loss, ctx: Context) -> None:
 def _remedy(ctx: Context, loss: events.Loss, made: Site) -> tuple[Site, list[Fix]]:
     trace, criterion = ctx.trace, loss.call.module
     node, losses = dataflow.producer(loss.prediction.node), trace.events(events.Loss)
-    results = readers.results_of(trace, node.call, node.op) if node.call else []
-    if any(map(_takes_probabilities, readers.readers_of(trace, results))):
+    results = dataflow.results_of(trace, node.call, node.op) if node.call else []
+    if any(map(_takes_probabilities, dataflow.readers_of(trace, results))):
         return loss.site, _sigmoid_for_all(ctx, results)
     here = [other for other in losses if other.site == loss.site]
     if not all(map(_is_unbounded, here)):
@@ -96,7 +90,7 @@ def _takes_probabilities(reader: Node) -> bool:
 
 def _sigmoid_for_all(ctx: Context, results: list[Node]) -> list[Fix]:
     """Where the scores are made, unless some reader applies a sigmoid of its own."""
-    for reader in readers.readers_of(ctx.trace, results):
+    for reader in dataflow.readers_of(ctx.trace, results):
         is_loss = reader.op == "binary_cross_entropy"
         if not is_loss and reader.op not in ("item", "read") and not _takes_probabilities(reader):
             return []

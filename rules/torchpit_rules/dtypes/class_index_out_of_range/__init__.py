@@ -2,29 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Node,
-    Replace,
-    Rule,
-    Severity,
-    dataflow,
-    dims,
-    events,
-    faults,
-    note,
-    objects,
-    readers,
-    shapes,
-    size_changes,
-    sizes,
-    tensors,
-    wording,
-)
-from torchpit.rulekit import Site as Site
-from torchpit.rulekit import syntax as syntax
+from torchpit.query import Node, dataflow, events, faults, sizes, tensors, values, wording
+from torchpit.rulekit import Context, Evidence, Fix, Replace, Rule, Severity, note
 from torchpit_rules.dtypes import ranges
 
 rule = Rule("class-index-out-of-range", severity=Severity.ERROR)
@@ -32,7 +11,7 @@ rule = Rule("class-index-out-of-range", severity=Severity.ERROR)
 _IN_LOSS_KERNEL = ("t >= 0 && t < n_classes", "cur_target >= 0 && cur_target < n_classes")
 
 
-def _last_layer(scores: tensors.Facts) -> tuple[objects.Instance | None, str]:
+def _last_layer(scores: tensors.Facts) -> tuple[values.Instance | None, str]:
     """With the parameter that sets its number of classes."""
     node = dataflow.producer(scores.node)
     if node.op in ("log_softmax", "softmax"):
@@ -65,11 +44,11 @@ def _is_old_count_needed(ctx: Context, fault: faults.ClassOutOfRange) -> bool:
         if node.op in ("eq", "ne") and any(map(_is_predicted_class, node.inputs))
     ]
     takers = {event.site for event in (fault, *alike, *losses)}
-    for reader in readers.readers_of(trace, labels):
+    for reader in dataflow.readers_of(trace, labels):
         if reader not in accuracies and (reader.call is None or reader.call.site not in takers):
             return True
     lookups = (node.call for node in trace.run.ops if node.call and node.op == "index")
-    indices = (index for call in lookups for index in [*sizes.operands_of(call)][1:])
+    indices = (index for call in lookups for index in [*tensors.operands_of(call)][1:])
     if any(dataflow.producer(index.node) in labels for index in indices):
         return True
     compared = [*accuracies, *(loss.target.node for loss in losses)]
@@ -85,13 +64,13 @@ def in_source(fault: faults.ClassOutOfRange, ctx: Context) -> None:
     low, high, _, origin = fault.bounds
     message = (
         f"the labels run from {ranges.show_range(low, high)}"
-        f", but {dataflow.user_of(fault.call)} gets scores for the classes "
+        f", but {wording.show_call(fault.call)} gets scores for the classes "
         f"{ranges.show_range(0, fault.classes - 1)}"
     )
     fails = note(fault.site, f"it fails here on the label {wording.show_size(fault.value)}")
     layer, name = _last_layer(fault.prediction)
-    width = size_changes.layer_argument(layer, name)
-    if low == 1 and dims.is_equal(high, fault.classes):
+    width = sizes.layer_argument(layer, name)
+    if low == 1 and sizes.is_equal(high, fault.classes):
         ctx.report(origin.site, message, because=[fails], fixes=_shifted(ctx, fault))
     elif width is not None and low == 0:
         place, fixes = ranges.enlarge(
@@ -110,13 +89,13 @@ def on_one_hot(fault: faults.ClassOutsideOneHot, ctx: Context) -> None:
     message += f"{ranges.show_range(low, high)}, but `one_hot` takes "
     message += ranges.show_range(0, fault.class_count - 1)
     story = [note(origin.site, "the labels come from here")]
-    count = size_changes.argument_of(fault.call, "num_classes", 1) if low == 0 else None
+    count = sizes.argument_of(fault.call, "num_classes", 1) if low == 0 else None
     place = fault.site
     fixes: list[Fix] = []
     if count is not None:
         change = fault.class_count, high + 1
         written, fixes = ranges.enlarge(ctx, count, "num_classes", change, fault.tensor)
-        if written == count.site and readers.other_callers(ctx.trace, fault):
+        if written == count.site and dataflow.other_callers(ctx.trace, fault):
             fixes = []  # their encodings would grow too
         if written != count.site:
             place, story = written, [*story, note(fault.site, "it fails here")]
@@ -130,7 +109,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     message, story = f"the label {label} is not one of the model's classes", []
     classes = None
     for loss in ctx.at_crash(events.Loss)[:1]:
-        shape = shapes.settled(loss.prediction.shape)
+        shape = sizes.settled(loss.prediction.shape)
         width = ranges.size_argument(*_last_layer(loss.prediction))
         if isinstance(shape, tuple) and len(shape) > 1:
             classes = wording.shown_size(shape[1])

@@ -1,15 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rule,
-    Severity,
-    assumptions,
-    dataflow,
-    events,
-    faults,
-)
+from torchpit.query import assumptions, events, faults, wording
+from torchpit.rulekit import Context, Evidence, Rule, Severity
 from torchpit_rules.dtypes import losses
 from torchpit_rules.dtypes.casting import DType, Facts, Where, is_float, report_cast
 from torchpit_rules.dtypes.float_dtype_mismatch import tracebacks
@@ -37,7 +29,7 @@ def in_source(fault: faults.DTypesDiffer, ctx: Context) -> None:
         ctx.assume(
             assumptions.guess("a caller that asks for half precision does not cast the model")
         )
-    user = dataflow.user_of(fault.call)
+    user = wording.show_call(fault.call)
     message = f"{user} needs one dtype, but gets {first} and {second}"
     if fault.call.module is not None:
         message = f"{user} has {second} weights but gets {first}"
@@ -53,7 +45,7 @@ def in_loss(fault: faults.LossTargetDType, ctx: Context) -> None:
     if fault.needs_indices or own is None or wanted is None or not is_float(own):
         return
     if fault.in_backward is None or losses.is_differentiated(ctx, fault, fault.in_backward):
-        message = f"{dataflow.user_of(fault.call)} gets {wanted.name} predictions and {own.name}"
+        message = f"{wording.show_call(fault.call)} gets {wanted.name} predictions and {own.name}"
         message += " targets"
         report_cast(ctx, fault, lambda f: f.target, wanted, message, "entry")
 
@@ -62,7 +54,7 @@ def in_loss(fault: faults.LossTargetDType, ctx: Context) -> None:
 def on_older_torch(loss: events.Loss, ctx: Context) -> None:
     pair = loss.prediction.dtype, loss.target.dtype
     if pair == (DType.float32, DType.float64) and losses.fails_on_this_torch(loss, ctx):
-        message = f"{dataflow.user_of(loss.call)} gets float32 predictions and float64 targets, "
+        message = f"{wording.show_call(loss.call)} gets float32 predictions and float64 targets, "
         message += "so its backward pass raises on torch {}.{}".format(*ctx.torch_version)
         report_cast(ctx, loss, lambda e: e.target, DType.float32, message, "entry")
 

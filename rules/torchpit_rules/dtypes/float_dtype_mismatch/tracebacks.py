@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, dataflow, events, faults, tracebacks
+from torchpit.query import events, faults, modules
+from torchpit.rulekit import Context, Evidence, Operands
 from torchpit_rules.dtypes import losses
 from torchpit_rules.dtypes.casting import (
     DType,
@@ -38,7 +39,7 @@ IN_LAYER = "|".join((*_INPUT_FIRST, *_EITHER_ORDER, _NO_DTYPES))
 def _explain_unnamed(crash: Evidence, ctx: Context) -> None:
     message = "the input has another dtype than the layer's weights"
     for call in ctx.at_crash(events.ModuleCall):
-        facts, weights = float_input(call), dataflow.state_of(call.module)
+        facts, weights = float_input(call), modules.state_of(call.module)
         if facts and facts.dtype is None and weights and weights[0].dtype is DType.float32:
             report_cast(ctx, call, float_input, DType.float32, f"{message}, float32", "entry")
             return
@@ -65,11 +66,11 @@ def _dtypes(crash: Evidence) -> tuple[DType, DType, bool] | None:
     return got, wanted, bool(ordered) or got not in (DType.float16, DType.bfloat16)
 
 
-def operands(crash: Evidence) -> tracebacks.Operands | None:
+def operands(crash: Evidence) -> Operands | None:
     found = _dtypes(crash)
     if found is None or not found[2] or not is_float(found[1]):
         return None
-    return tracebacks.Operands(faults.DTypesDiffer, ("",), dtypes=found[:2])
+    return Operands(faults.DTypesDiffer, ("",), dtypes=found[:2])
 
 
 def explain_layer(crash: Evidence, ctx: Context) -> None:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from torchpit.query import dataflow, faults, syntax, wording
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
@@ -10,12 +11,7 @@ from torchpit.rulekit import (
     Rule,
     SetKeyword,
     Severity,
-    bindings,
-    dataflow,
-    faults,
-    readers,
     spelling_of,
-    syntax,
 )
 from torchpit_rules.dtypes.casting import DType, is_float, report_cast
 
@@ -28,7 +24,7 @@ _PACKAGES = ("torch", "F", "functional", "linalg")
 @rule.on(faults.FloatOpOnInteger)
 def on_op(fault: faults.FloatOpOnInteger, ctx: Context) -> None:
     got = fault.tensor.dtype.name if fault.tensor.dtype else "integers"
-    message = f"{dataflow.user_of(fault.call)} needs a floating-point tensor but gets {got}"
+    message = f"{wording.show_call(fault.call)} needs a floating-point tensor but gets {got}"
     is_in_place = (fault.site.callee or "").endswith("_")
     report_cast(ctx, fault, lambda f: f.tensor, None if is_in_place else DType.float32, message)
 
@@ -57,10 +53,10 @@ def on_write(fault: faults.ResultCannotBeCast, ctx: Context) -> None:
 
 
 def _out_of_place(ctx: Context, fault: faults.ResultCannotBeCast) -> list[Fix]:
-    sides, operator = syntax.sides_of(fault.site), bindings.operator_of(fault.site)
+    sides, operator = syntax.sides_of(fault.site), syntax.operator_of(fault.site)
     if sides is None or operator is None or not sides[0].is_dotted_name:
         return []
-    if readers.is_written_for_others(ctx.trace, fault, fault.target.storage, sides[0]):
+    if dataflow.is_written_for_others(ctx.trace, fault, fault.target.storage, sides[0]):
         return []
     edit = Replace(fault.site, f"{{0}} = {{0}} {operator} {{1}}", sides)
     return [Fix("Assign a new tensor", (edit,))]

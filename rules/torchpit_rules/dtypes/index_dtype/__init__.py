@@ -1,18 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    AppendMethodCall,
-    Context,
-    Evidence,
-    Fix,
-    Rule,
-    Severity,
-    Site,
-    dataflow,
-    events,
-    faults,
-    syntax,
-)
+from torchpit.query import Site, dataflow, events, faults, syntax, wording
+from torchpit.rulekit import AppendMethodCall, Context, Evidence, Fix, Rule, Severity
 from torchpit_rules.dtypes.casting import (
     DType,
     Facts,
@@ -35,7 +24,7 @@ def _name(facts: Facts) -> str:
 @rule.on(faults.IndexIsNotInteger)
 def on_index(fault: faults.IndexIsNotInteger, ctx: Context) -> None:
     is_subscript = fault.site.callee is None
-    message = f"{dataflow.user_of(fault.call)} needs integer indices but gets {_name(fault.index)}"
+    message = f"{wording.show_call(fault.call)} needs integer indices but gets {_name(fault.index)}"
     made_by = dataflow.producer(fault.index.node).op
     if is_subscript and made_by in _COMPARISONS:
         report_cast(ctx, fault, lambda f: f.index, DType.bool, message)
@@ -56,7 +45,7 @@ def on_one_hot(fault: faults.ClassesAreNotLong, ctx: Context) -> None:
 @rule.on(faults.MaskIsNotBool)
 def on_mask(fault: faults.MaskIsNotBool, ctx: Context) -> None:
     if fault.mask.dtype is not DType.uint8 or ctx.torch_version >= (2, 1):
-        message = f"{dataflow.user_of(fault.call)} needs a bool mask but gets {_name(fault.mask)}"
+        message = f"{wording.show_call(fault.call)} needs a bool mask but gets {_name(fault.mask)}"
         wanted = None if holds_fractions(fault.mask) else DType.bool
         report_cast(ctx, fault, lambda f: f.mask, wanted, message)
 

@@ -3,23 +3,18 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rule,
-    Severity,
+from torchpit.query import (
     Value,
     assumptions,
-    dataflow,
     events,
     faults,
-    note,
-    objects,
-    size_changes,
+    modules,
+    sizes,
     syntax,
     values,
     wording,
 )
+from torchpit.rulekit import Context, Evidence, Rule, Severity, note
 from torchpit_rules.dtypes import ranges
 
 rule = Rule("index-out-of-range", severity=Severity.ERROR)
@@ -32,14 +27,14 @@ _IN_INDEX_KERNEL = ("-sizes[i] <= index", "index >= -sizes[i]", "dstIndex < dstA
 def in_source(fault: faults.IndexOutOfRange, ctx: Context) -> None:
     size, value = wording.show_size(fault.size), wording.show_size(fault.value)
     story = [note(fault.bounds.origin.site, "the indices come from here")] if fault.bounds else []
-    rows = size_changes.layer_argument(fault.call.module, "num_embeddings")
+    rows = sizes.layer_argument(fault.call.module, "num_embeddings")
     if fault.call.module is None or fault.bounds is None:
         is_guarded = fault.bounds is None and fault.at.guard
         ctx.assume(assumptions.guess("no test keeps the index in range"), when=is_guarded)
         message = f"the index {value} is outside dimension {fault.axis}, of size {size}"
         ctx.report(fault.site, message, because=story)
         return
-    message = f"{dataflow.user_of(fault.call)} has {size} rows, but its ids run from "
+    message = f"{wording.show_call(fault.call)} has {size} rows, but its ids run from "
     message += ranges.show_range(fault.bounds.low, fault.bounds.high)
     if rows is None or fault.index is None or fault.value != fault.bounds.high:
         ctx.report(fault.site, message, because=story)
@@ -51,11 +46,11 @@ def in_source(fault: faults.IndexOutOfRange, ctx: Context) -> None:
     ctx.report(place, message, because=[*story, note(fault.site, "it fails here")], fixes=fixes)
 
 
-def _may_move_padding(table: objects.Instance, rows: Value) -> bool:
+def _may_move_padding(table: values.Instance, rows: Value) -> bool:
     """Whether `padding_idx` may count from the end, and so name another id in a larger table."""
-    call = size_changes.constructor_of(table)
+    call = modules.constructor_of(table)
     position = 2 if table.cls.name == "Embedding" else 10
-    given = size_changes.argument_of(call, "padding_idx", position) if call else None
+    given = sizes.argument_of(call, "padding_idx", position) if call else None
     if given is None or given.value == values.Const(None):
         return False
     index = given.value.value if isinstance(given.value, values.Const) else None

@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, dataflow, events, faults, shapes
+from torchpit.query import events, faults, sizes, wording
+from torchpit.rulekit import Context, Evidence, Rule, Severity
 from torchpit_rules.dtypes import losses
 from torchpit_rules.dtypes.casting import DType, dtype_named, holds_fractions, is_float, report_cast
 
@@ -30,11 +31,11 @@ def _report(
     ending: str = "",
 ) -> None:
     needs = "int64 class indices" if needs_indices else "floating-point targets"
-    message = f"{dataflow.user_of(loss.call)} needs {needs}"
+    message = f"{wording.show_call(loss.call)} needs {needs}"
     message += f" but gets {got.name}{ending}" if got else ending
     wanted: DType | None = loss.prediction.dtype or DType.float32
     if needs_indices:
-        has_one_score = shapes.known_tail(loss.prediction.shape)[-1:] == (1,)
+        has_one_score = sizes.known_tail(loss.prediction.shape)[-1:] == (1,)
         is_hopeless = has_one_score or holds_fractions(loss.target)
         wanted = None if is_hopeless else DType.int64
     report_cast(

@@ -2,6 +2,18 @@ from __future__ import annotations
 
 import re
 
+from torchpit.query import (
+    Site,
+    assumptions,
+    events,
+    faults,
+    modules,
+    symbols,
+    syntax,
+    tensors,
+    values,
+    wording,
+)
 from torchpit.rulekit import (
     Context,
     Evidence,
@@ -10,18 +22,8 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
-    Site,
-    assumptions,
-    dataflow,
-    events,
-    faults,
     note,
-    sequences,
     spelling_of,
-    symbols,
-    syntax,
-    tensors,
-    values,
 )
 from torchpit_rules.dtypes import losses
 from torchpit_rules.dtypes.casting import DType
@@ -56,7 +58,7 @@ def _conversion(fault: faults.NotATensor, array: tensors.Array) -> list[Fix]:
     layer = fault.call.module
     calls = [call for call in fault.call.stack() if call.module or call.site == fault.site]
     sites = [site for call in reversed(calls) for site, value in call.written if value is array]
-    weights = dataflow.state_of(layer) if layer else []
+    weights = modules.state_of(layer) if layer else []
     if not sites or any(own.device is None or own.device.kind != "cpu" for own in weights):
         return []
     name = spelling_of("torch.as_tensor", sites[0])
@@ -75,8 +77,8 @@ def _receiver_conversion(attribute: Site, array: tensors.Array) -> list[Fix]:
     return [Fix("Convert the array to a tensor", (edit, *name.imports))]
 
 
-def _stacking(call: Site, listed: sequences.List) -> list[Fix]:
-    parts, site = list(sequences.samples(listed.items)), syntax.argument_of(call, "input", 0)
+def _stacking(call: Site, listed: values.List) -> list[Fix]:
+    parts, site = list(values.samples(listed.items)), syntax.argument_of(call, "input", 0)
     if (
         not site
         or not parts
@@ -97,16 +99,16 @@ def in_source(fault: faults.NotATensor, ctx: Context) -> None:
     is_compared = isinstance(value, values.Const) and isinstance(value.value, bool)  # `None == 0`
     if (fault.is_receiver or is_compared) and fault.at.guard:
         ctx.assume(assumptions.guess("no test of its type keeps the value from here"))
-    kinds = {tensors.Array: "numpy.ndarray", sequences.List: "list", sequences.Tuple: "tuple"}
+    kinds = {tensors.Array: "numpy.ndarray", values.List: "list", values.Tuple: "tuple"}
     gets = _ADVICE.get(kinds.get(type(value), ""), "a number")
     needs = "tensors in its list" if fault.is_element else f"a tensor as `{fault.parameter}`"
     fixes = _conversion(fault, value) if isinstance(value, tensors.Array) else []
-    if isinstance(value, sequences.List) and fault.site.callee in _REDUCTIONS:
+    if isinstance(value, values.List) and fault.site.callee in _REDUCTIONS:
         fixes = _stacking(fault.site, value)
     if fault.is_receiver:
         needs = "a tensor"
         fixes = _receiver_conversion(fault.site, value) if isinstance(value, tensors.Array) else []
-    message = f"{dataflow.user_of(fault.call)} needs {needs}, but gets {gets}"
+    message = f"{wording.show_call(fault.call)} needs {needs}, but gets {gets}"
     ctx.report(fault.site, message, fixes=fixes)
 
 

@@ -1,25 +1,15 @@
 from __future__ import annotations
 
+from torchpit.query import Call, Node, Site, dataflow, events, symbols, syntax, tensors, variables
 from torchpit.rulekit import (
     AppendMethodCall,
-    Call,
     Context,
     Fix,
-    Node,
     Replace,
     Rule,
     Severity,
-    Site,
-    dataflow,
-    def_use,
-    events,
-    expressions,
-    imports,
     note,
-    sizes,
     spelling_of,
-    syntax,
-    visibility,
 )
 from torchpit_rules.dtypes import formulas
 
@@ -34,7 +24,7 @@ _RARELY_ZERO = ("det", "diag", "diagonal", "unknown", "join")
 @rule.on(events.Logarithm)
 def in_source(log: events.Logarithm, ctx: Context) -> None:
     # With no gradient, -inf is often meant, and harms no weight.
-    if log.is_written or log.tensor.requires_grad is False or visibility.is_overwritten(log.site):
+    if log.is_written or log.tensor.requires_grad is False or variables.is_overwritten(log.site):
         return
     node = dataflow.producer(log.tensor.node)
     is_complement = node.op == "sub" and formulas.has_one_at(node, 0)
@@ -75,8 +65,8 @@ def _is_still_at_hand(read: Site, made: Site, *parts: Site) -> bool:
     if read == made:
         return True
     # A second call of a layer would cost time, and draw another dropout mask.
-    return def_use.values_of(read) == [made] and all(
-        not expressions.has_call(part) and def_use.is_unchanged_at(part, read) for part in parts
+    return variables.values_of(read) == [made] and all(
+        not syntax.has_call(part) and variables.is_unchanged_at(part, read) for part in parts
     )
 
 
@@ -112,13 +102,13 @@ def _fused(log: events.Logarithm, node: Node, is_complement: bool) -> list[Fix]:
 
 def _is_overwritten(activation: Call) -> bool:
     """Whether its input is changed in place, so that it cannot be read again."""
-    return any(facts.storage.writes for facts in sizes.operands_of(activation))
+    return any(facts.storage.writes for facts in tensors.operands_of(activation))
 
 
 def _picked_from(site: Site) -> Site | None:
-    if (parts := expressions.subscripted(site)) is not None:
+    if (parts := syntax.subscripted(site)) is not None:
         return parts[0]
-    is_method = imports.function_called(site) is None
+    is_method = symbols.function_called(site) is None
     return site.receiver if is_method and site.callee in _PICKING else None
 
 
@@ -127,6 +117,6 @@ def _dim_of(softmax: Call, scores: Site) -> str | None:
         made = softmax.module.made_by
         is_layer = softmax.module.cls.site is None and softmax.site.callee == softmax.module.name
         dim = syntax.argument_of(made.site, "dim", 0) if made and is_layer else None
-        return dim.text if dim and expressions.integer_in(dim) is not None else None
+        return dim.text if dim and syntax.integer_in(dim) is not None else None
     dim = syntax.argument_of(softmax.site, "dim", 0 if scores == softmax.site.receiver else 1)
     return dim.text if dim and "dtype" not in softmax.kwargs else None

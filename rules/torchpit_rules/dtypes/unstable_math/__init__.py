@@ -1,18 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Call,
-    Context,
-    Fix,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    events,
-    expressions,
-    spelling_of,
-    syntax,
-)
+from torchpit.query import Call, Site, events, syntax
+from torchpit.rulekit import Context, Fix, Replace, Rule, Severity, spelling_of
 from torchpit_rules.dtypes import formulas
 
 rule = Rule("unstable-math", severity=Severity.HINT)
@@ -44,7 +33,7 @@ def on_log(log: events.Logarithm, ctx: Context) -> None:
         message = "`log(1 + x)` loses small values of `x`; `log1p` keeps them"
         ctx.report(log.site, message, fixes=_use("torch.log1p", log.call, operand))
     elif node.op == "sum" and inner.op == "exp" and inner.inputs[0].op != "sub":
-        if exponent and expressions.is_difference(exponent):  # of values that are not known
+        if exponent and syntax.is_difference(exponent):  # of values that are not known
             return
         first = 0 if formulas.operand_of(node.call) == node.call.site.receiver else 1
         given = [

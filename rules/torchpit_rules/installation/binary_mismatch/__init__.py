@@ -3,16 +3,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from torchpit.rulekit import (
-    Advice,
-    Context,
-    Evidence,
-    Failure,
-    Installation,
-    Rule,
-    Severity,
-    compatibility,
-)
+from torchpit.query import compatibility
+from torchpit.rulekit import Advice, Context, Evidence, Failure, Installation, Rule, Severity
 
 rule = Rule("binary-mismatch", severity=Severity.ERROR)
 

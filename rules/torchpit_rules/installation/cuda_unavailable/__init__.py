@@ -3,6 +3,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from torchpit.query import Site, compatibility, events, variables
 from torchpit.rulekit import (
     Advice,
     Context,
@@ -14,10 +15,6 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
-    Site,
-    compatibility,
-    events,
-    expressions,
     spelling_of,
 )
 
@@ -135,7 +132,7 @@ def _only_named_gpu(ctx: Context) -> Site | None:
         return None
     for use in ctx.trace.events(events.NameUsed):
         for written, _ in use.call.written:
-            site = expressions.assigned_value(written) or written
+            site = variables.assigned_value(written) or written
             if re.fullmatch(r"""(["'])cuda(:0)?\1""", site.text):
                 return site
     return None

@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Rank, Rule, Severity, events, syntax
+from torchpit.query import events, syntax
+from torchpit.rulekit import Context, Evidence, Rank, Rule, Severity
 from torchpit_rules.installation.deprecated_api import table
 from torchpit_rules.installation.deprecated_api.rows import Keyword
 from torchpit_rules.installation.deprecated_api.uses import outdated_in

@@ -5,17 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from torchpit.rulekit import (
-    Edit,
-    Fix,
-    RemoveKeyword,
-    Replace,
-    Site,
-    events,
-    expressions,
-    spelling_of,
-    syntax,
-)
+from torchpit.query import Site, events, syntax
+from torchpit.rulekit import Edit, Fix, RemoveKeyword, Replace, spelling_of
 from torchpit_rules.installation.deprecated_api.rows import Keyword, Name
 
 _DOTTED = r"\b(?:torch|torchvision|math|itertools|collections)(?:\.\w+)+"
@@ -24,8 +15,8 @@ _DOTTED = r"\b(?:torch|torchvision|math|itertools|collections)(?:\.\w+)+"
 def arguments_of(use: events.NameUsed, row: Name) -> dict[str, Site] | None:
     """By the name of their parameter. None unless each is written out."""
     positional, keywords = (
-        expressions.positional_arguments(use.site),
-        expressions.keywords(use.site),
+        syntax.positional_arguments(use.site),
+        syntax.keywords(use.site),
     )
     if positional is None or keywords is None:
         return None
@@ -103,12 +94,12 @@ def _import_fixes(use: events.NameUsed, row: Name) -> list[Fix]:
 
 def keyword_fixes(call: Site, name: str, row: Keyword, rivals: int) -> list[Fix]:
     """`rivals` counts the other deprecated keywords that the same new one replaces."""
-    keywords, value = expressions.keywords(call), syntax.argument_of(call, name)
+    keywords, value = syntax.keywords(call), syntax.argument_of(call, name)
     code = row.rewrites.get(value.text, row.rewrites.get("*")) if value else None
     if keywords is None or value is None or code is None or rivals:
         return []
     if row.most_positionals is not None:
-        positional = expressions.positional_arguments(call)
+        positional = syntax.positional_arguments(call)
         if positional is None or len(positional) > row.most_positionals:
             return []
     if not code:

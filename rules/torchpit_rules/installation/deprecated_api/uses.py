@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchpit.rulekit import Context, Fix, Site, events, expressions
+from torchpit.query import Site, events, syntax
+from torchpit.rulekit import Context, Fix
 from torchpit_rules.installation.deprecated_api import table
 from torchpit_rules.installation.deprecated_api.rewriting import (
     arguments_of,
@@ -34,7 +35,7 @@ def _keywords(use: events.NameUsed, callee: str) -> Iterator[Outdated]:
     for word, row in rows.items():
         rivals = [other for other in rows if rows[other].advice == row.advice]
         if word == rivals[0]:
-            site = (expressions.keywords(use.site) or {}).get(word, use.site)
+            site = (syntax.keywords(use.site) or {}).get(word, use.site)
             fixes = keyword_fixes(use.site, word, row, len(rivals) - 1)
             subject = f"the `{word}` argument of `{callee.rpartition('.')[2]}`"
             yield Outdated(site, word, subject, row, fixes)

@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import Context, Evidence, Failure, Rank, Rule, Severity, events, note
+from torchpit.query import events
+from torchpit.rulekit import Context, Evidence, Failure, Rank, Rule, Severity, note
 
 rule = Rule("unrecognized-error", severity=Severity.ERROR)
 

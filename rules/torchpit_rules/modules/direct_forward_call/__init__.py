@@ -1,16 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    Replace,
-    Rule,
-    Severity,
-    events,
-    expressions,
-    module_members,
-    note,
-)
+from torchpit.query import events, modules, syntax
+from torchpit.rulekit import Context, Fix, Replace, Rule, Severity, note
 
 rule = Rule("direct-forward-call", severity=Severity.HINT)
 
@@ -19,11 +10,11 @@ rule = Rule("direct-forward-call", severity=Severity.HINT)
 def in_source(call: events.ModuleCall, ctx: Context) -> None:
     if not call.is_direct:
         return
-    receiver, callee = call.site.receiver, expressions.callee_of(call.site)
-    if receiver is None or callee is None or "__call__" in module_members.methods_of(call.module):
+    receiver, callee = call.site.receiver, syntax.callee_of(call.site)
+    if receiver is None or callee is None or "__call__" in modules.methods_of(call.module):
         return
     # A module's own methods, and its hooks, call `forward` so as not to run the hooks again.
-    if module_members.module_running(call.call) is call.module:
+    if modules.module_running(call.call) is call.module:
         return
     if any(outer.module is call.module for outer in call.call.stack() if outer.site != call.site):
         return

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import re
 
+from torchpit.query import Site, assumptions, events, faults, modules, symbols, syntax, values
 from torchpit.rulekit import (
     Context,
     Evidence,
@@ -11,18 +12,8 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
-    Site,
-    assumptions,
-    events,
-    expressions,
-    faults,
-    module_members,
     note,
-    objects,
-    outline,
     spelling_of,
-    symbols,
-    syntax,
 )
 from torchpit_rules.modules.typos import nearest
 
@@ -43,7 +34,7 @@ def when_called(fault: faults.ForwardMissing, ctx: Context) -> None:
         ctx.report(fault.site, message, because=because, fixes=_as_sequential(fault, made))
     elif not _report_slip(module, ctx, fault.site):
         message = f"`{module.cls.name}` is called, but has no `forward` method"
-        defined = outline.name_span(module.cls.site) or module.cls.site
+        defined = syntax.name_span(module.cls.site) or module.cls.site
         ctx.report(fault.site, message, because=[note(defined, "the class is defined here")])
 
 
@@ -57,12 +48,12 @@ def when_built(built: events.ModuleBuilt, ctx: Context) -> None:
             _report_slip(built.module, ctx, None)
 
 
-def _report_slip(module: objects.Instance, ctx: Context, call: Site | None) -> bool:
+def _report_slip(module: values.Instance, ctx: Context, call: Site | None) -> bool:
     found = _misplaced(module) or _misspelt(module, ctx)
     if found is not None:
         function, problem, fix = found
         ctx.report(
-            outline.name_span(function) or function,
+            syntax.name_span(function) or function,
             f"{problem}, so `{module.cls.name}` has no `forward` and raises when it is called",
             because=[note(call, "it is called here")] if call else [],
             fixes=[fix],
@@ -71,29 +62,29 @@ def _report_slip(module: objects.Instance, ctx: Context, call: Site | None) -> b
     return found is not None
 
 
-def _misplaced(module: objects.Instance) -> tuple[Site, str, Fix] | None:
+def _misplaced(module: values.Instance) -> tuple[Site, str, Fix] | None:
     cls = module.cls.site
     assert cls is not None
-    siblings, methods = syntax.block_of(cls), outline.body_of(cls)
+    siblings, methods = syntax.block_of(cls), syntax.body_of(cls)
     nested = [
-        f for method in methods if outline.receiver_name(method) for f in outline.body_of(method)
+        f for method in methods if syntax.receiver_name(method) for f in syntax.body_of(method)
     ]
     for function in (*nested, *siblings[siblings.index(cls) + 1 :][:1]):
-        is_method = outline.receiver_name(function) and len(outline.parameters_of(function)) > 1
-        if is_method and outline.name_of(function) == "forward" and methods:
+        is_method = syntax.receiver_name(function) and len(syntax.parameters_of(function)) > 1
+        if is_method and syntax.name_of(function) == "forward" and methods:
             outer = syntax.function_of(function) if function in nested else None
             if outer is not None and outer not in methods:
                 continue
             if symbols.variables(outer or function.file, "forward"):
                 continue  # it is handed on or bound by hand
-            where = f"inside `{outline.name_of(outer)}`" if outer else "outside the class"
+            where = f"inside `{syntax.name_of(outer)}`" if outer else "outside the class"
             move = MoveStatement(function, outer or methods[-1], after=True)
             return function, f"`forward` is defined {where}", Fix("Make it a method", (move,))
     return None
 
 
-def _misspelt(module: objects.Instance, ctx: Context) -> tuple[Site, str, Fix] | None:
-    methods = module_members.methods_of(module)
+def _misspelt(module: values.Instance, ctx: Context) -> tuple[Site, str, Fix] | None:
+    methods = modules.methods_of(module)
     candidates = (name for name in methods if name == "Forward" or "forward" not in name.lower())
     for name in nearest("forward", [*candidates, *{"forwards", "__forward__"} & {*methods}], 0.7):
         is_close = name[0] in "fF_" and not name.startswith("format")
@@ -104,7 +95,7 @@ def _misspelt(module: objects.Instance, ctx: Context) -> tuple[Site, str, Fix] |
 
 
 def _as_sequential(fault: faults.ForwardMissing, made: Site | None) -> list[Fix]:
-    layers = expressions.positional_arguments(made) if made else None
+    layers = syntax.positional_arguments(made) if made else None
     if made is None or made.callee != "ModuleList" or layers is None or len(fault.call.args) != 2:
         return []
     if not layers and not made.text.endswith("()"):

@@ -2,8 +2,19 @@ from __future__ import annotations
 
 import re
 
-from torchpit.rulekit import (
+from torchpit.query import (
     Call,
+    Site,
+    assumptions,
+    events,
+    faults,
+    modules,
+    symbols,
+    syntax,
+    values,
+    variables,
+)
+from torchpit.rulekit import (
     Context,
     Evidence,
     Fix,
@@ -12,16 +23,7 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
-    Site,
-    assumptions,
-    events,
-    faults,
-    module_members,
     note,
-    objects,
-    outline,
-    symbols,
-    syntax,
 )
 
 rule = Rule("missing-super-init", severity=Severity.ERROR)
@@ -34,7 +36,7 @@ _BOTCHED_CALL = re.compile(r"super(\(\w+\))?\.__init__\(\)|super\([\w, ]*\)\.__i
 @rule.on(faults.AssignedBeforeInit)
 def in_source(fault: faults.AssignedBeforeInit, ctx: Context) -> None:
     constructor = syntax.function_of(fault.site)
-    body = outline.body_of(constructor) if constructor else []
+    body = syntax.body_of(constructor) if constructor else []
     late = next((s for s in body if _BASE_CALL.match(s.code) and s.line > fault.site.line), None)
     ctx.assume(
         _NEVER_RAN, when=late is None and _may_have_run_unseen(fault, fault.call.parent, ctx)
@@ -42,7 +44,7 @@ def in_source(fault: faults.AssignedBeforeInit, ctx: Context) -> None:
     message = f"`{fault.name}` is assigned before `super().__init__()` has run"
     because = [note(late, "it runs only here")] if late else []
     fixes = []
-    if constructor and outline.name_of(constructor) == "__init__":
+    if constructor and syntax.name_of(constructor) == "__init__":
         fixes = _move(late, body, fault.site) if late else _add(constructor, body, fault.module)
     ctx.report(fault.site, message, because=because, fixes=fixes)
 
@@ -54,8 +56,8 @@ def when_called(call: events.ModuleCall, ctx: Context) -> None:
     if module.cls.site is None or call.is_training is not None or call.is_direct:
         return
     built, constructor = (
-        module_members.building_of(ctx.trace, module),
-        module_members.methods_of(module).get("__init__"),
+        modules.building_of(ctx.trace, module),
+        modules.methods_of(module).get("__init__"),
     )
     if (
         built is None
@@ -68,10 +70,10 @@ def when_called(call: events.ModuleCall, ctx: Context) -> None:
         return
     ctx.assume(_NEVER_RAN, when=_may_have_run_unseen(built, built.call, ctx))
     ctx.report(
-        outline.name_span(constructor) or constructor,
+        syntax.name_span(constructor) or constructor,
         f"`{module.cls.name}` never calls `super().__init__()`, so it cannot be called",
         because=[note(call.site, "it is called here")],
-        fixes=_add(constructor, outline.body_of(constructor), module),
+        fixes=_add(constructor, syntax.body_of(constructor), module),
     )
 
 
@@ -87,23 +89,23 @@ def _may_have_run_unseen(before: events.Event, building: Call | None, ctx: Conte
 
 def _move(late: Site, body: list[Site], assignment: Site) -> list[Fix]:
     passed = [s for s in body[: body.index(late)] if s.span.end >= assignment.span.end]
-    assigned = {name for s in passed for name in outline.names_in(s, assigned=True)}
+    assigned = {name for s in passed for name in variables.names_in(s, assigned=True)}
     if (
         not passed
-        or assigned & outline.names_in(late)
-        or any(map(outline.is_own_attribute, symbols.attributes(late)))
+        or assigned & variables.names_in(late)
+        or any(map(syntax.is_own_attribute, symbols.attributes(late)))
     ):
         return []
     return [Fix("Call the base constructor first", (MoveStatement(late, passed[0]),))]
 
 
-def _add(constructor: Site, body: list[Site], module: objects.Instance) -> list[Fix]:
+def _add(constructor: Site, body: list[Site], module: values.Instance) -> list[Fix]:
     classes = list(module.cls.mro)
     while classes and getattr(classes[0].slots.get("__init__"), "node", 0) is not constructor.node:
         classes.pop(0)
     base = module.cls.find("__init__", classes[0]) if classes else None
-    if isinstance(base, objects.Function):
-        needs_arguments = outline.required_parameters(base.node) > 1
+    if isinstance(base, values.Function):
+        needs_arguments = syntax.required_parameters(base.node) > 1
     else:
         needs_arguments = any(
             c.site is None and c.name not in ("Module", "object") for c in classes

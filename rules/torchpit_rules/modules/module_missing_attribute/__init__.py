@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import re
 
+from torchpit.query import Site, assumptions, events, modules, symbols, syntax, variables
 from torchpit.rulekit import (
     Context,
     Evidence,
@@ -11,14 +12,7 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
-    Site,
-    conditions,
-    events,
-    module_members,
     note,
-    outline,
-    symbols,
-    syntax,
 )
 from torchpit_rules.modules.typos import misspelt_constructor, nearest
 
@@ -38,13 +32,13 @@ _ADVICE = {
 @rule.on(events.AttributeNotFound)
 def in_source(read: events.AttributeNotFound, ctx: Context) -> None:
     module, name = read.module, read.name
-    built = module_members.building_of(ctx.trace, module)
+    built = modules.building_of(ctx.trace, module)
     is_sure = ctx.crash is not None or _is_sure(read, built, ctx)
     if not is_sure and not (built and _is_likely(read, built, ctx)):
         return
     known = [
         *(built.attributes if built else dict(module.attributes())),
-        *module_members.methods_of(module),
+        *modules.methods_of(module),
     ]
     close = nearest(name, (other for other in known if other not in (name, "training")), 0.66)
     if not is_sure and not (close and built and _are_layers(close, built)):
@@ -57,8 +51,8 @@ def in_source(read: events.AttributeNotFound, ctx: Context) -> None:
     message = f"`{module.cls.name}` has no attribute `{name}`"
     if (constructor := misspelt_constructor(module)) is not None:
         ctx.report(
-            outline.name_span(constructor) or constructor,
-            f"`{outline.name_of(constructor)}` is not `__init__`, so it never runs",
+            syntax.name_span(constructor) or constructor,
+            f"`{syntax.name_of(constructor)}` is not `__init__`, so it never runs",
             because=[note(read.site, message)],
             fixes=[Fix("Rename it to `__init__`", (RenameFunction(constructor, "__init__"),))],
             severity=severity,
@@ -88,21 +82,21 @@ def in_source(read: events.AttributeNotFound, ctx: Context) -> None:
 
 def _local_of_constructor(read: events.AttributeNotFound) -> Site | None:
     """A variable of that name which `__init__` assigns and never reads."""
-    constructor = module_members.methods_of(read.module).get("__init__")
-    if constructor is None or read.name in outline.names_in(constructor):
+    constructor = modules.methods_of(read.module).get("__init__")
+    if constructor is None or read.name in variables.names_in(constructor):
         return None
-    assignments = filter(None, map(syntax.sides_of, outline.body_of(constructor)))
+    assignments = filter(None, map(syntax.sides_of, syntax.body_of(constructor)))
     return next((target for target, _ in assignments if target.text == read.name), None)
 
 
 def _is_set_somewhere(name: str, ctx: Context) -> bool:
     mentions = symbols.members(ctx.trace.run.files_read, name)
-    return any(outline.is_assigned(site) or syntax.is_literal(site) for site in mentions)
+    return any(syntax.is_assigned(site) or syntax.is_literal(site) for site in mentions)
 
 
 def _is_read_somewhere(name: str, ctx: Context) -> bool:
     mentions = symbols.members(ctx.trace.run.files_read, name)
-    return not all(map(outline.is_assigned, mentions))
+    return not all(map(syntax.is_assigned, mentions))
 
 
 def _is_sure(
@@ -116,11 +110,11 @@ def _is_sure(
     if not built.at.guard - read.at.guard and read.at.guard == _guard_of_script(built, ctx):
         return True
     is_defined = symbols.definitions(ctx.trace.run.files_read, read.name)
-    is_own = module_members.module_running(read.call) is read.module
+    is_own = modules.module_running(read.call) is read.module
     return is_own and not is_defined and not _is_set_somewhere(read.name, ctx)
 
 
-def _guard_of_script(built: events.ModuleBuilt, ctx: Context) -> conditions.Guard:
+def _guard_of_script(built: events.ModuleBuilt, ctx: Context) -> assumptions.Guard:
     """What holds whichever model is chosen."""
     others = (e for e in ctx.trace.events(events.ModuleBuilt) if e.at.entry is built.at.entry)
     return built.at.guard.intersection(*(other.at.guard for other in others))
@@ -129,7 +123,7 @@ def _guard_of_script(built: events.ModuleBuilt, ctx: Context) -> conditions.Guar
 def _is_likely(read: events.AttributeNotFound, built: events.ModuleBuilt, ctx: Context) -> bool:
     """A slip in `forward`, in a file that never builds the model. Only a subclass could mend it."""
     name, files = read.module.cls.name, ctx.trace.run.files_read
-    if not built.is_symbolic or not built.is_closed or not module_members.forward_around(read.call):
+    if not built.is_symbolic or not built.is_closed or not modules.forward_around(read.call):
         return False
     if read.at.guard or symbols.subclasses(files, name):
         return False
@@ -137,11 +131,11 @@ def _is_likely(read: events.AttributeNotFound, built: events.ModuleBuilt, ctx: C
 
 
 def _are_layers(names: list[str], built: events.ModuleBuilt) -> bool:
-    return all(module_members.is_layer(built.attributes.get(name, built.module)) for name in names)
+    return all(modules.is_layer(built.attributes.get(name, built.module)) for name in names)
 
 
 def _renaming(site: Site, meant: list[str]) -> list[Fix]:
-    owner = outline.object_of(site)
+    owner = syntax.owner_of(site)
     if owner is None or len(meant) != 1:
         return []
     return [Fix(f"Use `{meant[0]}`", (Replace(site, f"{{0}}.{meant[0]}", (owner,)),))]

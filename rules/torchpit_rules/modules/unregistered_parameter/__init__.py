@@ -1,19 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    RenameFunction,
-    Rule,
-    Severity,
-    assumptions,
-    events,
-    faults,
-    note,
-    outline,
-    sequences,
-)
+from torchpit.query import assumptions, events, faults, syntax, values
+from torchpit.rulekit import Context, Evidence, Fix, RenameFunction, Rule, Severity, note
 from torchpit_rules.modules.rebuilt import built_in_forward
 from torchpit_rules.modules.typos import misspelt_constructor
 from torchpit_rules.modules.unregistered import (
@@ -45,7 +33,7 @@ def when_used_as_a_module(call: events.Unseen, ctx: Context) -> None:
     receiver = call.site.receiver
     if call.name in _MODULE_METHODS and receiver is not None and call.call.written:
         owner = call.call.written[0][1]
-        if isinstance(owner, sequences.List) and owner is call.reached[-1]:
+        if isinstance(owner, values.List) and owner is call.reached[-1]:
             message = f"`{receiver.brief}` is a plain list, which has no `{call.name}()`"
             ctx.report(call.site, f"{message}: use `nn.ModuleList`", severity=Severity.ERROR)
 
@@ -59,8 +47,8 @@ def when_optimized(fault: faults.NoParameters, ctx: Context) -> None:
         # In source, the first use of a missing layer tells this story.
         if ctx.crash is not None or not ctx.trace.events(events.AttributeNotFound):
             ctx.report(
-                outline.name_span(constructor) or constructor,
-                f"`{outline.name_of(constructor)}` is not `__init__`, so no layer is built",
+                syntax.name_span(constructor) or constructor,
+                f"`{syntax.name_of(constructor)}` is not `__init__`, so no layer is built",
                 because=because,
                 fixes=[Fix("Rename it to `__init__`", (RenameFunction(constructor, "__init__"),))],
                 severity=Severity.ERROR,

@@ -1,16 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Rule,
-    Severity,
-    events,
-    module_members,
-    objects,
-    outline,
-    replicas,
-    symbols,
-)
+from torchpit.query import events, modules, ranks, symbols, syntax, values
+from torchpit.rulekit import Context, Rule, Severity
 
 rule = Rule("unused-layer", severity=Severity.INFO)
 
@@ -30,28 +21,24 @@ def in_source(built: events.ModuleBuilt, ctx: Context) -> None:
     trace, cls = ctx.trace, built.module.cls
     classes = [c.site for c in cls.mro if c.site is not None]
     is_plain = all(c.site or c.name in ("Module", "object") for c in cls.mro)
-    if (
-        not is_plain
-        or not built.is_closed
-        or "forward" not in module_members.methods_of(built.module)
-    ):
+    if not is_plain or not built.is_closed or "forward" not in modules.methods_of(built.module):
         return
-    if replicas.distributed_wraps(trace):  # there it is an error, with a rule of its own
+    if ranks.distributed_wraps(trace):  # there it is an error, with a rule of its own
         return
     if symbols.external(classes, *_USES_WITHOUT_NAMES) or any(
         c.file.parsed.problems for c in classes
     ):
         return
     for name, layer in built.attributes.items():
-        if not isinstance(layer, objects.Instance) or not name.isidentifier():
+        if not isinstance(layer, values.Instance) or not name.isidentifier():
             continue
-        if not all(map(outline.is_assigned, symbols.attributes(classes, name))):
+        if not all(map(syntax.is_assigned, symbols.attributes(classes, name))):
             continue
         own = symbols.members(classes, name)
-        if not own or not module_members.weights_of(layer) or built.layers.get(layer) != name:
+        if not own or not modules.weights_of(layer) or built.layers.get(layer) != name:
             continue
         mentions = symbols.members(trace.run.files_read, name)
-        if not all(outline.is_assigned(s) or outline.is_own_attribute(s) for s in mentions):
+        if not all(syntax.is_assigned(s) or syntax.is_own_attribute(s) for s in mentions):
             continue
         if _is_used_otherwise(layer, built, ctx) or symbols.subclasses(
             trace.run.files_read, cls.name
@@ -61,11 +48,11 @@ def in_source(built: events.ModuleBuilt, ctx: Context) -> None:
         ctx.report(own[0], message)
 
 
-def _is_used_otherwise(layer: objects.Instance, built: events.ModuleBuilt, ctx: Context) -> bool:
+def _is_used_otherwise(layer: values.Instance, built: events.ModuleBuilt, ctx: Context) -> bool:
     calls = ctx.trace.events(events.ModuleCall)
     is_shared = sum(value is layer for value in built.attributes.values()) > 1
     return (
         is_shared
-        or not module_members.is_made_within(layer, built.site)
+        or not modules.is_made_within(layer, built.site)
         or any(c.module is layer for c in calls)
     )

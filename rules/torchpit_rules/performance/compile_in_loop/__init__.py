@@ -1,17 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    MoveStatement,
-    Rule,
-    Severity,
-    events,
-    statement_order,
-    syntax,
-    timeline,
-    training_steps,
-)
+from torchpit.query import events, order, syntax
+from torchpit.rulekit import Context, Fix, MoveStatement, Rule, Severity
 
 rule = Rule("compile-in-loop", severity=Severity.HINT)
 
@@ -20,19 +10,15 @@ Compile = events.Compile
 
 @rule.on(Compile)
 def in_source(event: Compile, ctx: Context) -> None:
-    others = (e for e in training_steps.earlier(ctx.trace, Compile, event) if e.site == event.site)
+    others = (e for e in order.earlier(ctx.trace, Compile, event) if e.site == event.site)
     previous = next(others, None)
     if previous is None or previous.target is not event.target:
         return
     # A sweep over modes or backends compiles on purpose.
     if previous.call.kwargs != event.call.kwargs or previous.at.guard != event.at.guard:
         return
-    if timeline.pass_left_between(previous, event) is not None:
-        loop = (
-            statement_order.loop_to_hoist_from(event.site)
-            if syntax.assigned_to(event.site)
-            else None
-        )
+    if order.pass_left_between(previous, event) is not None:
+        loop = syntax.loop_to_hoist_from(event.site) if syntax.assigned_to(event.site) else None
         ctx.report(
             event.site,
             f"`{event.site.brief}` wraps the same code again in every pass of the loop",

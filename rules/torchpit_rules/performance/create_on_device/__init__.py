@@ -1,17 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    events,
-    statement_order,
-    tensors,
-    training_steps,
-)
+from torchpit.query import Site, events, order, syntax, tensors
+from torchpit.rulekit import Context, Fix, Replace, Rule, Severity
 from torchpit_rules.performance.steps import recurs
 
 rule = Rule("create-on-device", severity=Severity.HINT)
@@ -32,8 +22,8 @@ def in_source(move: Transfer, ctx: Context) -> None:
             message = f"`{source.brief}` is built on the CPU and then copied: pass `device=`"
             ctx.report(source, message, fixes=_on_device(move, source))
     elif source.is_dotted_name and not move.source.storage.writes and recurs(ctx, move):
-        others = (m for m in training_steps.later(ctx.trace, Transfer, move) if m.site == move.site)
-        is_fixed = not statement_order.is_changed_in(move.at.passes[-1].loop, source)
+        others = (m for m in order.later(ctx.trace, Transfer, move) if m.site == move.site)
+        is_fixed = not syntax.is_changed_in(move.at.passes[-1].loop, source)
         if is_fixed and all(other.source.node is move.source.node for other in others):
             message = f"`{source.brief}` does not change, yet is copied to the GPU in every step"
             ctx.report(move.site, f"{message}: move it once, before the loop")

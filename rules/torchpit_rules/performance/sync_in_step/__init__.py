@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, DeleteStatement, Fix, Rule, Severity, events, note, syntax
+from torchpit.query import events, syntax
+from torchpit.rulekit import Context, DeleteStatement, Fix, Rule, Severity, note
 from torchpit_rules.performance.steps import recurs
 
 rule = Rule("sync-in-step", severity=Severity.HINT)

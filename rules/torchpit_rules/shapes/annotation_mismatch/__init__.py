@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Rule, Severity, faults, note, sizes
+from torchpit.query import faults, sizes
+from torchpit.rulekit import Context, Rule, Severity, note
 from torchpit_rules.shapes.messages import show
 
 rule = Rule("annotation-mismatch", severity=Severity.WARNING)

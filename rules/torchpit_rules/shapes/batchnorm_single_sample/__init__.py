@@ -1,24 +1,18 @@
 from __future__ import annotations
 
+from torchpit.query import assumptions, events, faults, modules, order, sizes, syntax
 from torchpit.rulekit import (
+    INPUT_AS_PRINTED,
     Context,
     Evidence,
     Fix,
     InsertStatement,
+    Operands,
     Replace,
     Rule,
     Severity,
-    assumptions,
-    events,
-    expressions,
-    faults,
     note,
-    shapes,
-    size_changes,
-    sizes,
     spelling_of,
-    syntax,
-    tracebacks,
 )
 from torchpit_rules.shapes import loaders
 from torchpit_rules.shapes.messages import numbers_at, show, subject
@@ -35,11 +29,11 @@ def in_source(fault: faults.SingleValuePerChannel, ctx: Context) -> None:
     if fault.op != "batch_norm":
         ctx.report(fault.site, f"{name} has one value to normalise over, in {show(shape)}")
         return
-    loader = sizes.loader_around(ctx.trace, fault)
+    loader = order.loader_around(ctx.trace, fault)
     is_last_batch = assumptions.LAST_BATCH in fault.assumptions
     may_skip = is_last_batch and (loader is None or loaders.may_skip_batches(loader, fault))
     ctx.assume(assumptions.guess("the loop does not skip its last batch"), when=may_skip)
-    if tracebacks.INPUT_AS_PRINTED in fault.assumptions:
+    if INPUT_AS_PRINTED in fault.assumptions:
         is_last_batch = _may_be_last_batch(ctx, fault)
     _report(ctx, fault, name, shape, is_last_batch)
 
@@ -48,10 +42,10 @@ def _shape(crash: Evidence) -> tuple[int, ...]:
     return next(iter(numbers_at(_SHAPE, crash)), (1,))
 
 
-def _operands(crash: Evidence) -> tracebacks.Operands | None:
+def _operands(crash: Evidence) -> Operands | None:
     if "spatial element" in crash.message or "group_norm" in crash.library_functions:
         return None
-    return tracebacks.Operands(faults.SingleValuePerChannel, ("",), _shape(crash))
+    return Operands(faults.SingleValuePerChannel, ("",), _shape(crash))
 
 
 @rule.on_crash(_MESSAGE, confirms=faults.SingleValuePerChannel, operands=_operands)
@@ -66,24 +60,24 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 
 
 def _may_be_last_batch(ctx: Context, event: events.Event) -> bool:
-    loader = sizes.loader_around(ctx.trace, event)
+    loader = order.loader_around(ctx.trace, event)
     return bool(loader and loaders.keeps_last_batch(loader)) and loaders.full_batch(ctx, event) != 1
 
 
-def _message(name: str, shape: shapes.Shape) -> str:
+def _message(name: str, shape: sizes.Shape) -> str:
     return f"{name} cannot train on one value for each channel, in {show(shape)}"
 
 
 def _report(
-    ctx: Context, event: events.Event, name: str, shape: shapes.Shape, is_last_batch: bool
+    ctx: Context, event: events.Event, name: str, shape: sizes.Shape, is_last_batch: bool
 ) -> None:
-    failure, runs = note(event.site, "fails here"), sizes.calls_around(ctx.trace, event)
-    loader = sizes.loader_around(ctx.trace, event)
+    failure, runs = note(event.site, "fails here"), modules.calls_around(ctx.trace, event)
+    loader = order.loader_around(ctx.trace, event)
     made = loaders.constructor_of(loader) if loader else None
     if runs and _is_inference(ctx, runs[-1]):
-        model = expressions.callee_of(runs[-1].site)
+        model = syntax.callee_of(runs[-1].site)
         fixes = []
-        if model is not None and expressions.is_name(model) and not _trains_later(ctx, runs[-1]):
+        if model is not None and syntax.is_name(model) and not _trains_later(ctx, runs[-1]):
             code = f"{model.text}.eval()"
             fixes = [Fix(f"Call `{code}` first", (InsertStatement(model, code),))]
         message = f"{name} gets a batch of one in training mode: the model needs `eval()` here"
@@ -93,7 +87,7 @@ def _report(
         ctx.report(made, message, because=[failure], fixes=loaders.dropping_last_batch(ctx, loader))
     else:
         size = made and syntax.argument_of(made, "batch_size", 1)
-        norm = size_changes.constructor_of(runs[0].module) if runs else None
+        norm = modules.constructor_of(runs[0].module) if runs else None
         fixes = _group_norm(ctx, runs[0], runs[-1]) if runs else []
         place = size or made or (norm.site if norm else event.site)
         ctx.report(place, _message(name, shape), because=[failure], fixes=fixes)
@@ -115,9 +109,9 @@ def _is_inference(ctx: Context, run: events.ModuleCall) -> bool:
 
 def _group_norm(ctx: Context, norm: events.ModuleCall, model: events.ModuleCall) -> list[Fix]:
     """Only for the model's last batch norm, as any after it may fail too."""
-    made = size_changes.constructor_of(norm.module)
-    arguments = made and expressions.positional_arguments(made.site)
-    later = [run for run in sizes.calls_after(ctx.trace, norm) if run.at.time < model.at.time]
+    made = modules.constructor_of(norm.module)
+    arguments = made and syntax.positional_arguments(made.site)
+    later = [run for run in modules.calls_after(ctx.trace, norm) if run.at.time < model.at.time]
     if made is None or not arguments or any("BatchNorm" in r.module.cls.name for r in later):
         return []
     if (

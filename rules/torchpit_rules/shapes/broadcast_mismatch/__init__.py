@@ -1,22 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    dims,
-    expressions,
-    faults,
-    note,
-    readers,
-    shapes,
-    sizes,
-    syntax,
-)
+from torchpit.query import Site, dataflow, faults, sizes, syntax, tensors, variables
+from torchpit.rulekit import Context, Evidence, Fix, Replace, Rule, Severity, note
 from torchpit_rules.shapes.messages import numbers_at, operand, show
 
 rule = Rule("broadcast-mismatch", severity=Severity.ERROR)
@@ -36,7 +21,7 @@ _SHAPES = (
 
 @rule.on(faults.SizesDoNotBroadcast)
 def in_source(fault: faults.SizesDoNotBroadcast, ctx: Context) -> None:
-    written = [(site, sizes.facts_of(value)) for site, value in fault.call.written]
+    written = [(site, tensors.facts_of(value)) for site, value in fault.call.written]
     sites = [
         next((site for site, f in written if f and sizes.dims_of(f.shape) == shape), None)
         for shape in fault.shapes
@@ -49,13 +34,13 @@ def in_source(fault: faults.SizesDoNotBroadcast, ctx: Context) -> None:
     fixes = _aligning(sites[short], fault.shapes[short], fault.shapes[long])
     message = f"{left} and {right} do not broadcast"
     message += ": sizes are matched from the last dimension" if fixes else ""
-    is_shared = readers.other_callers(ctx.trace, fault)
+    is_shared = dataflow.other_callers(ctx.trace, fault)
     ctx.report(fault.site, message, fixes=[] if is_shared else fixes)
 
 
-def _aligning(site: Site | None, short: shapes.Dims, long: shapes.Dims) -> list[Fix]:
+def _aligning(site: Site | None, short: sizes.Dims, long: sizes.Dims) -> list[Fix]:
     """Where the shorter shape matches the longer one in just one place."""
-    own, other = ([dims.usually(size) for size in shape] for shape in (short, long))
+    own, other = ([sizes.usually(size) for size in shape] for shape in (short, long))
     gaps = [
         gap for gap in range(1, len(other) - len(own) + 1) if other[-gap - len(own) : -gap] == own
     ]
@@ -88,11 +73,11 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     (first,), (second,), (axis,) = numbers_at(_SIZES, crash)
     message = f"the sizes {first} and {second} in dimension {axis} do not broadcast"
     place, limit = crash.place, min(first, second)
-    on_line = sizes.tensors_on_line(ctx.trace, place.file.path, place.line) if place else []
+    on_line = variables.tensors_on_line(ctx.trace, place.file.path, place.line) if place else []
     for site, facts in on_line:
         # A table that a module keeps, and cuts to the length of its input.
         own = sizes.dims_of(facts.shape) or ()
-        parts = expressions.subscripted(next(syntax.ancestors(site)))
+        parts = syntax.subscripted(next(syntax.ancestors(site)))
         is_cut = parts is not None and parts[0] == site and syntax.owner_of(site) is not None
         if is_cut and limit in map(sizes.number, own) and crash.span:
             if source := sizes.argument_behind(facts.node, limit):

@@ -1,23 +1,16 @@
 from __future__ import annotations
 
+from torchpit.query import Node, Site, dataflow, faults, sizes, syntax, variables
 from torchpit.rulekit import (
     Context,
     Evidence,
     Fix,
-    Node,
     Replace,
     Rule,
     SetKeyword,
     Severity,
-    Site,
-    dims,
-    expressions,
-    faults,
     note,
-    readers,
-    sizes,
     spelling_of,
-    syntax,
 )
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.messages import numbers_at, operand, show
@@ -40,7 +33,7 @@ def in_source(fault: faults.JoinedShapesDiffer, ctx: Context) -> None:
     shown = [f"{operand(call, t, '')} {show(t.shape)}".strip() for t in pair]
     message = f"`{fault.site.callee}` cannot join {shown[0]} and {shown[1]}"
     first, second = (sizes.dims_of(tensor.shape) or () for tensor in pair)
-    sites = [sizes.expression_for(call, tensor.node) for tensor in pair]
+    sites = [dataflow.expression_for(call, tensor.node) for tensor in pair]
     fixes = []
     if fault.axis is None:
         short, long = (0, 1) if len(first) < len(second) else (1, 0)
@@ -51,7 +44,7 @@ def in_source(fault: faults.JoinedShapesDiffer, ctx: Context) -> None:
     elif fault.along is not None:
         message += f" along dimension {fault.along}: they differ in dimension {fault.axis}"
         pairs = enumerate(zip(first, second, strict=False))
-        differing = [i for i, (a, b) in pairs if dims.usually(a) != dims.usually(b)]
+        differing = [i for i, (a, b) in pairs if sizes.usually(a) != sizes.usually(b)]
         if fault.along == 1 and fault.axis not in (0, 1):
             parts = [(site, tensor.node) for site, tensor in zip(sites, pair, strict=True)]
             if _report_upsampling(ctx, fault.site, message, parts):
@@ -59,16 +52,16 @@ def in_source(fault: faults.JoinedShapesDiffer, ctx: Context) -> None:
         if differing == [fault.axis] and fault.site.callee in _CATS and fault.axis == 1:
             keyword = "axis" if syntax.argument_of(fault.site, "axis") else "dim"
             fixes = [Fix("Join along `dim=1`", (SetKeyword(fault.site, keyword, "1", 1),))]
-    is_shared = readers.other_callers(ctx.trace, fault)
+    is_shared = dataflow.other_callers(ctx.trace, fault)
     ctx.report(fault.site, message, fixes=[] if is_shared else fixes)
 
 
-def _agree(first: tuple[dims.Dim, ...], second: tuple[dims.Dim, ...]) -> bool:
-    return list(map(dims.usually, first)) == list(map(dims.usually, second))
+def _agree(first: tuple[sizes.Dim, ...], second: tuple[sizes.Dim, ...]) -> bool:
+    return list(map(sizes.usually, first)) == list(map(sizes.usually, second))
 
 
 def _is_upsampled(node: Node) -> bool:
-    return sizes.last_reshaping(node).op.startswith(_UPSAMPLING)
+    return dataflow.last_reshaping(node).op.startswith(_UPSAMPLING)
 
 
 def _report_upsampling(
@@ -77,10 +70,10 @@ def _report_upsampling(
     """A skip connection: an odd size was halved, and doubling does not bring it back."""
     parts = sorted(parts, key=lambda part: not _is_upsampled(part[1]))
     (site, node), (skip, other) = parts
-    origin = sizes.last_reshaping(node).call
+    origin = dataflow.last_reshaping(node).call
     if origin is None or not _is_upsampled(node) or site is None or skip is None:
         return False
-    if not expressions.is_name(skip) or _is_upsampled(other):
+    if not syntax.is_name(skip) or _is_upsampled(other):
         return False
     size, story = f"{skip.text}.shape[2:]", [note(origin.site, "this does not restore an odd size")]
     resize = spelling_of("torch.nn.functional.interpolate", join)
@@ -90,7 +83,7 @@ def _report_upsampling(
         origin.site
     ) == syntax.function_of(join)
     if is_beside and origin.site.callee == "interpolate":
-        is_known = expressions.is_settled_before(skip.text, origin.site)
+        is_known = variables.is_settled_before(skip.text, origin.site)
         if is_known and syntax.argument_of(origin.site, "scale_factor"):
             factor = syntax.argument_of(origin.site, "scale_factor")
             assert factor is not None
@@ -114,8 +107,8 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
         message = f"`cat` along dimension {along} meets the sizes {first} and {second} in another"
         listed = call and syntax.argument_of(call, "tensors", 0)
         seen = [
-            (s, sizes.seen_at(ctx.trace, s))
-            for s in (listed and expressions.elements_of(listed)) or ()
+            (s, variables.seen_at(ctx.trace, s))
+            for s in (listed and syntax.elements_of(listed)) or ()
         ]
         parts: list[tuple[Site | None, Node]] = [(s, facts.node) for s, facts in seen if facts]
         if call and along == 1 and len(parts) == len(seen) == 2:

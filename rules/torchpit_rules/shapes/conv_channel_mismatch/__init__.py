@@ -1,20 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Rule,
-    SetKeyword,
-    Severity,
-    assumptions,
-    dims,
-    faults,
-    note,
-    size_changes,
-    sizes,
-    tracebacks,
-)
+from torchpit.query import assumptions, faults, modules, sizes
+from torchpit.rulekit import Context, Evidence, Fix, Operands, Rule, SetKeyword, Severity, note
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.conv_channel_mismatch.channels import report_channels
 from torchpit_rules.shapes.messages import is_other_run, numbers_at, show, subject
@@ -47,13 +34,13 @@ def wrong_state(fault: faults.StateShapeDiffers, ctx: Context) -> None:
     message = f"{subject(fault.call)} expects a state of shape {show(fault.expected)}"
     message += f" but gets {show(fault.state.shape)}"
     made, own = (
-        size_changes.constructor_of(fault.call.module),
+        modules.constructor_of(fault.call.module),
         sizes.dims_of(fault.state.shape) or (),
     )
-    run = sizes.calls_around(ctx.trace, fault)[0]
+    run = modules.calls_around(ctx.trace, fault)[0]
     arrival = layers.arrival_of(run)
     data = (arrival and arrival.dims) or ()
-    if made and len(own) == len(data) == 3 and dims.usually(own[1]) == dims.usually(data[0]):
+    if made and len(own) == len(data) == 3 and sizes.usually(own[1]) == sizes.usually(data[0]):
         if sizes.number(own[1] - fault.expected[1]) != 0:
             fix = Fix("Pass `batch_first=True`", (SetKeyword(made.site, "batch_first", "True"),))
             message += ": it takes dimension 1 of its input as the batch"
@@ -69,7 +56,7 @@ def state_in_traceback(crash: Evidence, ctx: Context) -> None:
     ctx.report(crash.span, f"a recurrent layer expects a state of shape {expected} but gets {got}")
 
 
-def _operands(crash: Evidence) -> tracebacks.Operands | None:
+def _operands(crash: Evidence) -> Operands | None:
     shape: tuple[int, ...] = ()
     kinds: tuple[str, ...]
     if found := numbers_at(_CONVOLUTION, crash):
@@ -90,7 +77,7 @@ def _operands(crash: Evidence) -> tracebacks.Operands | None:
         kinds, ((expected,), (arrives,)) = ("RNN", "LSTM", "GRU"), numbers_at(_RECURRENT, crash)
         if "inconsistent" in crash.message:
             expected, arrives = arrives, expected
-    return tracebacks.Operands(faults.FeaturesDiffer, kinds, shape, sizes=(arrives, expected))
+    return Operands(faults.FeaturesDiffer, kinds, shape, sizes=(arrives, expected))
 
 
 @rule.on_crash(

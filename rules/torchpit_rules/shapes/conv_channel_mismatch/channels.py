@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Fix, dims, note, size_changes, sizes, syntax, wording
+from torchpit.query import dataflow, modules, sizes, syntax, wording
+from torchpit.rulekit import Context, Fix, note
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.messages import show
 
@@ -15,8 +16,8 @@ def report_channels(
     ctx: Context,
     arrival: layers.Arrival,
     axis: int,
-    arrives: dims.Dim,
-    expected: dims.Dim,
+    arrives: sizes.Dim,
+    expected: sizes.Dim,
     parameter: str,
 ) -> None:
     unit = "channel" if axis < -1 else "feature"
@@ -32,14 +33,14 @@ def report_channels(
             fixes=layers.appending(site, method, arguments),
         )
         return
-    made = size_changes.constructor_of(arrival.layer)
+    made = modules.constructor_of(arrival.layer)
     if made is None or layers.fits_elsewhere(ctx, arrival, axis, expected):
         built = [note(made.site, "the layer is built here")] if made else []
         ctx.report(arrival.expression or arrival.call.site, message, because=built)
         return
     story = [arrival.failure()]
-    producer = sizes.last_reshaping(arrival.input.node).call
-    source = size_changes.constructor_of(producer.module) if producer else None
+    producer = dataflow.last_reshaping(arrival.input.node).call
+    source = modules.constructor_of(producer.module) if producer else None
     # An unknown input is first known in the layer that takes it, and one line may build many.
     if source is not None and source.site != made.site:
         story.insert(0, note(source.site, "the input comes from this layer"))
@@ -48,7 +49,7 @@ def report_channels(
         ctx, arrival.layer, parameter, expected, (arrives,), arrival.input.node
     )
     if not (resize and parameter in _FREE_TO_CHANGE and _may_resize(arrival, parameter, arrives)):
-        argument = size_changes.layer_argument(arrival.layer, parameter)
+        argument = sizes.layer_argument(arrival.layer, parameter)
         ctx.report(argument.site if argument else made.site, message, because=story)
         return
     place, advice, built, fixes = resize
@@ -57,10 +58,10 @@ def report_channels(
     ctx.report(place, message + advice, because=[*built, *story], fixes=fixes)
 
 
-def _may_resize(arrival: layers.Arrival, parameter: str, arrives: dims.Dim) -> bool:
+def _may_resize(arrival: layers.Arrival, parameter: str, arrives: sizes.Dim) -> bool:
     assert arrival.layer is not None
     if parameter == "normalized_shape":
-        made = size_changes.constructor_of(arrival.layer)
+        made = modules.constructor_of(arrival.layer)
         written = made and syntax.argument_of(made.site, parameter, 0)
         passed = made.written if made else ()
         return any(site == written and sizes.number(value) for site, value in passed)
@@ -70,10 +71,10 @@ def _may_resize(arrival: layers.Arrival, parameter: str, arrives: dims.Dim) -> b
 
 
 def _with_next_layer(
-    ctx: Context, norm: layers.Arrival, fixes: list[Fix], arrives: dims.Dim, old: dims.Dim
+    ctx: Context, norm: layers.Arrival, fixes: list[Fix], arrives: sizes.Dim, old: sizes.Dim
 ) -> list[Fix]:
     """A norm passes its input's width on, so the layer after it has to take that too."""
-    for run in sizes.calls_after(ctx.trace, norm.event):
+    for run in modules.calls_after(ctx.trace, norm.event):
         for name in _INPUT_WIDTHS:
             width = sizes.number(run.module.get(name)) if run.module.cls.site is None else None
             if width is not None and width != sizes.number(old):
@@ -91,21 +92,21 @@ def _with_next_layer(
 
 
 def _rearrangement(
-    arrival: layers.Arrival, axis: int, expected: dims.Dim
+    arrival: layers.Arrival, axis: int, expected: sizes.Dim
 ) -> tuple[str, str, str] | None:
     """What is wrong with the input's dimensions, and the method call that mends it."""
-    own, wanted = arrival.dims or (), dims.usually(expected)
-    producer = sizes.last_reshaping(arrival.input.node).op
+    own, wanted = arrival.dims or (), sizes.usually(expected)
+    producer = dataflow.last_reshaping(arrival.input.node).op
     is_feature_map = "conv" in producer or "pool" in producer
     if axis == -1:
-        if is_feature_map and len(own) == 3 and dims.usually(own[1]) == wanted:
+        if is_feature_map and len(own) == 3 and sizes.usually(own[1]) == wanted:
             return "has them in dimension 1, not last", "transpose", "1, 2"
         return None
     if is_feature_map or not own:
         return None
     if len(own) == -axis and wanted == 1 and sizes.number(own[-1]) != 1:
         return "has no channel dimension", "unsqueeze", "1"
-    if dims.usually(own[-1]) != wanted:
+    if sizes.usually(own[-1]) != wanted:
         return None
     batch = list(range(len(own) + axis))
     order = [*batch, len(own) - 1, *range(len(batch), len(own) - 1)]

@@ -1,23 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fault,
-    Fix,
-    Note,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    expressions,
-    faults,
-    note,
-    readers,
-    sizes,
-    syntax,
-    tensors,
-)
+from torchpit.query import Site, dataflow, faults, sizes, syntax, tensors
+from torchpit.rulekit import Context, Evidence, Fix, Note, Replace, Rule, Severity, note
 from torchpit_rules.shapes.messages import dimensions, numbers_at, operand, show
 from torchpit_rules.shapes.squeezes import report_squeeze
 
@@ -37,7 +21,7 @@ def in_source(fault: faults.DimOutOfRange, ctx: Context) -> None:
     rank = len(sizes.dims_of(fault.tensor.shape) or ())
     message = f"{_described(fault, fault.tensor)}, so it has no dimension {fault.axis}"
     # For another caller's images or sequences, dimension 1 is not the last.
-    others = (n.inputs[0].shape for n in readers.results_of(ctx.trace, fault.call) if n.inputs)
+    others = (n.inputs[0].shape for n in dataflow.results_of(ctx.trace, fault.call) if n.inputs)
     is_last = all(len(sizes.dims_of(shape) or ()) <= 2 for shape in others)
     fixes = _last_axis(fault.site) if (rank, fault.axis) == (1, 1) and is_last else []
     ctx.report(fault.site, message, because=_story(fault, fault.tensor), fixes=fixes)
@@ -50,11 +34,11 @@ def wrong_count(fault: faults.WrongAxisCount, ctx: Context) -> None:
     ctx.report(fault.site, message, because=_story(fault, fault.tensor))
 
 
-def _described(fault: Fault, tensor: tensors.Facts) -> str:
+def _described(fault: faults.Fault, tensor: tensors.Facts) -> str:
     return f"{operand(fault.call, tensor, 'the tensor')} has the shape {show(tensor.shape)}"
 
 
-def _story(fault: Fault, tensor: tensors.Facts) -> list[Note]:
+def _story(fault: faults.Fault, tensor: tensors.Facts) -> list[Note]:
     origin = tensor.origins.shape
     is_elsewhere = origin is not None and origin.site != fault.site
     return [note(origin.site, "it gets its shape here")] if origin and is_elsewhere else []
@@ -64,9 +48,7 @@ def _last_axis(call: Site | None) -> list[Fix]:
     if call is None or call.callee not in _ALONG_A_VECTOR:
         return []
     written = syntax.argument_of(call, "dim") or syntax.argument_of(call, "axis")
-    ones = [
-        s for s in expressions.positional_arguments(call) or () if expressions.integer_in(s) == 1
-    ]
+    ones = [s for s in syntax.positional_arguments(call) or () if syntax.integer_in(s) == 1]
     written = written or (ones[0] if len(ones) == 1 and call.callee != "topk" else None)
     return [Fix("Use the last dimension", (Replace(written, "-1"),))] if written else []
 

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, faults
+from torchpit.query import faults
+from torchpit.rulekit import Context, Evidence, Rule, Severity
 from torchpit_rules.shapes.messages import search, show
 
 rule = Rule("einops-pattern", severity=Severity.ERROR)

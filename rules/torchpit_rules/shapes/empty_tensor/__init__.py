@@ -1,23 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Node,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    WrapInBlock,
-    events,
-    expressions,
-    faults,
-    note,
-    shapes,
-    sizes,
-    syntax,
-)
+from torchpit.query import Node, Site, dataflow, events, faults, sizes, syntax, tensors
+from torchpit.rulekit import Context, Evidence, Fix, Replace, Rule, Severity, WrapInBlock, note
 from torchpit_rules.shapes import flattening
 from torchpit_rules.shapes.messages import operand, search, show
 
@@ -45,8 +29,8 @@ def _selection(event: events.MayReduceNothing) -> Node | None:
     """The use of a mask that gave the size."""
     holders = [
         step
-        for step in sizes.history(event.tensor.node)
-        if event.size in shapes.known_tail(shapes.settled(step.shape or ()))
+        for step in dataflow.history(event.tensor.node)
+        if event.size in sizes.known_tail(sizes.settled(step.shape or ()))
     ]
     step = holders[-1] if holders else None
     if step is None or step.call is None or not step.inputs:
@@ -64,7 +48,7 @@ def selection_reduced(event: events.MayReduceNothing, ctx: Context) -> None:
     if ctx.crash is not None and is_mean:
         return
     if ctx.crash is None:
-        masks = list(sizes.operands_of(selection.call))[1:]
+        masks = list(tensors.operands_of(selection.call))[1:]
         is_threshold = any(mask.node.op in ("gt", "ge", "lt", "le") for mask in masks)
         if not is_threshold or any(test.usually is None for test in event.at.guard):
             return
@@ -73,7 +57,7 @@ def selection_reduced(event: events.MayReduceNothing, ctx: Context) -> None:
     message = f"`{selected.brief}` selects nothing, so {outcome}"
     if ctx.crash is None:
         message = f"if `{selected.brief}` selects nothing, {outcome}"
-    tensor = sizes.expression_for(event.call, event.tensor.node)
+    tensor = dataflow.expression_for(event.call, event.tensor.node)
     ctx.report(
         call,
         message,
@@ -87,18 +71,18 @@ def _zero_if_empty(call: Site, tensor: Site | None, selected: Site) -> list[Fix]
     """The sum of nothing is a zero that keeps its graph, dtype and device."""
     if tensor is None:
         return []
-    test, parts = "{1}.numel()", expressions.subscripted(selected)
-    if not expressions.is_name(tensor):
+    test, parts = "{1}.numel()", syntax.subscripted(selected)
+    if not syntax.is_name(tensor):
         if parts is None or call not in syntax.ancestors(selected):
             return []
-        test = f"{parts[1].text}.any()" if expressions.is_name(parts[1]) else test
+        test = f"{parts[1].text}.any()" if syntax.is_name(parts[1]) else test
     edit = Replace(call, f"{{0}} if {test} else {{1}}.sum()", (call, tensor))
     return [Fix("Use zero if nothing is selected", (edit,))]
 
 
 def _skipping(call: Site | None, tensor: Site | None) -> list[Fix]:
     """Only a statement that defines no name can be left out."""
-    if call is None or tensor is None or not expressions.is_name(tensor):
+    if call is None or tensor is None or not syntax.is_name(tensor):
         return []
     if not any(map(syntax.is_statement, (call, *syntax.ancestors(call)))):
         return []

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Fault, Rule, Severity, dims, events, note, sizes
+from torchpit.query import dataflow, events, faults, order, sizes
+from torchpit.rulekit import Context, Evidence, Rule, Severity, note
 from torchpit_rules.shapes import flattening, loaders
 from torchpit_rules.shapes.hard_coded_batch_size.fixed_size import fixed_size
 from torchpit_rules.shapes.messages import numbers_at, numbers_in, search
@@ -26,14 +27,14 @@ _OTHERS = (
 
 @rule.on(events.FullBatchAssumed)
 def in_source(event: events.FullBatchAssumed, ctx: Context) -> None:
-    loader, last = sizes.loader_around(ctx.trace, event), sizes.number(event.batch.last)
+    loader, last = order.loader_around(ctx.trace, event), sizes.number(event.batch.last)
     full = sizes.number(event.batch.usual)
     if loader is None or not loaders.keeps_last_batch(loader) or not full:
         return
     together = [
         other
         for other in ctx.trace.events(events.FullBatchAssumed)
-        if sizes.pass_of(loader, other) is sizes.pass_of(loader, event)
+        if order.pass_of(loader, other) is order.pass_of(loader, event)
         and (ctx.crash or not loaders.may_skip_batches(loader, other))
     ]
     is_earlier = ctx.crash is not None and event not in ctx.at_crash(type(event))
@@ -67,7 +68,7 @@ def in_source(event: events.FullBatchAssumed, ctx: Context) -> None:
 def _is_about_batch(crash: Evidence, full: int, last: int | None) -> bool:
     if found := numbers_at(_RESHAPE, crash):
         target, (count,) = found
-        needed = abs(sizes.number(dims.product(target)) or 0)
+        needed = abs(sizes.number(sizes.product(target)) or 0)
         return target[:1] == (full,) and (count % full != 0 or count < needed)
     if found := numbers_at(_PRODUCT, crash):
         (rows,), (arrives,), (expected,) = found
@@ -83,10 +84,10 @@ def _narrows_the_input(
 ) -> bool:
     """`view(full, -1)` spreads a short batch over all the rows, and a later layer gets too few."""
     found = next(filter(None, (search(pattern, crash) for pattern in _WIDTHS)), None)
-    if found is None or event.site.callee not in flattening.RESHAPES or ctx.at_crash(Fault):
+    if found is None or event.site.callee not in flattening.RESHAPES or ctx.at_crash(faults.Fault):
         return False
     samples, rest = divmod(full * int(found["got"]), int(found["expected"]) or 1)
-    flattened = (sizes.last_reshaping(node).call for node in ctx.operands_at_crash())
+    flattened = (dataflow.last_reshaping(node).call for node in ctx.operands_at_crash())
     is_direct = any(call and call.site == event.site for call in flattened)
     return is_direct and not rest and 0 < samples < full and last in (None, samples)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Call, Context, Fix, Replace, Site, dims, events, expressions, sizes
+from torchpit.query import Call, Site, dataflow, events, sizes, syntax, tensors
+from torchpit.rulekit import Context, Fix, Replace
 from torchpit_rules.shapes import flattening
 
 
@@ -10,7 +11,7 @@ def fixed_size(ctx: Context, event: events.FullBatchAssumed, full: int) -> tuple
     call = event.call
     if call.site.callee in flattening.RESHAPES:
         return _in_reshape(event, full)
-    for facts in sizes.operands_of(call):
+    for facts in tensors.operands_of(call):
         own, origin = sizes.dims_of(facts.shape) or (), facts.origins.shape
         if origin and full in map(sizes.number, own) and not any(map(sizes.batch_in, own)):
             return _in_factory(ctx, origin, event.batch, full)
@@ -18,35 +19,35 @@ def fixed_size(ctx: Context, event: events.FullBatchAssumed, full: int) -> tuple
 
 
 def _arguments_giving(call: Call, size: int) -> list[Site]:
-    return [site for site, value in sizes.written_arguments(call) if sizes.number(value) == size]
+    return [site for site, value in dataflow.written_arguments(call) if sizes.number(value) == size]
 
 
 def _in_reshape(event: events.FullBatchAssumed, full: int) -> tuple[Site, list[Fix]]:
-    call, source = event.call, next(sizes.operands_of(event.call), None)
+    call, source = event.call, next(tensors.operands_of(event.call), None)
     written = flattening.written_sizes(call.site)
     if source is None or not written or written[0] not in _arguments_giving(call, full):
         return call.site, []
-    if sizes.first_size(source.shape) != dims.from_symbol(event.batch):
+    if sizes.first_size(source.shape) != sizes.from_symbol(event.batch):
         return call.site, []
     if "-1" not in [size.code for size in written]:
         return written[0], [Fix("Infer the batch size", (Replace(written[0], "-1"),))]
-    tensor = sizes.expression_for(call, source.node)
-    if tensor is None or not expressions.is_name(tensor):
+    tensor = dataflow.expression_for(call, source.node)
+    if tensor is None or not syntax.is_name(tensor):
         return written[0], []
     return written[0], _measuring(written[0], tensor, 0)
 
 
 def _in_factory(
-    ctx: Context, factory: Call, batch: dims.Symbol, full: int
+    ctx: Context, factory: Call, batch: sizes.Symbol, full: int
 ) -> tuple[Site, list[Fix]]:
     """The size may be passed in, as to `init_hidden`, by a caller that has the batch at hand."""
     arguments = _arguments_giving(factory, full)
     passed = (arguments[0], factory) if len(set(arguments)) == 1 else None
     while passed is not None:
         site, call = passed
-        if found := sizes.name_with_size(ctx.trace, site, dims.from_symbol(batch)):
+        if found := sizes.name_with_size(ctx.trace, site, sizes.from_symbol(batch)):
             return site, _measuring(site, *found)
-        passed = sizes.passed_from(site, call)
+        passed = dataflow.passed_from(site, call)
     return factory.site, []
 
 

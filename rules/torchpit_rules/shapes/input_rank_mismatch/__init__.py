@@ -1,20 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    RenameMethod,
-    Replace,
-    Rule,
-    Severity,
-    faults,
-    readers,
-    shapes,
-    size_changes,
-    sizes,
-    tracebacks,
-)
+from torchpit.query import dataflow, faults, modules, sizes
+from torchpit.rulekit import Context, Evidence, Fix, Operands, RenameMethod, Replace, Rule, Severity
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.messages import dimensions, numbers_at, search, show
 from torchpit_rules.shapes.squeezes import report_squeeze
@@ -44,12 +31,12 @@ def in_source(fault: faults.RankDiffers, ctx: Context) -> None:
     _report(ctx, layers.Arrival(fault, fault.call, fault.input), fault.fewest, fault.most)
 
 
-def _operands(crash: Evidence) -> tracebacks.Operands | None:
+def _operands(crash: Evidence) -> Operands | None:
     if found := numbers_at(_WITH_SHAPE, crash):
-        return tracebacks.Operands(faults.RankDiffers, ("Conv",), found[1])
+        return Operands(faults.RankDiffers, ("Conv",), found[1])
     found = numbers_at(_WITH_RANK, crash)
     kinds = ("Norm",) if search(r"\(got \dD input", crash) else ("LSTM", "GRU", "RNN")
-    return tracebacks.Operands(faults.RankDiffers, kinds, rank=found[1][0]) if found else None
+    return Operands(faults.RankDiffers, kinds, rank=found[1][0]) if found else None
 
 
 @rule.on_crash(
@@ -59,12 +46,12 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     message = "an op here gets a tensor with the wrong number of dimensions"
     if printed := _operands(crash):
         ranks, _ = numbers_at(f"{_WITH_SHAPE}|{_WITH_RANK}", crash)
-        shape = printed.shape or shapes.unknown_dims(printed.rank)
+        shape = printed.shape or sizes.unknown_dims(printed.rank)
         message = _message("a layer here", shape, ranks[0], ranks[-1])
     ctx.report(crash.span, message)
 
 
-def _message(name: str, shape: shapes.Dims, fewest: int, most: int | None) -> str:
+def _message(name: str, shape: sizes.Dims, fewest: int, most: int | None) -> str:
     wanted = f"at least {dimensions(fewest)}" if most is None else dimensions(most)
     if most is not None and most != fewest:
         wanted = f"{fewest} {'or' if most == fewest + 1 else 'to'} {wanted}"
@@ -75,10 +62,10 @@ def _message(name: str, shape: shapes.Dims, fewest: int, most: int | None) -> st
 def _report(ctx: Context, arrival: layers.Arrival, fewest: int, most: int | None) -> None:
     own, site = arrival.dims or (), arrival.expression
     message, fixes = _message(arrival.name, own, fewest, most), []
-    layer, made = arrival.layer, size_changes.constructor_of(arrival.layer)
+    layer, made = arrival.layer, modules.constructor_of(arrival.layer)
     if len(own) < fewest and report_squeeze(ctx, message, fewest, [arrival.input.node]):
         return
-    ops = [step.op for step in sizes.history(arrival.input.node)]
+    ops = [step.op for step in dataflow.history(arrival.input.node)]
     if layer is not None and arrival.kind.startswith("BatchNorm"):
         is_unbatched = len(own) == 1 or f"conv{len(own) - 1}d" in ops
         channels = sizes.number(layer.get("num_features"))
@@ -105,5 +92,5 @@ def _report(ctx: Context, arrival: layers.Arrival, fewest: int, most: int | None
         if arrival.kind == "Conv1d" or sizes.number(own[0] - own[-1]) == 0:
             edit = Replace(site, "{0}[None, None]", (site,))
             fixes = [Fix("Add the batch and channel dimensions", (edit,))]
-    is_shared = readers.other_callers(ctx.trace, arrival.event)
+    is_shared = dataflow.other_callers(ctx.trace, arrival.event)
     ctx.report(site or arrival.call.site, message, fixes=[] if is_shared else fixes)

@@ -1,21 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    dims,
-    expressions,
-    faults,
-    shapes,
-    size_changes,
-    sizes,
-    syntax,
-)
+from torchpit.query import Site, faults, modules, sizes, syntax
+from torchpit.rulekit import Context, Evidence, Fix, Replace, Rule, Severity
 from torchpit_rules.shapes import layers as layers
 from torchpit_rules.shapes.messages import numbers_at, show
 
@@ -33,7 +19,7 @@ _CALLS = ("interpolate", "upsample")
 @rule.on(faults.SpatialSizeCountDiffers)
 def in_source(fault: faults.SpatialSizeCountDiffers, ctx: Context) -> None:
     own = sizes.dims_of(fault.input.shape)
-    made = size_changes.constructor_of(fault.call.module)
+    made = modules.constructor_of(fault.call.module)
     position = ("size", "scale_factor").index(fault.parameter) + (made is None)
     argument = syntax.argument_of((made or fault.call).site, fault.parameter, position)
     if own is None:
@@ -42,8 +28,8 @@ def in_source(fault: faults.SpatialSizeCountDiffers, ctx: Context) -> None:
         ctx.report(argument or fault.site, message, fixes=fixes)
         return
     is_channel_last = bool(fault.sizes and own[1:]) and (
-        dims.usually((fault.sizes or own)[-1]) == dims.usually(own[1])
-        and dims.usually((fault.sizes or own)[0]) != dims.usually(own[1])
+        sizes.usually((fault.sizes or own)[-1]) == sizes.usually(own[1])
+        and sizes.usually((fault.sizes or own)[0]) != sizes.usually(own[1])
     )
     call = None if made else fault.site
     _report(ctx, call, argument, fault.parameter, fault.count, own, is_channel_last)
@@ -54,13 +40,13 @@ def in_source(fault: faults.SpatialSizeCountDiffers, ctx: Context) -> None:
 @rule.on_crash(_ANY, confirms=faults.SpatialSizeCountDiffers)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     parameter = "scale_factor" if "scale_factor " in crash.message[:60] else "size"
-    own: shapes.Dims
+    own: sizes.Dims
     is_channel_last = False
     if (found := numbers_at(_NEW, crash)) and parameter == "size":
-        own, count = (*shapes.unknown_dims(2), *found[0]), len(found[1])
+        own, count = (*sizes.unknown_dims(2), *found[0]), len(found[1])
         is_channel_last = count == 3 and found[1][-1] in (1, 3) and found[1][0] > 3
     elif found := numbers_at(_OLD, crash):
-        own, count = shapes.unknown_dims(found[0][0] + 2), found[1][0]
+        own, count = sizes.unknown_dims(found[0][0] + 2), found[1][0]
     else:
         ctx.report(crash.span, f"`{parameter}` needs one value for each spatial dimension")
         return
@@ -72,7 +58,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
         ctx.report(crash.span, _message(parameter, count, own))
 
 
-def _message(parameter: str, count: int, own: shapes.Dims) -> str:
+def _message(parameter: str, count: int, own: sizes.Dims) -> str:
     spatial = max(len(own) - 2, 0)
     shown = f" {show(own)}" if any(map(sizes.number, own)) else ""
     return (
@@ -87,7 +73,7 @@ def _report(
     argument: Site | None,
     parameter: str,
     count: int,
-    own: shapes.Dims,
+    own: sizes.Dims,
     is_channel_last: bool,
 ) -> None:
     message, extra = _message(parameter, count, own), count - (len(own) - 2)
@@ -108,7 +94,7 @@ def _report(
 def _trimming(argument: Site | None, start: int | None, stop: int | None) -> list[Fix]:
     if argument is None:
         return []
-    if (elements := expressions.elements_of(argument)) is not None:
+    if (elements := syntax.elements_of(argument)) is not None:
         kept = tuple(elements[start:stop])
         inner = ", ".join(f"{{{index}}}" for index in range(len(kept)))
         edit = Replace(argument, f"({inner})" if argument.text[0] == "(" else f"[{inner}]", kept)

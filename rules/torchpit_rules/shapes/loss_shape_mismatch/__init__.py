@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Context, Evidence, Rule, Severity, dims, events, faults, shapes, sizes
+from torchpit.query import dataflow, events, faults, sizes
+from torchpit.rulekit import Context, Evidence, Rule, Severity
 from torchpit_rules.shapes.loss_shape_mismatch.mending import Comparison, report_loss
 from torchpit_rules.shapes.messages import numbers_at, search, show
 from torchpit_rules.shapes.squeezes import report_squeeze
@@ -31,12 +32,10 @@ def in_source(fault: faults.LossShapesDiffer, ctx: Context) -> None:
     if fault.broadcast is None:
         report_loss(ctx, comparison)
         return
-    result = list(map(dims.usually, fault.broadcast))
-    operands = [
-        shapes.known_tail(shapes.settled(t.shape)) for t in (fault.prediction, fault.target)
-    ]
+    result = list(map(sizes.usually, fault.broadcast))
+    operands = [sizes.known_tail(sizes.settled(t.shape)) for t in (fault.prediction, fault.target)]
     # Stretching one side over the other can be meant; stretching both never is.
-    is_one_stretched = any(list(map(dims.usually, own)) == result for own in operands)
+    is_one_stretched = any(list(map(sizes.usually, own)) == result for own in operands)
     outcome = f", so the loss compares {show(fault.broadcast)} pairs"
     report_loss(ctx, comparison, outcome, Severity.INFO if is_one_stretched else Severity.WARNING)
 
@@ -59,8 +58,8 @@ def _layers_that_may_warn(ctx: Context, *printed: tuple[int, ...]) -> list[Compa
     ]
 
 
-def _may_be(shape: shapes.Shape, printed: tuple[int, ...]) -> bool:
-    own, tail = sizes.dims_of(shape), shapes.known_tail(shapes.settled(shape))
+def _may_be(shape: sizes.Shape, printed: tuple[int, ...]) -> bool:
+    own, tail = sizes.dims_of(shape), sizes.known_tail(sizes.settled(shape))
     if len(tail) > len(printed) or (own is not None and len(own) != len(printed)):
         return False
     pairs = zip(reversed(tail), reversed(printed), strict=False)
@@ -87,19 +86,19 @@ def elementwise(crash: Evidence, ctx: Context) -> None:
 def of_classes(crash: Evidence, ctx: Context) -> None:
     found = next((each for each in _comparisons(ctx) if each.takes_classes), None)
     message = "the target must have the prediction's shape without its class dimension, 1"
-    printed: tuple[shapes.Dims, shapes.Dims] | None = None
+    printed: tuple[sizes.Dims, sizes.Dims] | None = None
     if numbers := numbers_at(_BATCHES, crash):
         (rows,), (labels,) = numbers
         message = f"the prediction has {rows} rows but the target has {labels}"
         own = found and sizes.dims_of(found.prediction.shape)
-        printed = (rows, *(own[1:] if own else shapes.unknown_dims(1))), (labels,)
+        printed = (rows, *(own[1:] if own else sizes.unknown_dims(1))), (labels,)
     elif numbers := numbers_at(_TARGET, crash):
         wanted, target = numbers
         message = f"the target is {show(target)}, but the prediction needs {show(wanted)}"
         if (
             found
             and len(target) == 2
-            and sizes.last_reshaping(found.prediction.node).op == "linear"
+            and dataflow.last_reshaping(found.prediction.node).op == "linear"
         ):
             printed = (wanted[0], target[1], *wanted[1:]), target
     if found and search(_ONE_LABEL, crash):

@@ -4,25 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from torchpit.rulekit import (
-    AppendMethodCall,
-    Context,
-    Edit,
-    Fix,
-    Node,
-    Replace,
-    Severity,
-    Site,
-    dataflow,
-    dims,
-    events,
-    note,
-    shapes,
-    sizes,
-    syntax,
-    tensors,
-    wording,
-)
+from torchpit.query import Node, Site, dataflow, events, sizes, syntax, tensors, wording
+from torchpit.rulekit import AppendMethodCall, Context, Edit, Fix, Replace, Severity, note
 from torchpit_rules.shapes import flattening
 from torchpit_rules.shapes.layers import appending
 from torchpit_rules.shapes.messages import show
@@ -41,7 +24,7 @@ class Comparison(NamedTuple):
     def takes_classes(self) -> bool:
         return self.loss in ("cross_entropy", "nll_loss")
 
-    def with_shapes(self, prediction: shapes.Dims, target: shapes.Dims) -> Comparison:
+    def with_shapes(self, prediction: sizes.Dims, target: sizes.Dims) -> Comparison:
         return self._replace(
             prediction=self.prediction._replace(shape=prediction),
             target=self.target._replace(shape=target),
@@ -64,7 +47,7 @@ def report_loss(
     own, other = (sizes.dims_of(t.shape) for t in (comparison.prediction, comparison.target))
     fixes = []
     if own is not None and other is not None:
-        usual = tuple(map(dims.usually, own)), tuple(map(dims.usually, other))
+        usual = tuple(map(sizes.usually, own)), tuple(map(sizes.usually, other))
         if comparison.takes_classes:
             fixes = _for_classes(comparison, *usual, *sites)
             message += ": the classes go in dimension 1, and the target has the other dimensions"
@@ -98,7 +81,7 @@ def _with_metrics(ctx: Context, comparison: Comparison, fixes: list[Fix]) -> lis
         is_in_model = any(op in dataflow.lineage(loss.prediction.node) for loss in losses)
         if is_in_model or makers.isdisjoint(sources):
             continue
-        operand = sizes.expression_for(op.call, long)
+        operand = dataflow.expression_for(op.call, long)
         if operand is None:
             return []
         edits[AppendMethodCall(operand, "squeeze", str(_extra_axis(many, few)))] = None
@@ -113,24 +96,24 @@ def _maker(node: Node) -> Site | Node:
     return made.site if made else call.site if call else node
 
 
-def _shape_of(node: Node, known: dict[Node, shapes.Shape]) -> shapes.Dims | None:
+def _shape_of(node: Node, known: dict[Node, sizes.Shape]) -> sizes.Dims | None:
     """`known` has the shapes that a traceback printed, which elementwise ops pass on."""
     while node not in known and sizes.dims_of(node.shape) is None:
         if len(node.inputs) != 1 or node.op not in (*_ELEMENTWISE, *_SHAPE_KEEPING):
             break
         node = node.inputs[0]
     own = sizes.dims_of(known.get(node, node.shape))
-    return None if own is None else tuple(map(dims.usually, own))
+    return None if own is None else tuple(map(sizes.usually, own))
 
 
-def _extra_axis(long: shapes.Dims, short: shapes.Dims) -> int | None:
+def _extra_axis(long: sizes.Dims, short: sizes.Dims) -> int | None:
     """The axis of size 1 without which the shapes agree, preferring any to the batch."""
     axes = reversed(range(len(long)))
     return next((i for i in axes if long[i] == 1 and long[:i] + long[i + 1 :] == short), None)
 
 
 def _for_elements(
-    own: shapes.Dims, other: shapes.Dims, prediction: Site | None, target: Site | None
+    own: sizes.Dims, other: sizes.Dims, prediction: Site | None, target: Site | None
 ) -> list[Fix]:
     if not own and other == (1,) and target is not None:  # `squeeze()` met a batch of one
         return appending(prediction, "reshape", "-1")
@@ -148,8 +131,8 @@ def _for_elements(
 
 def _for_classes(
     comparison: Comparison,
-    own: shapes.Dims,
-    other: shapes.Dims,
+    own: sizes.Dims,
+    other: sizes.Dims,
     prediction: Site | None,
     target: Site | None,
 ) -> list[Fix]:
@@ -162,11 +145,11 @@ def _for_classes(
         return appending(prediction, "transpose", "1, 2")
     if own == other:
         return appending(target, "argmax", "1")
-    if len(own) == 2 and len(other) == 2 and dims.product(other) == own[0]:
+    if len(own) == 2 and len(other) == 2 and sizes.product(other) == own[0]:
         return appending(target, "flatten")
     if len(other) == 1 and own[0] == other[0] and set(own[2:]) == {1}:
         return appending(prediction, "flatten", "1")
-    ops = {step.op.lower() for step in sizes.history(comparison.prediction.node)}
+    ops = {step.op.lower() for step in dataflow.history(comparison.prediction.node)}
     if prediction and len(own) == 3 and own[:1] == other and ops & {"rnn", "lstm", "gru"}:
         return [Fix("Use the last step", (Replace(prediction, "{0}[:, -1]", (prediction,)),))]
     return []
@@ -178,7 +161,7 @@ def _report_regrouping(ctx: Context, comparison: Comparison) -> bool:
     rows, labels = (sizes.number(shape[0]) if shape else None for shape in (own, other))
     if not rows or not labels or rows == labels:
         return False
-    for step in sizes.history(comparison.prediction.node):
+    for step in dataflow.history(comparison.prediction.node):
         made, call = sizes.dims_of(step.shape) or (), step.call
         if step.op not in flattening.RESHAPES or call is None or len(made) != 2:
             continue
@@ -190,10 +173,10 @@ def _report_regrouping(ctx: Context, comparison: Comparison) -> bool:
             len(before) != 4 or sizes.number(before[0]) not in (None, labels)
         ):
             return False
-        if before is None and not any("conv" in s.op for s in sizes.history(step)):
+        if before is None and not any("conv" in s.op for s in dataflow.history(step)):
             return False
-        factors = flattening.factors_of(rows * width // labels, source and shapes.settled(source))
-        size = wording.show_size(dims.product(factors))
+        factors = flattening.factors_of(rows * width // labels, source and sizes.settled(source))
+        size = wording.show_size(sizes.product(factors))
         ctx.report(
             call.site,
             f"each sample has {size} values, not {width}, so `{call.site.callee}` turns a batch of"

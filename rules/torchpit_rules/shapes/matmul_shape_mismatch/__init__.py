@@ -1,15 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rule,
-    Severity,
-    faults,
-    sizes,
-    tracebacks,
-    wording,
-)
+from torchpit.query import dataflow, faults, sizes, wording
+from torchpit.rulekit import Context, Evidence, Operands, Rule, Severity
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.matmul_shape_mismatch.linear import report_linear
 from torchpit_rules.shapes.messages import is_other_run, numbers_at, operand, show
@@ -46,20 +38,18 @@ def in_source(fault: faults.InnerSizesDiffer, ctx: Context) -> None:
     fixes = []
     is_product = call.site.callee in (None, "matmul", "mm", "bmm")
     if is_product and shape and shape[1:] and sizes.number(shape[-1] - fault.arrives) == 0:
-        site = sizes.expression_for(call, fault.right.node)
+        site = dataflow.expression_for(call, fault.right.node)
         is_alone = fault.right.node is not fault.left.node
         fixes = layers.appending(site if is_alone else None, "transpose", "-2, -1")
     message = f"{left} cannot be multiplied by {right}: the inner sizes are {inner}"
     ctx.report(fault.site, message, fixes=fixes)
 
 
-def _operands(crash: Evidence) -> tracebacks.Operands | None:
+def _operands(crash: Evidence) -> Operands | None:
     found = numbers_at(_MATRICES, crash)
     if [len(matrix) for matrix in found] != [2, 2]:
         return None
-    return tracebacks.Operands(
-        faults.InnerSizesDiffer, ("Linear",), found[0], sizes=(found[0][1], *found[1])
-    )
+    return Operands(faults.InnerSizesDiffer, ("Linear",), found[0], sizes=(found[0][1], *found[1]))
 
 
 @rule.on_crash(f"{_MATRICES}|{_OTHERS}", confirms=faults.InnerSizesDiffer, operands=_operands)

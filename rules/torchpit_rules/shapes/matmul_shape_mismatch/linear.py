@@ -2,22 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Edit,
-    Fix,
-    Replace,
-    SetKeyword,
-    dims,
-    expressions,
-    note,
-    shapes,
-    size_changes,
-    sizes,
-    spelling_of,
-    syntax,
-    wording,
-)
+from torchpit.query import dataflow, modules, sizes, syntax, wording
+from torchpit.rulekit import Context, Edit, Fix, Replace, SetKeyword, note, spelling_of
 from torchpit_rules.shapes import flattening, layers, loaders
 from torchpit_rules.shapes.messages import show
 
@@ -27,8 +13,8 @@ _CHANNELS_FIRST = ("conv", "pool", "transpose", "permute")
 def report_linear(
     ctx: Context,
     arrival: layers.Arrival,
-    arrives: dims.Dim,
-    expected: dims.Dim,
+    arrives: sizes.Dim,
+    expected: sizes.Dim,
     rows: int | None = None,
 ) -> None:
     """`rows` is the product of the other sizes, where a traceback has printed it."""
@@ -38,8 +24,8 @@ def report_linear(
         mismatch.wrong_layer()
 
 
-def _same(a: dims.Dim, b: dims.Dim) -> bool:
-    return dims.usually(a) == dims.usually(b)
+def _same(a: sizes.Dim, b: sizes.Dim) -> bool:
+    return sizes.usually(a) == sizes.usually(b)
 
 
 class _Mismatch:
@@ -49,13 +35,13 @@ class _Mismatch:
         self,
         ctx: Context,
         arrival: layers.Arrival,
-        arrives: dims.Dim,
-        expected: dims.Dim,
+        arrives: sizes.Dim,
+        expected: sizes.Dim,
         rows: int | None,
     ) -> None:
         self.ctx, self.arrival, self.rows = ctx, arrival, rows
         self.arrives, self.expected = arrives, expected
-        self.shaped_by = sizes.last_reshaping(arrival.input.node)
+        self.shaped_by = dataflow.last_reshaping(arrival.input.node)
         self.source = flattening.shape_before_flattening(arrival.input.node)
         self.factors = flattening.factors_of(arrives, self.source)
         self.place = arrival.expression or arrival.call.site
@@ -87,7 +73,7 @@ class _Mismatch:
         if source is None or call is None:
             return False
         own, before = self.arrival.dims, sizes.dims_of(source)
-        has_image = any("conv2d" in step.op for step in sizes.history(self.shaped_by))
+        has_image = any("conv2d" in step.op for step in dataflow.history(self.shaped_by))
         if has_image and own and len(own) == 2 and _same(own[0] * own[1], self.expected):
             if before is None or len(before) == 3:
                 site = layers.unbatched_input(self.ctx, self.arrival, 3)
@@ -98,16 +84,16 @@ class _Mismatch:
                     fixes=layers.appending(site, "unsqueeze", "0"),
                 )
                 return True
-        sample = before[1:] if before else shapes.known_tail(source)[-3:]
+        sample = before[1:] if before else sizes.known_tail(source)[-3:]
         is_batch_merged = own is not None and len(own) == 1 and len(sample) > 0
-        if not sample or not (_same(dims.product(sample), self.expected) or is_batch_merged):
+        if not sample or not (_same(sizes.product(sample), self.expected) or is_batch_merged):
             return False
-        operand = sizes.expression_for(call, self.shaped_by.inputs[0])
+        operand = dataflow.expression_for(call, self.shaped_by.inputs[0])
         if operand is None or call.module is not None or not self._has_batch(before):
             return False
         fixes = [Fix("Use `.flatten(1)`", (Replace(call.site, "{0}.flatten(1)", (operand,)),))]
-        is_enough = sizes.number(dims.product(sample) - self.expected) == 0 or (
-            sizes.number(dims.product(sample)) is None and self._is_multiple()
+        is_enough = sizes.number(sizes.product(sample) - self.expected) == 0 or (
+            sizes.number(sizes.product(sample)) is None and self._is_multiple()
         )
         self.ctx.report(
             call.site,
@@ -117,10 +103,10 @@ class _Mismatch:
         )
         return True
 
-    def _has_batch(self, before: shapes.Dims | None) -> bool:
+    def _has_batch(self, before: sizes.Dims | None) -> bool:
         if before is None or len(before) == 4 or sizes.batch_in(before[0]):
             return True
-        return _same(dims.product(before[1:]), self.expected)
+        return _same(sizes.product(before[1:]), self.expected)
 
     def _is_multiple(self) -> bool:
         arrives, expected = sizes.number(self.arrives), sizes.number(self.expected)
@@ -129,7 +115,9 @@ class _Mismatch:
     def no_flatten(self) -> bool:
         own = self.arrival.dims
         starts = range(len(own) - 2, -1, -1) if own else ()
-        start = next((i for i in starts if own and _same(dims.product(own[i:]), self.expected)), -1)
+        start = next(
+            (i for i in starts if own and _same(sizes.product(own[i:]), self.expected)), -1
+        )
         if start == 0 and own and (len(own) == 2 or sizes.batch_in(own[0])):
             start = -1  # the batch size may be a factor by chance
         if start < 0 and self._is_unflattened_at_run_time():
@@ -162,11 +150,11 @@ class _Mismatch:
     def _flattening(self, start: int) -> list[Fix]:
         if self.arrival.expression is not None:
             return layers.appending(self.arrival.expression, "flatten", str(start))
-        made = size_changes.constructor_of(self.arrival.layer)
+        made = modules.constructor_of(self.arrival.layer)
         container = next(syntax.ancestors(made.site)) if made else None
         if made is None or container is None or container.callee != "Sequential" or start != 1:
             return []
-        siblings = expressions.positional_arguments(container) or []
+        siblings = syntax.positional_arguments(container) or []
         flatten, (_, first, _) = spelling_of("torch.nn.Flatten", made.site), made.site.span
         lines = made.site.file.lines
         lead = lines.line(first.line)[: first.column]
@@ -201,7 +189,7 @@ class _Mismatch:
         story = [arrival.failure()]
         if (origin := self.shaped_by.call) is not None and origin.site != arrival.call.site:
             story.insert(0, note(origin.site, "the input gets its shape here"))
-        made = size_changes.constructor_of(arrival.layer)
+        made = modules.constructor_of(arrival.layer)
         if made is None or layers.fits_elsewhere(ctx, arrival, -1, self.expected):
             built = [note(made.site, "the layer is built here")] if made else []
             ctx.report(self.place, message, because=[*built, *story[:-1]])

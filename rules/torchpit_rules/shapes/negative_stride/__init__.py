@@ -1,18 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rule,
-    Severity,
-    Site,
-    faults,
-    note,
-    proofs,
-    readers,
-    sizes,
-    syntax,
-)
+from torchpit.query import Site, dataflow, faults, proofs, syntax
+from torchpit.rulekit import Context, Evidence, Rule, Severity, note
 from torchpit_rules.shapes.layers import appending
 
 rule = Rule("negative-stride", severity=Severity.ERROR)
@@ -27,7 +16,7 @@ _CONVERSIONS = ("from_numpy", "tensor", "as_tensor", "Tensor", "FloatTensor", "L
 @rule.on(faults.NegativeStride)
 def in_source(fault: faults.NegativeStride, ctx: Context) -> None:
     reversal = fault.reversed_by.site
-    array = sizes.expression_for(fault.call, fault.array.node)
+    array = dataflow.expression_for(fault.call, fault.array.node)
     message = f"`{reversal.brief}` gives a reversed view, which cannot become a tensor"
     story = [note(reversal, "reversed here")] if array else [note(fault.site, "converted here")]
     ctx.report(
@@ -51,7 +40,7 @@ def _is_written(ctx: Context, conversion: Site) -> bool:
     """Whether the tensor is there only to write to the array, which a copy would not do."""
     users = proofs.last_users(ctx.trace, conversion)
     is_shared = conversion.callee in ("from_numpy", "as_tensor")
-    write = readers.write_through(ctx.trace, conversion) if is_shared else None
+    write = dataflow.write_through(ctx.trace, conversion) if is_shared else None
     if write is None or (write.callee is not None and not syntax.is_statement(write)):
         return False
     return all(user == write for _, user in users)

@@ -1,18 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Rule,
-    Severity,
-    Site,
-    dims,
-    events,
-    faults,
-    shapes,
-    sizes,
-    wording,
-)
+from torchpit.query import Site, events, faults, sizes, wording
+from torchpit.rulekit import Context, Evidence, Rule, Severity
 from torchpit_rules.shapes import flattening, loaders
 from torchpit_rules.shapes.messages import is_other_run, numbers_at, show
 
@@ -27,7 +16,7 @@ _INVALID = (
 @rule.on(faults.ElementCountDiffers)
 def in_source(fault: faults.ElementCountDiffers, ctx: Context) -> None:
     own = sizes.dims_of(fault.tensor.shape) or ()
-    if is_other_run(ctx, dims.product(own)):
+    if is_other_run(ctx, sizes.product(own)):
         return
     message = f"`{fault.site.callee}` cannot turn {show(own)} into {show(fault.target)}"
     _report(ctx, fault, fault.site, message, fault.target, own)
@@ -46,7 +35,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     batch = sizes.number(source[0]) if isinstance(source, tuple) and source else None
     batch = batch or (target[0] if target and target[0] > 0 else None)
     batch = batch or loaders.full_batch(ctx, views[0])
-    own: shapes.Dims = ()
+    own: sizes.Dims = ()
     if batch and count % batch == 0:
         own = (batch, *flattening.factors_of(count // batch, source))
     _report(ctx, views[0], call, message, target, own)
@@ -57,13 +46,15 @@ def _report(
     event: events.Event,
     call: Site,
     message: str,
-    target: shapes.Dims,
-    own: shapes.Dims,
+    target: sizes.Dims,
+    own: sizes.Dims,
 ) -> None:
     fixes = []
     row = sizes.number(target[-1]) if len(target) == 2 else None
     keeps_batch = bool(own and target) and (target[0] == -1 or not sizes.number(target[0] - own[0]))
     if row and row > 0 and len(own) > 1 and keeps_batch:
-        message += f": each sample has {wording.show_size(dims.product(own[1:]))} values, not {row}"
+        message += (
+            f": each sample has {wording.show_size(sizes.product(own[1:]))} values, not {row}"
+        )
         fixes = flattening.refitting(ctx, event, call, row, own[1:])
     ctx.report(call, message, fixes=fixes)

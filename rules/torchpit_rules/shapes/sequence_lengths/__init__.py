@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from torchpit.query import Site, faults, proofs, symbols, syntax
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
@@ -9,13 +10,7 @@ from torchpit.rulekit import (
     Rule,
     SetKeyword,
     Severity,
-    Site,
-    def_use,
-    faults,
-    imports,
-    proofs,
     spelling_of,
-    syntax,
 )
 
 rule = Rule("sequence-lengths", severity=Severity.ERROR)
@@ -46,7 +41,7 @@ def on_the_gpu(crash: Evidence, ctx: Context) -> None:
 
 def _on_the_cpu(ctx: Context, lengths: Site) -> Fix:
     # Safe: torch only reads the lengths, and itself gives a list to `as_tensor`.
-    is_torchs = (imports.function_called(def_use.user_of(lengths)) or "").startswith("torch.")
+    is_torchs = (symbols.function_called(syntax.user_of(lengths)) or "").startswith("torch.")
     if proofs.is_tensor(ctx.trace, lengths):
         return Fix("Add `.cpu()`", (AppendMethodCall(lengths, "cpu"),), safe=is_torchs)
     convert = spelling_of("torch.as_tensor", lengths)

@@ -1,20 +1,18 @@
 from __future__ import annotations
 
+from torchpit.query import dataflow, faults, modules, sizes, wording
 from torchpit.rulekit import (
+    INPUT_AS_PRINTED,
     Context,
     Evidence,
     Fix,
     Note,
+    Operands,
     Replace,
     Rule,
     Severity,
-    faults,
     note,
-    size_changes,
-    sizes,
     spelling_of,
-    tracebacks,
-    wording,
 )
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.messages import numbers_at, show
@@ -32,7 +30,7 @@ _LARGEST_LOCAL_POOL = 3
 
 @rule.on(faults.InputTooSmall)
 def in_source(fault: faults.InputTooSmall, ctx: Context) -> None:
-    printed = ctx.at_crash(type(fault)) if tracebacks.INPUT_AS_PRINTED in fault.assumptions else []
+    printed = ctx.at_crash(type(fault)) if INPUT_AS_PRINTED in fault.assumptions else []
     if len({other.call.module for other in printed}) > 1:
         return  # the message fits several layers of the line
     arrival = layers.Arrival(fault, fault.call, fault.input)
@@ -41,11 +39,11 @@ def in_source(fault: faults.InputTooSmall, ctx: Context) -> None:
     _report(ctx, arrival, f"{message}, in {show(fault.input.shape)}")
 
 
-def _operands(crash: Evidence) -> tracebacks.Operands | None:
+def _operands(crash: Evidence) -> Operands | None:
     if found := numbers_at(_KERNEL, crash):
-        return tracebacks.Operands(faults.InputTooSmall, ("Conv",), found[0], sizes=found[1])
+        return Operands(faults.InputTooSmall, ("Conv",), found[0], sizes=found[1])
     found = numbers_at(_POOL, crash)
-    return tracebacks.Operands(faults.InputTooSmall, ("Pool",), found[0]) if found else None
+    return Operands(faults.InputTooSmall, ("Pool",), found[0]) if found else None
 
 
 @rule.on_crash(_ANY, confirms=faults.InputTooSmall, operands=_operands)
@@ -60,9 +58,9 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 
 
 def _report(ctx: Context, arrival: layers.Arrival, message: str) -> None:
-    made = size_changes.constructor_of(arrival.layer)
+    made = modules.constructor_of(arrival.layer)
     story: list[Note] = []
-    *_, first = sizes.history(arrival.input.node)
+    *_, first = dataflow.history(arrival.input.node)
     if first.call is not None and first.shape and wording.is_worth_showing(first.shape):
         story.append(note(first.call.site, f"the data starts as {show(first.shape)}"))
     if made is not None:

@@ -1,24 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Call,
-    Context,
-    Evidence,
-    Fix,
-    Replace,
-    Rule,
-    Severity,
-    Site,
-    bindings,
-    conditionals,
-    def_use,
-    expressions,
-    faults,
-    note,
-    readers,
-    sizes,
-    syntax,
-)
+from torchpit.query import Call, Site, dataflow, faults, symbols, syntax, variables
+from torchpit.rulekit import Context, Evidence, Fix, Replace, Rule, Severity, note
 from torchpit_rules.shapes.layers import appending
 from torchpit_rules.shapes.messages import numbers_at, operand, search, show
 
@@ -39,8 +22,8 @@ def in_source(fault: faults.TensorAsScalar, ctx: Context) -> None:
     call, tensor = fault.call, fault.tensor
     if fault.use == "bool" and _report_loss_class(ctx, fault.site, call):
         return
-    site = sizes.expression_for(call, tensor.node)
-    if fault.use == "bool" and expressions.is_name(call.site):
+    site = dataflow.expression_for(call, tensor.node)
+    if fault.use == "bool" and syntax.is_name(call.site):
         site = call.site
     described = f"{f'`{site.brief}`' if site else 'the tensor'} has the shape {show(tensor.shape)}"
     op, fixes = tensor.node.op, []
@@ -53,7 +36,7 @@ def in_source(fault: faults.TensorAsScalar, ctx: Context) -> None:
             and syntax.statement_of(tested) == syntax.statement_of(call.site)
         ):
             fixes = [fix for method in _reductions(op, tested) for fix in appending(tested, method)]
-        elif site and expressions.is_condition(site) and _is_optional(site):
+        elif site and syntax.is_condition(site) and _is_optional(site):
             fixes = [Fix("Test for `None`", (Replace(site, "{0} is not None", (site,)),))]
     elif fault.use == "element":
         message = f"`torch.tensor` cannot list tensors of {show(tensor.shape)}: use `torch.stack`"
@@ -69,31 +52,31 @@ def _reductions(op: str, tested: Site) -> tuple[str, ...]:
     """Neither will do for a branch that counts the elements, or computes with each."""
     if op in ("isnan", "isinf"):
         return "any", "all"
-    arms = conditionals.arms_under(tested)
+    arms = syntax.arms_under(tested)
     if arms is None:
-        return ("all", "any") if conditionals.is_asserted(tested) else ()
-    compared = bindings.reads(tested)
+        return ("all", "any") if syntax.is_asserted(tested) else ()
+    compared = variables.names_read(tested)
     for arm in arms:
-        is_used = compared & bindings.reads(arm) and not conditionals.only_reports(arm)
-        if is_used or bindings.operator_of(arm):
+        is_used = compared & variables.names_read(arm) and not symbols.only_reports(arm)
+        if is_used or syntax.operator_of(arm):
             return ()
     if op in ("eq", "ne") and not tested.is_dotted_name:
         return ("all", "any") if op == "eq" else ("any", "all")
     # Flags, one for each sample, may each call for an action of their own.
-    return ("any", "all") if all(map(conditionals.only_reports, arms)) else ()
+    return ("any", "all") if all(map(symbols.only_reports, arms)) else ()
 
 
 def _is_optional(tested: Site) -> bool:
     """A parameter that may be `None`, and that the branch goes on to use. A flag is not used."""
     is_used = any(
-        tested.code in bindings.reads(arm) for arm in conditionals.arms_under(tested) or ()
+        tested.code in variables.names_read(arm) for arm in syntax.arms_under(tested) or ()
     )
-    parameters = def_use.parameters_behind(tested) if expressions.parameter_in(tested) else []
-    return is_used and any(map(conditionals.admits_none, parameters))
+    parameters = variables.parameters_behind(tested) if variables.parameter_in(tested) else []
+    return is_used and any(map(syntax.admits_none, parameters))
 
 
 def _stacking(call: Site) -> list[Fix]:
-    arguments = expressions.positional_arguments(call) or []
+    arguments = syntax.positional_arguments(call) or []
     if call.callee != "tensor" or call.receiver is None or len(arguments) != 1:
         return []
     edit = Replace(call, "{0}.stack({1})", (call.receiver, arguments[0]))
@@ -103,9 +86,9 @@ def _stacking(call: Site) -> list[Fix]:
 
 def _report_loss_class(ctx: Context, call: Site, run: Call | None = None) -> bool:
     """A loss's class is called where its instance should be."""
-    callee = expressions.callee_of(call)
-    cls = callee and sizes.definition_of(callee, run)
-    if cls is None or not expressions.is_name(cls) or not cls.text.endswith("Loss"):
+    callee = syntax.callee_of(call)
+    cls = callee and dataflow.definition_of(callee, run)
+    if cls is None or not syntax.is_name(cls) or not cls.text.endswith("Loss"):
         return False
     ctx.report(
         cls,
@@ -120,13 +103,13 @@ def _report_loss_class(ctx: Context, call: Site, run: Call | None = None) -> boo
 def indexed(fault: faults.ScalarIndexed, ctx: Context) -> None:
     message = f"{operand(fault.call, fault.tensor, 'the tensor')} has no dimension to index"
     ctx.report(
-        fault.site, message, fixes=_reading(fault.site, readers.feeds_backward(ctx.trace, fault))
+        fault.site, message, fixes=_reading(fault.site, dataflow.feeds_backward(ctx.trace, fault))
     )
 
 
 def _reading(site: Site, feeds_loss: bool) -> list[Fix]:
-    parts = expressions.subscripted(site)
-    if parts is None or parts[1].text != "0" or expressions.is_target(site):
+    parts = syntax.subscripted(site)
+    if parts is None or parts[1].text != "0" or syntax.is_assigned(site):
         return []
     code = parts[0].text
     edit = Replace(site, "{0}.item()", (parts[0],))
@@ -140,11 +123,11 @@ def _reading(site: Site, feeds_loss: bool) -> list[Fix]:
 @rule.on_crash(_INDEX, confirms=faults.ScalarIndexed)
 def index_in_traceback(crash: Evidence, ctx: Context) -> None:
     place = None if crash.library_functions else crash.place
-    found = expressions.subscripts_on(place.file, place.line) if place else []
+    found = syntax.subscripts_on(place.file, place.line) if place else []
     firsts = [site for site in found if site.code.endswith("[0]")]
     firsts = [site for site in firsts if site.code.endswith(".data[0]")] or firsts
     site = firsts[0] if len(firsts) == 1 else None
-    fixes = _reading(site, readers.returns_to_torch(site)) if site else []
+    fixes = _reading(site, dataflow.returns_to_torch(site)) if site else []
     ctx.report(site or crash.span, "a 0-d tensor has no dimension to index", fixes=fixes)
 
 

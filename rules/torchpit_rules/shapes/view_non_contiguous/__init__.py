@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from torchpit.query import Site, dataflow, events, faults, proofs, syntax, tensors, wording
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
@@ -9,16 +10,7 @@ from torchpit.rulekit import (
     RenameMethod,
     Rule,
     Severity,
-    Site,
-    events,
-    expressions,
-    faults,
     note,
-    proofs,
-    provenance,
-    readers,
-    syntax,
-    wording,
 )
 from torchpit_rules.shapes import flattening
 
@@ -29,7 +21,7 @@ _RESHAPE_FOR = {"view": "reshape", "view_as": "reshape_as"}
 
 @rule.on(faults.StridesForbidView)
 def in_source(fault: faults.StridesForbidView, ctx: Context) -> None:
-    cause = provenance.origin_of(fault.tensor, "layout")
+    cause = tensors.origin_of(fault.tensor, "layout")
     message = "`view` cannot give this shape"
     if wording.is_worth_showing(fault.tensor.shape) and wording.is_worth_showing(fault.target):
         source, target = map(wording.show_shape, (fault.tensor.shape, fault.target))
@@ -61,7 +53,7 @@ def _report(
         lost = note(write, "this write has to reach the original, so a copy will not do")
         because = [*because, lost]
     elif missed := next(
-        filter(None, (provenance.write_to_source(ctx.trace, v) for v in views)), None
+        filter(None, (dataflow.write_to_source(ctx.trace, v) for v in views)), None
     ):
         because = [*because, note(missed.site, "a copy would not show this write")]
     elif source is not None and call.callee in _RESHAPE_FOR:
@@ -72,11 +64,11 @@ def _report(
 def _shared_write(
     ctx: Context, call: Site, views: list[events.View], is_unnoticed: bool
 ) -> Site | None:
-    writes = [(view, write) for view in views for write in provenance.writes_through(view)]
+    writes = [(view, write) for view in views for write in dataflow.writes_through(view)]
     for view, write in writes:
-        if write.op == "setitem" or provenance.is_source_seen_after(ctx.trace, view, write):
+        if write.op == "setitem" or dataflow.is_source_seen_after(ctx.trace, view, write):
             return write.site
-    return None if writes or is_unnoticed else readers.write_through(ctx.trace, call)
+    return None if writes or is_unnoticed else dataflow.write_through(ctx.trace, call)
 
 
 def _copies(ctx: Context, call: Site, source: Site, is_safe: bool) -> list[Fix]:
@@ -87,7 +79,7 @@ def _copies(ctx: Context, call: Site, source: Site, is_safe: bool) -> list[Fix]:
     # their later views need. Not so with one dimension, with no callers, or before a `Linear`.
     written, users = flattening.written_sizes(call), proofs.readers(ctx.trace, call)
     is_safe = is_safe and (
-        (len(written) == 1 and expressions.integer_in(written[0]) is not None)
+        (len(written) == 1 and syntax.integer_in(written[0]) is not None)
         or syntax.function_of(call) is None
         or (users is not None and all(proofs.calls_layer(ctx.trace, u, "Linear") for u in users))
     )
@@ -98,12 +90,12 @@ def _copies(ctx: Context, call: Site, source: Site, is_safe: bool) -> list[Fix]:
 
 def _takes_sizes(call: Site) -> bool:
     """With a lone variable, another caller may pass a dtype, to a tensor or to an array."""
-    arguments = expressions.positional_arguments(call)
+    arguments = syntax.positional_arguments(call)
     if call.callee != "view" or arguments is None or len(arguments) > 1:
         return True
     return any(
-        expressions.integer_in(size) is not None
-        or expressions.elements_of(size) is not None
-        or len(expressions.factors_of(size)) > 1
+        syntax.integer_in(size) is not None
+        or syntax.elements_of(size) is not None
+        or len(syntax.factors_of(size)) > 1
         for size in arguments
     )

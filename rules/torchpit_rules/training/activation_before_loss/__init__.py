@@ -1,8 +1,19 @@
 from __future__ import annotations
 
+from torchpit.query import (
+    Call,
+    Site,
+    dataflow,
+    events,
+    order,
+    sizes,
+    syntax,
+    tensors,
+    training,
+    values,
+)
 from torchpit.rulekit import (
     AppendMethodCall,
-    Call,
     Context,
     DeleteStatement,
     Fix,
@@ -10,18 +21,8 @@ from torchpit.rulekit import (
     Replace,
     Rule,
     Severity,
-    Site,
-    dataflow,
-    events,
     note,
-    readers,
-    shapes,
     spelling_of,
-    statement_order,
-    syntax,
-    tensors,
-    training_steps,
-    values,
 )
 
 rule = Rule("activation-before-loss", severity=Severity.WARNING)
@@ -85,20 +86,20 @@ def _best_first(
         return undoing
     # Other scripts may use a model that has a file of its own.
     is_own = place.file is loss.site.file is ctx.trace.run.file
-    is_own = is_own and not readers.may_run_unseen(ctx.trace, activation)
+    is_own = is_own and not dataflow.may_run_unseen(ctx.trace, activation)
     return changes if is_own and changes else [*undoing, *changes] if undoing else []
 
 
 def _is_read_as_probabilities(ctx: Context, loss: events.Loss, activation: Call) -> bool:
     trace, op = ctx.trace, dataflow.producer(loss.prediction.node).op
     alike = {e.result.node for e in trace.events(events.Loss) if e.name == loss.name}
-    results = readers.results_of(trace, activation, op)
-    if any(readers.is_handed_out(trace, result) for result in results):
+    results = dataflow.results_of(trace, activation, op)
+    if any(dataflow.is_handed_out(trace, result) for result in results):
         return True
-    for reader in readers.readers_of(trace, results):
+    for reader in dataflow.readers_of(trace, results):
         # Logits are in the same order as their softmax, but a threshold on a sigmoid would move.
         if op == "softmax" and reader.op in _RANKING:
-            if reader.flows and any(readers.readers_of(trace, [reader])):
+            if reader.flows and any(dataflow.readers_of(trace, [reader])):
                 return True
         elif reader not in alike:
             return True
@@ -130,7 +131,7 @@ def _removed(call: Call, layer: Site | None, op: str) -> list[Fix]:
     operand = next((s for s, value in written if isinstance(value, _MAY_BE_TENSOR)), None)
     if layer is not None:
         operand = syntax.argument_of(call.site, "input", 0)
-    if operand is None or not statement_order.is_within(operand, call.site):
+    if operand is None or not syntax.is_within(operand, call.site):
         return []
     target = syntax.assigned_to(call.site)
     if target is not None and target.text == operand.text:
@@ -147,16 +148,16 @@ def _made_logarithmic(call: Call, layer: Site | None) -> list[Fix]:
 
 def _trains_weights(ctx: Context, loss: events.Loss) -> bool:
     """An attack or a saliency map uses `nll_loss` on logits to pick out one of them."""
-    step = next(training_steps.later(ctx.trace, events.Step, loss), None)
-    backward = next(training_steps.later(ctx.trace, events.Backward, loss), None)
+    step = next(order.later(ctx.trace, events.Step, loss), None)
+    backward = next(order.later(ctx.trace, events.Backward, loss), None)
     if step is None or backward is None or not backward.runs & loss.result.node.bit:
         return False
-    weights = [w for w in training_steps.known_parameters(ctx.trace, step) if w.is_parameter]
-    return training_steps.fills(backward, weights)
+    weights = [w for w in training.known_parameters(ctx.trace, step) if w.is_parameter]
+    return training.fills(backward, weights)
 
 
 def _with_log_softmax(loss: events.Loss) -> list[Fix]:
-    logits, shape = syntax.argument_of(loss.site, "input", 0), shapes.settled(loss.prediction.shape)
+    logits, shape = syntax.argument_of(loss.site, "input", 0), sizes.settled(loss.prediction.shape)
     if logits is None or (isinstance(shape, tuple) and len(shape) < 2):
         return []
     return [Fix("Apply `log_softmax` first", (AppendMethodCall(logits, "log_softmax", "dim=1"),))]

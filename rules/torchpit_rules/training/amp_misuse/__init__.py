@@ -1,20 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    InsertStatement,
-    Replace,
-    Rule,
-    Severity,
-    absence,
-    conditions,
-    events,
-    note,
-    objects,
-    training_steps,
-)
+from torchpit.query import assumptions, events, order, training, values
+from torchpit.rulekit import Context, Evidence, Fix, InsertStatement, Replace, Rule, Severity, note
 
 rule = Rule("amp-misuse", severity=Severity.WARNING)
 
@@ -50,7 +37,7 @@ def in_source(call: ScalerCall, ctx: Context) -> None:
     if call.is_enabled is False or call.method not in ("step", "unscale_"):
         return
     trace, raises = ctx.trace, f"`{call.site.brief}` raises when the scaler is enabled"
-    own = [c for c in training_steps.earlier(trace, ScalerCall, call) if c.scaler is call.scaler]
+    own = [c for c in order.earlier(trace, ScalerCall, call) if c.scaler is call.scaler]
     uses = [c for c in own if c.argument is call.argument and c.method in ("step", "unscale_")]
     if call.half_parameter is not None:
         origin = call.half_parameter.origins.dtype
@@ -58,7 +45,7 @@ def in_source(call: ScalerCall, ctx: Context) -> None:
         if all(use.site == call.site for use in uses[-1:]):
             ctx.report(call.site, f"{raises}, as it {_HALF}", because=because)
     elif not own and _never(ctx, "scale", call, None):
-        backward = next(training_steps.earlier(trace, events.Backward, call), None)
+        backward = next(order.earlier(trace, events.Backward, call), None)
         if backward is not None:
             message = f"{raises}, as this loss does not go through `scale`"
             fails = [note(call.site, "fails here")]
@@ -71,16 +58,16 @@ def _never(ctx: Context, method: str, call: ScalerCall, after: ScalerCall | None
     def matches(other: ScalerCall) -> bool:
         return other.scaler is call.scaler and other.method == method
 
-    return absence.never(
+    return order.never(
         ctx.trace, ScalerCall, matches, about=[call.scaler], after=after, before=call
     )
 
 
 def _check_update(ctx: Context, last: ScalerCall, call: ScalerCall, raises: str) -> None:
-    if not isinstance(call.argument, objects.Instance) or not _never(ctx, "update", call, last):
+    if not isinstance(call.argument, values.Instance) or not _never(ctx, "update", call, last):
         return
     if last.method == "unscale_":
-        if conditions.implies(call.at.guard, last.at.guard):
+        if assumptions.implies(call.at.guard, last.at.guard):
             message = f"{raises}: `unscale_` may run only once for each step"
             ctx.report(call.site, message, because=[note(last.site, "it has run here")])
         return
@@ -106,21 +93,21 @@ def _scaled(backward: events.Backward, call: ScalerCall) -> list[Fix]:
 @rule.on(events.Step)
 def unscaled_step(step: events.Step, ctx: Context) -> None:
     trace, name = ctx.trace, step.site.receiver
-    backward = next(training_steps.earlier(trace, events.Backward, step), None)
-    scale = training_steps.scaling_of(trace, backward) if backward else None
+    backward = next(order.earlier(trace, events.Backward, step), None)
+    scale = training.scaling_of(trace, backward) if backward else None
     if backward is None or scale is None or name is None:
         return
-    if not training_steps.fills(backward, step.parameters or ()):
+    if not training.fills(backward, step.parameters or ()):
         return
-    if not conditions.implies(step.at.guard, scale.at.guard):
+    if not assumptions.implies(step.at.guard, scale.at.guard):
         return
 
     def unscales(call: ScalerCall) -> bool:
         return call.method != "scale"
 
-    if absence.never(
+    if order.never(
         trace, ScalerCall, unscales, about=[scale.scaler], after=backward, before=step
-    ) and training_steps.are_gradients_left_alone(trace, [], backward, step):
+    ) and training.are_gradients_left_alone(trace, [], backward, step):
         ctx.report(
             step.site,
             "when the scaler is enabled, this applies gradients that are still multiplied by the "

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from torchpit.query import assumptions, events, order, symbols, syntax, training, values, variables
 from torchpit.rulekit import (
     Context,
     Fix,
@@ -8,16 +9,7 @@ from torchpit.rulekit import (
     Note,
     Rule,
     Severity,
-    absence,
-    conditions,
-    def_use,
-    events,
     note,
-    statement_order,
-    symbols,
-    syntax,
-    training_steps,
-    values,
 )
 
 rule = Rule("clip-misplaced", severity=Severity.WARNING)
@@ -28,37 +20,32 @@ ScalerCall = events.ScalerCall
 
 @rule.on(Clip)
 def in_source(clip: Clip, ctx: Context) -> None:
-    trace, own_pass = ctx.trace, training_steps.innermost_pass(clip)
-    last = next(training_steps.earlier(trace, events.Backward, clip), None)
-    following = next(training_steps.later(trace, events.Backward, clip), None)
-    steps = (s for s in training_steps.later(trace, events.Step, clip) if _may_apply(ctx, s, clip))
+    trace, own_pass = ctx.trace, order.innermost_pass(clip)
+    last = next(order.earlier(trace, events.Backward, clip), None)
+    following = next(order.later(trace, events.Backward, clip), None)
+    steps = (s for s in order.later(trace, events.Step, clip) if _may_apply(ctx, s, clip))
     step = next(steps, None)
     is_applied = step is not None and (following is None or step.at.time < following.at.time)
     if last is not None and step is not None and is_applied:
         _check_scale(ctx, last, clip, step)
     if is_applied or not syntax.is_statement(clip.site):  # its result is the norm, for a log
         return
-    if last is not None and training_steps.is_in_pass(last, own_pass):
+    if last is not None and order.is_in_pass(last, own_pass):
         for early in trace.between(events.Step, last, clip):
-            if _applies(ctx, early, clip) and conditions.implies(clip.at.guard, early.at.guard):
+            if _applies(ctx, early, clip) and assumptions.implies(clip.at.guard, early.at.guard):
                 problem = f"after `{early.site.brief}` has applied them"
                 _report(ctx, clip, early, problem, note(early.site, "they are applied here"))
-    elif (
-        following
-        and step
-        and training_steps.is_in_pass(step, own_pass)
-        and _applies(ctx, step, clip)
-    ):
+    elif following and step and order.is_in_pass(step, own_pass) and _applies(ctx, step, clip):
         problem = f"before `{following.site.brief}` computes them"
         _report(ctx, clip, step, problem, note(following.site, "they are computed here"))
 
 
 def _may_apply(ctx: Context, step: events.Step, clip: Clip) -> bool:
-    return not clip.is_complete or training_steps.may_concern(step, values.NONE, clip.parameters)
+    return not clip.is_complete or training.may_concern(step, values.NONE, clip.parameters)
 
 
 def _applies(ctx: Context, step: events.Step, clip: Clip) -> bool:
-    weights = training_steps.known_parameters(ctx.trace, step)
+    weights = training.known_parameters(ctx.trace, step)
     if weights:
         return not weights.isdisjoint(clip.parameters)
     zeros = ctx.trace.with_same_run(events.ZeroGrad, step)
@@ -67,16 +54,16 @@ def _applies(ctx: Context, step: events.Step, clip: Clip) -> bool:
 
 def _report(ctx: Context, clip: Clip, step: events.Step, problem: str, cause: Note) -> None:
     trace = ctx.trace
-    backward = next(training_steps.earlier(trace, events.Backward, step), None)
+    backward = next(order.earlier(trace, events.Backward, step), None)
     if backward is None or trace.between(Clip, backward, step):
         return
     unseen = trace.between(events.Unseen, *sorted([clip, step], key=lambda e: e.at.time))
     if any(event.is_hole for event in unseen):
         return
-    pair, fixes = statement_order.siblings(clip, step), []
+    pair, fixes = order.siblings(clip, step), []
     scaled = {e.method for e in trace.between(ScalerCall, backward, step)}
-    if pair and statement_order.holds_only(pair[0], clip.site) and scaled != {"step"}:
-        if not statement_order.leads_to(pair[1], [backward]):
+    if pair and syntax.holds_only(pair[0], clip.site) and scaled != {"step"}:
+        if not order.leads_to(pair[1], [backward]):
             fixes = [Fix("Move it to just before the step", (MoveStatement(*pair),))]
     message = f"the gradients are clipped {problem}, so the clipping has no effect"
     ctx.report(clip.site, message, because=[cause], fixes=fixes)
@@ -90,13 +77,13 @@ def _is_limit_scaled(clip: Clip) -> bool:
     given = [
         s for s, value in clip.call.written if s == limit and not isinstance(value, values.Const)
     ]
-    code = [*given, *(v for name in symbols.variables(given) for v in def_use.values_of(name))]
+    code = [*given, *(v for name in symbols.variables(given) for v in variables.values_of(name))]
     return any("scale" in name for name in symbols.names(code))
 
 
 def _check_scale(ctx: Context, backward: events.Backward, clip: Clip, step: events.Step) -> None:
     trace = ctx.trace
-    scale = training_steps.scaling_of(trace, backward)
+    scale = training.scaling_of(trace, backward)
     if scale is None or _is_limit_scaled(clip) or not _applies(ctx, step, clip):
         return  # the limit may be scaled to match
     scaler = scale.scaler
@@ -104,22 +91,20 @@ def _check_scale(ctx: Context, backward: events.Backward, clip: Clip, step: even
     def unscales(call: ScalerCall) -> bool:
         return call.method == "unscale_"
 
-    if not absence.never(trace, ScalerCall, unscales, about=[scaler], after=backward, before=clip):
+    if not order.never(trace, ScalerCall, unscales, about=[scaler], after=backward, before=clip):
         return
     calls = [c for c in trace.between(ScalerCall, clip, step) if c.argument is step.optimizer]
-    if not calls or not training_steps.are_gradients_left_alone(trace, [], backward, clip):
+    if not calls or not training.are_gradients_left_alone(trace, [], backward, clip):
         return
     first, fixes = calls[0], []
-    pair = statement_order.siblings(clip, first)
-    if pair and unscales(first) and statement_order.holds_only(pair[0], clip.site):
+    pair = order.siblings(clip, first)
+    if pair and unscales(first) and syntax.holds_only(pair[0], clip.site):
         if pair[1] == syntax.statement_of(first.site):
             fixes = [Fix("Move it after `unscale_`", (MoveStatement(*pair, after=True),))]
     elif pair and first.call.scope is clip.call.scope and len(first.call.written) == 2:
         code = "{}.unscale_({})".format(*(site.text for site, _ in first.call.written))
-        is_once = trace.between(Clip, backward, step) == [clip] and statement_order.is_plain(
-            pair[1]
-        )
-        if is_once and conditions.implies(clip.at.guard, first.at.guard):
+        is_once = trace.between(Clip, backward, step) == [clip] and syntax.is_plain(pair[1])
+        if is_once and assumptions.implies(clip.at.guard, first.at.guard):
             fixes = [Fix(f"Call `{code}` first", (InsertStatement(clip.site, code),))]
     doubt = "" if scale.is_enabled else " when the scaler is enabled"
     ctx.report(

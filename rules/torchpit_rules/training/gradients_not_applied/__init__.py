@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import Rule, Severity, events
+from torchpit.query import events
+from torchpit.rulekit import Rule, Severity
 from torchpit_rules.training.gradients_not_applied.no_step import never_stepped
 from torchpit_rules.training.gradients_not_applied.order import cleared_too_early, stepped_too_early
 from torchpit_rules.training.gradients_not_applied.other_weights import holds_other_weights

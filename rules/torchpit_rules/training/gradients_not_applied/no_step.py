@@ -2,45 +2,31 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    InsertStatement,
-    Replace,
-    absence,
-    events,
-    note,
-    statement_order,
-    syntax,
-    training_steps,
-)
+from torchpit.query import events, order, syntax, training
+from torchpit.rulekit import Context, Fix, InsertStatement, Replace, note
 
 
 def never_stepped(new: events.NewOptimizer, ctx: Context) -> None:
     trace, optimizer, weights = ctx.trace, new.optimizer, new.parameters
-    zeros = [z for z in training_steps.later(trace, events.ZeroGrad, new) if z.owner is optimizer]
+    zeros = [z for z in order.later(trace, events.ZeroGrad, new) if z.owner is optimizer]
     zero = next((zero for zero in zeros if zero.at.passes), None)
     if zero is None or optimizer.cls.site is not None:
         return
 
     def steps(step: events.Step) -> bool:
-        return training_steps.may_concern(step, optimizer, weights)
+        return training.may_concern(step, optimizer, weights)
 
     about = [optimizer, *weights]
     if any(map(steps, trace.events(events.Step))):
         return
-    if not absence.never(trace, events.Step, steps, about=about, after=new):
+    if not order.never(trace, events.Step, steps, about=about, after=new):
         return
-    passes = [
-        b
-        for b in training_steps.later(trace, events.Backward, new)
-        if training_steps.fills(b, weights)
-    ]
-    own = [b for b in passes if training_steps.is_in_pass(b, training_steps.innermost_pass(zero))]
+    passes = [b for b in order.later(trace, events.Backward, new) if training.fills(b, weights)]
+    own = [b for b in passes if order.is_in_pass(b, order.innermost_pass(zero))]
     if (
         own
         and len(passes) > len(own)
-        and training_steps.are_gradients_left_alone(trace, about, new, None)
+        and training.are_gradients_left_alone(trace, about, new, None)
     ):
         _report_no_step(ctx, new, zero, own[-1])
 
@@ -51,7 +37,7 @@ def _report_no_step(
     name = zero.site.receiver
     step = f"{name.code if name else 'optimizer'}.step"
     because = [note(new.site, "the optimizer is made here")]
-    pair = statement_order.siblings(last, zero)
+    pair = order.siblings(last, zero)
     for statement in syntax.block_of(zero.site):
         if statement.code == step:
             fix = Fix(f"Call `{step}()`", (Replace(statement, f"{step}()"),))
@@ -62,9 +48,9 @@ def _report_no_step(
     if name and pair and not ctx.trace.events(events.ScalerCall):
         edit = InsertStatement(zero.site, f"{step}()")
         if zero.at.time < last.at.time:
-            clips = training_steps.later(ctx.trace, events.Clip, last)
+            clips = order.later(ctx.trace, events.Clip, last)
             own = [c for c in clips if c.at.passes == last.at.passes]
-            pair = (own and statement_order.siblings(own[-1], zero)) or pair
+            pair = (own and order.siblings(own[-1], zero)) or pair
             edit = InsertStatement(pair[0], f"{step}()", after=True)
         if pair[1] == syntax.statement_of(zero.site) or not edit.after:
             fixes = [Fix(f"Call `{step}()` after `backward()`", (edit,))]

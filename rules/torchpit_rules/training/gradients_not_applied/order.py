@@ -2,46 +2,33 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    MoveStatement,
-    conditions,
-    events,
-    note,
-    statement_order,
-    syntax,
-    training_steps,
-)
+from torchpit.query import assumptions, events, order, syntax, training
+from torchpit.rulekit import Context, Fix, MoveStatement, note
 from torchpit_rules.training.clearing import start_of_step
 
 
 def cleared_too_early(step: events.Step, ctx: Context) -> None:
-    trace, own_pass = ctx.trace, training_steps.innermost_pass(step)
-    backward = next(training_steps.earlier(trace, events.Backward, step), None)
-    if (
-        backward is None
-        or not backward.fills_grads
-        or not training_steps.is_in_pass(backward, own_pass)
-    ):
+    trace, own_pass = ctx.trace, order.innermost_pass(step)
+    backward = next(order.earlier(trace, events.Backward, step), None)
+    if backward is None or not backward.fills_grads or not order.is_in_pass(backward, own_pass):
         return
-    weights = training_steps.known_parameters(trace, step)
-    if step.parameters is not None and not training_steps.fills(backward, weights):
+    weights = training.known_parameters(trace, step)
+    if step.parameters is not None and not training.fills(backward, weights):
         return
     steps = trace.between(events.Step, backward, step)
-    following = next(training_steps.later(trace, events.Backward, step), None)
+    following = next(order.later(trace, events.Backward, step), None)
     is_early = following is not None and _is_between(ctx, step, following)
-    if any(is_early or step.parameters is None or training_steps.are_same(e, step) for e in steps):
+    if any(is_early or step.parameters is None or training.are_same(e, step) for e in steps):
         return
     for zero in trace.between(events.ZeroGrad, backward, step):
         is_whole = step.parameters is not None and weights <= set(zero.parameters or ())
         if zero.owner is not step.optimizer and not is_whole:
             continue
-        if not conditions.implies(step.at.guard, zero.at.guard):
+        if not assumptions.implies(step.at.guard, zero.at.guard):
             continue
         if trace.between(events.Unseen, zero, step):
             continue
-        if training_steps.are_gradients_left_alone(trace, [], backward, step):
+        if training.are_gradients_left_alone(trace, [], backward, step):
             ctx.report(
                 zero.site,
                 f"`{zero.site.brief}` clears the gradients of `{backward.site.brief}` before "
@@ -56,40 +43,38 @@ def cleared_too_early(step: events.Step, ctx: Context) -> None:
 
 
 def _moved(ctx: Context, zero: events.ZeroGrad, step: events.Step) -> list[Fix]:
-    pair, start = statement_order.siblings(zero, step), start_of_step(ctx, step)
+    pair, start = order.siblings(zero, step), start_of_step(ctx, step)
     if pair is None or pair[0] != syntax.statement_of(zero.site):
         return []
     if start is not None and start in syntax.block_of(zero.site):
         return [Fix("Move it before `backward()`", (MoveStatement(zero.site, start),))]
-    if not statement_order.is_plain(pair[1]):
+    if not syntax.is_plain(pair[1]):
         return []
     return [Fix("Move it after the step", (MoveStatement(zero.site, pair[1], after=True),))]
 
 
 def stepped_too_early(step: events.Step, ctx: Context) -> None:
     trace = ctx.trace
-    backward = next(training_steps.later(trace, events.Backward, step), None)
+    backward = next(order.later(trace, events.Backward, step), None)
     if backward is None or not backward.fills_grads or not _is_between(ctx, step, backward):
         return
-    weights = training_steps.known_parameters(trace, step)
-    if not training_steps.may_fill(backward, weights):
+    weights = training.known_parameters(trace, step)
+    if not training.may_fill(backward, weights):
         return
 
     def clears(zero: events.ZeroGrad) -> bool:
-        return training_steps.are_same(zero, step) or bool(
-            weights.intersection(zero.parameters or ())
-        )
+        return training.are_same(zero, step) or bool(weights.intersection(zero.parameters or ()))
 
-    before = next(filter(clears, training_steps.earlier(trace, events.ZeroGrad, step)), None)
-    after = next(filter(clears, training_steps.later(trace, events.ZeroGrad, backward)), None)
-    last = next(training_steps.earlier(trace, events.Backward, step), None)
-    if before is not None and conditions.implies(step.at.guard, before.at.guard):
+    before = next(filter(clears, order.earlier(trace, events.ZeroGrad, step)), None)
+    after = next(filter(clears, order.later(trace, events.ZeroGrad, backward)), None)
+    last = next(order.earlier(trace, events.Backward, step), None)
+    if before is not None and assumptions.implies(step.at.guard, before.at.guard):
         # Else `zero_grad()` may be what stands in the wrong place.
         is_idle = last is None or (last.at.time < before.at.time and _is_over(ctx, last, step))
     else:
         is_idle = last is None and after is not None and after.at.passes == step.at.passes
-    steps = training_steps.later(trace, events.Step, backward)
-    following = next((other for other in steps if training_steps.are_same(other, step)), None)
+    steps = order.later(trace, events.Step, backward)
+    following = next((other for other in steps if training.are_same(other, step)), None)
     is_applied = following is not None and (after is None or following.at.time < after.at.time)
     if is_idle and not is_applied:
         _report_early(ctx, step, backward)
@@ -101,21 +86,21 @@ def _is_over(ctx: Context, last: events.Backward, step: events.Step) -> bool:
 
 def _is_between(ctx: Context, step: events.Step, backward: events.Backward) -> bool:
     """Whether the step comes first in their block, and no code out of sight may do that work."""
-    if backward.at.passes != step.at.passes or statement_order.siblings(step, backward) is None:
+    if backward.at.passes != step.at.passes or order.siblings(step, backward) is None:
         return False
-    if not conditions.are_nested(step.at.guard, backward.at.guard):
+    if not assumptions.are_nested(step.at.guard, backward.at.guard):
         return False
     since = step.at.passes[-1].nodes_before if step.at.passes else 0
-    unseen = training_steps.earlier(ctx.trace, events.Unseen, step)
+    unseen = order.earlier(ctx.trace, events.Unseen, step)
     own = (e for e in unseen if e.at.nodes_before >= since and not _is_in_forward(e))
-    zeros = training_steps.earlier(ctx.trace, events.ZeroGrad, step)
-    zero = next((zero for zero in zeros if training_steps.are_same(zero, step)), None)
-    if zero is not None and conditions.implies(step.at.guard, zero.at.guard):
+    zeros = order.earlier(ctx.trace, events.ZeroGrad, step)
+    zero = next((zero for zero in zeros if training.are_same(zero, step)), None)
+    if zero is not None and assumptions.implies(step.at.guard, zero.at.guard):
         own = (event for event in own if event.at.time > zero.at.time)  # the rest is cleared
     # This loss, or anything that is no part of it, such as a second model's loss.
     losses = sum({root.bit for root in backward.roots}) | ~backward.may_run
     return not any(
-        event.name == "backward" or training_steps.may_differentiate(event, losses) for event in own
+        event.name == "backward" or training.may_differentiate(event, losses) for event in own
     )
 
 
@@ -126,9 +111,9 @@ def _is_in_forward(unseen: events.Unseen) -> bool:
 
 
 def _report_early(ctx: Context, step: events.Step, backward: events.Backward) -> None:
-    pair, fixes = statement_order.siblings(step, backward), []
+    pair, fixes = order.siblings(step, backward), []
     is_alone = not ctx.trace.events(events.ScalerCall) and not ctx.trace.events(events.Clip)
-    if pair and is_alone and statement_order.holds_only(pair[0], step.site):
+    if pair and is_alone and syntax.holds_only(pair[0], step.site):
         if pair[1] == syntax.statement_of(backward.site):
             fixes = [Fix("Move it after `backward()`", (MoveStatement(*pair, after=True),))]
     ctx.report(

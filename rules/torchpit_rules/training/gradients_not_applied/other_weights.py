@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-from torchpit.rulekit import Context, evaluation_passes, events, note, tensors, training_steps
+from torchpit.query import events, modules, order, tensors, training, wording
+from torchpit.rulekit import Context, note
 
 
 def holds_other_weights(new: events.NewOptimizer, ctx: Context) -> None:
     trace = ctx.trace
-    steps = [
-        s for s in training_steps.later(trace, events.Step, new) if s.optimizer is new.optimizer
-    ]
+    steps = [s for s in order.later(trace, events.Step, new) if s.optimizer is new.optimizer]
     if not steps or any(step.parameters is None for step in steps):
         return
     step, held = steps[-1], {weight for step in steps for weight in step.parameters or ()}
     passes = trace.between(events.Backward, new, step)
-    if not passes or not held or not all(map(training_steps.is_plain_weight, held)):
+    if not passes or not held or not all(map(training.is_plain_weight, held)):
         return
-    backward, idle = passes[-1], held.difference(*map(training_steps.leaves_of, passes))
-    reached = {w for w in training_steps.leaves_of(backward, surely=True) if w.is_parameter}
+    backward, idle = passes[-1], held.difference(*map(training.leaves_of, passes))
+    reached = {w for w in training.leaves_of(backward, surely=True) if w.is_parameter}
     orphans = reached - _all_optimized(ctx)
-    if not idle or not orphans or training_steps.may_hide_weights(backward):
+    if not idle or not orphans or training.may_hide_weights(backward):
         return
-    if any(
-        training_steps.may_differentiate(e) for e in trace.between(events.Unseen, backward, step)
-    ):
+    if any(training.may_differentiate(e) for e in trace.between(events.Unseen, backward, step)):
         return
-    if not training_steps.are_gradients_left_alone(trace, [new.optimizer, *held], new, step):
+    if not training.are_gradients_left_alone(trace, [new.optimizer, *held], new, step):
         return
-    name = training_steps.name_of(new.optimizer, "this optimizer")
+    name = wording.show_name(new.optimizer, "this optimizer")
     if idle == held and orphans == reached:
         problem = f"holds none of the weights that `{backward.site.brief}` reaches"
         _report(ctx, new, f"{name} {problem}, so its steps change nothing", orphans)
@@ -50,11 +47,7 @@ def _replacements(
 ) -> set[tensors.Tensor]:
     """The newer weights of a model that has dropped some of the optimizer's."""
     for forward in ctx.trace.between(events.ModuleCall, new, backward):
-        own = (
-            evaluation_passes.parameters_in(forward.module)
-            if evaluation_passes.is_outermost(forward)
-            else set()
-        )
+        own = modules.parameters_in(forward.module) if modules.is_outermost(forward) else set()
         if own.intersection(new.parameters) and idle - own:
             return {weight for weight in own if weight.serial > new.optimizer.serial}
     return set()

@@ -1,22 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    AppendMethodCall,
-    Context,
-    Fix,
-    Rule,
-    Severity,
-    Site,
-    evaluation_passes,
-    events,
-    faults,
-    note,
-    outline,
-    symbols,
-    syntax,
-    timeline,
-    training_steps,
-)
+from torchpit.query import Site, evaluation, events, faults, order, symbols, syntax
+from torchpit.rulekit import AppendMethodCall, Context, Fix, Rule, Severity, note
 
 rule = Rule("graph-accumulated", severity=Severity.WARNING)
 
@@ -29,10 +14,10 @@ def in_source(kept: Kept, ctx: Context) -> None:
     passes = list(trace.with_same_run(events.Backward, kept))
     if not passes or kept.at.passes[0] not in {own for b in passes for own in b.at.passes[:1]}:
         return
-    following = (k for k in training_steps.later(trace, Kept, kept) if k.site == kept.site)
+    following = (k for k in order.later(trace, Kept, kept) if k.site == kept.site)
     holding = (k for k in following if k.holder is kept.holder and k.held & kept.result.bit)
-    left = next(filter(None, (timeline.pass_left_between(kept, k) for k in holding)), None)
-    if left is None or kept.expression.code == outline.target_of(left.loop):
+    left = next(filter(None, (order.pass_left_between(kept, k) for k in holding)), None)
+    if left is None or kept.expression.code == syntax.target_of(left.loop):
         return  # what a loop goes through is in memory already
     if kept.holder is None and _is_reset_with_each_step(kept, left.loop):
         return
@@ -45,7 +30,7 @@ def in_source(kept: Kept, ctx: Context) -> None:
     here = sum({k.result.bit for k in trace.with_same_run(Kept, kept) if k.site == kept.site})
     if any(fault.tensor.node.may & here for fault in conversions):
         return  # that crash has the same cause
-    place = evaluation_passes.where_handed_over(kept)
+    place = evaluation.where_handed_over(kept)
     holder = "a running sum" if kept.holder is None else "a list"
     because = [] if place == kept.expression else [note(kept.site, "it is kept here")]
     ctx.report(
@@ -62,7 +47,7 @@ def _is_reset_with_each_step(kept: Kept, loop: Site) -> bool:
     sides = syntax.sides_of(syntax.statement_of(kept.site))
     if sides is None:
         return False
-    stepping = [part for part in outline.body_of(loop) if symbols.calls(part, "step")]
+    stepping = [part for part in syntax.body_of(loop) if symbols.calls(part, "step")]
     targets = (*symbols.variables(stepping), *symbols.attributes(stepping))
     resets = {f"{sides[0].code} = {zero}" for zero in ("0", "0.0")}
     return any(syntax.statement_of(target).code in resets for target in targets)
@@ -75,4 +60,4 @@ def _frees(backward: events.Backward, kept: Kept) -> bool:
     if not kept.tensor.requires_grad:  # a root has a graph, or torch raises
         sources = (root.must & backward.graph.sources for root in backward.roots)
         return any(own and not own & ~node.must for own in sources)
-    return bool(evaluation_passes.computed_nodes(backward.graph, backward.runs & node.must))
+    return bool(evaluation.computed_nodes(backward.graph, backward.runs & node.must))

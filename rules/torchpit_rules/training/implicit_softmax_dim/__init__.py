@@ -1,22 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    Rule,
-    SetKeyword,
-    Severity,
-    Site,
-    def_use,
-    events,
-    expressions,
-    imports,
-    shapes,
-    sizes,
-    syntax,
-    wording,
-)
+from torchpit.query import Site, dataflow, events, sizes, symbols, syntax, variables, wording
+from torchpit.rulekit import Context, Evidence, Fix, Rule, SetKeyword, Severity
 
 rule = Rule("implicit-softmax-dim", severity=Severity.INFO)
 
@@ -31,7 +16,7 @@ def in_source(event: events.ImplicitSoftmaxDim, ctx: Context) -> None:
     seen = [e for e in same if e.at.entry.function is None] or same
     if event not in seen:
         return
-    shape = shapes.settled(event.tensor.shape)
+    shape = sizes.settled(event.tensor.shape)
     if isinstance(shape, tuple) and len(shape) == 3:
         message = (
             f"with no `dim`, torch normalises this {wording.show_shape(shape)} input over "
@@ -61,7 +46,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 
 def _class_axis(event: events.ImplicitSoftmaxDim) -> int | None:
     """Where the op that gave the scores their shape puts its outputs."""
-    op = sizes.last_reshaping(event.tensor.node).op
+    op = dataflow.last_reshaping(event.tensor.node).op
     if op.startswith("conv"):
         return 1
     is_vector = len(sizes.dims_of(event.tensor.shape) or ()) == 1
@@ -73,13 +58,13 @@ def _has_one_rank(event: events.ImplicitSoftmaxDim, site: Site) -> bool:
     if site != event.site or event.call.module is not None:
         return False
     if syntax.function_of(site) is None:
-        return not def_use.loops_around(site)
+        return not syntax.loops_around(site)
     scores = syntax.argument_of(site, "input", 0)
-    made = scores and (def_use.values_of(scores) or [scores])
+    made = scores and (variables.values_of(scores) or [scores])
     return bool(made) and all(
         one.callee in ("view", "reshape")
-        and imports.function_called(one) is None
-        and len(expressions.positional_arguments(one) or ())
+        and symbols.function_called(one) is None
+        and len(syntax.positional_arguments(one) or ())
         == len(sizes.dims_of(event.tensor.shape) or ())
         > 1
         for one in made or ()

@@ -2,25 +2,27 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from torchpit.query import (
+    Site,
+    dataflow,
+    evaluation,
+    events,
+    faults,
+    modules,
+    order,
+    syntax,
+    training,
+    variables,
+)
 from torchpit.rulekit import (
     Context,
     Fix,
     InsertStatement,
     Rule,
     Severity,
-    Site,
     WrapInBlock,
-    def_use,
-    evaluation_passes,
-    events,
-    faults,
     note,
-    readers,
     spelling_of,
-    statement_order,
-    syntax,
-    timeline,
-    training_steps,
 )
 
 rule = Rule("inference-with-grad", severity=Severity.WARNING)
@@ -35,22 +37,18 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
     # The unknown caller of a function may switch the graph off, or use it.
     if not forward.records_graph or forward.at.entry.function is not None:
         return
-    if not evaluation_passes.is_outermost(forward) or not _is_wasted(ctx, forward):
+    if not modules.is_outermost(forward) or not _is_wasted(ctx, forward):
         return
     kept = _growing_holder(ctx, forward)
     # A model that is neither trained nor in eval mode may only be tried out.
-    is_in_use = forward.is_training is False or evaluation_passes.source_of_weights(trace, forward)
+    is_in_use = forward.is_training is False or evaluation.source_of_weights(trace, forward)
     if forward.is_training is not False:
         is_repeated = kept or (is_in_use and forward.at.passes)
-        if not is_repeated or not evaluation_passes.is_training_over(trace, forward):
+        if not is_repeated or not evaluation.is_training_over(trace, forward):
             return
-    outermost = [
-        f for f in trace.with_same_run(ModuleCall, forward) if evaluation_passes.is_outermost(f)
-    ]
-    needed = [
-        f for f in outermost if f.records_graph and evaluation_passes.is_differentiated(trace, f)
-    ]
-    site = evaluation_passes.own_site(forward, needed)
+    outermost = [f for f in trace.with_same_run(ModuleCall, forward) if modules.is_outermost(f)]
+    needed = [f for f in outermost if f.records_graph and evaluation.is_differentiated(trace, f)]
+    site = evaluation.own_site(forward, needed)
     if site is None or _follows_another(ctx, forward, outermost):
         return
     if kept is None and _is_preview(forward, needed):
@@ -68,21 +66,19 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
 
 
 def _is_wasted(ctx: Context, forward: ModuleCall) -> bool:
-    trace, outputs = ctx.trace, evaluation_passes.outputs_of(forward)
+    trace, outputs = ctx.trace, modules.outputs_of(forward)
     if not any(output.requires_grad for output in outputs):
         return False
-    if not evaluation_passes.uses_weights(forward) or evaluation_passes.is_differentiated(
-        trace, forward
-    ):
+    if not evaluation.uses_weights(forward) or evaluation.is_differentiated(trace, forward):
         return False
     bits = sum({output.node.bit for output in outputs})
-    unseen = training_steps.later(trace, events.Unseen, forward)
-    if any(training_steps.may_differentiate(event, bits) for event in unseen):
+    unseen = order.later(trace, events.Unseen, forward)
+    if any(training.may_differentiate(event, bits) for event in unseen):
         return False
-    conversions = training_steps.later(trace, faults.ArrayFromTensorWithGrad, forward)
+    conversions = order.later(trace, faults.ArrayFromTensorWithGrad, forward)
     if any(fault.tensor.node.may & bits for fault in conversions):
         return False  # that crash has the same cause
-    return evaluation_passes.is_training_over(trace, forward, in_own_pass=True)
+    return evaluation.is_training_over(trace, forward, in_own_pass=True)
 
 
 def _is_preview(forward: ModuleCall, needed: list[ModuleCall]) -> bool:
@@ -94,26 +90,22 @@ def _is_preview(forward: ModuleCall, needed: list[ModuleCall]) -> bool:
 
 def _follows_another(ctx: Context, forward: ModuleCall, outermost: list[ModuleCall]) -> bool:
     """One finding is enough for an encoder and the decoder after it."""
-    before = [
-        f for f in outermost if f.at.time < forward.began and evaluation_passes.uses_weights(f)
-    ]
+    before = [f for f in outermost if f.at.time < forward.began and evaluation.uses_weights(f)]
     if not before or before[-1].is_training != forward.is_training:
         return False
     last = before[-1]
     is_near = last.call.scope is forward.call.scope and last.at.passes == forward.at.passes
-    is_fed = any(
-        o.node.bit & evaluation_passes.graph_of(forward) for o in evaluation_passes.outputs_of(last)
-    )
+    is_fed = any(o.node.bit & evaluation.graph_of(forward) for o in modules.outputs_of(last))
     return (is_near or is_fed) and _is_wasted(ctx, last)
 
 
 def _growing_holder(ctx: Context, forward: ModuleCall) -> Kept | None:
-    bits = sum({output.node.bit for output in evaluation_passes.outputs_of(forward)})
-    found = list(training_steps.later(ctx.trace, Kept, forward))
+    bits = sum({output.node.bit for output in modules.outputs_of(forward)})
+    found = list(order.later(ctx.trace, Kept, forward))
     for kept in (k for k in found if k.tensor.requires_grad and k.tensor.node.must & bits):
         for other in found:
             if other.site == kept.site and other.held & kept.result.bit:
-                if timeline.pass_left_between(kept, other) in forward.at.passes:
+                if order.pass_left_between(kept, other) in forward.at.passes:
                     return kept
     return None
 
@@ -134,12 +126,12 @@ def _serves_callers(ctx: Context, site: Site) -> bool:
     function = syntax.function_of(site)
     if function is None:
         return False
-    if statement_order.leads_to(function, ctx.trace.events(events.Backward)):
+    if order.leads_to(function, ctx.trace.events(events.Backward)):
         # It trains by itself, but an option may make it train on this pass too.
-        return any(use.callee == "backward" for use in def_use.computed_from(site))
+        return any(use.callee == "backward" for use in variables.computed_from(site))
     calls = {call for forward in ctx.trace.events(ModuleCall) for call in forward.stack}
     own = (call for call in calls if syntax.function_of(call) == function)
-    return any(map(readers.graph_leaves_function, own))
+    return any(map(dataflow.graph_leaves_function, own))
 
 
 def _without_graph(ctx: Context, site: Site, needed: list[ModuleCall]) -> list[Fix]:
@@ -147,19 +139,13 @@ def _without_graph(ctx: Context, site: Site, needed: list[ModuleCall]) -> list[F
     training = [*needed, *trace.events(events.Backward), *trace.events(events.Step)]
     training += trace.events(events.NewOptimizer)
     fixes, function = [], syntax.function_of(site)
-    if function and statement_order.is_plain_function(function):
-        if not statement_order.leads_to(function, training):
+    if function and syntax.is_plain_function(function):
+        if not order.leads_to(function, training):
             edit = InsertStatement(function, f"@{no_grad.code}()")
             fixes.append(Fix(f"Decorate the function with `{edit.code}`", (edit, *no_grad.imports)))
-    free = [
-        s
-        for s in statement_order.statements_around(site)
-        if not statement_order.leads_to(s, training)
-    ]
-    block = next(
-        (s for s in reversed(free) if statement_order.is_loop(s)), free[0] if free else None
-    )
-    if block is not None and not statement_order.is_generator(block):
+    free = [s for s in syntax.statements_around(site) if not order.leads_to(s, training)]
+    block = next((s for s in reversed(free) if syntax.is_loop(s)), free[0] if free else None)
+    if block is not None and not syntax.is_generator(block):
         wrap = WrapInBlock(block, f"with {no_grad.code}():")
         fixes.append(Fix(f"Wrap it in `{no_grad.code}()`", (wrap, *no_grad.imports)))
     return fixes

@@ -1,24 +1,17 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Edit,
-    Fix,
-    InsertStatement,
-    Rule,
-    Severity,
+from torchpit.query import (
     Site,
-    WrapInBlock,
     dataflow,
-    evaluation_passes,
+    evaluation,
     events,
-    note,
-    scripts,
-    statement_order,
+    modules,
+    order,
     syntax,
-    training_steps,
-    visibility,
+    training,
+    variables,
 )
+from torchpit.rulekit import Context, Edit, Fix, InsertStatement, Rule, Severity, WrapInBlock, note
 from torchpit_rules.training.modes import block_around, name_layers
 
 rule = Rule("missing-eval", severity=Severity.WARNING)
@@ -29,21 +22,19 @@ ModuleCall = events.ModuleCall
 @rule.on(ModuleCall)
 def in_source(forward: ModuleCall, ctx: Context) -> None:
     trace = ctx.trace
-    if not forward.is_training or not evaluation_passes.is_outermost(forward):
+    if not forward.is_training or not modules.is_outermost(forward):
         return
-    ops = evaluation_passes.mode_dependent_ops(trace, forward)
+    ops = evaluation.mode_dependent_ops(trace, forward)
     ops = [op for op in ops if op.is_training and op.changes_result is not False]
     is_validation = _is_validation(ctx, forward)
-    if not ops and not (is_validation and evaluation_passes.hides_layers(trace, forward)):
+    if not ops and not (is_validation and evaluation.hides_layers(trace, forward)):
         return
     if not (is_validation or _is_evaluation(ctx, forward)) or _is_on_purpose(ctx, forward):
         return
-    use = evaluation_passes.use_of(forward)
-    training = [f for f in trace.events(ModuleCall) if f.module is forward.module]
-    training = [
-        f for f in training if f.records_graph and evaluation_passes.is_differentiated(trace, f)
-    ]
-    site = evaluation_passes.own_site(forward, training)
+    use = evaluation.use_of(forward)
+    trained = [f for f in trace.events(ModuleCall) if f.module is forward.module]
+    trained = [f for f in trained if f.records_graph and evaluation.is_differentiated(trace, f)]
+    site = evaluation.own_site(forward, trained)
     if site is None:
         return
     name = f"`{use.name.brief}`" if use.name else "the model"
@@ -60,40 +51,38 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
 
 def _is_validation(ctx: Context, forward: ModuleCall) -> bool:
     """A loop of its own, with no graph, in a program that calls `train()` before it trains."""
-    trace, own = ctx.trace, training_steps.innermost_pass(forward)
+    trace, own = ctx.trace, order.innermost_pass(forward)
     if forward.records_graph is not False or own is None or syntax.is_statement(forward.site):
         return False
-    change = evaluation_passes.last_mode_change(trace, forward)
+    change = evaluation.last_mode_change(trace, forward)
     if change is None or not change.is_training:
         return False
     # An environment's `step` counts too: a rollout is part of training.
-    training = (*trace.events(events.Backward), *trace.events(events.Step))
-    if any(other.loop == own.loop for event in training for other in event.at.passes):
+    steps = (*trace.events(events.Backward), *trace.events(events.Step))
+    if any(other.loop == own.loop for event in steps for other in event.at.passes):
         return False
     trained = trace.between(events.Backward, change, forward)
-    weights = evaluation_passes.parameters_in(evaluation_passes.use_of(forward).model)
-    return any(training_steps.leaves_of(backward) & weights for backward in trained)
+    weights = modules.parameters_in(evaluation.use_of(forward).model)
+    return any(training.leaves_of(backward) & weights for backward in trained)
 
 
 def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
-    trace, made = ctx.trace, evaluation_passes.use_of(forward).model.made_by
+    trace, made = ctx.trace, evaluation.use_of(forward).model.made_by
     if forward.at.entry.function is not None:
         # Its caller may set the mode of any model that it did not build itself.
         if made is None or made.scope is not forward.call.scope or forward.records_graph:
             return False
-    if forward.records_graph is None or evaluation_passes.is_differentiated(trace, forward):
+    if forward.records_graph is None or evaluation.is_differentiated(trace, forward):
         return False
-    loss = evaluation_passes.loss_on(trace, forward)
+    loss = evaluation.loss_on(trace, forward)
     # Before more training, it may be a teacher, a target network or a rollout.
-    if not evaluation_passes.is_training_over(trace, forward, in_own_pass=loss is not None):
+    if not evaluation.is_training_over(trace, forward, in_own_pass=loss is not None):
         return False
     if loss is not None and not _is_only_reported(ctx, loss):
         return False
-    is_trained = evaluation_passes.source_of_weights(
-        trace, forward
-    ) or evaluation_passes.is_pretrained(forward)
-    is_measured = visibility.is_only_measured(evaluation_passes.use_of(forward).site)
-    if evaluation_passes.is_timed(trace, forward) and forward.at.entry.function is None:
+    is_trained = evaluation.source_of_weights(trace, forward) or evaluation.is_pretrained(forward)
+    is_measured = variables.is_only_measured(evaluation.use_of(forward).site)
+    if evaluation.is_timed(trace, forward) and forward.at.entry.function is None:
         # One run of a new model, for the shape of its output, is a smoke test and no benchmark.
         return bool(is_trained or forward.at.passes or not is_measured)
     # As a statement, it may refresh the statistics of batch norm.
@@ -105,27 +94,25 @@ def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
 
 
 def _is_only_reported(ctx: Context, loss: events.Loss) -> bool:
-    passes = training_steps.later(ctx.trace, events.Backward, loss)
+    passes = order.later(ctx.trace, events.Backward, loss)
     return not any(loss.result.node in dataflow.lineage(r) for b in passes for r in b.roots)
 
 
 def _is_on_purpose(ctx: Context, forward: ModuleCall) -> bool:
-    trace, change = ctx.trace, evaluation_passes.last_mode_change(ctx.trace, forward)
+    trace, change = ctx.trace, evaluation.last_mode_change(ctx.trace, forward)
     if change is not None and not trace.between(events.Backward, change, forward):
         return True
-    if evaluation_passes.repeats_training_input(trace, forward):
+    if evaluation.repeats_training_input(trace, forward):
         return True
-    if evaluation_passes.is_sampled(trace, forward) and not evaluation_passes.is_timed(
-        trace, forward
-    ):
+    if evaluation.is_sampled(trace, forward) and not evaluation.is_timed(trace, forward):
         return True
     # A GAN's generator is commonly sampled as it was trained.
-    return evaluation_passes.is_generator(trace, forward) and not evaluation_passes.loss_on(
+    return evaluation.is_trained_through_critic(trace, forward) and not evaluation.loss_on(
         trace, forward
     )
 
 
-def _is_borrowed(forward: ModuleCall, use: evaluation_passes.Use) -> bool:
+def _is_borrowed(forward: ModuleCall, use: evaluation.Use) -> bool:
     """Whether a function evaluates a model that it did not build, which any caller may train."""
     scopes = [call.scope for call in forward.call.stack() if call.site == use.site]
     makers = use.model.made_by.stack() if use.model.made_by else ()
@@ -133,29 +120,27 @@ def _is_borrowed(forward: ModuleCall, use: evaluation_passes.Use) -> bool:
     return syntax.function_of(use.site) is not None and not is_own
 
 
-def _switched_and_restored(
-    ctx: Context, use: evaluation_passes.Use, name: Site, block: Site
-) -> list[Fix]:
-    if statement_order.is_generator(block):
+def _switched_and_restored(ctx: Context, use: evaluation.Use, name: Site, block: Site) -> list[Fix]:
+    if syntax.is_generator(block):
         return []
-    saved = scripts.unused_name("was_training", block.file)
+    saved = syntax.unused_name("was_training", block.file)
     before = InsertStatement(block, f"{saved} = {name.text}.training\n{name.text}.eval()")
     restore = f"{name.text}.train({saved})"
     edits: tuple[Edit, ...] = (before, InsertStatement(block, restore, after=True))
-    if statement_order.can_leave(block):
+    if syntax.can_leave(block):
         after = InsertStatement(block, f"finally:\n    {restore}", after=True)
         edits = (before, WrapInBlock(block, "try:"), after)
     # `train()` would also wake a part that was put in eval mode on its own.
-    weights = evaluation_passes.parameters_in(use.model)
+    weights = modules.parameters_in(use.model)
     parts = (c.module for c in ctx.trace.events(events.ModeChange) if not c.is_training)
     has_frozen_part = any(
-        part is not use.model and evaluation_passes.parameters_in(part) <= weights for part in parts
+        part is not use.model and modules.parameters_in(part) <= weights for part in parts
     )
     title = f"Call `{name.text}.eval()` first, and restore the mode afterwards"
     return [Fix(title, edits, is_workaround=has_frozen_part)]
 
 
-def _switched(ctx: Context, forward: ModuleCall, use: evaluation_passes.Use) -> list[Fix]:
+def _switched(ctx: Context, forward: ModuleCall, use: evaluation.Use) -> list[Fix]:
     trace = ctx.trace
     block = block_around(use, trace.events(events.Backward))
     if block is None or use.name is None:
@@ -165,10 +150,10 @@ def _switched(ctx: Context, forward: ModuleCall, use: evaluation_passes.Use) -> 
         return _switched_and_restored(ctx, use, use.name, block)
     edits = [InsertStatement(block, code)]
     first = next(f for f in trace.events(ModuleCall) if use.site in f.stack)
-    resumed = next(training_steps.later(trace, events.Backward, first), None)
+    resumed = next(order.later(trace, events.Backward, first), None)
     changes = trace.between(events.ModeChange, first, resumed) if resumed else []
     if resumed and not any(c.is_training and c.module is use.model for c in changes):
-        if statement_order.can_leave(block):
+        if syntax.can_leave(block):
             return []
         edits.append(InsertStatement(block, f"{use.name.text}.train()", after=True))
     return [Fix(f"Call `{code}` first", tuple(edits))]

@@ -1,19 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    InsertStatement,
-    Rule,
-    Severity,
-    conditions,
-    evaluation_passes,
-    events,
-    note,
-    timeline,
-    training_steps,
-)
+from torchpit.query import assumptions, evaluation, events, modules, order, training
+from torchpit.rulekit import Context, Evidence, Fix, InsertStatement, Rule, Severity, note
 from torchpit_rules.training.modes import block_around, name_layers
 
 rule = Rule("missing-train", severity=Severity.WARNING)
@@ -27,30 +15,28 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
     trace = ctx.trace
     if forward.is_training or forward.records_graph is False:
         return
-    if not evaluation_passes.is_outermost(forward) or not _is_trained(ctx, forward):
+    if not modules.is_outermost(forward) or not _is_trained(ctx, forward):
         return
-    change = evaluation_passes.last_mode_change(trace, forward)
+    change = evaluation.last_mode_change(trace, forward)
     if change is None or change.is_training is not False or not _is_left_over(ctx, change, forward):
         return
     if forward.is_training is None and _may_be_switched_back(ctx, change, forward):
         return
-    ops = [op for op in evaluation_passes.mode_dependent_ops(trace, forward) if not op.is_training]
+    ops = [op for op in evaluation.mode_dependent_ops(trace, forward) if not op.is_training]
     changed = [op for op in ops if op.changes_result is not False]
     devices = [op.result.device for op in ops if op.name in _RECURRENT]
     if any(device and device.kind == "cuda" for device in devices):
         _report(ctx, forward, change, "on a GPU the backward pass of its recurrent layer raises")
-    elif changed or evaluation_passes.hides_layers(trace, forward):
+    elif changed or evaluation.hides_layers(trace, forward):
         _report(ctx, forward, change, f"training goes on with {name_layers(changed)} fixed")
 
 
 def _is_trained(ctx: Context, forward: ModuleCall) -> bool:
-    trace, nodes = ctx.trace, evaluation_passes.graph_of(forward)
-    backward = next(training_steps.later(trace, events.Backward, forward), None)
-    if backward is None or not evaluation_passes.computed_nodes(
-        backward.graph, backward.may_run & nodes
-    ):
+    trace, nodes = ctx.trace, evaluation.graph_of(forward)
+    backward = next(order.later(trace, events.Backward, forward), None)
+    if backward is None or not evaluation.computed_nodes(backward.graph, backward.may_run & nodes):
         return False
-    step = next(training_steps.later(trace, events.Step, backward), None)
+    step = next(order.later(trace, events.Step, backward), None)
     if step is None or not backward.fills_grads:
         return False
     # An attack differentiates the model in eval mode, and clears the gradients again.
@@ -58,26 +44,24 @@ def _is_trained(ctx: Context, forward: ModuleCall) -> bool:
         return False
     if trace.between(events.ModeChange, forward, step):
         return False
-    weights = evaluation_passes.parameters_in(evaluation_passes.use_of(forward).model)
-    trained = weights & (training_steps.known_parameters(trace, step) or weights)
-    return not training_steps.leaves_of(backward).isdisjoint(trained)
+    weights = modules.parameters_in(evaluation.use_of(forward).model)
+    trained = weights & (training.known_parameters(trace, step) or weights)
+    return not training.leaves_of(backward).isdisjoint(trained)
 
 
 def _is_left_over(ctx: Context, change: events.ModeChange, forward: ModuleCall) -> bool:
     """Whether `eval()` was meant for an evaluation, rather than to freeze layers for training."""
     trace = ctx.trace
-    if not conditions.are_nested(forward.at.guard, change.at.guard):
+    if not assumptions.are_nested(forward.at.guard, change.at.guard):
         return False
-    calls = [
-        f for f in training_steps.earlier(trace, ModuleCall, forward) if f.module is forward.module
-    ]
+    calls = [f for f in order.earlier(trace, ModuleCall, forward) if f.module is forward.module]
     since = [f for f in calls if f.at.time > change.at.time]
     if not since or any(f.stack == forward.stack for f in since[-1:]):
         return False
     if any(f.is_training is not False and f.stack == forward.stack for f in calls):
         return True
     is_first = not any(f.stack == forward.stack for f in calls)
-    if is_first and timeline.pass_left_between(change, forward):
+    if is_first and order.pass_left_between(change, forward):
         return since[-1].records_graph is False  # the model was not yet known to be one
     # Training has not begun, but the call is in a function that only evaluates.
     scope = change.call.scope
@@ -88,14 +72,11 @@ def _is_left_over(ctx: Context, change: events.ModeChange, forward: ModuleCall) 
 def _may_be_switched_back(ctx: Context, change: events.ModeChange, forward: ModuleCall) -> bool:
     """Else its mode is in doubt only because `eval()` runs in some passes and not in others."""
     unseen = ctx.trace.between(events.Unseen, change, forward)
-    return any(
-        training_steps.may_do_anything(e) or change.module in training_steps.given_to(e)
-        for e in unseen
-    )
+    return any(training.may_do_anything(e) or change.module in training.given_to(e) for e in unseen)
 
 
 def _report(ctx: Context, forward: ModuleCall, change: events.ModeChange, effect: str) -> None:
-    use, trace = evaluation_passes.use_of(forward), ctx.trace
+    use, trace = evaluation.use_of(forward), ctx.trace
     others = [f for f in trace.events(ModuleCall) if f.records_graph is False]
     others = [f for f in others if f.module is forward.module]
     block, fixes = block_around(use, [change, *others]), []
@@ -115,11 +96,11 @@ def _report(ctx: Context, forward: ModuleCall, change: events.ModeChange, effect
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     effect = "the backward pass of its recurrent layer raises on a GPU"
     for backward in ctx.at_crash(events.Backward):
-        for forward in training_steps.earlier(ctx.trace, ModuleCall, backward):
-            if forward.is_training or not evaluation_passes.is_outermost(forward):
+        for forward in order.earlier(ctx.trace, ModuleCall, backward):
+            if forward.is_training or not modules.is_outermost(forward):
                 continue
-            ops = evaluation_passes.mode_dependent_ops(ctx.trace, forward)
-            change = evaluation_passes.last_mode_change(ctx.trace, forward)
+            ops = evaluation.mode_dependent_ops(ctx.trace, forward)
+            change = evaluation.last_mode_change(ctx.trace, forward)
             is_used = any(op.result.node.bit & backward.runs for op in ops if op.name in _RECURRENT)
             if is_used and change and _is_trained(ctx, forward):
                 _report(ctx, forward, change, effect)

@@ -1,21 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    InsertStatement,
-    Rule,
-    Severity,
-    events,
-    note,
-    objects,
-    statement_order,
-    symbols,
-    syntax,
-    timeline,
-    training_steps,
-    unused_results,
-)
+from torchpit.query import evaluation, events, order, symbols, syntax, training, values
+from torchpit.rulekit import Context, Fix, InsertStatement, Rule, Severity, note
 from torchpit_rules.training.clearing import optimizer_in, start_of_step
 from torchpit_rules.training.missing_zero_grad.clearers import may_be_cleared
 
@@ -25,32 +11,32 @@ rule = Rule("missing-zero-grad", severity=Severity.WARNING)
 @rule.on(events.Step)
 def in_source(step: events.Step, ctx: Context) -> None:
     trace, optimizer = ctx.trace, step.optimizer
-    if isinstance(optimizer, objects.Instance) and optimizer.cls.site is not None:
+    if isinstance(optimizer, values.Instance) and optimizer.cls.site is not None:
         return  # a user's own optimizer may clear them
-    own_pass, weights = _repeated_pass(ctx, step), training_steps.known_parameters(trace, step)
-    passes = training_steps.earlier(trace, events.Backward, step)
-    added = next((b for b in passes if training_steps.may_fill(b, weights)), None)
+    own_pass, weights = _repeated_pass(ctx, step), training.known_parameters(trace, step)
+    passes = order.earlier(trace, events.Backward, step)
+    added = next((b for b in passes if training.may_fill(b, weights)), None)
     if own_pass is None or added is None or own_pass not in added.at.passes:
         return
-    if not isinstance(optimizer, objects.Instance) and not _acts_as_optimizer(ctx, step, added):
+    if not isinstance(optimizer, values.Instance) and not _acts_as_optimizer(ctx, step, added):
         return
     if may_be_cleared(ctx, step, added, own_pass.loop):
         return
-    if not unused_results.is_only_timed(trace, step):
+    if not evaluation.is_only_timed(trace, step):
         _report(ctx, step, added)
 
 
 def _repeated_pass(ctx: Context, step: events.Step) -> events.Pass | None:
     """Its pass through a loop in which the same optimizer steps again and again."""
-    steps = training_steps.earlier(ctx.trace, events.Step, step)
-    previous = next((other for other in steps if training_steps.are_same(other, step)), None)
+    steps = order.earlier(ctx.trace, events.Step, step)
+    previous = next((other for other in steps if training.are_same(other, step)), None)
     if previous is not None:
-        left = timeline.pass_left_between(previous, step) if previous.site == step.site else None
+        left = order.pass_left_between(previous, step) if previous.site == step.site else None
         return next((own for own in step.at.passes if left and own.loop == left.loop), None)
     # The first pass may skip the step, as it does while a replay buffer fills.
     own, new = (
-        training_steps.innermost_pass(step),
-        training_steps.creation_of(ctx.trace, step.optimizer),
+        order.innermost_pass(step),
+        training.creation_of(ctx.trace, step.optimizer),
     )
     if own is None or not own.index or new is None or own in new.at.passes:
         return None
@@ -65,10 +51,10 @@ def _acts_as_optimizer(ctx: Context, step: events.Step, backward: events.Backwar
         return False
     if trace.between(events.Step, backward, step) or backward.call.scope is not step.call.scope:
         return False
-    following = next(training_steps.later(trace, events.Backward, step), None)
-    for other in training_steps.later(trace, events.Step, step):
+    following = next(order.later(trace, events.Backward, step), None)
+    for other in order.later(trace, events.Step, step):
         if following is None or other.at.time < following.at.time:
-            if any(training_steps.are_same(zero, other) for zero in trace.events(events.ZeroGrad)):
+            if any(training.are_same(zero, other) for zero in trace.events(events.ZeroGrad)):
                 return False
     function = syntax.function_of(name) or name.file
     return not any(call.code.startswith(f"{name.code}(") for call in symbols.calls(function))
@@ -80,7 +66,7 @@ def _report(ctx: Context, step: events.Step, backward: events.Backward) -> None:
     has_closure = len(step.call.args) > 1
     if name is not None and not has_closure:  # a closure has to clear them itself
         code = f"{name.text}.zero_grad()"
-        if start is not None and not statement_order.is_changed_in(start, name):
+        if start is not None and not syntax.is_changed_in(start, name):
             fixes = [Fix(f"Call `{code}` before `backward()`", (InsertStatement(start, code),))]
         else:
             fixes = [

@@ -5,17 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from torchpit.rulekit import (
-    Context,
-    Site,
-    evaluation_passes,
-    events,
-    module_members,
-    objects,
-    symbols,
-    syntax,
-    training_steps,
-)
+from torchpit.query import Site, events, modules, symbols, syntax, training, values
+from torchpit.rulekit import Context
 
 _OVERWRITES = ("zero_", "fill_", "mul_", "copy_", "sub_")
 _ASSIGNS_GRADIENT = re.compile(r"del |[^\n]*\._?grad\b[^\s(]* [-*]?= ")
@@ -47,30 +38,26 @@ def _last_event(ctx: Context, step: events.Step) -> events.Event:
 
 def _is_about_others(ctx: Context, zero: events.ZeroGrad, step: events.Step) -> bool:
     """It is that of another optimizer, or of another model."""
-    weights = training_steps.known_parameters(ctx.trace, step)
-    if training_steps.are_same(zero, step):
+    weights = training.known_parameters(ctx.trace, step)
+    if training.are_same(zero, step):
         return False
-    if isinstance(zero.owner, objects.Instance) and module_members.is_layer(zero.owner):
-        own = module_members.possible_weights_of(zero.owner)
+    if isinstance(zero.owner, values.Instance) and modules.is_layer(zero.owner):
+        own = modules.possible_weights_of(zero.owner)
         return bool(own and weights) and own.isdisjoint(weights)
     steps = ctx.trace.with_same_run(events.Step, zero)
-    is_apart = training_steps.known_parameters(ctx.trace, zero).isdisjoint(weights)
-    return is_apart and any(training_steps.are_same(zero, other) for other in steps)
+    is_apart = training.known_parameters(ctx.trace, zero).isdisjoint(weights)
+    return is_apart and any(training.are_same(zero, other) for other in steps)
 
 
 def _miss_a_part(
     ctx: Context, zeros: list[events.ZeroGrad], step: events.Step, added: events.Backward
 ) -> bool:
     """One optimizer trains several models, and only some of them are cleared."""
-    if any(zero.parameters is None or not module_members.is_layer(zero.owner) for zero in zeros):
+    if any(zero.parameters is None or not modules.is_layer(zero.owner) for zero in zeros):
         return False
-    filled = training_steps.known_parameters(ctx.trace, step) & training_steps.leaves_of(
-        added, surely=True
-    )
+    filled = training.known_parameters(ctx.trace, step) & training.leaves_of(added, surely=True)
     left = filled.difference(*(zero.parameters or () for zero in zeros))
-    return any(
-        training_steps.is_plain_weight(weight) and weight.facts.requires_grad for weight in left
-    )
+    return any(training.is_plain_weight(weight) and weight.facts.requires_grad for weight in left)
 
 
 def _may_write(accesses: Iterable[events.GradientAccess]) -> bool:
@@ -87,15 +74,15 @@ def _may_reach(ctx: Context, unseen: events.Unseen, step: events.Step) -> bool:
     """Code that takes no part in the step has to be handed the optimizer or the model."""
     if unseen.site == step.site:
         return False
-    if training_steps.may_do_anything(unseen) or _SOUNDS_LIKE_CLEARING.search(unseen.name or ""):
+    if training.may_do_anything(unseen) or _SOUNDS_LIKE_CLEARING.search(unseen.name or ""):
         return True
     if _LEAVES_GRADIENTS.fullmatch(unseen.name or ""):
         return False
-    weights = training_steps.known_parameters(ctx.trace, step)
-    for value in training_steps.given_to(unseen):
+    weights = training.known_parameters(ctx.trace, step)
+    for value in training.given_to(unseen):
         if value is step.optimizer or value in weights:
             return True
-        if isinstance(value, objects.Instance) and module_members.is_layer(value):
-            if weights & evaluation_passes.parameters_in(value):
+        if isinstance(value, values.Instance) and modules.is_layer(value):
+            if weights & modules.parameters_in(value):
                 return True
     return False

@@ -1,21 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Fix,
-    MoveStatement,
-    Rule,
-    Severity,
-    absence,
-    conditions,
-    events,
-    expressions,
-    note,
-    statement_order,
-    timeline,
-    training_steps,
-    values,
-)
+from torchpit.query import assumptions, events, order, syntax, values
+from torchpit.rulekit import Context, Fix, MoveStatement, Rule, Severity, note
 
 rule = Rule("optimizer-recreated", severity=Severity.WARNING)
 
@@ -25,24 +11,24 @@ NewOptimizer = events.NewOptimizer
 @rule.on(NewOptimizer)
 def in_source(new: NewOptimizer, ctx: Context) -> None:
     trace, lost = ctx.trace, _state_of(new)
-    others = (e for e in training_steps.earlier(trace, NewOptimizer, new) if e.site == new.site)
+    others = (e for e in order.earlier(trace, NewOptimizer, new) if e.site == new.site)
     old = next((e for e in others if e.parameters == new.parameters), None)
     if lost is None or old is None or not new.parameters:
         return
-    if timeline.pass_left_between(old, new) is None:
+    if order.pass_left_between(old, new) is None:
         return
     steps = [_only_step(ctx, one) for one in (old, new)]
     if steps[0] is None or steps[1] is None:
         return
     # A program that loads weights or state in between starts afresh, or carries the state over.
     about = [old.optimizer, new.optimizer]
-    if not absence.never(trace, events.StateLoad, about=about, after=old, before=steps[1]):
+    if not order.never(trace, events.StateLoad, about=about, after=old, before=steps[1]):
         return
-    loop = statement_order.loop_to_hoist_from(new.site)
+    loop = syntax.loop_to_hoist_from(new.site)
     # An option that a call computes, as the learning rate of a schedule, may differ in each pass.
-    options = (expressions.positional_arguments(new.site) or [])[1:]
-    options += [s for name, s in (expressions.keywords(new.site) or {}).items() if name != "params"]
-    if any(map(expressions.has_call, options)):
+    options = (syntax.positional_arguments(new.site) or [])[1:]
+    options += [s for name, s in (syntax.keywords(new.site) or {}).items() if name != "params"]
+    if any(map(syntax.has_call, options)):
         loop = None
     ctx.report(
         new.site,
@@ -65,9 +51,7 @@ def _state_of(new: NewOptimizer) -> str | None:
 
 
 def _only_step(ctx: Context, new: NewOptimizer) -> events.Step | None:
-    steps = [
-        s for s in training_steps.later(ctx.trace, events.Step, new) if s.optimizer is new.optimizer
-    ]
+    steps = [s for s in order.later(ctx.trace, events.Step, new) if s.optimizer is new.optimizer]
     if len(steps) != 1 or steps[0].at.passes != new.at.passes:
         return None
-    return steps[0] if conditions.implies(steps[0].at.guard, new.at.guard) else None
+    return steps[0] if assumptions.implies(steps[0].at.guard, new.at.guard) else None

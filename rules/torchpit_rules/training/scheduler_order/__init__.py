@@ -1,19 +1,7 @@
 from __future__ import annotations
 
-from torchpit.rulekit import (
-    Context,
-    Evidence,
-    Fix,
-    MoveStatement,
-    Rule,
-    Severity,
-    absence,
-    conditions,
-    events,
-    note,
-    statement_order,
-    training_steps,
-)
+from torchpit.query import assumptions, events, order, syntax, training
+from torchpit.rulekit import Context, Evidence, Fix, MoveStatement, Rule, Severity, note
 
 rule = Rule("scheduler-order", severity=Severity.WARNING)
 
@@ -23,8 +11,8 @@ _EFFECT = "so the first learning rate of the schedule is skipped"
 
 @rule.on(SchedulerStep)
 def in_source(early: SchedulerStep, ctx: Context) -> None:
-    trace, optimizer, own_pass = ctx.trace, early.optimizer, training_steps.innermost_pass(early)
-    new = training_steps.creation_of(trace, optimizer)
+    trace, optimizer, own_pass = ctx.trace, early.optimizer, order.innermost_pass(early)
+    new = training.creation_of(trace, optimizer)
     # With an epoch or a metric for its argument, it does not count its calls.
     if own_pass is None or new is None or len(early.call.args) > 1 or early.call.kwargs:
         return
@@ -33,25 +21,21 @@ def in_source(early: SchedulerStep, ctx: Context) -> None:
     made = early.scheduler.made_by
     if made is not None and made.site in early.stack:  # a constructor takes the first step
         return
-    steps = [s for s in training_steps.later(trace, events.Step, early) if s.optimizer is optimizer]
-    steps = [step for step in steps if training_steps.is_in_pass(step, own_pass)]
-    if not steps or not conditions.implies(steps[-1].at.guard, early.at.guard):
+    steps = [s for s in order.later(trace, events.Step, early) if s.optimizer is optimizer]
+    steps = [step for step in steps if order.is_in_pass(step, own_pass)]
+    if not steps or not assumptions.implies(steps[-1].at.guard, early.at.guard):
         return
-    if ctx.crash is None and not absence.never(
+    if ctx.crash is None and not order.never(
         trace,
         events.Step,
-        lambda step: training_steps.may_concern(step, optimizer, new.parameters),
+        lambda step: training.may_concern(step, optimizer, new.parameters),
         about=[optimizer],
         after=new,
         before=early,
     ):
         return
-    pair, fixes = statement_order.siblings(early, steps[-1]), []
-    if (
-        pair
-        and statement_order.holds_only(pair[0], early.site)
-        and not statement_order.can_leave(pair[1])
-    ):
+    pair, fixes = order.siblings(early, steps[-1]), []
+    if pair and syntax.holds_only(pair[0], early.site) and not syntax.can_leave(pair[1]):
         if early.call.scope in [call.scope for call in steps[-1].call.stack()]:
             fixes = [Fix("Move it after the optimizer's step", (MoveStatement(*pair, after=True),))]
     ctx.report(

@@ -1,0 +1,21 @@
+"""What a finding may rest on, and the tests that hold on a path."""
+
+from torchpit.engine.paths import both_run, variant
+from torchpit.facts.assumptions import (
+    FULL_BATCH,
+    LAST_BATCH,
+    ON_A_GPU,
+    SOME_SAMPLES,
+    SPAWNED_WORKERS,
+    Assumption,
+    Kind,
+    guess,
+    in_words,
+)
+from torchpit.facts.conditions import HAS_CUDA, Guard, Test, are_nested, implies, is_unusual
+
+__all__ = [
+    "FULL_BATCH", "HAS_CUDA", "LAST_BATCH", "ON_A_GPU", "SOME_SAMPLES", "SPAWNED_WORKERS",
+    "Assumption", "Guard", "Kind", "Test", "are_nested", "both_run", "guess", "implies", "in_words",
+    "is_unusual", "variant",
+]  # fmt: skip

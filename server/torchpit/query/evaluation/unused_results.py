@@ -1,0 +1,88 @@
+"""Results that a script computes and never uses, so that a flaw in them does no harm.
+
+Only the run as `__main__` can tell: any other has a caller out of sight. Some uses leave no op
+behind, so each question also needs a sign that the waste is meant.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from torchpit.facts.autograd_graph import Node
+from torchpit.facts.events.core import Backward, Event, Save, Step
+from torchpit.facts.events.modules import ModeDependentOp, ModuleCall, StateLoad
+from torchpit.facts.events.timing import Elapsed
+from torchpit.facts.objects import Instance
+from torchpit.facts.tensors import Facts
+from torchpit.models.torch.nn.tree import is_module
+from torchpit.query.modules import is_outermost, outputs_of, parameters_in
+from torchpit.query.order import later
+from torchpit.query.syntax.expressions import is_binding
+from torchpit.query.trace import Trace
+from torchpit.query.training import known_parameters
+
+__all__ = ["is_only_timed", "is_unused_in_evaluation"]
+
+
+def _is_followed_to_its_end(trace: Trace, event: Event) -> bool:
+    return event.at.entry.function is None and event.at.entry not in trace.run.cut_short
+
+
+def _last_results(trace: Trace, nodes: Iterable[Node]) -> set[Node]:
+    """Of the nodes and all that is computed from them, those that no op takes."""
+    found = list(nodes)
+    seen = set(found)
+    for node in found:
+        fresh = set(trace.users.get(node, ())) - seen
+        seen |= fresh
+        found += fresh
+    return seen - trace.users.keys()
+
+
+def _read_after(trace: Trace, event: Event) -> Iterator[Facts | Instance | None]:
+    """What the variables and attributes hold that are read after an event."""
+    for site, observations in trace.run.observations.by_site.items():
+        for entry, time, seen in observations:
+            if entry is event.at.entry and time > event.at.time and not is_binding(site):
+                yield seen
+
+
+def is_only_timed(trace: Trace, step: Step) -> bool:
+    """Whether a clock encloses the step, and nothing but more steps takes the weights or losses."""
+    weights = known_parameters(trace, step)
+    is_timed = any(e.start.at.time < step.at.time for e in later(trace, Elapsed, step))
+    if not (is_timed and weights and _is_followed_to_its_end(trace, step)):
+        return False
+    is_copied = any(any(later(trace, kind, step)) for kind in (Save, StateLoad))
+    if is_copied or not weights.isdisjoint(trace.run.escapes):
+        return False
+    passes = list(trace.with_same_run(Backward, step))
+    leaves = {n for b in passes for n in b.graph.members(b.may_run) if n.leaf in weights}
+    if not leaves or not _last_results(trace, leaves) <= {r for b in passes for r in b.roots}:
+        return False
+    last = [step, *(s for s in later(trace, Step, step) if s.optimizer is step.optimizer)][-1]
+    return not any(
+        isinstance(seen, Instance) and is_module(seen) and parameters_in(seen) & weights
+        for seen in _read_after(trace, last)
+    )
+
+
+def is_unused_in_evaluation(trace: Trace, op: ModeDependentOp) -> bool:
+    """Whether the script evaluates the model, and takes only outputs that the op does not reach."""
+    runs = [
+        (forward, own.result.node)
+        for forward in trace.events(ModuleCall)
+        if forward.is_training is False and is_outermost(forward)
+        for own in trace.during(ModeDependentOp, forward.began, forward.at.time)
+        if own.site == op.site
+    ]
+    return bool(runs) and all(_uses_only_other_outputs(trace, *run) for run in runs)
+
+
+def _uses_only_other_outputs(trace: Trace, forward: ModuleCall, node: Node) -> bool:
+    outputs, ends = outputs_of(forward), _last_results(trace, [node])
+    unseen = {output.node for output in outputs if not output.storage.is_exposed}
+    if not (ends <= unseen and _is_followed_to_its_end(trace, forward)):
+        return False
+    read = {seen.node for seen in _read_after(trace, forward) if isinstance(seen, Facts)}
+    return ends.isdisjoint(read) and any(output.node in trace.users for output in outputs)

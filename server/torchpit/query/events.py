@@ -1,0 +1,8 @@
+"""Every event, under one name."""
+
+from torchpit.facts.events.core import *
+from torchpit.facts.events.gradients import *
+from torchpit.facts.events.loading import *
+from torchpit.facts.events.modules import *
+from torchpit.facts.events.ops import *
+from torchpit.facts.events.timing import *

@@ -1,0 +1,104 @@
+"""Whether something surely does not happen. Ignorance must not make such a rule louder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from torchpit.facts.conditions import are_compatible
+from torchpit.facts.events.core import Event, Unseen
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Bound, Function, Instance, Native
+from torchpit.facts.sequences import List, Tuple, samples
+from torchpit.facts.values import Unknown, alternatives
+from torchpit.query import symbols
+from torchpit.query.trace import Trace
+from torchpit.source.files import Site
+
+__all__ = ["has_escaped", "never"]
+
+E = TypeVar("E", bound=Event)
+
+
+def never(
+    trace: Trace,
+    kind: type[E],
+    matches: Callable[[E], bool] = lambda _: True,
+    *,
+    about: Iterable[Value],
+    after: Event | None = None,
+    before: Event | None = None,
+) -> bool:
+    """Whether no matching event can happen in a stretch of one run, on any path.
+
+    The stretch lies strictly between `after` and `before`, of which at least one is given. `about`
+    are the objects that such an event would involve. The answer is False if code out of sight may
+    have done it: a statement that does not parse, an unknown call that is given one of the user's
+    functions or comes once one of the objects has escaped, the part that the budget cut off, or
+    the unknown caller of a function.
+    """
+    ends = [end for end in (after, before) if end is not None]
+    entry = ends[0].at.entry
+    if (entry.function is not None and len(ends) < 2) or (
+        before is None and entry in trace.run.cut_short
+    ):
+        return False
+    start = 0 if after is None else after.at.time + 1
+    stop = None if before is None else before.at.time
+
+    def can_happen(event: Event) -> bool:
+        return event.at.entry is entry and all(
+            are_compatible(end.at.guard, event.at.guard) for end in ends
+        )
+
+    if any(can_happen(event) and matches(event) for event in trace.during(kind, start, stop)):
+        return False
+    unseen = [event for event in trace.during(Unseen, start, stop) if can_happen(event)]
+    if any(event.is_hole or any(_functions_in(event.reached)) for event in unseen):
+        return False
+    return not unseen or _escape_time(trace, about, unseen[-1]) > unseen[-1].at.time + 1
+
+
+def has_escaped(trace: Trace, value: Value, before: Event) -> bool:
+    """Whether code out of sight may hold `value` by the time of an event."""
+    return _escape_time(trace, [value], before) <= before.at.time
+
+
+def _escape_time(trace: Trace, values: Iterable[Value], event: Event) -> int:
+    """When the first of them escaped. Only the time up to `event` is searched fully."""
+    objects = [leaf for value in values for leaf in alternatives(value)]
+    if any(isinstance(value, Unknown) or _has_unknown_base(value) for value in objects):
+        return 0
+    times = [
+        time
+        for value in objects
+        for entry, time in trace.run.escapes.get(value, {}).items()
+        if event.at.entry.follows(entry)
+    ]
+    names = {name for value in objects if (name := getattr(value, "name", None))}
+    for unseen in trace.during(Unseen, 0, event.at.time) if names else ():
+        if event.at.entry.follows(unseen.at.entry):
+            # A callback can use what it names, whenever its holder calls it.
+            callbacks = [Site(f.file, f.node) for f in _functions_in(unseen.reached)]
+            if not names.isdisjoint(symbols.names(callbacks)):
+                times.append(unseen.at.time + 1)
+    return min(times, default=len(trace.run.events) + 2)
+
+
+def _has_unknown_base(value: Value) -> bool:
+    return isinstance(value, Instance) and value.cls.has_unknown_base
+
+
+def _functions_in(values: Iterable[Value], depth: int = 4) -> Iterator[Function]:
+    """The user's functions among the values, also inside wrappers and lists."""
+    for value in (leaf for given in values for leaf in alternatives(given)) if depth else ():
+        if isinstance(value, Function):
+            yield value
+        elif isinstance(value, Bound):
+            yield from _functions_in([value.function], depth - 1)
+        elif isinstance(value, Native):
+            yield from _functions_in(value.holds, depth - 1)
+        elif isinstance(value, Unknown):
+            yield from _functions_in(value.aliases, depth - 1)
+        elif isinstance(value, List | Tuple):
+            yield from _functions_in(samples(value.items), depth - 1)

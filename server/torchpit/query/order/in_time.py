@@ -1,0 +1,76 @@
+"""Which events come before or after one another, and in which pass of a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from torchpit.facts.conditions import are_compatible
+from torchpit.facts.events.core import Event, Pass
+from torchpit.facts.events.loading import LoaderIterated
+from torchpit.query.syntax import statement_of
+from torchpit.query.trace import Trace
+from torchpit.source.files import Site
+
+__all__ = [
+    "earlier", "innermost_pass", "is_in_pass", "later", "loader_around", "pass_left_between",
+    "pass_of", "runs_in_loop",
+]  # fmt: skip
+
+E = TypeVar("E", bound=Event)
+
+
+def _beside(event: Event, others: list[E]) -> Iterator[E]:
+    for other in others:
+        if other.at.entry is event.at.entry and are_compatible(event.at.guard, other.at.guard):
+            yield other
+
+
+def earlier(trace: Trace, kind: type[E], event: Event) -> Iterator[E]:
+    """What can happen before an event, the latest first."""
+    return _beside(event, trace.during(kind, 0, event.at.time)[::-1])
+
+
+def later(trace: Trace, kind: type[E], event: Event) -> Iterator[E]:
+    return _beside(event, trace.during(kind, event.at.time + 1))
+
+
+def is_in_pass(event: Event, own: Pass | None) -> bool:
+    """With no pass, anywhere in the run."""
+    return own is None or own in event.at.passes
+
+
+def innermost_pass(event: Event) -> Pass | None:
+    return event.at.passes[-1] if event.at.passes else None
+
+
+def pass_left_between(first: Event, last: Event) -> Pass | None:
+    """If the two run in different passes of one loop, the pass of `first`."""
+    for own, other in zip(first.at.passes, last.at.passes, strict=False):
+        if own is not other:
+            return own if own.loop == other.loop and own.index < other.index else None
+    return None
+
+
+def runs_in_loop(event: Event, loop: Site, outer: tuple[Pass, ...]) -> bool:
+    """Whether `event` is in a pass of `loop`, directly within these passes of other loops."""
+    passes, depth = event.at.passes, len(outer)
+    if len(passes) <= depth or passes[:depth] != outer:
+        return False
+    return passes[depth].loop in (loop, statement_of(loop))  # as for `enumerate(…)` in a header
+
+
+def loader_around(trace: Trace, event: Event) -> LoaderIterated | None:
+    """The innermost loop over a loader in which `event` happens."""
+    for iterated in reversed(trace.events(LoaderIterated)):
+        if iterated.at.time < event.at.time and pass_of(iterated, event) is not None:
+            return iterated
+    return None
+
+
+def pass_of(iterated: LoaderIterated, event: Event) -> Pass | None:
+    """The pass of the loop over a loader in which `event` happens."""
+    first, own = iterated.at.passes, event.at.passes[: len(iterated.at.passes)]
+    if not first or len(own) < len(first) or own[:-1] != first[:-1]:
+        return None
+    return own[-1] if own[-1].loop == first[-1].loop else None

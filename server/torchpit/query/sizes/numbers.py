@@ -1,0 +1,122 @@
+"""Sizes as numbers, and the arguments and variables that give them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+from torchpit.engine.joins import dim_of
+from torchpit.facts.assumptions import FULL_BATCH
+from torchpit.facts.autograd_graph import Node
+from torchpit.facts.calls import Call
+from torchpit.facts.dims import (
+    Dim,
+    Symbol,
+    as_symbol,
+    from_symbol,
+    is_equal,
+    product,
+    symbols_in,
+    usually,
+)
+from torchpit.facts.heap import Value
+from torchpit.facts.objects import Instance, Scope
+from torchpit.facts.shapes import Dims, OpenShape, Shape, known_tail, settled, unknown_dims
+from torchpit.facts.values import Const, Dict
+from torchpit.query import syntax, variables
+from torchpit.query.dataflow import passed_from, written_arguments
+from torchpit.query.syntax.expressions import is_binding
+from torchpit.query.tensors import operands_of
+from torchpit.query.trace import Trace
+from torchpit.query.variables import seen_at
+from torchpit.source.files import Site
+
+__all__ = [
+    "Dim", "Dims", "OpenShape", "Shape", "Symbol", "argument_behind", "batch_in", "dims_of",
+    "first_size", "from_symbol", "is_equal", "known_tail", "name_with_size", "number", "product",
+    "settled", "unknown_dims", "usually",
+]  # fmt: skip
+
+_LONGEST_HISTORY = 200
+
+
+def number(size: Dim | Value | None) -> int | None:
+    """In a run with no flags, on a full batch."""
+    dim = dim_of(size) if isinstance(size, Value) else size
+    usual = None if dim is None else usually(dim)
+    return usual if isinstance(usual, int) else None
+
+
+def dims_of(shape: Shape | None) -> Dims | None:
+    shape = None if shape is None else settled(shape)
+    return shape if isinstance(shape, tuple) else None
+
+
+def batch_in(dim: Dim) -> Symbol | None:
+    return next((symbol for symbol in symbols_in(dim) if FULL_BATCH in symbol.assumptions), None)
+
+
+def spelling_of_setting(symbol: Symbol, call: Call) -> str | None:
+    """An expression that gives the setting where `call` is written."""
+    scope: Scope | None = call.scope
+    while scope is not None:
+        for name, value in scope.slots.items():
+            for suffix, part in _parts(value) if name != "self" else ():
+                dim = dim_of(part) if isinstance(part, Value) else None
+                if dim is not None and as_symbol(dim) is symbol:
+                    if variables.is_settled_before(name, call.site):
+                        return f"{name}{suffix}"
+        scope = scope.parent
+    return None
+
+
+def _parts(value: Value) -> Iterator[tuple[str, Value]]:
+    yield "", value
+    if isinstance(value, Instance):
+        yield from ((f".{name}", part) for name, part in value.attributes())
+    elif isinstance(value, Dict):
+        for key, part in value.entries().items():
+            if isinstance(key, Const) and isinstance(key.value, str) and key.value.isidentifier():
+                yield f'["{key.value}"]', part
+
+
+def is_fixed(value: Value) -> bool:
+    """Whether it is the same number in every run."""
+    return isinstance(dim_of(value), int)
+
+
+def argument_behind(node: Node, size: int) -> Site | None:
+    """The outermost argument that gives this size to a tensor from which `node` was made."""
+    pending = [node]
+    for step in islice(pending, _LONGEST_HISTORY):
+        pending += step.inputs
+        call = None if step.inputs else step.call
+        pending += (facts.node for facts in operands_of(call)) if call else ()
+        for site, value in written_arguments(call) if call else ():
+            if call is not None and number(value) == size:
+                while passed := passed_from(site, call):
+                    site, call = passed
+                return site
+    return None
+
+
+def first_size(shape: Shape) -> Dim | None:
+    shape = settled(shape)
+    return next(iter(shape), None) if isinstance(shape, tuple) else shape.size(0)
+
+
+def name_with_size(trace: Trace, at: Site, size: Dim) -> tuple[Site, int] | None:
+    """A variable that holds a tensor with this size when `at` runs, and the axis."""
+    function, start = syntax.function_of(at), syntax.statement_of(at).line
+    latest = {
+        site.text: site
+        for site in sorted(trace.run.observations.by_site, key=lambda site: site.line)
+        if site.file is at.file and site.line < start and is_binding(site)
+        if syntax.function_of(site) == function
+    }
+    for name, site in latest.items():
+        facts = seen_at(trace, site)
+        own = (dims_of(facts.shape) or (first_size(facts.shape),)) if facts else ()
+        if name.isidentifier() and size in own:
+            return site, own.index(size)
+    return None

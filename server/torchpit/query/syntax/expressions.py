@@ -1,0 +1,161 @@
+"""The parts of an expression, and what takes its value."""
+
+from __future__ import annotations
+
+import ast
+
+from torchpit.source.files import Site, SourceFile
+from torchpit.source.syntax import ancestors
+
+__all__ = [
+    "callee_of", "elements_of", "factors_of", "has_call", "integer_in", "is_assigned",
+    "is_decorator", "is_difference", "is_literal", "is_name", "keywords", "owner_of",
+    "positional_arguments", "subscripted", "subscripts_on", "targets_of", "user_of",
+]  # fmt: skip
+
+
+def is_literal(site: Site) -> bool:
+    return isinstance(site.node, ast.Constant)
+
+
+def is_decorator(site: Site) -> bool:
+    return site.node in getattr(site.file.parents.get(site.node), "decorator_list", ())
+
+
+def owner_of(attribute: Site) -> Site | None:
+    """The `x` of `x.name`."""
+    file, node = attribute
+    return Site(file, node.value) if isinstance(node, ast.Attribute) else None
+
+
+def is_assigned(site: Site) -> bool:
+    return isinstance(getattr(site.node, "ctx", None), ast.Store)
+
+
+def is_name(site: Site) -> bool:
+    """A variable or an attribute of one, which costs nothing to evaluate again."""
+    node = site.node
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name)
+
+
+def has_call(site: Site) -> bool:
+    return any(isinstance(node, ast.Call) for node in ast.walk(site.node))
+
+
+def integer_in(site: Site) -> int | None:
+    node, sign = site.node, 1
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        node, sign = node.operand, -1
+    return sign * node.value if isinstance(node, ast.Constant) and type(node.value) is int else None
+
+
+def is_difference(site: Site) -> bool:
+    return isinstance(site.node, ast.BinOp) and isinstance(site.node.op, ast.Sub)
+
+
+def factors_of(site: Site) -> list[Site]:
+    """`a * (b * c)` has three. Anything but a product is its own only factor."""
+    file, node = site
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+        return [*factors_of(Site(file, node.left)), *factors_of(Site(file, node.right))]
+    return [site]
+
+
+def _unstarred(site: Site, nodes: list[ast.expr]) -> list[Site] | None:
+    if any(isinstance(node, ast.Starred) for node in nodes):
+        return None
+    return [Site(site.file, node) for node in nodes]
+
+
+def elements_of(site: Site) -> list[Site] | None:
+    """Of a list or a tuple that is written out."""
+    return _unstarred(site, site.node.elts) if isinstance(site.node, ast.List | ast.Tuple) else None
+
+
+def positional_arguments(call: Site) -> list[Site] | None:
+    return _unstarred(call, call.node.args) if isinstance(call.node, ast.Call) else None
+
+
+def keywords(call: Site) -> dict[str, Site] | None:
+    """Each `name=value` of a call, unless `**` may pass more."""
+    if not isinstance(call.node, ast.Call) or any(k.arg is None for k in call.node.keywords):
+        return None
+    return {k.arg: Site(call.file, k) for k in call.node.keywords if k.arg}
+
+
+def callee_of(call: Site) -> Site | None:
+    return Site(call.file, call.node.func) if isinstance(call.node, ast.Call) else None
+
+
+def subscripted(site: Site) -> tuple[Site, Site] | None:
+    """The `x` and the `i` of `x[i]`."""
+    file, node = site
+    if not isinstance(node, ast.Subscript):
+        return None
+    return Site(file, node.value), Site(file, node.slice)
+
+
+def subscripts_on(file: SourceFile, line: int) -> list[Site]:
+    nodes = (node for node in ast.walk(file.tree) if isinstance(node, ast.Subscript))
+    return [Site(file, node) for node in nodes if node.lineno == line]
+
+
+def is_binding(site: Site) -> bool:
+    return is_assigned(site) or isinstance(site.node, ast.arg)
+
+
+def label_of(number: Site) -> str | None:
+    """What a person calls a number that is written as a constant or as a default."""
+    file, node = number
+    parent = file.parents.get(node)
+    if isinstance(parent, ast.Assign | ast.AnnAssign):
+        target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
+        return f"`{ast.unparse(target)}`"
+    if isinstance(parent, ast.Dict):
+        key = parent.keys[parent.values.index(node)] if node in parent.values else None
+        return f"`{key.value!s}`" if isinstance(key, ast.Constant) else None
+    if isinstance(parent, ast.arguments):
+        positional = reversed([*parent.posonlyargs, *parent.args])
+        pairs = [*zip(positional, reversed(parent.defaults), strict=False)]
+        pairs += [(p, d) for p, d in zip(parent.kwonlyargs, parent.kw_defaults, strict=True) if d]
+        return next((f"the default of `{p.arg}`" for p, own in pairs if own is node), None)
+    call = file.parents.get(parent) if isinstance(parent, ast.keyword) else None
+    if isinstance(call, ast.Call) and getattr(parent, "arg", None) == "default":
+        flags = [own.value for own in call.args if isinstance(own, ast.Constant)]
+        return f"the default of `{flags[-1]!s}`" if flags else None
+    return None
+
+
+def called_name(call: Site) -> Site | None:
+    """`model` in `model(x)` and in `model.forward(x)`, if it is a name or a dotted name."""
+    if not isinstance(call.node, ast.Call):
+        return None
+    called = call.receiver if call.callee == "forward" else Site(call.file, call.node.func)
+    return called if called is not None and called.is_dotted_name else None
+
+
+def user_of(expression: Site) -> Site:
+    """The expression or statement that takes the value: for a receiver, the method's call."""
+    outer = (s for s in ancestors(expression) if not isinstance(s.node, ast.keyword))
+    user = next(outer)
+    call = next(outer) if isinstance(user.node, ast.Attribute) else user
+    return call if call.receiver == expression else user
+
+
+def targets_of(value: Site) -> list[Site]:
+    """What an assignment or a `for` puts the value, or its parts, into."""
+    parent = value.file.parents.get(value.node)
+    pending: list[ast.expr] = []
+    if isinstance(parent, ast.Assign) and parent.value is value.node:
+        pending = [*parent.targets]
+    elif isinstance(parent, ast.AugAssign | ast.AnnAssign | ast.For):
+        pending = [parent.target]
+    found = []
+    for node in pending:
+        if isinstance(node, ast.Tuple | ast.List):
+            pending += node.elts
+        else:
+            found.append(Site(value.file, node))
+    return found

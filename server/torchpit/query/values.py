@@ -1,0 +1,23 @@
+"""What an expression gives: constants, containers, objects and functions, or something unknown."""
+
+from torchpit.facts.objects import Bound, Class, Function, Instance, Native, Scope
+from torchpit.facts.sequences import List, Tuple, exact, samples
+from torchpit.facts.state_dicts import module_state
+from torchpit.facts.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Const,
+    Dict,
+    Either,
+    Integer,
+    Unknown,
+    alternatives,
+    is_number,
+)
+
+__all__ = [
+    "FALSE", "NONE", "TRUE", "Bound", "Class", "Const", "Dict", "Either", "Function", "Instance",
+    "Integer", "List", "Native", "Scope", "Tuple", "Unknown", "alternatives", "exact", "is_number",
+    "module_state", "samples",
+]  # fmt: skip

@@ -1,0 +1,280 @@
+"""Which names a piece of code reads and binds, and which an edit may use at a place."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from torchpit.query.syntax import (
+    ancestors,
+    assigned_to,
+    block_of,
+    class_of,
+    function_name,
+    function_of,
+    integer_in,
+    is_assigned,
+    is_name,
+    sides_of,
+    statement_of,
+)
+from torchpit.source.files import Site
+
+__all__ = [
+    "assigned_value", "is_local", "is_only_measured", "is_overwritten", "is_read_after",
+    "is_read_elsewhere", "is_settled_before", "is_usable_at", "later_reads", "loop_that_binds",
+    "names_bound", "names_in", "names_read", "parameter_in", "parameters_at",
+]  # fmt: skip
+
+_OWN_SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda
+
+
+def _names(site: Site) -> Iterator[tuple[str, ast.expr_context]]:
+    own = {
+        name.id
+        for node in ast.walk(site.node)
+        if isinstance(node, ast.comprehension)
+        for name in ast.walk(node.target)
+        if isinstance(name, ast.Name)
+    }
+    for node in ast.walk(site.node):
+        if isinstance(node, ast.Name | ast.Attribute) and Site(site.file, node).is_dotted_name:
+            if (name := ast.unparse(node)) not in own:
+                yield name, node.ctx
+        elif isinstance(node, ast.AugAssign):
+            yield ast.unparse(node.target), ast.Load()
+        elif isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load):
+            yield ast.unparse(node.value), ast.Store()
+
+
+def names_read(site: Site) -> set[str]:
+    """Dotted names, each with those that lead to it: `a.b` reads `a` too."""
+    return {name for name, context in _names(site) if isinstance(context, ast.Load)}
+
+
+def names_bound(site: Site) -> set[str]:
+    """A write to an element counts for its container."""
+    return {name for name, context in _names(site) if not isinstance(context, ast.Load)}
+
+
+def is_local(name: str, site: Site) -> bool:
+    """Whether the function around `site` has a variable of its own by this name."""
+    function = function_of(site)
+    if function is None:
+        return False
+    nodes = list(ast.walk(function.node))
+    if any(isinstance(node, ast.Global) and name in node.names for node in nodes):
+        return False
+    return name in names_bound(function) or any(
+        isinstance(n, ast.arg) and n.arg == name for n in nodes
+    )
+
+
+def is_read_elsewhere(name: str, site: Site) -> bool:
+    """Whether a function may read what the statement binds, without naming it in the call."""
+    if "." in name or function_of(site) is not None:
+        return "." in name
+    nodes = (n for n in ast.walk(site.file.tree) if isinstance(n, ast.FunctionDef))
+    bodies = (Site(site.file, statement) for node in nodes for statement in node.body)
+    return any(name in names_read(body) and not is_local(name, body) for body in bodies)
+
+
+def is_read_after(name: str, site: Site) -> bool:
+    """Whether the code after `site` in its function, or a loop around it, reads the name."""
+    function = function_of(site)
+    for node in ast.walk(function.node if function else site.file.tree):
+        if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load):
+            if Site(site.file, node).span.start >= site.span.end:
+                return True
+        elif isinstance(node, ast.For | ast.While) and node in _around(site):
+            header = node.target if isinstance(node, ast.For) else node.test
+            is_element = isinstance(node, ast.For) and name in names_bound(Site(site.file, header))
+            others = (Site(site.file, s) for s in node.body if s is not site.node)
+            if not is_element and any(name in names_read(other) for other in others):
+                return True
+    return False
+
+
+def _around(site: Site) -> Iterator[ast.AST]:
+    node: ast.AST | None = site.node
+    while node is not None:
+        yield node
+        node = site.file.parents.get(node)
+
+
+def names_in(site: Site, *, assigned: bool = False) -> set[str]:
+    names = (Site(site.file, n) for n in ast.walk(site.node) if isinstance(n, ast.Name))
+    return {name.text for name in names if is_assigned(name) == assigned}
+
+
+def _targets(scope: ast.AST, text: str) -> Iterator[ast.Name | ast.Attribute]:
+    for node in ast.walk(scope):
+        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            if ast.unparse(node) == text:
+                yield node
+
+
+def _parameters(function: Site | None) -> list[str]:
+    if function is None or not isinstance(function.node, ast.FunctionDef | ast.Lambda):
+        return []
+    signature = function.node.args
+    return [p.arg for p in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs)]
+
+
+def parameter_in(site: Site) -> tuple[str, int] | None:
+    """The name and position, if this is a parameter that its function never rebinds."""
+    function = function_of(site)
+    names = _parameters(function)
+    if function is None or site.text not in names or any(_targets(function.node, site.text)):
+        return None
+    return site.text, names.index(site.text)
+
+
+def is_settled_before(name: str, site: Site) -> bool:
+    """Whether a variable gets its only value before `site` runs."""
+    function = function_of(site)
+    local = list(_targets(function.node, name)) if function else []
+    if name in _parameters(function):
+        return not local
+    targets = local or list(_targets(site.file.tree, name))
+    is_global_in_function = function is not None and not local
+    return len(targets) <= 1 and all(is_global_in_function or t.lineno < site.line for t in targets)
+
+
+def assigned_value(site: Site) -> Site | None:
+    """The expression from which a name gets its value, if the file assigns it only once."""
+    if not is_name(site) or parameter_in(site):
+        return None
+    function = function_of(site)
+    local = list(_targets(function.node, site.text)) if function else []
+    targets = local or list(_targets(site.file.tree, site.text))
+    sides = sides_of(next(ancestors(Site(site.file, targets[0])))) if len(targets) == 1 else None
+    return sides[1] if sides else None
+
+
+def is_stable(site: Site) -> bool:
+    """Whether arithmetic on names gives the same wherever its function evaluates it."""
+    file, node = site
+    if isinstance(node, ast.BinOp):
+        return is_stable(Site(file, node.left)) and is_stable(Site(file, node.right))
+    return integer_in(site) is not None or (is_name(site) and is_settled_before(site.text, site))
+
+
+def _in_scope(scope: ast.AST) -> Iterator[ast.AST]:
+    pending = list(ast.iter_child_nodes(scope))
+    for node in pending:
+        yield node
+        if not isinstance(node, _OWN_SCOPES):
+            pending.extend(ast.iter_child_nodes(node))
+
+
+def _lines_binding(scope: ast.AST, name: str) -> list[int]:
+    return [
+        node.lineno
+        for node in _in_scope(scope)
+        if (isinstance(node, ast.arg) and node.arg == name)
+        or (isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store))
+        or (isinstance(node, ast.alias) and (node.asname or node.name) == name)
+    ]
+
+
+def is_usable_at(expression: Site, place: Site) -> bool:
+    """Whether a literal or a dotted name, copied to `place`, still names the same thing."""
+    if not expression.is_dotted_name:
+        return isinstance(expression.node, ast.Constant)
+    if expression.file.path != place.file.path:
+        return False
+    name, line = expression.text.partition(".")[0], statement_of(place).line
+    function = function_of(place)
+    if name == "self" and function is not None and function_name(place) != "__init__":
+        return class_of(place) == class_of(expression)
+    if name == "self":
+        earlier = [
+            s for s in block_of(place) if s.line < line and class_of(s) == class_of(expression)
+        ]
+        is_set = any(sides[0].text == expression.text for s in earlier if (sides := sides_of(s)))
+        return is_set or (function == function_of(expression) and expression.line <= line)
+    if function is not None and (lines := _lines_binding(function.node, name)):
+        is_same = function == function_of(expression) or name == "device"
+        return is_same and min(lines) < line
+    lines = _lines_binding(place.file.tree, name)
+    return bool(lines) and (function is not None or min(lines) < line)
+
+
+def parameters_at(site: Site) -> list[Site]:
+    """The parameters of the function around a site that it never assigns to before that line."""
+    function = function_of(site)
+    if function is None or not isinstance(function.node, ast.FunctionDef):
+        return []
+    return [
+        Site(site.file, parameter)
+        for parameter in function.node.args.args
+        if sum(line < site.line for line in _lines_binding(function.node, parameter.arg)) == 1
+    ]
+
+
+def later_reads(variable: Site) -> list[Site]:
+    """Where the rest of its function reads a variable or attribute, up to its next assignment."""
+    function, end = function_of(variable), statement_of(variable).span.end.line
+    scope = variable.file.tree if function is None else function.node
+    same = [
+        site
+        for node in _in_scope(scope)
+        if isinstance(node, ast.Name | ast.Attribute) and node.lineno > end
+        if (site := Site(variable.file, node)).text == variable.text
+    ]
+    stores = [s for s in same if isinstance(getattr(s.node, "ctx", None), ast.Store)]
+    last = min((statement_of(store).span.end.line for store in stores), default=None)
+    reads = [s for s in same if s not in stores and (last is None or s.line <= last)]
+    return sorted(reads, key=lambda site: site.line)
+
+
+def is_only_measured(expression: Site) -> bool:
+    """Whether nothing is read but the shape of it, or of its parts."""
+    uses = _last_uses(expression)
+    read = {getattr(use.file.parents.get(use.node), "attr", None) for use in uses}
+    return bool(read) and read <= {"shape", "size", "ndim", "dim"}
+
+
+def _last_uses(expression: Site, assignments: int = 2) -> Iterator[Site]:
+    """Where a value arrives through a few assignments, unpacking, indexing and iteration."""
+    file, node = expression
+    parent, target = file.parents.get(node), assigned_to(expression)
+    if isinstance(parent, ast.Subscript) and parent.value is node:
+        yield from _last_uses(Site(file, parent), assignments)
+    elif isinstance(parent, ast.For | ast.comprehension) and parent.iter is node:
+        loop = parent if isinstance(parent, ast.For) else file.parents[parent]
+        bound = {name.id for name in ast.walk(parent.target) if isinstance(name, ast.Name)}
+        names = (name for name in ast.walk(loop) if isinstance(name, ast.Name))
+        yield from (Site(file, n) for n in names if n.id in bound and isinstance(n.ctx, ast.Load))
+    elif target is None or not assignments:
+        yield expression
+    else:
+        for part in getattr(target.node, "elts", [target.node]):
+            if (name := Site(file, part)).is_dotted_name:
+                for read in later_reads(name):
+                    yield from _last_uses(read, assignments - 1)
+            else:
+                yield expression
+
+
+def is_overwritten(expression: Site) -> bool:
+    """Whether it goes into a variable that its block assigns again before anything reads it."""
+    name = assigned_to(expression)
+    if name is None or not name.text.isidentifier() or later_reads(name):
+        return False
+    following = (s for s in block_of(expression) if s.line > expression.line)
+    assignments = (sides_of(s) for s in following if isinstance(s.node, ast.Assign))
+    return any(sides[0].text == name.text for sides in assignments if sides)
+
+
+def loop_that_binds(variable: Site) -> tuple[Site, list[Site]] | None:
+    """The first statement of the `for` that gives a variable its value, and that loop's names."""
+    for loop in ancestors(variable):
+        if isinstance(loop.node, ast.For):
+            names = [n for n in ast.walk(loop.node.target) if isinstance(n, ast.Name)]
+            own = {name.id for name in names}
+            if variable.text in own and len(_lines_binding(loop.node, variable.text)) == 1:
+                unchanged = [n for n in names if len(_lines_binding(loop.node, n.id)) == 1]
+                return Site(loop.file, loop.node.body[0]), [Site(loop.file, n) for n in unchanged]
+    return None
