@@ -40,8 +40,6 @@ ONLY_USERS = {
     "lsprotocol": ["lsp"],
     "torchpit_rules": ["rulekit", "project"],
 }
-# An event holds its call, and a call the world in which it runs. Only the type is named.
-UPWARD = {("facts/calls.py", "torchpit.engine.world.World")}
 NETWORK = {"socket", "http", "ssl", "urllib.request"}
 SERVER_FILES = [path for path in sorted(SERVER.rglob("*.py")) if path != SERVER / "__init__.py"]
 RULE_FILES = [path for path in sorted(RULES.rglob("*.py")) if "examples" not in path.parts]
@@ -68,8 +66,6 @@ def test_layer_imports_only_what_it_may(layer):
     for path in files:
         for name in imports_of(path):
             package, _, rest = name.partition(".")
-            if (path.relative_to(SERVER).as_posix(), name) in UPWARD:
-                continue
             if package == "torchpit":
                 assert rest.partition(".")[0] in allowed, f"{path} imports {name}"
             elif package in sys.stdlib_module_names:

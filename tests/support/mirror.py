@@ -7,7 +7,7 @@ import torch
 
 from tests.support.analysis import MAIN, snapshot_of
 from tests.support.reality import contradictions, real_facts
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import CPU
 from torchpit.facts.dtypes import DType
 from torchpit.facts.faults import Fault
@@ -41,7 +41,7 @@ class Mirror:
         budget.allow(MAIN_STEPS)
         machine = Interpreter(_SNAPSHOT, file, budget)
         node = next(node for node in ast.walk(file.tree) if isinstance(node, ast.Call))
-        self.call = Call(machine, Site(file, node), new_module("__main__", MAIN), None)
+        self.call = LiveCall(machine, Site(file, node), new_module("__main__", MAIN), None)
         self.twins = {}  # id of a real tensor -> (real, abstract)
 
     @property

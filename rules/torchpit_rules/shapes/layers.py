@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from torchpit.query import (
@@ -58,9 +59,7 @@ def arrival_of(run: events.ModuleCall) -> Arrival | None:
         facts = tensors.facts_of(run.inputs[0]) if run.inputs else None
     if facts is None:
         return None
-    call = run.call.forwarded(*run.call.args)
-    call.module = run.module
-    return Arrival(run, call, facts)
+    return Arrival(run, replace(run.call, module=run.module), facts)
 
 
 def fits_elsewhere(ctx: Context, arrival: Arrival, axis: int, expected: sizes.Dim) -> bool:

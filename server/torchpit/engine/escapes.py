@@ -63,7 +63,7 @@ def _forget_tensor(world: World, tensor: Tensor, is_owned: bool) -> None:
     if is_module_state and (facts.device is not None or facts.dtype is not None):
         facts = facts._replace(device=None, dtype=None)
     if facts.is_leaf and facts.requires_grad is not None and (tensor.is_parameter or not is_owned):
-        node = Node("leaf", facts.node.call, (facts.node,))
+        node = world.note_op(Node("leaf", facts.node.call, (facts.node,)))
         node.leaf = tensor
         world.graph.add(node, None, is_source=True)
         facts = facts._replace(requires_grad=None, node=node)

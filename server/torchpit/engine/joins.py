@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from torchpit.facts.autograd_graph import Graph, Node, Storage
@@ -180,8 +180,8 @@ def _python_type(value: Value) -> type | None:
 
 
 class Joiner:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, note_op: Callable[[Node], Node]) -> None:
+        self.graph, self._note_op = graph, note_op
 
     def slots(self, test: Test, owner: HeapObject, key: Hashable, a: Any, b: Any) -> Any:
         if a is b:
@@ -226,7 +226,7 @@ class Joiner:
             storage=a.storage if a.storage is b.storage else Storage(),
             node=a.node
             if a.node is b.node
-            else self.graph.join(a.node, b.node, facts.requires_grad),
+            else self._note_op(self.graph.join(a.node, b.node, facts.requires_grad)),
         )
 
     def items(self, test: Test, a: Items, b: Items) -> Items:

@@ -25,6 +25,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, NoReturn, TypeVar
 
+from torchpit.engine.closures import Closures
 from torchpit.engine.joins import Joiner
 from torchpit.engine.paths import Choice, Path, Use
 from torchpit.engine.replaceable_layers import assumptions_about_layers
@@ -102,7 +103,8 @@ class World:
         self.heap = Heap()
         self.ops: list[Node] = []  # of every entry, whether or not they take a gradient
         self.conditions = Conditions()
-        self.join = Joiner(Graph())
+        self.join = Joiner(Graph(), self.note_op)
+        self.closures = Closures()
         self.modes = HeapObject(
             {
                 "grad": TRUE,
@@ -197,6 +199,11 @@ class World:
         """The program goes on only if this holds, so nothing after it depends on the test."""
         before, self.guard = self.guard, assuming(self.guard, test)
         self._preconditions |= self.guard - before
+
+    def note_op(self, node: Node) -> Node:
+        if node.call is not None and not self.is_hypothetical:
+            self.ops.append(node)
+        return node
 
     def note_check(self, call: Call, kind: type[Event], has_passed: object) -> None:
         if self.entry.function is None:

@@ -83,8 +83,6 @@ class Node:
         self.flows = 0  # so many of the first inputs would get gradients, if it were recorded
         self.switch: SwitchMade | None = None  # what may have kept it from being recorded
         self.shape: Shape | None = None  # of what it gave
-        if call is not None and not call.world.is_hypothetical:
-            call.world.ops.append(self)
 
 
 class Graph:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torchpit.facts.heap import ABSENT, HeapObject, Value
@@ -22,6 +23,24 @@ class Scope(HeapObject):
     def __init__(self, parent: Scope | None, variables: dict[str, Value] | None = None) -> None:
         super().__init__(variables)
         self.parent = parent
+
+
+class ModuleScope(Scope):
+    """A module or package of the workspace."""
+
+    __slots__ = ("folder", "name", "star_imports")
+
+    def __init__(self, name: str, folder: Path | None) -> None:
+        super().__init__(None)
+        self.name = name
+        self.folder = folder  # of a package: where its submodules are
+        self.star_imports: list[Value] = []
+
+
+class Deferred(Value):
+    """An import that is followed when its name is first read."""
+
+    __slots__ = ()
 
 
 class Function(Value):
@@ -47,20 +66,14 @@ class Function(Value):
 
 
 class Native(Value):
-    """A callable that the library describes."""
+    """A callable that the library describes. Its code is in the registry, or in `Closures`."""
 
-    __slots__ = ("binds", "handler", "holds", "name", "needs")
+    __slots__ = ("binds", "holds", "name", "needs")
 
     def __init__(
-        self,
-        name: str,
-        handler: Callable[[Call], Value],
-        *,
-        binds: bool = False,
-        holds: tuple[Value, ...] = (),
-        needs: int = 0,
+        self, name: str, *, binds: bool = False, holds: tuple[Value, ...] = (), needs: int = 0
     ) -> None:
-        self.name, self.handler = name, handler
+        self.name = name
         self.binds = binds  # as a class's attribute it is a method
         self.needs = needs  # positional arguments, without which the handler is not called
         self.holds = holds  # what it wraps

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torchpit.facts.assumptions import Assumption, Assumptions, Kind
@@ -117,7 +117,6 @@ class Unknown(HeapObject):
         "dtype",
         "is_input",
         "made_by",
-        "make_part",
         "member_of",
         "members",
         "operands",
@@ -154,8 +153,6 @@ class Unknown(HeapObject):
         self.assumptions: Assumptions = ()  # under which it has that value
         self.made_by: str | None = None  # the harmless external function that returned it
         self.dtype: DType | None = None  # what NumPy makes of it, for a number
-        # Describes an element better than `member` can. Its argument: the element is no row.
-        self.make_part: Callable[[bool], Unknown] | None = None
         self.truncated: Dim | None = None  # what `int` makes of it, for a float
         self.truth: Truth | None = None  # what `if` makes of it, for a comparison
         self.member_of: tuple[Value, str] | None = None
@@ -245,12 +242,9 @@ class Dict(HeapObject):
 class Lazy(Value):
     """An iterable that runs code for each element, as a generator does."""
 
-    __slots__ = ("for_each", "holds")
+    __slots__ = ("holds",)
 
-    def __init__(
-        self, for_each: Callable[[Callable[[Value], None]], None], holds: tuple[Value, ...] = ()
-    ) -> None:
-        self.for_each = for_each
+    def __init__(self, holds: tuple[Value, ...]) -> None:
         self.holds = holds
 
 

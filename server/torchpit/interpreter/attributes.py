@@ -6,22 +6,31 @@ import ast
 from typing import TYPE_CHECKING
 
 from torchpit.engine.escapes import IS_BUFFER, escape
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
-from torchpit.facts.calls import Call
 from torchpit.facts.conditions import Truth
 from torchpit.facts.events.gradients import GradientAccess
 from torchpit.facts.heap import ABSENT, HeapObject, Value
-from torchpit.facts.objects import Bound, Class, Descriptor, Function, Instance, Native, is_instance
+from torchpit.facts.objects import (
+    Bound,
+    Class,
+    Descriptor,
+    Function,
+    Instance,
+    ModuleScope,
+    Native,
+    is_instance,
+)
 from torchpit.facts.sequences import List, Tuple
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, TRUE, Const, Dict, Either, External, Integer, Unknown
-from torchpit.interpreter.frames import Frame, ModuleScope
+from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import present
 from torchpit.models.kit import roles
 from torchpit.models.kit.classes import MODULE, class_of
 from torchpit.models.kit.lookalikes import note_tensor_attribute
 from torchpit.models.kit.placeholders import forget_if_empty
-from torchpit.models.kit.registry import lookup
+from torchpit.models.kit.registry import handler_of, lookup
 from torchpit.models.python.classes import Super
 from torchpit.models.torch.autograd.flags import check_flag
 from torchpit.models.torch.nn.building import note_missing_attribute
@@ -46,7 +55,7 @@ def read_at(frame: Frame, node: ast.Attribute, owner: Value) -> Value:
     return read(frame.machine, owner, name, frame.call_at(node))
 
 
-def read(machine: Interpreter, owner: Value, name: str, call: Call) -> Value:
+def read(machine: Interpreter, owner: Value, name: str, call: LiveCall) -> Value:
     world = machine.world
     owner = world.resolve(owner)
     _note_gradient(call, owner, name)
@@ -78,12 +87,12 @@ def read(machine: Interpreter, owner: Value, name: str, call: Call) -> Value:
     return _guess(owner, name)
 
 
-def _note_gradient(call: Call, owner: Value, name: str) -> None:
+def _note_gradient(call: LiveCall, owner: Value, name: str) -> None:
     if name in _GRADIENT and not isinstance(owner, External):
-        call.world.emit(GradientAccess(call))
+        call.world.emit(GradientAccess(call.record))
 
 
-def _find(world: World, owner: Value, name: str, call: Call) -> Value:
+def _find(world: World, owner: Value, name: str, call: LiveCall) -> Value:
     if isinstance(owner, Super):
         return _bound(owner.cls.find(name, owner.after), owner.receiver, owner.cls, call)
     if isinstance(owner, Class):
@@ -93,7 +102,9 @@ def _find(world: World, owner: Value, name: str, call: Call) -> Value:
         return _bound(found, None, owner, call)
     if isinstance(owner, Descriptor) and name == "setter":
         getter = owner.function
-        return Native(name, lambda call: Descriptor("property", getter, call.args[0]))
+        return call.world.closures.native(
+            name, lambda call: Descriptor("property", getter, call.args[0])
+        )
     if isinstance(owner, Tuple) and name in owner.fields:
         field = owner.items[owner.fields.index(name)]
         return field if isinstance(field, Value) else ABSENT
@@ -106,7 +117,7 @@ def _find(world: World, owner: Value, name: str, call: Call) -> Value:
     return cls if name == "__class__" else _bound(present(world, cls.find(name)), owner, cls, call)
 
 
-def _bound(found: Value, receiver: Value | None, cls: Class, call: Call) -> Value:
+def _bound(found: Value, receiver: Value | None, cls: Class, call: LiveCall) -> Value:
     if isinstance(found, Descriptor):
         if found.kind == "property":
             return found if receiver is None else call.run(found.function, receiver)
@@ -128,7 +139,7 @@ def _guess(owner: Value, name: str) -> Value:
     return guess
 
 
-def exists(machine: Interpreter, owner: Value, name: str, call: Call) -> Truth:
+def exists(machine: Interpreter, owner: Value, name: str, call: LiveCall) -> Truth:
     world = machine.world
     owner = world.resolve(owner)
     if isinstance(owner, Either):
@@ -156,7 +167,7 @@ def _presence(world: World, value: Value, otherwise: Truth) -> Truth:
     return otherwise if value is ABSENT else True
 
 
-def write(machine: Interpreter, owner: Value, name: str, value: Value, call: Call) -> None:
+def write(machine: Interpreter, owner: Value, name: str, value: Value, call: LiveCall) -> None:
     def write_to(one: Value) -> Value:
         _write(machine.world, one, name, value, call)
         return NONE
@@ -165,7 +176,7 @@ def write(machine: Interpreter, owner: Value, name: str, value: Value, call: Cal
     machine.world.each_alternative(owner, write_to)
 
 
-def _write(world: World, owner: Value, name: str, value: Value, call: Call) -> None:
+def _write(world: World, owner: Value, name: str, value: Value, call: LiveCall) -> None:
     cls = class_of(owner)
     described = ABSENT if cls is None else cls.find(name)
     check_flag(call, owner, name, value)
@@ -184,11 +195,12 @@ def _write(world: World, owner: Value, name: str, value: Value, call: Call) -> N
         escape(world, [value])
 
 
-def _is_stored_elsewhere(owner: Value, name: str, value: Value, call: Call) -> bool:
+def _is_stored_elsewhere(owner: Value, name: str, value: Value, call: LiveCall) -> bool:
     """A library class's `<assign>` sees each assignment, and returns True to take it over."""
     hook = owner.cls.find("<assign>") if isinstance(owner, Instance) else ABSENT
     return (
-        isinstance(hook, Native) and hook.handler(call.forwarded(owner, Const(name), value)) == TRUE
+        isinstance(hook, Native)
+        and handler_of(hook, call)(call.forwarded(owner, Const(name), value)) == TRUE
     )
 
 

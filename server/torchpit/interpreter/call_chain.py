@@ -15,7 +15,7 @@ import ast
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.events.core import Entry
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Bound, Class, Descriptor, Function, Instance, Native
@@ -44,7 +44,7 @@ class CallChain:
     def has_run(self, function: Function) -> bool:
         return any(_is_of(line, function) for line in self._lines)
 
-    def invoke(self, callee: Value, call: Call) -> Value:
+    def invoke(self, callee: Value, call: LiveCall) -> Value:
         machine, known = self._machine, call.world.resolve(callee)
         if _is_out_of_sight(known):
             for caller, line in pairwise(self._lines):
@@ -62,7 +62,7 @@ class CallChain:
             self._machine.importer.run_file(line.path)
         return self._functions.get(line)
 
-    def _callee(self, function: Function, unknown: Value, call: Call) -> Value:
+    def _callee(self, function: Function, unknown: Value, call: LiveCall) -> Value:
         if function.owner is None:
             return function.decorated if isinstance(function.decorated, Native) else function
         if function.name == "__init__":
@@ -74,17 +74,17 @@ class CallChain:
             return instance
         return self._machine.attribute(instance, function.name, call)
 
-    def _built(self, cls: Class, call: Call) -> Instance:
+    def _built(self, cls: Class, call: LiveCall) -> Instance:
         """An object that was made out of sight, once for all its calls."""
         key = call.world.entry, cls
         if key not in self._instances:
-            made = Call(call.machine, cls.site or call.site, call.scope, None)
+            made = LiveCall(call.machine, cls.site or call.site, call.scope, None)
             with call.world.heap.permanently():
-                self._instances[key] = instance = Instance(cls, made)
+                self._instances[key] = instance = Instance(cls, made.record)
                 build_symbolic_instance(instance, cls.find("__init__"), made, are_inputs=False)
         return self._instances[key]
 
-    def _call_back(self, function: Function, library: Value, call: Call) -> None:
+    def _call_back(self, function: Function, library: Value, call: LiveCall) -> None:
         given = _within(library, *call.args, *call.kwargs.values())
         instance = function.owner and _given_instance(function.owner, given)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from torchpit.engine.escapes import escape
 from torchpit.engine.joins import bounded
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.events.core import Unseen
 from torchpit.facts.events.ops import Discarded
 from torchpit.facts.heap import ABSENT, Value
@@ -94,7 +94,7 @@ def evaluate_call(frame: Frame, node: ast.Call, is_discarded: bool = False) -> V
     return result
 
 
-def _note_discarded(call: Call, callee: Value, result: Value) -> None:
+def _note_discarded(call: LiveCall, callee: Value, result: Value) -> None:
     is_method = not isinstance(callee, Native)
     operands = [call.written[0][1]] if is_method else call.args
     if not operands or (is_method and call.site.receiver is None):
@@ -102,10 +102,10 @@ def _note_discarded(call: Call, callee: Value, result: Value) -> None:
     operand = call.world.resolve(operands[0])
     tensor, made = (v.shadow if isinstance(v, Unknown) else v for v in (operand, result))
     if isinstance(tensor, Tensor) and isinstance(made, Tensor):
-        call.world.emit(Discarded(call, operand, tensor.facts, is_method, made.facts))
+        call.world.emit(Discarded(call.record, operand, tensor.facts, is_method, made.facts))
 
 
-def _as_one_mapping(call: Call, value: Value) -> Value:
+def _as_one_mapping(call: LiveCall, value: Value) -> Value:
     """`{"pin_memory": True} if cuda else {}` becomes a dict with that key on some paths."""
     value = call.world.resolve(value)
     if isinstance(value, Either):
@@ -120,7 +120,7 @@ def _as_one_mapping(call: Call, value: Value) -> Value:
     return call.world.single(value)
 
 
-def _spread(call: Call, mapping: Value) -> None:
+def _spread(call: LiveCall, mapping: Value) -> None:
     if not isinstance(mapping, Dict) or mapping.is_open:
         call.has_unknown_args = True
     if isinstance(mapping, Dict):
@@ -134,7 +134,7 @@ def _spread(call: Call, mapping: Value) -> None:
 
 def _hole(frame: Frame, node: ast.Call) -> Value:
     mentioned = tuple(map(frame.evaluate, node.args))
-    frame.world.emit(Unseen(frame.call_at(node), None, mentioned, is_hole=True))
+    frame.world.emit(Unseen(frame.call_at(node).record, None, mentioned, is_hole=True))
     escape(frame.world, mentioned)
     return Unknown("a statement that does not parse")
 

@@ -6,18 +6,19 @@ import ast
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import Region
-from torchpit.facts.calls import Call
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Bound, Class, Function, Instance, Native, Scope
 from torchpit.facts.sequences import Tuple
-from torchpit.facts.values import NONE, Const, Dict, Either, External, Lazy, Unknown
+from torchpit.facts.values import NONE, Const, Dict, Either, External, Unknown
 from torchpit.interpreter.annotations import apply_annotation
 from torchpit.interpreter.budget import DEEPEST_CALL, OutOfSteps
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind, give_name
 from torchpit.interpreter.operators import special_method
 from torchpit.models.kit import roles
+from torchpit.models.kit.registry import handler_of
 from torchpit.models.kit.unseen import call_unseen
 from torchpit.models.torch.nn.building import note_built
 from torchpit.models.torch.nn.calling import call_forward_directly
@@ -27,12 +28,12 @@ if TYPE_CHECKING:
     from torchpit.interpreter.machine import Interpreter
 
 
-def invoke(machine: Interpreter, callee: Value, call: Call) -> Value:
+def invoke(machine: Interpreter, callee: Value, call: LiveCall) -> Value:
     callee = machine.world.resolve(callee)
     if isinstance(callee, Native):
         if len(call.args) < callee.needs:
             return call_unseen(call, callee.name)
-        return callee.handler(call)
+        return handler_of(callee, call)(call)
     if isinstance(callee, Bound):
         if isinstance(callee.receiver, Instance) and _is_direct_forward(callee, call):
             return call_forward_directly(call, callee.receiver, callee)
@@ -57,7 +58,7 @@ def invoke(machine: Interpreter, callee: Value, call: Call) -> Value:
     return call_unseen(call, call.site.callee, callee)
 
 
-def _is_direct_forward(method: Bound, call: Call) -> bool:
+def _is_direct_forward(method: Bound, call: LiveCall) -> bool:
     if call.module is method.receiver or getattr(method.function, "name", None) != "forward":
         return False
     receiver = call.site.receiver
@@ -65,13 +66,13 @@ def _is_direct_forward(method: Bound, call: Call) -> bool:
     return is_written_so and is_module(method.receiver)
 
 
-def _instantiate(machine: Interpreter, cls: Class, call: Call) -> Value:
+def _instantiate(machine: Interpreter, cls: Class, call: LiveCall) -> Value:
     constructor = cls.find("__new__")
     if isinstance(constructor, Native):
-        return constructor.handler(call)
+        return handler_of(constructor, call)(call)
     if constructor is not ABSENT:
         return call_unseen(call, cls.name)
-    instance = Instance(cls, call)
+    instance = Instance(cls, call.record)
     machine.world.model_events += is_module(instance)
     initialiser = cls.find("__init__")
     if initialiser is not ABSENT:
@@ -83,7 +84,7 @@ def _instantiate(machine: Interpreter, cls: Class, call: Call) -> Value:
     return instance
 
 
-def _call_function(machine: Interpreter, function: Function, call: Call) -> Value:
+def _call_function(machine: Interpreter, function: Function, call: LiveCall) -> Value:
     receiver = call.args[0] if call.args else None
     # A method may run inside itself on another object, as nested blocks do.
     is_recursive = False
@@ -100,13 +101,16 @@ def _call_function(machine: Interpreter, function: Function, call: Call) -> Valu
         if len(machine.running) < DEEPEST_CALL:
             _run(machine, function, call, body)
 
-    return Lazy(generate, (*call.args, *call.kwargs.values()))
+    return machine.world.closures.lazy(generate, *call.args, *call.kwargs.values())
 
 
 def _run(
-    machine: Interpreter, function: Function, call: Call, on_yield: Callable[[Value], None] | None
+    machine: Interpreter,
+    function: Function,
+    call: LiveCall,
+    on_yield: Callable[[Value], None] | None,
 ) -> Value:
-    frame = Frame(machine, function.file, Scope(function.closure), call, function)
+    frame = Frame(machine, function.file, Scope(function.closure), call.record, function)
     frame.on_yield = on_yield
     _bind_parameters(frame, function, call)
     was_reached = function.node in machine.reached
@@ -133,7 +137,7 @@ def _run(
         machine.running.pop()
 
 
-def _bind_parameters(frame: Frame, function: Function, call: Call) -> None:
+def _bind_parameters(frame: Frame, function: Function, call: LiveCall) -> None:
     signature, kwargs = function.node.args, dict(call.kwargs)
     positional = [*signature.posonlyargs, *signature.args]
     for index, parameter in enumerate([*positional, *signature.kwonlyargs]):

@@ -6,9 +6,9 @@ import operator
 from collections.abc import Callable
 
 from torchpit.engine.joins import dim_of
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
 from torchpit.facts.assumptions import Assumptions
-from torchpit.facts.calls import Call
 from torchpit.facts.conditions import Truth, negate
 from torchpit.facts.dims import Dim, is_different, is_equal, is_greater, settings_behind, usually
 from torchpit.facts.heap import ABSENT, Value
@@ -33,7 +33,7 @@ _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "
 OPERATORS = frozenset({*_MIRRORED, "is", "is not", "in", "not in"})
 
 
-def truth(value: Value, call: Call) -> Truth:
+def truth(value: Value, call: LiveCall) -> Truth:
     world = call.world
     value = world.resolve(value)
     if isinstance(value, Const):
@@ -69,7 +69,7 @@ def _without(outcome: Truth, known: Truth) -> Truth:
 
 
 def _about(
-    call: Call,
+    call: LiveCall,
     key: tuple[object, ...],
     subject: Value,
     with_default: Callable[[Value], Truth],
@@ -103,7 +103,7 @@ def _size_exceeds(world: World, a: Dim, b: Dim) -> Truth:
     return world.conditions.test((">", a - b), usual, settings_behind(a, b))
 
 
-def compare(name: str, left: Value, right: Value, call: Call) -> Value:
+def compare(name: str, left: Value, right: Value, call: LiveCall) -> Value:
     world = call.world
     left, right = world.resolve(left), world.resolve(right)
     if name in ("in", "not in"):
@@ -137,7 +137,7 @@ def _may_be_numeric(value: Value) -> bool:
 
 
 def _distribute(
-    call: Call, left: Value, right: Value, test: Callable[[Call, Value, Value], Truth]
+    call: LiveCall, left: Value, right: Value, test: Callable[[LiveCall, Value, Value], Truth]
 ) -> Truth:
     left, right = call.world.resolve(left), call.world.resolve(right)
     choose = call.world.conditions.choose
@@ -150,7 +150,7 @@ def _distribute(
     return test(call, left, right)
 
 
-def _ordered(call: Call, name: str, left: Value, right: Value) -> Truth:
+def _ordered(call: LiveCall, name: str, left: Value, right: Value) -> Truth:
     if name in ("eq", "ne"):
         same = _equals(call, left, right)
         return same if name == "eq" else negate(same)
@@ -170,7 +170,7 @@ def _ordered(call: Call, name: str, left: Value, right: Value) -> Truth:
     return _about(call, (">", left, right), right, lambda d: _ordered(call, "gt", left, d))
 
 
-def _equals(call: Call, left: Value, right: Value) -> Truth:
+def _equals(call: LiveCall, left: Value, right: Value) -> Truth:
     if left is right:
         return True
     if isinstance(left, Const) and isinstance(right, Const):
@@ -195,7 +195,7 @@ def _equals(call: Call, left: Value, right: Value) -> Truth:
     return _about(call, key, subject, lambda d: _distribute(call, d, other, _equals), constant)
 
 
-def _is_same(call: Call, left: Value, right: Value) -> Truth:
+def _is_same(call: LiveCall, left: Value, right: Value) -> Truth:
     if left == right:
         return True
     subject, other = (left, right) if isinstance(left, (Unknown, External)) else (right, left)
@@ -210,7 +210,7 @@ def _is_same(call: Call, left: Value, right: Value) -> Truth:
     return _about(call, key, subject, lambda d: _distribute(call, d, other, _is_same))
 
 
-def _contains(call: Call, member: Value, container: Value) -> Truth:
+def _contains(call: LiveCall, member: Value, container: Value) -> Truth:
     elements = exact(container.items) if isinstance(container, (List, Tuple)) else None
     if elements is not None:
         return call.world.conditions.any_of(_distribute(call, member, e, _equals) for e in elements)

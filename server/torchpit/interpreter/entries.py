@@ -19,10 +19,10 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.runs import Run
 from torchpit.engine.world import PathEnds
 from torchpit.facts.autograd_graph import Graph
-from torchpit.facts.calls import Call
 from torchpit.facts.events.core import Entry
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Descriptor, Function, Instance, Native
@@ -175,7 +175,7 @@ class _Entries:
     def _run_function(self, function: Function) -> None:
         machine, world, owner = self._machine, self._world, function.owner
         defined = len(machine.definitions)
-        call = Call(machine, Site(self._file, function.node), function.closure, None)
+        call = LiveCall(machine, Site(self._file, function.node), function.closure, None)
         symbolic = (
             self._symbolic_instances.get(owner) if owner and function.name != "__init__" else None
         )
@@ -197,7 +197,7 @@ class _Entries:
             self._run_unreached(defined)
             world.heap.undo(before)  # also in a new instance, which the run's own end leaves alone
 
-    def _call(self, function: Function, call: Call, receiver: list[Value]) -> None:
+    def _call(self, function: Function, call: LiveCall, receiver: list[Value]) -> None:
         decorated = function.decorated
         # A decorator such as `no_grad` is part of the function.
         is_wrapped = isinstance(decorated, Native) and function in decorated.holds
@@ -215,7 +215,7 @@ class _Entries:
     def _has_outside_caller(self, function: Function) -> bool:
         return not self._is_mentioned(function) and not isinstance(function.decorated, Unknown)
 
-    def _instance(self, cls: Class, method: Function, call: Call) -> Instance:
+    def _instance(self, cls: Class, method: Function, call: LiveCall) -> Instance:
         """One that the script built, or else one built from unknown arguments."""
         if method.name != "__init__" and cls in self._main_instances:
             instance = self._main_instances[cls]
@@ -225,7 +225,7 @@ class _Entries:
         if method.name != "__init__" and cls in self._symbolic_instances:
             return self._symbolic_instances[cls].instance
         world, start = self._world, self._machine.own_steps
-        instance, mark = Instance(cls, call), world.heap.mark()
+        instance, mark = Instance(cls, call.record), world.heap.mark()
         initialiser = method if method.name == "__init__" else cls.find("__init__")
         are_inputs = initialiser is method and self._has_outside_caller(method)
         build = partial(build_symbolic_instance, instance, initialiser, call, are_inputs)

@@ -4,40 +4,19 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.observations import UNOBSERVED
 from torchpit.engine.world import Region
 from torchpit.facts.calls import Call
 from torchpit.facts.heap import Value
-from torchpit.facts.objects import Function, Scope
+from torchpit.facts.objects import Function, ModuleScope, Scope
 from torchpit.facts.values import NONE, Unknown
 from torchpit.source.files import Located, Site, SourceFile
 
 if TYPE_CHECKING:
     from torchpit.interpreter.machine import Interpreter
-
-
-class ModuleScope(Scope):
-    """A module or package of the workspace."""
-
-    __slots__ = ("folder", "name", "star_imports")
-
-    def __init__(self, name: str, folder: Path | None) -> None:
-        super().__init__(None)
-        self.name = name
-        self.folder = folder  # of a package: where its submodules are
-        self.star_imports: list[Value] = []
-
-
-class Deferred(Value):
-    """An import that is followed when its name is first read."""
-
-    __slots__ = ("load",)
-
-    def __init__(self, load: Callable[[], Value]) -> None:
-        self.load = load
 
 
 class Target(NamedTuple):
@@ -114,8 +93,8 @@ class Frame:
     def site(self, node: Located) -> Site:
         return self._sites[node]
 
-    def call_at(self, node: Located, *args: Value) -> Call:
-        return Call(self.machine, self._sites[node], self.scope, self.call, args)
+    def call_at(self, node: Located, *args: Value) -> LiveCall:
+        return LiveCall(self.machine, self._sites[node], self.scope, self.call, args)
 
     def evaluate(self, node: ast.expr) -> Value:
         budget = self._budget  # `spend`, without the call

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from torchpit.engine.world import PathEnds
 from torchpit.facts.conditions import ALWAYS
 from torchpit.facts.heap import ABSENT, Value
+from torchpit.facts.objects import ModuleScope
 from torchpit.facts.values import TRUE, Const, External, Unknown
 from torchpit.interpreter.budget import MAIN_STEPS
-from torchpit.interpreter.frames import Deferred, Frame, ModuleScope
+from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind, read_global
 from torchpit.models.kit.registry import lookup
 from torchpit.source.files import SourceFile
@@ -60,7 +61,7 @@ class Importer:
                 dotted, local = f"{node.module}.{alias.name}", alias.asname or alias.name
                 self._machine.uses.add_import(frame, node, dotted, local)
             if alias.name == "*":
-                frame.module.star_imports.append(Deferred(source))
+                frame.module.star_imports.append(frame.world.closures.deferred(source))
             else:
                 self._bind(frame, alias, alias.asname or alias.name, member(alias.name))
 
@@ -78,7 +79,7 @@ class Importer:
             return loaded[0] if loaded else ABSENT
 
         is_direct = frame.file is self._machine.entry_file
-        bind(frame, name, once() if is_direct else Deferred(once))
+        bind(frame, name, once() if is_direct else frame.world.closures.deferred(once))
 
     def _absolute(self, dotted: str) -> Value:
         stem = self.finder.top_stem(dotted)

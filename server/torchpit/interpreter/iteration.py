@@ -9,9 +9,9 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from torchpit.engine.joins import depends_on, dim_of
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.widening import Widening
 from torchpit.engine.world import World
-from torchpit.facts.calls import Call
 from torchpit.facts.dims import Dim, divide_exactly, unknown_size
 from torchpit.facts.events.core import Pass
 from torchpit.facts.events.modules import LoopByRank
@@ -52,7 +52,7 @@ def one_pass(world: World, loop: Site, index: int) -> Iterator[None]:
         world.passes = before
 
 
-def _source(iterable: Value, call: Call) -> Items | Lazy:
+def _source(iterable: Value, call: LiveCall) -> Items | Lazy:
     if isinstance(iterable, (List, Tuple)):
         return iterable.items
     if isinstance(iterable, Lazy):
@@ -71,7 +71,7 @@ def _source(iterable: Value, call: Call) -> Items | Lazy:
     return unknown_items("an element of something unknown", like=like)
 
 
-def _by_calling(call: Call, method: Value, iterable: Value, args: int) -> Lazy:
+def _by_calling(call: LiveCall, method: Value, iterable: Value, args: int) -> Lazy:
     indices = Tuple([Many((Const(0),), (integer(unknown_size()),), unknown_size())])
 
     def run(body: Body) -> None:
@@ -79,10 +79,10 @@ def _by_calling(call: Call, method: Value, iterable: Value, args: int) -> Lazy:
             indices, lambda i: body(call.run(method, iterable, *[i][:args])), call
         )
 
-    return Lazy(run, (iterable,))
+    return call.world.closures.lazy(run, iterable)
 
 
-def items(machine: Interpreter, iterable: Value, call: Call) -> Items:
+def items(machine: Interpreter, iterable: Value, call: LiveCall) -> Items:
     iterable = machine.world.resolve(iterable)
     source = iterable if isinstance(iterable, Either) else _source(iterable, call)
     if not isinstance(source, Value):
@@ -92,11 +92,11 @@ def items(machine: Interpreter, iterable: Value, call: Call) -> Items:
     return collected.items
 
 
-def for_each(machine: Interpreter, iterable: Value, body: Body, call: Call) -> None:
+def for_each(machine: Interpreter, iterable: Value, body: Body, call: LiveCall) -> None:
     def run(one: Value) -> Value:
         source = _source(one, call)
         if isinstance(source, Lazy):
-            source.for_each(body)
+            machine.world.closures.for_each[source](body)
         else:
             _Loop(machine, body, call).run(source)
         return NONE
@@ -105,7 +105,7 @@ def for_each(machine: Interpreter, iterable: Value, body: Body, call: Call) -> N
 
 
 class _Loop:
-    def __init__(self, machine: Interpreter, body: Body, call: Call) -> None:
+    def __init__(self, machine: Interpreter, body: Body, call: LiveCall) -> None:
         self._machine, self._world, self._body, self._call = machine, machine.world, body, call
         self._first_step, self._model_events = machine.own_steps, machine.world.model_events
         self._index = 0
@@ -128,7 +128,7 @@ class _Loop:
 
     def _run_many(self, item: Many) -> None:
         if varies_by_rank(item.length):
-            self._world.emit(LoopByRank(self._call))
+            self._world.emit(LoopByRank(self._call.record))
         mark = self._world.heap.mark()
         self.run(item.first)
         widening = Widening(self._world, mark)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.observations import Observations
 from torchpit.engine.world import World
-from torchpit.facts.calls import Call
 from torchpit.facts.conditions import Truth
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Function, Instance
@@ -77,34 +77,34 @@ class Interpreter:
         finally:
             self.cleanups = before
 
-    def invoke(self, callee: Value, call: Call) -> Value:
+    def invoke(self, callee: Value, call: LiveCall) -> Value:
         self.budget.spent += 1
         if self.budget.spent > self.budget.checkpoint:
             self.budget.check()
         return calls.invoke(self, callee, call)
 
-    def attribute(self, owner: Value, name: str, call: Call) -> Value:
+    def attribute(self, owner: Value, name: str, call: LiveCall) -> Value:
         return attributes.read(self, owner, name, call)
 
-    def has_attribute(self, owner: Value, name: str, call: Call) -> Truth:
+    def has_attribute(self, owner: Value, name: str, call: LiveCall) -> Truth:
         return attributes.exists(self, owner, name, call)
 
-    def set_attribute(self, owner: Value, name: str, value: Value, call: Call) -> None:
+    def set_attribute(self, owner: Value, name: str, value: Value, call: LiveCall) -> None:
         attributes.write(self, owner, name, value, call)
 
-    def item(self, owner: Value, index: Value, call: Call) -> Value:
+    def item(self, owner: Value, index: Value, call: LiveCall) -> Value:
         return operators.item(owner, index, call)
 
-    def operate(self, operator: str, left: Value, right: Value, call: Call) -> Value:
+    def operate(self, operator: str, left: Value, right: Value, call: LiveCall) -> Value:
         if operator in comparisons.OPERATORS:
             return comparisons.compare(operator, left, right, call)
         return operators.binary(operator, left, right, call)
 
-    def truth(self, value: Value, call: Call) -> Truth:
+    def truth(self, value: Value, call: LiveCall) -> Truth:
         return comparisons.truth(value, call)
 
-    def items(self, iterable: Value, call: Call) -> Items:
+    def items(self, iterable: Value, call: LiveCall) -> Items:
         return iteration.items(self, iterable, call)
 
-    def for_each(self, iterable: Value, body: Callable[[Value], None], call: Call) -> None:
+    def for_each(self, iterable: Value, body: Callable[[Value], None], call: LiveCall) -> None:
         iteration.for_each(self, iterable, body, call)

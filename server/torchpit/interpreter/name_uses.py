@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.events.ops import Form, NameUsed
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Class, Function, Native
@@ -29,12 +29,12 @@ class Uses:
     def add_import(self, frame: Frame, node: ast.stmt, name: str, local: str | None = None) -> None:
         if name.startswith(_PACKAGES) and (node, name) not in self._seen:
             self._seen.add((node, name))
-            frame.world.emit(NameUsed(frame.call_at(node), name, "import", frame.site(node)))
+            frame.world.emit(NameUsed(frame.call_at(node).record, name, "import", frame.site(node)))
             if local is not None:
                 self.imported.setdefault(local, {})[frame.file] = name
 
     def add_variable(
-        self, frame: Frame, node: ast.expr, value: Value, call: Call | None = None
+        self, frame: Frame, node: ast.expr, value: Value, call: LiveCall | None = None
     ) -> None:
         """`call` is the call of `value`, if it is called here."""
         imports = self.imported.get(node.id) if isinstance(node, ast.Name) else None
@@ -52,7 +52,7 @@ class Uses:
         node: ast.Attribute,
         owner: Value,
         value: Value,
-        call: Call | None = None,
+        call: LiveCall | None = None,
     ) -> None:
         if (node, call is None) in self._seen:
             return
@@ -75,7 +75,7 @@ class Uses:
         node: ast.expr,
         name: str,
         value: Value,
-        call: Call | None,
+        call: LiveCall | None,
         form: Form,
         is_member: bool = False,
     ) -> None:
@@ -83,8 +83,8 @@ class Uses:
         if name.startswith(_PACKAGES):
             if isinstance(value, (Native, Class)):
                 self._last_name[value] = name
-            use = NameUsed(call or frame.call_at(node), name, form, frame.site(node), is_member)
-            frame.world.emit(use)
+            record = (call or frame.call_at(node)).record
+            frame.world.emit(NameUsed(record, name, form, frame.site(node), is_member))
 
 
 def _home_of_member(owner: Value, name: str, is_called: bool) -> str | None:

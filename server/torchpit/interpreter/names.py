@@ -5,15 +5,15 @@ from __future__ import annotations
 import ast
 import builtins
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
-from torchpit.facts.calls import Call
 from torchpit.facts.dims import PRIME, as_symbol
 from torchpit.facts.heap import ABSENT, Value
-from torchpit.facts.objects import Instance, Scope
+from torchpit.facts.objects import Deferred, Instance, ModuleScope, Scope
 from torchpit.facts.sequences import Items, List, exact
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import Const, Either, External, Integer, Unknown
-from torchpit.interpreter.frames import Deferred, Frame, ModuleScope
+from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.operators import set_item
 from torchpit.models.kit.registry import lookup
 from torchpit.models.python.lists import element_at, slice_items
@@ -25,7 +25,7 @@ def present(world: World, value: Value) -> Value:
         return value
     value = world.resolve(value)
     if isinstance(value, Deferred):
-        return world.resolve(value.load())
+        return world.resolve(world.closures.imports[value]())
     if isinstance(value, Either):
         then, otherwise = present(world, value.then), present(world, value.otherwise)
         if then is ABSENT or otherwise is ABSENT:
@@ -143,11 +143,11 @@ def _unpack_one(frame: Frame, target: ast.Tuple | ast.List, value: Value) -> Val
     return value
 
 
-def _items_to_unpack(call: Call, value: Value, count: int | None) -> Items:
+def _items_to_unpack(call: LiveCall, value: Value, count: int | None) -> Items:
     if count is not None and isinstance(value, Unknown):
-        if value.make_part is not None:
+        if make_part := call.world.closures.make_part.get(value):
             for index in range(count):
-                value.members.setdefault(Const(index), value.make_part(True))
+                value.members.setdefault(Const(index), make_part(True))
         return tuple(call.machine.item(value, Const(index), call) for index in range(count))
     if (
         count is not None

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from torchpit.engine.joins import depends_on, dim_of, read_from
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import Dim, product
 from torchpit.facts.events.core import PossibleWrite
 from torchpit.facts.events.timing import Elapsed, Reading
@@ -30,7 +30,7 @@ from torchpit.facts.values import (
 from torchpit.models.kit import roles
 from torchpit.models.kit.classes import BOOL, FLOAT, INT, class_of
 from torchpit.models.kit.lookalikes import note_subscript
-from torchpit.models.kit.registry import lookup
+from torchpit.models.kit.registry import handler_of, lookup
 from torchpit.models.kit.unseen import call_unseen, opaque_result
 
 _FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -61,7 +61,7 @@ def special_method(value: Value, name: str) -> Value:
     return ABSENT if cls is None else cls.find(name)
 
 
-def binary(name: str, left: Value, right: Value, call: Call) -> Value:
+def binary(name: str, left: Value, right: Value, call: LiveCall) -> Value:
     """`name` is as in the special method: "add", or "iadd" for the augmented form."""
     world = call.world
     left, right = world.resolve(left), world.resolve(right)
@@ -74,12 +74,12 @@ def binary(name: str, left: Value, right: Value, call: Call) -> Value:
     if isinstance(left, Const) and isinstance(right, Const):
         return _on_constants(plain, left.value, right.value)
     if plain == "sub" and isinstance(left, Reading) and isinstance(right, Reading):
-        world.emit(Elapsed(call, right.event, left.event))
+        world.emit(Elapsed(call.record, right.event, left.event))
     if is_number(left) and is_number(right):
         return _on_numbers(plain, left, right)
     if name != plain and isinstance(left, Unknown) and not is_number(left):
         for node in islice(world.graph.members(depends_on(left)), 1):
-            world.emit(PossibleWrite(call, plain, node))
+            world.emit(PossibleWrite(call.record, plain, node))
     attempts = [(left, f"__{name}__", right), (left, f"__{plain}__", right)]
     reflected = (right, f"__r{plain}__", left)
     goes_first = isinstance(right, Tensor) and not isinstance(left, (Tensor, Instance))
@@ -153,7 +153,7 @@ def _as_whole(value: Value) -> Value:
     return value
 
 
-def unary(name: str, operand: Value, call: Call) -> Value:
+def unary(name: str, operand: Value, call: LiveCall) -> Value:
     operand = call.world.single(operand)
     if is_number(operand) or isinstance(operand, Unknown):
         if name == "invert":
@@ -165,7 +165,7 @@ def unary(name: str, operand: Value, call: Call) -> Value:
     return call.machine.invoke(found, call.forwarded(operand))
 
 
-def item(owner: Value, index: Value, call: Call) -> Value:
+def item(owner: Value, index: Value, call: LiveCall) -> Value:
     def read(one: Value) -> Value:
         note_subscript(call, one, index)
         found = special_method(one, "__getitem__")
@@ -176,7 +176,7 @@ def item(owner: Value, index: Value, call: Call) -> Value:
         if isinstance(one, External) and isinstance(
             row := lookup(f"{one.name}.__getitem__"), Native
         ):
-            return row.handler(call.forwarded(index))
+            return handler_of(row, call)(call.forwarded(index))
         # `Generic[T]` is its class. No number is generic: `int["b n"]` describes a tensor.
         if isinstance(one, Class) and one not in (INT, FLOAT, BOOL):
             return one
@@ -185,7 +185,7 @@ def item(owner: Value, index: Value, call: Call) -> Value:
     return call.world.each_alternative(owner, read)
 
 
-def set_item(owner: Value, index: Value, value: Value, call: Call) -> None:
+def set_item(owner: Value, index: Value, value: Value, call: LiveCall) -> None:
     def write(one: Value) -> Value:
         found = special_method(one, "__setitem__")
         if found is not ABSENT:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchpit.engine.escapes import escape, forget_items
 from torchpit.engine.joins import dim_of, one_of
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.heap import Location, Value
 from torchpit.facts.objects import Function, Instance, Scope
 from torchpit.facts.sequences import List, Tuple
@@ -59,7 +59,7 @@ class Shortcuts:
         self._records: dict[ast.AST, _Record] = {}
         self.limits_cross_file_calls = False
 
-    def call(self, function: Function, call: Call, run: Callable[[], Value]) -> Value:
+    def call(self, function: Function, call: LiveCall, run: Callable[[], Value]) -> Value:
         if self._machine.chain and self._machine.chain.has_run(function):
             return run()
         record = self._records.get(function.node)
@@ -79,7 +79,7 @@ class Shortcuts:
         record.has_model = self._world.model_events > model_events
         return result
 
-    def _watch(self, record: _Record, call: Call, run: Callable[[], Value]) -> Value:
+    def _watch(self, record: _Record, call: LiveCall, run: Callable[[], Value]) -> Value:
         heap = self._world.heap
         mark = heap.mark()
         result = run()
@@ -89,7 +89,7 @@ class Shortcuts:
         record.hands_back &= bool(call.args) and result is call.args[0]
         return result
 
-    def _skip(self, record: _Record, function: Function, call: Call) -> Value:
+    def _skip(self, record: _Record, function: Function, call: LiveCall) -> Value:
         """A helper may change what it changed before, and anything in a branch that never ran."""
         world = self._world
         for owner, key in record.changes:
@@ -107,7 +107,7 @@ class Shortcuts:
         return call.args[0] if record.hands_back and call.args else result
 
     def _call_in_other_file(
-        self, record: _Record, function: Function, call: Call, run: Callable[[], Value]
+        self, record: _Record, function: Function, call: LiveCall, run: Callable[[], Value]
     ) -> Value:
         """The other file's own analysis looks at what this leaves out."""
         budget, world = self._budget, self._world

@@ -7,9 +7,9 @@ from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from torchpit.engine.escapes import escape
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.replaceable_layers import IS_REPLACEABLE
 from torchpit.engine.world import PathEnds
-from torchpit.facts.calls import Call
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Class, Function, Instance, Native
 from torchpit.facts.sequences import List, Tuple, samples, unknown_items
@@ -26,7 +26,7 @@ _assigned_in: WeakKeyDictionary[ast.ClassDef, set[str]] = WeakKeyDictionary()
 
 
 def build_symbolic_instance(
-    instance: Instance, initialiser: Value, call: Call, are_inputs: bool
+    instance: Instance, initialiser: Value, call: LiveCall, are_inputs: bool
 ) -> None:
     with suppress(PathEnds):
         if isinstance(initialiser, Function):
@@ -45,7 +45,7 @@ def build_symbolic_instance(
     forget_placement(instance, call)
 
 
-def forget_placeholders(instance: Instance, call: Call) -> None:
+def forget_placeholders(instance: Instance, call: LiveCall) -> None:
     """Its other methods may have filled its lists, and replaced the data that it began with."""
     for name, value in instance.attributes():
         if isinstance(value, List) and not value.items:
@@ -79,7 +79,7 @@ def _is_state(value: Value) -> bool:
     return isinstance(value, Array) or (isinstance(value, Tensor) and not value.is_parameter)
 
 
-def forget_placement(instance: Instance, call: Call) -> None:
+def forget_placement(instance: Instance, call: LiveCall) -> None:
     """A caller or a framework that is out of sight may have moved the module."""
     if is_module(instance):
         move(call, instance, Destination(changes_device=True))
@@ -113,8 +113,8 @@ def _assigned(definition: ast.ClassDef) -> set[str]:
 
 
 def with_unknown_arguments(
-    call: Call, function: Function, receiver: list[Value], are_inputs: bool
-) -> Call:
+    call: LiveCall, function: Function, receiver: list[Value], are_inputs: bool
+) -> LiveCall:
     """A parameter's default is what usually comes, and never switches a branch off."""
 
     def argument(parameter: ast.arg) -> Value:

@@ -47,7 +47,7 @@ def run_with(frame: Frame, node: ast.With | ast.AsyncWith, start: int = 0) -> Va
     if isinstance(generator, Lazy):
         # A jump out of the block skips what follows the `yield`, so forget what that might do.
         with frame.machine.cleaning_up(lambda: escape(frame.world, generator.holds)):
-            generator.for_each(body)
+            frame.world.closures.for_each[generator](body)
         return NONE
     entered: Value | None = None
     if any(special_method(one, "__enter__") is ABSENT for one in alternatives(manager)):

@@ -8,9 +8,7 @@ rule = Rule("data-parallel-unsplit-input", severity=Severity.WARNING)
 
 @rule.on(events.UnsplitArgument)
 def in_source(unsplit: events.UnsplitArgument, ctx: Context) -> None:
-    world = unsplit.call.world
-    written = (site for site, v in unsplit.call.written if world.resolve(v) is unsplit.argument)
-    site = next(written, None)
+    site = unsplit.argument
     size = wording.shown_size(unsplit.length)
     elements = f"all {size} elements" if isinstance(size, int) else "every element"
     message = (

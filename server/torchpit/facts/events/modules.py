@@ -10,6 +10,7 @@ from torchpit.facts.events.core import Event
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance
 from torchpit.facts.tensors import Facts, Tensor
+from torchpit.source.files import Site
 
 # The facts of a tensor, those of each element of a tuple or list, or None for anything else.
 Snapshot: TypeAlias = "Facts | tuple[Snapshot, ...] | None"
@@ -206,7 +207,7 @@ class AttributeNotFound(Event):
 class UnsplitArgument(Event):
     """`DataParallel` gets a sequence with as many elements as the batch has samples."""
 
-    argument: Value
+    argument: Site | None  # its expression, if the call has one for it
     length: Dim
     holds_tensors: bool
 

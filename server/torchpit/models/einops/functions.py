@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance
 from torchpit.facts.sequences import List, Tuple, samples
@@ -87,7 +87,7 @@ def _layer(name: str) -> None:
     cls = library_class(f"einops.layers.torch.{name}", MODULE)
 
     @method(cls, "__init__")
-    def initialise(call: Call) -> Value:
+    def initialise(call: LiveCall) -> Value:
         module, *args = call.args
         if isinstance(module, Instance):
             call.world.heap.write(module, "training", TRUE)
@@ -98,7 +98,7 @@ def _layer(name: str) -> None:
         return NONE
 
     @method(cls, "forward")
-    def forward(call: Call) -> Value:
+    def forward(call: LiveCall) -> Value:
         module, *inputs = call.args
         slots = module.slots if isinstance(module, Instance) else {}
         args, keywords = as_elements(call.world, slots.get(_ARGUMENTS, NONE)), slots.get(_KEYWORDS)

@@ -41,7 +41,7 @@ class Plan:
         self._check_names()
 
     def _fail(self, problem: str, defaults: Assumptions = ()) -> NoReturn:
-        fault = PatternDoesNotFit(self.a.call, self.text, (self.tensor.facts,), problem)
+        fault = PatternDoesNotFit(self.a.record, self.text, (self.tensor.facts,), problem)
         self.a.fail(fault, defaults)
 
     def _check_names(self) -> None:

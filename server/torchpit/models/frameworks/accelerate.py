@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import Device
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.events.core import Unseen
@@ -13,7 +13,7 @@ from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Class, Instance, is_instance
 from torchpit.facts.ranks import LOCAL_RANK, RANK, WORLD_SIZE
 from torchpit.facts.sequences import Tuple
-from torchpit.facts.values import FALSE, NONE, TRUE, Const, Lazy, Unknown, integer
+from torchpit.facts.values import FALSE, NONE, TRUE, Const, Unknown, integer
 from torchpit.models.kit.registry import getter, library_class, lookup, method
 from torchpit.models.kit.unseen import call_unseen, opaque_result
 from torchpit.models.torch.autograd.precision import unknown_autocast
@@ -32,7 +32,7 @@ _SHARD = Class("DataLoaderShard", has_unknown_base=True)
 _LOADER, _DEVICE, _CASTS = "<loader>", "<device>", "<casts>"
 
 
-def set_up(call: Call, device: str, *, casts: bool = False) -> Value:
+def set_up(call: LiveCall, device: str, *, casts: bool = False) -> Value:
     """`device` is the kind that the usual run gets."""
     if call.args and isinstance(call.args[0], Instance):
         call.world.heap.write(call.args[0], Instance.IS_OPEN, TRUE)
@@ -42,14 +42,14 @@ def set_up(call: Call, device: str, *, casts: bool = False) -> Value:
 
 
 @method(ACCELERATOR, "__init__")
-def _init(call: Call) -> Value:
+def _init(call: LiveCall) -> Value:
     asked = (*call.args[5:], call.kwargs.get("cpu", FALSE))[0]
     wants_cpu = call.world.decide(call.machine.truth(asked, call))
     is_on_cpu = wants_cpu if isinstance(wants_cpu, bool) else wants_cpu.usually
     return set_up(call, "cpu" if is_on_cpu else "cuda")
 
 
-def _prepared(call: Call, value: Value) -> Value:
+def _prepared(call: LiveCall, value: Value) -> Value:
     loader = lookup("torch.utils.data.DataLoader")
     if isinstance(value, Instance) and is_module(value):
         move(
@@ -58,7 +58,7 @@ def _prepared(call: Call, value: Value) -> Value:
         call.world.heap.write(value, MAY_AUTOCAST, TRUE)
         call.world.heap.write(value, Instance.IS_OPEN, TRUE)  # it may be wrapped
     elif isinstance(loader, Class) and is_instance(value, loader):
-        shard = Instance(_SHARD, call)
+        shard = Instance(_SHARD, call.record)
         shard.slots[_LOADER] = value
         return shard
     elif isinstance(value, Unknown):
@@ -69,7 +69,7 @@ def _prepared(call: Call, value: Value) -> Value:
 
 
 @method(ACCELERATOR, "prepare")
-def prepare(call: Call) -> Value:
+def prepare(call: LiveCall) -> Value:
     if call.rest or len(call.args) < 2:
         return call_unseen(call, "prepare", Tuple(call.rest))
     world = call.world
@@ -78,12 +78,12 @@ def prepare(call: Call) -> Value:
 
 
 @method(ACCELERATOR, "prepare_model prepare_optimizer prepare_scheduler prepare_data_loader")
-def _prepare_one(call: Call) -> Value:
+def _prepare_one(call: LiveCall) -> Value:
     return prepare(call.forwarded(*call.args[:2]))
 
 
 @method(_SHARD, "__iter__")
-def _batches(call: Call) -> Value:
+def _batches(call: LiveCall) -> Value:
     shard = call.args[0] if call.args else NONE
     loader = shard.get(_LOADER) if isinstance(shard, Instance) else Unknown("a loader")
 
@@ -96,10 +96,10 @@ def _batches(call: Call) -> Value:
         _set_epoch(call, loader, "batch_sampler", "sampler")
         call.machine.for_each(loader, each, call)
 
-    return Lazy(run, (loader,))
+    return call.world.closures.lazy(run, loader)
 
 
-def _set_epoch(call: Call, owner: Value, *path: str) -> Value:
+def _set_epoch(call: LiveCall, owner: Value, *path: str) -> Value:
     def follow(one: Value) -> Value:
         if isinstance(one, Instance) and path:
             _set_epoch(call, one.get(path[0]), *path[1:])
@@ -114,8 +114,8 @@ method(_SHARD, "__len__")(lambda _: integer(unknown_size()))
 
 
 @method(ACCELERATOR, "wait_for_everyone gather gather_for_metrics reduce pad_across_processes")
-def collective(call: Call) -> Value:
-    call.world.emit(Collective(call, call.site.callee or "gather", has_own_group=False))
+def collective(call: LiveCall) -> Value:
+    call.world.emit(Collective(call.record, call.site.callee or "gather", has_own_group=False))
     return opaque_result(call, "values from every process")
 
 
@@ -140,14 +140,14 @@ getter(ACCELERATOR, "is_local_main_process")(
 
 
 @method(ACCELERATOR, "accumulate no_sync")
-def _accumulate(call: Call) -> Value:
+def _accumulate(call: LiveCall) -> Value:
     """Inside, the optimizer may skip `step` and `zero_grad`."""
-    call.world.emit(Unseen(call, "accumulate", call.args))
+    call.world.emit(Unseen(call.record, "accumulate", call.args))
     return neutral_context(call)
 
 
 @getter(ACCELERATOR, "device")
-def launchers_device(call: Call) -> Value:
+def launchers_device(call: LiveCall) -> Value:
     device = Unknown("the device that the launcher chose", Device)
     device.default = own(call, _DEVICE)
     return device

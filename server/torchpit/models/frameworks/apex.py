@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Instance
 from torchpit.facts.sequences import Tuple
@@ -18,7 +18,7 @@ _SCALING = Class("ScaledLoss")
 
 
 @function("apex.amp.initialize")
-def _initialise(call: Call) -> Value:
+def _initialise(call: LiveCall) -> Value:
     """It casts the model, and hands back what it was given."""
     given = [call.world.resolve(value) for value in call.args]
     if len(given) != 2 or not isinstance(model := given[0], Instance) or not is_module(model):
@@ -29,8 +29,8 @@ def _initialise(call: Call) -> Value:
 
 
 @function("apex.amp.scale_loss")
-def _scale_loss(call: Call) -> Value:
-    scaling = Instance(_SCALING, call)
+def _scale_loss(call: LiveCall) -> Value:
+    scaling = Instance(_SCALING, call.record)
     scaling.slots["loss"] = (*call.args, Unknown("a loss"))[0]
     return scaling
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.heap import Value
 from torchpit.facts.values import NONE, Const
 from torchpit.models.frameworks import accelerate
@@ -23,7 +23,7 @@ getter(_FABRIC, "device")(accelerate.launchers_device)
 
 
 @method(_FABRIC, "__init__")
-def _init(call: Call) -> Value:
+def _init(call: LiveCall) -> Value:
     """A "-true" precision casts the weights, and a "-mixed" one what `forward` is given."""
     device = as_device(call.world, call.kwargs.get("accelerator", NONE))
     precision = call.world.resolve(call.kwargs.get("precision", NONE))
@@ -32,10 +32,10 @@ def _init(call: Call) -> Value:
 
 
 @method(_FABRIC, "backward")
-def _backward(call: Call) -> Value:
+def _backward(call: LiveCall) -> Value:
     return call_unseen(call, "backward") if "model" in call.kwargs else backward_of_loss(call)
 
 
 @method(_FABRIC, "clip_gradients", needs=2)
-def _clip(call: Call) -> Value:
+def _clip(call: LiveCall) -> Value:
     return clip_norm(call.with_args(call.run_method(call.args[1], "parameters")))

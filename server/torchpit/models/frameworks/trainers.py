@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Instance
 from torchpit.facts.sequences import Tuple
@@ -16,7 +16,7 @@ define("transformers.Trainer transformers.Seq2SeqTrainer", _TRAINER)
 
 
 @method(_TRAINER, "__init__")
-def _init(call: Call) -> Value:
+def _init(call: LiveCall) -> Value:
     call_unseen(call, "Trainer")
     if call.args and isinstance(call.args[0], Instance):
         given = Tuple((*call.args[1:], *call.kwargs.values()))
@@ -24,7 +24,7 @@ def _init(call: Call) -> Value:
     return NONE
 
 
-def _scheduler(call: Call, position: int) -> Value:
+def _scheduler(call: LiveCall, position: int) -> Value:
     optimizer = (*call.args[position:], call.kwargs.get("optimizer"))[0]
     return call_unseen(call, "a scheduler") if optimizer is None else call.run(SCHEDULER, optimizer)
 

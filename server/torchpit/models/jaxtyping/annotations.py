@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import Dim, as_symbol, conflict
 from torchpit.facts.dtypes import Category, DType
 from torchpit.facts.faults.modules import AnnotationContradicted
 from torchpit.facts.heap import ABSENT, Value
-from torchpit.facts.objects import Class, Instance, Native
+from torchpit.facts.objects import Class, Instance
 from torchpit.facts.sequences import Tuple
 from torchpit.facts.shapes import Dims, OpenShape, Shape
 from torchpit.facts.tensors import Tensor
@@ -51,23 +51,23 @@ for _name in _DTYPES:
 
 
 @method(_FAMILY, "__getitem__")
-def _annotation(call: Call) -> Value:
+def _annotation(call: LiveCall) -> Value:
     parts = as_elements(call.world, call.args[-1]) if call.args else None
     if parts and len(parts) == 2 and parts[0] is TENSOR and isinstance(call.args[0], Instance):
         if isinstance(parts[1], Const) and isinstance(parts[1].value, str):
-            annotation = Instance(_ANNOTATION, call)
+            annotation = Instance(_ANNOTATION, call.record)
             annotation.slots.update({_NAME: call.args[0].get(_NAME), _AXES: parts[1]})
             return annotation
     return Unknown("an annotation")
 
 
 @function("jaxtyping.jaxtyped")
-def _checked(call: Call) -> Value:
-    return call.args[0] if call.args else Native("jaxtyped", _checked)
+def _checked(call: LiveCall) -> Value:
+    return call.args[0] if call.args else call.world.closures.native("jaxtyped", _checked)
 
 
 class _Declaration:
-    def __init__(self, call: Call, axes: str, tensor: Tensor) -> None:
+    def __init__(self, call: LiveCall, axes: str, tensor: Tensor) -> None:
         self._call, self._axes, self._tensor = call, axes, tensor
         self._bound_here: dict[str, Dims] = {}
 
@@ -127,7 +127,7 @@ class _Declaration:
             facts, size = self._tensor.facts, integer(expected)
             raise Invalid(
                 AnnotationContradicted(
-                    self._call, facts, "size", token, axis, size, assumptions=defaults
+                    self._call.record, facts, "size", token, axis, size, assumptions=defaults
                 )
             )
 
@@ -161,7 +161,7 @@ class _Declaration:
             shape = shape.with_rank(fixed + len(middle))
         if len(shape) < fixed or (middle is not None and len(shape) != fixed + len(middle)):
             raise Invalid(
-                AnnotationContradicted(self._call, self._tensor.facts, "rank", self._axes)
+                AnnotationContradicted(self._call.record, self._tensor.facts, "rank", self._axes)
             )
         end = len(shape) - len(tail)
         between = shape[len(head) : end]
@@ -178,7 +178,7 @@ class _Declaration:
 
 
 @method(_ANNOTATION, "<declare>")
-def _declare(call: Call) -> Value:
+def _declare(call: LiveCall) -> Value:
     annotation, value = call.args
     assert isinstance(annotation, Instance)
     name, axes = annotation.get(_NAME), annotation.get(_AXES)
@@ -187,7 +187,7 @@ def _declare(call: Call) -> Value:
     facts = tensor.facts
     try:
         if facts.dtype is not None and facts.dtype not in allowed:
-            raise Invalid(AnnotationContradicted(call, facts, "dtype", name.value))
+            raise Invalid(AnnotationContradicted(call.record, facts, "dtype", name.value))
         shape = _Declaration(call, axes.value, tensor).shape()
     except Invalid as invalid:
         if invalid.fault is not None:
@@ -195,11 +195,11 @@ def _declare(call: Call) -> Value:
         return NONE
     if shape != tensor.shape:
         layout = facts.layout if facts.layout and facts.layout.is_row_major else None
-        origins = facts.origins._replace(shape=call)
+        origins = facts.origins._replace(shape=call.record)
         facts = facts._replace(shape=shape, layout=layout, origins=origins)
     if facts.dtype is None and len(allowed) == 1:
         facts = facts._replace(
-            dtype=next(iter(allowed)), origins=facts.origins._replace(dtype=call)
+            dtype=next(iter(allowed)), origins=facts.origins._replace(dtype=call.record)
         )
     if facts is not tensor.facts:
         change_facts(call, tensor, facts)

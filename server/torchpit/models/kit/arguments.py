@@ -7,6 +7,7 @@ import re
 from functools import cache
 from typing import NamedTuple, NoReturn
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.assumptions import WIDTH_ABOVE_ZERO, Assumptions
 from torchpit.facts.calls import Call
 from torchpit.facts.dims import Dim, conflict, exactly
@@ -69,7 +70,7 @@ def _literal(value: object) -> Value:
 class Arguments:
     """Readers raise `Undecided` where they cannot answer, and `Invalid` where torch raises."""
 
-    def __init__(self, call: Call, signature: str) -> None:
+    def __init__(self, call: LiveCall, signature: str) -> None:
         """Raises `Undecided` if the arguments cannot be listed or do not fit."""
         self.call, self.world = call, call.world
         self.parameters = parse_signature(signature)
@@ -99,6 +100,10 @@ class Arguments:
             self.values[name] = value if type(value) is Const else self.world.resolve(value)
         if args or kwargs:
             raise Undecided
+
+    @property
+    def record(self) -> Call:
+        return self.call.record
 
     def __getitem__(self, name: str) -> Value:
         return self.values[name]
@@ -151,7 +156,7 @@ class Arguments:
     def wrap_axis(self, axis: int, rank: int) -> int:
         rank = max(rank, 1)  # a 0-d tensor takes the axes 0 and -1
         if not -rank <= axis < rank:
-            raise Invalid(DimOutOfRange(self.call, self.input.facts, axis))
+            raise Invalid(DimOutOfRange(self.call.record, self.input.facts, axis))
         return axis % rank
 
     def tensor(self, name: str) -> Tensor:
@@ -172,7 +177,7 @@ class Arguments:
             isinstance(value, (Const, Integer)) and is_number(value) and not is_element
         )
         if is_other and not self._is_operator:
-            self.fail(NotATensor(self.call, name, value, is_element))
+            self.fail(NotATensor(self.call.record, name, value, is_element))
 
     @property
     def operands(self) -> list[tuple[Parameter, Tensor]]:
@@ -273,7 +278,7 @@ class Arguments:
         return strides
 
     def note_check(self, kind: type[Event], has_passed: object) -> None:
-        self.world.note_check(self.call, kind, has_passed)
+        self.world.note_check(self.call.record, kind, has_passed)
 
     def require_equal(self, a: Dim, b: Dim, fault: Fault | None = None) -> None:
         """Fails with `fault` if the sizes surely differ, or differ with the default settings."""

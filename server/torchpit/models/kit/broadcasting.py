@@ -64,10 +64,10 @@ def _broadcast_pair(a: Arguments, first: Shape, second: Shape) -> Shape:
             continue
         defaults = conflict(x, y)
         if defaults is not None and all(conflict(size, 1) is not None for size in (x, y)):
-            a.fail(SizesDoNotBroadcast(a.call, (left, right)), defaults)
+            a.fail(SizesDoNotBroadcast(a.record, (left, right)), defaults)
         is_batch = not dims and rank > 1 and isinstance(first, tuple)  # which may be meant to be 1
         if not is_batch and is_multiple(x, y) and _is_a_width(x):
-            a.fail(SizesDoNotBroadcast(a.call, (left, right)), (WIDTH_ABOVE_ZERO,))
+            a.fail(SizesDoNotBroadcast(a.record, (left, right)), (WIDTH_ABOVE_ZERO,))
         compare_with_batch(a.call, x, y)
         dims.append(y if _is_surely_wide(y) and not _is_surely_wide(x) else x)
     if isinstance(first, tuple) and isinstance(second, tuple):
@@ -81,7 +81,7 @@ def _broadcast_pair(a: Arguments, first: Shape, second: Shape) -> Shape:
 def require_fit(a: Arguments, target: Tensor, shape: Shape) -> None:
     """An in-place op may broadcast its other operands, but not its target."""
     own, wanted = known_tail(target.shape), known_tail(shape)
-    fault = ResultDoesNotFitTarget(a.call, target.facts, wanted)
+    fault = ResultDoesNotFitTarget(a.record, target.facts, wanted)
     if target.dims is not None and len(wanted) > len(own):
         a.fail(fault)
     for size, needed in zip(reversed(own), reversed(wanted), strict=False):
@@ -91,7 +91,7 @@ def require_fit(a: Arguments, target: Tensor, shape: Shape) -> None:
 def require_castable(a: Arguments, target: Tensor, dtype: DType | None) -> None:
     own = target.facts.dtype
     if own is not None and dtype is not None and dtype.category > own.category:
-        a.fail(ResultCannotBeCast(a.call, target.facts, dtype))
+        a.fail(ResultCannotBeCast(a.record, target.facts, dtype))
 
 
 def _is_a_width(dim: Dim) -> bool:
@@ -184,7 +184,7 @@ def common_device(
             found = tensor
         elif found.facts.device and found.facts.device.kind != device.kind:
             assumed = device.assumptions + found.facts.device.assumptions
-            a.world.emit(DevicesDiffer(a.call, (found.facts, tensor.facts), assumptions=assumed))
+            a.world.emit(DevicesDiffer(a.record, (found.facts, tensor.facts), assumptions=assumed))
             return None
     if found is None:
         return tensors[0].facts.device if tensors and is_scalar_only else None

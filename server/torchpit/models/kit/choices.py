@@ -69,7 +69,7 @@ def floating(a: Arguments) -> DType | None:
     """The input's dtype, for an op that rejects integers and bools."""
     dtype = a.input.facts.dtype
     if dtype is not None and dtype.category < Category.FLOAT:
-        a.fail(FloatOpOnInteger(a.call, a.input.facts))
+        a.fail(FloatOpOnInteger(a.record, a.input.facts))
     return unless_widened(a, dtype)
 
 
@@ -88,7 +88,7 @@ def real_part(dtype: DType | None) -> DType | None:
 def require_mask(a: Arguments, name: str, *also: DType) -> None:
     mask = a.tensor(name).facts
     if mask.dtype not in (None, DType.bool, *also):
-        a.fail(MaskIsNotBool(a.call, name, mask))
+        a.fail(MaskIsNotBool(a.record, name, mask))
 
 
 def same_bounds(a: Arguments) -> Bounds | None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from torchpit.engine.joins import depends_on, dim_of
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
-from torchpit.facts.autograd_graph import Node, Storage
-from torchpit.facts.calls import Call
+from torchpit.facts.autograd_graph import Storage
 from torchpit.facts.devices import CUDA, Device, join_devices, parse_device
 from torchpit.facts.dims import Dim, unknown_integer
 from torchpit.facts.dtypes import DType
@@ -20,15 +20,15 @@ from torchpit.models.kit.classes import BOOL, FLOAT, INT
 _DTYPE_OF_CLASS: dict[Value, DType] = {FLOAT: DType.float64, INT: DType.int64, BOOL: DType.bool}
 
 
-def unknown_tensor(call: Call, depends: int = 0, *, is_input: bool = False) -> Tensor:
+def unknown_tensor(call: LiveCall, depends: int = 0, *, is_input: bool = False) -> Tensor:
     node = call.world.graph.add(
-        Node("unknown", call), None, holds_data=None, may_reach=depends, is_source=True
+        call.new_node("unknown"), None, holds_data=None, may_reach=depends, is_source=True
     )
     layout = Layout(is_presumed=True) if is_input else None
     return Tensor(Facts(OpenShape(), Storage(), node, layout=layout))
 
 
-def shadow_of(call: Call, unknown: Unknown) -> Tensor:
+def shadow_of(call: LiveCall, unknown: Unknown) -> Tensor:
     """What `unknown` is, if it is a tensor."""
     if unknown.shadow is None:
         shadow = unknown_tensor(call, unknown.depends, is_input=unknown.is_input)
@@ -40,7 +40,7 @@ def shadow_of(call: Call, unknown: Unknown) -> Tensor:
     return unknown.shadow
 
 
-def as_tensor(call: Call, value: Value, *, is_required: bool = True) -> Tensor:
+def as_tensor(call: LiveCall, value: Value, *, is_required: bool = True) -> Tensor:
     """Where a tensor is required, an unknown value is one from now on."""
     world = call.world
     value = world.resolve(value)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.autograd_graph import Node
-from torchpit.facts.calls import Call
 from torchpit.facts.events.timing import GpuWork, HostWait
 from torchpit.facts.heap import Value
 from torchpit.facts.sequences import List, Tuple, samples
@@ -17,17 +17,17 @@ _COSTLY = ("matmul", "mm", "bmm", "addmm", "einsum", "linear", "conv", "scaled_d
 _WAITING = ("nonzero", "unique", "masked_select", "bincount", "argwhere")
 
 
-def note_op(call: Call, op: str, result: Facts, operands: Iterable[Facts]) -> None:
+def note_op(call: LiveCall, op: str, result: Facts, operands: Iterable[Facts]) -> None:
     if not call.world.is_timed:
         return
     kind = result.device and result.device.kind
     if op == "to":
         if kind == "cpu" or any(operand.device != result.device for operand in operands):
-            call.world.emit(HostWait(call, is_upload=kind != "cpu"))
+            call.world.emit(HostWait(call.record, is_upload=kind != "cpu"))
     elif op.startswith(_WAITING):
-        call.world.emit(HostWait(call))
+        call.world.emit(HostWait(call.record))
     elif kind == "cuda" and op.startswith(_COSTLY):
-        call.world.emit(GpuWork(call, result))
+        call.world.emit(GpuWork(call.record, result))
 
 
 def _nodes_in(values: Iterable[Value], depth: int = 2) -> Iterator[Node]:
@@ -40,9 +40,9 @@ def _nodes_in(values: Iterable[Value], depth: int = 2) -> Iterator[Node]:
             yield from _nodes_in(value.entries().values(), depth - 1)
 
 
-def note_read(call: Call, values: Sequence[Value]) -> None:
+def note_read(call: LiveCall, values: Sequence[Value]) -> None:
     """Python code looks at these values, as `print` does."""
     if nodes := list(_nodes_in(values)):
-        Node("read", call, nodes)
+        call.new_node("read", nodes)
     if call.world.is_timed and not all(isinstance(v, Const) or is_number(v) for v in values):
-        call.world.emit(HostWait(call))
+        call.world.emit(HostWait(call.record))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchpit.engine.joins import depends_on
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.events.gradients import Kept
 from torchpit.facts.heap import Value
 from torchpit.facts.sequences import Items, samples
@@ -12,7 +12,7 @@ from torchpit.facts.values import Unknown, alternatives
 from torchpit.source.files import Site
 
 
-def _with_graph(call: Call, value: Value) -> Facts | None:
+def _with_graph(call: LiveCall, value: Value) -> Facts | None:
     value = call.world.resolve(value)
     tensor = value.shadow if isinstance(value, Unknown) else value
     if isinstance(tensor, Tensor) and tensor.facts.node.bit and not tensor.facts.is_leaf:
@@ -20,7 +20,7 @@ def _with_graph(call: Call, value: Value) -> Facts | None:
     return None
 
 
-def note_append(call: Call, owner: Value, items: Items) -> None:
+def note_append(call: LiveCall, owner: Value, items: Items) -> None:
     """Comes before the list grows."""
     if not call.world.passes or len(call.written) != 2:
         return
@@ -32,11 +32,11 @@ def note_append(call: Call, owner: Value, items: Items) -> None:
         if own is None and isinstance(element, Unknown) and not element.depends:
             return  # as in a `deque` that drops its old elements
         held |= depends_on(element) if own is None else own.node.bit
-    call.world.emit(Kept(call, facts, call.written[1][0], owner, held, facts.node))
+    call.world.emit(Kept(call.record, facts, call.written[1][0], owner, held, facts.node))
 
 
-def note_sum(call: Call, held: int, term: tuple[Site, Value], total: Value) -> None:
+def note_sum(call: LiveCall, held: int, term: tuple[Site, Value], total: Value) -> None:
     """`total` takes the place of a sum that had reached the nodes `held`."""
     facts, result = _with_graph(call, term[1]), _with_graph(call, total)
     if call.world.passes and facts is not None and result is not None:
-        call.world.emit(Kept(call, facts, term[0], None, held, result.node))
+        call.world.emit(Kept(call.record, facts, term[0], None, held, result.node))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.faults.arguments import NotATensor
 from torchpit.facts.heap import Value
 from torchpit.facts.sequences import Tuple
@@ -38,13 +38,13 @@ def _holds_tensors(value: Value) -> bool:
     return any(isinstance(item, Tensor) for item in value.items)
 
 
-def note_tensor_attribute(call: Call, owner: Value, name: str) -> None:
+def note_tensor_attribute(call: LiveCall, owner: Value, name: str) -> None:
     if (_holds_tensors(owner) and name in _NOT_OF_TUPLES) or (
         isinstance(owner, Array) and name in _NOT_OF_ARRAYS
     ):
-        call.world.emit(NotATensor(call, name, owner, is_receiver=True))
+        call.world.emit(NotATensor(call.record, name, owner, is_receiver=True))
 
 
-def note_subscript(call: Call, owner: Value, index: Value) -> None:
+def note_subscript(call: LiveCall, owner: Value, index: Value) -> None:
     if _holds_tensors(owner) and isinstance(index, Tuple):
-        call.world.emit(NotATensor(call, "index", owner, is_receiver=True))
+        call.world.emit(NotATensor(call.record, "index", owner, is_receiver=True))

@@ -59,7 +59,7 @@ def check_product(a: Arguments, left: Tensor, right: Tensor, arrives: Dim, expec
                 one.shape if one.shape and is_matrix else _with_size(left.shape, -1, one.sizes[0])
             )
             facts = left.facts._replace(shape=shape)
-            fault = InnerSizesDiffer(a.call, facts, right.facts, one.sizes[0], one.sizes[1])
+            fault = InnerSizesDiffer(a.record, facts, right.facts, one.sizes[0], one.sizes[1])
             _emit(a, fault, tuple(map(usually, own[1:])) == one.sizes[1:])
 
 
@@ -74,7 +74,7 @@ def check_features(
             continue  # a layer for another number of dimensions
         if _may_be((own.size(at) if isinstance(own, OpenShape) else own[at], expected), one.sizes):
             facts = tensor.facts._replace(shape=one.shape or _with_size(own, at, arrives))
-            fault = FeaturesDiffer(a.call, facts, at, arrives, wanted, parameter)
+            fault = FeaturesDiffer(a.record, facts, at, arrives, wanted, parameter)
             _emit(a, fault, usually(expected) == wanted)
 
 
@@ -94,7 +94,7 @@ def check_rank(a: Arguments, tensor: Tensor, fewest: int, most: int | None) -> N
     def fault(facts: Facts) -> Fault | None:
         rank = len(known_tail(facts.shape))
         fits = fewest <= rank <= (most or rank)
-        return None if fits else RankDiffers(a.call, facts, fewest, most)
+        return None if fits else RankDiffers(a.record, facts, fewest, most)
 
     check_shape(a, RankDiffers, tensor, fault)
 
@@ -115,7 +115,7 @@ def check_window(a: Arguments, axis: int, size: Dim, needed: Dim, span: Dim, pad
                 _emit(
                     a,
                     InputTooSmall(
-                        a.call, a.input.facts._replace(shape=shape), axis, arrives, least
+                        a.record, a.input.facts._replace(shape=shape), axis, arrives, least
                     ),
                 )
 
@@ -125,4 +125,4 @@ def check_dtypes(a: Arguments, tensor: Tensor, weight: Tensor) -> None:
         (got, wanted), own, other = one.dtypes, tensor.facts, weight.facts
         if own.dtype in (None, got) and other.dtype in (None, wanted):
             pair = own._replace(dtype=got), other._replace(dtype=wanted)
-            _emit(a, DTypesDiffer(a.call, pair), other.dtype is not None)
+            _emit(a, DTypesDiffer(a.record, pair), other.dtype is not None)

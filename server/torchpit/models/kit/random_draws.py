@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import Handler, LiveCall
 from torchpit.facts.events.loading import NumbersDrawn
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Instance
 from torchpit.facts.values import NONE
-from torchpit.models.kit.registry import Handler
 
 RANDOM_GENERATOR = Class("random generator")  # the base of NumPy's, Python's and torch's
 RANDOM_OPS = frozenset(
@@ -33,12 +32,12 @@ RANDOM_OPS = frozenset(
 def drawing(handler: Handler) -> Handler:
     """For an op of torch that takes `generator=`."""
 
-    def draw(call: Call) -> Value:
+    def draw(call: LiveCall) -> Value:
         generator = call.world.resolve(call.kwargs.get("generator", NONE))
         if isinstance(generator, Instance):
-            call.world.emit(NumbersDrawn(call, generator, "torch"))
+            call.world.emit(NumbersDrawn(call.record, generator, "torch"))
         elif generator == NONE and not call.has_unknown_args:
-            call.world.emit(NumbersDrawn(call, None, "torch"))
+            call.world.emit(NumbersDrawn(call.record, None, "torch"))
         return handler(call)
 
     return draw

@@ -7,14 +7,11 @@ import os
 import re
 from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import TypeAlias
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import Handler, LiveCall
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Descriptor, Native
 from torchpit.facts.values import External
-
-Handler: TypeAlias = Callable[[Call], Value]
 
 # Every module in these folders of `models/` registers its rows when it is imported.
 _CORE_FOLDERS = ("python", "torch.ops", "torch.autograd", "torch.nn")
@@ -51,6 +48,7 @@ _OPERANDS = {"__setitem__": 3} | {
 }
 
 _names: dict[str, Value] = {}
+_handlers: dict[Native, Handler] = {}
 
 
 def _spelt_out(name: str) -> str:
@@ -66,10 +64,21 @@ def define(names: str, value: Value) -> None:
         _names[_spelt_out(name)] = value
 
 
+def native(name: str, handler: Handler, *, binds: bool = False, needs: int = 0) -> Native:
+    """For the tables, which outlive every run. What a run makes goes to its `Closures`."""
+    made = Native(name, binds=binds, needs=needs)
+    _handlers[made] = handler
+    return made
+
+
+def handler_of(callee: Native, call: LiveCall) -> Handler:
+    return _handlers.get(callee) or call.world.closures.handlers[callee]
+
+
 def function(names: str) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
         for name in names.split():
-            define(name, Native(name.rpartition(".")[2], handler))
+            define(name, native(name.rpartition(".")[2], handler))
         return handler
 
     return register
@@ -91,7 +100,7 @@ def method(cls: Class, names: str, *, needs: int = 1) -> Callable[[Handler], Han
         for name in names.split():
             binds = name != "__new__"
             least = _OPERANDS.get(name, needs) if binds else 0
-            cls.slots[name] = Native(name, handler, binds=binds, needs=least)
+            cls.slots[name] = native(name, handler, binds=binds, needs=least)
         return handler
 
     return register
@@ -100,8 +109,8 @@ def method(cls: Class, names: str, *, needs: int = 1) -> Callable[[Handler], Han
 def getter(cls: Class, names: str, setter: Handler | None = None) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
         for name in names.split():
-            write = Native(name, setter) if setter else None
-            cls.slots[name] = Descriptor("property", Native(name, handler), write)
+            write = native(name, setter) if setter else None
+            cls.slots[name] = Descriptor("property", native(name, handler), write)
         return handler
 
     return register

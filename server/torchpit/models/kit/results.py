@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.assumptions import Assumptions, guess, only_if
-from torchpit.facts.autograd_graph import Node, Saved, Storage
+from torchpit.facts.autograd_graph import Saved, Storage
 from torchpit.facts.bounds import Bounds, fits
 from torchpit.facts.calls import Call
 from torchpit.facts.conditions import implies
@@ -40,7 +41,7 @@ SAVES_NOTHING = Saves()
 SAVES_UNKNOWN = Saves(private=None)
 
 
-def _new_storage(call: Call) -> Storage:
+def _new_storage(call: LiveCall) -> Storage:
     storage = Storage()
     if call.world.is_on("inference"):
         storage.inference = call.world.grad_switch()
@@ -48,24 +49,25 @@ def _new_storage(call: Call) -> Storage:
 
 
 def check_inference(
-    call: Call, tensor: Tensor, *, is_written: bool, assumed: Assumptions = ()
+    call: LiveCall, tensor: Tensor, *, is_written: bool, assumed: Assumptions = ()
 ) -> None:
     switch = tensor.facts.storage.inference
     if switch is not None and call.world.is_on("inference") is False:
-        fault = InferenceTensorUsed(call, tensor, switch, is_written, assumptions=assumed)
+        fault = InferenceTensorUsed(call.record, tensor, switch, is_written, assumptions=assumed)
         call.world.emit(fault)
 
 
 def new_leaf(
-    call: Call,
+    call: LiveCall,
     shape: Shape,
     dtype: DType | None,
     device: Device | None,
     requires_grad: bool | None = False,
     layout: Layout | None = CONTIGUOUS,
 ) -> Tensor:
-    origins = Origins(call, call, call, call, call)
-    node = Node(call.site.callee or "leaf", call)
+    record = call.record
+    origins = Origins(record, record, record, record, record)
+    node = call.new_node(call.site.callee or "leaf")
     node.shape = shape
     tensor = Tensor(
         Facts(shape, _new_storage(call), node, dtype, device, layout, requires_grad, True, origins)
@@ -76,28 +78,30 @@ def new_leaf(
     return tensor
 
 
-def set_requires_grad(call: Call, tensor: Tensor, requires_grad: bool | None) -> None:
+def set_requires_grad(call: LiveCall, tensor: Tensor, requires_grad: bool | None) -> None:
     facts = tensor.facts
     if facts.requires_grad == requires_grad and requires_grad is not None:
         return
     if facts.requires_grad is None and facts.is_leaf is None:
         # It may have a graph already, which it then keeps.
-        node = Node("requires_grad_", call, (facts.node,))
+        node = call.new_node("requires_grad_", (facts.node,))
         call.world.graph.add(node, requires_grad, (facts.node,), is_source=True)
     elif facts.is_leaf is False:
         return
     else:
-        node = Node("requires_grad_", call, (facts.node,))
+        node = call.new_node("requires_grad_", (facts.node,))
         node.leaf = tensor
         if requires_grad is not False:
             call.world.graph.add(node, requires_grad, is_source=True)
-    call.world.emit(RequiresGradSet(call, tensor, requires_grad))
-    origins = facts.origins._replace(requires_grad=call)
+    call.world.emit(RequiresGradSet(call.record, tensor, requires_grad))
+    origins = facts.origins._replace(requires_grad=call.record)
     changed = facts._replace(requires_grad=requires_grad, node=node, origins=origins)
     call.world.heap.write(tensor, Tensor.FACTS, changed)
 
 
-def result_requires_grad(call: Call, inputs: Sequence[Tensor], dtype: DType | None) -> bool | None:
+def result_requires_grad(
+    call: LiveCall, inputs: Sequence[Tensor], dtype: DType | None
+) -> bool | None:
     if dtype is not None and not can_require_grad(dtype):
         return False
     is_recording = call.world.is_on("grad")
@@ -108,7 +112,7 @@ def result_requires_grad(call: Call, inputs: Sequence[Tensor], dtype: DType | No
 
 
 def new_result(
-    call: Call,
+    call: LiveCall,
     op: str,
     shape: Shape,
     dtype: DType | None,
@@ -124,7 +128,7 @@ def new_result(
     """Gradients flow to `inputs`, and not to `others`. `reorders` marks ops like `transpose`."""
     operands = [*inputs, *others]
     requires_grad = result_requires_grad(call, inputs, dtype)
-    node = Node(op, call, [tensor.facts.node for tensor in operands])
+    node = call.new_node(op, [tensor.facts.node for tensor in operands])
     node.shape = shape
     if requires_grad is not False:
         for _, tensor in saves.tensors:
@@ -139,7 +143,7 @@ def new_result(
     node.switch = None if requires_grad else call.world.grad_switch()
     storage = _new_storage(call) if view_of is None else view_of.facts.storage
     facts = Facts(shape, storage, node, dtype, device, layout, requires_grad, is_leaf)
-    facts = facts._replace(origins=_origins(call, facts, operands, reorders))
+    facts = facts._replace(origins=_origins(call.record, facts, operands, reorders))
     if view_of is not None and view_of.facts.dtype == dtype:
         facts = facts.with_bounds(bounds_among(view_of, shape, reorders))
     note_op(call, op, facts, (tensor.facts for tensor in operands))
@@ -150,7 +154,9 @@ def new_result(
     result = Tensor(facts, (view_of.base or view_of) if view_of and is_tracked_view else None)
     if view_of is not None and is_tracked_view:
         is_unrecorded = call.world.is_on("grad") is call.world.is_on("inference") is False
-        result.seal = Seal(call, False, len(storage.writes)) if is_unrecorded else view_of.seal
+        result.seal = (
+            Seal(call.record, False, len(storage.writes)) if is_unrecorded else view_of.seal
+        )
     if result.base is not None and len(storage.views) < _MOST_TRACKED_VIEWS:
         storage.views.append(result)
     if requires_grad is not False:
@@ -169,16 +175,16 @@ def bounds_among(source: Tensor, shape: Shape, is_whole: bool = False) -> Bounds
     return bounds.of_part()
 
 
-def seal_as_siblings(call: Call, views: list[Tensor]) -> list[Tensor]:
+def seal_as_siblings(call: LiveCall, views: list[Tensor]) -> list[Tensor]:
     """For the views that one op gives together."""
     if call.world.is_on("grad"):
         for view in views:
-            view.seal = Seal(call, True, len(view.facts.storage.writes))
+            view.seal = Seal(call.record, True, len(view.facts.storage.writes))
     return views
 
 
 def perhaps_view(
-    call: Call, result: Tensor, source: Tensor, *, may_be_same: bool = False
+    call: LiveCall, result: Tensor, source: Tensor, *, may_be_same: bool = False
 ) -> Tensor:
     """For a result that was made as a copy, but may share the memory of `source`."""
     for one, other in ((result, source), (source, result)):
@@ -193,7 +199,7 @@ def perhaps_view(
     return result
 
 
-def _check_seals(call: Call, inputs: Sequence[Tensor]) -> None:
+def _check_seals(call: LiveCall, inputs: Sequence[Tensor]) -> None:
     world = call.world
     for view in inputs:
         seal = view.seal
@@ -202,17 +208,17 @@ def _check_seals(call: Call, inputs: Sequence[Tensor]) -> None:
         for write in view.facts.storage.writes[seal.version :]:
             is_seen = write.at.entry is world.entry and implies(world.guard, write.at.guard)
             if is_seen and world.is_on("grad"):
-                world.emit(SealedViewOutdated(call, view, seal, write))
+                world.emit(SealedViewOutdated(call.record, view, seal, write))
                 # One bug gives one fault: go on as if it were a copy.
                 change_facts(call, view, view.facts._replace(storage=Storage()))
                 return
 
 
-def perhaps_used(call: Call, tensors: Sequence[Tensor], *, is_one_used: bool) -> Tensor:
+def perhaps_used(call: LiveCall, tensors: Sequence[Tensor], *, is_one_used: bool) -> Tensor:
     """One input that stands for several, each of which takes part on only some paths."""
     flags = {tensor.facts.requires_grad for tensor in tensors}
     requires_grad = flags.pop() if flags == {False} or (flags == {True} and is_one_used) else None
-    node = Node("join", call, [tensor.facts.node for tensor in tensors])
+    node = call.new_node("join", [tensor.facts.node for tensor in tensors])
     if requires_grad is not False:
         reach = 0
         for tensor in tensors:
@@ -246,7 +252,7 @@ def _origins(call: Call, facts: Facts, operands: Sequence[Tensor], reorders: boo
     )
 
 
-def set_bounds(call: Call, tensor: Tensor, bounds: Bounds | None) -> Tensor:
+def set_bounds(call: LiveCall, tensor: Tensor, bounds: Bounds | None) -> Tensor:
     """Only integer tensors have bounds, and only those that their dtype can hold."""
     dtype = tensor.facts.dtype
     if bounds is not None and dtype is not None and fits(bounds, dtype):
@@ -254,5 +260,5 @@ def set_bounds(call: Call, tensor: Tensor, bounds: Bounds | None) -> Tensor:
     return tensor
 
 
-def change_facts(call: Call, tensor: Tensor, facts: Facts) -> None:
+def change_facts(call: LiveCall, tensor: Tensor, facts: Facts) -> None:
     call.world.heap.write(tensor, Tensor.FACTS, facts)

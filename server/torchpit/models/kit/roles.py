@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 
 from torchpit.engine.escapes import escape
 from torchpit.engine.joins import depends_on, one_of, read_from
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import Device
 from torchpit.facts.dims import Dim
 from torchpit.facts.events.core import Step, ZeroGrad
@@ -102,7 +102,7 @@ _NOT_MODULES = ("torch.nn.functional.", "torch.nn.init.", "torch.nn.utils.")
 _DECLARED_TYPES: dict[Value, type] = {INT: int, FLOAT: float, BOOL: bool, STR: str, DEVICE: Device}
 
 
-def take_declared_role(call: Call, unknown: Unknown, annotation: Value) -> None:
+def take_declared_role(call: LiveCall, unknown: Unknown, annotation: Value) -> None:
     """An annotation object with a `<declare>` method, such as jaxtyping's, says more itself."""
     if unknown.default == NONE or unknown.python_type is not None:
         return
@@ -131,7 +131,7 @@ def member(unknown: Unknown, key: Hashable, name: str | None = None) -> Unknown:
     return unknown.members[key]
 
 
-def attribute_of_unknown(call: Call, unknown: Unknown, name: str) -> Value:
+def attribute_of_unknown(call: LiveCall, unknown: Unknown, name: str) -> Value:
     stored = call.world.resolve(unknown.slots.get(name, ABSENT))
     if stored is not ABSENT and not isinstance(stored, Either):
         return stored
@@ -150,7 +150,7 @@ def _gpu_of(unknown: Unknown) -> Device | None:
     return device if device is not None and device.kind != "cpu" else None
 
 
-def item_of_unknown(call: Call, unknown: Unknown, index: Value) -> Value:
+def item_of_unknown(call: LiveCall, unknown: Unknown, index: Value) -> Value:
     parts = list(samples(index.items)) if isinstance(index, Tuple) else [index]
     is_table = unknown.member_of is not None and unknown.member_of[1] in ("loc", "iloc")
     if len(parts) > 1 and any(map(_runs_backwards, parts)) and not is_table:
@@ -159,8 +159,9 @@ def item_of_unknown(call: Call, unknown: Unknown, index: Value) -> Value:
     if is_row or any(isinstance(part, Slice) or part in (NONE, Const(...)) for part in parts):
         return _if_tensor(call, unknown, lambda shadow: call.machine.item(shadow, index, call))
     if isinstance(index, Const):
-        if unknown.make_part is not None and index not in unknown.members:
-            unknown.members[index] = unknown.make_part(isinstance(index.value, str))
+        make_part = call.world.closures.make_part.get(unknown)
+        if make_part is not None and index not in unknown.members:
+            unknown.members[index] = make_part(isinstance(index.value, str))
         return member(unknown, index, index.value if isinstance(index.value, str) else None)
     element = Unknown(unknown.reason, depends=depends_on(unknown), aliases=unknown.aliases)
     element.read_from = unknown.read_from
@@ -172,7 +173,7 @@ def _runs_backwards(part: Value) -> bool:
     return isinstance(part, Slice) and part.step == Const(-1)
 
 
-def store_in_unknown(call: Call, unknown: Unknown, name: str | None, value: Value) -> None:
+def store_in_unknown(call: LiveCall, unknown: Unknown, name: str | None, value: Value) -> None:
     """An assignment to an attribute, or with no name to an element."""
     if name is None:
         unknown.members.clear()
@@ -190,7 +191,7 @@ def perhaps_converted(value: Value) -> Value:
     return value
 
 
-def _if_tensor(call: Call, unknown: Unknown, action: Callable[[Tensor], Value]) -> Unknown:
+def _if_tensor(call: LiveCall, unknown: Unknown, action: Callable[[Tensor], Value]) -> Unknown:
     with call.world.hypothetically():
         result = action(shadow_of(call, unknown))
     shadow = result if isinstance(result, Tensor) else None
@@ -198,7 +199,7 @@ def _if_tensor(call: Call, unknown: Unknown, action: Callable[[Tensor], Value]) 
 
 
 def operate_on_unknowns(
-    call: Call, method: str, left: Value, right: Value, size: Dim | None
+    call: LiveCall, method: str, left: Value, right: Value, size: Dim | None
 ) -> Unknown:
     """Arithmetic in which no side is known to be a tensor, though one may be. `size` if ints."""
     depends = depends_on(left) | depends_on(right)
@@ -219,7 +220,7 @@ def operate_on_unknowns(
     return result
 
 
-def call_unknown(callee: Unknown, call: Call) -> Value:
+def call_unknown(callee: Unknown, call: LiveCall) -> Value:
     if callee.member_of is None:
         return call_unseen(call, call.site.callee)
     owner, name = callee.member_of
@@ -234,7 +235,7 @@ def call_unknown(callee: Unknown, call: Call) -> Value:
     return call_unseen(call, name, owner)
 
 
-def _call_undescribed_method(call: Call, tensor: Tensor, name: str) -> Value:
+def _call_undescribed_method(call: LiveCall, tensor: Tensor, name: str) -> Value:
     result = opaque_result(call, f"`{name}` is not described", tensor)
     if name.endswith("_"):  # it may change the shape or the strides too, as `t_` does
         tensor.facts.storage.is_exposed = True
@@ -243,7 +244,7 @@ def _call_undescribed_method(call: Call, tensor: Tensor, name: str) -> Value:
     return result
 
 
-def _call_by_role(call: Call, owner: Unknown, name: str) -> Value | None:
+def _call_by_role(call: LiveCall, owner: Unknown, name: str) -> Value | None:
     world, machine = call.world, call.machine
     if owner.python_type is not None:
         return None
@@ -272,10 +273,10 @@ def _call_by_role(call: Call, owner: Unknown, name: str) -> Value | None:
             result.aliases, result.is_input = owner.aliases, owner.is_input
         return result
     if name == "zero_grad":
-        world.emit(ZeroGrad(call, owner, None))
+        world.emit(ZeroGrad(call.record, owner, None))
         return NONE
     if name == "step":  # or a scheduler's, or an environment's
-        world.emit(Step(call, owner, None))
+        world.emit(Step(call.record, owner, None))
     return None
 
 
@@ -283,7 +284,7 @@ def _is_part_of_a_model(value: Value) -> bool:
     return is_module(value) or (isinstance(value, Tensor) and value.is_parameter)
 
 
-def _is_tensor_call(call: Call, name: str) -> bool:
+def _is_tensor_call(call: LiveCall, name: str) -> bool:
     """Methods that other types have with other arguments."""
     if name == "backward":
         return not call.args
@@ -295,7 +296,7 @@ def _is_tensor_call(call: Call, name: str) -> bool:
     return False
 
 
-def call_external(callee: External, call: Call) -> Value:
+def call_external(callee: External, call: LiveCall) -> Value:
     name = callee.name
     short = name.rpartition(".")[2]
     if name.startswith("torch.nn.") and short[:1].isupper() and not name.startswith(_NOT_MODULES):

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from torchpit.engine.live_calls import Handler, LiveCall
 from torchpit.facts.bounds import Bounds
-from torchpit.facts.calls import Call
 from torchpit.facts.events.core import Event
 from torchpit.facts.heap import Value
-from torchpit.facts.objects import Native
 from torchpit.facts.shapes import OpenShape
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import FALSE, NONE
@@ -19,7 +18,7 @@ from torchpit.models.kit.broadcasting import require_castable, require_fit
 from torchpit.models.kit.classes import TENSOR
 from torchpit.models.kit.conversions import as_tensor
 from torchpit.models.kit.random_draws import RANDOM_OPS, drawing
-from torchpit.models.kit.registry import Handler, define
+from torchpit.models.kit.registry import define, native
 from torchpit.models.kit.results import SAVES_UNKNOWN, change_facts, new_result, set_bounds
 from torchpit.models.kit.unseen import opaque_result
 from torchpit.models.kit.writes import write_in_place
@@ -114,7 +113,7 @@ def compute_in_place(a: Arguments, name: str, recipe: Recipe) -> Tensor:
 def handler_for(signature: str, body: Body) -> Handler:
     """Binds the arguments. A call that cannot be followed, or that fails, gives an unknown."""
 
-    def handle(call: Call) -> Value:
+    def handle(call: LiveCall) -> Value:
         try:
             return body(Arguments(call, signature))
         except Undecided:
@@ -127,7 +126,7 @@ def handler_for(signature: str, body: Body) -> Handler:
     return handle
 
 
-def _unfollowed(call: Call) -> Value:
+def _unfollowed(call: LiveCall) -> Value:
     """Its elements may change unseen, and an `out` tensor may be resized."""
     result = opaque_result(call, "arguments that are not known")
     if call.args and isinstance(first := call.world.resolve(call.args[0]), Tensor):
@@ -176,15 +175,15 @@ def op(spellings: str, signature: str, recipe: Recipe | Body) -> None:
         if name in RANDOM_OPS:
             handler = drawing(handler)
         if "." not in spelling or spelling.startswith("."):
-            TENSOR.slots[short] = Native(short, handler, binds=True)
+            TENSOR.slots[short] = native(short, handler, binds=True)
         if not is_operator and not spelling.startswith("."):
-            define(spelling if "." in spelling else f"torch.{spelling}", Native(short, handler))
+            define(spelling if "." in spelling else f"torch.{spelling}", native(short, handler))
 
 
 def _reflected(handler: Handler) -> Handler:
     return lambda call: handler(call.forwarded(*reversed(call.args)))
 
 
-def receiver(call: Call) -> Tensor:
+def receiver(call: LiveCall) -> Tensor:
     """The tensor on which a method or a property was called."""
     return as_tensor(call, call.args[0])

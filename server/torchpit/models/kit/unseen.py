@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from torchpit.engine.escapes import escape
 from torchpit.engine.joins import depends_on, read_from
-from torchpit.facts.autograd_graph import Node
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.events.core import Event, Unseen
 from torchpit.facts.heap import Value
 from torchpit.facts.values import Unknown
@@ -100,26 +99,26 @@ def is_harmless(name: str) -> bool:
     )
 
 
-def opaque_result(call: Call, reason: str, *sources: Value) -> Unknown:
+def opaque_result(call: LiveCall, reason: str, *sources: Value) -> Unknown:
     """An unknown that may have been computed from the call's arguments and `sources`."""
     note_read(call, (*call.args, *call.kwargs.values(), *sources))
-    call.world.note_check(call, Event, False)
+    call.world.note_check(call.record, Event, False)
     depends = 0
     for value in (*call.args, *call.kwargs.values(), *sources):
         depends |= depends_on(value)
     node = call.world.graph.add(
-        Node("unknown", call), None, holds_data=None, may_reach=depends, is_source=True
+        call.new_node("unknown"), None, holds_data=None, may_reach=depends, is_source=True
     )
     result = Unknown(reason, depends=node.may)
     result.read_from = read_from(*call.args)
     return result
 
 
-def call_unseen(call: Call, name: str | None, *reached: Value) -> Unknown:
+def call_unseen(call: LiveCall, name: str | None, *reached: Value) -> Unknown:
     """The callee may change its arguments and `reached`, or hand them back."""
     given = (*call.args, *call.kwargs.values(), *reached)
     result = opaque_result(call, "an unknown call", *reached)
     result.wraps = (*call.args, *call.kwargs.values())
-    call.world.emit(Unseen(call, name, given))
+    call.world.emit(Unseen(call.record, name, given))
     escape(call.world, given)
     return result

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.autograd_graph import Node, Storage
-from torchpit.facts.calls import Call
 from torchpit.facts.events.core import Write
 from torchpit.facts.faults.autograd import LeafWritten, SealedViewWritten
 from torchpit.facts.tensors import Tensor
@@ -19,10 +19,10 @@ from torchpit.models.kit.results import (
 )
 
 
-def record_write(call: Call, op: str, target: Tensor, *, is_counted: bool = True) -> None:
+def record_write(call: LiveCall, op: str, target: Tensor, *, is_counted: bool = True) -> None:
     """Counts a new version of the target's memory."""
     if not call.world.is_hypothetical:
-        write = Write(call, target, op, (target.base or target).facts.node, is_counted)
+        write = Write(call.record, target, op, (target.base or target).facts.node, is_counted)
         target.facts.storage.writes.append(call.world.emit(write))
         for sharer in target.facts.storage.perhaps_shared:
             if sharer.facts.bounds is not None:
@@ -30,7 +30,7 @@ def record_write(call: Call, op: str, target: Tensor, *, is_counted: bool = True
 
 
 def write_in_place(
-    call: Call,
+    call: LiveCall,
     op: str,
     target: Tensor,
     *,
@@ -43,13 +43,13 @@ def write_in_place(
     base = target.base or target
     check_inference(call, target, is_written=True)
     if target.seal is not None and result_requires_grad(call, [base, *inputs], before.dtype):
-        world.emit(SealedViewWritten(call, target, target.seal))
+        world.emit(SealedViewWritten(call.record, target, target.seal))
         return
     is_free = False in (world.is_on("grad"), base.facts.is_leaf, base.facts.requires_grad)
-    world.note_check(call, LeafWritten, is_free)
+    world.note_check(call.record, LeafWritten, is_free)
     if world.is_on("grad") and base.facts.is_leaf and base.facts.requires_grad:
         if before.requires_grad:
-            world.emit(LeafWritten(call, base, tuple(tensor.facts for tensor in inputs)))
+            world.emit(LeafWritten(call.record, base, tuple(tensor.facts for tensor in inputs)))
         return
     requires_grad = result_requires_grad(call, [target, *inputs], before.dtype)
     # Autograd copies the old elements if it needs them, but saves other operands as they are.
@@ -59,7 +59,7 @@ def write_in_place(
         _remember_sources(call, op, target, inputs)
         return
     parents = [before.node, base.facts.node, *(tensor.facts.node for tensor in inputs)]
-    node = Node(op, call, [before.node, *(tensor.facts.node for tensor in (*inputs, *others))])
+    node = call.new_node(op, [before.node, *(tensor.facts.node for tensor in (*inputs, *others))])
     # A write through a view frees its own node, so that it cannot run backward twice.
     is_through_view = target.base is not None and saves != SAVES_UNKNOWN
     world.graph.add(node, requires_grad, parents, holds_data=is_through_view or saves.holds_data)
@@ -73,7 +73,7 @@ def write_in_place(
         if facts.storage is not before.storage:
             continue
         is_sure = requires_grad or (facts.requires_grad and not facts.is_leaf)
-        origin = facts.origins.requires_grad if facts.requires_grad else call
+        origin = facts.origins.requires_grad if facts.requires_grad else call.record
         facts = facts._replace(
             node=node,
             requires_grad=True if is_sure else facts.requires_grad or None,
@@ -83,18 +83,18 @@ def write_in_place(
         world.heap.write(tensor, Tensor.FACTS, facts)
 
 
-def _remember_sources(call: Call, op: str, target: Tensor, inputs: Sequence[Tensor]) -> None:
+def _remember_sources(call: LiveCall, op: str, target: Tensor, inputs: Sequence[Tensor]) -> None:
     """A write without a graph still belongs to the story of why there is none."""
     facts = target.facts
     if facts.requires_grad is False and facts.node.leaf is None and op in ("add", "add_"):
         sources = [tensor.facts.node for tensor in inputs if tensor.facts.node.inputs]
         if sources and call.world.is_on("grad") and not facts.node.inputs:
-            node = Node(op, call, sources)
+            node = call.new_node(op, sources)
             node.flows = len(sources)
             change_facts(call, target, facts._replace(node=node))
 
 
-def _doubt_sharers(call: Call, storage: Storage, write: Node) -> None:
+def _doubt_sharers(call: LiveCall, storage: Storage, write: Node) -> None:
     """A write with a graph may have reached them."""
     for sharer in storage.perhaps_shared:
         for tensor in dict.fromkeys([sharer, sharer.base or sharer, *sharer.facts.storage.views]):
@@ -102,7 +102,7 @@ def _doubt_sharers(call: Call, storage: Storage, write: Node) -> None:
             if facts.requires_grad and facts.is_leaf:
                 continue
             requires_grad = facts.requires_grad or None
-            node = Node("join", call, (facts.node, write))
+            node = call.new_node("join", (facts.node, write))
             call.world.graph.add(
                 node,
                 requires_grad,

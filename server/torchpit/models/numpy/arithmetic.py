@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dtypes import DType
 from torchpit.facts.heap import Value
 from torchpit.facts.layouts import CONTIGUOUS, Layout
@@ -97,7 +97,7 @@ def _each(prefix: str, names: str) -> str:
     return " ".join(prefix.format(name) for name in names.split())
 
 
-def _in_place(call: Call) -> Value:
+def _in_place(call: LiveCall) -> Value:
     if isinstance(array := call.args[0], Array):
         array.forget_elements()
     return array
@@ -188,7 +188,7 @@ _along_an_axis("np.sort", _same, "-1")
 _along_an_axis("argsort", lambda _: DType.int64, "-1")
 
 
-def _product(call: Call, operands: list[Value]) -> Value:
+def _product(call: LiveCall, operands: list[Value]) -> Value:
     arrays = [operand for operand in operands if isinstance(operand, Array)]
     if len(arrays) != 2:
         raise Undecided

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import CPU
 from torchpit.facts.dtypes import DType
 from torchpit.facts.heap import ABSENT, Value
@@ -17,7 +17,7 @@ from torchpit.facts.tensors import Array, Tensor
 from torchpit.facts.values import alternatives, is_number
 from torchpit.models.kit.arguments import Arguments, Undecided
 from torchpit.models.kit.classes import ARRAY
-from torchpit.models.kit.registry import define, lookup
+from torchpit.models.kit.registry import define, lookup, native
 from torchpit.models.kit.results import new_leaf, new_result
 from torchpit.models.kit.rows import Body, handler_for
 from torchpit.models.numpy.dtypes import combined, scalar
@@ -28,7 +28,7 @@ _DEEPEST_LIST = 5
 
 
 def new_array(
-    call: Call,
+    call: LiveCall,
     shape: Shape | None,
     dtype: DType | None,
     layout: Layout | None = CONTIGUOUS,
@@ -55,7 +55,7 @@ def is_array_like(value: Value) -> bool:
     return isinstance(value, (Array, List, Tuple)) or is_number(value)
 
 
-def check_tensors_in(call: Call, argument: Value) -> None:
+def check_tensors_in(call: LiveCall, argument: Value) -> None:
     """NumPy reads the argument, which may be a tensor or a list of them."""
 
     def check(value: Value, depth: int) -> bool:
@@ -71,12 +71,12 @@ def check_tensors_in(call: Call, argument: Value) -> None:
     check(argument, _DEEPEST_LIST)
 
 
-def as_array(call: Call, value: Value) -> Array:
+def as_array(call: LiveCall, value: Value) -> Array:
     check_tensors_in(call, value)
     return _converted(call, value, _DEEPEST_LIST)
 
 
-def _converted(call: Call, value: Value, depth: int) -> Array:
+def _converted(call: LiveCall, value: Value, depth: int) -> Array:
     value = call.world.resolve(value)
     if is_number(value):
         dtypes = set(map(dtype_of_number, alternatives(value)))
@@ -97,7 +97,7 @@ def _offers_array(value: Value) -> bool:
     return isinstance(value, Instance) and value.cls.find("__array__") is not ABSENT
 
 
-def _of_elements(call: Call, sequence: List | Tuple, depth: int) -> Array:
+def _of_elements(call: LiveCall, sequence: List | Tuple, depth: int) -> Array:
     rows = [_converted(call, v, depth - 1) for v in dict.fromkeys(samples(sequence.items))]
     if not rows:
         return new_array(call, (0,), DType.float64)
@@ -111,12 +111,12 @@ def _of_elements(call: Call, sequence: List | Tuple, depth: int) -> Array:
     return new_array(call, OpenShape(first=count), dtype, sources=rows[-1:])
 
 
-def stand_in(call: Call, array: Array, dtype: DType | None = DType.float32) -> Tensor:
+def stand_in(call: LiveCall, array: Array, dtype: DType | None = DType.float32) -> Tensor:
     """A tensor of the same shape, on which no op fails for its dtype."""
     return new_leaf(call, array.tensor.shape, dtype, CPU)
 
 
-def by_torch(call: Call, op: str | Value, *args: Value, **kwargs: Value) -> Tensor | None:
+def by_torch(call: LiveCall, op: str | Value, *args: Value, **kwargs: Value) -> Tensor | None:
     """What torch's own op gives. Its faults are not NumPy's, so they are dropped."""
     callee = lookup(f"torch.{op}") if isinstance(op, str) else op
     if not isinstance(callee, Native):
@@ -126,7 +126,7 @@ def by_torch(call: Call, op: str | Value, *args: Value, **kwargs: Value) -> Tens
     return result if isinstance(result, Tensor) else None
 
 
-def shape_by_torch(call: Call, op: str, *args: Value, **kwargs: Value) -> Shape | None:
+def shape_by_torch(call: LiveCall, op: str, *args: Value, **kwargs: Value) -> Shape | None:
     result = by_torch(call, op, *args, **kwargs)
     return None if result is None else result.shape
 
@@ -147,9 +147,9 @@ def numpy_op(names: str, signature: str) -> Callable[[Body], Body]:
         for name in names.split():
             short = name.rpartition(".")[2]
             if "." not in name or name.startswith("."):
-                ARRAY.slots[short] = Native(short, handler, binds=True)
+                ARRAY.slots[short] = native(short, handler, binds=True)
             if not name.startswith((".", "__")):
-                define(name if "." in name else f"np.{name}", Native(short, handler))
+                define(name if "." in name else f"np.{name}", native(short, handler))
         return body
 
     return register

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from torchpit.engine.joins import dim_of
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import Dim, exactly, unknown_size
 from torchpit.facts.dtypes import DType
 from torchpit.facts.heap import Value
 from torchpit.facts.layouts import CONTIGUOUS, Layout
-from torchpit.facts.objects import Instance, Native
+from torchpit.facts.objects import Instance
 from torchpit.facts.sequences import List, Tuple
 from torchpit.facts.shapes import Shape
 from torchpit.facts.tensors import Array
@@ -16,7 +16,7 @@ from torchpit.facts.values import FALSE, NONE, TRUE, Const, Unknown, is_number
 from torchpit.models.kit.arguments import Arguments, Undecided
 from torchpit.models.kit.broadcasting import preserved_layout
 from torchpit.models.kit.conversions import as_dims, as_elements
-from torchpit.models.kit.registry import define
+from torchpit.models.kit.registry import define, native
 from torchpit.models.kit.rows import attempt, takes
 from torchpit.models.numpy.converting import as_array, new_array, numpy_op
 from torchpit.models.numpy.dtypes import (
@@ -50,8 +50,8 @@ def copied(a: Arguments, array: Array, dtype: DType | None) -> Array:
     return new_array(a.call, array.tensor.shape, dtype, kept_layout(a, array), [array])
 
 
-def dtype_value(call: Call, dtype: DType | None) -> Value:
-    described = Instance(NUMPY_DTYPE, call)
+def dtype_value(call: LiveCall, dtype: DType | None) -> Value:
+    described = Instance(NUMPY_DTYPE, call.record)
     described.slots[DESCRIBED] = Const(dtype) if dtype else Unknown("a dtype")
     return described
 
@@ -66,9 +66,9 @@ def _scalar_type(name: str, dtype: DType) -> None:
             raise Undecided
         return copied(a, as_array(a.call, value), dtype)
 
-    native = Native(name, convert)
-    SCALAR_TYPES[native] = dtype
-    define(f"np.{name}", native)
+    constructor = native(name, convert)
+    SCALAR_TYPES[constructor] = dtype
+    define(f"np.{name}", constructor)
 
 
 for _name, _dtype in DTYPE_OF_NAME.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import Dim, unknown_size
 from torchpit.facts.dtypes import DType
 from torchpit.facts.heap import Value
@@ -22,7 +22,7 @@ _AXES = Class("Axes")
 _PLOTS = ("plot", "scatter", "imshow", "matshow", "hist", "bar", "semilogy", "semilogx", "loglog")
 
 
-def _plot(call: Call) -> Value:
+def _plot(call: LiveCall) -> Value:
     for value in call.args:
         check_tensors_in(call, value)
     return Unknown("what a plot drew")
@@ -36,14 +36,14 @@ _METRICS = (
 
 
 @function(" ".join(f"sklearn.metrics.{name}" for name in _METRICS.split()))
-def _metric(call: Call) -> Value:
+def _metric(call: LiveCall) -> Value:
     for value in call.args[:2]:
         check_tensors_in(call, value)
     return Unknown("a metric")
 
 
-def _axes(call: Call) -> Value:
-    return Instance(_AXES, call)
+def _axes(call: LiveCall) -> Value:
+    return Instance(_AXES, call.record)
 
 
 function(" ".join(f"matplotlib.pyplot.{name}" for name in _PLOTS))(_plot)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.engine.joins import dim_of
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.bounds import Bounds, Reach
-from torchpit.facts.calls import Call
 from torchpit.facts.dims import unknown_integer
 from torchpit.facts.dtypes import DType
 from torchpit.facts.events.loading import GeneratorSeeded, NumbersDrawn
@@ -31,14 +31,14 @@ RANDOM_STATE = library_class("np.random.RandomState", RANDOM_GENERATOR)
 _BOTH = (GENERATOR, RANDOM_STATE)
 
 
-def _seed_of(call: Call, position: int) -> Value:
+def _seed_of(call: LiveCall, position: int) -> Value:
     return call.args[position] if len(call.args) > position else call.kwargs.get("seed", NONE)
 
 
-def _new_generator(cls: Class) -> Callable[[Call], Value]:
-    def construct(call: Call) -> Value:
-        generator = Instance(cls, call)
-        call.world.emit(GeneratorSeeded(call, generator, _seed_of(call, 0)))
+def _new_generator(cls: Class) -> Callable[[LiveCall], Value]:
+    def construct(call: LiveCall) -> Value:
+        generator = Instance(cls, call.record)
+        call.world.emit(GeneratorSeeded(call.record, generator, _seed_of(call, 0)))
         return generator
 
     return construct
@@ -50,15 +50,15 @@ for _cls in _BOTH:
 
 
 @function("np.random.seed")
-def _seed_global(call: Call) -> Value:
-    call.world.emit(GeneratorSeeded(call, None, _seed_of(call, 0)))
+def _seed_global(call: LiveCall) -> Value:
+    call.world.emit(GeneratorSeeded(call.record, None, _seed_of(call, 0)))
     return NONE
 
 
 @method(RANDOM_STATE, "seed")
-def _seed(call: Call) -> Value:
+def _seed(call: LiveCall) -> Value:
     if call.args and isinstance(call.args[0], Instance):
-        call.world.emit(GeneratorSeeded(call, call.args[0], _seed_of(call, 1)))
+        call.world.emit(GeneratorSeeded(call.record, call.args[0], _seed_of(call, 1)))
     return NONE
 
 
@@ -66,13 +66,13 @@ def _draw(names: str, signature: str, body: Body, classes: tuple[Class, ...] = _
     """What `RandomState` has is a function of `np.random` too."""
     handler = handler_for(signature, body)
 
-    def from_global(call: Call) -> Value:
-        call.world.emit(NumbersDrawn(call, None))
+    def from_global(call: LiveCall) -> Value:
+        call.world.emit(NumbersDrawn(call.record, None))
         return handler(call)
 
-    def from_own(call: Call) -> Value:
+    def from_own(call: LiveCall) -> Value:
         if call.args and isinstance(call.args[0], Instance):
-            call.world.emit(NumbersDrawn(call, call.args[0]))
+            call.world.emit(NumbersDrawn(call.record, call.args[0]))
         return handler(call.forwarded(*call.args[1:]))
 
     for cls in classes:
@@ -131,7 +131,7 @@ def _integer(a: Arguments) -> Value:
     drawn = _sized(DType.int64)(a)
     low, high = map(dim_of, (Const(0), a["low"]) if a["high"] == NONE else (a["low"], a["high"]))
     if isinstance(drawn, Array) and low is not None and high is not None:
-        set_bounds(a.call, drawn.tensor, Bounds(low, high - 1, Reach.BY_CHANCE, a.call))
+        set_bounds(a.call, drawn.tensor, Bounds(low, high - 1, Reach.BY_CHANCE, a.record))
     return drawn
 
 

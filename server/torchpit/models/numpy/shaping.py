@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.heap import Value
 from torchpit.facts.layouts import CONTIGUOUS
@@ -31,18 +31,18 @@ from torchpit.models.numpy.dtypes import result_type
 from torchpit.models.numpy.factories import dtype_value
 
 
-def _tensor_of(call: Call) -> Tensor:
+def _tensor_of(call: LiveCall) -> Tensor:
     return as_array(call, call.args[0] if call.args else NONE).tensor
 
 
-def _forget_shape(call: Call) -> Value:
+def _forget_shape(call: LiveCall) -> Value:
     tensor = _tensor_of(call)
     change_facts(call, tensor, tensor.facts._replace(shape=OpenShape(), layout=None))
     return NONE
 
 
 @getter(ARRAY, "shape", _forget_shape)
-def _shape(call: Call) -> Value:
+def _shape(call: LiveCall) -> Value:
     shape = call.machine.attribute(_tensor_of(call), "shape", call)
     return Tuple(shape.items) if isinstance(shape, Tuple) else shape
 
@@ -57,7 +57,7 @@ method(ARRAY, "item")(lambda _: Unknown("an array's element"))
 
 
 @method(ARRAY, "__len__")
-def _length(call: Call) -> Value:
+def _length(call: LiveCall) -> Value:
     with call.world.hypothetically():
         return call.run_method(_tensor_of(call), "__len__")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from torchpit.engine.joins import dim_of
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.reversal import Reversal, ReversedView, reversal_of
-from torchpit.facts.calls import Call
 from torchpit.facts.dims import exactly, unknown_size
 from torchpit.facts.dtypes import Category
 from torchpit.facts.heap import Value
@@ -36,7 +36,7 @@ AxisMap = Callable[[int], int | None]
 
 
 def view_of(
-    call: Call,
+    call: LiveCall,
     source: Array,
     like: Tensor | None,
     moved: AxisMap | None,
@@ -57,7 +57,8 @@ def view_of(
     view = new_array(call, like.shape if like else None, facts.dtype, layout, [source])
     if reversal is None:
         return view
-    return Array(Tensor(view.tensor.facts._replace(node=ReversedView(call, facts.node, reversal))))
+    node = call.world.note_op(ReversedView(call.record, facts.node, reversal))
+    return Array(Tensor(view.tensor.facts._replace(node=node)))
 
 
 def _moved(reversal: Reversal | None, moved: AxisMap | None) -> Reversal | None:
@@ -67,27 +68,29 @@ def _moved(reversal: Reversal | None, moved: AxisMap | None) -> Reversal | None:
     return reversal._replace(axes=axes) if axes else None
 
 
-def _turned(call: Call, before: Reversal | None, axes: frozenset[int] | None) -> Reversal | None:
+def _turned(
+    call: LiveCall, before: Reversal | None, axes: frozenset[int] | None
+) -> Reversal | None:
     if axes == frozenset():
         return before
     if before is None:
-        return Reversal(axes, call, call.world.guard)
+        return Reversal(axes, call.record, call.world.guard)
     if axes is None or before.axes is None:
         return None
     if axes - before.axes:
         kept = axes - before.axes if before.assumptions else before.axes ^ axes
-        return Reversal(kept, call, call.world.guard)
+        return Reversal(kept, call.record, call.world.guard)
     return before._replace(axes=before.axes - axes) if before.axes - axes else None
 
 
-def _step(call: Call, part: Value) -> int | None:
+def _step(call: LiveCall, part: Value) -> int | None:
     if not isinstance(part, Slice) or part.step == NONE:
         return 1
     step = dim_of(call.world.single(part.step))
     return step if isinstance(step, int) else None
 
 
-def _forwards(call: Call, part: Value) -> Value:
+def _forwards(call: LiveCall, part: Value) -> Value:
     """A slice with as many elements that torch accepts."""
     step = _step(call, part)
     if not isinstance(part, Slice) or (step is not None and step > 0):
@@ -119,7 +122,7 @@ def _subscript(a: Arguments) -> Value:
     return result if _ELLIPSIS in parts else array_or_scalar(result)
 
 
-def _basic(call: Call, array: Array, parts: list[Value]) -> Array:
+def _basic(call: LiveCall, array: Array, parts: list[Value]) -> Array:
     index = Tuple(_forwards(call, part) for part in parts)
     like = by_torch(call, TENSOR.find("__getitem__"), array.tensor, index)
     steps = [_step(call, part) for part in parts]
@@ -153,7 +156,7 @@ def _basic(call: Call, array: Array, parts: list[Value]) -> Array:
     return view_of(call, array, like, None if is_lost else moved, flipped)
 
 
-def _picked(call: Call, array: Array, parts: list[Value]) -> Array:
+def _picked(call: LiveCall, array: Array, parts: list[Value]) -> Array:
     def for_torch(part: Value) -> Value:
         if isinstance(part, (Array, List)):
             chosen = as_array(call, part)
@@ -177,7 +180,7 @@ def _picked(call: Call, array: Array, parts: list[Value]) -> Array:
 
 
 @method(ARRAY, "__iter__")
-def _rows(call: Call) -> Value:
+def _rows(call: LiveCall) -> Value:
     def row() -> Value:
         return call.machine.item(call.args[0], integer(unknown_size(minimum=0)), call)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.heap import ABSENT, HeapObject, Value
 from torchpit.facts.sequences import Many, exact
@@ -16,7 +16,7 @@ from torchpit.models.python.iterators import iterable_in
 
 
 @function("sum")
-def _sum(call: Call) -> Value:
+def _sum(call: LiveCall) -> Value:
     total = HeapObject({"value": call.args[1] if len(call.args) > 1 else Const(0)})
 
     def add(value: Value) -> None:
@@ -29,8 +29,8 @@ def _sum(call: Call) -> Value:
     return result
 
 
-def _quantifier(is_all: bool) -> Callable[[Call], Value]:
-    def handle(call: Call) -> Value:
+def _quantifier(is_all: bool) -> Callable[[LiveCall], Value]:
+    def handle(call: LiveCall) -> Value:
         items = call.machine.items(iterable_in(call), call)
         if (elements := exact(items)) is None:
             # As a loop is taken to run at least once, one first element can settle it.
@@ -50,7 +50,7 @@ function("any")(_quantifier(False))
 
 
 @function("len")
-def _length(call: Call) -> Value:
+def _length(call: LiveCall) -> Value:
     def measure(value: Value) -> Value:
         cls = class_of(value)
         if cls is not None and cls.find("__len__") is not ABSENT:

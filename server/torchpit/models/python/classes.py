@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torchpit.engine.escapes import escape
 from torchpit.engine.joins import one_of
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import Handler, LiveCall
 from torchpit.facts.conditions import Truth
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Bound, Class, Descriptor, Function, Instance, Native
@@ -22,7 +22,7 @@ from torchpit.facts.values import (
 )
 from torchpit.models.kit.classes import BOOL, FLOAT, INT, OBJECT, STR, TENSOR, class_of
 from torchpit.models.kit.conversions import as_elements, as_text
-from torchpit.models.kit.registry import Handler, define, function, library_class, method
+from torchpit.models.kit.registry import define, function, library_class, method
 from torchpit.models.kit.unseen import call_unseen
 from torchpit.models.python.abstract import belongs_to
 
@@ -37,7 +37,7 @@ class Super(Value):
         self.cls, self.after, self.receiver = cls, after, receiver
 
 
-def _argument(call: Call, index: int) -> Value:
+def _argument(call: LiveCall, index: int) -> Value:
     return (
         call.world.resolve(call.args[index]) if index < len(call.args) else Unknown("an argument")
     )
@@ -56,7 +56,7 @@ function("type")(
 define("typing.TYPE_CHECKING", Const(False))
 
 
-def _is_instance(call: Call, value: Value, wanted: Value) -> Truth:
+def _is_instance(call: LiveCall, value: Value, wanted: Value) -> Truth:
     world = call.world
     value, wanted = world.resolve(value), world.resolve(wanted)
     if isinstance(value, Either):
@@ -88,12 +88,12 @@ function("isinstance")(
 
 
 @function("torch.is_tensor")
-def _is_tensor(call: Call) -> Value:
+def _is_tensor(call: LiveCall) -> Value:
     return boolean(_is_instance(call, _argument(call, 0), TENSOR))
 
 
 @function("hasattr")
-def _has_attribute(call: Call) -> Value:
+def _has_attribute(call: LiveCall) -> Value:
     name = as_text(_argument(call, 1))
     if name is None:
         return boolean(
@@ -103,7 +103,7 @@ def _has_attribute(call: Call) -> Value:
 
 
 @function("getattr")
-def _get_attribute(call: Call) -> Value:
+def _get_attribute(call: LiveCall) -> Value:
     owner, name = _argument(call, 0), as_text(_argument(call, 1))
     if name is None:
         return one_of([owner, Unknown("an attribute")], "an attribute whose name is not known")
@@ -114,7 +114,7 @@ def _get_attribute(call: Call) -> Value:
 
 
 @function("setattr")
-def _set_attribute(call: Call) -> Value:
+def _set_attribute(call: LiveCall) -> Value:
     owner, name, value = (_argument(call, index) for index in range(3))
     if (text := as_text(name)) is not None:
         call.machine.set_attribute(owner, text, value, call)
@@ -131,7 +131,7 @@ def _set_attribute(call: Call) -> Value:
 
 
 @function("vars")
-def _vars(call: Call) -> Value:
+def _vars(call: LiveCall) -> Value:
     owner = _argument(call, 0)
     if not isinstance(owner, Instance):
         return Unknown("attributes", aliases=(owner,))
@@ -139,7 +139,7 @@ def _vars(call: Call) -> Value:
 
 
 @function("exec")
-def _exec(call: Call) -> Value:
+def _exec(call: LiveCall) -> Value:
     """At the top of a script, it is how a configuration file overrides the constants above it."""
     if call.scope.parent is None and len(call.args) == 1:
         for name, value in list(call.scope.slots.items()):
@@ -154,7 +154,7 @@ NAMESPACE = library_class("types.SimpleNamespace argparse.Namespace")
 
 
 @method(NAMESPACE, "__init__")
-def _init_namespace(call: Call) -> Value:
+def _init_namespace(call: LiveCall) -> Value:
     owner = call.args[0]
     for name, value in call.kwargs.items():
         call.machine.set_attribute(owner, name, value, call)
@@ -164,7 +164,7 @@ def _init_namespace(call: Call) -> Value:
 
 
 def _field_values(
-    call: Call, cls: Class, names: tuple[str, ...], given: tuple[Value, ...]
+    call: LiveCall, cls: Class, names: tuple[str, ...], given: tuple[Value, ...]
 ) -> list[Value]:
     passed = {**dict(zip(names, given, strict=False)), **call.kwargs}
 
@@ -184,22 +184,22 @@ def _field_values(
 
 
 @function("dataclasses.field")
-def _field(call: Call) -> Value:
-    field = Instance(_FIELD, call)
+def _field(call: LiveCall) -> Value:
+    field = Instance(_FIELD, call.record)
     field.slots.update(call.kwargs)
     return field
 
 
 @function("dataclasses.dataclass")
-def _dataclass(call: Call) -> Value:
+def _dataclass(call: LiveCall) -> Value:
     if not call.args:
-        return Native("dataclass", _dataclass)
+        return call.world.closures.native("dataclass", _dataclass)
     cls = call.args[0]
     if not isinstance(cls, Class) or cls.site is None or "__init__" in cls.slots:
         return cls
     names = tuple(dict.fromkeys(name for base in reversed(cls.mro) for name in base.annotated))
 
-    def initialise(inner: Call) -> Value:
+    def initialise(inner: LiveCall) -> Value:
         instance = inner.args[0]
         for name, value in zip(
             names, _field_values(inner, cls, names, inner.args[1:]), strict=True
@@ -209,29 +209,32 @@ def _dataclass(call: Call) -> Value:
             inner.run_method(instance, "__post_init__")
         return NONE
 
-    call.world.heap.write(cls, "__init__", Native("__init__", initialise, binds=True))
+    initialiser = call.world.closures.native("__init__", initialise, binds=True)
+    call.world.heap.write(cls, "__init__", initialiser)
     return cls
 
 
-def _construct_tuples(cls: Class, names: tuple[str, ...]) -> Native:
-    return Native("__new__", lambda call: Tuple(_field_values(call, cls, names, call.args), names))
+def _construct_tuples(call: LiveCall, cls: Class, names: tuple[str, ...]) -> Native:
+    return call.world.closures.native(
+        "__new__", lambda new: Tuple(_field_values(new, cls, names, new.args), names)
+    )
 
 
 @function("collections.namedtuple")
-def _named_tuple(call: Call) -> Value:
+def _named_tuple(call: LiveCall) -> Value:
     fields = _argument(call, 1)
     listed = [as_text(field) for field in as_elements(call.world, fields) or ()]
     names = tuple(filter(None, listed)) or tuple((as_text(fields) or "").replace(",", " ").split())
     if not names or None in listed:
         return Unknown("a named tuple's class")
     cls = Class(as_text(_argument(call, 0)) or "tuple")
-    cls.slots["__new__"] = _construct_tuples(cls, names)
+    cls.slots["__new__"] = _construct_tuples(call, cls, names)
     return cls
 
 
 @method(library_class("typing.NamedTuple"), "<subclassed>")
-def _declared_tuple(call: Call) -> Value:
+def _declared_tuple(call: LiveCall) -> Value:
     cls = call.args[0]
     if isinstance(cls, Class):
-        call.world.heap.write(cls, "__new__", _construct_tuples(cls, cls.annotated))
+        call.world.heap.write(cls, "__new__", _construct_tuples(call, cls, cls.annotated))
     return NONE

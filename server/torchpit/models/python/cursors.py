@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from torchpit.engine.joins import shuffled
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Instance
 from torchpit.facts.sequences import List
-from torchpit.facts.values import NONE, Const, Lazy, integer
+from torchpit.facts.values import NONE, Const, integer
 from torchpit.models.kit.registry import function, method
 from torchpit.models.python.iterators import iterable_in, range_of
 from torchpit.models.python.lists import element_at, representative
@@ -18,8 +18,8 @@ _PROGRESS_BAR = Class("tqdm")
 _SOURCE, _TAKEN = "<source>", "<taken>"
 
 
-def _wrapping(cls: Class, call: Call, source: Value) -> Instance:
-    wrapper = Instance(cls, call)
+def _wrapping(cls: Class, call: LiveCall, source: Value) -> Instance:
+    wrapper = Instance(cls, call.record)
     wrapper.slots.update({_SOURCE: source, _TAKEN: Const(0)})
     return wrapper
 
@@ -28,11 +28,11 @@ function("iter")(lambda call: _wrapping(_ITERATOR, call, iterable_in(call)))
 
 
 @function("next")
-def _next(call: Call) -> Value:
+def _next(call: LiveCall) -> Value:
     return call.world.each_alternative(iterable_in(call), lambda one: _next_of(call, one))
 
 
-def _next_of(call: Call, iterator: Value) -> Value:
+def _next_of(call: LiveCall, iterator: Value) -> Value:
     if isinstance(iterator, Instance) and iterator.cls is _ITERATOR:
         taken = iterator.get(_TAKEN)
         call.world.heap.write(iterator, _TAKEN, call.machine.operate("add", taken, Const(1), call))
@@ -46,12 +46,14 @@ def _next_of(call: Call, iterator: Value) -> Value:
 
 @method(_ITERATOR, "__iter__")
 @method(_PROGRESS_BAR, "__iter__")
-def _wrapped(call: Call) -> Value:
+def _wrapped(call: LiveCall) -> Value:
     wrapper = call.args[0]
     assert isinstance(wrapper, Instance)
     source = wrapper.get(_SOURCE)
     if wrapper.get(_TAKEN) == Const(0):
-        return Lazy(lambda body: call.machine.for_each(source, body, call), (source,))
+        return call.world.closures.lazy(
+            lambda body: call.machine.for_each(source, body, call), source
+        )
     return List(shuffled(call.machine.items(source, call)))
 
 

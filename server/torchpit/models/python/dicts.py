@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 
 from torchpit.engine.joins import one_of
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.conditions import Truth
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.heap import ABSENT, Value
@@ -36,7 +36,7 @@ def _key(value: Value) -> Hashable | None:
     return value if isinstance(value, Const) else None
 
 
-def _this(call: Call) -> Dict:
+def _this(call: LiveCall) -> Dict:
     owner = call.args[0] if call.args else NONE
     return owner if isinstance(owner, Dict) else Dict(is_open=True)
 
@@ -47,7 +47,7 @@ def _any_value(owner: Dict) -> Unknown:
     return one_of([*listed, Unknown("an entry")], "an entry under a key that is not known")
 
 
-def _read(call: Call, owner: Dict, key: Value, missing: Callable[[], Value]) -> Value:
+def _read(call: LiveCall, owner: Dict, key: Value, missing: Callable[[], Value]) -> Value:
     def with_key(one: Value) -> Value:
         slot = _key(one)
         if slot is None:
@@ -67,7 +67,7 @@ def _read(call: Call, owner: Dict, key: Value, missing: Callable[[], Value]) -> 
     return call.world.each_alternative(key, with_key)
 
 
-def _read_setting(call: Call, owner: Dict, key: Value, usual: Hashable | None) -> Value:
+def _read_setting(call: LiveCall, owner: Dict, key: Value, usual: Hashable | None) -> Value:
     """`MODELS[args.arch]` is usually the default's entry."""
     entry = owner.slots.get(usual, ABSENT)
     if not isinstance(usual, Const) or ABSENT in alternatives(entry):
@@ -76,7 +76,7 @@ def _read_setting(call: Call, owner: Dict, key: Value, usual: Hashable | None) -
     return call.world.branch(is_usual, lambda: entry, lambda: _any_value(owner))
 
 
-def store(call: Call, owner: Dict, key: Value, value: Value) -> None:
+def store(call: LiveCall, owner: Dict, key: Value, value: Value) -> None:
     world = call.world
     slot = _key(world.single(key))
     if slot is not None:
@@ -91,7 +91,7 @@ def store(call: Call, owner: Dict, key: Value, value: Value) -> None:
 
 
 @method(DICT, "__getitem__")
-def _get_item(call: Call) -> Value:
+def _get_item(call: LiveCall) -> Value:
     owner = _this(call)
 
     def missing() -> Value:
@@ -104,17 +104,17 @@ def _get_item(call: Call) -> Value:
     return _read(call, owner, call.args[1], missing)
 
 
-def _default(call: Call) -> Value:
+def _default(call: LiveCall) -> Value:
     return call.args[2] if len(call.args) > 2 else NONE
 
 
 @method(DICT, "get", needs=2)
-def _get(call: Call) -> Value:
+def _get(call: LiveCall) -> Value:
     return _read(call, _this(call), call.args[1], lambda: _default(call))
 
 
 @method(DICT, "pop __delitem__", needs=2)
-def _pop(call: Call) -> Value:
+def _pop(call: LiveCall) -> Value:
     value = _get(call)
     slot = _key(call.world.single(call.args[1]))
     call.world.heap.write(_this(call), slot or Dict.IS_OPEN, ABSENT if slot else TRUE)
@@ -122,19 +122,19 @@ def _pop(call: Call) -> Value:
 
 
 @method(DICT, "setdefault", needs=2)
-def _set_default(call: Call) -> Value:
+def _set_default(call: LiveCall) -> Value:
     value = _get(call)
     store(call, _this(call), call.args[1], value)
     return value
 
 
 @method(DICT, "__setitem__")
-def _set_item(call: Call) -> Value:
+def _set_item(call: LiveCall) -> Value:
     store(call, _this(call), call.args[1], call.args[2])
     return NONE
 
 
-def _presence(call: Call, entry: Value) -> Truth:
+def _presence(call: LiveCall, entry: Value) -> Truth:
     entry = call.world.resolve(entry)
     if isinstance(entry, Either):
         arms = (_presence(call, arm) for arm in (entry.then, entry.otherwise))
@@ -143,7 +143,7 @@ def _presence(call: Call, entry: Value) -> Truth:
 
 
 @method(DICT, "__contains__")
-def _contains(call: Call) -> Value:
+def _contains(call: LiveCall) -> Value:
     owner, slot = _this(call), _key(call.world.single(call.args[1]))
     is_there = False if slot is None else _presence(call, owner.slots.get(slot, ABSENT))
     if is_there is not True and (owner.is_open or (slot is None and owner.entries())):
@@ -151,7 +151,7 @@ def _contains(call: Call) -> Value:
     return boolean(is_there)
 
 
-def _listing(call: Call, element: Callable[[Value, Value], Value]) -> List:
+def _listing(call: LiveCall, element: Callable[[Value, Value], Value]) -> List:
     owner, listed = _this(call), List().items
     for slot, entry in owner.entries().items():
         key = slot if isinstance(slot, Const) else Tuple(slot)
@@ -175,7 +175,7 @@ method(DICT, "__len__")(lambda call: integer(length(_listing(call, lambda key, _
 
 
 @method(DICT, "update")
-def _update(call: Call) -> Value:
+def _update(call: LiveCall) -> Value:
     owner = _this(call)
 
     def add(pair: Value) -> None:
@@ -195,21 +195,21 @@ def _update(call: Call) -> Value:
 
 
 @method(DICT, "__new__ copy __or__")
-def _new(call: Call) -> Value:
+def _new(call: LiveCall) -> Value:
     result = Dict()
     _update(call.forwarded(result, *call.args))
     return result
 
 
 @method(DICT, "clear")
-def _clear(call: Call) -> Value:
+def _clear(call: LiveCall) -> Value:
     for slot in _this(call).entries():
         call.world.heap.write(_this(call), slot, ABSENT)
     return NONE
 
 
 @function("collections.defaultdict")
-def _default_dict(call: Call) -> Value:
+def _default_dict(call: LiveCall) -> Value:
     result = Dict()
     result.factory = call.args[0] if call.args else None
     _update(call.forwarded(result, *call.args[1:]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Instance
 from torchpit.facts.sequences import Tuple
@@ -18,26 +18,26 @@ _TYPES: dict[Value, type] = {INT: int, FLOAT: float, STR: str}
 _DEFAULT_OF_ACTION: dict[Value, Value] = {Const("store_true"): FALSE, Const("store_false"): TRUE}
 
 
-def _options(call: Call) -> Dict:
+def _options(call: LiveCall) -> Dict:
     parser = call.args[0]
     options = parser.get(_OPTIONS) if isinstance(parser, Instance) else None
     return options if isinstance(options, Dict) else Dict()
 
 
 @method(_PARSER, "__init__")
-def _init(call: Call) -> Value:
+def _init(call: LiveCall) -> Value:
     if isinstance(call.args[0], Instance):
         call.world.heap.write(call.args[0], _OPTIONS, Dict())
     return NONE
 
 
 @method(_PARSER, "add_argument_group add_mutually_exclusive_group")
-def _group(call: Call) -> Value:
+def _group(call: LiveCall) -> Value:
     return call.args[0]
 
 
 @method(_PARSER, "add_argument")
-def _add_argument(call: Call) -> Value:
+def _add_argument(call: LiveCall) -> Value:
     flags = [v.value for v in call.args[1:] if isinstance(v, Const) and isinstance(v.value, str)]
     if not flags:
         return NONE
@@ -48,7 +48,7 @@ def _add_argument(call: Call) -> Value:
     return NONE
 
 
-def _value_of(call: Call, flag: str) -> Value:
+def _value_of(call: LiveCall, flag: str) -> Value:
     given = call.kwargs
     action, converter = given.get("action", Const("store")), given.get("type", STR)
     default = call.world.resolve(given.get("default", _DEFAULT_OF_ACTION.get(action, NONE)))
@@ -61,27 +61,27 @@ def _value_of(call: Call, flag: str) -> Value:
 
 
 @method(_PARSER, "set_defaults")
-def _set_defaults(call: Call) -> Value:
+def _set_defaults(call: LiveCall) -> Value:
     for name, default in call.kwargs.items():
         call.world.heap.write(_options(call), Const(name), setting(f"--{name}", default))
     return NONE
 
 
 @method(_PARSER, "parse_args")
-def _parse(call: Call) -> Value:
-    namespace = Instance(NAMESPACE, call)
+def _parse(call: LiveCall) -> Value:
+    namespace = Instance(NAMESPACE, call.record)
     namespace.slots.update({key.value: value for key, value in _options(call).entries().items()})
     namespace.slots[Instance.IS_OPEN] = TRUE
     return namespace
 
 
 @method(_PARSER, "parse_known_args")
-def _parse_known(call: Call) -> Value:
+def _parse_known(call: LiveCall) -> Value:
     return Tuple((_parse(call), Unknown("the other arguments")))
 
 
 @function("tyro.cli")
-def _fill_in_from_flags(call: Call) -> Value:
+def _fill_in_from_flags(call: LiveCall) -> Value:
     """Each field of a dataclass is a flag."""
     cls = call.args[0] if len(call.args) == 1 and not call.kwargs else NONE
     if not isinstance(cls, Class) or not cls.annotated:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Instance, Native
 from torchpit.facts.sequences import exact
 from torchpit.facts.values import NONE, Lazy, Unknown
-from torchpit.models.kit.registry import define, function, library_class, method
+from torchpit.models.kit.registry import define, function, library_class, method, native
 from torchpit.models.kit.unseen import call_unseen
 
 GENERATOR = "<generator>"  # the slot of a context manager whose `yield` runs the `with` block
 _GENERATOR_MANAGER = Class("contextmanager", has_unknown_base=True)
-_IDENTITY = Native("decorator", lambda call: call.args[0] if call.args else Unknown("nothing"))
+_IDENTITY = native("decorator", lambda call: call.args[0] if call.args else Unknown("nothing"))
 
 
 @function(
@@ -21,7 +21,7 @@ _IDENTITY = Native("decorator", lambda call: call.args[0] if call.args else Unkn
     "torch.jit.unused torch.compiler.disable "
     "torch.distributed.elastic.multiprocessing.errors.record"
 )
-def _transparent_decorator(call: Call) -> Value:
+def _transparent_decorator(call: LiveCall) -> Value:
     return call.args[0] if call.args else _IDENTITY
 
 
@@ -30,21 +30,21 @@ function("typing.cast")(lambda call: call.args[-1] if call.args else Unknown("no
 
 
 @function("functools.partial")
-def _partial(call: Call) -> Value:
+def _partial(call: LiveCall) -> Value:
     if not call.args:
         return Unknown("a partial function")
 
-    def run(inner: Call) -> Value:
+    def run(inner: LiveCall) -> Value:
         whole = inner.forwarded(*call.args[1:], *inner.args)
         whole.kwargs = {**call.kwargs, **inner.kwargs}
         whole.has_unknown_args |= call.has_unknown_args
         return inner.machine.invoke(call.args[0], whole)
 
-    return Native("partial", run, holds=(*call.args, *call.kwargs.values()))
+    return call.world.closures.native("partial", run, holds=(*call.args, *call.kwargs.values()))
 
 
 @function("functools.reduce")
-def _reduce(call: Call) -> Value:
+def _reduce(call: LiveCall) -> Value:
     elements = exact(call.machine.items(call.args[1], call)) if len(call.args) > 1 else None
     if not elements:
         return call_unseen(call, "reduce")
@@ -55,7 +55,7 @@ def _reduce(call: Call) -> Value:
 
 
 def _operator(name: str) -> Native:
-    return Native(
+    return native(
         name, lambda call: call.machine.operate(name, call.args[0], call.args[1], call), needs=2
     )
 
@@ -65,14 +65,14 @@ for _name in ("add", "mul"):
 
 
 @function("contextlib.contextmanager")
-def _context_manager(call: Call) -> Value:
-    def make(inner: Call) -> Value:
+def _context_manager(call: LiveCall) -> Value:
+    def make(inner: LiveCall) -> Value:
         generator = inner.machine.invoke(call.args[0], inner)
-        manager = Instance(_GENERATOR_MANAGER, inner)
+        manager = Instance(_GENERATOR_MANAGER, inner.record)
         manager.slots[GENERATOR] = generator
         return manager if isinstance(generator, Lazy) else generator
 
-    return Native("contextmanager", make, binds=True, holds=call.args)
+    return call.world.closures.native("contextmanager", make, binds=True, holds=call.args)
 
 
 _NULL_CONTEXT = library_class("contextlib.nullcontext")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.engine.joins import one_of, shuffled
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.conditions import Test
 from torchpit.facts.dims import Dim, exactly, is_equal, unknown_integer, unknown_size, usually
 from torchpit.facts.heap import HeapObject, Value
@@ -21,7 +21,7 @@ from torchpit.facts.sequences import (
     samples,
     unknown_items,
 )
-from torchpit.facts.values import NONE, Const, Lazy, Unknown, integer
+from torchpit.facts.values import NONE, Const, Unknown, integer
 from torchpit.models.kit.conversions import as_dim
 from torchpit.models.kit.registry import function
 from torchpit.models.python.lists import (
@@ -35,12 +35,12 @@ from torchpit.models.python.lists import (
 _LONGEST_UNROLLED_RANGE = 64
 
 
-def iterable_in(call: Call) -> Value:
+def iterable_in(call: LiveCall) -> Value:
     return call.args[0] if call.args else call.kwargs.get("iterable", Unknown("an iterable"))
 
 
 @function("range")
-def range_of(call: Call) -> Value:
+def range_of(call: LiveCall) -> Value:
     bounds = [exactly(as_dim(call.world, value)) for value in call.args[:3]]
     if not bounds or call.has_unknown_args or bounds[2:] == [0]:
         return Tuple(unknown_items("an index"))
@@ -60,7 +60,7 @@ def range_of(call: Call) -> Value:
     return Tuple([*_if_longer(call, count, 0, first), *_if_longer(call, count, 1, later)])
 
 
-def _if_longer(call: Call, count: Dim, than: int, then: Items) -> Items:
+def _if_longer(call: LiveCall, count: Dim, than: int, then: Items) -> Items:
     is_longer = call.machine.truth(
         call.machine.operate("gt", integer(count), Const(than), call), call
     )
@@ -70,7 +70,7 @@ def _if_longer(call: Call, count: Dim, than: int, then: Items) -> Items:
 
 
 @function("enumerate")
-def _enumerate(call: Call) -> Value:
+def _enumerate(call: LiveCall) -> Value:
     source = call.world.resolve(iterable_in(call))
     start = call.args[1] if len(call.args) > 1 else call.kwargs.get("start", Const(0))
     elements = exact(source.items) if isinstance(source, (List, Tuple)) else None
@@ -90,11 +90,11 @@ def _enumerate(call: Call) -> Value:
 
         call.machine.for_each(source, numbered, call)
 
-    return Lazy(run, (source,))
+    return call.world.closures.lazy(run, source)
 
 
 @function("zip")
-def _zip(call: Call) -> Value:
+def _zip(call: LiveCall) -> Value:
     if call.rest:
         return _transposed(call)
     columns = [call.machine.items(value, call) for value in call.args]
@@ -119,7 +119,7 @@ def _zip(call: Call) -> Value:
     return Tuple([Many((first,), (later,), size)])
 
 
-def _transposed(call: Call) -> Value:
+def _transposed(call: LiveCall) -> Value:
     """`zip(*rows)`, with any number of rows that are tuples of one length."""
     rows = [call.world.single(row) for row in samples((*call.args, *call.rest))]
     listed = [exact(row.items) if isinstance(row, (List, Tuple)) else None for row in rows]
@@ -131,7 +131,7 @@ def _transposed(call: Call) -> Value:
 
 
 @function("map")
-def _map(call: Call) -> Value:
+def _map(call: LiveCall) -> Value:
     result = List()
     rows = _zip(call.forwarded(*call.args[1:]))
 
@@ -144,7 +144,7 @@ def _map(call: Call) -> Value:
 
 
 @function("filter")
-def _filter(call: Call) -> Value:
+def _filter(call: LiveCall) -> Value:
     result, keep = List(), iterable_in(call)
 
     def add(value: Value) -> Value:
@@ -160,12 +160,12 @@ def _filter(call: Call) -> Value:
 
 
 @function("reversed")
-def _reversed(call: Call) -> Value:
+def _reversed(call: LiveCall) -> Value:
     return List(reversed_items(call.machine.items(iterable_in(call), call)))
 
 
 @function("sorted")
-def _sorted(call: Call) -> Value:
+def _sorted(call: LiveCall) -> Value:
     items = call.machine.items(iterable_in(call), call)
     elements = exact(items) or ()
     constants = [element.value for element in elements if isinstance(element, Const)]
@@ -176,14 +176,14 @@ def _sorted(call: Call) -> Value:
 
 
 @function("itertools.chain")
-def _chain(call: Call) -> Value:
+def _chain(call: LiveCall) -> Value:
     parts = [call.machine.items(value, call) for value in call.args]
     rest = unknown_items("a chained element", like=one_of([*samples(call.rest), NONE], ""))
     return List([*(item for part in parts for item in part), *(rest if call.rest else ())])
 
 
 @function("itertools.cycle itertools.islice")
-def _some_of(call: Call) -> Value:
+def _some_of(call: LiveCall) -> Value:
     def element() -> Items:
         return (representative(call, call.machine.items(iterable_in(call), call)),)
 
@@ -191,13 +191,13 @@ def _some_of(call: Call) -> Value:
 
 
 @function("itertools.pairwise")
-def _pairwise(call: Call) -> Value:
+def _pairwise(call: LiveCall) -> Value:
     source = List(call.machine.items(iterable_in(call), call))
     return _zip(call.with_args(source, List(slice_items(source.items, 1, None))))
 
 
 @function("itertools.product")
-def _product(call: Call) -> Value:
+def _product(call: LiveCall) -> Value:
     sources = [List(call.machine.items(value, call)) for value in call.args]
     if call.kwargs or call.has_unknown_args:
         return Tuple(unknown_items("a combination", like=one_of([*sources, NONE], "")))
@@ -208,10 +208,10 @@ def _product(call: Call) -> Value:
         else:
             call.machine.for_each(sources[len(chosen)], lambda v: run(body, (*chosen, v)), call)
 
-    return Lazy(run, tuple(sources))
+    return call.world.closures.lazy(run, *sources)
 
 
 @function("itertools.count")
-def _count(call: Call) -> Value:
+def _count(call: LiveCall) -> Value:
     first = call.args[0] if call.args else call.kwargs.get("start", Const(0))
     return Tuple([Many((first,), (integer(unknown_integer()),), unknown_size())])

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.engine.joins import bounded, dim_of, one_of, shuffled
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
-from torchpit.facts.calls import Call
 from torchpit.facts.dims import exactly, unknown_integer
 from torchpit.facts.heap import Value
 from torchpit.facts.ranks import chosen_by
@@ -49,7 +49,7 @@ def append(world: World, owner: List, value: Value) -> None:
     set_items(world, owner, (*owner.items, value))
 
 
-def representative(call: Call, items: Items) -> Value:
+def representative(call: LiveCall, items: Items) -> Value:
     """One value that stands for any element."""
     run = items[-1] if items else None
     if len(items) == 1 and isinstance(run, Many) and len(run.later) == 1:
@@ -59,7 +59,7 @@ def representative(call: Call, items: Items) -> Value:
     return call.world.join.merge_all(listed) if listed else Unknown("an element of nothing")
 
 
-def element_at(call: Call, items: Items, index: int, *, is_sampled: bool = True) -> Value:
+def element_at(call: LiveCall, items: Items, index: int, *, is_sampled: bool = True) -> Value:
     """If `is_sampled`, an element of a loop's later pass may stand for the one asked for."""
     backwards = index < 0
     ahead, distance = (items[::-1], -1 - index) if backwards else (items, index)
@@ -105,7 +105,7 @@ def slice_items(items: Items, start: int | None, stop: int | None, step: int = 1
     return shuffled(items)
 
 
-def _sequence(call: Call) -> List | Tuple:
+def _sequence(call: LiveCall) -> List | Tuple:
     sequence = call.args[0] if call.args else NONE
     return sequence if isinstance(sequence, (List, Tuple)) else Tuple(unknown_items("a sequence"))
 
@@ -120,7 +120,7 @@ def _known_index(world: World, value: Value) -> int | None:
     return dim if isinstance(dim, int) else None
 
 
-def _get_item(call: Call) -> Value:
+def _get_item(call: LiveCall) -> Value:
     world, sequence = call.world, _sequence(call)
     index = world.resolve(call.args[1])
     if isinstance(index, Either):
@@ -138,15 +138,15 @@ def _get_item(call: Call) -> Value:
     return _like(sequence, slice_items(sequence.items, bounds[0], bounds[1], bounds[2] or 1))
 
 
-def _concatenate(call: Call) -> Value:
+def _concatenate(call: LiveCall) -> Value:
     return _like(_sequence(call), _sequence(call).items + call.machine.items(call.args[1], call))
 
 
-def _prepend(call: Call) -> Value:
+def _prepend(call: LiveCall) -> Value:
     return _like(_sequence(call), call.machine.items(call.args[1], call) + _sequence(call).items)
 
 
-def _repeat(call: Call) -> Value:
+def _repeat(call: LiveCall) -> Value:
     sequence, count = _sequence(call), exactly(as_dim(call.world, call.args[1]))
     items = sequence.items
     if not items or (isinstance(count, int) and count * len(items) <= 64):
@@ -164,7 +164,7 @@ for _cls in (LIST, TUPLE):
     method(_cls, "index count")(lambda _: integer(unknown_integer()))
 
 
-def _given_items(call: Call) -> Items:
+def _given_items(call: LiveCall) -> Items:
     return call.machine.items(call.args[0], call) if call.args else ()
 
 
@@ -178,7 +178,7 @@ function("set frozenset")(lambda call: as_set(_given_items(call)))
 
 
 @function("collections.deque")
-def _deque(call: Call) -> Value:
+def _deque(call: LiveCall) -> Value:
     limit = call.world.single(call.args[1] if call.args[1:] else call.kwargs.get("maxlen", NONE))
     if limit == Const(1):  # so short that a loop's later pass already drops an element
         latest = List(_given_items(call)[-1:])
@@ -187,9 +187,9 @@ def _deque(call: Call) -> Value:
     return List([*_given_items(call), *(() if limit == NONE else unknown_items(OLD_ELEMENT))])
 
 
-def _change(names: str, new_items: Callable[[Call, Items], Items], needs: int = 1) -> None:
+def _change(names: str, new_items: Callable[[LiveCall, Items], Items], needs: int = 1) -> None:
     @method(LIST, names, needs=needs)
-    def handle(call: Call) -> Value:
+    def handle(call: LiveCall) -> Value:
         owner = call.args[0]
         if isinstance(owner, List):
             items = new_items(call, owner.items)
@@ -197,18 +197,18 @@ def _change(names: str, new_items: Callable[[Call, Items], Items], needs: int = 
         return owner if names == "__iadd__" else NONE
 
 
-def _extended(call: Call, items: Items) -> Items:
+def _extended(call: LiveCall, items: Items) -> Items:
     return items + call.machine.items(call.args[-1], call)
 
 
-def _inserted(call: Call, items: Items) -> Items:
+def _inserted(call: LiveCall, items: Items) -> Items:
     position, value = _known_index(call.world, call.args[1]), call.args[-1]
     if position == 0 or (position is not None and exact(items) is not None):
         return (*items[:position], value, *items[position:])
     return shuffled((*items, value), keeps_length=True)
 
 
-def _replaced(call: Call, items: Items) -> Items:
+def _replaced(call: LiveCall, items: Items) -> Items:
     index, value = call.world.single(call.args[1]), call.args[2]
     if isinstance(index, Slice):
         return shuffled(items + call.machine.items(value, call))
@@ -220,7 +220,7 @@ def _replaced(call: Call, items: Items) -> Items:
     return (Many((element,), (element,), length(items)),)
 
 
-def _without(call: Call, items: Items) -> Items:
+def _without(call: LiveCall, items: Items) -> Items:
     index = call.world.single(call.args[1]) if len(call.args) > 1 else Const(-1)
     if isinstance(index, Slice):
         return () if (index.start, index.stop, index.step) == (NONE,) * 3 else shuffled(items)
@@ -238,7 +238,7 @@ def reversed_items(items: Items) -> Items:
     return items[::-1] if exact(items) is not None else shuffled(items, keeps_length=True)
 
 
-def _appended(call: Call, items: Items) -> Items:
+def _appended(call: LiveCall, items: Items) -> Items:
     if _KEEPS_ONE not in getattr(call.args[0], "slots", ()):
         note_append(call, call.args[0], items)
     return (*items, call.args[-1])
@@ -258,13 +258,13 @@ _change("remove discard", lambda _, items: shuffled(items))
 
 
 @method(LIST, "pop")
-def _pop(call: Call) -> Value:
+def _pop(call: LiveCall) -> Value:
     popped = _get_item(call.forwarded(call.args[0], call.args[1] if call.args[1:] else Const(-1)))
     call.run_method(call.args[0], "__delitem__", *call.args[1:])
     return popped
 
 
-def shuffle(call: Call) -> Value:
+def shuffle(call: LiveCall) -> Value:
     if call.args and isinstance(owner := call.world.single(call.args[0]), List):
         set_items(call.world, owner, shuffled(owner.items, keeps_length=True))
     return NONE

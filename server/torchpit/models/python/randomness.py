@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import Handler, LiveCall
 from torchpit.facts.dims import unknown_integer
 from torchpit.facts.dtypes import DType
 from torchpit.facts.events.loading import GeneratorSeeded, NumbersDrawn
@@ -12,7 +12,7 @@ from torchpit.facts.sequences import List, Many, Tuple, samples
 from torchpit.facts.values import NONE, Unknown, integer
 from torchpit.models.kit.conversions import as_dim
 from torchpit.models.kit.random_draws import RANDOM_GENERATOR
-from torchpit.models.kit.registry import Handler, function, library_class, method
+from torchpit.models.kit.registry import function, library_class, method
 from torchpit.models.kit.unseen import opaque_result
 from torchpit.models.python.lists import OLD_ELEMENT, shuffle
 
@@ -20,7 +20,7 @@ _RANDOM = library_class("random.Random", RANDOM_GENERATOR)
 _TORCH_GENERATOR = library_class("torch.Generator", RANDOM_GENERATOR)
 
 
-def _seed_in(call: Call, position: int) -> Value:
+def _seed_in(call: LiveCall, position: int) -> Value:
     return next(iter((*call.args[position:], *call.kwargs.values())), NONE)
 
 
@@ -29,21 +29,21 @@ def _seeded_by(cls: Class, library: str, functions: str, methods: str) -> None:
         return generator if cls is _TORCH_GENERATOR else NONE
 
     @method(cls, "__new__")
-    def construct(call: Call) -> Value:
-        generator = Instance(cls, call)
+    def construct(call: LiveCall) -> Value:
+        generator = Instance(cls, call.record)
         seed = _seed_in(call, 0) if cls is _RANDOM else NONE  # torch's takes a device
-        call.world.emit(GeneratorSeeded(call, generator, seed, library))
+        call.world.emit(GeneratorSeeded(call.record, generator, seed, library))
         return generator
 
     @function(functions)
-    def seed_global(call: Call) -> Value:
-        call.world.emit(GeneratorSeeded(call, None, _seed_in(call, 0), library))
+    def seed_global(call: LiveCall) -> Value:
+        call.world.emit(GeneratorSeeded(call.record, None, _seed_in(call, 0), library))
         return result(Unknown("a generator"))
 
     @method(cls, methods)
-    def seed_own(call: Call) -> Value:
+    def seed_own(call: LiveCall) -> Value:
         if isinstance(generator := call.args[0], Instance):
-            call.world.emit(GeneratorSeeded(call, generator, _seed_in(call, 1), library))
+            call.world.emit(GeneratorSeeded(call.record, generator, _seed_in(call, 1), library))
         return result(generator)
 
 
@@ -53,30 +53,30 @@ _seeded_by(_TORCH_GENERATOR, "torch", "torch.manual_seed torch.random.manual_see
 
 def _draws(names: str, handler: Handler) -> None:
     @function(" ".join(f"random.{name}" for name in names.split()))
-    def from_global(call: Call) -> Value:
-        call.world.emit(NumbersDrawn(call, None, "random"))
+    def from_global(call: LiveCall) -> Value:
+        call.world.emit(NumbersDrawn(call.record, None, "random"))
         return handler(call)
 
     @method(_RANDOM, names)
-    def from_own(call: Call) -> Value:
+    def from_own(call: LiveCall) -> Value:
         if isinstance(generator := call.args[0], Instance):
-            call.world.emit(NumbersDrawn(call, generator, "random"))
+            call.world.emit(NumbersDrawn(call.record, generator, "random"))
         return handler(call.forwarded(*call.args[1:]))
 
 
-def _float(_: Call) -> Value:
+def _float(_: LiveCall) -> Value:
     number = Unknown("a number", float)
     number.dtype = DType.float64
     return number
 
 
-def _chosen(call: Call) -> Value:
+def _chosen(call: LiveCall) -> Value:
     result = opaque_result(call, "a random choice")
     result.made_by = "random.choice"
     return result
 
 
-def _sample(call: Call) -> Value:
+def _sample(call: LiveCall) -> Value:
     """Rows of a replay buffer. Those of other steps are like the ones that are known."""
     population = call.world.single(call.args[0]) if len(call.args) == 2 else NONE
     held = samples(population.items) if isinstance(population, List) else ()

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from torchpit.engine.joins import dim_of
+from torchpit.engine.live_calls import Handler, LiveCall
 from torchpit.engine.world import PathEnds
-from torchpit.facts.calls import Call
 from torchpit.facts.dims import is_greater, product, unknown_size
 from torchpit.facts.dtypes import DType
 from torchpit.facts.heap import Value
@@ -28,13 +28,13 @@ from torchpit.facts.values import (
 from torchpit.models.kit.classes import BOOL, FLOAT, INT, STR
 from torchpit.models.kit.conversions import as_dims, as_text
 from torchpit.models.kit.gpu_sync import note_read
-from torchpit.models.kit.registry import Handler, define, function, method
+from torchpit.models.kit.registry import define, function, method
 from torchpit.models.kit.unseen import opaque_result
 
 _LONGEST_TEXT = 1000
 
 
-def _constants(call: Call) -> list[Any] | None:
+def _constants(call: LiveCall) -> list[Any] | None:
     values = [call.world.resolve(value) for value in call.args]
     constants = [value.value for value in values if isinstance(value, Const)]
     is_whole = len(constants) == len(values) and not call.kwargs and not call.has_unknown_args
@@ -44,7 +44,7 @@ def _constants(call: Call) -> list[Any] | None:
 def _folded(compute: Callable[..., Any], python_type: type | None) -> Handler:
     """Works out a pure function of constants."""
 
-    def handle(call: Call) -> Value:
+    def handle(call: LiveCall) -> Value:
         constants = _constants(call)
         try:
             result = None if constants is None else compute(*constants)
@@ -97,7 +97,7 @@ def _test_of_text(name: str) -> Handler:
     """A condition on the text, so that it is seen to be about the same option as `text == "a"`."""
     folded = _folded(getattr(str, name), bool)
 
-    def handle(call: Call) -> Value:
+    def handle(call: LiveCall) -> Value:
         text, *rest = map(call.world.resolve, call.args)
         if not isinstance(text, Unknown) or len(rest) != 1 or not isinstance(rest[0], Const):
             return folded(call)
@@ -133,13 +133,13 @@ method(STR, "__radd__")(lambda call: _concatenated(*reversed(call.args)))
 
 
 @function("print")
-def _print(call: Call) -> Value:
+def _print(call: LiveCall) -> Value:
     note_read(call, call.args)
     return NONE
 
 
 @method(STR, "format")
-def _format(call: Call) -> Value:
+def _format(call: LiveCall) -> Value:
     note_read(call, call.args)
     template, *fields = _constants(call) or [None]
     is_plain = isinstance(template, str) and template.count("{") == template.count("{}") == len(
@@ -151,7 +151,7 @@ def _format(call: Call) -> Value:
 
 
 @method(STR, "__iter__")
-def _characters(call: Call) -> Value:
+def _characters(call: LiveCall) -> Value:
     text = call.args[0]
     known = as_text(text)
     if known is not None and len(known) <= 32:
@@ -161,7 +161,7 @@ def _characters(call: Call) -> Value:
 
 
 @method(FLOAT, "__new__")
-def _float(call: Call) -> Value:
+def _float(call: LiveCall) -> Value:
     value = call.world.single(call.args[0]) if call.args else NONE
     if isinstance(value, Tensor):
         return call.run_method(value, "__float__")
@@ -169,7 +169,7 @@ def _float(call: Call) -> Value:
 
 
 @method(INT, "__new__")
-def _int(call: Call) -> Value:
+def _int(call: LiveCall) -> Value:
     value = call.world.single(call.args[0]) if call.args else Const(0)
     if isinstance(value, Tensor):
         return call.run_method(value, "__int__")
@@ -180,12 +180,12 @@ def _int(call: Call) -> Value:
 
 
 @method(BOOL, "__new__")
-def _bool(call: Call) -> Value:
+def _bool(call: LiveCall) -> Value:
     return boolean(call.machine.truth(call.args[0], call) if call.args else False)
 
 
 @function("abs")
-def _absolute(call: Call) -> Value:
+def _absolute(call: LiveCall) -> Value:
     value = call.world.single(call.args[0]) if call.args else NONE
     if isinstance(value, Tensor):
         return call.run_method(value, "abs")
@@ -193,7 +193,7 @@ def _absolute(call: Call) -> Value:
 
 
 def _extreme(pick: Callable[..., Any]) -> Handler:
-    def handle(call: Call) -> Value:
+    def handle(call: LiveCall) -> Value:
         items = call.machine.items(call.args[0], call) if len(call.args) == 1 else call.args
         values = [call.world.single(value) for value in samples(items)]
         if not values or call.kwargs or call.has_unknown_args:
@@ -218,7 +218,7 @@ function("min")(_extreme(min))
 
 
 @function("math.prod")
-def _product(call: Call) -> Value:
+def _product(call: LiveCall) -> Value:
     elements = exact(call.machine.items(call.args[0], call)) if call.args else None
     if elements is None or any(dim_of(call.world.single(e)) is None for e in elements):
         return Unknown("a product", float)
@@ -226,5 +226,5 @@ def _product(call: Call) -> Value:
 
 
 @function("exit quit sys.exit os._exit")
-def _exit(_: Call) -> Value:
+def _exit(_: LiveCall) -> Value:
     raise PathEnds

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import CPU
 from torchpit.facts.dims import Dim, unknown_integer, unknown_size
 from torchpit.facts.dtypes import DType
@@ -44,19 +44,19 @@ def _is_as_published(dataset: Value) -> bool:
     return all(dataset.get(name) is ABSENT and name not in dataset.guesses for name in _CONTENTS)
 
 
-def _through(call: Call, name: str, value: Value) -> Value:
+def _through(call: LiveCall, name: str, value: Value) -> Value:
     def apply(transform: Value) -> Value:
         return value if transform == NONE else call.run(transform, value)
 
     return call.world.each_alternative(own(call, name), apply)
 
 
-def _dataset(names: str, signature: str, contents: Callable[[Call], Contents]) -> list[Class]:
-    def sample(call: Call) -> Value:
+def _dataset(names: str, signature: str, contents: Callable[[LiveCall], Contents]) -> list[Class]:
+    def sample(call: LiveCall) -> Value:
         dataset, found = argument(call, 0), contents(call)
         if not isinstance(dataset, Instance):
             return Unknown("a sample")
-        made, label = dataset.made_by or call, integer(unknown_integer())
+        made, label = call.as_maker_of(dataset), integer(unknown_integer())
         if found.classes and _is_as_published(dataset) and is_fair_index(argument(call, 1)):
             label = label_among(found.classes, made)
         size = found.size if dataset.get("data") is ABSENT else None
@@ -67,11 +67,11 @@ def _dataset(names: str, signature: str, contents: Callable[[Call], Contents]) -
             [_through(call, "transform", image), _through(call, "target_transform", label)]
         )
 
-    def length(call: Call) -> Value:
+    def length(call: LiveCall) -> Value:
         count = contents(call).length if _is_as_published(argument(call, 0)) else None
         return integer(count or unknown_size())
 
-    def list_classes(call: Call, dataset: Instance) -> None:
+    def list_classes(call: LiveCall, dataset: Instance) -> None:
         first, later = Unknown("a class's name", str), Unknown("a class's name", str)
         count = contents(call).classes or unknown_size("num_classes")
         call.world.heap.write(dataset, "classes", List([Many((first,), (later,), count)]))
@@ -96,7 +96,7 @@ def _published(
 
 
 def _raw_data(classes: list[Class], dims: Dims, *, is_array: bool) -> None:
-    def read(call: Call) -> Value:
+    def read(call: LiveCall) -> Value:
         dataset = argument(call, 0)
         count = as_dim(call.world, call.run_method(dataset, "__len__"))
         if isinstance(dataset, Instance):
@@ -108,7 +108,7 @@ def _raw_data(classes: list[Class], dims: Dims, *, is_array: bool) -> None:
         getter(cls, "data")(read)
 
 
-def _fake(call: Call) -> Contents:
+def _fake(call: LiveCall) -> Contents:
     dims = as_dims(call.world, own(call, "image_size")) or ()
     mode, size = (MODE_OF_CHANNELS.get(dims[0]), dims[1:]) if len(dims) == 3 else (None, None)
     return Contents(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import CPU
 from torchpit.facts.dims import Dim, unknown_size
 from torchpit.facts.dtypes import DType
@@ -27,9 +27,9 @@ CHANNELS_OF_MODE = {"L": 1, "P": 1, "LA": 2, "RGB": 3, "HSV": 3, "YCbCr": 3, "RG
 MODE_OF_CHANNELS: dict[Dim, str] = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
-def new_image(call: Call, mode: str | None, size: Dims | None = None) -> Instance:
+def new_image(call: LiveCall, mode: str | None, size: Dims | None = None) -> Instance:
     """`size` is the height and the width, the reverse of PIL's own order."""
-    image = Instance(IMAGE, call)
+    image = Instance(IMAGE, call.record)
     height, width = size if size and len(size) == 2 else unknown_dims(2)
     image.slots.update(
         mode=Const(mode) if mode else Unknown("an image's mode", str),
@@ -47,7 +47,7 @@ def channels_of(image: Instance) -> int | None:
     return CHANNELS_OF_MODE.get(mode_of(image) or "")
 
 
-def size_of(call: Call, image: Instance) -> Dims:
+def size_of(call: LiveCall, image: Instance) -> Dims:
     return tuple(as_dim(call.world, image.get(name)) for name in ("height", "width"))
 
 

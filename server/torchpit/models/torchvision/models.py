@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Instance
 from torchpit.facts.sequences import List, Tuple
@@ -69,7 +69,7 @@ def _has_side_heads(a: Arguments, name: str) -> Value:
     return FALSE if is_pretrained else Unknown("whether it has side heads", bool)
 
 
-def _with_side_outputs(call: Call, model: Instance, name: str, logits: Value) -> Value:
+def _with_side_outputs(call: LiveCall, model: Instance, name: str, logits: Value) -> Value:
     truths = [call.machine.truth(model.get(flag), call) for flag in ("training", "aux_logits")]
     sides = [opaque_result(call, "a side head's output", logits) for _ in SIDE_HEADS[name]]
     outputs = Tuple([logits, *sides], ("logits", *SIDE_HEADS[name]))
@@ -86,12 +86,12 @@ def _register(name: str) -> None:
     cls = Class(name, (_CLASSIFIER,), has_unknown_base=HIDDEN in attributes)
 
     @function(f"torchvision.models.{name}")
-    def construct(call: Call) -> Value:
+    def construct(call: LiveCall) -> Value:
         try:
             a = Arguments(call, _OPTIONS)
         except Undecided:
             return opaque_module(call, requires_grad=True)
-        model = Instance(cls, call)
+        model = Instance(cls, call.record)
         model.slots["training"] = TRUE
         sizes = iter(STAGE_SIZES.get(name, ()))
         for attribute, part in steps:
@@ -109,7 +109,7 @@ def _register(name: str) -> None:
         return model
 
     @method(cls, "forward")
-    def forward(call: Call) -> Value:
+    def forward(call: LiveCall) -> Value:
         model, value = argument(call, 0), argument(call, 1)
         if not isinstance(model, Instance) or len(call.args) != 2:
             return call_unseen(call, "forward")
@@ -128,7 +128,7 @@ def _register(name: str) -> None:
         method(cls, "children named_children")(layers_out_of_sight)
 
 
-def _named_children(call: Call) -> list[tuple[str, Value]] | None:
+def _named_children(call: LiveCall) -> list[tuple[str, Value]] | None:
     """Stages hide their own layers, but not their place among the model's children."""
     model = argument(call, 0)
     if not isinstance(model, Instance):
@@ -138,13 +138,13 @@ def _named_children(call: Call) -> list[tuple[str, Value]] | None:
 
 
 @method(_CLASSIFIER, "children")
-def _children(call: Call) -> Value:
+def _children(call: LiveCall) -> Value:
     children = _named_children(call)
     return List(value for _, value in children) if children else layers_out_of_sight(call)
 
 
 @method(_CLASSIFIER, "named_children")
-def _pairs(call: Call) -> Value:
+def _pairs(call: LiveCall) -> Value:
     children = _named_children(call)
     if not children:
         return layers_out_of_sight(call)
@@ -156,7 +156,7 @@ for _name in ARCHITECTURES:
 
 
 @function("torchvision.models.get_model")
-def _get_model(call: Call) -> Value:
+def _get_model(call: LiveCall) -> Value:
     name = call.world.single(argument(call, 0))
     if isinstance(name, Const) and name.value in ARCHITECTURES:
         return call.machine.invoke(lookup(f"torchvision.models.{name.value}"), call.forwarded())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import CPU
 from torchpit.facts.dims import Dim
 from torchpit.facts.dtypes import DType
@@ -36,7 +36,7 @@ def as_image(value: Value) -> Instance | None:
     return value if isinstance(value, Instance) and is_instance(value, IMAGE) else None
 
 
-def on_tensor(call: Call, picture: Value, action: Callable[[Tensor], Tensor]) -> Value:
+def on_tensor(call: LiveCall, picture: Value, action: Callable[[Tensor], Tensor]) -> Value:
     """An unknown picture stays unknown, and carries what it would be as a tensor."""
     if isinstance(picture, Tensor):
         return action(picture)
@@ -47,12 +47,12 @@ def on_tensor(call: Call, picture: Value, action: Callable[[Tensor], Tensor]) ->
     return Unknown(_TRANSFORMED, depends=picture.depends, shadow=shadow)
 
 
-def computed(call: Call, source: Tensor, shape: Shape, layout: Layout | None = None) -> Tensor:
+def computed(call: LiveCall, source: Tensor, shape: Shape, layout: Layout | None = None) -> Tensor:
     facts = source.facts
     return new_result(call, "transform", shape, facts.dtype, facts.device, layout, inputs=[source])
 
 
-def redrawn(call: Call, picture: Value, resize: Resizing, channels: Dim | None = None) -> Value:
+def redrawn(call: LiveCall, picture: Value, resize: Resizing, channels: Dim | None = None) -> Value:
     """The same kind of picture with another size, and perhaps other channels."""
     if (image := as_image(picture)) is not None:
         mode = mode_of(image) if channels is None else MODE_OF_CHANNELS.get(channels)
@@ -70,7 +70,9 @@ def redrawn(call: Call, picture: Value, resize: Resizing, channels: Dim | None =
     return on_tensor(call, picture, action)
 
 
-def channels_first(call: Call, picture: Value, *, scales: bool, layout: Layout | None) -> Tensor:
+def channels_first(
+    call: LiveCall, picture: Value, *, scales: bool, layout: Layout | None
+) -> Tensor:
     """The tensor of an image, an array, or an unknown that is one of those."""
     dtype: DType | None = None
     dims = unknown_dims(3)
@@ -92,7 +94,7 @@ def channels_first(call: Call, picture: Value, *, scales: bool, layout: Layout |
     return new_leaf(call, dims, dtype, CPU, layout=layout)
 
 
-def to_image(call: Call, picture: Value, mode: str | None) -> Instance:
+def to_image(call: LiveCall, picture: Value, mode: str | None) -> Instance:
     tensor = picture.tensor if isinstance(picture, Array) else picture
     dims = tensor.dims if isinstance(tensor, Tensor) else None
     if not isinstance(tensor, Tensor) or dims is None or len(dims) not in (2, 3):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from torchpit.engine.escapes import escape
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import Dim, unknown_size
 from torchpit.facts.events.modules import ModeDependentOp
 from torchpit.facts.heap import ABSENT, Value
@@ -39,7 +39,7 @@ class Stage(NamedTuple):
 
 
 def new_stage(a: Arguments, plan: Stage, size: int | None) -> Instance:
-    stage, shape = Instance(STAGE, a.call), OpenShape(unknown_dims(1))
+    stage, shape = Instance(STAGE, a.record), OpenShape(unknown_dims(1))
     weights = new_leaf(a.call, shape, default_dtype(a.world), default_device(a), True)
     weights.is_parameter = True
     stage.slots.update({ALL_WEIGHTS: weights, "training": TRUE, _PLAN: Const(plan)})
@@ -54,14 +54,14 @@ def stage_size(module: Instance) -> int | None:
     return size.value if isinstance(size, Const) and is_intact else None
 
 
-def mark_opened(call: Call, module: Value) -> Unknown:
+def mark_opened(call: LiveCall, module: Value) -> Unknown:
     """Some layer inside `module`, through which the program may change any size."""
     if isinstance(module, Instance):
         call.world.heap.write(module, _WAS_OPENED, TRUE)
     return Unknown("a layer that is out of sight", aliases=(module,))
 
 
-def layers_out_of_sight(call: Call) -> Value:
+def layers_out_of_sight(call: LiveCall) -> Value:
     layer = mark_opened(call, argument(call, 0))
     return List(unknown_items(layer.reason, like=layer))
 
@@ -72,7 +72,7 @@ method(STAGE, "__len__")(lambda _: integer(unknown_size()))
 
 
 @method(STAGE, "__setitem__ append insert")
-def _replace_layer(call: Call) -> Value:
+def _replace_layer(call: LiveCall) -> Value:
     mark_opened(call, argument(call, 0))
     escape(call.world, call.args)
     return NONE
@@ -119,12 +119,12 @@ def _run(a: Arguments) -> Value:
     mode = a.world.decide(a.call.machine.truth(stage.get("training"), a.call))
     for name in plan.mode_ops:
         is_training = mode if isinstance(mode, bool) else None
-        a.world.emit(ModeDependentOp(a.call, name, is_training, True, True, result.facts))
+        a.world.emit(ModeDependentOp(a.record, name, is_training, True, True, result.facts))
     return result
 
 
 @method(STAGE, "forward")
-def _forward(call: Call) -> Value:
+def _forward(call: LiveCall) -> Value:
     stage = argument(call, 0)
     weights = tensors_in(stage) if isinstance(stage, Instance) else {}
     return _run(call.forwarded(*call.args, List(weights)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.calls import Call
 from torchpit.facts.conditions import Condition, Test
 from torchpit.facts.dims import exactly, is_equal
@@ -40,17 +41,17 @@ method(_TRANSFORM, "to cuda cpu train eval")(lambda call: argument(call, 0))
 
 
 @method(_TRANSFORM, "__init__")
-def _keep_options(call: Call) -> Value:
+def _keep_options(call: LiveCall) -> Value:
     transform = argument(call, 0)
     if isinstance(transform, Instance) and not call.has_unknown_args:
         # Out of reach of `escape`: code that is given a transform calls it and leaves it as it is.
-        options = HeapObject({"call": call.forwarded(*call.args[1:])})
+        options = HeapObject({"call": call.forwarded(*call.args[1:]).record})
         call.world.heap.write(transform, _OPTIONS, options)
     return NONE
 
 
 @method(_TRANSFORM, "__call__")
-def _call(call: Call) -> Value:
+def _call(call: LiveCall) -> Value:
     return call.run_method(argument(call, 0), "forward", *call.args[1:], **call.kwargs)
 
 
@@ -63,7 +64,7 @@ def _transform(
         lambda a: a.world.each_alternative(a["picture"], lambda picture: effect(a, picture)),
     )
 
-    def forward(call: Call) -> Value:
+    def forward(call: LiveCall) -> Value:
         transform = argument(call, 0)
         options = transform.get(_OPTIONS) if isinstance(transform, Instance) else NONE
         if not isinstance(transform, Instance) or not isinstance(options, HeapObject):
@@ -75,10 +76,10 @@ def _transform(
         if len(call.args) != 2 or is_changed:
             return opaque_result(call, "a transform that is not followed")
         if transform.cls.name.startswith(("Random", "ColorJitter")):
-            call.world.emit(NumbersDrawn(call, None, "torch"))
+            call.world.emit(NumbersDrawn(call.record, None, "torch"))
         made: Call = options.slots["call"]
         args = (call.args[1], *made.args)
-        inner = Call(call.machine, made.site, call.scope, call, args, dict(made.kwargs))
+        inner = LiveCall(call.machine, made.site, call.scope, call.record, args, dict(made.kwargs))
         return handler(inner)
 
     for name in classes.split():

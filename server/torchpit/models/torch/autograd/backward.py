@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.paths import both_run
 from torchpit.facts.assumptions import Assumptions
 from torchpit.facts.autograd_graph import Node
-from torchpit.facts.calls import Call
 from torchpit.facts.conditions import are_nested
 from torchpit.facts.dims import conflict, product
 from torchpit.facts.events.core import Backward, NonLeafGradRead, Unseen
@@ -62,7 +62,7 @@ def _run(a: Arguments, roots: list[Tensor], gradient: str, position: int, fills:
         runs = sum(node.bit for node in graph.members(runs) if node.must & ~node.bit & wanted)
     nodes = tuple(root.facts.node for root in roots)
     event = world.emit(
-        Backward(a.call, graph, nodes, runs, may_run, _retains_graph(a), position, fills, inputs)
+        Backward(a.record, graph, nodes, runs, may_run, _retains_graph(a), position, fills, inputs)
     )
     for kind in (GraphAlreadyFreed, SavedTensorChanged):
         a.note_check(kind, True)  # as far as this call goes; its graph is judged when asked
@@ -77,11 +77,11 @@ def _check_root(a: Arguments, root: Tensor, has_gradient: bool) -> None:
     a.note_check(RootNeedsNoGrad, root.facts.requires_grad)
     a.note_check(RootIsNotScalar, root.dims is not None and product(root.dims) == 1)
     if root.facts.requires_grad is False:
-        a.world.emit(RootNeedsNoGrad(a.call, root.facts))
+        a.world.emit(RootNeedsNoGrad(a.record, root.facts))
     elif root.dims is not None and not has_gradient:
         defaults = conflict(product(root.dims), 1)
         if defaults is not None:
-            a.world.emit(RootIsNotScalar(a.call, root.facts, assumptions=defaults))
+            a.world.emit(RootIsNotScalar(a.record, root.facts, assumptions=defaults))
             # One bug gives one fault: go on as if it had been reduced.
             change_facts(a.call, root, root.facts._replace(shape=OpenShape(), layout=None))
 
@@ -109,7 +109,7 @@ def _check_freed(a: Arguments, later: Backward) -> bool:
             culprits[earlier] = both_run(earlier, later, all(n.is_presumed for n in freed))
     if culprits:
         assumed = min(culprits.values(), key=len)
-        a.world.emit(GraphAlreadyFreed(a.call, later, tuple(culprits), assumptions=assumed))
+        a.world.emit(GraphAlreadyFreed(a.record, later, tuple(culprits), assumptions=assumed))
     return bool(culprits)
 
 
@@ -120,7 +120,7 @@ def _check_versions(a: Arguments, event: Backward) -> None:
             for write in saved.storage.writes[saved.version :]:
                 is_seen = write.is_counted and write.at.entry is event.at.entry
                 if is_seen and are_nested(write.at.guard, event.at.guard):
-                    fault = SavedTensorChanged(a.call, event, node, saved, write)
+                    fault = SavedTensorChanged(a.record, event, node, saved, write)
                     fault.assumptions = both_run(write, event, node.is_presumed)
                     a.world.emit(fault)
                     return
@@ -179,7 +179,7 @@ def _check_inputs(a: Arguments, event: Backward) -> None:
         if tensor.facts.requires_grad is False or (not is_lenient and _is_unused(a, tensor, event)):
             is_unused = tensor.facts.requires_grad is not False
             a.world.emit(
-                InputNotDifferentiable(a.call, tensor, index, is_unused, tensor.facts, event)
+                InputNotDifferentiable(a.record, tensor, index, is_unused, tensor.facts, event)
             )
             return
 
@@ -222,13 +222,13 @@ def _gradient(a: Arguments, of: Tensor, event: Backward) -> Tensor:
     gradient = new_result(a.call, "grad", facts.shape, facts.dtype, facts.device, None)
     if attempt(lambda: a.flag("create_graph"), True):
         # Which nodes a second derivative runs through depends on each op's formula.
-        node = Node("grad", a.call, event.roots)
+        node = a.call.new_node("grad", event.roots)
         a.world.graph.add(node, None, holds_data=None, may_reach=event.may_run, is_source=True)
         return Tensor(gradient.facts._replace(node=node, requires_grad=None, is_leaf=None))
     return gradient
 
 
-def _set_gradient(call: Call) -> Value:
+def _set_gradient(call: LiveCall) -> Value:
     if isinstance(tensor := call.args[0], Tensor) and NONE not in call.args:
         call.world.heap.write(tensor, _HAS_OWN_GRAD, TRUE)
     return NONE
@@ -240,6 +240,6 @@ def _accumulated_gradient(a: Arguments) -> Value:
     facts = a.input.facts
     a.note_check(NonLeafGradRead, facts.is_leaf or a.input.slots.get(RETAINS_GRAD) == TRUE)
     if not facts.is_leaf and a.input.slots.keys().isdisjoint((RETAINS_GRAD, _HAS_OWN_GRAD)):
-        a.world.emit(NonLeafGradRead(a.call, a.input, facts))
+        a.world.emit(NonLeafGradRead(a.record, a.input, facts))
     gradient = new_result(a.call, "grad", facts.shape, facts.dtype, facts.device, None)
     return Unknown("a gradient, or None", shadow=gradient)

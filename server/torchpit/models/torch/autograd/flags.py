@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.events.gradients import FlagIgnored
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance
@@ -14,7 +14,7 @@ from torchpit.models.torch.nn.tree import is_module, tensors_in
 _LOOK_ALIKE = re.compile(r"re?q[a-z]{2,7}_?(grad(s|ients?)?|gard)_?", re.IGNORECASE)
 
 
-def check_flag(call: Call, owner: Value, name: str, flag: Value) -> None:
+def check_flag(call: LiveCall, owner: Value, name: str, flag: Value) -> None:
     """Sees every assignment to an attribute."""
     if not _LOOK_ALIKE.fullmatch(name):
         return
@@ -25,4 +25,4 @@ def check_flag(call: Call, owner: Value, name: str, flag: Value) -> None:
     else:
         return
     real = {tensor: tensor.facts.requires_grad for tensor in tensors}
-    call.world.emit(FlagIgnored(call, owner, name, call.world.resolve(flag), real))
+    call.world.emit(FlagIgnored(call.record, owner, name, call.world.resolve(flag), real))

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from torchpit.engine.joins import depends_on
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import snapshot
-from torchpit.facts.calls import Call
 from torchpit.facts.events.modules import CustomFunctionCall, Recomputation
 from torchpit.facts.heap import ABSENT, Value
-from torchpit.facts.objects import Class, Descriptor, Instance, Native
+from torchpit.facts.objects import Class, Descriptor, Instance
 from torchpit.facts.sequences import List, Tuple, exact
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import FALSE, NONE, TRUE, Unknown, is_number
 from torchpit.models.kit.conversions import shadow_of
-from torchpit.models.kit.registry import function, library_class, method
+from torchpit.models.kit.registry import function, library_class, method, native
 from torchpit.models.kit.results import SAVES_UNKNOWN, Saves, change_facts, new_result
 from torchpit.models.kit.unseen import call_unseen
 from torchpit.models.torch.autograd.modes import run_in_modes
@@ -34,7 +34,7 @@ _CHECKPOINT_OPTIONS = (
 )
 
 
-def _tensor_inputs(call: Call, values: Sequence[Value]) -> list[Tensor]:
+def _tensor_inputs(call: LiveCall, values: Sequence[Value]) -> list[Tensor]:
     """Autograd does not look inside lists."""
     singles = [call.world.single(value) for value in values]
     return [
@@ -44,7 +44,7 @@ def _tensor_inputs(call: Call, values: Sequence[Value]) -> list[Tensor]:
     ]
 
 
-def _as_outputs(call: Call, returned: Value, attach: Callable[[Tensor], Tensor]) -> Value:
+def _as_outputs(call: LiveCall, returned: Value, attach: Callable[[Tensor], Tensor]) -> Value:
     def convert(value: Value) -> Value:
         if isinstance(value, Unknown) and not is_number(value):
             shadow = attach(shadow_of(call, value))
@@ -61,7 +61,9 @@ def _as_outputs(call: Call, returned: Value, attach: Callable[[Tensor], Tensor])
     return call.world.each_alternative(returned, convert_all)
 
 
-def _attached(call: Call, op: str, output: Tensor, inputs: list[Tensor], saves: Saves) -> Tensor:
+def _attached(
+    call: LiveCall, op: str, output: Tensor, inputs: list[Tensor], saves: Saves
+) -> Tensor:
     facts = output.facts
     result = new_result(
         call, op, facts.shape, facts.dtype, facts.device, facts.layout, inputs=inputs, saves=saves
@@ -76,7 +78,7 @@ def _attached(call: Call, op: str, output: Tensor, inputs: list[Tensor], saves: 
 
 def _marks(name: str, slot: str) -> None:
     @method(_CONTEXT, name)
-    def mark(call: Call) -> Value:
+    def mark(call: LiveCall) -> Value:
         if call.args and isinstance(call.args[0], Instance):
             call.world.heap.write(call.args[0], slot, Tuple((*call.args[1:], *call.rest)))
         return NONE
@@ -88,19 +90,19 @@ _marks("mark_dirty", _DIRTY)
 method(_CONTEXT, "set_materialize_grads save_for_forward")(lambda _: NONE)
 
 
-def _marked(call: Call, context: Instance, slot: str) -> tuple[Value, ...] | None:
+def _marked(call: LiveCall, context: Instance, slot: str) -> tuple[Value, ...] | None:
     marked = call.world.resolve(context.get(slot))
     return () if marked is ABSENT else exact(marked.items) if isinstance(marked, Tuple) else None
 
 
-def _apply(call: Call) -> Value:
+def _apply(call: LiveCall) -> Value:
     cls, *args = call.args
     if not isinstance(cls, Class) or cls.find("forward") is ABSENT:
         return call_unseen(call, "apply")
-    world, context = call.world, Instance(_CONTEXT, call)
+    world, context = call.world, Instance(_CONTEXT, call.record)
     context.slots[Instance.IS_OPEN] = TRUE
     sets_up = cls.find("setup_context") is not ABSENT
-    world.emit(CustomFunctionCall(call, cls, None if call.has_unknown_args else len(args)))
+    world.emit(CustomFunctionCall(call.record, cls, None if call.has_unknown_args else len(args)))
 
     def forward() -> Value:
         inner = call.forwarded(*([] if sets_up else [context]), *args)
@@ -127,13 +129,13 @@ def _apply(call: Call) -> Value:
     return _as_outputs(call, returned, attach)
 
 
-FUNCTION.slots["apply"] = Descriptor("classmethod", Native("apply", _apply))
+FUNCTION.slots["apply"] = Descriptor("classmethod", native("apply", _apply))
 function("torch.autograd.function.once_differentiable")(
     lambda call: call.args[0] if call.args else Unknown("nothing")
 )
 
 
-def _recomputed(call: Call, run: Callable[[], Value]) -> Value:
+def _recomputed(call: LiveCall, run: Callable[[], Value]) -> Value:
     """What the nodes need is computed again, so a later write to it raises nothing."""
     start = len(call.world.graph.nodes)
     result = run()
@@ -143,14 +145,14 @@ def _recomputed(call: Call, run: Callable[[], Value]) -> Value:
 
 
 @function("torch.utils.checkpoint.checkpoint")
-def _checkpoint(call: Call) -> Value:
+def _checkpoint(call: LiveCall) -> Value:
     if not call.args:
         return call_unseen(call, "checkpoint")
     world, (callee, *args) = call.world, call.args
     default = Unknown("a flag") if call.has_unknown_args and not call.rest else NONE
     reentrant = world.resolve(call.kwargs.get("use_reentrant", default))
     facts = tuple(snapshot(world, value) for value in args)
-    world.emit(Recomputation(call, callee, facts, reentrant, world.is_on("grad")))
+    world.emit(Recomputation(call.record, callee, facts, reentrant, world.is_on("grad")))
     inner = call.forwarded(*args)
     inner.kwargs = {k: v for k, v in call.kwargs.items() if k not in _CHECKPOINT_OPTIONS}
 
@@ -177,7 +179,7 @@ def _checkpoint(call: Call) -> Value:
 
 
 @function("torch.utils.checkpoint.checkpoint_sequential")
-def _checkpoint_sequential(call: Call) -> Value:
+def _checkpoint_sequential(call: LiveCall) -> Value:
     """All segments but the last are checkpointed."""
     given = dict(zip(("functions", "segments", "input"), call.args, strict=False)) | call.kwargs
     if "functions" not in given or "input" not in given:
@@ -185,8 +187,8 @@ def _checkpoint_sequential(call: Call) -> Value:
     reentrant = call.world.resolve((*call.args[3:], given.get("use_reentrant", NONE))[0])
     facts = (snapshot(call.world, given["input"]),)
     records = call.world.is_on("grad")
-    call.world.emit(Recomputation(call, given["functions"], facts, reentrant, records))
-    chain = Instance(SEQUENTIAL, call)
+    call.world.emit(Recomputation(call.record, given["functions"], facts, reentrant, records))
+    chain = Instance(SEQUENTIAL, call.record)
     chain.slots[CHILDREN] = List(call.machine.items(given["functions"], call))
     is_plain = reentrant == FALSE or records is False
     modes: dict[str, Value] = {} if is_plain else {"grad": Unknown("a mode")}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.events.gradients import GradSwitch, SwitchMade
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Bound, Class, Function, Instance, Native
@@ -17,9 +17,9 @@ _SWITCH = Class("ModeSwitch")
 _WANTED, _BEFORE = "<wanted>", "<before>"
 
 
-def mode_switch(call: Call, **modes: Value) -> Instance:
+def mode_switch(call: LiveCall, **modes: Value) -> Instance:
     """An object that sets these of the world's modes in a `with` block or a decorated function."""
-    switch = Instance(_SWITCH, call)
+    switch = Instance(_SWITCH, call.record)
     switch.slots.update({f"{_WANTED}{name}": value for name, value in modes.items()})
     return switch
 
@@ -30,21 +30,21 @@ def _wanted(switch: Value) -> dict[str, Value]:
     return {k.removeprefix(_WANTED): v for k, v in slots if k.startswith(_WANTED)}
 
 
-def _set_modes(call: Call, modes: dict[str, Value]) -> dict[str, Value]:
+def _set_modes(call: LiveCall, modes: dict[str, Value]) -> dict[str, Value]:
     before = {name: call.world.modes.slots[name] for name in modes}
     for name, value in modes.items():
         call.world.heap.write(call.world.modes, name, value)
     return before
 
 
-def run_in_modes(call: Call, modes: dict[str, Value], run: Callable[[], Value]) -> Value:
+def run_in_modes(call: LiveCall, modes: dict[str, Value], run: Callable[[], Value]) -> Value:
     before = _set_modes(call, modes)
     result = run()
     _set_modes(call, before)
     return result
 
 
-def _on_entering(call: Call, switch: Value) -> dict[str, Value]:
+def _on_entering(call: LiveCall, switch: Value) -> dict[str, Value]:
     """Autocast that is switched off for one type of device stays on for another."""
     world, modes = call.world, _wanted(switch)
     if "grad" in modes and "inference" not in modes and world.is_on("inference"):
@@ -63,13 +63,13 @@ def _on_entering(call: Call, switch: Value) -> dict[str, Value]:
     return {name: world.join.values(is_on, modes[name], stays[name]) for name in modes}
 
 
-def _remember(call: Call, switch: Instance, before: dict[str, Value]) -> None:
+def _remember(call: LiveCall, switch: Instance, before: dict[str, Value]) -> None:
     for name, value in before.items():
         call.world.heap.write(switch, f"{_BEFORE}{name}", value)
 
 
 @method(_SWITCH, "__enter__")
-def _enter(call: Call) -> Value:
+def _enter(call: LiveCall) -> Value:
     switch = call.args[0]
     assert isinstance(switch, Instance)
     before = _set_modes(call, _on_entering(call, switch))
@@ -79,7 +79,7 @@ def _enter(call: Call) -> Value:
 
 
 @method(_SWITCH, "__exit__")
-def _exit(call: Call) -> Value:
+def _exit(call: LiveCall) -> Value:
     switch = call.args[0]
     assert isinstance(switch, Instance)
     before = {name: switch.get(f"{_BEFORE}{name}") for name in _wanted(switch)}
@@ -89,27 +89,33 @@ def _exit(call: Call) -> Value:
 
 
 @method(_SWITCH, "__call__")
-def _decorate(call: Call) -> Value:
+def _decorate(call: LiveCall) -> Value:
     switch, decorated = call.args[0], call.args[-1]
     _exit(call)  # `set_grad_enabled` took effect when it was made
 
-    def run(inner: Call) -> Value:
+    def run(inner: LiveCall) -> Value:
         modes = _on_entering(inner, switch)
         return run_in_modes(inner, modes, lambda: inner.machine.invoke(decorated, inner))
 
-    return Native(getattr(decorated, "name", "decorated"), run, binds=True, holds=(decorated,))
+    return call.world.closures.native(
+        getattr(decorated, "name", "decorated"), run, binds=True, holds=(decorated,)
+    )
 
 
-def as_flag(call: Call, value: Value) -> Value:
+def as_flag(call: LiveCall, value: Value) -> Value:
     return boolean(call.machine.truth(value, call))
 
 
-def _grad_switch(call: Call, name: str, **modes: Value) -> Instance:
-    made = NONE if modes["grad"] == TRUE else GradSwitch(call.world.emit(SwitchMade(call, name)))
+def _grad_switch(call: LiveCall, name: str, **modes: Value) -> Instance:
+    made = (
+        NONE
+        if modes["grad"] == TRUE
+        else GradSwitch(call.world.emit(SwitchMade(call.record, name)))
+    )
     return mode_switch(call, grad_switch=made, **modes)
 
 
-def _switch_or_decorate(call: Call, name: str, **modes: Value) -> Value:
+def _switch_or_decorate(call: LiveCall, name: str, **modes: Value) -> Value:
     """`@torch.no_grad` works with and without parentheses."""
     switch = _grad_switch(call, name, **modes)
     if call.args and isinstance(call.args[0], (Function, Native, Bound)):
@@ -144,7 +150,7 @@ def _set_grad_enabled(a: Arguments) -> Value:
 
 
 @function("torch.is_grad_enabled")
-def _is_grad_enabled(call: Call) -> Value:
+def _is_grad_enabled(call: LiveCall) -> Value:
     return call.world.mode("grad")
 
 
@@ -163,6 +169,6 @@ def _set_default_device(a: Arguments) -> Value:
 
 
 @function("torch.set_default_tensor_type")
-def _set_default_tensor_type(call: Call) -> Value:
+def _set_default_tensor_type(call: LiveCall) -> Value:
     _set_modes(call, {"default_dtype": Unknown("a dtype"), "default_device": Unknown("a device")})
     return NONE

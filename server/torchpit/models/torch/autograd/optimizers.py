@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.assumptions import ON_A_GPU, only_if
-from torchpit.facts.calls import Call
 from torchpit.facts.conditions import Condition, Test, are_compatible, implies
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.events.core import Backward, Step, Unseen, ZeroGrad
@@ -42,12 +42,12 @@ class _Groups(Value):
         self.is_counted = is_counted  # there are exactly these groups
 
 
-def _parameter_items(call: Call, given: Value) -> Items:
+def _parameter_items(call: LiveCall, given: Value) -> Items:
     given = call.world.resolve(given)
     return (given,) if isinstance(given, Tensor) else call.machine.items(given, call)
 
 
-def _groups_of(call: Call, items: Items) -> _Groups:
+def _groups_of(call: LiveCall, items: Items) -> _Groups:
     entries = [leaf for item in samples(items) for leaf in alternatives(item)]
     if not any(isinstance(entry, Dict) for entry in entries):
         is_counted = any(not isinstance(entry, Unknown) for entry in entries)
@@ -124,13 +124,13 @@ def _complete_parameters(optimizer: Value) -> tuple[Tensor, ...] | None:
     return tensors if is_complete else None
 
 
-def _check_leaves(call: Call, held: _Groups) -> None:
+def _check_leaves(call: LiveCall, held: _Groups) -> None:
     for tensor, is_sure in _entries(_all_items(held)):
         is_known = isinstance(tensor, Tensor)
         call.world.note_check(
-            call, NonLeafOptimized, isinstance(tensor, Tensor) and tensor.facts.is_leaf
+            call.record, NonLeafOptimized, isinstance(tensor, Tensor) and tensor.facts.is_leaf
         )
-        call.world.note_check(call, NoParameters, is_sure and is_known)
+        call.world.note_check(call.record, NoParameters, is_sure and is_known)
         if is_sure and isinstance(tensor, Tensor) and tensor.facts.is_leaf is False:
             if RETAINS_GRAD not in tensor.slots:
                 facts = tensor.facts
@@ -138,30 +138,32 @@ def _check_leaves(call: Call, held: _Groups) -> None:
                 may_stay = facts.node.op == "to" and facts.device and facts.device.is_conditional
                 may_stay = may_stay and facts.origins.dtype is not facts.node.call
                 call.world.emit(
-                    NonLeafOptimized(call, tensor, facts, assumptions=only_if(may_stay, ON_A_GPU))
+                    NonLeafOptimized(
+                        call.record, tensor, facts, assumptions=only_if(may_stay, ON_A_GPU)
+                    )
                 )
 
 
 @method(OPTIMIZER, "__init__")
-def _init(call: Call) -> Value:
+def _init(call: LiveCall) -> Value:
     world, optimizer = call.world, call.args[0] if call.args else NONE
     given = call.args[1] if len(call.args) > 1 else call.kwargs.get("params", Unknown("parameters"))
     if isinstance(optimizer, Instance):
         items = _parameter_items(call, given)
         held = _groups_of(call, items)
         if not items:
-            world.emit(NoParameters(call, given))
+            world.emit(NoParameters(call.record, given))
         _check_leaves(call, held)
         fused = call.kwargs.get("fused", Unknown("a flag") if call.has_unknown_args else FALSE)
         world.heap.write(optimizer, _GROUPS, held)
         world.heap.write(optimizer, _IS_FUSED, fused)
         world.heap.write(optimizer, Instance.IS_OPEN, TRUE)
-        world.emit(NewOptimizer(call, optimizer, *parameters_of(optimizer)))
+        world.emit(NewOptimizer(call.record, optimizer, *parameters_of(optimizer)))
     return NONE
 
 
 @method(OPTIMIZER, "add_param_group")
-def _add_group(call: Call) -> Value:
+def _add_group(call: LiveCall) -> Value:
     optimizer, *given = (*call.args, *call.kwargs.values(), Unknown("a group"))
     if isinstance(optimizer, Instance):
         old, new = _held(optimizer), _groups_of(call, (call.world.resolve(given[0]),))
@@ -172,12 +174,12 @@ def _add_group(call: Call) -> Value:
 
 
 @getter(OPTIMIZER, "param_groups")
-def _param_groups(call: Call) -> Value:
+def _param_groups(call: LiveCall) -> Value:
     optimizer = call.args[0]
     held = _held(optimizer)
 
     def group(items: Items) -> Value:
-        instance = Instance(_GROUP, call)
+        instance = Instance(_GROUP, call.record)
         instance.slots[_GROUPS] = _Groups((items,), is_counted=True)
         return instance
 
@@ -192,7 +194,7 @@ def _param_groups(call: Call) -> Value:
 
 
 @method(_GROUP, "__getitem__ get")
-def _group_entry(call: Call) -> Value:
+def _group_entry(call: LiveCall) -> Value:
     key = call.world.resolve(call.args[1]) if len(call.args) > 1 else NONE
     if key == Const("params"):
         return List(_all_items(_held(call.args[0])))
@@ -200,13 +202,13 @@ def _group_entry(call: Call) -> Value:
 
 
 @method(OPTIMIZER, "zero_grad")
-def _zero_grad(call: Call) -> Value:
+def _zero_grad(call: LiveCall) -> Value:
     if call.args:
-        call.world.emit(ZeroGrad(call, call.args[0], _complete_parameters(call.args[0])))
+        call.world.emit(ZeroGrad(call.record, call.args[0], _complete_parameters(call.args[0])))
     return NONE
 
 
-def _filled_gradients(call: Call) -> set[Tensor]:
+def _filled_gradients(call: LiveCall) -> set[Tensor]:
     """The leaves whose gradient a backward pass surely filled, with nothing to clear it since."""
     world = call.world
     filled: set[Tensor] = set()
@@ -227,12 +229,12 @@ def _filled_gradients(call: Call) -> set[Tensor]:
 
 
 @method(OPTIMIZER, "step")
-def _step(call: Call) -> Value:
+def _step(call: LiveCall) -> Value:
     optimizer, closure, *_ = (*call.args, *call.kwargs.values(), NONE, NONE)
     result: Value = NONE
     if call.world.resolve(closure) != NONE:
         result = run_in_modes(call, {"grad": TRUE}, lambda: call.run(closure))
-    call.world.emit(Step(call, optimizer, _complete_parameters(optimizer)))
+    call.world.emit(Step(call.record, optimizer, _complete_parameters(optimizer)))
     if isinstance(optimizer, Instance):
         # A fused step writes the weights without counting a new version.
         is_counted = optimizer.get(_IS_FUSED) in (FALSE, NONE)
@@ -243,22 +245,24 @@ def _step(call: Call) -> Value:
     return result
 
 
-def _count_own_steps(call: Call) -> Value:
+def _count_own_steps(call: LiveCall) -> Value:
     """A user's `step` is a step, whether or not it calls that of its base."""
     cls = call.args[0]
     assert isinstance(cls, Class)
     own = cls.slots.get("step")
 
-    def step(inner: Call) -> Value:
+    def step(inner: LiveCall) -> Value:
         assert own is not None
         world, began = inner.world, len(inner.world.events)
         result = inner.machine.invoke(own, inner)
         if inner.args and not any(isinstance(event, Step) for event in world.events[began:]):
-            world.emit(Step(inner, inner.args[0], _complete_parameters(inner.args[0])))
+            world.emit(Step(inner.record, inner.args[0], _complete_parameters(inner.args[0])))
         return result
 
     if isinstance(own, (Function, Native)):
-        call.world.heap.write(cls, "step", Native("step", step, binds=True, holds=(own,)))
+        call.world.heap.write(
+            cls, "step", call.world.closures.native("step", step, binds=True, holds=(own,))
+        )
     return NONE
 
 
@@ -269,7 +273,7 @@ method(OPTIMIZER, "state_dict __deepcopy__")(lambda _: Unknown("an optimizer's s
 
 
 @method(OPTIMIZER, "load_state_dict")
-def load_own_state(call: Call) -> Value:
+def load_own_state(call: LiveCall) -> Value:
     owner, state, *_ = (*call.args, *call.kwargs.values(), NONE, NONE)
-    call.world.emit(StateLoad(call, owner, call.world.resolve(state), None, NONE))
+    call.world.emit(StateLoad(call.record, owner, call.world.resolve(state), None, NONE))
     return NONE

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dtypes import DType
 from torchpit.facts.events.modules import ScalerCall
 from torchpit.facts.heap import Value
-from torchpit.facts.objects import Instance, Native
+from torchpit.facts.objects import Instance
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, TRUE, Const, Unknown, boolean
 from torchpit.models.kit.arguments import Arguments
@@ -22,7 +22,7 @@ _DEFAULT_DTYPES = {"cuda": DType.float16, "cpu": DType.bfloat16}
 _IS_ENABLED = "<is enabled>"
 
 
-def unknown_autocast(call: Call) -> Instance:
+def unknown_autocast(call: LiveCall) -> Instance:
     names = ("autocast", "autocast_device", "autocast_dtype")
     return mode_switch(call, **{name: Unknown("a mode") for name in names})
 
@@ -42,7 +42,7 @@ def _autocast(names: str, signature: str, fixed_device: str | None = None) -> No
         )
 
     @function(names)
-    def handle(call: Call) -> Value:
+    def handle(call: LiveCall) -> Value:
         return attempt(lambda: switch(Arguments(call, signature)), None) or unknown_autocast(call)
 
 
@@ -60,10 +60,14 @@ for _kind in ("cuda", "cpu"):
 
 @function("torch.amp.custom_fwd torch.amp.custom_bwd")
 @function("torch.cuda.amp.custom_fwd torch.cuda.amp.custom_bwd")
-def _custom_function_decorator(call: Call) -> Value:
+def _custom_function_decorator(call: LiveCall) -> Value:
     if call.kwargs.get("cast_inputs", NONE) != NONE:
         return Unknown("a decorator that casts")
-    return call.args[0] if call.args else Native("decorator", _custom_function_decorator)
+    return (
+        call.args[0]
+        if call.args
+        else call.world.closures.native("decorator", _custom_function_decorator)
+    )
 
 
 SCALER = library_class("torch.amp.GradScaler torch.GradScaler torch.amp.grad_scaler.GradScaler")
@@ -73,7 +77,7 @@ _OLD_SCALER = library_class(
 )
 
 
-def _initialises(call: Call, enabled_position: int) -> Value:
+def _initialises(call: LiveCall, enabled_position: int) -> Value:
     default = Unknown("a flag", bool) if call.has_unknown_args else TRUE
     enabled = (*call.args[enabled_position:], call.kwargs.get("enabled", default))[0]
     if call.args and isinstance(scaler := call.args[0], Instance):
@@ -96,7 +100,7 @@ def _record(a: Arguments, name: str, argument: Value = NONE, result: Value = NON
     if isinstance(scaler := a["self"], Instance):
         trained = (p.facts for p in parameters_of(argument)[0] if p.facts.requires_grad)
         half = next((facts for facts in trained if facts.dtype is DType.float16), None)
-        a.world.emit(ScalerCall(a.call, scaler, name, _enabled(a), argument, result, half))
+        a.world.emit(ScalerCall(a.record, scaler, name, _enabled(a), argument, result, half))
     return result
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.events.modules import EmptyCache, Synchronize
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Instance
@@ -16,8 +16,8 @@ _NEUTRAL = Class("ContextManager")
 _OUTER_DEVICES = "outer_devices"
 
 
-def neutral_context(call: Call) -> Instance:
-    context = Instance(_NEUTRAL, call)
+def neutral_context(call: LiveCall) -> Instance:
+    context = Instance(_NEUTRAL, call.record)
     context.slots[Instance.IS_OPEN] = TRUE
     return context
 
@@ -43,14 +43,14 @@ method(_EVENT, "elapsed_time")(lambda _: Unknown("milliseconds", float))
 @function("torch.mps.synchronize torch.xpu.synchronize")
 @method(_EVENT, "synchronize")
 @method(_NEUTRAL, "synchronize")
-def _synchronize(call: Call) -> Value:
-    call.world.emit(Synchronize(call))
+def _synchronize(call: LiveCall) -> Value:
+    call.world.emit(Synchronize(call.record))
     return NONE
 
 
 @function("torch.cuda.empty_cache torch.accelerator.empty_cache torch.mps.empty_cache")
-def _empty_cache(call: Call) -> Value:
-    call.world.emit(EmptyCache(call))
+def _empty_cache(call: LiveCall) -> Value:
+    call.world.emit(EmptyCache(call.record))
     return NONE
 
 
@@ -66,12 +66,12 @@ function(
 
 
 @function("torch.jit.is_scripting torch.jit.is_tracing torch.compiler.is_compiling")
-def _is_being_compiled(call: Call) -> Value:
+def _is_being_compiled(call: LiveCall) -> Value:
     return boolean(call.world.conditions.test(("compiling", call.site.callee), usually=False))
 
 
 @method(DEVICE, "__enter__")
-def _enter_device(call: Call) -> Value:
+def _enter_device(call: LiveCall) -> Value:
     world = call.world
     outer = (world.mode("default_device"), world.modes.slots.get(_OUTER_DEVICES, NONE))
     world.heap.write(world.modes, _OUTER_DEVICES, Tuple(outer))
@@ -80,7 +80,7 @@ def _enter_device(call: Call) -> Value:
 
 
 @method(DEVICE, "__exit__")
-def _leave_device(call: Call) -> Value:
+def _leave_device(call: LiveCall) -> Value:
     world = call.world
     outer = world.resolve(world.modes.slots.get(_OUTER_DEVICES, NONE))
     device, rest = outer.items if isinstance(outer, Tuple) else (Unknown("a device"), NONE)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.events.modules import SchedulerStep
 from torchpit.facts.heap import Value
@@ -25,11 +25,11 @@ for _name in _NAMES.split():
     library_class(f"{_HOME}.{_name}", SCHEDULER)
 
 
-def _first_argument(call: Call, name: str) -> Value:
+def _first_argument(call: LiveCall, name: str) -> Value:
     return (*call.args[1:2], call.kwargs.get(name, Unknown("an argument out of sight")))[0]
 
 
-def _start(call: Call, optimizer: Value) -> Value:
+def _start(call: LiveCall, optimizer: Value) -> Value:
     if call.args and isinstance(call.args[0], Instance):
         call.world.heap.write(call.args[0], "optimizer", optimizer)
         call.world.heap.write(call.args[0], Instance.IS_OPEN, TRUE)
@@ -40,21 +40,21 @@ method(SCHEDULER, "__init__")(lambda call: _start(call, _first_argument(call, "o
 
 
 @method(_CHAINED, "__init__")
-def _init_chain(call: Call) -> Value:
+def _init_chain(call: LiveCall) -> Value:
     first = call.machine.item(_first_argument(call, "schedulers"), Const(0), call)
     return _start(call, call.machine.attribute(first, "optimizer", call))
 
 
 @method(SCHEDULER, "step")
-def _step(call: Call) -> Value:
+def _step(call: LiveCall) -> Value:
     if call.args and isinstance(scheduler := call.args[0], Instance):
         optimizer = call.world.resolve(call.machine.attribute(scheduler, "optimizer", call))
-        call.world.emit(SchedulerStep(call, scheduler, optimizer))
+        call.world.emit(SchedulerStep(call.record, scheduler, optimizer))
     return NONE
 
 
 @method(SCHEDULER, "get_last_lr get_lr")
-def _rates(_: Call) -> Value:
+def _rates(_: LiveCall) -> Value:
     return List([Many((Unknown("a rate", float),), (Unknown("a rate", float),), unknown_size())])
 
 

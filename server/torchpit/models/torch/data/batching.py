@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from torchpit.engine.joins import dim_of
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.assumptions import FULL_BATCH
-from torchpit.facts.calls import Call
 from torchpit.facts.dims import (
     Dim,
     Symbol,
@@ -29,7 +29,7 @@ def unknown_batching() -> Batching:
     return Batching(unknown_size("batch"), unknown_size())
 
 
-def batching_of(call: Call, total: Dim, batch_size: Value, drop_last: Value) -> Batching:
+def batching_of(call: LiveCall, total: Dim, batch_size: Value, drop_last: Value) -> Batching:
     full = dim_of(call.world.single(batch_size))
     if full is None or (isinstance(usual_full := usually(full), int) and usual_full < 1):
         return unknown_batching()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from torchpit.engine.joins import depends_on, generalise_facts
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
-from torchpit.facts.calls import Call
 from torchpit.facts.devices import CPU, Device
 from torchpit.facts.dims import Dim
 from torchpit.facts.dtypes import DType
@@ -52,7 +52,7 @@ def possible_values(world: World, value: Value) -> list[Value]:
 
 
 class Collation:
-    def __init__(self, call: Call, size: Dim, device: Device | None = CPU) -> None:
+    def __init__(self, call: LiveCall, size: Dim, device: Device | None = CPU) -> None:
         """`device` is where the parts of a sample that are out of sight lie."""
         self._call, self._size, self._device = call, size, device
 
@@ -153,7 +153,7 @@ class Collation:
         part.shadow = new_leaf(self._call, shape, None, self._device)
         if whole is not None:  # it is as old as the batch, whichever branch first asks for it
             part.serial = part.shadow.serial = shape.serial = whole.serial
-        part.make_part = lambda is_field: self._unknown_part(is_field, part)
+        self._call.world.closures.make_part[part] = partial(self._unknown_part, whole=part)
         return part
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from torchpit.engine.joins import dim_of
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import Dim, unknown_size
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance
@@ -39,14 +39,14 @@ method(DATASET, "__add__")(lambda call: call.run(CONCAT_DATASET, List(call.args)
 
 
 @method(TENSOR_DATASET, "__init__")
-def _init_tensors(call: Call) -> Value:
+def _init_tensors(call: LiveCall) -> Value:
     tensors = [as_tensor(call, value) for value in call.args[1:]]
     call.machine.set_attribute(argument(call, 0), "tensors", Tuple([*tensors, *call.rest]), call)
     return NONE
 
 
 @method(TENSOR_DATASET, "__getitem__")
-def _row(call: Call) -> Value:
+def _row(call: LiveCall) -> Value:
     tensors = as_elements(call.world, own(call, "tensors"))
     if tensors is None:
         return Tuple(unknown_items("a row of a tensor"))
@@ -54,7 +54,7 @@ def _row(call: Call) -> Value:
 
 
 @method(TENSOR_DATASET, "__len__")
-def _row_count(call: Call) -> Value:
+def _row_count(call: LiveCall) -> Value:
     tensors = as_elements(call.world, own(call, "tensors"))
     return integer(length_of(call, tensors[0]) if tensors else unknown_size())
 
@@ -64,7 +64,7 @@ method(SUBSET, "__len__")(lambda call: integer(length_of(call, own(call, "indice
 
 
 @method(SUBSET, "__getitem__")
-def _chosen(call: Call) -> Value:
+def _chosen(call: LiveCall) -> Value:
     if dim_of(call.world.single(argument(call, 1))) is None:
         return Unknown("perhaps several samples")
     is_fair = own(call, _IS_RANDOM) == TRUE and is_fair_index(argument(call, 1))
@@ -75,7 +75,7 @@ keeps_arguments(CONCAT_DATASET, "datasets")
 
 
 @method(CONCAT_DATASET, "__getitem__")
-def _from_any_part(call: Call) -> Value:
+def _from_any_part(call: LiveCall) -> Value:
     parts = list(samples(call.machine.items(own(call, "datasets"), call)))
     position = any_index()
 
@@ -89,7 +89,7 @@ def _from_any_part(call: Call) -> Value:
 
 
 @method(CONCAT_DATASET, "__len__")
-def _total_length(call: Call) -> Value:
+def _total_length(call: LiveCall) -> Value:
     parts = as_elements(call.world, own(call, "datasets"))
     return integer(sum(length_of(call, part) for part in parts) if parts else unknown_size())
 
@@ -98,7 +98,7 @@ def _total_length(call: Call) -> Value:
 @takes("dataset, lengths, generator=None")
 def _random_split(a: Arguments) -> Value:
     def subset(count: Dim) -> Value:
-        part = Instance(SUBSET, a.call)
+        part = Instance(SUBSET, a.record)
         part.slots.update(dataset=a["dataset"], indices=List(indices(count)))
         part.slots[_IS_RANDOM] = TRUE
         return part

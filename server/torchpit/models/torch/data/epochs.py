@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.assumptions import SOME_SAMPLES, only_if
-from torchpit.facts.calls import Call
 from torchpit.facts.devices import CPU, Device
 from torchpit.facts.dims import exactly
 from torchpit.facts.events.loading import LoaderIterated, LoaderOptions
@@ -40,7 +40,7 @@ class _Reading(NamedTuple):
 
 class Epoch:
     def __init__(
-        self, call: Call, loader: Instance, options: LoaderOptions, batching: Batching
+        self, call: LiveCall, loader: Instance, options: LoaderOptions, batching: Batching
     ) -> None:
         self._call, self._world, self._loader = call, call.world, loader
         self._options = options
@@ -60,19 +60,19 @@ class Epoch:
             self._options.collate_fn, lambda collate: self._collated(reading, collate)
         )
         if epoch is not None:
-            workers.screen_batch(epoch, batch, began)
+            workers.screen_batch(self._world, epoch, batch, began)
         self._is_first_batch = False
         return batch
 
     def _announce(self, reading: _Reading) -> LoaderIterated:
         call, world, options = self._call, self._world, self._options
         sample = world.join.merge_all(reading.candidates[:1])
-        epoch = LoaderIterated(call, self._loader, options, sample, tuple(reading.returns))
+        epoch = LoaderIterated(call.record, self._loader, options, sample, tuple(reading.returns))
         epoch.workers = workers.workers_of(world, options)
         if epoch.workers is not None:
             epoch.generators = workers.generators_in(world, options)
             epoch.worker_setup = workers.set_up_worker(call, options)
-        workers.screen_arguments(world.emit(epoch))
+        workers.screen_arguments(world, world.emit(epoch))
         return epoch
 
     def _read(self) -> _Reading:
@@ -111,7 +111,7 @@ class Epoch:
         if collate in (NONE, lookup("torch.utils.data.default_collate")):
             if self._is_first_batch:
                 self._screen(reading)
-            made = self._loader.made_by or call
+            made = call.as_maker_of(self._loader)
             return Collation(made, self._size, self._presumed_device()).of(reading.candidates)
         first, later = self._one_sample(reading), self._one_sample(self._read())
         is_alone = exactly(self._size) == 1
@@ -150,7 +150,7 @@ class Epoch:
         ]
         self._world.emit(
             SampleCannotBeCollated(
-                self._call,
+                self._call.record,
                 refused.value,
                 refused.place,
                 self._loader,
@@ -171,7 +171,7 @@ class Epoch:
         return found if isinstance(found, Function) else None
 
 
-def _converted(call: Call, sample: Value, depth: int = 3) -> Value:
+def _converted(call: LiveCall, sample: Value, depth: int = 3) -> Value:
     """Without batching, arrays still become tensors and tuples lists."""
     sample = call.world.single(sample)
     if isinstance(sample, Array):

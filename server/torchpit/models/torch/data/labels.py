@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.bounds import Bounds, Reach
-from torchpit.facts.calls import Call
 from torchpit.facts.dims import Dim, Symbol, as_symbol, from_symbol
 from torchpit.facts.heap import Value
 from torchpit.facts.values import Integer
@@ -37,8 +37,8 @@ def is_fair_index(index: Value) -> bool:
     return isinstance(_symbol_of(index), _FairIndex)
 
 
-def label_among(classes: Dim, origin: Call) -> Value:
-    return Integer(from_symbol(_Label(Bounds(0, classes - 1, Reach.BY_CHANCE, origin))))
+def label_among(classes: Dim, origin: LiveCall) -> Value:
+    return Integer(from_symbol(_Label(Bounds(0, classes - 1, Reach.BY_CHANCE, origin.record))))
 
 
 def bounds_of_labels(labels: Sequence[Value]) -> Bounds | None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.events.loading import LoaderMade, LoaderOptions, WorkerInfoRead
 from torchpit.facts.faults.data import SampleCannotBeCollated
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance, is_instance
 from torchpit.facts.sequences import exact, length, samples
-from torchpit.facts.values import NONE, Const, Lazy, Unknown, integer, is_number
+from torchpit.facts.values import NONE, Const, Unknown, integer, is_number
 from torchpit.models.kit.conversions import as_dim
 from torchpit.models.kit.registry import function, library_class, method
 from torchpit.models.kit.unseen import call_unseen
@@ -25,11 +25,11 @@ DATA_LOADER = library_class("torch.utils.data.DataLoader")
 _SIZE, _BATCHES = "<batch size>", "<batches>"
 
 
-def _options(call: Call) -> LoaderOptions:
+def _options(call: LiveCall) -> LoaderOptions:
     return LoaderOptions(*(call.world.resolve(own(call, name)) for name in LoaderOptions._fields))
 
 
-def _batching(call: Call, options: LoaderOptions) -> Batching:
+def _batching(call: LiveCall, options: LoaderOptions) -> Batching:
     grouping = options.batch_sampler
     if isinstance(grouping, Instance) and grouping.cls is BATCH_SAMPLER:
         return batching_by(call.with_args(grouping))
@@ -43,12 +43,12 @@ def _batching(call: Call, options: LoaderOptions) -> Batching:
     return batching_of(call, total, options.batch_size, options.drop_last)
 
 
-def _made(call: Call, loader: Instance) -> None:
+def _made(call: LiveCall, loader: Instance) -> None:
     options = _options(call)
     size, batches = _batching(call, options)
     call.world.heap.write(loader, _SIZE, integer(size))
     call.world.heap.write(loader, _BATCHES, integer(batches))
-    call.world.emit(LoaderMade(call, loader, options))
+    call.world.emit(LoaderMade(call.record, loader, options))
 
 
 keeps_arguments(
@@ -63,27 +63,29 @@ method(DATA_LOADER, "__len__")(lambda call: own(call, _BATCHES))
 
 
 @function("torch.utils.data.get_worker_info")
-def _worker_info(call: Call) -> Value:
-    call.world.emit(WorkerInfoRead(call))
+def _worker_info(call: LiveCall) -> Value:
+    call.world.emit(WorkerInfoRead(call.record))
     return Unknown("a worker's description")
 
 
 @method(DATA_LOADER, "__iter__")
-def _iterate(call: Call) -> Value:
+def _iterate(call: LiveCall) -> Value:
     loader = argument(call, 0)
     if not isinstance(loader, Instance):
         return call_unseen(call, "__iter__")
     batching = Batching(*(as_dim(call.world, own(call, slot)) for slot in (_SIZE, _BATCHES)))
-    return Lazy(lambda body: Epoch(call, loader, _options(call), batching).run(body), (loader,))
+    return call.world.closures.lazy(
+        lambda body: Epoch(call, loader, _options(call), batching).run(body), loader
+    )
 
 
 @function("torch.utils.data.default_collate")
-def _default_collate(call: Call) -> Value:
+def _default_collate(call: LiveCall) -> Value:
     items = call.machine.items(argument(call, 0), call)
     candidates = list(dict.fromkeys(samples(items)))
     for sample in exact(items) or ():
         for part in refused_parts(call.world, sample):
             if not part.tests:
-                call.world.emit(SampleCannotBeCollated(call, *part[:2], None, None, ()))
+                call.world.emit(SampleCannotBeCollated(call.record, *part[:2], None, None, ()))
                 return Unknown("a batch that cannot be made")
     return Collation(call, length(items), None).of(candidates)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.engine.joins import dim_of
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import Dim, unknown_size
 from torchpit.facts.events.loading import SamplerEpochSet
 from torchpit.facts.heap import Value
@@ -22,7 +22,7 @@ BATCH_SAMPLER = library_class("torch.utils.data.BatchSampler", SAMPLER)
 method(SAMPLER, "__init__")(lambda _: NONE)
 
 
-def _sampler(names: str, signature: str, count: Callable[[Call], Dim]) -> Class:
+def _sampler(names: str, signature: str, count: Callable[[LiveCall], Dim]) -> Class:
     cls = library_class(f"torch.utils.data.{names}", SAMPLER)
     keeps_arguments(cls, signature)
     method(cls, "__len__")(lambda call: integer(count(call)))
@@ -30,7 +30,7 @@ def _sampler(names: str, signature: str, count: Callable[[Call], Dim]) -> Class:
     return cls
 
 
-def _asked_for(call: Call) -> Dim:
+def _asked_for(call: LiveCall) -> Dim:
     asked = call.world.single(own(call, "num_samples"))
     if asked == NONE:
         return length_of(call, own(call, "data_source"))
@@ -55,13 +55,13 @@ DISTRIBUTED_SAMPLER = _sampler(
 
 
 @method(DISTRIBUTED_SAMPLER, "set_epoch")
-def _set_epoch(call: Call) -> Value:
+def _set_epoch(call: LiveCall) -> Value:
     if call.args and isinstance(call.args[0], Instance):
-        call.world.emit(SamplerEpochSet(call, call.args[0]))
+        call.world.emit(SamplerEpochSet(call.record, call.args[0]))
     return NONE
 
 
-def batching_by(call: Call) -> Batching:
+def batching_by(call: LiveCall) -> Batching:
     """How the `BatchSampler` that receives the call groups its indices."""
     total = length_of(call, own(call, "sampler"))
     return batching_of(call, total, own(call, "batch_size"), own(call, "drop_last"))
@@ -72,6 +72,6 @@ method(BATCH_SAMPLER, "__len__")(lambda call: integer(batching_by(call).batches)
 
 
 @method(BATCH_SAMPLER, "__iter__")
-def _index_batches(call: Call) -> Value:
+def _index_batches(call: LiveCall) -> Value:
     size, count = batching_by(call)
     return List([Many((List(indices(size)),), (List(indices(size)),), count)])

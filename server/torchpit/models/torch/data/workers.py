@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchpit.engine.joins import dim_of
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
 from torchpit.facts.assumptions import SPAWNED_WORKERS, only_if
 from torchpit.facts.calls import Call
@@ -58,21 +59,21 @@ def _start_method(world: World, options: LoaderOptions) -> str | None:
     return str(chosen.value) if isinstance(chosen, Const) else None
 
 
-def set_up_worker(call: Call, options: LoaderOptions) -> Call | None:
+def set_up_worker(call: LiveCall, options: LoaderOptions) -> Call | None:
     """Runs `worker_init_fn` for its events. The result is in the stack of each."""
     if options.worker_init_fn == NONE:
         return None
     setup = call.with_args()
     in_process(call, lambda: setup.run(options.worker_init_fn, integer(_WORKER_NUMBER)))
-    return setup
+    return setup.record
 
 
 def generators_in(world: World, options: LoaderOptions) -> tuple[Held, ...]:
     return tuple(h for h in held_by(world, options) if is_instance(h.value, RANDOM_GENERATOR))
 
 
-def screen_arguments(epoch: LoaderIterated) -> None:
-    world, workers = epoch.call.world, epoch.workers
+def screen_arguments(world: World, epoch: LoaderIterated) -> None:
+    workers = epoch.workers
     if workers is None or workers.start_method in ("fork", None):
         return
     for held in held_by(world, epoch.options):
@@ -88,10 +89,10 @@ def screen_arguments(epoch: LoaderIterated) -> None:
             )
 
 
-def screen_batch(epoch: LoaderIterated, batch: Value, began: int) -> None:
+def screen_batch(world: World, epoch: LoaderIterated, batch: Value, began: int) -> None:
     """`began` is the time at which the loader started to read it."""
     call, workers = epoch.call, epoch.workers
-    world, tensors = call.world, list(_tensors_in(call.world, batch))
+    tensors = list(_tensors_in(world, batch))
     attached = tuple(t for t in tensors if t.requires_grad and t.is_leaf is False)
     if workers is not None and attached:
         world.emit(BatchRequiresGrad(call, epoch, attached, assumptions=workers.defaults))

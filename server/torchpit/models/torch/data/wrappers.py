@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import Dim, unknown_size
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Class, Instance
@@ -15,7 +15,7 @@ from torchpit.models.kit.conversions import as_dim
 from torchpit.models.kit.registry import method
 
 
-def bound_loosely(call: Call, signature: str) -> dict[str, Value]:
+def bound_loosely(call: LiveCall, signature: str) -> dict[str, Value]:
     """The arguments after `self`, by name. One that is missing or out of sight is unknown."""
     parameters = parse_signature(signature)
     positional = [p.name for p in parameters if p.kind == "positional"]
@@ -40,12 +40,12 @@ def _or_default(value: Value, default: Value) -> Value:
 
 
 def keeps_arguments(
-    cls: Class, signature: str, then: Callable[[Call, Instance], None] | None = None
+    cls: Class, signature: str, then: Callable[[LiveCall, Instance], None] | None = None
 ) -> None:
     """Gives `cls` a constructor that makes an attribute of each argument."""
 
     @method(cls, "__init__")
-    def initialise(call: Call) -> Value:
+    def initialise(call: LiveCall) -> Value:
         instance = call.args[0] if call.args else NONE
         if isinstance(instance, Instance):
             for name, value in bound_loosely(call, signature).items():
@@ -55,18 +55,18 @@ def keeps_arguments(
         return NONE
 
 
-def own(call: Call, name: str) -> Value:
+def own(call: LiveCall, name: str) -> Value:
     """An attribute of the call's receiver."""
     receiver = call.args[0] if call.args else NONE
     value = receiver.get(name) if isinstance(receiver, Instance) else ABSENT
     return Unknown("an attribute that was never set") if value is ABSENT else value
 
 
-def argument(call: Call, position: int) -> Value:
+def argument(call: LiveCall, position: int) -> Value:
     return call.args[position] if position < len(call.args) else Unknown("a missing argument")
 
 
-def length_of(call: Call, sized: Value) -> Dim:
+def length_of(call: LiveCall, sized: Value) -> Dim:
     def measure(value: Value) -> Value:
         cls = class_of(value)
         if cls is None or cls.find("__len__") is ABSENT:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import Dim, as_symbol, unknown_integer
 from torchpit.facts.events.modules import Collective, ProcessGroup, WrapperContext
 from torchpit.facts.heap import Value
@@ -35,12 +35,12 @@ _GROUP_POSITION = {
 }
 
 
-def _has_group(call: Call, position: int) -> bool:
+def _has_group(call: LiveCall, position: int) -> bool:
     group = (*call.args[position:], call.kwargs.get("group", NONE))[0]
     return call.has_unknown_args or call.world.resolve(group) != NONE
 
 
-def _receive_objects(call: Call, name: str) -> None:
+def _receive_objects(call: LiveCall, name: str) -> None:
     """The elements of the list that receives are replaced by whatever the other ranks send."""
     lists = call.args[1:2] if name == "gather_object" else call.args[:1]
     for given in (*lists, *call.kwargs.values()):
@@ -54,8 +54,8 @@ def _receive_objects(call: Call, name: str) -> None:
 
 def _collective(name: str, position: int) -> None:
     @function(f"torch.distributed.{name}")
-    def handle(call: Call) -> Value:
-        call.world.emit(Collective(call, name, _has_group(call, position)))
+    def handle(call: LiveCall) -> Value:
+        call.world.emit(Collective(call.record, name, _has_group(call, position)))
         if "object" in name:
             _receive_objects(call, name)
         return Unknown("a handle to wait on, or None")
@@ -65,13 +65,13 @@ for _name, _position in _GROUP_POSITION.items():
     _collective(_name, _position)
 
 
-def _set_up(call: Call, is_created: bool) -> Value:
-    call.world.emit(ProcessGroup(call, is_created))
+def _set_up(call: LiveCall, is_created: bool) -> Value:
+    call.world.emit(ProcessGroup(call.record, is_created))
     return NONE
 
 
 @function("torch.distributed.init_process_group")
-def _init_process_group(call: Call) -> Value:
+def _init_process_group(call: LiveCall) -> Value:
     rank = (*call.args[4:], call.kwargs.get("rank"))[0]
     if rank is not None and (symbol := as_symbol(as_dim(call.world, rank))):
         symbol.is_rank = True
@@ -84,7 +84,7 @@ function(
 )(lambda _: Unknown("a handle"))
 
 
-def _of_default_group(call: Call, number: Dim) -> Value:
+def _of_default_group(call: LiveCall, number: Dim) -> Value:
     return integer(unknown_integer() if _has_group(call, 0) else number)
 
 
@@ -93,23 +93,23 @@ function("torch.distributed.get_world_size")(lambda call: _of_default_group(call
 
 
 @function("torch.distributed.is_available")
-def _is_available(call: Call) -> Value:
+def _is_available(call: LiveCall) -> Value:
     return boolean(call.world.conditions.test("has torch.distributed", usually=True))
 
 
 @function("torch.distributed.is_initialized")
-def _is_initialized(call: Call) -> Value:
+def _is_initialized(call: LiveCall) -> Value:
     changes = [event for event in call.world.events if isinstance(event, ProcessGroup)]
     usually = True if changes and changes[-1].is_created and not changes[-1].at.guard else None
     return boolean(call.world.conditions.test(("has a process group", len(changes)), usually))
 
 
 @function("torch.distributed.algorithms.Join torch.distributed.algorithms.join.Join")
-def _join(call: Call) -> Value:
+def _join(call: LiveCall) -> Value:
     for given in (*call.args, *call.kwargs.values())[:1]:
         call.machine.for_each(given, lambda one: _joins(call, one), call)
     return neutral_context(call)
 
 
-def _joins(call: Call, joinable: Value) -> None:
-    call.world.emit(WrapperContext(call, joinable, "join"))
+def _joins(call: LiveCall, joinable: Value) -> None:
+    call.world.emit(WrapperContext(call.record, joinable, "join"))

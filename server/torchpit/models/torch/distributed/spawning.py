@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import PathEnds
-from torchpit.facts.calls import Call
 from torchpit.facts.events.loading import SharingStrategySet, StartMethodSet
 from torchpit.facts.events.modules import Spawn
 from torchpit.facts.heap import Value
@@ -26,7 +26,7 @@ _CONTEXT = Class("Context", attributes={"Process": _PROCESS})
 _FRESH_MODES: dict[str, Value] = {"grad": TRUE, "inference": FALSE, "autocast": FALSE}
 
 
-def in_process(call: Call, run: Callable[[], Value]) -> None:
+def in_process(call: LiveCall, run: Callable[[], Value]) -> None:
     """The parent sees nothing of what the child changes, and goes on if the child exits."""
     world = call.world
     mark, guard = world.heap.mark(), world.guard
@@ -36,7 +36,7 @@ def in_process(call: Call, run: Callable[[], Value]) -> None:
     world.guard = guard
 
 
-def _invoke(call: Call, target: Value, args: Value, kwargs: Value, *first: Value) -> Value:
+def _invoke(call: LiveCall, target: Value, args: Value, kwargs: Value, *first: Value) -> Value:
     items = call.machine.items(args, call)
     listed = next((i for i, item in enumerate(items) if not isinstance(item, Value)), len(items))
     inner = call.with_args(*first, *(item for item in items[:listed] if isinstance(item, Value)))
@@ -48,17 +48,17 @@ def _invoke(call: Call, target: Value, args: Value, kwargs: Value, *first: Value
     return call.machine.invoke(target, inner)
 
 
-def _given(call: Call, names: tuple[str, ...]) -> dict[str, Value]:
+def _given(call: LiveCall, names: tuple[str, ...]) -> dict[str, Value]:
     missing = {"args": Unknown("arguments") if call.has_unknown_args else Tuple()}
     return missing | dict(zip(names, call.args, strict=False)) | call.kwargs
 
 
 @function("torch.multiprocessing.spawn torch.multiprocessing.spawn.spawn")
 @function("torch.multiprocessing.start_processes")
-def _spawn(call: Call) -> Value:
+def _spawn(call: LiveCall) -> Value:
     given = _given(call, ("fn", "args"))
     target = given.get("fn", Unknown("a function"))
-    call.world.emit(Spawn(call, target, is_process=True))
+    call.world.emit(Spawn(call.record, target, is_process=True))
 
     def run() -> Value:
         return _invoke(call, target, given["args"], NONE, integer(LOCAL_RANK))
@@ -70,7 +70,7 @@ def _spawn(call: Call) -> Value:
 
 
 @method(_WORKER, "__init__")
-def _init(call: Call) -> Value:
+def _init(call: LiveCall) -> Value:
     given = _given(call, ("self", "group", "target", "name", "args", "kwargs"))
     if isinstance(worker := given.get("self"), Instance):
         for name in ("target", "args", "kwargs"):
@@ -80,7 +80,7 @@ def _init(call: Call) -> Value:
 
 
 @method(_WORKER, "run")
-def _run(call: Call) -> Value:
+def _run(call: LiveCall) -> Value:
     if call.args and isinstance(worker := call.args[0], Instance):
         target, args, kwargs = (worker.get(name) for name in ("_target", "_args", "_kwargs"))
         if target != NONE:
@@ -89,10 +89,10 @@ def _run(call: Call) -> Value:
 
 
 @method(_WORKER, "start")
-def _start(call: Call) -> Value:
+def _start(call: LiveCall) -> Value:
     worker = call.args[0] if call.args else Unknown("a worker")
     is_process = is_instance(worker, _PROCESS)
-    call.world.emit(Spawn(call, worker, is_process))
+    call.world.emit(Spawn(call.record, worker, is_process))
 
     def run() -> Value:
         return run_in_modes(call, _FRESH_MODES, lambda: call.run_method(worker, "run"))
@@ -109,24 +109,24 @@ method(_WORKER, "is_alive")(lambda _: Unknown("a flag", bool))
 
 
 @function("multiprocessing.get_context torch.multiprocessing.get_context")
-def _context(call: Call) -> Value:
-    context = Instance(_CONTEXT, call)
+def _context(call: LiveCall) -> Value:
+    context = Instance(_CONTEXT, call.record)
     context.slots[START_METHOD] = _given(call, ("method",)).get("method", NONE)
     return context
 
 
 @function("multiprocessing.set_start_method torch.multiprocessing.set_start_method")
-def _set_start_method(call: Call) -> Value:
+def _set_start_method(call: LiveCall) -> Value:
     given = _given(call, ("method", "force"))
     call.world.heap.write(call.world.modes, START_METHOD, given.get("method", Unknown("a name")))
-    call.world.emit(StartMethodSet(call, given.get("force", FALSE) != FALSE))
+    call.world.emit(StartMethodSet(call.record, given.get("force", FALSE) != FALSE))
     return NONE
 
 
 @function("torch.multiprocessing.set_sharing_strategy")
-def _set_sharing_strategy(call: Call) -> Value:
+def _set_sharing_strategy(call: LiveCall) -> Value:
     strategy = _given(call, ("new_strategy",)).get("new_strategy", NONE)
-    call.world.emit(SharingStrategySet(call, call.world.resolve(strategy)))
+    call.world.emit(SharingStrategySet(call.record, call.world.resolve(strategy)))
     return NONE
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dtypes import Category, DType
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Instance
@@ -39,7 +39,7 @@ def _family(name: str, signature: str, describe: Callable[[Arguments], Law]) -> 
         return NONE
 
     @method(cls, "__init__")
-    def initialise(call: Call) -> Value:
+    def initialise(call: LiveCall) -> Value:
         if call.args and isinstance(call.args[0], Instance):
             call.world.heap.write(call.args[0], Instance.IS_OPEN, TRUE)
         store_law(call)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from torchpit.engine.joins import depends_on
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import Device
 from torchpit.facts.dtypes import DType
 from torchpit.facts.heap import ABSENT, Value
@@ -82,14 +82,14 @@ def described(names: str, signature: str, body: Callable[[Arguments], Value]) ->
     handler = takes(signature)(body)
 
     @method(DISTRIBUTION, names)
-    def handle(call: Call) -> Value:
+    def handle(call: LiveCall) -> Value:
         result = handler(call)
         if isinstance(result, Unknown) and call.args:
             result.depends |= _reach(call, call.args[0])
         return result
 
 
-def _reach(call: Call, distribution: Value) -> int:
+def _reach(call: LiveCall, distribution: Value) -> int:
     law = distribution.get(LAW) if isinstance(distribution, Instance) else None
     if not isinstance(law, Law):
         return (1 << len(call.world.graph.nodes)) - 1
@@ -97,7 +97,7 @@ def _reach(call: Call, distribution: Value) -> int:
 
 
 @method(DISTRIBUTION, "__init__")
-def _init(call: Call) -> Value:
+def _init(call: LiveCall) -> Value:
     if call.args and isinstance(call.args[0], Instance):
         call.world.heap.write(call.args[0], Instance.IS_OPEN, TRUE)
     return NONE
@@ -155,7 +155,7 @@ getter(DISTRIBUTION, "event_shape")(takes("self")(lambda a: _size(law_of(a).even
 
 
 @method(DISTRIBUTION, "<member>")
-def _other_member(call: Call) -> Value:
+def _other_member(call: LiveCall) -> Value:
     """Such as `variance` or `cdf`. Whatever it gives may come from the parameters."""
     distribution, name = call.args
     assert isinstance(distribution, Instance) and isinstance(name, Const)
@@ -173,7 +173,7 @@ def _other_member(call: Call) -> Value:
 
 
 @function("torch.distributions.kl_divergence")
-def _kl_divergence(call: Call) -> Value:
+def _kl_divergence(call: LiveCall) -> Value:
     result = _divergence(call)
     if isinstance(result, Unknown):
         for distribution in (*call.args, *call.kwargs.values()):

@@ -171,7 +171,7 @@ def _forward(a: Arguments) -> Value:
         # Inference may take a fused path, whose result is contiguous.
         change_facts(a.call, output, output.facts._replace(layout=None))
     drops = is_above_zero(attribute(a, "dropout"))
-    a.world.emit(ModeDependentOp(a.call, "attention", is_training, True, drops, output.facts))
+    a.world.emit(ModeDependentOp(a.record, "attention", is_training, True, drops, output.facts))
     sources = [a.input, a.tensor("key"), *masks, first]
     shape = _scores_shape(a, query, key, is_first)
     dtype = None if may_autocast(a) else dtype

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.events.modules import AttributeNotFound, ModuleBuilt
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Instance
@@ -22,7 +22,7 @@ _OWN_NAMES = (
 )
 
 
-def note_built(call: Call, module: Instance, *, is_symbolic: bool = False) -> None:
+def note_built(call: LiveCall, module: Instance, *, is_symbolic: bool = False) -> None:
     if module.cls.site is None or not is_module(module):
         return
     members = list(walk(module))
@@ -41,7 +41,9 @@ def note_built(call: Call, module: Instance, *, is_symbolic: bool = False) -> No
     strays = {n: found for n, parts in listed.items() if (found := tuple(filter(is_stray, parts)))}
     is_closed = not module.is_open
     call.world.emit(
-        ModuleBuilt(call, module, attributes, layers, parameters, strays, is_closed, is_symbolic)
+        ModuleBuilt(
+            call.record, module, attributes, layers, parameters, strays, is_closed, is_symbolic
+        )
     )
 
 
@@ -59,7 +61,7 @@ def _listed(value: Value, depth: int) -> Iterator[Instance | Tensor]:
                 yield one
 
 
-def note_missing_attribute(call: Call, module: Instance, name: str) -> None:
+def note_missing_attribute(call: LiveCall, module: Instance, name: str) -> None:
     classes, world = module.cls.mro, call.world
     if module.cls.site is None or MODULE not in classes or module.cls.has_unknown_base:
         return
@@ -74,4 +76,4 @@ def note_missing_attribute(call: Call, module: Instance, name: str) -> None:
     tested = [key[2] for key in keys if isinstance(key, tuple) and key[:2] == ("hasattr", module)]
     # A name that is not known may be this one.
     if all(isinstance(other, str) and other != name for other in tested):
-        world.emit(AttributeNotFound(call, module, name, not may_have_more(world, module)))
+        world.emit(AttributeNotFound(call.record, module, name, not may_have_more(world, module)))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import snapshot
-from torchpit.facts.calls import Call
 from torchpit.facts.events.modules import ModuleCall
 from torchpit.facts.faults.modules import ForwardMissing
 from torchpit.facts.heap import ABSENT, Value
@@ -21,7 +21,9 @@ from torchpit.models.torch.nn.tree import CHILDREN, may_have_more
 MAY_AUTOCAST = "<may autocast>"  # a framework may have wrapped its `forward` in autocast
 
 
-def _recorded(call: Call, module: Instance, run: Callable[[Call], Value], is_direct: bool) -> Value:
+def _recorded(
+    call: LiveCall, module: Instance, run: Callable[[LiveCall], Value], is_direct: bool
+) -> Value:
     world = call.world
     world.model_events += 1
     inner = call.forwarded(*call.args[1:])
@@ -37,13 +39,22 @@ def _recorded(call: Call, module: Instance, run: Callable[[Call], Value], is_dir
     after = snapshot(world, result)
     world.emit(
         ModuleCall(
-            call, module, is_training, records, inputs, before, result, after, began, is_direct
+            call.record,
+            module,
+            is_training,
+            records,
+            inputs,
+            before,
+            result,
+            after,
+            began,
+            is_direct,
         )
     )
     return result
 
 
-def _lacks_forward(call: Call, module: Instance) -> bool:
+def _lacks_forward(call: LiveCall, module: Instance) -> bool:
     """The library's own classes have one, described or not, unless they only hold things."""
     if may_have_more(call.world, module) or module.get("forward") is not ABSENT:
         return False
@@ -54,16 +65,16 @@ def _lacks_forward(call: Call, module: Instance) -> bool:
 
 
 @method(MODULE, "__call__")
-def _call(call: Call) -> Value:
+def _call(call: LiveCall) -> Value:
     module = call.args[0] if call.args else None
     if not isinstance(module, Instance):
         return call_unseen(call, "forward")
-    call.world.note_check(call, ForwardMissing, module.cls.find("forward") is not ABSENT)
+    call.world.note_check(call.record, ForwardMissing, module.cls.find("forward") is not ABSENT)
     if _lacks_forward(call, module):
-        call.world.emit(ForwardMissing(call, module))
+        call.world.emit(ForwardMissing(call.record, module))
         return opaque_result(call, "a call that fails")
 
-    def run(inner: Call) -> Value:
+    def run(inner: LiveCall) -> Value:
         inner = before_hooks(inner, module)
         output = call.machine.invoke(call.machine.attribute(module, "forward", call), inner)
         return after_hooks(inner, module, output)
@@ -71,7 +82,7 @@ def _call(call: Call) -> Value:
     return _recorded(call, module, run, is_direct=False)
 
 
-def call_forward_directly(call: Call, module: Instance, forward: Value) -> Value:
+def call_forward_directly(call: LiveCall, module: Instance, forward: Value) -> Value:
     """`forward` is bound, and `call` has its arguments."""
     whole = call.forwarded(module, *call.args)
     return _recorded(whole, module, lambda inner: call.machine.invoke(forward, inner), True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import Device
 from torchpit.facts.events.core import Load, NamedDevice, Save
 from torchpit.facts.heap import ABSENT, Value
@@ -15,7 +15,7 @@ from torchpit.models.kit.registry import function
 from torchpit.models.torch.nn.copies import Copier
 
 
-def _argument(call: Call, position: int, name: str) -> Value | None:
+def _argument(call: LiveCall, position: int, name: str) -> Value | None:
     return call.args[position] if position < len(call.args) else call.kwargs.get(name)
 
 
@@ -33,11 +33,11 @@ def _are_distinct(a: Hashable, b: Hashable) -> bool:
 
 
 @function("torch.save torch.serialization.save")
-def _save(call: Call) -> Value:
+def _save(call: LiveCall) -> Value:
     saved, target = _argument(call, 0, "obj"), _argument(call, 1, "f")
     if saved is not None and target is not None:
         world, target = call.world, call.world.resolve(target)
-        world.emit(Save(call, saved, target))
+        world.emit(Save(call.record, saved, target))
         for other in list(world.files.slots):
             if not _are_distinct(other, _file_key(target)):
                 world.heap.write(world.files, other, ABSENT)
@@ -46,7 +46,7 @@ def _save(call: Call) -> Value:
 
 
 @function("torch.load torch.serialization.load")
-def _load(call: Call) -> Value:
+def _load(call: LiveCall) -> Value:
     world = call.world
     source = world.resolve(_argument(call, 0, "f") or ABSENT)
     location = _argument(call, 1, "map_location")
@@ -57,7 +57,9 @@ def _load(call: Call) -> Value:
         has_map_location = True if location != NONE else False if is_plain_none else None
     key = _file_key(source)
     is_round_trip = any(isinstance(e, Save) and _file_key(e.target) == key for e in world.events)
-    load = world.emit(Load(call, has_map_location, is_round_trip, tuple(_devices_in_scope(call))))
+    load = world.emit(
+        Load(call.record, has_map_location, is_round_trip, tuple(_devices_in_scope(call)))
+    )
     if call.has_unknown_args or _argument(call, 2, "pickle_module") is not None:
         load.weights_only = Unknown("a flag")
     if "weights_only" in call.kwargs:
@@ -75,7 +77,7 @@ def _load(call: Call) -> Value:
     return load.contents
 
 
-def _devices_in_scope(call: Call) -> Iterator[NamedDevice]:
+def _devices_in_scope(call: LiveCall) -> Iterator[NamedDevice]:
     """Inner scopes first; in each, variables before attributes, and `device` before others."""
     hidden: set[str] = set()
     scope: Scope | None = call.scope
@@ -98,7 +100,7 @@ def _devices_in_scope(call: Call) -> Iterator[NamedDevice]:
         scope = scope.parent
 
 
-def _is_device(call: Call, name: str, value: Value) -> bool:
+def _is_device(call: LiveCall, name: str, value: Value) -> bool:
     """Whether `map_location` surely takes it. It takes no int, though `to` does."""
     leaves = list(alternatives(value))
     if any(isinstance(leaf, Const) and isinstance(leaf.value, int) for leaf in leaves):

@@ -31,7 +31,7 @@ def _is_float(dtype: DType | None) -> bool | None:
 
 def _require_target(a: Arguments, name: str, expected: Dims, shown: Dims) -> None:
     target = a.tensor("target")
-    fault = LossShapesDiffer(a.call, name, a.input.facts, target.facts, shown)
+    fault = LossShapesDiffer(a.record, name, a.input.facts, target.facts, shown)
     a.note_check(LossShapesDiffer, are_equal(target.shape, expected))
     if target.dims is not None:
         if len(target.dims) != len(expected):
@@ -44,13 +44,13 @@ def _require_indices(a: Arguments, name: str) -> None:
     target = a.tensor("target").facts
     a.note_check(LossTargetDType, target.dtype is DType.int64 and a.values.get("weight") == NONE)
     if target.dtype not in (None, DType.int64, DType.uint8):
-        a.fail(LossTargetDType(a.call, name, a.input.facts, target, needs_indices=True))
+        a.fail(LossTargetDType(a.record, name, a.input.facts, target, needs_indices=True))
     if target.dtype is DType.uint8 and len(a.input.dims or ()) > 2:
-        a.fail(LossTargetDType(a.call, name, a.input.facts, target, needs_indices=True))
+        a.fail(LossTargetDType(a.record, name, a.input.facts, target, needs_indices=True))
     weight, own = optional_tensor(a, "weight"), a.input.facts
     if weight is not None and not may_autocast(a):
         if None not in (own.dtype, weight.facts.dtype) and own.dtype is not weight.facts.dtype:
-            a.fail(DTypesDiffer(a.call, (own, weight.facts)))
+            a.fail(DTypesDiffer(a.record, (own, weight.facts)))
     _check_labels(a, name)
 
 
@@ -65,7 +65,7 @@ def _check_labels(a: Arguments, name: str) -> None:
     a.note_check(ClassOutOfRange, is_within(target, classes))
     if (stray := stray_value(target, classes, a.dim("ignore_index"))) is not None:
         fault = ClassOutOfRange(
-            a.call, name, a.input.facts, target.facts, stray.bounds, stray.value, classes
+            a.record, name, a.input.facts, target.facts, stray.bounds, stray.value, classes
         )
         fault.assumptions = stray.assumptions
         a.world.emit(fault)
@@ -116,7 +116,7 @@ def _cross_entropy_shape(a: Arguments) -> Shape:
     if takes_probabilities:
         _require_target(a, "cross_entropy", a.shape(), expected)
         if _is_float(target.dtype) is False:
-            a.fail(LossTargetDType(a.call, "cross_entropy", a.input.facts, target, False))
+            a.fail(LossTargetDType(a.record, "cross_entropy", a.input.facts, target, False))
     return expected
 
 
@@ -170,7 +170,7 @@ def _margin_shape(a: Arguments, name: str) -> Shape:
     """The target has one class for each sample, or a row of them."""
     batch, target = sizes_of(a, a.input, 0, 2)[:-1], a.tensor("target")
     if target.facts.dtype not in (None, DType.int64):
-        a.fail(LossTargetDType(a.call, name, a.input.facts, target.facts, needs_indices=True))
+        a.fail(LossTargetDType(a.record, name, a.input.facts, target.facts, needs_indices=True))
     if len(a.shape()) == 2:
         expected = batch if name == "multi_margin_loss" else a.shape()
         if name != "multi_margin_loss" or target.dims != ():

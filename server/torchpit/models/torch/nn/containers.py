@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchpit.engine.joins import shuffled
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.heap import ABSENT, HeapObject, Value
 from torchpit.facts.objects import Class, Instance
 from torchpit.facts.sequences import List, exact
@@ -26,13 +26,13 @@ _ARGUMENT_COUNTS = {"__setitem__": 2, "insert": 2} | dict.fromkeys(
 )
 
 
-def _children(call: Call) -> Value:
+def _children(call: LiveCall) -> Value:
     container = call.args[0] if call.args else None
     children = container.get(CHILDREN) if isinstance(container, Instance) else None
     return children if isinstance(children, (List, Dict)) else call_unseen(call, None)
 
 
-def _fill(call: Call, children: Value) -> Value:
+def _fill(call: LiveCall, children: Value) -> Value:
     container = call.args[0] if call.args else None
     if isinstance(container, Instance):
         call.world.heap.write(container, "training", TRUE)
@@ -40,7 +40,7 @@ def _fill(call: Call, children: Value) -> Value:
     return NONE
 
 
-def _wrap_tensors(call: Call) -> None:
+def _wrap_tensors(call: LiveCall) -> None:
     """The containers of parameters make a parameter of each plain tensor."""
 
     def wrapped(value: Value) -> Value:
@@ -59,7 +59,7 @@ def _delegate(cls: Class, names: str) -> None:
     """These methods are those of the list or dict inside."""
     for name in names.split():
 
-        def handle(call: Call, name: str = name) -> Value:
+        def handle(call: LiveCall, name: str = name) -> Value:
             needed = _ARGUMENT_COUNTS.get(name, 0)
             is_keyed = name == "pop" and cls in (MODULE_DICT, PARAMETER_DICT)
             if len(call.args) <= needed + is_keyed:
@@ -76,7 +76,7 @@ def _delegate(cls: Class, names: str) -> None:
 
 def _starts_as(cls: Class, empty: Class) -> None:
     @method(cls, "__init__")
-    def initialise(call: Call) -> Value:
+    def initialise(call: LiveCall) -> Value:
         given = [value for value in (*call.args[1:], *call.kwargs.values()) if value != NONE]
         _fill(call, call.run(empty, *given))
         if cls in (PARAMETER_LIST, PARAMETER_DICT):
@@ -97,7 +97,7 @@ for _cls in (SEQUENTIAL, MODULE_LIST, PARAMETER_LIST):
 
 
 @method(SEQUENTIAL, "__init__")
-def _init_sequential(call: Call) -> Value:
+def _init_sequential(call: LiveCall) -> Value:
     container, *layers = call.args or (NONE,)
     named = call.world.single(layers[0]) if len(layers) == 1 else None
     if isinstance(named, Dict) and isinstance(container, Instance):
@@ -116,7 +116,7 @@ def _is_layer(name: str, value: Value) -> bool:
 
 @method(SEQUENTIAL, "<assign>")
 @method(MODULE_LIST, "<assign>")
-def _assign_element(call: Call) -> Value:
+def _assign_element(call: LiveCall) -> Value:
     """A module that is assigned as an attribute is an element too."""
     check_assignment(call)
     container, name, value = call.args
@@ -143,7 +143,7 @@ def _assign_element(call: Call) -> Value:
 
 
 @method(MODULE_DICT, "<assign>")
-def _assign_entry(call: Call) -> Value:
+def _assign_entry(call: LiveCall) -> Value:
     check_assignment(call)
     container, name, value = call.args
     if isinstance(container, Instance) and CHILDREN in container.slots and is_module(value):
@@ -152,7 +152,7 @@ def _assign_entry(call: Call) -> Value:
     return NONE
 
 
-def _member_by_name(call: Call) -> Value:
+def _member_by_name(call: LiveCall) -> Value:
     container, name = call.args
     assert isinstance(container, Instance) and isinstance(name, Const)
     children = container.get(CHILDREN)
@@ -167,15 +167,15 @@ for _cls in (SEQUENTIAL, MODULE_LIST, MODULE_DICT, PARAMETER_DICT):
     method(_cls, "<member>")(_member_by_name)
 
 
-def _new_like(call: Call, cls: Class, layers: Value) -> Instance:
-    container = Instance(cls, call)
+def _new_like(call: LiveCall, cls: Class, layers: Value) -> Instance:
+    container = Instance(cls, call.record)
     _fill(call.with_args(container), call.run(LIST, layers))
     return container
 
 
 def _sliceable(cls: Class) -> None:
     @method(cls, "__getitem__")
-    def item(call: Call) -> Value:
+    def item(call: LiveCall) -> Value:
         if len(call.args) != 2:
             return call_unseen(call, None)
         found = call.machine.item(_children(call), call.args[1], call)
@@ -190,7 +190,7 @@ def _sliceable(cls: Class) -> None:
         return part
 
     @method(cls, "__add__")
-    def concatenate(call: Call) -> Value:
+    def concatenate(call: LiveCall) -> Value:
         items = [item for side in call.args for item in call.machine.items(side, call)]
         return _new_like(call, cls, List(items))
 
@@ -200,7 +200,7 @@ _sliceable(MODULE_LIST)
 
 
 @method(SEQUENTIAL, "forward")
-def _forward(call: Call) -> Value:
+def _forward(call: LiveCall) -> Value:
     if len(call.args) != 2:
         return call_unseen(call, "forward")
     flowing = HeapObject({"value": call.args[1]})

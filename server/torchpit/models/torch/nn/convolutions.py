@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchpit.engine.live_calls import Handler
 from torchpit.facts.dims import Dim, is_greater, unknown_size
 from torchpit.facts.dtypes import DType
 from torchpit.facts.heap import Value
@@ -11,7 +12,7 @@ from torchpit.facts.shapes import Dims, Shape, unknown_dims
 from torchpit.facts.values import NONE, Const, integer
 from torchpit.models.kit.arguments import Arguments, Undecided
 from torchpit.models.kit.conversions import as_dims
-from torchpit.models.kit.registry import Handler, function, method
+from torchpit.models.kit.registry import function, method
 from torchpit.models.kit.results import Saves
 from torchpit.models.kit.rows import Recipe, attempt, op, takes
 from torchpit.models.torch.nn.layers import FACTORY, add_parameter, base_layer, layer, through

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeGuard
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import Device
 from torchpit.facts.events.modules import Copy
 from torchpit.facts.faults.modules import NonLeafCopied
@@ -28,7 +28,7 @@ def _may_be_mutable(value: Value) -> TypeGuard[Unknown]:
 class Copier:
     """Copies a structure, keeping what its parts share. Every tensor in the copy is a new leaf."""
 
-    def __init__(self, call: Call, place: Placement = lambda device: device) -> None:
+    def __init__(self, call: LiveCall, place: Placement = lambda device: device) -> None:
         self._call, self._place = call, place
         self._copies: dict[int, tuple[Value, Value]] = {}
         self._doubts = 0
@@ -125,19 +125,19 @@ class Copier:
 
 
 @function("copy.deepcopy")
-def _deep_copy(call: Call) -> Value:
+def _deep_copy(call: LiveCall) -> Value:
     original = (*call.args, call.kwargs.get("x", Unknown("an argument")))[0]
     copier = Copier(call)
     copy = copier.copy(original)
     if copier.non_leaves and len(call.args) < 2:
         tensor = copier.non_leaves[0]
-        call.world.emit(NonLeafCopied(call, tensor, tensor.facts))
-    call.world.emit(Copy(call, call.world.resolve(original), copy))
+        call.world.emit(NonLeafCopied(call.record, tensor, tensor.facts))
+    call.world.emit(Copy(call.record, call.world.resolve(original), copy))
     return copy
 
 
 @function("copy.copy")
-def _shallow_copy(call: Call) -> Value:
+def _shallow_copy(call: LiveCall) -> Value:
     def copy(value: Value) -> Value:
         if isinstance(value, (Tensor, Array)):
             return Copier(call).copy(value)

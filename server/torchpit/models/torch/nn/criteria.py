@@ -106,7 +106,7 @@ def loss(
         result = compute(a, name, reduced)
         target = a.tensor("target" if "target" in a.values else a.parameters[1].name)
         is_cast = bool(a.world.is_on("autocast")) and a.world.mode("autocast_device") == _CUDA
-        a.world.emit(Loss(a.call, name, a.input.facts, target.facts, result.facts, is_cast))
+        a.world.emit(Loss(a.record, name, a.input.facts, target.facts, result.facts, is_cast))
         if _is_plain_mean(a):
             reduce_over(a.call, a.input.facts, (a.input.dims or ())[:1])
         if after is not None:

@@ -42,7 +42,7 @@ def _difference(a: Arguments) -> Assumptions | None:
 
 
 def _shape_fault(a: Arguments, name: str) -> LossShapesDiffer:
-    return LossShapesDiffer(a.call, name, a.input.facts, a.tensor("target").facts, a.input.dims)
+    return LossShapesDiffer(a.record, name, a.input.facts, a.tensor("target").facts, a.input.dims)
 
 
 def _same_shape(name: str) -> choices.ShapeChoice:
@@ -85,7 +85,7 @@ def _is_enlarged(first: Dims, second: Dims) -> bool:
 
 
 def _target_fault(a: Arguments, name: str) -> LossTargetDType:
-    return LossTargetDType(a.call, name, a.input.facts, a.tensor("target").facts, False)
+    return LossTargetDType(a.record, name, a.input.facts, a.tensor("target").facts, False)
 
 
 def _promoted_as_vectors(a: Arguments) -> DType | None:

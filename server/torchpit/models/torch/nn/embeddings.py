@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchpit.facts.dtypes import DType
 from torchpit.facts.faults.positions import IndexIsNotInteger, IndexOutOfRange
 from torchpit.facts.heap import Value
-from torchpit.facts.objects import Descriptor, Native
+from torchpit.facts.objects import Descriptor
 from torchpit.facts.shapes import Shape, known_tail, unknown_dims
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, integer
@@ -13,6 +13,7 @@ from torchpit.models.kit import choices
 from torchpit.models.kit.arguments import Arguments, Undecided
 from torchpit.models.kit.classes import PARAMETER
 from torchpit.models.kit.conversions import as_tensor
+from torchpit.models.kit.registry import native
 from torchpit.models.kit.results import Saves, change_facts, set_requires_grad
 from torchpit.models.kit.rows import Recipe, compute, op, takes
 from torchpit.models.torch.nn.class_ranges import stray_value
@@ -30,12 +31,12 @@ from torchpit.models.torch.nn.operands import (
 def _check_indices(a: Arguments) -> None:
     a.note_check(IndexIsNotInteger, a.input.facts.dtype in (DType.int32, DType.int64))
     if a.input.facts.dtype not in (None, DType.int32, DType.int64):
-        a.fail(IndexIsNotInteger(a.call, a.input.facts))
+        a.fail(IndexIsNotInteger(a.record, a.input.facts))
     table = a.tensor("weight")
     rows, _ = sizes_of(a, table, 2, 2)
     if (stray := stray_value(a.input, rows)) is not None:
         fault = IndexOutOfRange(
-            a.call, table.facts, 0, rows, stray.value, a.input.facts, stray.bounds
+            a.record, table.facts, 0, rows, stray.value, a.input.facts, stray.bounds
         )
         fault.assumptions = stray.assumptions
         a.world.emit(fault)
@@ -145,5 +146,5 @@ for _cls in (
     ),
 ):
     _cls.slots["from_pretrained"] = Descriptor(
-        "classmethod", Native("from_pretrained", _from_pretrained)
+        "classmethod", native("from_pretrained", _from_pretrained)
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.events.modules import HookRegistration, RetainGrad
 from torchpit.facts.heap import ABSENT, HeapObject, Value
 from torchpit.facts.objects import Bound, Class, Function, Instance, Native
@@ -25,14 +25,14 @@ _BEFORE, _AFTER, _HOOK, _IS_ACTIVE = "<pre-hooks>", "<hooks>", "<hook>", "<is ac
 
 
 def _new_handle(a: Arguments, name: str, hook: Value) -> Instance:
-    a.world.emit(HookRegistration(a.call, a["self"], name, a["hook"]))
-    handle = Instance(_HANDLE, a.call)
+    a.world.emit(HookRegistration(a.record, a["self"], name, a["hook"]))
+    handle = Instance(_HANDLE, a.record)
     handle.slots.update({_HOOK: hook, _IS_ACTIVE: TRUE})
     return handle
 
 
 @method(_HANDLE, "remove __exit__")
-def _remove(call: Call) -> Value:
+def _remove(call: LiveCall) -> Value:
     if call.args and isinstance(call.args[0], Instance):
         call.world.heap.write(call.args[0], _IS_ACTIVE, FALSE)
     return NONE
@@ -62,7 +62,9 @@ _forward_hook("register_forward_pre_hook", _BEFORE)
 _forward_hook("register_forward_hook", _AFTER)
 
 
-def _chain(call: Call, handles: Value, start: Value, run: Callable[[Value, Value], Value]) -> Value:
+def _chain(
+    call: LiveCall, handles: Value, start: Value, run: Callable[[Value, Value], Value]
+) -> Value:
     """Each hook gets the value, and replaces it unless it returns None."""
     world, flowing = call.world, HeapObject({"value": start})
 
@@ -95,7 +97,7 @@ def _chain(call: Call, handles: Value, start: Value, run: Callable[[Value, Value
     return result
 
 
-def before_hooks(call: Call, module: Instance) -> Call:
+def before_hooks(call: LiveCall, module: Instance) -> LiveCall:
     """The call with the arguments that the pre-hooks leave."""
     if _BEFORE not in module.slots:
         return call
@@ -113,7 +115,7 @@ def before_hooks(call: Call, module: Instance) -> Call:
     return call.forwarded(*listed)
 
 
-def after_hooks(call: Call, module: Instance, output: Value) -> Value:
+def after_hooks(call: LiveCall, module: Instance, output: Value) -> Value:
     if _AFTER not in module.slots:
         return output
     args = Tuple(call.args)
@@ -164,5 +166,5 @@ def _accumulation_hook(a: Arguments) -> Value:
 @takes("self:T")
 def _retain_grad(a: Arguments) -> Value:
     a.world.heap.write(a.input, RETAINS_GRAD, TRUE)
-    a.world.emit(RetainGrad(a.call, a.input))
+    a.world.emit(RetainGrad(a.record, a.input))
     return NONE

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.engine.escapes import IS_BUFFER
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import Handler, LiveCall
 from torchpit.facts.conditions import Condition, Test
 from torchpit.facts.dims import Dim
 from torchpit.facts.dtypes import DType
@@ -17,7 +17,7 @@ from torchpit.facts.values import NONE, TRUE, Either, Unknown
 from torchpit.models.kit.arguments import Arguments, Invalid, Undecided, parse_signature
 from torchpit.models.kit.classes import MODULE
 from torchpit.models.kit.conversions import as_device, as_dim, as_dtype, default_dtype
-from torchpit.models.kit.registry import Handler, library_class, lookup, method
+from torchpit.models.kit.registry import library_class, lookup, method
 from torchpit.models.kit.results import new_leaf
 from torchpit.models.kit.rows import attempt
 from torchpit.models.kit.unseen import opaque_result
@@ -37,7 +37,7 @@ def base_layer(name: str, base: Class = MODULE) -> Class:
     cls = library_class(f"nn.{name}", base)
 
     @method(cls, "__init__")
-    def initialise(call: Call) -> Value:
+    def initialise(call: LiveCall) -> Value:
         if call.args and isinstance(module := call.args[0], Instance):
             weights = new_leaf(call, OpenShape(), None, None, None, layout=None)
             weights.is_parameter = True
@@ -60,7 +60,7 @@ def layer(
     cls = library_class(" ".join(f"nn.{name}" for name in names.split()), base)
     full_signature = f"self, {signature}" if signature else "self"
 
-    def initialise(call: Call) -> Value:
+    def initialise(call: LiveCall) -> Value:
         if not call.args or not isinstance(module := call.args[0], Instance):
             return NONE
         try:
@@ -86,7 +86,7 @@ def layer(
     return cls
 
 
-def _with_unknown_arguments(call: Call, signature: str) -> Call:
+def _with_unknown_arguments(call: LiveCall, signature: str) -> LiveCall:
     """Keeps what was plainly passed, as in `Conv2d(3, 8, **options)`."""
     names = [p.name for p in parse_signature(signature) if p.kind in ("positional", "keyword")]
     values: dict[str, Value] = {name: Unknown("an argument out of sight") for name in names}
@@ -202,7 +202,7 @@ def through(functional: str, attributes: str = "") -> Handler:
     `eps=epsilon` passes the attribute `epsilon` as `eps`.
     """
 
-    def forward(call: Call) -> Value:
+    def forward(call: LiveCall) -> Value:
         module, *inputs = call.args or (NONE,)
         kwargs = dict(call.kwargs)
         for keyword, _, attribute in (word.partition("=") for word in attributes.split()):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import Dim, as_symbol, substitute, unknown_size
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Instance
@@ -28,7 +28,7 @@ def lazy_layer(eager: Class, signature: str, setup: Setup, size_name: str, axis:
         a.world.heap.write(this_module(a), _PENDING_SIZE, a[size_name])
         setup(a)
 
-    def forward(call: Call) -> Value:
+    def forward(call: LiveCall) -> Value:
         if len(call.args) > 1 and isinstance(module := call.args[0], Instance):
             _take_size(call, module, size_name, lambda shape: _size_at(shape, axis))
         return call.machine.invoke(eager.find("forward"), call)
@@ -42,7 +42,7 @@ def _size_at(shape: Shape, axis: int) -> Dim:
     return shape[axis] if -len(shape) <= axis < len(shape) else unknown_size()
 
 
-def _take_size(call: Call, module: Instance, name: str, read: Callable[[Shape], Dim]) -> None:
+def _take_size(call: LiveCall, module: Instance, name: str, read: Callable[[Shape], Dim]) -> None:
     pending = call.world.resolve(module.get(_PENDING_SIZE))
     if not isinstance(pending, Integer):
         return

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.engine.joins import join_dims
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.conditions import Condition, Test
 from torchpit.facts.dims import unknown_integer, unknown_size
 from torchpit.facts.heap import Value
@@ -181,7 +181,7 @@ def _apply(a: Arguments) -> Value:
     return module
 
 
-def _find(call: Call, owner: Value, path: Value) -> Value:
+def _find(call: LiveCall, owner: Value, path: Value) -> Value:
     if not isinstance(path, Const) or not isinstance(path.value, str):
         return Unknown("a member whose name is not known", aliases=(owner,))
     for name in filter(None, path.value.split(".")):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from torchpit.engine.escapes import IS_BUFFER, escape
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import Handler, LiveCall
 from torchpit.facts.conditions import Condition, Test
 from torchpit.facts.devices import CPU, CUDA
 from torchpit.facts.dtypes import can_require_grad
@@ -21,7 +21,7 @@ from torchpit.facts.values import FALSE, NONE, TRUE, Const, External, Unknown, b
 from torchpit.models.kit.arguments import Arguments, Undecided
 from torchpit.models.kit.classes import MODULE, PARAMETER
 from torchpit.models.kit.conversions import as_device, as_dtype, as_tensor
-from torchpit.models.kit.registry import Handler, function, method
+from torchpit.models.kit.registry import function, method
 from torchpit.models.kit.results import change_facts, new_leaf, set_requires_grad
 from torchpit.models.kit.rows import attempt, takes
 from torchpit.models.torch.nn.tree import (
@@ -44,7 +44,7 @@ def this_module(a: Arguments) -> Instance:
     return module
 
 
-def perhaps(call: Call, action: Callable[[], object]) -> None:
+def perhaps(call: LiveCall, action: Callable[[], object]) -> None:
     """Keeps only what holds whether or not `action` runs."""
 
     def run() -> Value:
@@ -54,7 +54,7 @@ def perhaps(call: Call, action: Callable[[], object]) -> None:
     call.world.branch(Test(Condition()), run, lambda: NONE)
 
 
-def _change(call: Call, module: Instance, action: Callable[[Instance], None]) -> Value:
+def _change(call: LiveCall, module: Instance, action: Callable[[Instance], None]) -> Value:
     """`action` may also reach the known modules behind the unknown members."""
     action(module)
     hidden = hidden_parts(module)
@@ -70,29 +70,29 @@ def _new_parameter(a: Arguments) -> Value:
     data = a.input.facts
     requires_grad = attempt(lambda: a.flag("requires_grad"), None)
     if requires_grad and data.dtype is not None and not can_require_grad(data.dtype):
-        a.fail(IntegerRequiresGrad(a.call, data.dtype, data))
+        a.fail(IntegerRequiresGrad(a.record, data.dtype, data))
     parameter = new_leaf(a.call, data.shape, data.dtype, data.device, requires_grad, data.layout)
     parameter.is_parameter = True
     return parameter
 
 
 @method(MODULE, "__init__")
-def _init(call: Call) -> Value:
+def _init(call: LiveCall) -> Value:
     if call.args and isinstance(call.args[0], Instance):
         call.world.heap.write(call.args[0], "training", TRUE)
     return NONE
 
 
 @method(MODULE, "<assign>")
-def check_assignment(call: Call) -> Value:
+def check_assignment(call: LiveCall) -> Value:
     module, name, value = call.args
     assert isinstance(module, Instance) and isinstance(name, Const)
-    call.world.note_check(call, AssignedBeforeInit, module.get("training") in (TRUE, FALSE))
+    call.world.note_check(call.record, AssignedBeforeInit, module.get("training") in (TRUE, FALSE))
     if module.get("training") is ABSENT and module.cls.site and not module.is_open:
         is_state = isinstance(value, Tensor) and (value.is_parameter or IS_BUFFER in value.slots)
         if is_module(value) or is_state:
             if module.cls.find("__setattr__") is ABSENT:
-                call.world.emit(AssignedBeforeInit(call, module, name.value))
+                call.world.emit(AssignedBeforeInit(call.record, module, name.value))
                 call.world.heap.write(module, "training", TRUE)  # one bug gives one fault
     return NONE
 
@@ -115,27 +115,27 @@ def _train(a: Arguments) -> Value:
                     a.call.run_method(child, "train", mode)
 
     for inner in wrapped_by(this_module(a)):
-        a.world.emit(ModeChange(a.call, inner, None))
+        a.world.emit(ModeChange(a.record, inner, None))
         escape(a.world, [inner])
-    a.world.emit(ModeChange(a.call, this_module(a), truth if isinstance(truth, bool) else None))
+    a.world.emit(ModeChange(a.record, this_module(a), truth if isinstance(truth, bool) else None))
     return _change(a.call, this_module(a), set_mode)
 
 
 method(MODULE, "eval")(takes("self")(lambda a: a.call.run_method(a["self"], "train", FALSE)))
 
 
-def _move_tensor(call: Call, tensor: Tensor, to: Destination) -> None:
+def _move_tensor(call: LiveCall, tensor: Tensor, to: Destination) -> None:
     facts = tensor.facts
     if to.changes_device:
-        facts = facts._replace(device=to.device, origins=facts.origins._replace(device=call))
+        facts = facts._replace(device=to.device, origins=facts.origins._replace(device=call.record))
     # A buffer of unknown dtype may hold integers, which stay as they are.
     if to.changes_dtype and (can_require_grad(facts.dtype) if facts.dtype else tensor.is_parameter):
-        facts = facts._replace(dtype=to.dtype, origins=facts.origins._replace(dtype=call))
+        facts = facts._replace(dtype=to.dtype, origins=facts.origins._replace(dtype=call.record))
     if to.memory_format != NONE and (tensor.dims is None or len(tensor.dims) in (4, 5)):
         layout = None
         if tensor.dims and to.memory_format == External("torch.channels_last"):
             layout = strided(tensor.dims, channels_last_strides(tensor.dims))
-        facts = facts._replace(layout=layout, origins=facts.origins._replace(layout=call))
+        facts = facts._replace(layout=layout, origins=facts.origins._replace(layout=call.record))
     change_facts(call, tensor, facts)
 
 
@@ -143,7 +143,7 @@ def state_tensors(module: Instance) -> list[Tensor]:
     return [member.value for member in walk(module) if isinstance(member.value, Tensor)]
 
 
-def move(call: Call, module: Instance, to: Destination) -> Value:
+def move(call: LiveCall, module: Instance, to: Destination) -> Value:
     def move_all(one: Instance) -> None:
         for tensor in state_tensors(one):
             _move_tensor(call, tensor, to)
@@ -152,7 +152,7 @@ def move(call: Call, module: Instance, to: Destination) -> Value:
 
 
 def _mover(signature: str, destination: Callable[[Arguments], Destination]) -> Handler:
-    def handle(call: Call) -> Value:
+    def handle(call: LiveCall) -> Value:
         module = call.world.resolve(call.args[0]) if call.args else NONE
         if not isinstance(module, Instance):
             return Unknown("a module")
@@ -206,7 +206,7 @@ def _freeze(a: Arguments) -> Value:
 def _zero_grad(a: Arguments) -> Value:
     module = this_module(a)
     parameters = tuple(tensors_in(module)) if is_fully_known(module) else None
-    a.world.emit(ZeroGrad(a.call, module, parameters))
+    a.world.emit(ZeroGrad(a.record, module, parameters))
     return NONE
 
 
@@ -226,7 +226,7 @@ method(MODULE, "add_module register_module")(
 method(MODULE, "register_parameter")(takes("self, name, param")(lambda a: _register(a, a["param"])))
 
 
-def _as_buffer(call: Call, value: Value) -> Value:
+def _as_buffer(call: LiveCall, value: Value) -> Value:
     def copy(one: Value) -> Value:
         if one == NONE:
             return one

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from torchpit.engine.live_calls import Handler
 from torchpit.facts.assumptions import LAST_BATCH
 from torchpit.facts.conditions import negate
 from torchpit.facts.dims import (
@@ -22,14 +23,13 @@ from torchpit.facts.faults.layers import SingleValuePerChannel
 from torchpit.facts.faults.operands import DTypesDiffer
 from torchpit.facts.heap import Value
 from torchpit.facts.layouts import Layout
-from torchpit.facts.objects import Native
 from torchpit.facts.sequences import Tuple
 from torchpit.facts.shapes import Dims, OpenShape, Shape, known_tail
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, TRUE, boolean, integer
 from torchpit.models.kit import choices, printed
 from torchpit.models.kit.arguments import Arguments, Undecided
-from torchpit.models.kit.registry import Handler, lookup
+from torchpit.models.kit.registry import lookup, native
 from torchpit.models.kit.results import SAVES_NOTHING, SAVES_UNKNOWN, Saves
 from torchpit.models.kit.rows import Recipe, attempt, compute, op, takes
 from torchpit.models.torch.nn.layers import (
@@ -74,7 +74,7 @@ def _dtype(a: Arguments) -> DType | None:
         return wide_dtype(a)
     is_mixed = own in HALF_DTYPES and weight.facts.dtype is DType.float32
     if own not in (None, weight.facts.dtype) and not is_mixed:
-        a.fail(DTypesDiffer(a.call, (a.input.facts, weight.facts)))
+        a.fail(DTypesDiffer(a.record, (a.input.facts, weight.facts)))
     return own or weight.facts.dtype
 
 
@@ -91,7 +91,7 @@ def _check_channels(a: Arguments, parameter: str) -> Dims:
 
 def _check_value_count(a: Arguments, name: str, count: Dim) -> None:
     a.note_check(SingleValuePerChannel, is_greater(count, 1))
-    fault = SingleValuePerChannel(a.call, a.input.facts, name)
+    fault = SingleValuePerChannel(a.record, a.input.facts, name)
     if is_equal(count, 1):
         a.fail(fault)
     if usually(count) == 1:
@@ -117,7 +117,7 @@ def _check_batch_norm(a: Arguments) -> None:
     if 0 in known_tail(a.input.shape):
         return
     if optional_flag(a, "training") is not False:
-        single = partial(SingleValuePerChannel, a.call, op="batch_norm")
+        single = partial(SingleValuePerChannel, a.record, op="batch_norm")
         printed.check_shape(a, SingleValuePerChannel, a.input, single)
     batch, _, *sizes = _check_channels(a, "num_features")
     if a.flag("training"):
@@ -234,7 +234,7 @@ def _instance_norm_forward(count: int) -> Handler:
             _check_value_count(a, "instance_norm", product(sizes))
 
     recipe = _INSTANCE_NORM._replace(shape=_keeping_shape(check))
-    run = Native("instance_norm", takes(_INSTANCE_SIGNATURE)(lambda a: _instance_norm(a, recipe)))
+    run = native("instance_norm", takes(_INSTANCE_SIGNATURE)(lambda a: _instance_norm(a, recipe)))
     return takes("self, input:T")(lambda a: a.call.run(run, a.input, *_state(a)))
 
 
@@ -260,7 +260,7 @@ _SYNC = layer(
     _BATCH,
 )
 # The converted layers have the same weights and give the same shapes.
-_SYNC.slots["convert_sync_batchnorm"] = Native(
+_SYNC.slots["convert_sync_batchnorm"] = native(
     "convert_sync_batchnorm", takes("module, process_group=None")(lambda a: a["module"])
 )
 for _count in (1, 2, 3):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.assumptions import ON_A_GPU
-from torchpit.facts.calls import Call
 from torchpit.facts.devices import CPU, Device
 from torchpit.facts.events.core import Step, ZeroGrad
 from torchpit.facts.faults.devices import DevicesDiffer
@@ -22,32 +22,36 @@ ALL_WEIGHTS = "weights_out_of_sight"
 IS_LAYER = "<is a layer>"  # unlike a whole model, it surely passes gradients to its first input
 
 
-def opaque_module(call: Call, requires_grad: bool | None, device: Device | None = None) -> Instance:
-    module = Instance(OPAQUE_MODULE, call)
+def opaque_module(
+    call: LiveCall, requires_grad: bool | None, device: Device | None = None
+) -> Instance:
+    module = Instance(OPAQUE_MODULE, call.record)
     weights = new_leaf(call, OpenShape(), None, device, requires_grad, layout=None)
     weights.is_parameter = True
     module.slots.update({ALL_WEIGHTS: weights, "training": Unknown("a module's mode", bool)})
     return module
 
 
-def _inputs(call: Call) -> list[Tensor]:
+def _inputs(call: LiveCall) -> list[Tensor]:
     given = map(call.world.resolve, (*call.args[1:], *call.kwargs.values()))
     tensors = (value.shadow if isinstance(value, Unknown) else value for value in given)
     return [tensor for tensor in tensors if isinstance(tensor, Tensor)]
 
 
-def _device_of_output(call: Call, weights: Tensor) -> Device | None:
+def _device_of_output(call: LiveCall, weights: Tensor) -> Device | None:
     """Nearly every model takes its data, and leaves its result, where its weights are."""
     inputs = [tensor.facts for tensor in _inputs(call)]
     gpus = [f.device for f in (weights.facts, *inputs) if f.device and f.device.kind == "cuda"]
     if gpus and inputs and all(f.device == CPU for f in inputs) and not call.has_unknown_args:
-        call.world.emit(DevicesDiffer(call, (inputs[0], weights.facts), assumptions=(ON_A_GPU,)))
+        call.world.emit(
+            DevicesDiffer(call.record, (inputs[0], weights.facts), assumptions=(ON_A_GPU,))
+        )
         return None
     return gpus[0]._replace(is_conditional=True) if gpus else None
 
 
 @method(OPAQUE_MODULE, "forward")
-def _forward(call: Call) -> Value:
+def _forward(call: LiveCall) -> Value:
     """The result may be a tuple or a dict. If it is a tensor, the weights surely made it."""
     module = call.args[0]
     if not isinstance(module, Instance):  # as in `type(model).forward(other, x)`
@@ -71,7 +75,7 @@ def _forward(call: Call) -> Value:
 
 
 @method(OPAQUE_MODULE, "backward")
-def backward_of_loss(call: Call) -> Value:
+def backward_of_loss(call: LiveCall) -> Value:
     """A module with `backward(loss)` and `step()` is an engine, such as DeepSpeed's."""
     if len(call.args) != 2 or call.has_unknown_args:
         return call_unseen(call, "backward")
@@ -79,10 +83,10 @@ def backward_of_loss(call: Call) -> Value:
 
 
 @method(OPAQUE_MODULE, "step")
-def _engines_step(call: Call) -> Value:
+def _engines_step(call: LiveCall) -> Value:
     engine = call.args[0]
     if len(call.args) > 1 or call.kwargs:
         return call_unseen(call, "step")
-    call.world.emit(Step(call, engine, None))
-    call.world.emit(ZeroGrad(call, engine, None))
+    call.world.emit(Step(call.record, engine, None))
+    call.world.emit(ZeroGrad(call.record, engine, None))
     return NONE

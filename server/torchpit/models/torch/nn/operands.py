@@ -32,7 +32,7 @@ def sizes_of(a: Arguments, tensor: Tensor, fewest: int, most: int | None) -> Dim
         count = max(fewest, len(shape.tail))
         return shape.last(count) if most is None or count < most else a.shape_of_rank(tensor, most)
     if len(shape) < fewest or (most is not None and len(shape) > most):
-        a.fail(RankDiffers(a.call, tensor.facts, fewest, most))
+        a.fail(RankDiffers(a.record, tensor.facts, fewest, most))
     return shape
 
 
@@ -49,7 +49,7 @@ def require_features(
     arrives = shape.size(axis) if isinstance(shape, OpenShape) else shape[axis]
     printed.check_features(a, tensor, axis, expected, parameter)
     a.note_check(FeaturesDiffer, is_equal(arrives, expected))
-    fault = FeaturesDiffer(a.call, tensor.facts, axis, arrives, expected, parameter)
+    fault = FeaturesDiffer(a.record, tensor.facts, axis, arrives, expected, parameter)
     a.require_equal(arrives, expected, fault)
 
 
@@ -90,7 +90,7 @@ def matching_dtype(a: Arguments, tensor: Tensor, weight: Tensor) -> DType | None
     if may_autocast(a):
         return own if own is wanted is DType.float64 else None
     if own is not None and wanted is not None and own is not wanted:
-        a.fail(DTypesDiffer(a.call, (tensor.facts, weight.facts)))
+        a.fail(DTypesDiffer(a.record, (tensor.facts, weight.facts)))
     return wanted or own
 
 
@@ -172,5 +172,5 @@ def note_mode(
     is_passed = flag in a.call.kwargs or position < len(a.call.args)
     is_training = optional_flag(a, flag)
     a.world.emit(
-        ModeDependentOp(a.call, name, is_training, is_passed, changes_result, result.facts)
+        ModeDependentOp(a.record, name, is_training, is_passed, changes_result, result.facts)
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchpit.engine.joins import dim_of
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import CPU
 from torchpit.facts.dims import Dim, unknown_size
 from torchpit.facts.dtypes import DType
@@ -43,8 +43,8 @@ def batch_size_of(packed: Instance) -> Dim:
     return unknown_size() if size is None else size
 
 
-def repacked(call: Call, packed: Instance, data: Value) -> Instance:
-    twin = Instance(PACKED, call)
+def repacked(call: LiveCall, packed: Instance, data: Value) -> Instance:
+    twin = Instance(PACKED, call.record)
     twin.slots.update({**packed.slots, "data": data})
     return twin
 
@@ -52,19 +52,19 @@ def repacked(call: Call, packed: Instance, data: Value) -> Instance:
 @method(PACKED, "__new__")
 @takes("data, batch_sizes=None, sorted_indices=None, unsorted_indices=None")
 def _new(a: Arguments) -> Value:
-    packed = Instance(PACKED, a.call)
+    packed = Instance(PACKED, a.record)
     packed.slots.update(a.values)
     return packed
 
 
-def _as_tuple(call: Call) -> Value:
+def _as_tuple(call: LiveCall) -> Value:
     packed = as_packed(call.args[0]) if call.args else None
     return opaque_result(call, "not packed") if packed is None else Tuple(map(packed.get, _FIELDS))
 
 
 def _convert(name: str) -> None:
     @method(PACKED, name)
-    def convert(call: Call) -> Value:
+    def convert(call: LiveCall) -> Value:
         packed = as_packed(call.args[0]) if call.args else None
         if packed is None:
             return opaque_result(call, "not packed")
@@ -94,7 +94,7 @@ def _check_lengths(a: Arguments) -> None:
     device = facts.device if facts else CPU if isinstance(lengths, List | Tuple | Array) else None
     a.note_check(LengthsOnGpu, device == CPU)
     if facts and device and device.kind != "cpu":
-        a.world.emit(LengthsOnGpu(a.call, facts, assumptions=device.assumptions))
+        a.world.emit(LengthsOnGpu(a.record, facts, assumptions=device.assumptions))
 
 
 @function("nn.utils.rnn.pack_padded_sequence")
@@ -102,7 +102,7 @@ def _check_lengths(a: Arguments) -> None:
 def _pack(a: Arguments) -> Value:
     _check_lengths(a)
     recipe = Recipe(_packed_shape, saves=choices.saves(private=True))
-    packed = Instance(PACKED, a.call)
+    packed = Instance(PACKED, a.record)
     packed.slots.update({name: Unknown("the order of a batch") for name in _FIELDS})
     packed.slots["data"] = compute(a, "pack_padded_sequence", recipe)
     packed.slots["batch_sizes"] = new_leaf(a.call, unknown_dims(1), DType.int64, CPU)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from torchpit.engine.live_calls import Handler
 from torchpit.facts.heap import Value
 from torchpit.facts.sequences import Tuple
 from torchpit.facts.values import Const, is_number
 from torchpit.models.kit import choices
 from torchpit.models.kit.arguments import Arguments
-from torchpit.models.kit.registry import Handler
 from torchpit.models.kit.rows import Recipe, op, takes
 from torchpit.models.torch.nn.layers import Setup, base_layer, layer, through
 from torchpit.models.torch.nn.operands import sizes_of

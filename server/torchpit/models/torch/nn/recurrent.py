@@ -92,7 +92,7 @@ def _check_state(a: Arguments, state: Tensor, expected: Shape) -> None:
     a.note_check(StateShapeDiffers, is_constant(state.shape) and is_constant(expected))
     if state.dims is None or isinstance(expected, OpenShape):
         return
-    fault = StateShapeDiffers(a.call, state.facts, expected)
+    fault = StateShapeDiffers(a.record, state.facts, expected)
     if len(state.dims) != len(expected):
         a.fail(fault)
     for own, wanted in zip(state.dims, expected, strict=True):
@@ -215,7 +215,7 @@ def _forward_stack(a: Arguments, kind: str) -> Value:
     is_deep = is_greater(layers, 1) or (False if exactly(layers) == 1 else None)
     drops = False if is_deep is False else is_above_zero(attribute(a, "dropout")) and is_deep
     is_training = flag_of(a, "training")
-    a.world.emit(ModeDependentOp(a.call, kind.lower(), is_training, True, drops, output.facts))
+    a.world.emit(ModeDependentOp(a.record, kind.lower(), is_training, True, drops, output.facts))
     sequence: Value = output
     if packed is not None:
         sequence = repacked(a.call, packed, output)

@@ -44,7 +44,7 @@ def _checked_sizes(a: Arguments, parameter: str, listed: tuple[Value, ...] | Non
         needed = rank if a.input.dims is None else len(a.input.dims)
         if len(listed) > _MOST_SPATIAL_AXES or needed not in (None, len(listed) + 2):
             sizes = tuple(as_dim(a.world, v) for v in listed) if parameter == "size" else None
-            a.fail(SpatialSizeCountDiffers(a.call, a.input.facts, parameter, len(listed), sizes))
+            a.fail(SpatialSizeCountDiffers(a.record, a.input.facts, parameter, len(listed), sizes))
         rank = rank or len(listed) + 2
     return sizes_of(a, a.input, rank or 3, rank or 5)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import Dim, as_symbol, exactly, is_equal
 from torchpit.facts.events.modules import UnsplitArgument
 from torchpit.facts.heap import Value
@@ -16,21 +16,24 @@ from torchpit.facts.values import Const, Dict, Integer, Unknown, is_number
 _LONGEST_OPTION = 6  # a shorter list of constants is more likely sizes or names of outputs
 
 
-def note_unsplit_arguments(call: Call, inputs: list[Value]) -> None:
+def note_unsplit_arguments(call: LiveCall, inputs: list[Value]) -> None:
     parts = [(given, part) for given in inputs for part in _parts(call, given)]
     batches = [part.dims[0] for _, part in parts if isinstance(part, Tensor) and part.dims]
     for given, part in parts:
+        site = next((at for at, value in call.written if call.world.resolve(value) is given), None)
         if isinstance(part, Array) and part.tensor.dims:
             if _is_batch(part.tensor.dims[0], batches):
-                call.world.emit(UnsplitArgument(call, given, part.tensor.dims[0], False))
+                call.world.emit(UnsplitArgument(call.record, site, part.tensor.dims[0], False))
         elif isinstance(part, (List, Tuple)) and _is_batch(length(part.items), batches):
             elements = [call.world.single(element) for element in samples(part.items)]
             if _are_samples(part, elements, batches):
                 holds_tensors = any(isinstance(element, Tensor) for element in elements)
-                call.world.emit(UnsplitArgument(call, given, length(part.items), holds_tensors))
+                call.world.emit(
+                    UnsplitArgument(call.record, site, length(part.items), holds_tensors)
+                )
 
 
-def _parts(call: Call, given: Value) -> Iterator[Value]:
+def _parts(call: LiveCall, given: Value) -> Iterator[Value]:
     if isinstance(given, Dict):
         yield from map(call.world.resolve, given.entries().values())
     else:

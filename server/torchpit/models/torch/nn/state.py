@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from torchpit.engine.escapes import escape
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.events.modules import StateLoad, StateTaken
 from torchpit.facts.faults.checkpoints import StateUsedAsModule
 from torchpit.facts.heap import ABSENT, Value
@@ -28,14 +28,14 @@ from torchpit.models.torch.nn.wrappers import unwrapped
 _STATE = Class("OrderedDict", (DICT,))
 
 
-def _new_state(call: Call, contents: ModuleState) -> Instance:
-    state = Instance(_STATE, call)
+def _new_state(call: LiveCall, contents: ModuleState) -> Instance:
+    state = Instance(_STATE, call.record)
     state.slots[CONTENTS] = contents
     return state
 
 
 @method(MODULE, "state_dict")
-def _state_dict(call: Call) -> Value:
+def _state_dict(call: LiveCall) -> Value:
     module = call.args[0] if call.args else NONE
     if not isinstance(module, Instance) or len(call.args) > 1 or call.kwargs:
         return Unknown("a module's state")
@@ -44,13 +44,13 @@ def _state_dict(call: Call) -> Value:
     }
     inner, prefix = unwrapped(call.world, module)
     layers = layers_of(inner) if isinstance(inner, Instance) else None
-    state = _new_state(call, ModuleState(inner, prefix, tensors, layers, call))
-    call.world.emit(StateTaken(call, module, state))
+    state = _new_state(call, ModuleState(inner, prefix, tensors, layers, call.record))
+    call.world.emit(StateTaken(call.record, module, state))
     return state
 
 
 @method(_STATE, "__getitem__")
-def _entry(call: Call) -> Value:
+def _entry(call: LiveCall) -> Value:
     contents = module_state(call.args[0]) if call.args else None
     key = call.world.resolve(call.args[-1]) if call.args else NONE
     facts = contents.tensors.get(key.value) if contents and isinstance(key, Const) else None
@@ -61,7 +61,7 @@ def _entry(call: Call) -> Value:
 
 
 @method(_STATE, "__deepcopy__")
-def _copy(call: Call) -> Value:
+def _copy(call: LiveCall) -> Value:
     contents = module_state(call.args[0]) if call.args else None
     if contents is None:
         return Unknown("a module's state")
@@ -69,13 +69,13 @@ def _copy(call: Call) -> Value:
 
 
 @method(_STATE, "copy")
-def _shallow_copy(call: Call) -> Value:
+def _shallow_copy(call: LiveCall) -> Value:
     contents = module_state(call.args[0]) if call.args else None
     return Unknown("a module's state") if contents is None else _new_state(call, contents)
 
 
 @method(_STATE, "<member>")
-def _member_of_module(call: Call) -> Value:
+def _member_of_module(call: LiveCall) -> Value:
     """Not as methods, which `hasattr` would find."""
     state, name = call.args
     is_a_modules = isinstance(name, Const) and MODULE.find(name.value) is not ABSENT
@@ -83,14 +83,14 @@ def _member_of_module(call: Call) -> Value:
 
 
 @method(_STATE, "__call__")
-def _use_as_module(call: Call) -> Value:
+def _use_as_module(call: LiveCall) -> Value:
     if call.args and (contents := module_state(call.args[0])):
-        call.world.emit(StateUsedAsModule(call, call.args[0], contents.module))
+        call.world.emit(StateUsedAsModule(call.record, call.args[0], contents.module))
     return Unknown("a call that fails")
 
 
 @method(_STATE, "__setitem__ __delitem__ pop popitem setdefault update clear")
-def _change(call: Call) -> Value:
+def _change(call: LiveCall) -> Value:
     if call.args and isinstance(call.args[0], Instance):
         call.world.heap.write(call.args[0], Instance.IS_OPEN, TRUE)
     return Unknown("an entry of a state dict")
@@ -104,5 +104,5 @@ def _load_state_dict(a: Arguments) -> Value:
     if a["assign"] != FALSE:  # the module takes the loaded tensors, with their devices and dtypes
         escape(a.world, [this_module(a)])
     result = Tuple((Unknown("keys"), Unknown("keys")), ("missing_keys", "unexpected_keys"))
-    a.world.emit(StateLoad(a.call, a["self"], a["state_dict"], is_strict, result))
+    a.world.emit(StateLoad(a.record, a["self"], a["state_dict"], is_strict, result))
     return result

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import conflict
 from torchpit.facts.faults.checkpoints import (
     StateIsNested,
@@ -24,11 +24,11 @@ from torchpit.models.torch.nn.wrappers import unwrapped
 _OVERRIDES = ("state_dict", "load_state_dict", "_load_from_state_dict", "_save_to_state_dict")
 
 
-def check_state(call: Call, owner: Value, state: Value, is_strict: bool | None) -> None:
+def check_state(call: LiveCall, owner: Value, state: Value, is_strict: bool | None) -> None:
     world, state = call.world, call.world.resolve(state)
     module, prefix = unwrapped(world, owner)
     if (kind := _kind_of(state)) is not None:
-        world.emit(StateIsNoDict(call, kind))
+        world.emit(StateIsNoDict(call.record, kind))
     elif not isinstance(module, Instance) or _renames_keys(module):
         return
     elif isinstance(state, Dict):
@@ -39,7 +39,7 @@ def check_state(call: Call, owner: Value, state: Value, is_strict: bool | None) 
             if isinstance(key, Const) and module_state(world.resolve(entry))
         ]
         if keys:
-            world.emit(StateIsNested(call, tuple(map(str, keys)), raises=bool(is_strict)))
+            world.emit(StateIsNested(call.record, tuple(map(str, keys)), raises=bool(is_strict)))
     elif (saved := module_state(state)) and isinstance(saved.module, Instance):
         if _renames_keys(saved.module) or _may_be_wrapper(saved.module) or _may_be_wrapper(module):
             return
@@ -47,9 +47,9 @@ def check_state(call: Call, owner: Value, state: Value, is_strict: bool | None) 
         is_alike = is_alike and saved.tensors.keys() == {
             f"{prefix}{n}" for n in tensors_in(module).values()
         }
-        world.note_check(call, StateKeysDiffer, is_alike)
+        world.note_check(call.record, StateKeysDiffer, is_alike)
         if saved.prefix != prefix:
-            fault = StatePrefixDiffers(call, saved.prefix, prefix, saved.taken_by)
+            fault = StatePrefixDiffers(call.record, saved.prefix, prefix, saved.taken_by)
             fault.raises = bool(is_strict)
             world.emit(fault)
         elif not (is_strict and _check_layers(call, module, saved)):
@@ -90,7 +90,7 @@ def layers_of(module: Instance) -> frozenset[str] | None:
     return frozenset(paths)
 
 
-def _check_layers(call: Call, module: Instance, saved: ModuleState) -> bool:
+def _check_layers(call: LiveCall, module: Instance, saved: ModuleState) -> bool:
     own = layers_of(module)
     if own is None or saved.layers is None:
         return False
@@ -102,11 +102,11 @@ def _check_layers(call: Call, module: Instance, saved: ModuleState) -> bool:
         if facts.requires_grad and key.removeprefix(saved.prefix).rpartition(".")[0] not in own
     )
     if missing or unexpected:
-        call.world.emit(StateOfOtherLayers(call, missing, unexpected, saved.taken_by))
+        call.world.emit(StateOfOtherLayers(call.record, missing, unexpected, saved.taken_by))
     return bool(missing or unexpected)
 
 
-def _check_sizes(call: Call, module: Instance, saved: ModuleState) -> None:
+def _check_sizes(call: LiveCall, module: Instance, saved: ModuleState) -> None:
     if layers_of(module) is None or saved.layers is None:
         return
     layers = {path: layer for layer, path in modules_in(module).items()}
@@ -117,7 +117,9 @@ def _check_sizes(call: Call, module: Instance, saved: ModuleState) -> None:
             for pair in zip(shape, tensor.dims, strict=False):
                 if (defaults := conflict(*pair)) is not None:
                     layer = layers.get(name.rpartition(".")[0])
-                    fault = StateSizeDiffers(call, name, shape, tensor.dims, layer, saved.taken_by)
+                    fault = StateSizeDiffers(
+                        call.record, name, shape, tensor.dims, layer, saved.taken_by
+                    )
                     fault.assumptions = defaults
                     call.world.emit(fault)
                     return

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 from torchpit.facts.dims import exactly
 from torchpit.facts.heap import HeapObject, Value
-from torchpit.facts.objects import Instance, Native
+from torchpit.facts.objects import Instance
 from torchpit.facts.sequences import List, Many
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import FALSE, NONE, Const, Unknown
 from torchpit.models.kit.arguments import Arguments
 from torchpit.models.kit.conversions import as_device, as_dim, as_dtype, default_dtype
-from torchpit.models.kit.registry import lookup, method
+from torchpit.models.kit.registry import lookup, method, native
 from torchpit.models.kit.results import change_facts, new_leaf
 from torchpit.models.kit.rows import takes
 from torchpit.models.torch.nn.attention import ATTENTION
@@ -239,5 +239,5 @@ _TRANSFORMER = layer(
     _halves,
 )
 _MASK_METHOD = "generate_square_subsequent_mask"
-_TRANSFORMER.slots[_MASK_METHOD] = Native(_MASK_METHOD, _causal_mask)
+_TRANSFORMER.slots[_MASK_METHOD] = native(_MASK_METHOD, _causal_mask)
 method(_TRANSFORMER, "_reset_parameters")(lambda _: NONE)

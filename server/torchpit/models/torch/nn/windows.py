@@ -55,7 +55,7 @@ def slide(
         printed.check_window(a, axis, size, needed, window.span, window.padding)
         a.note_check(InputTooSmall, is_greater(size + 1, needed))
         if (defaults := shortfall(size, needed)) is not None:
-            a.fail(InputTooSmall(a.call, a.input.facts, axis, size, needed), defaults)
+            a.fail(InputTooSmall(a.record, a.input.facts, axis, size, needed), defaults)
         count = (size - needed) // window.stride + 1
         places.append(_starting_inside(size, count, window) if rounds_up else count)
     return tuple(places)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
 from torchpit.facts.assumptions import Assumption, Kind, only_if
 from torchpit.facts.autograd_graph import Storage
-from torchpit.facts.calls import Call
 from torchpit.facts.devices import Device
 from torchpit.facts.dims import Dim, is_equal, unknown_size
 from torchpit.facts.events.modules import Compile, Wrap, WrapperContext
 from torchpit.facts.faults.modules import AttributeBehindWrapper
 from torchpit.facts.heap import ABSENT, Value
-from torchpit.facts.objects import Class, Instance, Native, is_instance
+from torchpit.facts.objects import Class, Instance, is_instance
 from torchpit.facts.sequences import List, Many, Optional, Tuple, exact, length
 from torchpit.facts.shapes import OpenShape, Shape
 from torchpit.facts.tensors import Tensor
@@ -104,12 +104,12 @@ def map_tensors(world: World, value: Value, change: Callable[[Tensor], Value]) -
     return visit(value)
 
 
-def placed(call: Call, tensor: Tensor, device: Device | None) -> Tensor:
+def placed(call: LiveCall, tensor: Tensor, device: Device | None) -> Tensor:
     """`tensor` on a device on which it may be already."""
     facts = tensor.facts
     if device is not None and facts.device == device:
         return tensor
-    origins = facts.origins._replace(device=call)
+    origins = facts.origins._replace(device=call.record)
     is_leaf = True if facts.requires_grad is False else facts.is_leaf and None
     return Tensor(
         facts._replace(device=device, is_leaf=is_leaf, origins=origins, storage=Storage())
@@ -123,17 +123,17 @@ def _gpu_of(module: Value) -> Device | None:
     return device if device and device.kind != "cpu" else None
 
 
-def _wrap(call: Call, wrapper: Instance, slot: str, module: Value, kind: str) -> None:
+def _wrap(call: LiveCall, wrapper: Instance, slot: str, module: Value, kind: str) -> None:
     world = call.world
     world.heap.write(wrapper, "training", TRUE)
     world.heap.write(wrapper, slot, module)
     world.heap.write(wrapper, _IS_UNCONDITIONAL, FALSE if world.guard else TRUE)
     parameters = tensors_in(module) if isinstance(module, Instance) else {}
     trainable = {tensor: path for tensor, path in parameters.items() if tensor.facts.requires_grad}
-    world.emit(Wrap(call, wrapper, module, kind, trainable))
+    world.emit(Wrap(call.record, wrapper, module, kind, trainable))
 
 
-def _init(call: Call, cls: Class) -> Value:
+def _init(call: LiveCall, cls: Class) -> Value:
     given = dict(zip(("self", "module", "device_ids"), call.args, strict=False)) | call.kwargs
     wrapper, module = (
         given.get("self"),
@@ -156,7 +156,7 @@ method(DATA_PARALLEL, "__init__")(lambda call: _init(call, DATA_PARALLEL))
 method(DISTRIBUTED, "__init__")(lambda call: _init(call, DISTRIBUTED))
 
 
-def _run_inner(call: Call, wrapper: Instance) -> Value:
+def _run_inner(call: LiveCall, wrapper: Instance) -> Value:
     world, inner = call.world, call.forwarded(*call.args[1:])
     moves = world.resolve(wrapper.get(_MOVES_INPUTS))
     if moves != NONE:
@@ -171,7 +171,7 @@ def _run_inner(call: Call, wrapper: Instance) -> Value:
 
 
 @method(DISTRIBUTED, "forward")
-def _distributed_forward(call: Call) -> Value:
+def _distributed_forward(call: LiveCall) -> Value:
     wrapper = call.args[0] if call.args else NONE
     return _run_inner(call, wrapper) if isinstance(wrapper, Instance) else call_unseen(call, None)
 
@@ -182,7 +182,7 @@ def _may_use_several(wrapper: Instance) -> bool:
 
 
 @method(DATA_PARALLEL, "forward")
-def _parallel_forward(call: Call) -> Value:
+def _parallel_forward(call: LiveCall) -> Value:
     """Follows the run on one GPU, then forgets the sizes that gathering from several changes."""
     wrapper = call.args[0] if call.args else NONE
     if not isinstance(wrapper, Instance):
@@ -210,7 +210,7 @@ def _parallel_forward(call: Call) -> Value:
 
 
 @function("nn.parallel.data_parallel")
-def _data_parallel(call: Call) -> Value:
+def _data_parallel(call: LiveCall) -> Value:
     names = ("module", "inputs", "device_ids", "output_device", "dim", "module_kwargs")
     given = dict(zip(names, call.args, strict=False)) | call.kwargs
     module, inputs = (call.world.resolve(given.get(name, NONE)) for name in names[:2])
@@ -219,7 +219,7 @@ def _data_parallel(call: Call) -> Value:
     if not is_plain or arguments is None or inputs == NONE or not is_module(module):
         return call_unseen(call, "data_parallel")
     # Unlike the class, it never moves the module.
-    wrapper = Instance(DATA_PARALLEL, call)
+    wrapper = Instance(DATA_PARALLEL, call.record)
     wrapper.slots |= {"module": module, "dim": Const(0), _MOVES_INPUTS: TRUE}
     wrapper.slots[_DEVICE_IDS] = given.get("device_ids", NONE)
     return _parallel_forward(call.with_args(wrapper, *arguments))
@@ -227,8 +227,8 @@ def _data_parallel(call: Call) -> Value:
 
 def _context(name: str) -> None:
     @method(DISTRIBUTED, name)
-    def enter(call: Call) -> Value:
-        call.world.emit(WrapperContext(call, call.args[0] if call.args else NONE, name))
+    def enter(call: LiveCall) -> Value:
+        call.world.emit(WrapperContext(call.record, call.args[0] if call.args else NONE, name))
         return neutral_context(call)
 
 
@@ -242,7 +242,7 @@ _WRAPPED = Assumption(Kind.VARIANT, "when the model is wrapped")
 
 @method(DATA_PARALLEL, "<member>")
 @method(DISTRIBUTED, "<member>")
-def _missing_attribute(call: Call) -> Value:
+def _missing_attribute(call: LiveCall) -> Value:
     wrapper, name = call.args
     assert isinstance(wrapper, Instance) and isinstance(name, Const)
     world, text = call.world, name.value
@@ -255,21 +255,21 @@ def _missing_attribute(call: Call) -> Value:
     is_tested = world.decide(world.conditions.test(("hasattr", wrapper, text))) is True
     if is_inside and not is_tested:
         assumed = only_if(wrapper.get(_IS_UNCONDITIONAL) != TRUE, _WRAPPED)
-        world.emit(AttributeBehindWrapper(call, wrapper, text, assumptions=assumed))
+        world.emit(AttributeBehindWrapper(call.record, wrapper, text, assumptions=assumed))
     return ABSENT
 
 
 @function("torch.compile")
-def _compile(call: Call) -> Value:
+def _compile(call: LiveCall) -> Value:
     target = (*call.args, call.kwargs.get("model", NONE))[0]
     if target == NONE:
-        return Native("compile", _compile)
-    call.world.emit(Compile(call, call.world.resolve(target)))
+        return call.world.closures.native("compile", _compile)
+    call.world.emit(Compile(call.record, call.world.resolve(target)))
 
     def wrap(one: Value) -> Value:
         if not is_module(one):
             return one
-        wrapper = Instance(COMPILED, call)
+        wrapper = Instance(COMPILED, call.record)
         _wrap(call, wrapper, "_orig_mod", one, "compile")
         call.world.heap.write(wrapper, "training", ABSENT)  # it is the inner module's
         return wrapper
@@ -277,7 +277,7 @@ def _compile(call: Call) -> Value:
     return call.world.each_alternative(target, wrap)
 
 
-def _original(call: Call) -> Value:
+def _original(call: LiveCall) -> Value:
     wrapper = call.args[0] if call.args else NONE
     return wrapper.get("_orig_mod") if isinstance(wrapper, Instance) else Unknown("a module")
 
@@ -289,14 +289,14 @@ method(MODULE, "compile")(lambda _: NONE)
 
 
 @method(COMPILED, "__getattr__")
-def _inner_attribute(call: Call) -> Value:
+def _inner_attribute(call: LiveCall) -> Value:
     name = call.args[-1] if call.args else NONE
     text = name.value if isinstance(name, Const) and isinstance(name.value, str) else "unknown"
     return call.machine.attribute(_original(call), text, call)
 
 
 @method(COMPILED, "<assign>")
-def _assign_inside(call: Call) -> Value:
+def _assign_inside(call: LiveCall) -> Value:
     _, name, value = call.args
     assert isinstance(name, Const)
     call.machine.set_attribute(_original(call), name.value, value, call)

@@ -95,7 +95,7 @@ def _softmax_shape(a: Arguments) -> Shape:
     if a["dim"] == NONE and not a.world.is_hypothetical:
         dims = a.input.dims
         axis = None if dims is None else 0 if len(dims) in (0, 1, 3) else 1
-        a.world.emit(ImplicitSoftmaxDim(a.call, a.input.facts, axis))
+        a.world.emit(ImplicitSoftmaxDim(a.record, a.input.facts, axis))
     return checked_shape(a)
 
 

@@ -42,14 +42,16 @@ def _shifted(sign: int) -> BoundsChoice:
         bounds, amount = a.input.facts.bounds, dim_of(a["other"])
         if bounds is None or amount is None or a["alpha"] != Const(1):
             return None
-        return Bounds(bounds.low + sign * amount, bounds.high + sign * amount, bounds.reach, a.call)
+        return Bounds(
+            bounds.low + sign * amount, bounds.high + sign * amount, bounds.reach, a.record
+        )
 
     return choose
 
 
 def _difference_dtype(a: Arguments) -> DType | None:
     if a["other"] in (Const(1), Const(1.0)) and a.operands and a.input.facts.node.op == "exp":
-        a.world.emit(ExpMinusOne(a.call, a.input.facts))
+        a.world.emit(ExpMinusOne(a.record, a.input.facts))
     return promoted(a)
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from torchpit.facts.autograd_graph import Node, Storage
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
+from torchpit.facts.autograd_graph import Storage
 from torchpit.facts.conditions import HAS_CUDA
 from torchpit.facts.devices import Device
 from torchpit.facts.dims import exactly, product, unknown_size
@@ -30,23 +30,23 @@ def _fact(value: object, reason: str, python_type: type) -> Value:
     return Unknown(reason, python_type) if value is None else Const(value)
 
 
-def _shape_value(call: Call, tensor: Tensor) -> Value:
+def _shape_value(call: LiveCall, tensor: Tensor) -> Value:
     shape = tensor.shape
     if not isinstance(shape, OpenShape):
         return size_tuple(shape)
-    size = Instance(OPEN_SIZE, call)
+    size = Instance(OPEN_SIZE, call.record)
     size.slots["<tensor>"] = tensor
     return size
 
 
-def _measured(call: Call) -> Tensor:
+def _measured(call: LiveCall) -> Tensor:
     size = call.args[0]
     assert isinstance(size, Instance)
     return as_tensor(call, size.get("<tensor>"))
 
 
 @getter(TENSOR, "shape")
-def _shape(call: Call) -> Value:
+def _shape(call: LiveCall) -> Value:
     return _shape_value(call, receiver(call))
 
 
@@ -57,7 +57,7 @@ def _unpack_open_size(a: Arguments) -> Value:
 
 
 @method(OPEN_SIZE, "__getitem__")
-def _open_size_item(call: Call) -> Value:
+def _open_size_item(call: LiveCall) -> Value:
     shape, index = _measured(call).shape, call.world.single(call.args[1])
     if not isinstance(shape, OpenShape):
         return call.machine.item(size_tuple(shape), index, call)
@@ -73,7 +73,7 @@ def _open_size_item(call: Call) -> Value:
 
 
 @method(OPEN_SIZE, "__iter__ __add__ __radd__")
-def _any_sizes(call: Call) -> Value:
+def _any_sizes(call: LiveCall) -> Value:
     dims = _measured(call).dims
     if dims is not None and len(call.args) == 1:
         return size_tuple(dims)
@@ -82,17 +82,17 @@ def _any_sizes(call: Call) -> Value:
 
 
 @method(OPEN_SIZE, "__len__")
-def _open_size_length(call: Call) -> Value:
+def _open_size_length(call: LiveCall) -> Value:
     return call.run_method(_measured(call), "dim")
 
 
 @method(SIZE, "__new__")
-def _new_size(call: Call) -> Value:
+def _new_size(call: LiveCall) -> Value:
     return Tuple(call.machine.items(call.args[0], call) if call.args else (), is_size=True)
 
 
 @method(SIZE, "numel")
-def _size_product(call: Call) -> Value:
+def _size_product(call: LiveCall) -> Value:
     dims = as_dims(call.world, call.args[0])
     return integer(unknown_size() if dims is None else product(dims))
 
@@ -129,19 +129,19 @@ op("numel .nelement", "input:T", _numel)
 
 
 @method(TENSOR, "__len__")
-def _length(call: Call) -> Value:
+def _length(call: LiveCall) -> Value:
     return call.run_method(call.args[0], "size", Const(0))
 
 
 @method(TENSOR, "dim ndimension")
 @getter(TENSOR, "ndim")
-def _rank(call: Call) -> Value:
+def _rank(call: LiveCall) -> Value:
     shape = receiver(call).shape
     return integer(shape.rank if isinstance(shape, OpenShape) else len(shape))
 
 
 @getter(TENSOR, "dtype")
-def _dtype(call: Call) -> Value:
+def _dtype(call: LiveCall) -> Value:
     return _fact(receiver(call).facts.dtype, "a dtype", DType)
 
 
@@ -154,12 +154,12 @@ def _device_value(device: Device | None) -> Value:
 
 
 @getter(TENSOR, "device")
-def _device(call: Call) -> Value:
+def _device(call: LiveCall) -> Value:
     return _device_value(receiver(call).facts.device)
 
 
 @method(DEVICE, "__new__")
-def _new_device(call: Call) -> Value:
+def _new_device(call: LiveCall) -> Value:
     def convert(value: Value) -> Value:
         return _device_value(as_device(call.world, value))
 
@@ -173,13 +173,13 @@ def _new_device(call: Call) -> Value:
 
 
 @getter(DEVICE, "type")
-def _device_kind(call: Call) -> Value:
+def _device_kind(call: LiveCall) -> Value:
     device = as_device(call.world, call.args[0])
     return _fact(device and device.kind, "a device's type", str)
 
 
 @getter(TENSOR, "is_cuda")
-def _is_cuda(call: Call) -> Value:
+def _is_cuda(call: LiveCall) -> Value:
     device = receiver(call).facts.device
     if device is not None and device.is_conditional and device.kind == "cuda":
         return boolean(HAS_CUDA)
@@ -188,12 +188,12 @@ def _is_cuda(call: Call) -> Value:
 
 
 @function("torch.cuda.is_available torch.accelerator.is_available")
-def _has_cuda(_: Call) -> Value:
+def _has_cuda(_: LiveCall) -> Value:
     return boolean(HAS_CUDA)
 
 
 @function("torch.accelerator.current_accelerator")
-def _current_accelerator(call: Call) -> Value:
+def _current_accelerator(call: LiveCall) -> Value:
     chosen = _device_value(Device("cuda", is_conditional=True))
     return call.world.branch(HAS_CUDA, lambda: chosen, lambda: NONE)
 
@@ -203,7 +203,7 @@ def require_grad(a: Arguments, tensor: Tensor, requires_grad: bool | None) -> No
     if dtype is None or can_require_grad(dtype):
         set_requires_grad(a.call, tensor, requires_grad)
     elif requires_grad:
-        a.fail(IntegerRequiresGrad(a.call, dtype, tensor.facts))
+        a.fail(IntegerRequiresGrad(a.record, dtype, tensor.facts))
 
 
 @method(TENSOR, "requires_grad_")
@@ -214,17 +214,17 @@ def _set_requires_grad(a: Arguments) -> Value:
 
 
 @getter(TENSOR, "requires_grad", _set_requires_grad)
-def _requires_grad(call: Call) -> Value:
+def _requires_grad(call: LiveCall) -> Value:
     return _fact(receiver(call).facts.requires_grad, "whether it requires grad", bool)
 
 
 @getter(TENSOR, "is_leaf")
-def _is_leaf(call: Call) -> Value:
+def _is_leaf(call: LiveCall) -> Value:
     return _fact(receiver(call).facts.is_leaf, "whether it is a leaf", bool)
 
 
 @method(TENSOR, "is_contiguous")
-def _is_contiguous(call: Call) -> Value:
+def _is_contiguous(call: LiveCall) -> Value:
     is_plain = len(call.args) == 1 and not call.kwargs
     answer = receiver(call).facts.is_contiguous if is_plain else None
     if answer is None:
@@ -233,7 +233,7 @@ def _is_contiguous(call: Call) -> Value:
     return _fact(answer, "whether it is contiguous", bool)
 
 
-def _set_data(call: Call) -> Value:
+def _set_data(call: LiveCall) -> Value:
     tensor, data = receiver(call), as_tensor(call, call.args[1]).facts
     own = tensor.facts
     changed = data._replace(node=own.node, requires_grad=own.requires_grad, is_leaf=own.is_leaf)
@@ -242,24 +242,24 @@ def _set_data(call: Call) -> Value:
 
 
 @getter(TENSOR, "data", _set_data)
-def _data(call: Call) -> Value:
+def _data(call: LiveCall) -> Value:
     """It shares the memory but not the version, so autograd misses writes through it."""
     facts = receiver(call).facts
     facts.storage.is_exposed = True
     return Tensor(
         facts._replace(
             storage=Storage(),
-            node=Node("data", call, (facts.node,)),
+            node=call.new_node("data", (facts.node,)),
             requires_grad=False,
             is_leaf=True,
-            origins=facts.origins._replace(requires_grad=call),
+            origins=facts.origins._replace(requires_grad=call.record),
         )
     )
 
 
 @method(TENSOR, "detach_")
-def _detach_in_place(call: Call) -> Value:
+def _detach_in_place(call: LiveCall) -> Value:
     tensor = receiver(call)
-    node = Node("detach", call, (tensor.facts.node,))
+    node = call.new_node("detach", (tensor.facts.node,))
     change_facts(call, tensor, tensor.facts._replace(node=node, requires_grad=False, is_leaf=True))
     return tensor

@@ -112,7 +112,7 @@ def in_place(name: str) -> Callable[[Arguments], Value]:
         view = call.run_method(target, name, *call.args[1:], **call.kwargs)
         seen = view.facts if isinstance(view, Tensor) else None
         write_in_place(call, name, target)
-        origins = target.facts.origins._replace(shape=call, layout=call)
+        origins = target.facts.origins._replace(shape=call.record, layout=call.record)
         shape, layout = (seen.shape, seen.layout) if seen else (OpenShape(), None)
         change_facts(
             call, target, target.facts._replace(shape=shape, layout=layout, origins=origins)

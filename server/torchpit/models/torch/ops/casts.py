@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import CPU, CUDA, Device
 from torchpit.facts.dtypes import DType
 from torchpit.facts.events.gradients import Transfer
@@ -127,7 +127,7 @@ def cast(a: Arguments, to: Destination) -> Value:
     is_format_only = to.memory_format != NONE
     result = compute(a, "to", recipe._replace(saves=choices.saves_nothing, reorders=is_format_only))
     if device and facts.device and device.kind != facts.device.kind:
-        a.world.emit(Transfer(a.call, facts, result.facts))
+        a.world.emit(Transfer(a.record, facts, result.facts))
     if True not in changes:
         _may_be_the_same(a.call, result, tensor)
     return result
@@ -137,7 +137,7 @@ def _differs(new: object, old: object) -> bool | None:
     return None if new is None or old is None else new != old
 
 
-def _may_be_the_same(call: Call, result: Tensor, original: Tensor) -> None:
+def _may_be_the_same(call: LiveCall, result: Tensor, original: Tensor) -> None:
     facts = result.facts
     if facts.requires_grad != original.facts.requires_grad:
         facts = facts._replace(requires_grad=None)
@@ -222,5 +222,5 @@ op("detach", "input:T", Recipe(layout=choices.same_layout, is_view=True, is_diff
 
 
 @method(TENSOR, "pin_memory share_memory_")
-def _same_tensor(call: Call) -> Value:
+def _same_tensor(call: LiveCall) -> Value:
     return call.args[0]

@@ -35,14 +35,14 @@ def _require_classes_below(a: Arguments, count: Dim) -> None:
     low, high = (bounds.high, bounds.low) if is_loose else (bounds.low, bounds.high)
     for value, excess in ((low, -low), (high, high - count + 1)):
         if is_greater(usually(excess), 0):
-            fault = ClassOutsideOneHot(a.call, a.input.facts, bounds, value, count)
+            fault = ClassOutsideOneHot(a.record, a.input.facts, bounds, value, count)
             fault.assumptions = only_if(bounds.reach is Reach.BY_CHANCE, SOME_DRAWS)
             a.fail(fault, () if is_greater(excess, 0) else settings_behind(excess))
 
 
 def _one_hot_shape(a: Arguments) -> Shape:
     if a.input.facts.dtype not in (None, DType.int64):
-        a.fail(ClassesAreNotLong(a.call, a.input.facts))
+        a.fail(ClassesAreNotLong(a.record, a.input.facts))
     count, shape = a.dim("num_classes"), a.input.shape
     if usually(count) == -1:
         count = _highest_plus_one(a) if exactly(count) == -1 else unknown_size()

@@ -47,7 +47,7 @@ class Contraction:
 
     def fail(self, problem: str, defaults: Assumptions = ()) -> NoReturn:
         facts = tuple(tensor.facts for tensor in self.a.tensors)
-        self.a.fail(PatternDoesNotFit(self.a.call, self.pattern, facts, problem), defaults)
+        self.a.fail(PatternDoesNotFit(self.a.record, self.pattern, facts, problem), defaults)
 
     def _bind(self, labels: Labels, tensor: Tensor) -> None:
         named = [label for label in labels if label != ELLIPSIS]

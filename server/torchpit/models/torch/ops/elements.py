@@ -27,13 +27,13 @@ def require_one_element(a: Arguments, tensor: Tensor, use: str) -> None:
         found for dim in known_tail(tensor.shape) if (found := conflict(dim, 1)) is not None
     ]
     if conflicts:
-        a.fail(TensorAsScalar(a.call, tensor.facts, use), min(conflicts, key=len))
+        a.fail(TensorAsScalar(a.record, tensor.facts, use), min(conflicts, key=len))
 
 
 def _note_gpu_read(a: Arguments) -> None:
     device = a.input.facts.device
     if device is not None and device.kind == "cuda":
-        a.world.emit(ElementsRead(a.call))
+        a.world.emit(ElementsRead(a.record))
 
 
 def _python_float() -> Unknown:
@@ -51,7 +51,7 @@ def _element(tensor: Tensor) -> Unknown:
 
 
 def _taken_out(a: Arguments, number: Unknown) -> Unknown:
-    number.read_from = Node("item", a.call, (a.input.facts.node,))
+    number.read_from = Node("item", a.record, (a.input.facts.node,))
     return number
 
 

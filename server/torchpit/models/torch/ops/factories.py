@@ -59,7 +59,7 @@ def create(
         layout = None
     requires_grad = "requires_grad" in a.values and attempt(lambda: a.flag("requires_grad"), None)
     if requires_grad and dtype is not None and not can_require_grad(dtype):
-        a.fail(IntegerRequiresGrad(a.call, dtype, None))
+        a.fail(IntegerRequiresGrad(a.record, dtype, None))
     return new_leaf(a.call, shape, dtype, device, requires_grad, layout)
 
 
@@ -122,7 +122,7 @@ def filled(a: Arguments, tensor: Tensor, value: Value) -> Tensor:
     number = dim_of(value)
     if number is None:
         return tensor
-    return set_bounds(a.call, tensor, Bounds(number, number, Reach.SURELY, a.call))
+    return set_bounds(a.call, tensor, Bounds(number, number, Reach.SURELY, a.record))
 
 
 _SIZED = f"*size, memory_format=None, {OPTIONS}"
@@ -191,7 +191,7 @@ def _arange(a: Arguments) -> Value:
         return result
     last = first + (count - 1) * stride
     low, high = (first, last) if stride > 0 else (last, first)
-    return set_bounds(a.call, result, Bounds(low, high, Reach.SURELY, a.call))
+    return set_bounds(a.call, result, Bounds(low, high, Reach.SURELY, a.record))
 
 
 def _spaced(a: Arguments) -> Value:

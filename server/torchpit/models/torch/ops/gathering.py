@@ -65,7 +65,7 @@ def _dtype_of_both(a: Arguments) -> DType | None:
     is_empty = any(0 in known_tail(tensor.shape) for tensor in a.tensors)
     if a.operands[-1][0].mark != "I" and own.dtype and last.dtype and not is_empty:
         if own.dtype is not last.dtype:
-            a.fail(DTypesDiffer(a.call, (own, last)))
+            a.fail(DTypesDiffer(a.record, (own, last)))
     return own.dtype
 
 

@@ -38,7 +38,7 @@ def _check_devices(a: Arguments, parts: list[Part]) -> None:
         if own and device and device.kind not in ("cpu", own.kind) and known_tail(index.shape):
             a.world.emit(
                 DevicesDiffer(
-                    a.call,
+                    a.record,
                     (a.input.facts, index.facts),
                     assumptions=own.assumptions + device.assumptions,
                 )

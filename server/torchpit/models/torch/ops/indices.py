@@ -34,7 +34,7 @@ def check_position(a: Arguments, axis: int, size: Dim, value: Dim) -> None:
         return
     defaults = _outside(value, size, wraps=True)
     if defaults is not None:
-        a.fail(IndexOutOfRange(a.call, a.input.facts, axis, size, value), defaults)
+        a.fail(IndexOutOfRange(a.record, a.input.facts, axis, size, value), defaults)
 
 
 def check_bounds(a: Arguments, index: Tensor, axis: int, size: Dim, *, wraps: bool) -> None:
@@ -47,7 +47,7 @@ def check_bounds(a: Arguments, index: Tensor, axis: int, size: Dim, *, wraps: bo
     for value in (bounds.high, bounds.low):
         defaults = _outside(value, size, wraps)
         if defaults is not None:
-            fault = IndexOutOfRange(a.call, a.input.facts, axis, size, value, index.facts, bounds)
+            fault = IndexOutOfRange(a.record, a.input.facts, axis, size, value, index.facts, bounds)
             is_reached = bounds.reach is Reach.SURELY or is_wholly_past
             fault.assumptions = defaults + only_if(not is_reached, SOME_DRAWS)
             a.world.emit(fault)
@@ -58,7 +58,7 @@ def check_index_dtype(a: Arguments, index: Tensor) -> None:
     dtype = index.facts.dtype
     a.note_check(IndexIsNotInteger, dtype in INDEX_DTYPES)
     if dtype is not None and dtype not in INDEX_DTYPES and 0 not in known_tail(index.shape):
-        a.fail(IndexIsNotInteger(a.call, index.facts))
+        a.fail(IndexIsNotInteger(a.record, index.facts))
 
 
 def check_index(a: Arguments, index: Tensor, axis: int | None, *, wraps: bool) -> None:

@@ -152,7 +152,7 @@ def _common_shape(a: Arguments, parts: list[Part], along: int | None) -> Shape:
         along = a.wrap_axis(along, len(dims))
     for part in sure:
         own = known_tail(part.shape)
-        fault = JoinedShapesDiffer(a.call, (first.tensor.facts, part.tensor.facts), along, None)
+        fault = JoinedShapesDiffer(a.record, (first.tensor.facts, part.tensor.facts), along, None)
         if len(own) != len(dims) and isinstance(part.shape, tuple):
             a.fail(fault)
         for back in range(1, min(len(own), len(dims)) + 1):

@@ -33,7 +33,7 @@ def _float_limits(fraction: int, exponent: int) -> dict[str, float]:
 @takes("type=None")
 def _finfo(a: Arguments) -> Value:
     dtype = default_dtype(a.world) if a["type"] == NONE else as_dtype(a.world, a["type"])
-    info, known = Instance(_FINFO, a.call), _FLOAT_FORMATS.get(dtype)
+    info, known = Instance(_FINFO, a.record), _FLOAT_FORMATS.get(dtype)
     for name, limit in _float_limits(*known or (1, 2)).items():
         info.slots[name] = Const(limit) if known else Unknown("a dtype's limit", float)
     return info
@@ -42,7 +42,7 @@ def _finfo(a: Arguments) -> Value:
 @method(_IINFO, "__new__")
 @takes("type")
 def _iinfo(a: Arguments) -> Value:
-    dtype, info = as_dtype(a.world, a["type"]), Instance(_IINFO, a.call)
+    dtype, info = as_dtype(a.world, a["type"]), Instance(_IINFO, a.record)
     if dtype is None or dtype.category is not Category.INTEGER:
         info.slots.update({name: Unknown("a dtype's limit", int) for name in ("min", "max")})
     else:

@@ -6,13 +6,14 @@ from functools import reduce
 from typing import NamedTuple
 
 from torchpit.engine.joins import dim_of, join_shapes, read_from
+from torchpit.engine.live_calls import Handler
 from torchpit.facts.bounds import Bounds, Reach
 from torchpit.facts.devices import CPU, Device
 from torchpit.facts.dims import exactly
 from torchpit.facts.dtypes import DType, promote
 from torchpit.facts.heap import Value
 from torchpit.facts.layouts import CONTIGUOUS
-from torchpit.facts.objects import Instance, Native
+from torchpit.facts.objects import Instance
 from torchpit.facts.sequences import List, Tuple, exact, length, samples
 from torchpit.facts.shapes import OpenShape, Shape
 from torchpit.facts.tensors import Array, Tensor
@@ -22,7 +23,7 @@ from torchpit.models.kit.arguments import Arguments
 from torchpit.models.kit.broadcasting import preserved_layout
 from torchpit.models.kit.classes import TENSOR
 from torchpit.models.kit.conversions import as_elements, default_dtype, shadow_of
-from torchpit.models.kit.registry import Handler, define, method
+from torchpit.models.kit.registry import define, method, native
 from torchpit.models.kit.results import set_bounds
 from torchpit.models.kit.rows import Recipe, attempt, compute, handler_for, op
 from torchpit.models.torch.ops.attributes import require_grad
@@ -88,7 +89,7 @@ def _bounds(a: Arguments, data: _Data) -> Bounds | None:
     constants = [number for number in numbers if isinstance(number, int)]
     if not constants or len(constants) < len(data.leaves) or not data.is_exact:
         return None
-    return Bounds(min(constants), max(constants), Reach.SURELY, a.call)
+    return Bounds(min(constants), max(constants), Reach.SURELY, a.record)
 
 
 def _from_data(a: Arguments, value: Value, dtype: DType | None, device: Device | None) -> Tensor:
@@ -183,4 +184,4 @@ op(
 op("torch.autograd.Variable", "data:T, requires_grad=False, volatile=False", _variable)
 method(TENSOR, "__new__")(handler_for("*args, device=None", _of_default_type))
 for _name, (_dtype, _device) in LEGACY_TYPES.items():
-    define(_name, Native(_name, _constructor(_dtype, _device)))
+    define(_name, native(_name, _constructor(_dtype, _device)))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.reversal import reversal_of
-from torchpit.facts.autograd_graph import Node, Storage
-from torchpit.facts.calls import Call
+from torchpit.facts.autograd_graph import Storage
 from torchpit.facts.conditions import are_compatible
 from torchpit.facts.devices import CPU
 from torchpit.facts.faults.data import ArrayFromTensorOnGpu, ArrayFromTensorWithGrad, NegativeStride
@@ -19,39 +19,41 @@ from torchpit.models.kit.results import new_leaf
 from torchpit.models.kit.rows import attempt, takes
 
 
-def check_strides(call: Call, array: Array) -> None:
+def check_strides(call: LiveCall, array: Array) -> None:
     """Torch takes no reversed view, even where it would copy the elements."""
     facts = array.tensor.facts
     reversal = reversal_of(facts.node)
     if reversal is not None and are_compatible(call.world.guard, reversal.guard):
         call.world.emit(
-            NegativeStride(call, facts, reversal.call, assumptions=reversal.assumptions)
+            NegativeStride(call.record, facts, reversal.call, assumptions=reversal.assumptions)
         )
 
 
-def tensor_from(call: Call, array: Array) -> Tensor:
+def tensor_from(call: LiveCall, array: Array) -> Tensor:
     """The tensor that shares the array's memory."""
     check_strides(call, array)
     facts = array.tensor.facts
-    node = Node("from_numpy", call, (facts.node,))
-    origins = facts.origins._replace(device=call, requires_grad=call)
+    node = call.new_node("from_numpy", (facts.node,))
+    origins = facts.origins._replace(device=call.record, requires_grad=call.record)
     own = facts._replace(storage=Storage(), node=node, origins=origins)
     return Tensor(own.with_bounds(facts.bounds))
 
 
-def check_readable(call: Call, tensor: Tensor, source: Value) -> None:
+def check_readable(call: LiveCall, tensor: Tensor, source: Value) -> None:
     """NumPy is about to read `tensor`, which is or lies in the argument `source`."""
     world, facts = call.world, tensor.facts
-    world.note_check(call, ArrayFromTensorOnGpu, facts.device == CPU)
+    world.note_check(call.record, ArrayFromTensorOnGpu, facts.device == CPU)
     is_free = facts.requires_grad is False or world.is_on("grad") is False
-    world.note_check(call, ArrayFromTensorWithGrad, is_free)
+    world.note_check(call.record, ArrayFromTensorWithGrad, is_free)
     if facts.device is not None and facts.device.kind != "cpu":
-        world.emit(ArrayFromTensorOnGpu(call, facts, source, assumptions=facts.device.assumptions))
+        world.emit(
+            ArrayFromTensorOnGpu(call.record, facts, source, assumptions=facts.device.assumptions)
+        )
     if facts.requires_grad and world.is_on("grad"):
-        world.emit(ArrayFromTensorWithGrad(call, facts, source))
+        world.emit(ArrayFromTensorWithGrad(call.record, facts, source))
 
 
-def array_from(call: Call, tensor: Tensor) -> Array:
+def array_from(call: LiveCall, tensor: Tensor) -> Array:
     """The array that shares the tensor's memory."""
     facts = tensor.facts
     facts.storage.is_exposed = True  # writes through the array are not followed

@@ -51,7 +51,7 @@ def _magnitude(a: Arguments) -> DType | None:
 
 def _noted_logarithm(a: Arguments) -> DType | None:
     facts = a.input.facts
-    a.world.emit(Logarithm(a.call, facts, bool(facts.storage.writes) or facts.storage.is_exposed))
+    a.world.emit(Logarithm(a.record, facts, bool(facts.storage.writes) or facts.storage.is_exposed))
     return promoted_to_float(a)
 
 

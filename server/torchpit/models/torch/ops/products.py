@@ -34,14 +34,14 @@ def common_dtype(a: Arguments) -> DType | None:
         if tensor.facts.dtype is not dtype:
             if any(0 in known_tail(operand.shape) for operand in a.tensors):
                 return None
-            a.fail(DTypesDiffer(a.call, (typed[0].facts, tensor.facts)))
+            a.fail(DTypesDiffer(a.record, (typed[0].facts, tensor.facts)))
     return dtype
 
 
 def contract(a: Arguments, left: Tensor, right: Tensor, arrives: Dim, expected: Dim) -> None:
     printed.check_product(a, left, right, arrives, expected)
     a.note_check(InnerSizesDiffer, is_equal(arrives, expected))
-    fault = InnerSizesDiffer(a.call, left.facts, right.facts, arrives, expected)
+    fault = InnerSizesDiffer(a.record, left.facts, right.facts, arrives, expected)
     a.require_equal(arrives, expected, fault)
 
 
@@ -109,7 +109,7 @@ def _fixed_product(a: Arguments, names: list[str], ranks: tuple[int, int]) -> Di
     left, right = map(a.tensor, names)
     if len(x) == 3:
         a.note_check(SizesDoNotBroadcast, False)
-        a.require_equal(x[0], y[0], SizesDoNotBroadcast(a.call, (x[:1], y[:1])))
+        a.require_equal(x[0], y[0], SizesDoNotBroadcast(a.record, (x[:1], y[:1])))
     contract(a, left, right, x[-1], y[-2] if len(y) > 1 else y[0])
     return (*x[:-1], *y[1:][-1:])
 

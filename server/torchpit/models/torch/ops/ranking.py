@@ -32,7 +32,7 @@ def _picked_shape(a: Arguments) -> Shape:
     shape, axes = reduced_shape(a), written_axes(a)
     dims = a.input.dims
     if dims and axes is not None and 0 in ([dims[axis] for axis in axes] or dims):
-        a.fail(NothingToReduce(a.call, a.input.facts))
+        a.fail(NothingToReduce(a.record, a.input.facts))
     if axes == ():
         reduce_over(a.call, a.input.facts, known_tail(a.input.shape))
     return shape

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.faults.shapes import WrongAxisCount
 from torchpit.facts.heap import Value
 from torchpit.facts.layouts import Layout, strided
@@ -38,7 +38,7 @@ def reordered(order: Callable[[Arguments], Sequence[int]]) -> Recipe:
 def _permutation(a: Arguments) -> Sequence[int]:
     rank = len(a.dims("dims"))
     if len(known_tail(a.input.shape)) > rank or len(a.shape_of_rank(a.input, rank)) != rank:
-        a.fail(WrongAxisCount(a.call, a.input.facts, rank))
+        a.fail(WrongAxisCount(a.record, a.input.facts, rank))
     axes = a.axes("dims", rank)
     if len(set(axes)) != rank:
         a.fail()
@@ -134,5 +134,5 @@ def _reversed_open_layout(a: Arguments, _: Shape) -> Layout | None:
 
 
 @getter(TENSOR, "mT")
-def _transposed_matrices(call: Call) -> Value:
+def _transposed_matrices(call: LiveCall) -> Value:
     return call.run_method(call.args[0], "transpose", Const(-2), Const(-1))

@@ -46,7 +46,7 @@ Target = Callable[[Arguments], Shape]
 
 def fill_in(a: Arguments, count: Dim | None, written: Dims) -> Dims:
     """`written` with its -1 worked out, for `count` elements."""
-    fault = ElementCountDiffers(a.call, a.input.facts, written)
+    fault = ElementCountDiffers(a.record, a.input.facts, written)
     given = [dim for dim in written if dim != -1]
     if len(written) - len(given) > 1 or any(isinstance(d, int) and d < 0 for d in given):
         a.fail()
@@ -106,7 +106,7 @@ def _view(target_of: Target) -> Callable[[Arguments], Value]:
         if layout is None:  # nearly all that is viewed is contiguous
             recipe = recipe._replace(layout=lambda *_: Layout(is_presumed=True))
         if layout is None or refusal is None or not isinstance(target, tuple):
-            return a.world.emit(View(a.call, a.input, compute(a, "view", recipe))).result
+            return a.world.emit(View(a.record, a.input, compute(a, "view", recipe))).result
         # Go on as the fix would, so that what follows is still checked.
         assumed = only_if(refusal.needs_sizes_above_one, SIZES_ABOVE_ONE)
         assumed += only_if(layout.is_presumed, CONTIGUOUS_INPUT)
@@ -114,8 +114,8 @@ def _view(target_of: Target) -> Callable[[Arguments], Value]:
         result = compute(a, "view", recipe._replace(layout=choices.contiguous, is_view=False))
         if assumed:
             perhaps_view(a.call, result, a.input)
-        event = a.world.emit(View(a.call, a.input, result))
-        a.world.emit(StridesForbidView(a.call, event, source, target, assumptions=assumed))
+        event = a.world.emit(View(a.record, a.input, result))
+        a.world.emit(StridesForbidView(a.record, event, source, target, assumptions=assumed))
         return result
 
     return view
@@ -221,7 +221,7 @@ def _squeezed_layout(a: Arguments, result: Shape) -> Layout:
 def check_expands(a: Arguments, shape: Shape, target: Shape) -> None:
     """`shape` must broadcast to `target`, in which -1 keeps a size."""
     own, sizes = known_tail(shape), known_tail(target)
-    fault = SizesDoNotBroadcast(a.call, (own, sizes))
+    fault = SizesDoNotBroadcast(a.record, (own, sizes))
     if len(own) > len(sizes) and isinstance(target, tuple):
         a.fail(fault)
     for old, new in zip(reversed(own), reversed(sizes), strict=False):
@@ -265,7 +265,7 @@ def _resize(a: Arguments) -> Value:
         lambda: a.tensor("other").shape if "other" in a.values else a.dims("size"), OpenShape()
     )
     facts = a.input.facts.with_bounds(None)
-    origins = facts.origins._replace(shape=a.call)
+    origins = facts.origins._replace(shape=a.record)
     is_plain = a["memory_format"] == NONE and facts.layout is not None and facts.layout.is_row_major
     layout = facts.layout if is_plain else None
     change_facts(a.call, a.input, facts._replace(shape=shape, layout=layout, origins=origins))

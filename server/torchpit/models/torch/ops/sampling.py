@@ -38,7 +38,7 @@ def _drawn(a: Arguments, low: Value, high: Value) -> Bounds | None:
         return None
     if is_greater(least + 1, limit):
         a.fail()
-    return Bounds(least, limit - 1, Reach.BY_CHANCE, a.call)
+    return Bounds(least, limit - 1, Reach.BY_CHANCE, a.record)
 
 
 def _randint(a: Arguments) -> Value:
@@ -55,7 +55,7 @@ def _randint_like(a: Arguments) -> Value:
 def _randperm(a: Arguments) -> Value:
     count = a.dim("n")
     result = create(a, (count,), DType.int64, default_device(a))
-    bounds = None if count == 0 else Bounds(0, count - 1, Reach.SURELY, a.call)
+    bounds = None if count == 0 else Bounds(0, count - 1, Reach.SURELY, a.record)
     return set_bounds(a.call, result, bounds)
 
 
@@ -99,7 +99,7 @@ def _continuous_shape(a: Arguments) -> Shape:
 
 def _filled_bounds(a: Arguments) -> Bounds | None:
     number = dim_of(a["value"])
-    return None if number is None else Bounds(number, number, Reach.SURELY, a.call)
+    return None if number is None else Bounds(number, number, Reach.SURELY, a.record)
 
 
 _OVERWRITE = Recipe(saves=saves_nothing, device=choices.same_device)

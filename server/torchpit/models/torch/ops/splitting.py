@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from torchpit.facts.calls import Call
+from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import Dim, divide_exactly, exactly, is_greater, unknown_size, usually
 from torchpit.facts.heap import Value
 from torchpit.facts.sequences import Many, Tuple
@@ -116,7 +116,7 @@ def _unbind(a: Arguments) -> Value:
 
 
 @method(TENSOR, "__iter__")
-def _rows(call: Call) -> Value:
+def _rows(call: LiveCall) -> Value:
     return call.run_method(call.args[0], "unbind")
 
 

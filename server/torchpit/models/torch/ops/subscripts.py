@@ -170,8 +170,8 @@ def pick(a: Arguments, parts: list[Part]) -> Picked:
         return Picked(_of_open_shape(a, shape, head, tail))
     if used > len(shape):
         if not shape and kinds == [Kind.INTEGER]:
-            a.fail(ScalarIndexed(a.call, a.input.facts))
-        a.fail(WrongAxisCount(a.call, a.input.facts, used))
+            a.fail(ScalarIndexed(a.record, a.input.facts))
+        a.fail(WrongAxisCount(a.record, a.input.facts, used))
     parts = [*head, *_whole(len(shape) - used), *tail]
     axes = list(_apply_basic(a, parts, shape, a.input.strides or shape, 0))
     if all(part.is_basic for part in parts):
