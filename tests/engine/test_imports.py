@@ -55,4 +55,4 @@ def test_a_tensor_comes_through_the_import(main, files, tmp_path):
 def test_an_unsaved_module_is_imported():
     trace = trace_of("from tools import make\nx = make()", tools=MAKE)
     assert show_shape(claims_in([trace], MAIN)[2, "x"].shape) == "[2, 3]"
-    assert [file.path for file in trace.run.files_read] == [MAIN, ROOT / "tools.py"]
+    assert [file.path for file in trace.files] == [MAIN, ROOT / "tools.py"]

@@ -17,7 +17,7 @@ import os, time
 from torchpit.rulekit.catalogue import rule_named
 
 def meddle(event, context):
-    text = context.trace.run.file.text
+    text = context.trace.file.text
     if "# throw" in text:
         print("stray output")
         raise ZeroDivisionError

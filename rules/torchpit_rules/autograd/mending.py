@@ -60,7 +60,7 @@ def rejoin(ctx: Context, route: graphs.Route, flagged: Site | None = None) -> li
     """Takes out every cut on a route, and the call that sets `requires_grad` afterwards."""
     edits: list[Edit] = []
     kept: dict[Site, Site] = {}
-    files = ctx.trace.run.files_read
+    files = ctx.trace.files
     for cut in route.cuts:
         part = _kept_part(cut.site) if cut.kind is graphs.CutKind.OP else None
         if part is None or (cut.node.op != "Variable" and _is_shared(cut, route, files)):

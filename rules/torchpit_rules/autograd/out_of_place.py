@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.query import Call, Site, dataflow, events, syntax, tensors, values, variables
+from torchpit.query import Call, Site, dataflow, events, symbols, syntax, tensors, values, variables
 from torchpit.rulekit import Context, Edit, InsertStatement, RemoveKeyword, RenameMethod, Replace
 
 _OPS_WITH_TWINS = frozenset(
@@ -60,16 +60,14 @@ def _is_meant_for_others(
     ):
         return True
     base = tensor and tensor.base
-    if base is None or base.name in (None, target.text):
+    if base is None or base.name is None or base.name == target.text:
         return False
     function = syntax.function_of(call.site)
     return any(
-        site.text == base.name
-        and (site.line > call.site.line or syntax.function_of(site) != function)
-        and getattr(observation.seen, "storage", None) is base.facts.storage
-        for site, observations in ctx.trace.run.observations.by_site.items()
-        if getattr(site.node, "id", None) == base.name
-        for observation in observations[:1]
+        (site.line > call.site.line or syntax.function_of(site) != function)
+        and getattr(first.seen, "storage", None) is base.facts.storage
+        for site in symbols.variables(ctx.trace.files, base.name)
+        for first in variables.held_at(ctx.trace, site)[:1]
     )
 
 
@@ -78,7 +76,7 @@ def out_of_place(ctx: Context, call: Call, tensor: tensors.Tensor | None) -> lis
     site, target, statement = call.site, target_of(call), syntax.statement_of(call.site)
     can_rebind = target is not None and not _is_meant_for_others(ctx, call, tensor, target)
     if (operator := syntax.operator_of(site)) and (sides := syntax.sides_of(site)):
-        is_in_list = target not in ctx.trace.run.observations.by_site and sides[0] != target
+        is_in_list = target and sides[0] != target and not variables.held_at(ctx.trace, target)
         is_possible = target and (is_in_list or (can_rebind and sides[0] == target))
         return [Replace(site, f"{{0}} = {{0}} {operator} {{1}}", sides)] if is_possible else []
     if flag := inplace_flag(call):
@@ -117,7 +115,6 @@ def copy_before(ctx: Context, call: Call, tensor: tensors.Tensor) -> list[Edit]:
     target = target_of(call)
     if target is None or tensor.is_parameter or _is_meant_for_others(ctx, call, tensor, target):
         return []
-    seen = ctx.trace.run.observations.by_site.get(target, ())
-    if not any(isinstance(observation.seen, tensors.Facts) for observation in seen):
+    if variables.seen_at(ctx.trace, target) is None:
         return []  # a list of tensors
     return [InsertStatement(call.site, f"{target.text} = {target.text}.clone()")]

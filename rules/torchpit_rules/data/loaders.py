@@ -98,8 +98,7 @@ def report_on_loader(crash: Evidence, ctx: Context, message: str, *, has_fix: bo
 
 def can_edit(epoch: events.LoaderIterated) -> bool:
     """A subclass has its own parameters, and `**options` may hold any keyword."""
-    keywords = getattr(made_at(epoch).node, "keywords", None)
-    is_plain = keywords is not None and all(keyword.arg for keyword in keywords)
+    is_plain = syntax.keywords(made_at(epoch)) is not None
     return is_plain and epoch.loader.cls.site is None and made_at(epoch).callee == "DataLoader"
 
 

@@ -119,7 +119,7 @@ def _entry(facts: Facts, wanted: DType) -> Site | None:
 def _is_template(ctx: Context, entry: Site, facts: Facts) -> bool:
     """Whether other tensors take their dtype from it, and would then cut off their fractions."""
     own = set(dataflow.lineage(facts.node))
-    for node in ctx.trace.run.ops:
+    for node in ctx.trace.ops:
         name = (node.call.site.callee or "") if node.call and node not in own else ""
         if node.call and (name == "clone" or name.endswith("_like") or name.startswith("new_")):
             made = (dataflow.producer(f.node).call for f in tensors.operands_of(node.call))
@@ -136,7 +136,7 @@ def _comes_from(node: Node, entry: Site) -> bool:
 
 def _needs_precision(ctx: Context, entry: Site, event: events.Event) -> bool:
     """Whether the data is also read outside the model and its loss, as timestamps are."""
-    made = [node for node in ctx.trace.run.ops if node.call and node.call.site == entry]
+    made = [node for node in ctx.trace.ops if node.call and node.call.site == entry]
     rounding = {e.site for kind in (events.Loss, type(event)) for e in ctx.trace.events(kind)}
     return any(
         reader.call and reader.call.site not in rounding and _comes_from(reader, entry)
@@ -177,7 +177,7 @@ def _changes_values(ctx: Context, cast: Site, wanted: DType) -> bool:
     """`bool()` makes zeros and ones, and `long()` cuts off fractions: such a cast has to stay."""
     if cast.callee == "bool":
         return True
-    calls = (op.call for op in ctx.trace.run.ops if op.call and op.call.site == cast)
+    calls = (op.call for op in ctx.trace.ops if op.call and op.call.site == cast)
     sources = (facts for call in calls for facts in tensors.operands_of(call))
     cuts_off = is_float(wanted) and not is_float(dtype_named(cast.callee or ""))
     return cuts_off and any(is_float(facts.dtype) for facts in sources)

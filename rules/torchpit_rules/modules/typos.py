@@ -18,8 +18,8 @@ def nearest(name: str, candidates: Iterable[str], cutoff: float = 0.75) -> list[
 
 def misspelt_constructor(module: values.Instance) -> Site | None:
     """A method such as `__int__` or `_init_`, in a class that has no `__init__` of its own."""
-    if "__init__" in module.cls.slots:
+    if module.cls.defines("__init__"):
         return None
-    own = {n: site for n, site in modules.methods_of(module).items() if n in module.cls.slots}
+    own = {n: site for n, site in modules.methods_of(module).items() if module.cls.defines(n)}
     found = nearest("__init__", (n for n in own if n.startswith("_") and n.endswith("_")), 0.85)
     return own[found[0]] if found else None

@@ -63,7 +63,7 @@ def _may_be_handled_unseen(built: events.ModuleBuilt, name: str, ctx: Context) -
     """Other code takes the member by name, or the class lists its parameters in its own way."""
     if {"parameters", "named_parameters"} & {*modules.methods_of(built.module)}:
         return True
-    for site in symbols.members(ctx.trace.run.files_read, name):
+    for site in symbols.members(ctx.trace.files, name):
         statement = syntax.statement_of(site)
         if _LOADS_WEIGHTS.match(statement.code):
             continue
@@ -174,7 +174,7 @@ def plain_tensors(
         if not isinstance(tensor, tensors.Tensor) or tensor.is_parameter:
             continue
         making, facts = modules.making_of(tensor), tensor.facts
-        if making is None or facts.requires_grad is False or tensor.IS_BUFFER in tensor.slots:
+        if making is None or facts.requires_grad is False or tensor.is_buffer:
             continue
         target = syntax.assigned_to(making.site)
         if (
@@ -206,7 +206,7 @@ def _is_weight(making: Site, ctx: Context) -> bool:
     """Inputs require grad too where a program differentiates with respect to them."""
     optimizers = ctx.trace.events(events.NewOptimizer)
     is_listed = bool(optimizers) and all(optimizer.is_complete for optimizer in optimizers)
-    reads_gradients = symbols.external(ctx.trace.run.files_read, "grad")
+    reads_gradients = symbols.external(ctx.trace.files, "grad")
     return bool(symbols.calls(making, "randn", "randn_like")) and is_listed and not reads_gradients
 
 

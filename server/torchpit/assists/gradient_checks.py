@@ -21,7 +21,7 @@ from torchpit.query.order import earlier
 from torchpit.query.syntax import ancestors, argument_of, block_of, function_of, statement_of
 from torchpit.query.trace import Trace
 from torchpit.query.training import known_parameters
-from torchpit.query.variables import names_bound, names_read
+from torchpit.query.variables import held_at, names_bound, names_read
 from torchpit.source.files import Site
 from torchpit.source.positions import Position
 
@@ -167,7 +167,7 @@ def _model_for(update: _Update, place: Site) -> str | None:
 
 
 def _is_trained_by(name: Site, trace: Trace, step: Step) -> bool:
-    observations = trace.run.observations.by_site.get(name, ())
+    observations = held_at(trace, name)
     seen = [o.seen for o in observations if o.entry is step.at.entry and o.time <= step.at.time]
     if not seen or not isinstance(seen[-1], Instance) or not is_module(seen[-1]):
         return False

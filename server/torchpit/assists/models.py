@@ -14,6 +14,7 @@ from torchpit.models.torch.nn.wrappers import COMPILED, DATA_PARALLEL, DISTRIBUT
 from torchpit.query.modules import module_running
 from torchpit.query.syntax import is_assigned, sides_of, statement_of
 from torchpit.query.trace import Trace
+from torchpit.query.variables import held_at
 from torchpit.source.files import Site, SourceFile
 
 _MOST_COMPARED = 8
@@ -59,7 +60,7 @@ def summary_held_by(scene: Scene, name: Site) -> Layer | None:
     found = [
         _Candidate(trace, _unwrapped(trace, module), name, entry.function is not None)
         for trace in scene.traces
-        for entry, _, module in trace.run.observations.by_site.get(name, ())
+        for entry, _, module in held_at(trace, name)
         if isinstance(module, Instance) and is_module(module)
     ]
     summaries = _summaries(dict.fromkeys(found))

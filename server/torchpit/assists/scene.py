@@ -15,6 +15,7 @@ from torchpit.facts.objects import Instance
 from torchpit.facts.values import Unknown, alternatives
 from torchpit.models.torch.nn.tree import is_module
 from torchpit.query.trace import Trace
+from torchpit.query.variables import held_at
 from torchpit.source.files import Site, SourceFile
 
 E = TypeVar("E", bound=Event)
@@ -27,18 +28,14 @@ class Scene:
 
     @cached_property
     def files(self) -> set[SourceFile]:
-        return {self.file, *(file for trace in self.traces for file in trace.run.files_read)}
+        return {self.file, *(file for trace in self.traces for file in trace.files)}
 
     def events(self, kind: type[E]) -> Iterator[E]:
         return (event for trace in self.traces for event in trace.events(kind))
 
     def instances_at(self, site: Site) -> list[Instance | None]:
         """What a name or an attribute held each time; None where that is not known."""
-        seen = (
-            observation.seen
-            for trace in self.traces
-            for observation in trace.run.observations.by_site.get(site, ())
-        )
+        seen = (observation.seen for trace in self.traces for observation in held_at(trace, site))
         return list(dict.fromkeys(one if isinstance(one, Instance) else None for one in seen))
 
     def values_at(self, site: Site) -> list[Value]:

@@ -197,7 +197,7 @@ class Explainer:
         crash = Traceback(evidence.lines, tuple(filter(None, read)))
         refined = []
         for trace in traces:
-            refined.append(self._tracer.trace(trace.run.file, crash))
+            refined.append(self._tracer.trace(trace.file, crash))
             if crash.is_reached_by(refined[-1].run.ops):
                 break
         return refined

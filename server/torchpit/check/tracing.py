@@ -47,7 +47,7 @@ class TraceCache:
 
     def get(self, snapshot: Snapshot, path: Path, crash: Traceback | None = None) -> Trace | None:
         trace = self._traces.pop((path, snapshot.roots, crash), None)
-        if trace is None or any(snapshot.find(f.path) is not f for f in trace.run.files_read):
+        if trace is None or any(snapshot.find(f.path) is not f for f in trace.files):
             return None
         if not Answers(snapshot).agree_with(trace.run.answers):
             return None
@@ -55,7 +55,7 @@ class TraceCache:
         return trace
 
     def put(self, snapshot: Snapshot, trace: Trace, crash: Traceback | None = None) -> None:
-        self._traces[trace.run.file.path, snapshot.roots, crash] = trace
+        self._traces[trace.file.path, snapshot.roots, crash] = trace
         if len(self._traces) > _MOST_CACHED_TRACES:
             del self._traces[next(iter(self._traces))]
 

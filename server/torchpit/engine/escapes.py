@@ -59,7 +59,7 @@ def escape(world: World, values: Iterable[Value]) -> None:
 def _forget_tensor(world: World, tensor: Tensor, is_owned: bool) -> None:
     facts = tensor.facts
     facts.storage.is_exposed = True
-    is_module_state = tensor.is_parameter or (is_owned and IS_BUFFER in tensor.slots)
+    is_module_state = tensor.is_parameter or (is_owned and tensor.is_buffer)
     if is_module_state and (facts.device is not None or facts.dtype is not None):
         facts = facts._replace(device=None, dtype=None)
     if facts.is_leaf and facts.requires_grad is not None and (tensor.is_parameter or not is_owned):

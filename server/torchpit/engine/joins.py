@@ -99,9 +99,7 @@ def generalise_facts(test: Test | None, a: Facts, b: Facts) -> Facts:
 def as_module_state(merged: Tensor, *sources: Tensor) -> Tensor:
     """A tensor that is a parameter or a buffer on some path still moves with its module."""
     merged.is_parameter = all(source.is_parameter for source in sources)
-    if not merged.is_parameter and any(
-        s.is_parameter or Tensor.IS_BUFFER in s.slots for s in sources
-    ):
+    if not merged.is_parameter and any(s.is_parameter or s.is_buffer for s in sources):
         merged.slots[Tensor.IS_BUFFER] = Const(True)
     return merged
 

@@ -61,6 +61,10 @@ class Function(Value):
         self.is_generator: bool | None = None  # worked out at its first call
 
     @property
+    def site(self) -> Site:
+        return Site(self.file, self.node)
+
+    @property
     def name(self) -> str:
         return "<lambda>" if isinstance(self.node, ast.Lambda) else self.node.name
 
@@ -116,6 +120,10 @@ class Class(HeapObject):
         # Keeping each class's last place gives Python's order for all usual hierarchies.
         inherited = [ancestor for base in bases for ancestor in base.mro]
         self.mro: tuple[Class, ...] = (self, *reversed(dict.fromkeys(reversed(inherited))))
+
+    def defines(self, name: str) -> bool:
+        """Whether it has the attribute itself, rather than from a base."""
+        return self.slots.get(name, ABSENT) is not ABSENT
 
     def find(self, name: str, after: Class | None = None) -> Value:
         mro = self.mro

@@ -85,6 +85,10 @@ class Tensor(HeapObject):
         return facts
 
     @property
+    def is_buffer(self) -> bool:
+        return Tensor.IS_BUFFER in self.slots
+
+    @property
     def shape(self) -> Shape:
         return settled(self.facts.shape)
 

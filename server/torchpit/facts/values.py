@@ -172,6 +172,11 @@ class Unknown(HeapObject):
         return self._dim
 
     @property
+    def is_modified(self) -> bool:
+        """Whether the program has written to it since it was made."""
+        return bool(self.slots)
+
+    @property
     def has_dim(self) -> bool:
         return self._dim is not None
 

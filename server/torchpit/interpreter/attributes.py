@@ -209,7 +209,7 @@ def _as_stored(owner: HeapObject, name: str, value: Value) -> Value:
     if isinstance(owner, Instance) and isinstance(owner.cls.find("__setattr__"), Function):
         value = roles.perhaps_converted(value)  # the method is not followed
     old = owner.slots.get(name)
-    was_buffer = isinstance(old, Tensor) and IS_BUFFER in old.slots
+    was_buffer = isinstance(old, Tensor) and old.is_buffer
     if (was_buffer or f"{IS_BUFFER}{name}" in owner.slots) and isinstance(value, Tensor):
         if IS_BUFFER not in value.slots and not value.is_parameter:
             value = Tensor(value.facts, value.base)

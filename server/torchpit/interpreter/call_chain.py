@@ -101,7 +101,7 @@ class CallChain:
 
 
 def _is_of(line: TracebackLine, function: Function) -> bool:
-    return line.function in ("", function.name) and line.is_in(Site(function.file, function.node))
+    return line.function in ("", function.name) and line.is_in(function.site)
 
 
 def _is_out_of_sight(callee: Value) -> bool:

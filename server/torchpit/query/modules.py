@@ -54,7 +54,7 @@ def forward_around(call: Call) -> Instance | None:
 def methods_of(module: Instance) -> dict[str, Site]:
     """The methods that the user wrote, by name."""
     return {
-        name: Site(value.file, value.node)
+        name: value.site
         for cls in reversed(module.cls.mro)
         for name, value in cls.slots.items()
         if isinstance(value, Function)

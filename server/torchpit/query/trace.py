@@ -1,4 +1,4 @@
-"""The events of one run, by kind and by order."""
+"""What the interpreter recorded of one file: its events by kind and by order, and its ops."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from torchpit.engine.runs import Run
 from torchpit.facts.autograd_graph import Node
 from torchpit.facts.conditions import are_compatible
 from torchpit.facts.events.core import Event
+from torchpit.facts.heap import Value
 
 E = TypeVar("E", bound=Event)
 
@@ -21,12 +22,17 @@ def _time(event: Event) -> int:
 
 
 class Trace:
+    """A rule has it as `ctx.trace`."""
+
     def __init__(self, run: Run) -> None:
-        self.run = run
+        self.run = run  # not for rules, which ask a query
+        self.file = run.file
+        self.files = run.files_read  # with those that it imports
+        self.ops = run.ops
         self._by_type: dict[type, list[Event]] = {}
         for event in run.events:
             self._by_type.setdefault(type(event), []).append(event)
-        self._by_kind: dict[type, list[Event]] = {}  # with those of its subclasses
+        self._by_kind: dict[type, list[Event]] = {Event: run.events}  # with those of subclasses
 
     @property
     def event_types(self) -> Iterable[type]:
@@ -36,10 +42,18 @@ class Trace:
     def users(self) -> dict[Node, list[Node]]:
         """The ops that take each op's result."""
         found: dict[Node, list[Node]] = {}
-        for node in self.run.ops:
+        for node in self.ops:
             for operand in node.inputs:
                 found.setdefault(operand, []).append(node)
         return found
+
+    def is_cut_short(self, event: Event) -> bool:
+        """Whether the budget ended the event's run, so that anything may follow the last event."""
+        return event.at.entry in self.run.cut_short
+
+    def escapes(self, value: Value) -> bool:
+        """Whether code out of sight gets it at any time, in any run."""
+        return value in self.run.escapes
 
     def events(self, kind: type[E]) -> list[E]:
         if kind not in self._by_kind:

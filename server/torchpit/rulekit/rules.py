@@ -113,7 +113,7 @@ class Context:
 
     def operands_at_crash(self) -> list[Node]:
         """What the ops on the failing line were given."""
-        crash, ops = self.crash, self.trace.run.ops
+        crash, ops = self.crash, self.trace.ops
         failing = (op for op in ops if crash and op.call and crash.agrees_with(op.call.sites()))
         return [operand for op in failing for operand in op.inputs]
 

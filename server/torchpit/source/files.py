@@ -74,6 +74,10 @@ class SourceFile:
     def tree(self) -> ast.Module:
         return self.parsed.tree
 
+    @property
+    def has_syntax_errors(self) -> bool:
+        return bool(self.parsed.problems)
+
     @cached_property
     def parts(self) -> list[list[ast.stmt]]:
         """The top-level statements that run in one go: all of a script, or each cell's."""

@@ -47,7 +47,7 @@ def _report(ctx: Context, call: Site, root: Node | None, size: str) -> None:
     if syntax.is_returned(made) and call.receiver and syntax.is_name(call.receiver):
         holders = variables.bindings_of(call.receiver) or [call.receiver]
     is_indexed = any(map(dataflow.is_read_by_element, holders))
-    is_shared = syntax.is_returned(made) and symbols.serves_several(made, ctx.trace.run.files_read)
+    is_shared = syntax.is_returned(made) and symbols.serves_several(made, ctx.trace.files)
     place = call.receiver if is_indexed or is_shared else made
     fixes = [_reduce(place, how) for how in ("mean", "sum") if place and is_method]
     ctx.report(made, message, because=[note(call, "fails here")], fixes=fixes)

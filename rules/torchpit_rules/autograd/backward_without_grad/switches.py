@@ -48,7 +48,7 @@ def left_off(ctx: Context) -> events.SwitchMade | None:
     lasting = [s for s in made if syntax.is_statement(s.site) and s.call.args == (values.FALSE,)]
     if not lasting:
         return None
-    mentions = symbols.external(ctx.trace.run.files_read, "set_grad_enabled", "enable_grad")
+    mentions = symbols.external(ctx.trace.files, "set_grad_enabled", "enable_grad")
     scopes = {syntax.statement_of(switch.site) for switch in made if switch not in lasting}
     is_undone = any(_is_within(site, scope) for site in lasting[0].stack for scope in scopes)
     return lasting[0] if len(mentions) == 1 and not is_undone else None
@@ -116,7 +116,7 @@ def _remove(ctx: Context, switch: events.SwitchMade) -> list[Fix]:
     )
     if symbols.attributes(block, "grad") and not symbols.calls(block, "backward"):
         return []  # an update by hand
-    files = ctx.trace.run.files_read
+    files = ctx.trace.files
     is_shared = symbols.serves_several(switch.site, files)
     conversions = symbols.calls(files if is_shared else block, "numpy")
     if writes_weights or not all(map(_follows_detach, conversions)):

@@ -53,11 +53,9 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 
 
 def _attributes(ctx: Context) -> Iterator[tuple[Site, int, tensors.Facts]]:
-    for site, observations in ctx.trace.run.observations.by_site.items():
-        if syntax.owner_of(site) is not None:
-            for _, time, seen in observations:
-                if isinstance(seen, tensors.Facts):
-                    yield site, time, seen
+    for site, (_, time, seen) in variables.observations(ctx.trace):
+        if isinstance(seen, tensors.Facts) and syntax.owner_of(site) is not None:
+            yield site, time, seen
 
 
 def _stores(ctx: Context, fault: faults.NonLeafCopied) -> list[Site]:

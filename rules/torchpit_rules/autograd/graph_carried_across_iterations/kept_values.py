@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.query import Site, Value, graphs, order, syntax, tensors, values, variables
+from torchpit.query import Site, Value, graphs, order, symbols, syntax, tensors, values, variables
 from torchpit.rulekit import Context, Edit, InsertStatement, MoveStatement, note
 from torchpit_rules.autograd.graph_carried_across_iterations.causes import Cause, fix_with
 
@@ -18,7 +18,7 @@ def _grows(carrier: graphs.LoopCarriedRead) -> bool:
     parent = next(syntax.ancestors(carrier.site))
     return isinstance(carrier.value, values.List) and (
         syntax.operator_of(parent) == "+"
-        or getattr(parent.node, "attr", None) in ("append", "extend", "insert")
+        or parent in symbols.attributes(parent, "append", "extend", "insert")
     )
 
 

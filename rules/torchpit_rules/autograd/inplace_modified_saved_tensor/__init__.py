@@ -25,7 +25,7 @@ def in_source(fault: faults.SavedTensorChanged, ctx: Context) -> None:
 def in_a_model_alone(write: events.Write, ctx: Context) -> None:
     """The training loop may be in another file, or in a framework."""
     function = write.at.entry.function
-    if getattr(function and function.node, "name", None) in ("forward", "training_step"):
+    if function and syntax.name_of(function) in ("forward", "training_step"):
         if symbols.attributes(syntax.tests_around(write.site), "training"):
             return  # models often save memory in this way when they only evaluate
         found = graphs.overwrites_by(write)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.query import Site, assumptions, events, order, symbols, syntax
+from torchpit.query import Site, assumptions, events, order, symbols, syntax, variables
 from torchpit.rulekit import Context, Evidence, Fix, InsertStatement, Rule, Severity, note
 from torchpit_rules.autograd.leaves import is_only_moved, make_leaves, maker_of, source_within
 
@@ -69,7 +69,7 @@ def _fixes(ctx: Context, read: events.NonLeafGradRead, site: Site) -> list[Fix]:
         others = [one for one in reads if ctx.crash and _is_weight(one) and _is_lost(ctx, one)]
         return make_leaves(ctx, [one.facts for one in (read, *others)])
     code = f"{target.text}.retain_grad()"
-    seen = ctx.trace.run.observations.by_site.get(target, ())
+    seen = variables.held_at(ctx.trace, target)
     has_graph = all(getattr(observation.seen, "requires_grad", None) for observation in seen)
     if syntax.function_of(site) != syntax.function_of(read.site) or not has_graph:
         code = f"if {target.text}.requires_grad:\n    {code}"  # it may run under `no_grad` too

@@ -33,7 +33,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 def _tensors_in(value: Value, depth: int = 3) -> Iterator[tensors.Tensor]:
     if isinstance(value, tensors.Tensor):
         yield value
-    elif isinstance(value, values.Unknown) and value.shadow and not value.slots:
+    elif isinstance(value, values.Unknown) and value.shadow and not value.is_modified:
         yield value.shadow  # unless it was changed after it was made
     elif depth and isinstance(value, values.List | values.Tuple | values.Dict):
         for part in (

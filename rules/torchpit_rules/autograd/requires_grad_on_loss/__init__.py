@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.query import Node, events, graphs, order, symbols, syntax, tensors
+from torchpit.query import Node, events, graphs, order, symbols, syntax, tensors, variables
 from torchpit.rulekit import Context, Rule, Severity, note
 from torchpit_rules.autograd import mending
 
@@ -42,7 +42,7 @@ def _is_gradient_used(ctx: Context, leaf: Node, backward: events.Backward) -> bo
     tensor = leaf.leaf
     assert tensor is not None
     return (
-        tensor in ctx.trace.run.escapes
+        ctx.trace.escapes(tensor)
         or any(tensor in e.parameters for e in ctx.trace.events(events.NewOptimizer))
         or any(e.owner is tensor for e in ctx.trace.events(events.HookRegistration))
         or (leaf is not backward.roots[0] and _is_grad_read(ctx, leaf))
@@ -52,8 +52,8 @@ def _is_gradient_used(ctx: Context, leaf: Node, backward: events.Backward) -> bo
 def _is_grad_read(ctx: Context, leaf: Node) -> bool:
     return any(
         symbols.name_of(next(syntax.ancestors(site))) == "grad"
-        for site, observations in ctx.trace.run.observations.by_site.items()
-        if any(isinstance(seen, tensors.Facts) and seen.node is leaf for _, _, seen in observations)
+        for site, (_, _, seen) in variables.observations(ctx.trace)
+        if isinstance(seen, tensors.Facts) and seen.node is leaf
     )
 
 

@@ -97,7 +97,7 @@ def _weights_of(ctx: Context, step: events.Step, at: Site) -> str | None:
     made = optimizer.made_by if isinstance(optimizer, values.Instance) else None
     given = made and syntax.argument_of(made.site, "params", 0)
     if given and given.callee == "parameters" and given.receiver:
-        held = {o.seen for o in ctx.trace.run.observations.by_site.get(given.receiver, ())}
+        held = {o.seen for o in variables.held_at(ctx.trace, given.receiver)}
         owner = held.pop() if len(held) == 1 else None
         if isinstance(owner, values.Instance) and (path := variables.path_to(ctx.trace, owner, at)):
             return (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.query import Site, Span, Value, events, faults, syntax, values, variables
+from torchpit.query import Site, Span, Value, events, faults, modules, syntax, values, variables
 from torchpit.rulekit import Context, Evidence, Fix, InsertStatement, Replace, note
 
 _ADVICE = "build the model, then pass this to its `load_state_dict`"
@@ -51,11 +51,10 @@ def _fixes(ctx: Context, load: events.Load, saved_from: Value) -> list[Fix]:
         return []
     edit = Replace(syntax.statement_of(site), "{0}.load_state_dict({1})", (target, site))
     is_model_already = any(
-        isinstance(seen, values.Instance) and "training" in seen.slots and time <= load.at.time
-        for other, observations in ctx.trace.run.observations.by_site.items()
+        isinstance(seen, values.Instance) and modules.is_layer(seen) and time <= load.at.time
+        for other, (_, time, seen) in variables.observations(ctx.trace)
         if other.code == target.code and other.file is site.file
         if syntax.function_of(other) == syntax.function_of(site)
-        for _, time, seen in observations
     )
     if is_model_already:
         return [Fix(f"Load the weights into `{target.brief}`", (edit,))]

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.query import Site, events, symbols, syntax, tensors, values
+from torchpit.query import Site, events, modules, symbols, syntax, tensors, values
 from torchpit.rulekit import (
     Context,
     Edit,
@@ -40,7 +40,7 @@ def in_source(load: events.Load, ctx: Context) -> None:
                 topic="unsafe default",
             )
     elif refused and (is_default or load.weights_only == values.TRUE):
-        files = ctx.trace.run.files_read
+        files = ctx.trace.files
         if not symbols.external(files, *_ALLOWS_MORE) + symbols.strings(files, *_ALLOWS_MORE):
             saves = [
                 e for e in ctx.trace.with_same_run(events.Save, load) if e.at.time < load.at.time
@@ -90,7 +90,7 @@ def _first_object(load: events.Load) -> str | None:
             made = part.made_by and part.made_by.site.callee
             if made in ("parse_args", "parse_known_args"):
                 return "argparse.Namespace"
-            if part.cls.site is not None or "training" in part.slots:
+            if part.cls.site is not None or modules.is_layer(part):
                 return part.cls.name
     return None
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.query import Site, events, faults, syntax, values
+from torchpit.query import events, faults, syntax, values
 from torchpit.rulekit import Context, Evidence, Rule, Severity, note
 from torchpit_rules.data import loaders
 from torchpit_rules.data.collate_bad_type import fixes
@@ -35,7 +35,7 @@ def in_source(fault: faults.SampleCannotBeCollated, ctx: Context) -> None:
         message = f"`__getitem__` returns `None`{where}, {_REFUSED}"
         found = fixes.skipping(fault, site, ctx) if fixes.marks_a_skip(site) else []
         ctx.report(site, message, because=because, fixes=found)
-    elif fault.getter and (ends := syntax.open_ends(Site(fault.getter.file, fault.getter.node))):
+    elif fault.getter and (ends := syntax.open_ends(fault.getter.site)):
         end = min(ends, key=lambda end: list(_WHEN).index(end.kind))
         message = f"`__getitem__` returns `None` {_WHEN[end.kind]}, and that cannot be batched"
         is_only_gap = len(ends) == 1 and end.kind == "handler"
@@ -71,7 +71,7 @@ def _explain(crash: Evidence, ctx: Context, kind: str | None, whose: str = "a sa
     epoch = loaders.epoch_at_crash(crash, ctx)
     returns = {returned.site for returned in epoch.returns} if epoch else set()
     if epoch and kind == "NoneType":
-        getters = {Site(each.function.file, each.function.node) for each in epoch.returns}
+        getters = {each.function.site for each in epoch.returns}
         ends = {end.site for getter in getters for end in syntax.open_ends(getter)}
         returns = ends.union(filter(fixes.marks_a_skip, returns)) or returns
     if epoch is None or len(returns) != 1:

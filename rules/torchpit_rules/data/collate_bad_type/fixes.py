@@ -37,7 +37,7 @@ def _next_sample(
     takes_all = options.sampler == options.batch_sampler == values.NONE
     if getter is None or not isinstance(dataset, values.Instance) or not takes_all:
         return []
-    names = syntax.parameter_names(Site(getter.file, getter.node))
+    names = syntax.parameter_names(getter.site)
     has_length = isinstance(dataset.cls.find("__len__"), values.Function)
     if dataset.cls.find("__getitem__") is not getter or len(names) != 2 or not has_length:
         return []

@@ -16,7 +16,7 @@ _REFUSAL = r"[Cc]an(?:'|no)t pickle|Can't get local object|objects cannot be pic
 def in_source(fault: faults.WorkerArgumentNotPicklable, ctx: Context) -> None:
     value = fault.held.value
     if isinstance(value, values.Function):
-        site = Site(value.file, value.node)
+        site = value.site
         what = "a lambda" if value.name == "<lambda>" else f"the local function `{value.name}`"
     elif isinstance(value, values.Instance) and value.cls.site is not None:
         site, what = value.cls.site, f"the local class `{value.cls.name}`"
@@ -34,7 +34,7 @@ def in_source(fault: faults.WorkerArgumentNotPicklable, ctx: Context) -> None:
 
 def _at_top_level(fault: faults.WorkerArgumentNotPicklable, site: Site, ctx: Context) -> list[Fix]:
     value, found = fault.held.value, ctx.trace.events(faults.WorkerArgumentNotPicklable)
-    has_others = any(getattr(f.held.value, "node", None) is not site.node for f in found)
+    has_others = any(getattr(f.held.value, "site", None) != site for f in found)
     if not isinstance(value, values.Function) or not syntax.can_stand_at_top(site):
         return []
     if site.file.notebook or (has_others and ctx.crash is not None):

@@ -33,7 +33,7 @@ def in_source(elapsed: events.Elapsed, ctx: Context) -> None:
     if start.at.entry is not end.at.entry or assumptions.is_unusual(end.at.guard):
         return
     # A wait on any path counts. Most stretches hold one early, so look for it first.
-    stretch = ctx.trace.run.events[start.at.time + 1 : end.at.time]
+    stretch = ctx.trace.during(events.Event, start.at.time + 1, end.at.time)
     if any(_bounds_the_error(event, start) for event in stretch):
         return
     inside = ctx.trace.between(events.Event, start, end)
@@ -60,7 +60,7 @@ def _fixes(
     start, end = elapsed.start, elapsed.end
     if syntax.statement_of(end.site) in {syntax.statement_of(site) for site in work.stack}:
         return []
-    before = ctx.trace.run.events[max(start.at.time - 1, 0)]
+    before = ctx.trace.events(events.Event)[max(start.at.time - 1, 0)]
     is_clean = isinstance(before, events.Synchronize)
     edits: list[Edit] = []
     for read in dict.fromkeys([end.site] if is_clean else [start.site, end.site]):

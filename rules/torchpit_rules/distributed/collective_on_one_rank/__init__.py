@@ -51,7 +51,7 @@ def _may_be_matched(
         others = ranks.rank_conditions(unseen.at.guard)
         if unseen.is_hole or any(test.negated in others for test in tests):
             return True
-    if collective.at.entry in ctx.trace.run.cut_short:
+    if ctx.trace.is_cut_short(collective):
         return not any(_is_under_rank_test(site, ctx) for site in collective.stack)
     # A function that nothing calls may be one half of a pair.
     return collective.at.entry.function is not None and not any(test.outcome for test in tests)

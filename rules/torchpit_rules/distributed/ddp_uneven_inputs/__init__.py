@@ -58,7 +58,7 @@ def _joining(loop: Site, forward: events.ModuleCall, wrap: events.Wrap, ctx: Con
         names += [target] if wrap.at.guard == forward.at.guard and target.is_dotted_name else []
     if has_own or not names or not loop.text.startswith("for"):
         return []
-    if symbols.external(ctx.trace.run.files_read, "convert_sync_batchnorm", "SyncBatchNorm"):
+    if symbols.external(ctx.trace.files, "convert_sync_batchnorm", "SyncBatchNorm"):
         return []
     header = f"with {names[0].text}.join():"
     return [Fix(f"Wrap the loop in `{header}`", (WrapInBlock(loop, header),))]

@@ -101,7 +101,7 @@ def _is_only_model(sites: list[Site], wrap: events.Wrap, ctx: Context) -> bool:
     """Whether freezing at these places can harm no other use of the layers."""
     for site in sites:
         target = syntax.assigned_to(site)
-        uses = symbols.attributes(ctx.trace.run.files_read, symbols.name_of(target or site))
+        uses = symbols.attributes(ctx.trace.files, symbols.name_of(target or site))
         if target is None or set(uses) - {target}:
             return False
     return True

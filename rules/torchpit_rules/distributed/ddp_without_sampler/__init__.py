@@ -51,7 +51,7 @@ def in_source(run: events.LoaderIterated, ctx: Context) -> None:
 
 def _may_be_sharded(ctx: Context) -> bool:
     """The rank reaches something other than the set-up: a path, a slice or a seed, perhaps."""
-    is_half_typed = any(file.parsed.problems for file in ctx.trace.run.files_read)
+    is_half_typed = any(file.has_syntax_errors for file in ctx.trace.files)
     return is_half_typed or ranks.may_pick_data(ctx.trace)
 
 

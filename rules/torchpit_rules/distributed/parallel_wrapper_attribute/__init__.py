@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.query import Site, assumptions, faults, symbols, syntax, values
+from torchpit.query import Site, assumptions, faults, symbols, syntax, values, variables
 from torchpit.rulekit import Context, Evidence, Fix, Replace, Rule, Severity, note
 
 rule = Rule("parallel-wrapper-attribute", severity=Severity.ERROR)
@@ -28,7 +28,7 @@ def in_source(fault: faults.AttributeBehindWrapper, ctx: Context) -> None:
 
 
 def _is_always_wrapped(owner: Site, fault: faults.AttributeBehindWrapper, ctx: Context) -> bool:
-    observations = ctx.trace.run.observations.by_site.get(owner, [])
+    observations = variables.held_at(ctx.trace, owner)
     seen = [o.seen for o in observations if o.entry is fault.at.entry]
     return bool(seen) and all(
         isinstance(one, values.Instance) and one.cls is fault.wrapper.cls for one in seen

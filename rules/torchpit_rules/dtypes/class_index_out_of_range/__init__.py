@@ -36,18 +36,18 @@ def _is_old_count_needed(ctx: Context, fault: faults.ClassOutOfRange) -> bool:
     trace = ctx.trace
     alike = [other for other in trace.events(faults.ClassOutOfRange) if other.bounds.low == 1]
     made = {other.bounds.origin.site for other in (fault, *alike)}
-    labels = [node for node in trace.run.ops if node.call and node.call.site in made]
+    labels = [node for node in trace.ops if node.call and node.call.site in made]
     losses = [e for e in trace.events(events.Loss) if e.name in ("cross_entropy", "nll_loss")]
     accuracies = [
         node
-        for node in trace.run.ops
+        for node in trace.ops
         if node.op in ("eq", "ne") and any(map(_is_predicted_class, node.inputs))
     ]
     takers = {event.site for event in (fault, *alike, *losses)}
     for reader in dataflow.readers_of(trace, labels):
         if reader not in accuracies and (reader.call is None or reader.call.site not in takers):
             return True
-    lookups = (node.call for node in trace.run.ops if node.call and node.op == "index")
+    lookups = (node.call for node in trace.ops if node.call and node.op == "index")
     indices = (index for call in lookups for index in [*tensors.operands_of(call)][1:])
     if any(dataflow.producer(index.node) in labels for index in indices):
         return True

@@ -70,7 +70,7 @@ def _conversion(fault: faults.NotATensor, array: tensors.Array) -> list[Fix]:
 
 
 def _receiver_conversion(attribute: Site, array: tensors.Array) -> list[Fix]:
-    receiver = Site(attribute.file, getattr(attribute.node, "value", attribute.node))
+    receiver = syntax.owner_of(attribute) or attribute
     name = spelling_of("torch.as_tensor", receiver)
     cast = ".float()" if array.tensor.facts.dtype is DType.float64 else ""
     edit = Replace(receiver, f"{name.code}({{0}}){cast}", (receiver,))

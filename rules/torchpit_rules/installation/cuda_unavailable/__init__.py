@@ -128,7 +128,7 @@ def _on_a_mac(found: Installation) -> Iterator[Advice]:
 
 def _only_named_gpu(ctx: Context) -> Site | None:
     """The string `"cuda"`, if nothing else in the program needs a GPU."""
-    if sum(file.text.count("cuda") for file in ctx.trace.run.files_read) != 1:
+    if sum(file.text.count("cuda") for file in ctx.trace.files) != 1:
         return None
     for use in ctx.trace.events(events.NameUsed):
         for written, _ in use.call.written:

@@ -44,7 +44,7 @@ def when_built(built: events.ModuleBuilt, ctx: Context) -> None:
     cls = built.module.cls
     is_plain = all(c.site or c.name in ("Module", "object") for c in cls.mro)
     if is_plain and built.is_closed and "forward" not in built.attributes:
-        if not any(name in c.slots for c in cls.mro if c.site for name in ("forward", "__call__")):
+        if not any(c.defines(name) for c in cls.mro if c.site for name in ("forward", "__call__")):
             _report_slip(built.module, ctx, None)
 
 
@@ -88,7 +88,7 @@ def _misspelt(module: values.Instance, ctx: Context) -> tuple[Site, str, Fix] | 
     candidates = (name for name in methods if name == "Forward" or "forward" not in name.lower())
     for name in nearest("forward", [*candidates, *{"forwards", "__forward__"} & {*methods}], 0.7):
         is_close = name[0] in "fF_" and not name.startswith("format")
-        if is_close and not symbols.members(ctx.trace.run.files_read, name):
+        if is_close and not symbols.members(ctx.trace.files, name):
             fix = Fix("Rename it to `forward`", (RenameFunction(methods[name], "forward"),))
             return methods[name], f"`{name}` looks misspelt", fix
     return None

@@ -100,12 +100,12 @@ def _move(late: Site, body: list[Site], assignment: Site) -> list[Fix]:
 
 
 def _add(constructor: Site, body: list[Site], module: values.Instance) -> list[Fix]:
-    classes = list(module.cls.mro)
-    while classes and getattr(classes[0].slots.get("__init__"), "node", 0) is not constructor.node:
+    classes, owner = list(module.cls.mro), syntax.class_of(constructor)
+    while classes and (owner is None or classes[0].site != owner):
         classes.pop(0)
     base = module.cls.find("__init__", classes[0]) if classes else None
     if isinstance(base, values.Function):
-        needs_arguments = syntax.required_parameters(base.node) > 1
+        needs_arguments = syntax.required_parameters(base.site) > 1
     else:
         needs_arguments = any(
             c.site is None and c.name not in ("Module", "object") for c in classes

@@ -90,12 +90,12 @@ def _local_of_constructor(read: events.AttributeNotFound) -> Site | None:
 
 
 def _is_set_somewhere(name: str, ctx: Context) -> bool:
-    mentions = symbols.members(ctx.trace.run.files_read, name)
+    mentions = symbols.members(ctx.trace.files, name)
     return any(syntax.is_assigned(site) or syntax.is_literal(site) for site in mentions)
 
 
 def _is_read_somewhere(name: str, ctx: Context) -> bool:
-    mentions = symbols.members(ctx.trace.run.files_read, name)
+    mentions = symbols.members(ctx.trace.files, name)
     return not all(map(syntax.is_assigned, mentions))
 
 
@@ -105,11 +105,11 @@ def _is_sure(
     """Under a condition, the line may be meant for a module of another class or configuration."""
     if not read.is_closed or read.at.entry.function is not None or built is None:
         return False
-    if any(file.parsed.problems for file in ctx.trace.run.files_read):
+    if any(file.has_syntax_errors for file in ctx.trace.files):
         return False
     if not built.at.guard - read.at.guard and read.at.guard == _guard_of_script(built, ctx):
         return True
-    is_defined = symbols.definitions(ctx.trace.run.files_read, read.name)
+    is_defined = symbols.definitions(ctx.trace.files, read.name)
     is_own = modules.module_running(read.call) is read.module
     return is_own and not is_defined and not _is_set_somewhere(read.name, ctx)
 
@@ -122,7 +122,7 @@ def _guard_of_script(built: events.ModuleBuilt, ctx: Context) -> assumptions.Gua
 
 def _is_likely(read: events.AttributeNotFound, built: events.ModuleBuilt, ctx: Context) -> bool:
     """A slip in `forward`, in a file that never builds the model. Only a subclass could mend it."""
-    name, files = read.module.cls.name, ctx.trace.run.files_read
+    name, files = read.module.cls.name, ctx.trace.files
     if not built.is_symbolic or not built.is_closed or not modules.forward_around(read.call):
         return False
     if read.at.guard or symbols.subclasses(files, name):

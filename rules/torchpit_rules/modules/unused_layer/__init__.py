@@ -26,7 +26,7 @@ def in_source(built: events.ModuleBuilt, ctx: Context) -> None:
     if ranks.distributed_wraps(trace):  # there it is an error, with a rule of its own
         return
     if symbols.external(classes, *_USES_WITHOUT_NAMES) or any(
-        c.file.parsed.problems for c in classes
+        c.file.has_syntax_errors for c in classes
     ):
         return
     for name, layer in built.attributes.items():
@@ -37,12 +37,10 @@ def in_source(built: events.ModuleBuilt, ctx: Context) -> None:
         own = symbols.members(classes, name)
         if not own or not modules.weights_of(layer) or built.layers.get(layer) != name:
             continue
-        mentions = symbols.members(trace.run.files_read, name)
+        mentions = symbols.members(trace.files, name)
         if not all(syntax.is_assigned(s) or syntax.is_own_attribute(s) for s in mentions):
             continue
-        if _is_used_otherwise(layer, built, ctx) or symbols.subclasses(
-            trace.run.files_read, cls.name
-        ):
+        if _is_used_otherwise(layer, built, ctx) or symbols.subclasses(trace.files, cls.name):
             continue
         message = f"`{name}` has parameters, but no method of `{cls.name}` uses it"
         ctx.report(own[0], message)

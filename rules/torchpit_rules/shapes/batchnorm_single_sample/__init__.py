@@ -100,7 +100,7 @@ def _trains_later(ctx: Context, run: events.ModuleCall) -> bool:
 def _is_inference(ctx: Context, run: events.ModuleCall) -> bool:
     if run.records_graph is False:
         return True
-    later = ctx.trace.run.events[run.at.time :]
+    later = ctx.trace.during(events.Event, run.at.time)
     may_train = (events.Backward, events.Step, events.Unseen)
     return run.at.entry.function is None and not any(
         isinstance(event, may_train) and event.at.entry is run.at.entry for event in later

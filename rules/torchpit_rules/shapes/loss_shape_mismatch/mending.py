@@ -70,7 +70,7 @@ def _with_metrics(ctx: Context, comparison: Comparison, fixes: list[Fix]) -> lis
     makers = {_maker(facts.node) for facts in (comparison.prediction, comparison.target)}
     known = {facts.node: facts.shape for facts in (comparison.prediction, comparison.target)}
     edits: dict[Edit, None] = {}
-    for op in ctx.trace.run.ops if fixes else ():
+    for op in ctx.trace.ops if fixes else ():
         if op.op not in _ELEMENTWISE or len(op.inputs) != 2 or op.call is None:
             continue
         short, long = sorted(op.inputs, key=lambda node: len(_shape_of(node, known) or ()))

@@ -138,7 +138,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
         ctx.report(crash.span, f"a tensor with {count} elements is used as one number")
         return
     place = crash.place if "legacy_get_string" in crash.library_functions else None
-    calls = [Site(place.file, node) for node in place.file.calls_over(place.line)] if place else []
+    calls = syntax.calls_on(place.file, place.line) if place else []
     if not any(_report_loss_class(ctx, call) for call in calls):
         message = "a tensor without exactly one element is used as true or false"
         if "legacy_get_string" in crash.library_functions:

@@ -85,7 +85,7 @@ def _best_first(
     if _is_read_as_probabilities(ctx, loss, activation):
         return undoing
     # Other scripts may use a model that has a file of its own.
-    is_own = place.file is loss.site.file is ctx.trace.run.file
+    is_own = place.file is loss.site.file is ctx.trace.file
     is_own = is_own and not dataflow.may_run_unseen(ctx.trace, activation)
     return changes if is_own and changes else [*undoing, *changes] if undoing else []
 

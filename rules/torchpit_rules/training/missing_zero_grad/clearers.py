@@ -28,12 +28,12 @@ def may_be_cleared(ctx: Context, step: events.Step, added: events.Backward, loop
         (bool(own) and not _miss_a_part(ctx, own, step, added))
         or _may_write(filter(inside, trace.events(events.GradientAccess)))
         or any(inside(e) and _may_reach(ctx, e, step) for e in trace.events(events.Unseen))
-        or (step.at.entry in trace.run.cut_short and inside(_last_event(ctx, step)))
+        or (trace.is_cut_short(step) and inside(_last_event(ctx, step)))
     )
 
 
 def _last_event(ctx: Context, step: events.Step) -> events.Event:
-    return next(e for e in reversed(ctx.trace.run.events) if e.at.entry is step.at.entry)
+    return next(e for e in reversed(ctx.trace.events(events.Event)) if e.at.entry is step.at.entry)
 
 
 def _is_about_others(ctx: Context, zero: events.ZeroGrad, step: events.Step) -> bool:

@@ -38,8 +38,7 @@ def is_source_seen_after(trace: Trace, view: View, write: Write) -> bool:
         return True
     return any(
         isinstance(seen, Facts) and seen.storage is base.facts.storage and time > write.at.time
-        for observations in trace.run.observations.by_site.values()
-        for entry, time, seen in observations
+        for _, (entry, time, seen) in variables.observations(trace)
         if entry is view.at.entry
     )
 
@@ -48,8 +47,7 @@ def write_to_source(trace: Trace, view: View) -> Write | None:
     """A later write to the viewed tensor, after which the view is read."""
     reads = [
         time
-        for site, observations in trace.run.observations.by_site.items()
-        for entry, time, seen in observations
+        for site, (entry, time, seen) in variables.observations(trace)
         if entry is view.at.entry and isinstance(seen, Facts) and not is_binding(site)
         if seen.node is view.result.facts.node
     ]
@@ -112,17 +110,16 @@ def _other_holder(trace: Trace, storage: Storage, event: Event, variable: Site) 
     """Another variable that held this memory before the event, and is read after it."""
     first: dict[tuple[Site | None, str], tuple[int, bool, Site]] = {}
     passed = set(event.stack)
-    for site, observations in trace.run.observations.by_site.items():
-        if (owner := owner_of(site)) is not None and facts_at(trace, owner):
-            continue  # `x.T` is no variable: it counts as a read of `x`
-        for entry, time, seen in observations:
-            is_same = isinstance(seen, Facts) and seen.storage is storage
-            if is_same and entry is event.at.entry and time > event.at.time:
-                key = function_of(site), getattr(site.node, "arg", None) or site.text
-                # Between two events, times are equal: then the order in the file decides.
-                own = time, is_binding(site), site
-                if key not in first or _order(own) < _order(first[key]):
-                    first[key] = own
+    for site, (entry, time, seen) in variables.observations(trace):
+        is_same = isinstance(seen, Facts) and seen.storage is storage
+        if is_same and entry is event.at.entry and time > event.at.time:
+            if (owner := owner_of(site)) is not None and facts_at(trace, owner):
+                continue  # `x.T` is no variable: it counts as a read of `x`
+            key = function_of(site), getattr(site.node, "arg", None) or site.text
+            # Between two events, times are equal: then the order in the file decides.
+            own = time, is_binding(site), site
+            if key not in first or _order(own) < _order(first[key]):
+                first[key] = own
     first.pop((function_of(variable), variable.text), None)
     reads = (site for _, is_bound, site in first.values() if not is_bound)
     # The next pass of a loop hands the same tensor in again.

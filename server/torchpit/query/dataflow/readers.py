@@ -35,7 +35,7 @@ def results_of(trace: Trace, call: Call, op: str | None = None) -> list[Node]:
             return made is not None and made.site == call.module.made_by.site
         return other.site == call.site
 
-    return [n for n in trace.run.ops if n.call and op in (None, n.op) and is_same(n.call)]
+    return [n for n in trace.ops if n.call and op in (None, n.op) and is_same(n.call)]
 
 
 def readers_of(trace: Trace, nodes: Iterable[Node]) -> Iterator[Node]:
@@ -58,7 +58,7 @@ def other_callers(trace: Trace, event: Event) -> list[Call]:
     """The runs of the event's expression that work, and are reached through other calls."""
     failing = [fault.call.sites() for fault in trace.events(Fault) if fault.site == event.site]
     failing.append(event.call.sites())
-    calls = (node.call for node in trace.run.ops if node.call and node.call.site == event.site)
+    calls = (node.call for node in trace.ops if node.call and node.call.site == event.site)
     return [call for call in calls if call.sites() not in failing]
 
 
@@ -132,7 +132,7 @@ def is_handed_out(trace: Trace, node: Node) -> bool:
 
 def may_run_unseen(trace: Trace, call: Call) -> bool:
     """Whether a model that makes this call goes to unknown code, or may be an unknown argument."""
-    if any(outer.module in trace.run.escapes for outer in call.stack() if outer.module):
+    if any(trace.escapes(outer.module) for outer in call.stack() if outer.module):
         return True
     guessed = (e for e in trace.events(Unseen) if e.at.entry.function is not None)
     callees = (callee for event in guessed if (callee := callee_of(event.site)))

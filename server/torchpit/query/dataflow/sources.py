@@ -101,8 +101,7 @@ def holders(trace: Trace, facts: Facts) -> list[Site]:
     order = {node: index for index, node in enumerate(lineage(facts.node))}
     found = {
         site: order[seen.node]
-        for site, observations in trace.run.observations.by_site.items()
-        for _, _, seen in observations
+        for site, (_, _, seen) in variables.observations(trace)
         if isinstance(seen, Facts) and seen.node in order and seen.device == facts.device
     }
     return sorted(found, key=found.__getitem__)

@@ -204,8 +204,7 @@ def loss_on(trace: Trace, forward: ModuleCall) -> Loss | None:
 def is_training_over(trace: Trace, forward: ModuleCall, *, in_own_pass: bool = False) -> bool:
     """Whether nothing trains after this call, in the whole run or else in its pass of a loop."""
     own = innermost_pass(forward) if in_own_pass else None
-    entry = forward.at.entry
-    if own is None and entry in trace.run.cut_short:
+    if own is None and trace.is_cut_short(forward):
         return False
     for kind in (Backward, Step, ZeroGrad):
         for event in later(trace, kind, forward):

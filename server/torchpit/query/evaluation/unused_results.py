@@ -15,6 +15,7 @@ from torchpit.facts.events.timing import Elapsed
 from torchpit.facts.objects import Instance
 from torchpit.facts.tensors import Facts
 from torchpit.models.torch.nn.tree import is_module
+from torchpit.query import variables
 from torchpit.query.modules import is_outermost, outputs_of, parameters_in
 from torchpit.query.order import later
 from torchpit.query.syntax.expressions import is_binding
@@ -25,7 +26,7 @@ __all__ = ["is_only_timed", "is_unused_in_evaluation"]
 
 
 def _is_followed_to_its_end(trace: Trace, event: Event) -> bool:
-    return event.at.entry.function is None and event.at.entry not in trace.run.cut_short
+    return event.at.entry.function is None and not trace.is_cut_short(event)
 
 
 def _last_results(trace: Trace, nodes: Iterable[Node]) -> set[Node]:
@@ -41,10 +42,9 @@ def _last_results(trace: Trace, nodes: Iterable[Node]) -> set[Node]:
 
 def _read_after(trace: Trace, event: Event) -> Iterator[Facts | Instance | None]:
     """What the variables and attributes hold that are read after an event."""
-    for site, observations in trace.run.observations.by_site.items():
-        for entry, time, seen in observations:
-            if entry is event.at.entry and time > event.at.time and not is_binding(site):
-                yield seen
+    for site, (entry, time, seen) in variables.observations(trace):
+        if entry is event.at.entry and time > event.at.time and not is_binding(site):
+            yield seen
 
 
 def is_only_timed(trace: Trace, step: Step) -> bool:

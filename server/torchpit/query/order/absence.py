@@ -13,7 +13,6 @@ from torchpit.facts.sequences import List, Tuple, samples
 from torchpit.facts.values import Unknown, alternatives
 from torchpit.query import symbols
 from torchpit.query.trace import Trace
-from torchpit.source.files import Site
 
 __all__ = ["has_escaped", "never"]
 
@@ -79,7 +78,7 @@ def _escape_time(trace: Trace, values: Iterable[Value], event: Event) -> int:
     for unseen in trace.during(Unseen, 0, event.at.time) if names else ():
         if event.at.entry.follows(unseen.at.entry):
             # A callback can use what it names, whenever its holder calls it.
-            callbacks = [Site(f.file, f.node) for f in _functions_in(unseen.reached)]
+            callbacks = [f.site for f in _functions_in(unseen.reached)]
             if not names.isdisjoint(symbols.names(callbacks)):
                 times.append(unseen.at.time + 1)
     return min(times, default=len(trace.run.events) + 2)

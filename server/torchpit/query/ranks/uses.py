@@ -38,7 +38,7 @@ _CONVERSIONS = ("int", "str", "format", "get", "getenv", "getattr", "setdefault"
 
 
 def may_pick_data(trace: Trace) -> bool:
-    files = trace.run.files_read
+    files = trace.files
     pending = list(dict.fromkeys(_sources(trace)))
     seen = set(pending)
     for site in pending:
@@ -52,7 +52,7 @@ def may_pick_data(trace: Trace) -> bool:
 
 def _sources(trace: Trace) -> Iterator[Site]:
     """A variable counts by its name only if it may be a number that comes from out of sight."""
-    files, observed = trace.run.files_read, trace.run.observations.by_site
+    files, observed = trace.files, trace.run.observations.by_site
     names = list(filter(_RANK.search, symbols.names(files)))
     for name in (name for name in names if not symbols.definitions(files, name)):
         for site in (*symbols.external(files, name), *symbols.strings(files, name)):

@@ -51,8 +51,9 @@ def parameters_of(function: Site) -> list[Site]:
     return [Site(file, parameter) for parameter in listed if isinstance(parameter, ast.arg)]
 
 
-def required_parameters(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> int:
-    signature = function.args
+def required_parameters(function: Site) -> int:
+    assert isinstance(function.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+    signature = function.node.args
     positional = len(signature.posonlyargs) + len(signature.args) - len(signature.defaults)
     return positional + signature.kw_defaults.count(None)
 

@@ -8,7 +8,7 @@ from torchpit.source.files import Site, SourceFile
 from torchpit.source.syntax import ancestors
 
 __all__ = [
-    "callee_of", "elements_of", "factors_of", "has_call", "integer_in", "is_assigned",
+    "callee_of", "calls_on", "elements_of", "factors_of", "has_call", "integer_in", "is_assigned",
     "is_decorator", "is_difference", "is_literal", "is_name", "keywords", "owner_of",
     "positional_arguments", "subscripted", "subscripts_on", "targets_of", "user_of",
 ]  # fmt: skip
@@ -95,6 +95,11 @@ def subscripted(site: Site) -> tuple[Site, Site] | None:
     if not isinstance(node, ast.Subscript):
         return None
     return Site(file, node.value), Site(file, node.slice)
+
+
+def calls_on(file: SourceFile, line: int) -> list[Site]:
+    """Those that include the line, outermost first."""
+    return [Site(file, node) for node in file.calls_over(line)]
 
 
 def subscripts_on(file: SourceFile, line: int) -> list[Site]:

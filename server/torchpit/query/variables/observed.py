@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from torchpit.engine.observations import Observation
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance
 from torchpit.facts.tensors import Facts
@@ -14,23 +16,35 @@ from torchpit.query.variables.bindings import is_local
 from torchpit.source.files import Site
 
 __all__ = [
-    "facts_at", "gives_tensor", "names_for", "path_to", "path_to_layer", "seen_at",
-    "tensors_on_line",
+    "facts_at", "gives_tensor", "held_at", "names_for", "observations", "path_to", "path_to_layer",
+    "seen_at", "tensors_on_line",
 ]  # fmt: skip
 
 _LONGEST_PATH = 3
 
 
+def held_at(trace: Trace, site: Site) -> Sequence[Observation]:
+    """Each time that a name was a tensor, an object or unknown here: (entry, time, seen)."""
+    return trace.run.observations.by_site.get(site, ())
+
+
+def observations(trace: Trace) -> Iterator[tuple[Site, Observation]]:
+    """`held_at` for every site."""
+    for site, found in trace.run.observations.by_site.items():
+        for observation in found:
+            yield site, observation
+
+
 def facts_at(trace: Trace, site: Site) -> list[Facts]:
     """What a name held, if it was a tensor every time."""
-    seen = [observation.seen for observation in trace.run.observations.by_site.get(site, ())]
+    seen = [observation.seen for observation in held_at(trace, site)]
     tensors = [one for one in seen if isinstance(one, Facts)]
     return tensors if len(tensors) == len(seen) else []
 
 
 def seen_at(trace: Trace, site: Site) -> Facts | None:
     """The tensor that a name held when it was first read or assigned here."""
-    seen = (observation.seen for observation in trace.run.observations.by_site.get(site, ()))
+    seen = (observation.seen for observation in held_at(trace, site))
     return next((facts for facts in seen if isinstance(facts, Facts)), None)
 
 
@@ -46,9 +60,9 @@ def names_for(trace: Trace, value: object, within: Site) -> list[Site]:
     return sorted(
         (
             site
-            for site, observations in trace.run.observations.by_site.items()
+            for site, found in trace.run.observations.by_site.items()
             if site.file is within.file and within.includes_line(site.line)
-            for seen in [[o.seen for o in observations if o.entry is observations[0].entry]]
+            for seen in [[o.seen for o in found if o.entry is found[0].entry]]
             if all(one is value for one in seen) and site.is_dotted_name
         ),
         key=lambda site: site.span,
@@ -60,20 +74,19 @@ def gives_tensor(trace: Trace, site: Site) -> bool:
     named = assigned_to(site) or site
     if not named.is_dotted_name:
         return named is site
-    seen = trace.run.observations.by_site.get(named, ())
-    return any(isinstance(observation.seen, Facts) for observation in seen)
+    return seen_at(trace, named) is not None
 
 
 def _objects_named(trace: Trace, at: Site, *, globals_too: bool = True) -> dict[str, Instance]:
     """The variables that hold one object whenever the function around `at` mentions them."""
     function = function_of(at)
     seen: dict[str, set[object]] = {}
-    for site, observations in trace.run.observations.by_site.items():
+    for site, found in trace.run.observations.by_site.items():
         name = getattr(site.node, "id", None) or getattr(site.node, "arg", None)
         if name and site.file is at.file:
             own = function_of(site)
             if own == function or (globals_too and own is None and not is_local(name, at)):
-                real = [o for o in observations if o.entry.function is None] or observations
+                real = [o for o in found if o.entry.function is None] or found
                 held = (o.seen if isinstance(o.seen, Instance) else None for o in real)
                 seen.setdefault(name, set()).update(held)
     return {

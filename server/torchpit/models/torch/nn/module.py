@@ -89,7 +89,7 @@ def check_assignment(call: LiveCall) -> Value:
     assert isinstance(module, Instance) and isinstance(name, Const)
     call.world.note_check(call.record, AssignedBeforeInit, module.get("training") in (TRUE, FALSE))
     if module.get("training") is ABSENT and module.cls.site and not module.is_open:
-        is_state = isinstance(value, Tensor) and (value.is_parameter or IS_BUFFER in value.slots)
+        is_state = isinstance(value, Tensor) and (value.is_parameter or value.is_buffer)
         if is_module(value) or is_state:
             if module.cls.find("__setattr__") is ABSENT:
                 call.world.emit(AssignedBeforeInit(call.record, module, name.value))

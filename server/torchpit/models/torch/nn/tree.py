@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchpit.engine.escapes import IS_BUFFER
 from torchpit.engine.world import World
 from torchpit.facts.dims import Dim, product
 from torchpit.facts.heap import ABSENT, Value
@@ -162,7 +161,7 @@ def may_have_more(world: World, module: Instance) -> bool:
 
 
 def _is_state(value: Value) -> bool:
-    return isinstance(value, Tensor) and (value.is_parameter or IS_BUFFER in value.slots)
+    return isinstance(value, Tensor) and (value.is_parameter or value.is_buffer)
 
 
 def modules_in(module: Instance) -> dict[Instance, str | None]:
