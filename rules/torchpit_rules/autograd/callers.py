@@ -13,5 +13,4 @@ GRADIENTS_ARE_ON = assumptions.Assumption(
 
 def may_be_spared(ctx: Context, fault: faults.Fault) -> bool:
     """A function that runs a backward pass itself surely has gradients on."""
-    is_guessed = fault.at.entry.function is not None
-    return is_guessed and not any(ctx.trace.with_same_run(events.Backward, fault))
+    return fault.has_unseen_caller and not any(ctx.trace.with_same_run(events.Backward, fault))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TypeVar
 
-from torchpit.query import Call, Site, Span, events, syntax, values
+from torchpit.query import Call, Site, Span, events, order, syntax, values
 from torchpit.rulekit import (
     Context,
     Edit,
@@ -82,7 +82,7 @@ def epoch_at_crash(crash: Evidence, ctx: Context) -> events.LoaderIterated | Non
     # A loop includes the lines of its body, where another loader may run.
     lines = {place.line for place in filter(None, crash.places)}
     found = [epoch for epoch in found if epoch.site.line in lines] or found
-    found = [epoch for epoch in found if epoch.at.entry.function is None] or found
+    found = order.with_seen_callers(found)
     return found[0] if len({made_at(epoch) for epoch in found}) == 1 else None
 
 

@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Literal, TypeAlias, TypeVar
 
-from torchpit.query import Node, Site, dataflow, events, faults, symbols, syntax, tensors, values
+from torchpit.query import (
+    Node,
+    Site,
+    assumptions,
+    dataflow,
+    events,
+    faults,
+    symbols,
+    syntax,
+    tensors,
+    values,
+)
 from torchpit.rulekit import (
     INPUT_AS_PRINTED,
     AppendMethodCall,
@@ -185,7 +196,7 @@ def _changes_values(ctx: Context, cast: Site, wanted: DType) -> bool:
 
 def _next_to_fail(
     ctx: Context, event: E, culprit: Callable[[E], Facts | None], wanted: DType
-) -> list[Site]:
+) -> Iterator[Site]:
     """A traceback names one tensor, though the test data and the targets often share its fault."""
     own = culprit(event)
     others = [culprit(other) for other in ctx.trace.events(type(event))]
@@ -197,7 +208,7 @@ def _next_to_fail(
         faulty.add(None)
         others += map(float_input, ctx.trace.events(events.ModuleCall))
     alike = (facts for facts in others if facts and facts.dtype in faulty)
-    return list(filter(None, (_entry(facts, wanted) for facts in alike)))
+    yield from filter(None, (_entry(facts, wanted) for facts in alike))
 
 
 def _rounds_for_others(ctx: Context, event: events.Event, wanted: DType) -> bool:
@@ -225,8 +236,7 @@ def report_cast(
     if facts is None:
         return
     lost = wanted and dataflow.lost_conversion(ctx.trace, event, facts, METHODS[wanted], "type")
-    if lost and ctx.crash is None:
-        return
+    ctx.assume(assumptions.NOT_REPORTED_ELSEWHERE, when=lost)  # by discarded-result
     origin, is_unknown = facts.origins.dtype, facts.dtype is None or _is_from_traceback(event)
     story = []
     if origin and facts.dtype and not is_unknown:
@@ -255,7 +265,8 @@ def report_cast(
         sites = list(dict.fromkeys(filter(None, [*uses, own, *more])))
         sites = [s for s in sites if not set(syntax.ancestors(s)) & set(sites)]
         edits = tuple(_cast(ctx, site, wanted) for site in sites)
-        return own if ctx.crash else sites[0], Fix(f"Add `.{METHODS[wanted]}()`", edits)
+        has_failed = event in ctx.at_crash(type(event))
+        return own if has_failed else sites[0], Fix(f"Add `.{METHODS[wanted]}()`", edits)
 
     own = argument(event, facts)
     if entry and is_unknown and (chosen := syntax.argument_of(entry, "dtype")):
@@ -267,7 +278,7 @@ def report_cast(
             _, fix = casts_at_uses(own, *_model_uses(ctx, entry, wanted))
             is_doubtful = _rounds_for_others(ctx, event, wanted)
         edits = [*fix.edits]
-        for site in _next_to_fail(ctx, event, culprit, wanted) if ctx.crash else ():
+        for site in ctx.to_get_past(_next_to_fail(ctx, event, culprit, wanted)):
             if rounds and _needs_precision(ctx, site, event):
                 edits += [_cast(ctx, use, wanted) for use in _model_uses(ctx, site, wanted)]
             else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from torchpit.query import Call, dataflow, sizes, tensors, wording
-from torchpit.rulekit import Context, Evidence
+from torchpit.rulekit import Evidence
 
 
 def numbers_in(text: str) -> tuple[int, ...]:
@@ -22,10 +22,10 @@ def numbers_at(pattern: str, crash: Evidence) -> list[tuple[int, ...]]:
     return [numbers_in(group) for group in found.groups() if group is not None] if found else []
 
 
-def is_other_run(ctx: Context, *found: sizes.Dim) -> bool:
-    """Whether the traceback shows other sizes, as it does after a run with other flags."""
-    printed = numbers_in(ctx.crash.message) if ctx.crash else ()
-    return len(printed) > 1 and any(sizes.number(size) not in (None, *printed) for size in found)
+def may_show(crash: Evidence, *found: sizes.Dim) -> bool:
+    """False if the message has other sizes, as it does after a run with other flags."""
+    printed = numbers_in(crash.message)
+    return len(printed) < 2 or all(sizes.number(size) in (None, *printed) for size in found)
 
 
 def subject(call: Call) -> str:

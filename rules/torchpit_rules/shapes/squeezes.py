@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import takewhile
 
-from torchpit.query import Node, dataflow, sizes
+from torchpit.query import Node, Site, Span, assumptions, dataflow, sizes
 from torchpit.rulekit import Context, Fix, Replace, note
 
 # After one of these, a missing dimension is no longer the squeeze's doing.
@@ -20,12 +20,11 @@ def _squeeze_behind(node: Node) -> Node | None:
     return None
 
 
-def report_squeeze(ctx: Context, message: str, rank: int, nodes: Iterable[Node] = ()) -> bool:
-    """For a crash on a tensor with fewer dimensions than `rank`; by default, any on its line."""
-    crash = ctx.crash
-    if crash is None:
-        return False
-    found = filter(None, map(_squeeze_behind, nodes or ctx.operands_at_crash()))
+def report_squeeze(
+    ctx: Context, failing: Site | Span | None, message: str, rank: int, nodes: Iterable[Node]
+) -> bool:
+    """For a tensor with fewer dimensions than `rank`. Only a crash bears it out."""
+    found = filter(None, map(_squeeze_behind, nodes))
     squeezes = {step.call.site: step for step in found if step.call}
     if len(squeezes) != 1:
         return False
@@ -38,10 +37,11 @@ def report_squeeze(ctx: Context, message: str, rank: int, nodes: Iterable[Node] 
         if ones and len(tail) - ones + isinstance(before, sizes.OpenShape) == rank:
             edit = Replace(site, "{0}" + ".squeeze(-1)" * ones, (site.receiver,))
             fixes = [Fix("Name the dimensions to remove", (edit,))]
-    ctx.report(
-        site,
-        f"{message}: `squeeze()` also removes the batch dimension when it has one sample",
-        because=[note(crash.span, "fails here")] if crash.span else [],
-        fixes=fixes,
-    )
+    with ctx.assuming(assumptions.guess("a batch has one sample")):
+        ctx.report(
+            site,
+            f"{message}: `squeeze()` also removes the batch dimension when it has one sample",
+            because=[note(failing, "fails here")] if failing else [],
+            fixes=fixes,
+        )
     return True

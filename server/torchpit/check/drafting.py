@@ -29,9 +29,11 @@ class Drafter:
     def __init__(self, tracer: Tracer, torch_for: Callable[[Evidence | None], Release]) -> None:
         self._failures, self._torch_for = tracer.failures, torch_for
 
-    def context(self, trace: Trace, crash: Evidence | None) -> Context:
+    def context(
+        self, trace: Trace, crash: Evidence | None, printed: Operands | None = None
+    ) -> Context:
         version = self._torch_for(crash)
-        return Context(trace, version, crash, lambda name: self.found_by(name, trace))
+        return Context(trace, version, crash, lambda name: self.found_by(name, trace), printed)
 
     def found_by(
         self, name: str, trace: Trace, counts: Callable[[Event], bool] = lambda _: True
@@ -50,6 +52,13 @@ class Drafter:
             return signature.operands(crash) if signature.operands else None
         return None
 
+    def fits(
+        self, rule: Rule, signature: Signature, event: Event, crash: Evidence, trace: Trace
+    ) -> bool:
+        with self._excusing(rule):
+            return signature.fits(event, crash, self.context(trace, crash))
+        return False
+
     @contextmanager
     def _excusing(self, rule: Rule) -> Iterator[None]:
         """A rule that fails loses only its own findings."""
@@ -65,8 +74,9 @@ class Drafter:
         subject: T,
         trace: Trace,
         crash: Evidence | None = None,
+        printed: Operands | None = None,
     ) -> list[Draft]:
-        context = self.context(trace, crash)
+        context = self.context(trace, crash, printed)
         with self._excusing(rule):
             handler(subject, context)
             return [_naming_other_files(draft) for draft in context.drafts]

@@ -27,7 +27,7 @@ from torchpit.facts.faults import Fault
 from torchpit.facts.tracebacks import INPUT_AS_PRINTED, LAYER_AS_PRINTED, Traceback
 from torchpit.project.callers import few_scripts_in
 from torchpit.query.trace import Trace
-from torchpit.rulekit import Note, Rank, Rule, Severity, Signature
+from torchpit.rulekit import Draft, Note, Rank, Rule, Severity, Signature
 from torchpit.rulekit.catalogue import all_rules, rule_named
 from torchpit.source.files import SourceFile
 from torchpit.source.snapshot import Snapshot
@@ -96,6 +96,15 @@ def _outdated(explained: Explained, how: Literal["changed", "mended"]) -> Explai
     message = f"{found.message} ({remark})"
     finding = Finding(found.rule, severity, message, None, crash=found.crash, outdated=how)
     return explained._replace(finding=finding)
+
+
+def _with_failing_line(draft: Draft, evidence: Evidence) -> Draft:
+    """For a cause on another line, whose rule does not know where the run failed."""
+    spans = (draft.span, *(one.span for one in draft.related))
+    lines = {(span.path, span.start.line) for span in spans if span}
+    if (span := evidence.span) and (span.path, span.start.line) not in lines:
+        return draft._replace(related=(*draft.related, Note(span, "fails here")))
+    return draft
 
 
 class Explainer:
@@ -167,24 +176,25 @@ class Explainer:
         if len(found) != 1:
             return None
         [(rule, draft)] = found.values()
-        spans = (draft.span, *(one.span for one in draft.related))
-        lines = {(span.path, span.start.line) for span in spans if span}
-        if (span := evidence.span) and (span.path, span.start.line) not in lines:
-            draft = draft._replace(related=(*draft.related, Note(span, "fails here")))
-        return crash_finding(rule, evidence, draft)
+        return crash_finding(rule, evidence, _with_failing_line(draft, evidence))
 
     def _confirmed(
         self, matching: Sequence[tuple[Rule, Signature]], evidence: Evidence, traces: list[Trace]
     ) -> Iterator[Explained]:
+        drafter = self._drafter
         for trace, (rule, signature) in product(traces, matching):
-            context, wanted = self._drafter.context(trace, evidence), signature.confirms
-            found = sorted(context.at_crash(wanted), key=_printed_facts) if wanted else []
-            for cause in signature.caused_by:
-                found += [] if isinstance(cause, str) else trace.events(cause)
+            context, wanted = drafter.context(trace, evidence), signature.confirms
+            here = sorted(context.at_crash(wanted), key=_printed_facts) if wanted else []
+            kinds = (cause for cause in signature.caused_by if not isinstance(cause, str))
+            found = [*here, *(event for kind in kinds for event in trace.events(kind))]
             for event, (kind, handler) in product(found, rule.handlers):
-                if isinstance(event, kind):
-                    for draft in self._drafter.drafts(rule, handler, event, trace, evidence):
-                        finding = crash_finding(rule, evidence, draft)
+                if isinstance(event, kind) and drafter.fits(
+                    rule, signature, event, evidence, trace
+                ):
+                    printed = drafter.operands(rule, signature, evidence)
+                    for draft in drafter.drafts(rule, handler, event, trace, evidence, printed):
+                        told = draft if event in here else _with_failing_line(draft, evidence)
+                        finding = crash_finding(rule, evidence, told)
                         yield Explained(evidence.crash, finding, Rank.SPECIFIC)
 
     def _refined(

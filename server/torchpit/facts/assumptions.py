@@ -52,6 +52,10 @@ def guess(words: str) -> Assumption:
     return Assumption(Kind.GUESS, words)
 
 
+# A crash gets one finding, so its cause is told by whichever rule knows the message.
+NOT_REPORTED_ELSEWHERE = guess("no other finding tells of the same cause")
+
+
 def only_if(condition: object, *assumptions: Assumption) -> Assumptions:
     return assumptions if condition else ()
 

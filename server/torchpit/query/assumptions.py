@@ -4,6 +4,7 @@ from torchpit.engine.paths import both_run, variant
 from torchpit.facts.assumptions import (
     FULL_BATCH,
     LAST_BATCH,
+    NOT_REPORTED_ELSEWHERE,
     ON_A_GPU,
     SOME_SAMPLES,
     SPAWNED_WORKERS,
@@ -15,7 +16,7 @@ from torchpit.facts.assumptions import (
 from torchpit.facts.conditions import HAS_CUDA, Guard, Test, are_nested, implies, is_unusual
 
 __all__ = [
-    "FULL_BATCH", "HAS_CUDA", "LAST_BATCH", "ON_A_GPU", "SOME_SAMPLES", "SPAWNED_WORKERS",
-    "Assumption", "Guard", "Kind", "Test", "are_nested", "both_run", "guess", "implies", "in_words",
-    "is_unusual", "variant",
+    "FULL_BATCH", "HAS_CUDA", "LAST_BATCH", "NOT_REPORTED_ELSEWHERE", "ON_A_GPU", "SOME_SAMPLES",
+    "SPAWNED_WORKERS", "Assumption", "Guard", "Kind", "Test", "are_nested", "both_run", "guess",
+    "implies", "in_words", "is_unusual", "variant",
 ]  # fmt: skip

@@ -19,6 +19,7 @@ from torchpit.source.files import Site
 from torchpit.source.positions import Span
 
 E = TypeVar("E", bound=core.Event)
+T = TypeVar("T")
 Place = Site | Span
 
 
@@ -56,17 +57,21 @@ class Draft(NamedTuple):
 
 
 class Context:
+    """A source handler is the same with and without a traceback, and is not told which it is."""
+
     def __init__(
         self,
         trace: Trace,
         torch_version: tuple[int, int],
         crash: Evidence | None,
         found_by: Callable[[str], list[Draft]] = lambda _: [],
+        printed: Operands | None = None,
     ) -> None:
         self.found_by = found_by  # what the rule of this name reports in the same trace
         self.trace = trace
         self.torch_version = torch_version
-        self.crash = crash  # the traceback that this is meant to explain
+        self.printed = printed  # what the message of the crash, if any, says of the failing op
+        self._crash = crash
         self.drafts: list[Draft] = []
         self._assumed: Assumptions = ()
 
@@ -111,21 +116,29 @@ class Context:
         )
         self.drafts.append(draft)
 
+    def to_get_past(self, others: Iterable[T]) -> list[T]:
+        """Which of the other faults a fix must mend too.
+
+        In source none, as each has its own finding. A crash shows only the first of them.
+        """
+        return list(others) if self._crash else []
+
     def operands_at_crash(self) -> list[Node]:
         """What the ops on the failing line were given."""
-        crash, ops = self.crash, self.trace.ops
+        crash, ops = self._crash, self.trace.ops
         failing = (op for op in ops if crash and op.call and crash.agrees_with(op.call.sites()))
         return [operand for op in failing for operand in op.inputs]
 
     def at_crash(self, kind: type[E]) -> list[E]:
         """The events on the failing line whose chain of calls agrees with the traceback."""
-        crash = self.crash
+        crash = self._crash
         if crash is None:
             return []
         return [event for event in self.trace.events(kind) if crash.agrees_with(event.stack)]
 
 
 CrashHandler = Callable[[Evidence, Context], None]
+CrashTest = Callable[[Any, Evidence, Context], bool]  # its first argument is an event
 
 
 class Rank(IntEnum):
@@ -146,6 +159,7 @@ class Signature(NamedTuple):
     rerun_with: Mapping[str, str] | None
     caused_by: tuple[str | type[core.Event], ...]
     operands: Callable[[Evidence], Operands | None] | None
+    fits: CrashTest
 
 
 class Advice(NamedTuple):
@@ -191,6 +205,7 @@ class Rule:
         rerun_with: Mapping[str, str] | None = None,
         caused_by: tuple[str | type[core.Event], ...] = (),
         operands: Callable[[Evidence], Operands | None] | None = None,
+        fits: CrashTest = lambda *_: True,
     ) -> Callable[[CrashHandler], CrashHandler]:
         """Runs the function for a crash whose message, `Class: message` or CUDA assertion matches.
 
@@ -201,16 +216,19 @@ class Rule:
 
         `caused_by` is for a cause on any other line. The name of a rule: if the run has just one
         finding of these rules, it takes the place of what the function reports. A kind of event:
-        the rule's handler gets each one in the run, and judges whether it fits the crash.
+        the rule's handler gets each one in the run.
+
+        `fits` says whether such an event, or one that `confirms`, can have given this message.
 
         `operands` reads the message's numbers, with which the interpreter finds the fault among
         unknown operands too.
         """
 
         def register(handler: CrashHandler) -> CrashHandler:
+            finding_cause = caused_by, operands, fits
             self.signatures.append(
                 Signature(
-                    pattern, confirms, handler, rank, is_placeless, rerun_with, caused_by, operands
+                    pattern, confirms, handler, rank, is_placeless, rerun_with, *finding_cause
                 )
             )
             return handler

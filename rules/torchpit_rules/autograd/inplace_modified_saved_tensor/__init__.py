@@ -11,21 +11,21 @@ rule = Rule("inplace-modified-saved-tensor", severity=Severity.ERROR)
 
 @rule.on(faults.SavedTensorChanged)
 def in_source(fault: faults.SavedTensorChanged, ctx: Context) -> None:
-    if ctx.crash is not None and graphs.is_update(ctx.trace, graphs.overwrite_of(fault)):
-        return
     found = _by_hand(ctx, fault.backward, surely=True)
     sure = [o for o in found if o.write.at.guard <= fault.at.guard]
     for group in _by_place(sure + found).values():
         first = group[0]
         with ctx.assuming(*assumptions.both_run(first.write, fault, first.node.is_presumed)):
-            _report(ctx, first, found if ctx.crash else group, f"`{fault.site.brief}`", fault.site)
+            _report(
+                ctx, first, ctx.to_get_past(found) or group, f"`{fault.site.brief}`", fault.site
+            )
 
 
 @rule.on(events.Write)
 def in_a_model_alone(write: events.Write, ctx: Context) -> None:
     """The training loop may be in another file, or in a framework."""
-    function = write.at.entry.function
-    if function and syntax.name_of(function) in ("forward", "training_step"):
+    outermost = write.has_unseen_caller and syntax.function_name(write.stack[-1])
+    if outermost in ("forward", "training_step"):
         if symbols.attributes(syntax.tests_around(write.site), "training"):
             return  # models often save memory in this way when they only evaluate
         found = graphs.overwrites_by(write)
@@ -34,7 +34,12 @@ def in_a_model_alone(write: events.Write, ctx: Context) -> None:
             _report(ctx, found[0], found, needed, None, Severity.WARNING)
 
 
-@rule.on_crash(PATTERN, confirms=faults.SavedTensorChanged)
+def _is_no_update(fault: faults.SavedTensorChanged, _: Evidence, ctx: Context) -> bool:
+    """Torch stops at the first stale tensor, so a write by hand was not reached."""
+    return not graphs.is_update(ctx.trace, graphs.overwrite_of(fault))
+
+
+@rule.on_crash(PATTERN, confirms=faults.SavedTensorChanged, fits=_is_no_update)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     said, passes = overwritten_in(crash), ctx.at_crash(events.Backward)
     found = [o for backward in passes for o in _by_hand(ctx, backward, surely=False)]

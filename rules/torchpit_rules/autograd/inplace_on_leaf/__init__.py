@@ -31,8 +31,7 @@ def in_source(fault: faults.LeafWritten, ctx: Context) -> None:
     if next(one for one in every if syntax.statement_of(one.site) == statement).site != fault.site:
         return
     origin = leaf.facts.origins.requires_grad if leaf.facts.requires_grad else None  # frozen since
-    # A crash shows only the first write, and the program must get past the others too.
-    edits = [_mend(ctx, one, every) for one in [fault, *(every if ctx.crash else ())]]
+    edits = [_mend(ctx, one, every) for one in [fault, *ctx.to_get_past(every)]]
     named = f"`{leaf.name}`, " if leaf.name else ""
     merged = tuple(dict.fromkeys(edit for _, own in edits for edit in own))
     ctx.report(

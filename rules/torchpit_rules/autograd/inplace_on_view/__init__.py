@@ -12,7 +12,7 @@ rule = Rule("inplace-on-view", severity=Severity.ERROR)
 @rule.on(faults.SealedViewWritten)
 def when_written(fault: faults.SealedViewWritten, ctx: Context) -> None:
     place = place_of(fault.call)
-    every = ctx.trace.with_same_run(faults.SealedViewWritten, fault) if ctx.crash else [fault]
+    every = ctx.to_get_past(ctx.trace.with_same_run(faults.SealedViewWritten, fault)) or [fault]
     ctx.report(
         place,
         f"`{place.brief}` writes into {_described(fault.seal)}, which autograd forbids",

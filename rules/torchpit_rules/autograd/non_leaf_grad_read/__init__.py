@@ -66,7 +66,7 @@ def _fixes(ctx: Context, read: events.NonLeafGradRead, site: Site) -> list[Fix]:
     if target is None or not target.is_dotted_name:
         return []
     if _is_weight(read):
-        others = [one for one in reads if ctx.crash and _is_weight(one) and _is_lost(ctx, one)]
+        others = ctx.to_get_past(one for one in reads if _is_weight(one) and _is_lost(ctx, one))
         return make_leaves(ctx, [one.facts for one in (read, *others)])
     code = f"{target.text}.retain_grad()"
     seen = variables.held_at(ctx.trace, target)

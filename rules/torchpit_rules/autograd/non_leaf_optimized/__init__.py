@@ -11,7 +11,7 @@ rule = Rule("non-leaf-optimized", severity=Severity.ERROR)
 
 @rule.on(faults.NonLeafOptimized)
 def in_source(fault: faults.NonLeafOptimized, ctx: Context) -> None:
-    every = ctx.trace.with_same_run(faults.NonLeafOptimized, fault) if ctx.crash else [fault]
+    every = ctx.to_get_past(ctx.trace.with_same_run(faults.NonLeafOptimized, fault))
     _report(ctx, fault.site, fault.tensor, [fault.facts, *(one.facts for one in every)])
 
 

@@ -116,7 +116,7 @@ def _fixes(ctx: Context, fault: faults.ArrayFromTensorWithGrad, source: Site) ->
         dataflow.feeds_backward(ctx.trace, fault) or (is_in_model and is_returned)
     ):
         return _in_torch(fault)  # `.detach()` would stop the model from learning
-    if is_returned and fault.at.entry.function is not None and (twin := _in_torch(fault)):
+    if is_returned and fault.has_unseen_caller and (twin := _in_torch(fault)):
         return twin  # the caller is out of sight, and may train with it
     given = {
         id(other.source)

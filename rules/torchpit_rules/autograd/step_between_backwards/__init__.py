@@ -11,8 +11,7 @@ rule = Rule("step-between-backwards", severity=Severity.ERROR)
 
 @rule.on(faults.SavedTensorChanged)
 def in_source(fault: faults.SavedTensorChanged, ctx: Context) -> None:
-    found = graphs.updates_in(ctx.trace, fault.backward)
-    if found and (ctx.crash is None or overwritten_in(ctx.crash).may_be_weight):
+    if found := graphs.updates_in(ctx.trace, fault.backward):
         _report(ctx, fault.backward, found, "")
 
 
@@ -25,7 +24,11 @@ def after_a_fused_step(backward: events.Backward, ctx: Context) -> None:
             _report(ctx, backward, found, ending, Severity.WARNING)
 
 
-@rule.on_crash(PATTERN, confirms=faults.SavedTensorChanged)
+@rule.on_crash(
+    PATTERN,
+    confirms=faults.SavedTensorChanged,
+    fits=lambda _, crash, __: overwritten_in(crash).may_be_weight,
+)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     for backward in ctx.at_crash(events.Backward) if overwritten_in(crash).may_be_weight else ():
         if found := graphs.possible_updates_in(ctx.trace, backward):

@@ -36,7 +36,9 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     if missing and unexpected and nested == unexpected:
         _report_nested(ctx, place, [key for key in nested if _USUAL_KEYS.fullmatch(key)], "")
     elif (saved := _prefix(unexpected, missing)) is not None:
-        _report_prefix(ctx, place, saved, "", _only_saver(ctx, saved), "")
+        saver = _only_saver(ctx, saved)
+        # Where only a traceback tells of the keys, the script that saves them may be mended.
+        _report_prefix(ctx, place, saved, "", saver, "", is_workaround=saver is None)
     elif (expected := _prefix(missing, unexpected)) is not None:
         _report_prefix(ctx, place, "", expected, None, "")
     else:
@@ -100,6 +102,7 @@ def _report_prefix(
     expected: str,
     saver: Site | None,
     outcome: str,
+    is_workaround: bool = False,
 ) -> None:
     state, fixes = _state_in(place), []
     if expected:
@@ -112,13 +115,8 @@ def _report_prefix(
         return
     if state is not None:
         stripped = f'{{key.removeprefix("{saved}"): value for key, value in {{0}}.items()}}'
-        title, edits = (
-            f"Strip `{saved}` from the keys when loading",
-            (Replace(state, stripped, (state,)),),
-        )
-        # Where only a traceback tells of the keys, the script that saves them may be mended.
-        is_seen = ctx.crash is None or bool(saver or ctx.at_crash(faults.StatePrefixDiffers))
-        fixes = [Fix(title, edits, is_workaround=not is_seen)]
+        title = f"Strip `{saved}` from the keys when loading"
+        fixes = [Fix(title, (Replace(state, stripped, (state,)),), is_workaround=is_workaround)]
     message = f"every saved key starts with `{saved}`, and the model's keys do not{outcome}"
     wrapper = saver and saver.receiver
     if saver is None or wrapper is None or place is None:

@@ -34,10 +34,10 @@ def in_source(fault: faults.WorkerArgumentNotPicklable, ctx: Context) -> None:
 
 def _at_top_level(fault: faults.WorkerArgumentNotPicklable, site: Site, ctx: Context) -> list[Fix]:
     value, found = fault.held.value, ctx.trace.events(faults.WorkerArgumentNotPicklable)
-    has_others = any(getattr(f.held.value, "site", None) != site for f in found)
+    others = (f for f in found if getattr(f.held.value, "site", None) != site)
     if not isinstance(value, values.Function) or not syntax.can_stand_at_top(site):
         return []
-    if site.file.notebook or (has_others and ctx.crash is not None):
+    if site.file.notebook or ctx.to_get_past(others):
         return []
     title = "Make it a top-level function"
     if value.name != "<lambda>":

@@ -24,7 +24,7 @@ _PROBLEM = f"each worker runs the script again, and this line is not under `{_GU
 
 def _runs_on_import(event: events.Event, ctx: Context) -> bool:
     file, stack = ctx.trace.file, event.stack
-    if event.at.entry.function or stack[-1].file is not file or file.notebook:
+    if event.has_unseen_caller or stack[-1].file is not file or file.notebook:
         return False
     return not any(map(syntax.is_under_main_guard, stack))
 

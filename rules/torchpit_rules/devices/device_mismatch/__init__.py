@@ -50,22 +50,15 @@ def in_source(fault: faults.DevicesDiffer, ctx: Context) -> None:
     ctx.assume(
         assumptions.guess("nothing fills the weights"), when="meta" in map(_kind, fault.tensors)
     )
-    if ctx.crash is None and _follows_from_another(fault, ctx):
-        return
+    ctx.assume(assumptions.NOT_REPORTED_ELSEWHERE, when=_follows_from_another(fault, ctx))
     fails = note(fault.site, "the two devices meet here")
     lost = dataflow.lost_conversion(ctx.trace, fault, behind, *discards.MOVES)
     if lost and (variable := discards.operand_of(lost)):
-        if ctx.crash is not None:
-            message = (
-                f"`{variable.brief}` stays on the CPU: the result of `{lost.site.callee}` is lost"
-            )
-            ctx.report(
-                lost.site, message, because=[fails], fixes=discards.assignment(lost, variable)
-            )
+        ctx.assume(assumptions.NOT_REPORTED_ELSEWHERE)  # by discarded-result
+        message = f"`{variable.brief}` stays on the CPU: the result of `{lost.site.callee}` is lost"
+        ctx.report(lost.site, message, because=[fails], fixes=discards.assignment(lost, variable))
         return
     remedy = Mismatch(ctx, fault, behind, ahead).remedy()
-    if remedy is None:
-        return
     message = f"{remedy.subject} stays on the CPU, but meets a tensor on {_kind(ahead)}"
     origin = ahead.origins.device
     story = [note(origin.site, f"the other tensor goes to {_kind(ahead)} here")] if origin else []

@@ -40,8 +40,7 @@ class Mismatch:
         calls = fault.call.stack()
         self._modules = list(dict.fromkeys(call.module for call in calls if call.module))
 
-    def remedy(self) -> Remedy | None:
-        """None where a layer or a parameter is not registered, which is another rule's finding."""
+    def remedy(self) -> Remedy:
         layer = self._fault.call.module
         is_weight = layer is not None and self._is_state_of(layer) and self._behind.requires_grad
         if is_weight or any(self._is_state_of(m) and m.cls.site for m in self._modules):
@@ -71,7 +70,7 @@ class Mismatch:
         )
         return device.text if device and variables.is_usable_at(device, place) else None
 
-    def _model(self) -> Remedy | None:
+    def _model(self) -> Remedy:
         holders = [module for module in self._modules if self._is_state_of(module)]
         unmoved = [
             module
@@ -82,8 +81,8 @@ class Mismatch:
         made_in = syntax.function_name(model.made_by.site) if model.made_by else None
         is_orphan = holders[-1] is not self._modules[-1] and made_in in ("__init__", "forward")
         if is_orphan or model.made_by is None:
-            unregistered = Remedy(self._fault.site, "a layer that its model does not register", [])
-            return unregistered if self._ctx.crash else None
+            self._ctx.assume(assumptions.NOT_REPORTED_ELSEWHERE)  # by unregistered-parameter
+            return Remedy(self._fault.site, "a layer that its model does not register", [])
         origin, made = self._behind.origins.device, model.made_by.site
         subject = f"`{model.name or model.cls.name}`"
         if origin is not None and origin.site.callee in ("cpu", "to"):

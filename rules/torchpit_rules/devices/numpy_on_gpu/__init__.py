@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.query import Site, Value, dataflow, faults, proofs, values
+from torchpit.query import Site, Value, assumptions, dataflow, faults, proofs, values
 from torchpit.rulekit import Context, Evidence, Fix, Rule, Severity, note, prepared_for_numpy
 from torchpit_rules.devices.placement import RUNS_ON_GPU, may_run_only_on_cpu
 
@@ -12,8 +12,8 @@ rule = Rule("numpy-on-gpu", severity=Severity.ERROR)
 @rule.on(faults.ArrayFromTensorOnGpu)
 def in_source(fault: faults.ArrayFromTensorOnGpu, ctx: Context) -> None:
     facts, origin = fault.tensor, fault.tensor.origins.device
-    if ctx.crash is None and dataflow.lost_conversion(ctx.trace, fault, facts, "cpu"):
-        return
+    lost = dataflow.lost_conversion(ctx.trace, fault, facts, "cpu")
+    ctx.assume(assumptions.NOT_REPORTED_ELSEWHERE, when=lost)  # by discarded-result
     ctx.assume(RUNS_ON_GPU, when=may_run_only_on_cpu(fault))
     site = dataflow.expression_of(fault.call, facts)
     name = f"`{site.brief}`" if site else "a tensor"

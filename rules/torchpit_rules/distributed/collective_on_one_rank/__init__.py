@@ -11,6 +11,8 @@ def in_source(collective: events.Collective, ctx: Context) -> None:
     tests = ranks.rank_conditions(collective.at.guard)
     if collective.has_own_group or not tests or _may_be_matched(collective, tests, ctx):
         return
+    may_be_half = collective.has_unseen_caller and not any(test.outcome for test in tests)
+    ctx.assume(assumptions.guess("the other ranks do not call another function"), when=may_be_half)
     rank = ranks.only_rank(tests)
     who = "not every rank reaches" if rank is None else f"only rank {rank} reaches"
     # The line to change is the one under the test, which may be the call of a helper.
@@ -39,7 +41,8 @@ def _may_be_matched(
         return True
     functions = set(map(syntax.function_of, collective.stack)) - {None}
     for other in set(same).difference(here):
-        if other.at.entry is not collective.at.entry and other.at.entry.function in functions:
+        is_rerun = other.has_unseen_caller and other.at.entry is not collective.at.entry
+        if is_rerun and syntax.function_of(other.stack[-1]) in functions:
             continue  # the same code, run again on unknown arguments
         own = ranks.rank_conditions(other.at.guard)
         is_unexplained = any(
@@ -51,10 +54,8 @@ def _may_be_matched(
         others = ranks.rank_conditions(unseen.at.guard)
         if unseen.is_hole or any(test.negated in others for test in tests):
             return True
-    if ctx.trace.is_cut_short(collective):
-        return not any(_is_under_rank_test(site, ctx) for site in collective.stack)
-    # A function that nothing calls may be one half of a pair.
-    return collective.at.entry.function is not None and not any(test.outcome for test in tests)
+    is_cut_short = ctx.trace.is_cut_short(collective)
+    return is_cut_short and not any(_is_under_rank_test(site, ctx) for site in collective.stack)
 
 
 def _hoisting(collective: events.Collective, ctx: Context) -> list[Fix]:

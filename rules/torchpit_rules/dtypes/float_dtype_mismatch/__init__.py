@@ -24,7 +24,7 @@ def _odd_one_first(fault: faults.DTypesDiffer) -> tuple[Facts, Facts]:
 def in_source(fault: faults.DTypesDiffer, ctx: Context) -> None:
     first, second = (facts.dtype.name if facts.dtype else "?" for facts in fault.tensors)
     odd, usual = _odd_one_first(fault)
-    is_optional = fault.at.entry.function and fault.at.guard and fault.call.module
+    is_optional = fault.has_unseen_caller and fault.at.guard and fault.call.module
     if is_optional and odd.dtype in (DType.float16, DType.bfloat16):
         ctx.assume(
             assumptions.guess("a caller that asks for half precision does not cast the model")

@@ -4,6 +4,7 @@ import re
 
 from torchpit.query import (
     Site,
+    Span,
     assumptions,
     events,
     faults,
@@ -43,14 +44,13 @@ _ADVICE = {
 }
 
 
-def _report_pair(ctx: Context, layer: events.ModuleCall, user: Site | None) -> None:
+def _report_pair(ctx: Context, layer: events.ModuleCall, user: Site | Span | None) -> None:
     message = f"`{layer.module.name or layer.module.cls.name}` returns a tuple, of which only the "
     message += "first element is the output"
     is_direct = layer.call.parent is None or layer.call.parent.site != layer.site
     fix = Fix("Take the first element", (Replace(layer.site, "{0}[0]", (layer.site,)),))
     fixes = [fix] if is_direct else []
-    place = user or (ctx.crash and ctx.crash.span)
-    story = [note(place, "a tensor is needed here")] if place and user != layer.site else []
+    story = [note(user, "a tensor is needed here")] if user and user != layer.site else []
     ctx.report(layer.site, message, because=story, fixes=fixes)
 
 
@@ -123,7 +123,7 @@ def _report_pair_on_line(crash: Evidence, ctx: Context) -> bool:
             target, function = syntax.assigned_to(layer.site), syntax.function_of(layer.site)
             is_near = function is None or function.includes_line(place.line)
             if is_near and layer.site.line < place.line and target and target.code in names:
-                _report_pair(ctx, layer, None)
+                _report_pair(ctx, layer, crash.span)
                 return True
     return False
 

@@ -27,7 +27,7 @@ def when_called(fault: faults.ForwardMissing, ctx: Context) -> None:
     module = fault.module
     made = module.made_by.site if module.made_by else None
     if module.cls.site is None:
-        is_placeholder = module.cls.name == "Module" and fault.at.entry.function
+        is_placeholder = module.cls.name == "Module" and fault.has_unseen_caller
         ctx.assume(assumptions.guess("no subclass replaces it"), when=is_placeholder)
         message = f"a `{module.cls.name}` only holds its members and cannot be called"
         because = [note(made, "it is made here")] if made else []

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.query import Site, assumptions, events, modules, symbols, syntax, variables
+from torchpit.query import Site, assumptions, events, modules, symbols, syntax, values, variables
 from torchpit.rulekit import (
     Context,
     Evidence,
@@ -18,7 +18,7 @@ from torchpit_rules.modules.typos import misspelt_constructor, nearest
 
 rule = Rule("module-missing-attribute", severity=Severity.ERROR)
 
-_MEANT_AS_BASE = re.compile(r"(Base|Abstract|Mixin)(?![a-z])|^_")
+_NO_SUBCLASS = assumptions.Assumption(assumptions.Kind.CONVENTION, "unless a subclass adds it")
 _ADVICE = {
     "module": "only a wrapper such as `DataParallel` has one",
     "device": "ask a parameter, as in `next(model.parameters()).device`",
@@ -33,21 +33,18 @@ _ADVICE = {
 def in_source(read: events.AttributeNotFound, ctx: Context) -> None:
     module, name = read.module, read.name
     built = modules.building_of(ctx.trace, module)
-    is_sure = ctx.crash is not None or _is_sure(read, built, ctx)
-    if not is_sure and not (built and _is_likely(read, built, ctx)):
-        return
     known = [
         *(built.attributes if built else dict(module.attributes())),
         *modules.methods_of(module),
     ]
     close = nearest(name, (other for other in known if other not in (name, "training")), 0.66)
-    if not is_sure and not (close and built and _are_layers(close, built)):
-        return
     # Renaming helps only if that member is otherwise idle: else the layer is missing.
     idle = [other for other in close[:3] if not _is_read_somewhere(other, ctx)]
-    if not is_sure and not idle and _MEANT_AS_BASE.search(module.cls.name):
-        return  # a subclass in a file that is out of sight may add the layer
-    severity = None if is_sure else Severity.WARNING
+    if not _is_sure(read, built, ctx):
+        # A class that is left for others to complete may well use a layer that they build.
+        may_be_meant = _is_abstract(module) and not idle
+        is_slip = built and not may_be_meant and _is_slip_in_forward(read, built, close, ctx)
+        ctx.assume(_NO_SUBCLASS if is_slip else assumptions.guess("no other code assigns it"))
     message = f"`{module.cls.name}` has no attribute `{name}`"
     if (constructor := misspelt_constructor(module)) is not None:
         ctx.report(
@@ -55,7 +52,6 @@ def in_source(read: events.AttributeNotFound, ctx: Context) -> None:
             f"`{syntax.name_of(constructor)}` is not `__init__`, so it never runs",
             because=[note(read.site, message)],
             fixes=[Fix("Rename it to `__init__`", (RenameFunction(constructor, "__init__"),))],
-            severity=severity,
         )
         return
     if (local := _local_of_constructor(read)) is not None:
@@ -64,7 +60,6 @@ def in_source(read: events.AttributeNotFound, ctx: Context) -> None:
             f"`{name}` is only a local variable of `__init__`: `self.` is missing",
             because=[note(read.site, message)],
             fixes=[Fix(f"Assign `self.{name}`", (Replace(local, f"self.{name}"),))],
-            severity=severity,
         )
         return
     is_set_later = built is None or name in built.attributes or _is_set_somewhere(name, ctx)
@@ -75,9 +70,9 @@ def in_source(read: events.AttributeNotFound, ctx: Context) -> None:
         message += f": {_ADVICE[name]}"
     elif is_set_later:
         message += " when this line runs"
-    is_slip = len(close) == 1 and re.sub(r"\d", "", close[0]) != re.sub(r"\d", "", name)
-    meant = close if is_slip or not close else idle
-    ctx.report(read.site, message, fixes=_renaming(read.site, meant), severity=severity)
+    is_misspelt = len(close) == 1 and re.sub(r"\d", "", close[0]) != re.sub(r"\d", "", name)
+    meant = close if is_misspelt or not close else idle
+    ctx.report(read.site, message, fixes=_renaming(read.site, meant))
 
 
 def _local_of_constructor(read: events.AttributeNotFound) -> Site | None:
@@ -103,7 +98,7 @@ def _is_sure(
     read: events.AttributeNotFound, built: events.ModuleBuilt | None, ctx: Context
 ) -> bool:
     """Under a condition, the line may be meant for a module of another class or configuration."""
-    if not read.is_closed or read.at.entry.function is not None or built is None:
+    if not read.is_closed or read.has_unseen_caller or built is None:
         return False
     if any(file.has_syntax_errors for file in ctx.trace.files):
         return False
@@ -120,18 +115,23 @@ def _guard_of_script(built: events.ModuleBuilt, ctx: Context) -> assumptions.Gua
     return built.at.guard.intersection(*(other.at.guard for other in others))
 
 
-def _is_likely(read: events.AttributeNotFound, built: events.ModuleBuilt, ctx: Context) -> bool:
-    """A slip in `forward`, in a file that never builds the model. Only a subclass could mend it."""
+def _is_slip_in_forward(
+    read: events.AttributeNotFound, built: events.ModuleBuilt, close: list[str], ctx: Context
+) -> bool:
+    """In a file that never builds the model, a name that is `close` to those of its layers."""
     name, files = read.module.cls.name, ctx.trace.files
     if not built.is_symbolic or not built.is_closed or not modules.forward_around(read.call):
         return False
     if read.at.guard or symbols.subclasses(files, name):
         return False
-    return not _is_set_somewhere(read.name, ctx)
+    members = [built.attributes.get(other, built.module) for other in close]
+    are_layers = bool(members) and all(map(modules.is_layer, members))
+    return are_layers and not _is_set_somewhere(read.name, ctx)
 
 
-def _are_layers(names: list[str], built: events.ModuleBuilt) -> bool:
-    return all(modules.is_layer(built.attributes.get(name, built.module)) for name in names)
+def _is_abstract(module: values.Instance) -> bool:
+    signs = ("ABC", "ABCMeta", "abstractmethod", "NotImplementedError")
+    return bool(module.cls.site and symbols.external(module.cls.site, *signs))
 
 
 def _renaming(site: Site, meant: list[str]) -> list[Fix]:

@@ -44,15 +44,16 @@ def when_optimized(fault: faults.NoParameters, ctx: Context) -> None:
     empty = [built for built in modules if built.at.time < fault.at.time and not built.parameters]
     because = [note(fault.site, _EMPTY)]
     if empty and (constructor := misspelt_constructor(empty[-1].module)) is not None:
-        # In source, the first use of a missing layer tells this story.
-        if ctx.crash is not None or not ctx.trace.events(events.AttributeNotFound):
-            ctx.report(
-                syntax.name_span(constructor) or constructor,
-                f"`{syntax.name_of(constructor)}` is not `__init__`, so no layer is built",
-                because=because,
-                fixes=[Fix("Rename it to `__init__`", (RenameFunction(constructor, "__init__"),))],
-                severity=Severity.ERROR,
-            )
+        # The first use of a missing layer tells the same story.
+        is_told = ctx.trace.events(events.AttributeNotFound)
+        ctx.assume(assumptions.NOT_REPORTED_ELSEWHERE, when=is_told)
+        ctx.report(
+            syntax.name_span(constructor) or constructor,
+            f"`{syntax.name_of(constructor)}` is not `__init__`, so no layer is built",
+            because=because,
+            fixes=[Fix("Rename it to `__init__`", (RenameFunction(constructor, "__init__"),))],
+            severity=Severity.ERROR,
+        )
     elif causes := _causes(empty, fault, ctx):
         place, message, fixes = causes[0]
         # Registering only some would end the error and leave the others untrained.
@@ -60,7 +61,7 @@ def when_optimized(fault: faults.NoParameters, ctx: Context) -> None:
         fixes = [Fix(fixes[0].title, edits)] if all(cause.fixes for cause in causes) else []
         ctx.report(place, message, because=because, fixes=fixes, severity=Severity.ERROR)
     else:
-        is_optional = fault.at.guard or fault.at.entry.function
+        is_optional = fault.at.guard or fault.has_unseen_caller
         ctx.assume(assumptions.guess("some run has no parameters here"), when=is_optional)
         ctx.report(fault.site, _EMPTY, severity=Severity.ERROR)
 

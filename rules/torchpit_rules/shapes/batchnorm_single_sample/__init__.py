@@ -102,7 +102,7 @@ def _is_inference(ctx: Context, run: events.ModuleCall) -> bool:
         return True
     later = ctx.trace.during(events.Event, run.at.time)
     may_train = (events.Backward, events.Step, events.Unseen)
-    return run.at.entry.function is None and not any(
+    return not run.has_unseen_caller and not any(
         isinstance(event, may_train) and event.at.entry is run.at.entry for event in later
     )
 

@@ -4,7 +4,7 @@ from torchpit.query import assumptions, faults, modules, sizes
 from torchpit.rulekit import Context, Evidence, Fix, Operands, Rule, SetKeyword, Severity, note
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.conv_channel_mismatch.channels import report_channels
-from torchpit_rules.shapes.messages import is_other_run, numbers_at, show, subject
+from torchpit_rules.shapes.messages import may_show, numbers_at, show, subject
 
 rule = Rule("conv-channel-mismatch", severity=Severity.ERROR)
 
@@ -22,9 +22,8 @@ _STATE = r"Expected hidden(?:\[\d\])? size \(([\d, ]+)\), got [\[(]([\d, ]+)"
 
 @rule.on(faults.FeaturesDiffer)
 def in_source(fault: faults.FeaturesDiffer, ctx: Context) -> None:
-    if not is_other_run(ctx, fault.arrives, fault.expected):
-        arrival = layers.Arrival(fault, fault.call, fault.input)
-        report_channels(ctx, arrival, fault.axis, fault.arrives, fault.expected, fault.parameter)
+    arrival = layers.Arrival(fault, fault.call, fault.input)
+    report_channels(ctx, arrival, fault.axis, fault.arrives, fault.expected, fault.parameter)
 
 
 @rule.on(faults.StateShapeDiffers)
@@ -84,6 +83,7 @@ def _operands(crash: Evidence) -> Operands | None:
     "|".join([_CONVOLUTION, _RUNNING_MEAN, _RECURRENT, _LAYER_NORM, _GROUP_NORM, _ATTENTION]),
     confirms=faults.FeaturesDiffer,
     operands=_operands,
+    fits=lambda fault, crash, _: may_show(crash, fault.arrives, fault.expected),
 )
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     if (printed := _operands(crash)) is None:

@@ -59,7 +59,9 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     call = crash.only_call(*_ALONG_A_VECTOR)
     fixes = _last_axis(call) if (last, axis) == (0, 1) else []
     message = f"dimension {axis} is out of range: the last one here is {last}"
-    if axis != last + 1 or not report_squeeze(ctx, message, axis + 1):
+    if axis != last + 1 or not report_squeeze(
+        ctx, crash.span, message, axis + 1, ctx.operands_at_crash()
+    ):
         ctx.report(call if fixes else crash.span, message, fixes=fixes)
 
 

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.query import Node, Site, dataflow, events, faults, sizes, syntax, tensors
+from torchpit.query import Node, Site, assumptions, dataflow, events, faults, sizes, syntax, tensors
 from torchpit.rulekit import Context, Evidence, Fix, Replace, Rule, Severity, WrapInBlock, note
 from torchpit_rules.shapes import flattening
 from torchpit_rules.shapes.messages import operand, search, show
@@ -38,25 +38,24 @@ def _selection(event: events.MayReduceNothing) -> Node | None:
     return step if step.op in ("index", "masked_select") else None
 
 
+def _is_mean(event: events.MayReduceNothing, ctx: Context) -> bool:
+    losses = ctx.trace.with_same_run(events.Loss, event)
+    return event.site.callee == "mean" or any(loss.call is event.call for loss in losses)
+
+
 @rule.on(events.MayReduceNothing)
 def selection_reduced(event: events.MayReduceNothing, ctx: Context) -> None:
     selection, call = _selection(event), event.site
     if selection is None or selection.call is None:
         return
-    losses = ctx.trace.with_same_run(events.Loss, event)
-    is_mean = call.callee == "mean" or any(loss.call is event.call for loss in losses)
-    if ctx.crash is not None and is_mean:
-        return
-    if ctx.crash is None:
-        masks = list(tensors.operands_of(selection.call))[1:]
-        is_threshold = any(mask.node.op in ("gt", "ge", "lt", "le") for mask in masks)
-        if not is_threshold or any(test.usually is None for test in event.at.guard):
-            return
-    selected = selection.call.site
+    masks = list(tensors.operands_of(selection.call))[1:]
+    is_threshold = any(mask.node.op in ("gt", "ge", "lt", "le") for mask in masks)
+    ctx.assume(assumptions.guess("some mask selects nothing"), when=not is_threshold)
+    is_tested = any(test.usually is None for test in event.at.guard)
+    ctx.assume(assumptions.guess("no test keeps an empty selection from here"), when=is_tested)
+    selected, is_mean = selection.call.site, _is_mean(event, ctx)
     outcome = "the mean is NaN" if is_mean else f"`{call.callee}` raises"
-    message = f"`{selected.brief}` selects nothing, so {outcome}"
-    if ctx.crash is None:
-        message = f"if `{selected.brief}` selects nothing, {outcome}"
+    message = f"{outcome} when `{selected.brief}` selects nothing"
     tensor = dataflow.expression_for(event.call, event.tensor.node)
     ctx.report(
         call,
@@ -90,7 +89,11 @@ def _skipping(call: Site | None, tensor: Site | None) -> list[Fix]:
     return [Fix("Skip this if nothing is selected", (WrapInBlock(call, header),))]
 
 
-@rule.on_crash(_REDUCTION, confirms=events.MayReduceNothing)
+@rule.on_crash(
+    _REDUCTION,
+    confirms=events.MayReduceNothing,
+    fits=lambda event, _, ctx: not _is_mean(event, ctx),
+)
 @rule.on_crash(f"{_REDUCTION}|{_RESHAPE}|{_LIST}|{_LAUNCH}", confirms=faults.NothingToReduce)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     if search(_LAUNCH, crash):

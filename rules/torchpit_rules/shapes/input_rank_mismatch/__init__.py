@@ -63,8 +63,8 @@ def _report(ctx: Context, arrival: layers.Arrival, fewest: int, most: int | None
     own, site = arrival.dims or (), arrival.expression
     message, fixes = _message(arrival.name, own, fewest, most), []
     layer, made = arrival.layer, modules.constructor_of(arrival.layer)
-    if len(own) < fewest and report_squeeze(ctx, message, fewest, [arrival.input.node]):
-        return
+    if len(own) < fewest:  # a crash takes the first report, and `check` leaves that one out
+        report_squeeze(ctx, arrival.call.site, message, fewest, [arrival.input.node])
     ops = [step.op for step in dataflow.history(arrival.input.node)]
     if layer is not None and arrival.kind.startswith("BatchNorm"):
         is_unbatched = len(own) == 1 or f"conv{len(own) - 1}d" in ops

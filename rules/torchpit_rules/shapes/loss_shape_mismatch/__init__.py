@@ -77,7 +77,7 @@ def elementwise(crash: Evidence, ctx: Context) -> None:
     if len({comparison.event.site for comparison in found}) != 1:
         ctx.report(crash.span, message + outcome)
     elif target != (1, *prediction) or not report_squeeze(
-        ctx, message, len(target), [found[0].prediction.node]
+        ctx, crash.span, message, len(target), [found[0].prediction.node]
     ):
         report_loss(ctx, found[0].with_shapes(prediction, target), outcome)
 
@@ -102,7 +102,9 @@ def of_classes(crash: Evidence, ctx: Context) -> None:
         ):
             printed = (wanted[0], target[1], *wanted[1:]), target
     if found and search(_ONE_LABEL, crash):
-        if report_squeeze(ctx, "the prediction has no batch", 2, [found.prediction.node]):
+        if report_squeeze(
+            ctx, crash.span, "the prediction has no batch", 2, [found.prediction.node]
+        ):
             return
     if found is not None and printed is not None:
         report_loss(ctx, found.with_shapes(*printed))

@@ -4,7 +4,7 @@ from torchpit.query import dataflow, faults, sizes, wording
 from torchpit.rulekit import Context, Evidence, Operands, Rule, Severity
 from torchpit_rules.shapes import layers
 from torchpit_rules.shapes.matmul_shape_mismatch.linear import report_linear
-from torchpit_rules.shapes.messages import is_other_run, numbers_at, operand, show
+from torchpit_rules.shapes.messages import may_show, numbers_at, operand, show
 
 rule = Rule("matmul-shape-mismatch", severity=Severity.ERROR)
 
@@ -23,12 +23,9 @@ _OTHERS = (
 
 @rule.on(faults.InnerSizesDiffer)
 def in_source(fault: faults.InnerSizesDiffer, ctx: Context) -> None:
-    if is_other_run(ctx, fault.arrives, fault.expected):
-        return
     arrival = layers.Arrival(fault, fault.call, fault.left)
     if arrival.kind.endswith("Linear"):
-        printed = ctx.crash and _operands(ctx.crash)
-        rows = printed.shape[0] if printed else None
+        rows = ctx.printed.shape[0] if ctx.printed else None
         report_linear(ctx, arrival, fault.arrives, fault.expected, rows)
         return
     call, shape = fault.call, sizes.dims_of(fault.right.shape)
@@ -52,7 +49,12 @@ def _operands(crash: Evidence) -> Operands | None:
     return Operands(faults.InnerSizesDiffer, ("Linear",), found[0], sizes=(found[0][1], *found[1]))
 
 
-@rule.on_crash(f"{_MATRICES}|{_OTHERS}", confirms=faults.InnerSizesDiffer, operands=_operands)
+@rule.on_crash(
+    f"{_MATRICES}|{_OTHERS}",
+    confirms=faults.InnerSizesDiffer,
+    operands=_operands,
+    fits=lambda fault, crash, _: may_show(crash, fault.arrives, fault.expected),
+)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     if (printed := _operands(crash)) is None:
         ctx.report(crash.span, "the inner sizes of a matrix product differ")

@@ -3,7 +3,7 @@ from __future__ import annotations
 from torchpit.query import Site, events, faults, sizes, wording
 from torchpit.rulekit import Context, Evidence, Rule, Severity
 from torchpit_rules.shapes import flattening, loaders
-from torchpit_rules.shapes.messages import is_other_run, numbers_at, show
+from torchpit_rules.shapes.messages import may_show, numbers_at, show
 
 rule = Rule("reshape-size-mismatch", severity=Severity.ERROR)
 
@@ -16,13 +16,15 @@ _INVALID = (
 @rule.on(faults.ElementCountDiffers)
 def in_source(fault: faults.ElementCountDiffers, ctx: Context) -> None:
     own = sizes.dims_of(fault.tensor.shape) or ()
-    if is_other_run(ctx, sizes.product(own)):
-        return
     message = f"`{fault.site.callee}` cannot turn {show(own)} into {show(fault.target)}"
     _report(ctx, fault, fault.site, message, fault.target, own)
 
 
-@rule.on_crash(_INVALID, confirms=faults.ElementCountDiffers)
+def _has_the_count(fault: faults.ElementCountDiffers, crash: Evidence, _: Context) -> bool:
+    return may_show(crash, sizes.product(sizes.dims_of(fault.tensor.shape) or ()))
+
+
+@rule.on_crash(_INVALID, confirms=faults.ElementCountDiffers, fits=_has_the_count)
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     target, (count,) = numbers_at(_INVALID, crash)
     message = f"{count} elements do not fit the shape {show(target)}"

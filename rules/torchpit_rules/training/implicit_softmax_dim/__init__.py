@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.query import Site, dataflow, events, sizes, symbols, syntax, variables, wording
+from torchpit.query import Site, dataflow, events, order, sizes, symbols, syntax, variables, wording
 from torchpit.rulekit import Context, Evidence, Fix, Rule, SetKeyword, Severity
 
 rule = Rule("implicit-softmax-dim", severity=Severity.INFO)
@@ -13,7 +13,7 @@ _GUESS = "no `dim` is given, so torch picks one from the input's rank, which is 
 def in_source(event: events.ImplicitSoftmaxDim, ctx: Context) -> None:
     site = _place_of(event)
     same = [e for e in ctx.trace.events(events.ImplicitSoftmaxDim) if _place_of(e) == site]
-    seen = [e for e in same if e.at.entry.function is None] or same
+    seen = order.with_seen_callers(same)
     if event not in seen:
         return
     shape = sizes.settled(event.tensor.shape)
@@ -22,8 +22,8 @@ def in_source(event: events.ImplicitSoftmaxDim, ctx: Context) -> None:
             f"with no `dim`, torch normalises this {wording.show_shape(shape)} input over "
             "dimension 0, which is usually the batch"
         )
-        order = (1, -1) if _class_axis(event) == 1 else (-1, 1)
-        fixes = [fix for dim in order for fix in _with_dim(site, dim)]
+        axes_to_try = (1, -1) if _class_axis(event) == 1 else (-1, 1)
+        fixes = [fix for dim in axes_to_try for fix in _with_dim(site, dim)]
         ctx.report(site, message, fixes=fixes, severity=Severity.WARNING)
     elif event.axis is not None and {e.axis for e in seen} == {event.axis}:
         message = f"no `dim` is given, so torch picks {event.axis} here, which is deprecated"

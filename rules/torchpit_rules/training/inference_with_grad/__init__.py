@@ -35,7 +35,7 @@ Kept = events.Kept
 def in_source(forward: ModuleCall, ctx: Context) -> None:
     trace = ctx.trace
     # The unknown caller of a function may switch the graph off, or use it.
-    if not forward.records_graph or forward.at.entry.function is not None:
+    if not forward.records_graph or forward.has_unseen_caller:
         return
     if not modules.is_outermost(forward) or not _is_wasted(ctx, forward):
         return

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from torchpit.query import (
     Site,
+    assumptions,
     dataflow,
     evaluation,
     events,
@@ -32,9 +33,14 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
     if not (is_validation or _is_evaluation(ctx, forward)) or _is_on_purpose(ctx, forward):
         return
     use = evaluation.use_of(forward)
-    trained = [f for f in trace.events(ModuleCall) if f.module is forward.module]
-    trained = [f for f in trained if f.records_graph and evaluation.is_differentiated(trace, f)]
-    site = evaluation.own_site(forward, trained)
+    if forward.has_unseen_caller and not is_validation:
+        is_own = use.model.made_by is not None and use.model.made_by.scope is forward.call.scope
+        ctx.assume(assumptions.guess("its caller does not set the mode"), when=not is_own)
+        may_train = forward.records_graph or not _is_trained(ctx, forward)
+        ctx.assume(assumptions.guess("its caller does not train the model"), when=may_train)
+    training = [f for f in trace.events(ModuleCall) if f.module is forward.module]
+    training = [f for f in training if f.records_graph and evaluation.is_differentiated(trace, f)]
+    site = evaluation.own_site(forward, training)
     if site is None:
         return
     name = f"`{use.name.brief}`" if use.name else "the model"
@@ -67,11 +73,7 @@ def _is_validation(ctx: Context, forward: ModuleCall) -> bool:
 
 
 def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
-    trace, made = ctx.trace, evaluation.use_of(forward).model.made_by
-    if forward.at.entry.function is not None:
-        # Its caller may set the mode of any model that it did not build itself.
-        if made is None or made.scope is not forward.call.scope or forward.records_graph:
-            return False
+    trace = ctx.trace
     if forward.records_graph is None or evaluation.is_differentiated(trace, forward):
         return False
     loss = evaluation.loss_on(trace, forward)
@@ -80,17 +82,20 @@ def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
         return False
     if loss is not None and not _is_only_reported(ctx, loss):
         return False
-    is_trained = evaluation.source_of_weights(trace, forward) or evaluation.is_pretrained(forward)
+    is_trained = _is_trained(ctx, forward)
     is_measured = variables.is_only_measured(evaluation.use_of(forward).site)
-    if evaluation.is_timed(trace, forward) and forward.at.entry.function is None:
+    if evaluation.is_timed(trace, forward):
         # One run of a new model, for the shape of its output, is a smoke test and no benchmark.
         return bool(is_trained or forward.at.passes or not is_measured)
     # As a statement, it may refresh the statistics of batch norm.
     if is_measured or syntax.is_statement(forward.site):
         return False
-    if is_trained:
-        return True
-    return not forward.records_graph and forward.at.entry.function is None and loss is not None
+    return is_trained or (not forward.records_graph and loss is not None)
+
+
+def _is_trained(ctx: Context, forward: ModuleCall) -> bool:
+    source = evaluation.source_of_weights(ctx.trace, forward)
+    return bool(source or evaluation.is_pretrained(forward))
 
 
 def _is_only_reported(ctx: Context, loss: events.Loss) -> bool:

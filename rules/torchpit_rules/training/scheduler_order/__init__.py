@@ -25,15 +25,15 @@ def in_source(early: SchedulerStep, ctx: Context) -> None:
     steps = [step for step in steps if order.is_in_pass(step, own_pass)]
     if not steps or not assumptions.implies(steps[-1].at.guard, early.at.guard):
         return
-    if ctx.crash is None and not order.never(
+    is_first = order.never(
         trace,
         events.Step,
         lambda step: training.may_concern(step, optimizer, new.parameters),
         about=[optimizer],
         after=new,
         before=early,
-    ):
-        return
+    )
+    ctx.assume(assumptions.guess("the optimizer has not stepped before"), when=not is_first)
     pair, fixes = order.siblings(early, steps[-1]), []
     if pair and syntax.holds_only(pair[0], early.site) and not syntax.can_leave(pair[1]):
         if early.call.scope in [call.scope for call in steps[-1].call.stack()]:

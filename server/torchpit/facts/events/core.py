@@ -64,6 +64,11 @@ class Event:
         """The calls that lead here, innermost first."""
         return [site for site in self.call.sites() if site != self.at.entry.function]
 
+    @property
+    def has_unseen_caller(self) -> bool:
+        """It happens under a function that was run on unknown arguments, as nothing calls it."""
+        return self.at.entry.function is not None
+
 
 @dataclass(eq=False, repr=False)
 class Unseen(Event):

@@ -14,7 +14,7 @@ from torchpit.source.files import Site
 
 __all__ = [
     "earlier", "innermost_pass", "is_in_pass", "later", "loader_around", "pass_left_between",
-    "pass_of", "runs_in_loop",
+    "pass_of", "runs_in_loop", "with_seen_callers",
 ]  # fmt: skip
 
 E = TypeVar("E", bound=Event)
@@ -33,6 +33,11 @@ def earlier(trace: Trace, kind: type[E], event: Event) -> Iterator[E]:
 
 def later(trace: Trace, kind: type[E], event: Event) -> Iterator[E]:
     return _beside(event, trace.during(kind, event.at.time + 1))
+
+
+def with_seen_callers(events: list[E]) -> list[E]:
+    """Those of the run as `__main__`, which knows the real arguments. If it has none, all."""
+    return [event for event in events if not event.has_unseen_caller] or events
 
 
 def is_in_pass(event: Event, own: Pass | None) -> bool:
