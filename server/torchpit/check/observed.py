@@ -7,9 +7,9 @@ from functools import reduce
 from pathlib import Path
 
 from torchpit.engine.joins import generalise_facts
-from torchpit.engine.observations import Observation
 from torchpit.facts.assumptions import in_words
 from torchpit.facts.objects import Instance
+from torchpit.facts.runs import Observation
 from torchpit.facts.tensors import Facts
 from torchpit.query.trace import Trace
 from torchpit.query.wording import assumptions_of, show_shape

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchpit.engine.observations import Observations
-from torchpit.engine.runs import Run
+from torchpit.facts.runs import Observations, Run
 from torchpit.facts.tracebacks import Traceback
 from torchpit.interpreter.budget import QUICK, Cancelled, Effort
 from torchpit.interpreter.entries import interpret

@@ -1,47 +1,61 @@
-"""What each name and attribute in the source held when it ran."""
+"""Records what each name and attribute in the source holds when it runs."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from torchpit.engine.loop_carried_reads import LoopCarriedRead, loop_carried_read
 from torchpit.engine.world import World
-from torchpit.facts.conditions import Condition
-from torchpit.facts.events.core import Entry
+from torchpit.facts.autograd_graph import Node
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Bound, Class, Function, Instance, Native
+from torchpit.facts.runs import LoopCarriedRead, Observation
+from torchpit.facts.sequences import List, Tuple, samples
 from torchpit.facts.tensors import Facts, Tensor
-from torchpit.facts.values import Const, Either, External, Integer, Unknown
+from torchpit.facts.values import Const, Dict, Either, External, Integer, Unknown, alternatives
 from torchpit.source.files import Site
 
 _MOST_PER_SITE = 64
 UNOBSERVED = frozenset({Const, Integer, External, Function, Native, Bound, Class})
 
 
-class Observation(NamedTuple):
-    entry: Entry
-    time: int  # the number of events before it
-    seen: Facts | Instance | None  # None: a value that is not known
+def observe(world: World, site: Site, value: Value) -> None:
+    seen: Facts | Instance | None = None
+    if isinstance(value, Instance):
+        seen = value
+    elif isinstance(value, Tensor):
+        seen = value.facts
+    elif not isinstance(value, (Unknown, Either)):
+        return
+    found = world.observations.by_site.setdefault(site, [])
+    if len(found) < _MOST_PER_SITE:
+        found.append(tuple.__new__(Observation, (world.entry, len(world.events), seen)))
 
 
-class Observations:
-    def __init__(self) -> None:
-        self.by_site: dict[Site, list[Observation]] = {}
-        self.loop_carried_reads: list[LoopCarriedRead] = []
-        self.tests: dict[Site, set[Condition]] = {}  # what each undecided test asked
+def observe_read(world: World, site: Site, owner: Value, value: Value) -> None:
+    """Records it if it is loop-carried, which can matter only once a backward pass has run."""
+    if not world.passes or not world.backwards:
+        return
+    first_new = 1 << world.passes[-1].nodes_before
+    nodes = tuple(node for node in _nodes_in(world, value) if node.may != node.bit)
+    if any(node.bit < first_new for node in nodes):
+        read = LoopCarriedRead(site, owner, world.resolve(value), nodes, world.passes)
+        world.observations.loop_carried_reads.append(read)
 
-    def add_read(self, site: Site, world: World, owner: Value, value: Value) -> None:
-        if (found := loop_carried_read(world, site, owner, value)) is not None:
-            self.loop_carried_reads.append(found)
 
-    def add(self, site: Site, world: World, value: Value) -> None:
-        seen: Facts | Instance | None = None
-        if isinstance(value, Instance):
-            seen = value
-        elif isinstance(value, Tensor):
-            seen = value.facts
-        elif not isinstance(value, (Unknown, Either)):
-            return
-        found = self.by_site.setdefault(site, [])
-        if len(found) < _MOST_PER_SITE:
-            found.append(tuple.__new__(Observation, (world.entry, len(world.events), seen)))
+def _nodes_in(world: World, value: Value, depth: int = 3) -> Iterator[Node]:
+    if isinstance(value, Tensor):
+        yield value.facts.node
+    elif isinstance(value, Unknown):
+        if value.shadow is not None:
+            yield value.shadow.facts.node
+        elif 0 < value.depends.bit_length() <= len(world.graph.nodes):
+            yield world.graph.nodes[value.depends.bit_length() - 1]
+    elif depth and isinstance(value, (Either, List, Tuple, Dict)):
+        if isinstance(value, Either):
+            parts = iter(alternatives(value))
+        else:
+            parts = (
+                iter(value.entries().values()) if isinstance(value, Dict) else samples(value.items)
+            )
+        for part in parts:
+            yield from _nodes_in(world, part, depth - 1)

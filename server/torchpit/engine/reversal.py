@@ -2,30 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from torchpit.engine.paths import variant
-from torchpit.facts.assumptions import Assumptions
-from torchpit.facts.autograd_graph import Node
-from torchpit.facts.calls import Call
-from torchpit.facts.conditions import Guard
+from torchpit.facts.autograd_graph import Node, Reversal, ReversedView
 
 _MOST_STEPS = 32
-
-
-class Reversal(NamedTuple):
-    axes: frozenset[int] | None  # None: at least one, but which is not known
-    call: Call
-    guard: Guard
-    assumptions: Assumptions = ()  # none if it is reversed on every path
-
-
-class ReversedView(Node):
-    __slots__ = ("reversal",)
-
-    def __init__(self, call: Call, source: Node, reversal: Reversal) -> None:
-        super().__init__("reversed view", call, (source,))
-        self.reversal = reversal
 
 
 def reversal_of(node: Node, depth: int = 6) -> Reversal | None:

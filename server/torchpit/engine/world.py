@@ -60,6 +60,7 @@ from torchpit.facts.faults import Fault
 from torchpit.facts.faults.devices import DevicesDiffer
 from torchpit.facts.heap import ABSENT, Contents, Heap, HeapObject, Value
 from torchpit.facts.objects import Returned
+from torchpit.facts.runs import Observations
 from torchpit.facts.sequences import List, Tuple, exact
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.tracebacks import Traceback
@@ -120,6 +121,7 @@ class World:
         )
         self.files = HeapObject()  # what `torch.save` wrote, by its target
         self.events: list[Event] = []
+        self.observations = Observations()
         self.checks: list[Check] = []  # of the run as `__main__`
         self.backwards: list[Backward] = []  # of the current entry
         self.escapes: dict[Value, dict[Entry, int]] = {}  # when each object first escaped

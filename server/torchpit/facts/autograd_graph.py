@@ -19,7 +19,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from torchpit.facts.assumptions import Assumptions
     from torchpit.facts.calls import Call
+    from torchpit.facts.conditions import Guard
     from torchpit.facts.events.core import Write
     from torchpit.facts.events.gradients import SwitchMade
     from torchpit.facts.shapes import Shape
@@ -83,6 +85,23 @@ class Node:
         self.flows = 0  # so many of the first inputs would get gradients, if it were recorded
         self.switch: SwitchMade | None = None  # what may have kept it from being recorded
         self.shape: Shape | None = None  # of what it gave
+
+
+class Reversal(NamedTuple):
+    axes: frozenset[int] | None  # None: at least one, but which is not known
+    call: Call
+    guard: Guard
+    assumptions: Assumptions = ()  # none if it is reversed on every path
+
+
+class ReversedView(Node):
+    """A NumPy view of which some axes run backwards."""
+
+    __slots__ = ("reversal",)
+
+    def __init__(self, call: Call, source: Node, reversal: Reversal) -> None:
+        super().__init__("reversed view", call, (source,))
+        self.reversal = reversal
 
 
 class Graph:

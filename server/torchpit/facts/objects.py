@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torchpit.facts.heap import ABSENT, HeapObject, Value
 from torchpit.facts.values import FALSE, TRUE
-from torchpit.source.files import Site, SourceFile
+from torchpit.source.files import Site
 
 if TYPE_CHECKING:
     from torchpit.facts.calls import Call
@@ -46,23 +46,17 @@ class Deferred(Value):
 class Function(Value):
     """A `def` or a lambda of the user's."""
 
-    __slots__ = ("closure", "decorated", "defaults", "file", "is_generator", "node", "owner")
+    __slots__ = ("closure", "decorated", "defaults", "is_generator", "owner", "site")
 
-    def __init__(
-        self,
-        file: SourceFile,
-        node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda,
-        closure: Scope,
-        defaults: dict[str, Value],
-    ) -> None:
-        self.file, self.node, self.closure, self.defaults = file, node, closure, defaults
+    def __init__(self, site: Site, closure: Scope, defaults: dict[str, Value]) -> None:
+        self.site, self.closure, self.defaults = site, closure, defaults
         self.decorated: Value | None = None  # what its name was bound to
         self.owner: Class | None = None  # for `super()`
         self.is_generator: bool | None = None  # worked out at its first call
 
     @property
-    def site(self) -> Site:
-        return Site(self.file, self.node)
+    def node(self) -> ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda:
+        return self.site.node  # type: ignore[return-value]
 
     @property
     def name(self) -> str:

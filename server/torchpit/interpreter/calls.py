@@ -110,12 +110,12 @@ def _run(
     call: LiveCall,
     on_yield: Callable[[Value], None] | None,
 ) -> Value:
-    frame = Frame(machine, function.file, Scope(function.closure), call.record, function)
+    frame = Frame(machine, function.site.file, Scope(function.closure), call.record, function)
     frame.on_yield = on_yield
     _bind_parameters(frame, function, call)
     was_reached = function.node in machine.reached
     machine.reached.add(function.node)
-    machine.called.add((function.file.path, function.node.lineno))
+    machine.called.add((function.site.file.path, function.node.lineno))
     node = function.node
 
     def body(region: Region) -> Value:
@@ -175,7 +175,7 @@ def _is_generator(function: Function) -> bool:
     if function.is_generator is None:
         node = function.node
         # The text only spares most functions the walk.
-        lines = function.file.lines.lines[node.lineno - 1 : node.end_lineno]
+        lines = function.site.file.lines.lines[node.lineno - 1 : node.end_lineno]
         function.is_generator = "yield" in "".join(lines) and _yields(node)
     return function.is_generator
 

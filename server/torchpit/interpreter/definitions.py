@@ -26,7 +26,7 @@ def make_function(
         *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
     ]
     defaults = {parameter.arg: frame.evaluate(value) for parameter, value in pairs if value}
-    function = Function(frame.file, node, frame.closure, defaults)
+    function = Function(frame.site(node), frame.closure, defaults)
     if frame.file is frame.machine.entry_file:
         frame.machine.definitions.append(function)
     if frame.machine.chain:

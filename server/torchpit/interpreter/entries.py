@@ -20,12 +20,12 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from torchpit.engine.live_calls import LiveCall
-from torchpit.engine.runs import Run
 from torchpit.engine.world import PathEnds
 from torchpit.facts.autograd_graph import Graph
 from torchpit.facts.events.core import Entry
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Descriptor, Function, Instance, Native
+from torchpit.facts.runs import Run
 from torchpit.facts.tracebacks import Traceback
 from torchpit.facts.values import TRUE, Lazy, Unknown
 from torchpit.interpreter.budget import MAIN_STEPS, QUICK, Budget, Effort, OutOfSteps
@@ -43,7 +43,7 @@ from torchpit.interpreter.symbolic_arguments import (
 from torchpit.models.kit.registry import load_core
 from torchpit.models.torch.nn.tree import is_module
 from torchpit.source import symbols
-from torchpit.source.files import Site, SourceFile
+from torchpit.source.files import SourceFile
 from torchpit.source.snapshot import Snapshot
 from torchpit.source.syntax import argument_of
 
@@ -77,7 +77,7 @@ def interpret(
         machine.world.ops,
         machine.world.checks,
         machine.world.escapes,
-        machine.observations,
+        machine.world.observations,
         called_from_main,
         frozenset(entries.cut_short),
     )
@@ -175,7 +175,7 @@ class _Entries:
     def _run_function(self, function: Function) -> None:
         machine, world, owner = self._machine, self._world, function.owner
         defined = len(machine.definitions)
-        call = LiveCall(machine, Site(self._file, function.node), function.closure, None)
+        call = LiveCall(machine, function.site, function.closure, None)
         symbolic = (
             self._symbolic_instances.get(owner) if owner and function.name != "__init__" else None
         )

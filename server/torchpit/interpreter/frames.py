@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from torchpit.engine.live_calls import LiveCall
-from torchpit.engine.observations import UNOBSERVED
+from torchpit.engine.observations import UNOBSERVED, observe, observe_read
 from torchpit.engine.world import Region
 from torchpit.facts.calls import Call
 from torchpit.facts.heap import Value
@@ -115,10 +115,9 @@ class Frame:
     def observe(self, node: Located, value: Value, read_from: Value | None = None) -> None:
         """Records what a name or an attribute holds."""
         if type(value) not in UNOBSERVED:
-            site, observations = self._sites[node], self.machine.observations
             if read_from is not None and self.world.backwards:
-                observations.add_read(site, self.world, read_from, value)
-            observations.add(site, self.world, value)
+                observe_read(self.world, self._sites[node], read_from, value)
+            observe(self.world, self._sites[node], value)
 
     def target(self, region: Region) -> Target:
         return Target(region, len(self.machine.cleanups))

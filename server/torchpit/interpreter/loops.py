@@ -26,7 +26,7 @@ def test(frame: Frame, node: ast.expr) -> Truth:
         site = frame.site(node)
         if truth.condition is not HAS_CUDA.condition:  # which all runs share
             truth.condition.written = truth.condition.written or (site, truth.outcome)
-        frame.machine.observations.tests.setdefault(site, set()).add(truth.condition)
+        frame.world.observations.tests.setdefault(site, set()).add(truth.condition)
     return frame.world.decide(truth)
 
 

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from torchpit.engine.live_calls import LiveCall
-from torchpit.engine.observations import Observations
 from torchpit.engine.world import World
 from torchpit.facts.conditions import Truth
 from torchpit.facts.heap import Value
@@ -46,7 +45,6 @@ class Interpreter:
         self.entry_file = entry
         self.budget = budget
         self.importer: Importer = Importer(self, snapshot, entry)
-        self.observations = Observations()
         self.sites: dict[SourceFile, Sites] = {}
         self.size_bindings: dict[tuple[ast.AST | None, str], list[ast.Name]] = {}
         self.uses = Uses()

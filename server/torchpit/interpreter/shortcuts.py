@@ -65,7 +65,7 @@ class Shortcuts:
         record = self._records.get(function.node)
         if record is None:
             record = self._records[function.node] = _Record()
-        if self.limits_cross_file_calls and function.file is not self._machine.entry_file:
+        if self.limits_cross_file_calls and function.site.file is not self._machine.entry_file:
             return self._call_in_other_file(record, function, call, run)
         if record.has_model:
             return run()

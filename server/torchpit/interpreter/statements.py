@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from torchpit.engine.joins import depends_on
+from torchpit.engine.observations import observe_read
 from torchpit.engine.world import PathEnds
 from torchpit.facts.conditions import Condition, Test, Truth
 from torchpit.facts.heap import ABSENT, Value
@@ -38,7 +39,7 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
     target, call = node.target, frame.call_at(node)
 
     def updated(old: Value, owner: Value) -> Value:
-        frame.machine.observations.add_read(frame.site(target), frame.world, owner, old)
+        observe_read(frame.world, frame.site(target), owner, old)
         right = frame.evaluate(node.value)
         call.written = [(frame.site(target), old), (frame.site(node.value), right)]
         held = depends_on(old) if frame.world.passes and isinstance(node.op, ast.Add) else None

@@ -8,11 +8,11 @@ from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
-from torchpit.engine.runs import Run
 from torchpit.facts.autograd_graph import Node
 from torchpit.facts.conditions import are_compatible
 from torchpit.facts.events.core import Event
 from torchpit.facts.heap import Value
+from torchpit.facts.runs import Run
 
 E = TypeVar("E", bound=Event)
 

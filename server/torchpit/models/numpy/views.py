@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 
 from torchpit.engine.joins import dim_of
 from torchpit.engine.live_calls import LiveCall
-from torchpit.engine.reversal import Reversal, ReversedView, reversal_of
+from torchpit.engine.reversal import reversal_of
+from torchpit.facts.autograd_graph import Reversal, ReversedView
 from torchpit.facts.dims import exactly, unknown_size
 from torchpit.facts.dtypes import Category
 from torchpit.facts.heap import Value

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from torchpit.engine.loop_carried_reads import LoopCarriedRead
 from torchpit.facts.autograd_graph import Node
 from torchpit.facts.events.core import Backward, Event, Pass, Step, Write
+from torchpit.facts.runs import LoopCarriedRead
 from torchpit.facts.tensors import Facts
 from torchpit.query.syntax import ancestors, is_assigned, loop_body, statement_of
 from torchpit.query.trace import Trace
