@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from torchpit.engine.observations import Observation
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance
+from torchpit.facts.runs import Observation
 from torchpit.facts.tensors import Facts
 from torchpit.models.torch.nn.tree import is_module, modules_in
 from torchpit.query.syntax import assigned_to, function_of

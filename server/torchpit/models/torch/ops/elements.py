@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from torchpit.facts.autograd_graph import Node
 from torchpit.facts.dims import conflict
 from torchpit.facts.dtypes import Category, DType
 from torchpit.facts.events.gradients import ElementsRead
@@ -51,7 +50,7 @@ def _element(tensor: Tensor) -> Unknown:
 
 
 def _taken_out(a: Arguments, number: Unknown) -> Unknown:
-    number.read_from = Node("item", a.record, (a.input.facts.node,))
+    number.read_from = a.call.new_node("item", (a.input.facts.node,))
     return number
 
 
