@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
+from torchpit.facts.calls import Call
 from torchpit.facts.events.loading import Held, LoaderOptions
 from torchpit.facts.heap import ABSENT, HeapObject, Value
 from torchpit.facts.objects import Bound, Function, Instance, Native
@@ -41,9 +41,7 @@ def _parts(value: Value) -> Iterator[tuple[str | None, Value]]:
             yield from value.attributes()
             # A transform of torchvision keeps its constructor's call.
             kept = value.get("<options>")
-            if isinstance(kept, HeapObject) and isinstance(
-                made := kept.slots.get("call"), LiveCall
-            ):
+            if isinstance(kept, HeapObject) and isinstance(made := kept.slots.get("call"), Call):
                 unnamed = [*made.args, *made.kwargs.values()]
     elif isinstance(value, (List, Tuple)):
         unnamed = list(samples(value.items))
