@@ -246,6 +246,14 @@ def test_a_lambda_is_information_where_the_platform_may_fork():
     assert [f.severity for f in found(source, "unpicklable-in-worker")] == [Severity.INFO]
 
 
+def test_a_lambda_is_found_among_the_options_of_a_transform():
+    data = 'datasets.MNIST("data", transform=transforms.Lambda(lambda image: 0))'
+    source = program(
+        f"{IMPORTS}from torchvision import datasets, transforms\n{reading(SPAWN, data)}"
+    )
+    assert [f.severity for f in found(source, "unpicklable-in-worker")] == [Severity.ERROR]
+
+
 def test_a_dataset_of_torchvision_gets_to_tensor():
     source = program(
         f"{IMPORTS}from torchvision import datasets, transforms\n"

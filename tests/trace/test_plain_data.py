@@ -13,6 +13,7 @@ from torchpit.check.outcomes import outcome_of
 from torchpit.check.tracing import TraceCache, Tracer
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
+from torchpit.facts.events.core import PossibleWrite
 from torchpit.facts.values import Const
 from torchpit.interpreter.machine import Interpreter
 from torchpit.project.settings import Settings
@@ -87,6 +88,12 @@ def test_values_that_have_code_are_stored_across_files():
     live, again = findings_both_ways(WITH_CODE, helper=HELPER)
     assert "matmul-shape-mismatch" in [finding["rule"] for finding in again]
     assert again == live
+
+
+def test_the_record_of_an_augmented_assignment_has_both_sides():
+    trace = trace_of(program("def add(weight, change):\n    weight.grad += change\n"))
+    (write,) = trace.events(PossibleWrite)
+    assert [site.text for site, _ in write.call.written] == ["weight.grad", "change"]
 
 
 @pytest.mark.parametrize("intruder", [lambda: None, len, ast.Pass(), World(print)])

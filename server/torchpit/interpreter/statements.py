@@ -54,7 +54,7 @@ def _augmented(frame: Frame, node: ast.AugAssign) -> None:
         operators.set_item(owner, index, updated(old, owner), call)
     elif isinstance(target, ast.Attribute):
         owner = frame.evaluate(target.value)
-        old = frame.machine.attribute(owner, target.attr, call)
+        old = frame.machine.attribute(owner, target.attr, frame.call_at(node))
         frame.machine.set_attribute(owner, target.attr, updated(old, owner), call)
     else:
         names.assign(frame, target, updated(names.read(frame, target.id), frame.scope))
