@@ -13,7 +13,7 @@ from torchpit.check.outcomes import outcome_of
 from torchpit.check.tracing import TraceCache, Tracer
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
-from torchpit.facts.events.core import PossibleWrite
+from torchpit.facts.events.core import Write
 from torchpit.facts.values import Const
 from torchpit.interpreter.machine import Interpreter
 from torchpit.project.settings import Settings
@@ -91,9 +91,9 @@ def test_values_that_have_code_are_stored_across_files():
 
 
 def test_the_record_of_an_augmented_assignment_has_both_sides():
-    trace = trace_of(program("def add(weight, change):\n    weight.grad += change\n"))
-    (write,) = trace.events(PossibleWrite)
-    assert [site.text for site, _ in write.call.written] == ["weight.grad", "change"]
+    trace = trace_of(program("weight = nn.Parameter(torch.ones(2))\nweight.data += 1\n"))
+    (write,) = trace.events(Write)
+    assert [site.text for site, _ in write.call.written] == ["weight.data", "1"]
 
 
 @pytest.mark.parametrize("intruder", [lambda: None, len, ast.Pass(), World(print)])
