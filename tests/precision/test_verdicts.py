@@ -139,3 +139,28 @@ def test_two_sizes_never_share_a_name(tmp_path):
     (tmp_path / "a.py").write_text(program(source))
     found = {name: shape for name, (shape, _) in shapes_of(tmp_path / "a.py").items()}
     assert found == {"both": ["n", "n′"], "first": ["n"], "second": ["n′"]}
+
+
+SHARED = """
+from elsewhere import options
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.keeps, self.widens = nn.Linear(4, {width}), nn.Linear({width}, 8)
+    def block(self, layer, x, index):
+        if options.residual[index]:
+            return x + layer(x)
+        return layer(x)
+    def forward(self, x):
+        return self.block(self.widens, self.block(self.keeps, x.view(2, 4), 0), 1)
+"""
+
+
+def test_a_line_that_works_for_another_call_fails_only_if_its_test_lets_this_one_through():
+    assert verdicts(SHARED.format(width=4)) == []
+    called = SHARED.format(width=4) + "Net()(torch.ones(8))"
+    assert verdicts(called) == [("warning", "when `options.residual[index]`")]
+
+
+def test_a_line_that_works_for_no_call_is_an_error():
+    assert {severity for severity, _ in verdicts(SHARED.format(width=5))} == {"error"}

@@ -22,7 +22,7 @@ from torchpit.facts.values import TRUE
 
 IS_REPLACEABLE = "<is replaceable>"
 _AS_BUILT = guess("no other method has replaced a layer")
-_OF_WIDTHS = (
+OF_WIDTHS = (
     *(InnerSizesDiffer, FeaturesDiffer, SizesDoNotBroadcast, ElementCountDiffers),
     *(JoinedShapesDiffer, LossShapesDiffer, ClassOutOfRange),
 )
@@ -30,7 +30,7 @@ _MOST_NODES = 200
 
 
 def assumptions_about_layers(fault: Fault) -> Assumptions:
-    if not isinstance(fault, _OF_WIDTHS):
+    if not isinstance(fault, OF_WIDTHS):
         return ()
     given = (*fault.call.args, *fault.call.kwargs.values())
     parts = (samples(one.items) if isinstance(one, List | Tuple) else [one] for one in given)

@@ -20,6 +20,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from torchpit.engine.live_calls import LiveCall
+from torchpit.engine.shared_lines import add_assumptions_of_shared_lines
 from torchpit.engine.world import PathEnds
 from torchpit.facts.autograd_graph import Graph
 from torchpit.facts.events.core import Entry
@@ -69,6 +70,7 @@ def interpret(
     called_from_main = frozenset(machine.called)
     if crash is None or not crash.is_reached_by(machine.world.ops):
         with_room(entries.run_functions)
+    add_assumptions_of_shared_lines(machine.world.events, machine.world.ops)
     return Run(
         file,
         tuple(machine.importer.files),
