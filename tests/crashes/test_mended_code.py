@@ -125,6 +125,11 @@ STILL_BROKEN = {
         for x in DataLoader(torch.ones(10, 5, 3), batch_size=4):
             out, state = rnn(x, state)
     """,
+    "a last batch that is squeezed away": """
+        from torch.utils.data import DataLoader, TensorDataset
+        for x, y in DataLoader(TensorDataset(torch.ones(9, 3), torch.ones(9)), batch_size=4):
+            F.binary_cross_entropy_with_logits(nn.Linear(3, 1)(x).squeeze(), y)
+    """,
     "freed out of sight": """
         import operator
         loss = nn.Linear(3, 1)(torch.ones(3)).tanh().sum()

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from torchpit.facts.events.core import Backward, Event, PossibleWrite, Step, Unseen, Write
 from torchpit.facts.events.modules import Wrap
+from torchpit.facts.events.ops import RankAssumed
 from torchpit.facts.faults import Fault
 from torchpit.facts.faults.autograd import GraphAlreadyFreed, SavedTensorChanged
 from torchpit.facts.objects import Bound, Function
@@ -30,6 +31,8 @@ def is_ruled_out(
     unseen = (call for call in trace.events(Unseen) if call.at.entry.function is None)
     if any(_may_run_user_code(call) or call.name in functions for call in unseen):
         return False  # the call that crashed, or its cause, may be one that was not followed
+    if any(squeeze.at.entry.function is None for squeeze in trace.events(RankAssumed)):
+        return False  # the checks passed for the usual ranks, and the crash may have had others
     if any(is_at_crash(fault.stack) for fault in trace.events(Fault)):
         return False
     outcomes = [

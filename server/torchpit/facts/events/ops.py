@@ -42,6 +42,11 @@ class FullBatchAssumed(Event):
 
 
 @dataclass(eq=False, repr=False)
+class RankAssumed(Event):
+    """`squeeze` is taken to keep a dimension whose size is 1 in some runs, as a batch's is."""
+
+
+@dataclass(eq=False, repr=False)
 class MayReduceNothing(Event):
     """A mean or an extreme of a tensor that may have no elements."""
 

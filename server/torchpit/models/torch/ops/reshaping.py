@@ -19,6 +19,7 @@ from torchpit.facts.dims import (
     usually,
 )
 from torchpit.facts.events.core import View
+from torchpit.facts.events.ops import RankAssumed
 from torchpit.facts.faults.shapes import ElementCountDiffers, SizesDoNotBroadcast, StridesForbidView
 from torchpit.facts.heap import Value
 from torchpit.facts.layouts import CONTIGUOUS, Layout, strided
@@ -188,10 +189,14 @@ def _unsqueezed_layout(a: Arguments, result: Shape) -> Layout:
     return strided(result, (*strides[:axis], added, *strides[axis:]))
 
 
+def _axes_to_squeeze(a: Arguments) -> list[int]:
+    rank = len(a.shape())
+    chosen = a.axes("dim", rank) if as_elements(a.world, a["dim"]) != () else None
+    return [axis for axis in range(rank) if chosen is None or axis in chosen]
+
+
 def _axes_kept_by_squeeze(a: Arguments) -> list[int]:
-    dims = a.shape()
-    chosen = a.axes("dim", len(dims)) if as_elements(a.world, a["dim"]) != () else None
-    candidates = [axis for axis in range(len(dims)) if chosen is None or axis in chosen]
+    dims, candidates = a.shape(), _axes_to_squeeze(a)
     if any(not is_equal(dims[axis], 1) and not _is_never_one(a, dims[axis]) for axis in candidates):
         raise Undecided
     return [axis for axis, dim in enumerate(dims) if axis not in candidates or exactly(dim) != 1]
@@ -207,7 +212,10 @@ def _squeezed(a: Arguments) -> Shape:
     shape = a.input.shape
     if isinstance(shape, OpenShape) and shape.tail[-1:] == (1,) and a.dims("dim") == (-1,):
         return OpenShape(shape.tail[:-1])
-    return tuple(a.shape()[axis] for axis in _axes_kept_by_squeeze(a))
+    dims, kept = a.shape(), _axes_kept_by_squeeze(a)
+    if any(axis in kept and not is_greater(dims[axis], 1) for axis in _axes_to_squeeze(a)):
+        a.world.emit(RankAssumed(a.record))
+    return tuple(dims[axis] for axis in kept)
 
 
 def _squeezed_layout(a: Arguments, result: Shape) -> Layout:
