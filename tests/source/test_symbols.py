@@ -29,7 +29,7 @@ def test_each_kind_is_found_apart_and_prose_is_not():
     assert lines(symbols.variables(FILE, "grad")) == [5]
     assert lines(symbols.strings(FILE, "grad")) == [7]
     assert [site.code for site in symbols.attributes(FILE, "grad")] == ["self.grad"]
-    assert lines(symbols.keywords(FILE, "grad")) == [8]
+    assert "grad" in symbols.names(symbols.calls(FILE, "helper"))
     assert lines(symbols.calls(FILE, "helper")) == [8]
     assert lines(symbols.definitions(FILE)) == [3, 4, 9]
     assert lines(symbols.subclasses(FILE, "Net")) == [3]

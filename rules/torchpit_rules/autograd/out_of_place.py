@@ -115,6 +115,6 @@ def copy_before(ctx: Context, call: Call, tensor: tensors.Tensor) -> list[Edit]:
     target = target_of(call)
     if target is None or tensor.is_parameter or _is_meant_for_others(ctx, call, tensor, target):
         return []
-    if variables.seen_at(ctx.trace, target) is None:
+    if variables.first_tensor_at(ctx.trace, target) is None:
         return []  # a list of tensors
     return [InsertStatement(call.site, f"{target.text} = {target.text}.clone()")]

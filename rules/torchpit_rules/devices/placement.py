@@ -14,7 +14,8 @@ def may_run_only_on_cpu(fault: faults.Fault) -> bool:
     """True under a test of the device that the analysis may not have followed."""
     if assumptions.ON_A_GPU not in fault.assumptions or assumptions.HAS_CUDA in fault.at.guard:
         return False
-    tests = (test for site in fault.stack for test in syntax.all_tests_around(site))
+    around = (outer for site in fault.stack for outer in (site, *syntax.ancestors(site)))
+    tests = {test for site in around for test in syntax.tests_around(site)}
     unusual = (test.condition for test in fault.at.guard if test.usually is False)
     # A flag that only picks the task, such as `--evaluate`, says nothing of the device.
     flags = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.query import Site, events, modules, order, symbols, syntax, values, variables
+from torchpit.query import Site, events, modules, order, symbols, syntax, values
 from torchpit.rulekit import Context, Edit, Fix, InsertStatement, MoveStatement, Replace
 from torchpit_rules.modules.unregistered import Unregistered, is_handled
 
@@ -80,7 +80,8 @@ def _hoisting(making: Site, owner: values.Instance, ctx: Context) -> list[Fix]:
         return []
     if constructor not in syntax.block_of(function) or "\n" in making.text:
         return []
-    if not variables.names_in(making) <= {"self", "nn", "torch"} or syntax.tests_around(making):
+    names = {name.code for name in symbols.variables(making)}
+    if not names <= {"self", "nn", "torch"} or syntax.tests_around(making):
         return []
     if not built.attributes.keys() >= {*re.findall(r"\bself\.(\w+)", making.text)}:
         return []
@@ -91,7 +92,7 @@ def _hoisting(making: Site, owner: values.Instance, ctx: Context) -> list[Fix]:
     if target is None or not target.text.startswith("self."):
         before = making.file.lines.between(function.span.start, making.span.start)
         number = before.count(f"{making.callee}(") + 1
-        name = f"self.{syntax.name_of(function)}_{making.callee}{number}".lower()
+        name = f"self.{symbols.name_of(function)}_{making.callee}{number}".lower()
         edits = (
             InsertStatement(last, f"{name} = {making.text}", after=True),
             Replace(making, name),

@@ -153,7 +153,7 @@ def _wrapping(value: Site, wrapper: str) -> list[Fix]:
     name = spelling_of(f"torch.nn.{wrapper}", value)
     if value.text in ("[]", "{}", "list()", "dict()"):
         edit = Replace(value, f"{name.code}()")
-    elif syntax.is_name(value) and _grows_afterwards(value):
+    elif value.is_dotted_name and _grows_afterwards(value):
         return []  # the wrapper copies the list
     else:
         edit = Replace(value, f"{name.code}({{0}})", (value,))
@@ -163,7 +163,7 @@ def _wrapping(value: Site, wrapper: str) -> list[Fix]:
 def _grows_afterwards(variable: Site) -> bool:
     function = syntax.function_of(variable)
     later = (s for s in syntax.body_of(function or variable) if s.span.end > variable.span.end)
-    return any(variable.text in variables.names_in(statement) for statement in later)
+    return any(variable.code in variables.names_read(statement) for statement in later)
 
 
 def plain_tensors(

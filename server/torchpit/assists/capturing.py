@@ -26,11 +26,11 @@ from torchpit.facts.events.modules import HookRegistration, ModuleCall
 from torchpit.facts.heap import ABSENT
 from torchpit.facts.tensors import Facts
 from torchpit.models.torch.nn.tree import IS_READY_MADE, is_module
+from torchpit.query.symbols import name_of
 from torchpit.query.syntax import (
     block_of,
     class_of,
     function_of,
-    name_of,
     receiver_name,
     sides_of,
     statement_of,
@@ -124,7 +124,7 @@ def _earlier_store(binder: Site) -> Site | None:
         first
         for first, second in pairwise(block[: block.index(binder) + 3])
         if re.fullmatch(r"captured\w* = \{\}", first.text)
-        and (name_of(second) or "").startswith("capture_")
+        and name_of(second).startswith("capture_")
     ]
     return stores[-1] if stores else None
 

@@ -27,11 +27,11 @@ from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, alternatives
 from torchpit.models.torch.nn.tree import is_module, modules_in
 from torchpit.query.modules import methods_of, module_running
+from torchpit.query.symbols import name_of
 from torchpit.query.syntax import (
     ancestors,
     body_of,
     function_of,
-    name_of,
     receiver_name,
     sides_of,
     statement_of,

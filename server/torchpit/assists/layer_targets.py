@@ -15,13 +15,13 @@ from torchpit.models.torch.nn.containers import SEQUENTIAL
 from torchpit.models.torch.nn.criteria import LOSS
 from torchpit.models.torch.nn.tree import CHILDREN, IS_READY_MADE, is_module, modules_in
 from torchpit.models.torchvision.architectures import HIDDEN
+from torchpit.query.symbols import name_of
 from torchpit.query.syntax import (
     ancestors,
     block_of,
     body_of,
     function_of,
     is_literal,
-    name_of,
     receiver_name,
     sides_of,
     statement_of,

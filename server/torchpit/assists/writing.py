@@ -13,7 +13,8 @@ from torchpit.edits.fixes import Fix
 from torchpit.edits.lines import indent_unit, rows_of
 from torchpit.edits.spelling import spelling_of
 from torchpit.edits.text import TextEdit
-from torchpit.query.syntax import ancestors, block_of, name_of
+from torchpit.query.symbols import name_of
+from torchpit.query.syntax import ancestors, block_of
 from torchpit.query.variables import names_bound
 from torchpit.source.files import Site, SourceFile
 

@@ -27,7 +27,7 @@ from torchpit.query.syntax import (
     statement_of,
 )
 from torchpit.query.trace import Trace
-from torchpit.query.variables import facts_at
+from torchpit.query.variables import tensors_at
 from torchpit.source.files import Site
 
 __all__ = [
@@ -95,7 +95,7 @@ def op_called(trace: Trace, call: Site, operand: Site | None = None) -> str | No
 def _was_tensor(trace: Trace, site: Site) -> bool:
     if isinstance(site.node, ast.Subscript):
         return _was_tensor(trace, Site(site.file, site.node.value))
-    if site.is_dotted_name and facts_at(trace, site):
+    if site.is_dotted_name and tensors_at(trace, site):
         return True
     if any(isinstance(e.output_facts, Facts) for e in trace.events(ModuleCall) if e.site == site):
         return True

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from torchpit.query.syntax import ancestors, function_name
 from torchpit.query.variables.def_use import is_variable
@@ -30,8 +31,8 @@ from torchpit.source.symbols import (
 
 __all__ = [
     "attributes", "calls", "definitions", "external", "function_called", "members", "name_of",
-    "names", "only_class_named", "only_function_named", "only_reports", "serves_several", "strings",
-    "subclasses", "variables",
+    "names", "only_definition", "only_reports", "serves_several", "strings", "subclasses",
+    "variables",
 ]  # fmt: skip
 
 _REPEATERS = ast.Lambda | ast.ListComp | ast.GeneratorExp | ast.DictComp
@@ -84,23 +85,10 @@ def only_reports(statement: Site) -> bool:
     return isinstance(node, ast.Raise) or called == "builtins.print"
 
 
-def only_function_named(name: str | None, files: Iterable[SourceFile]) -> Site | None:
-    found = [
-        Site(file, node)
-        for file in set(files)
-        for node in ast.walk(file.tree)
-        if isinstance(node, ast.FunctionDef) and node.name == name
-    ]
-    return found[0] if len(found) == 1 else None
-
-
-def only_class_named(name: str, files: Iterable[SourceFile]) -> Site | None:
-    found = [
-        Site(file, node)
-        for file in set(files)
-        for node in ast.walk(file.tree)
-        if isinstance(node, ast.ClassDef) and node.name == name
-    ]
+def only_definition(code: Code, kind: Literal["def", "class"], name: str | None) -> Site | None:
+    """The function or the class of this name, if there is just one."""
+    wanted = ast.FunctionDef if kind == "def" else ast.ClassDef
+    found = [site for site in definitions(code, name or "") if isinstance(site.node, wanted)]
     return found[0] if len(found) == 1 else None
 
 
@@ -108,18 +96,11 @@ def serves_several(site: Site, files: Iterable[SourceFile]) -> bool:
     """Whether an expression converts different things, as in a helper with several callers."""
     if any(isinstance(outer.node, _REPEATERS) for outer in ancestors(site)):
         return True
-    name = function_name(site)
+    name, code = function_name(site), [site.file, *files]
     if name is None or name.startswith("__") or name == "forward":
         return False
-    mentions = [
-        (file, node)
-        for file in {site.file, *files}
-        for node in ast.walk(file.tree)
-        if name in (getattr(node, "id", None), getattr(node, "attr", None))
-    ]
+    mentions = [*variables(code, name), *attributes(code, name)]
+    around = (outer for mention in mentions for outer in ancestors(mention))
     return len(mentions) > 1 or any(
-        isinstance(outer.node, _REPEATERS) or outer.callee == "map"
-        for file, node in mentions
-        if isinstance(node, ast.expr)
-        for outer in ancestors(Site(file, node))
+        isinstance(outer.node, _REPEATERS) or outer.callee == "map" for outer in around
     )

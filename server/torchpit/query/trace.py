@@ -21,6 +21,12 @@ def _time(event: Event) -> int:
     return event.at.time
 
 
+def in_run_of(event: Event, others: Iterable[E]) -> Iterator[E]:
+    for other in others:
+        if other.at.entry is event.at.entry and are_compatible(event.at.guard, other.at.guard):
+            yield other
+
+
 class Trace:
     """A rule has it as `ctx.trace`."""
 
@@ -69,9 +75,7 @@ class Trace:
 
     def with_same_run(self, kind: type[E], event: Event) -> Iterator[E]:
         """The events that can happen in a run in which `event` does."""
-        for other in self.events(kind):
-            if other.at.entry is event.at.entry and are_compatible(event.at.guard, other.at.guard):
-                yield other
+        return in_run_of(event, self.events(kind))
 
     def between(self, kind: type[E], first: Event, last: Event) -> list[E]:
         """The events that can happen after `first` and before `last`."""

@@ -32,11 +32,6 @@ def attributes(code: Code, *names: str) -> list[Site]:
     return _find(code, names, "attribute")
 
 
-def keywords(code: Code, *names: str) -> list[Site]:
-    """Each `name=value` in a call."""
-    return _find(code, names, "keyword")
-
-
 def strings(code: Code, *names: str) -> list[Site]:
     return _find(code, names, "string")
 

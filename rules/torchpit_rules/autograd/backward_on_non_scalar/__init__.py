@@ -44,7 +44,7 @@ def _report(ctx: Context, call: Site, root: Node | None, size: str) -> None:
         return
     # Reduce where it is made, so that `loss.item()` works too, unless its elements are needed.
     holders = syntax.targets_of(made)
-    if syntax.is_returned(made) and call.receiver and syntax.is_name(call.receiver):
+    if syntax.is_returned(made) and call.receiver and call.receiver.is_dotted_name:
         holders = variables.bindings_of(call.receiver) or [call.receiver]
     is_indexed = any(map(dataflow.is_read_by_element, holders))
     is_shared = syntax.is_returned(made) and symbols.serves_several(made, ctx.trace.files)

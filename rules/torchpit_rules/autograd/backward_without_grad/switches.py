@@ -50,19 +50,15 @@ def left_off(ctx: Context) -> events.SwitchMade | None:
         return None
     mentions = symbols.external(ctx.trace.files, "set_grad_enabled", "enable_grad")
     scopes = {syntax.statement_of(switch.site) for switch in made if switch not in lasting}
-    is_undone = any(_is_within(site, scope) for site in lasting[0].stack for scope in scopes)
+    is_undone = any(syntax.is_within(site, scope) for site in lasting[0].stack for scope in scopes)
     return lasting[0] if len(mentions) == 1 and not is_undone else None
-
-
-def _is_within(site: Site, statement: Site) -> bool:
-    return statement in syntax.ancestors(site)
 
 
 def confine(site: Site, failing: events.Event) -> list[Fix]:
     """For `set_grad_enabled(False)` as a statement."""
     block = syntax.block_of(site)
     rest = block[block.index(syntax.statement_of(site)) + 1 :]
-    training = [s for s in rest if any(_is_within(outer, s) for outer in failing.stack)]
+    training = [s for s in rest if any(syntax.is_within(outer, s) for outer in failing.stack)]
     if training:
         if training[0] == rest[0]:
             return [Fix("Remove the switch", (DeleteStatement(site),))]
@@ -78,16 +74,14 @@ def confine(site: Site, failing: events.Event) -> list[Fix]:
 def _enable_inside(switch: events.SwitchMade, failing: events.Event, first_op: Call) -> list[Fix]:
     """For a helper that needs gradients of its own, as an attack does during a test."""
     block = syntax.statement_of(switch.site)
-    if not any(_is_within(site, block) for site in failing.stack):
+    if not any(syntax.is_within(site, block) for site in failing.stack):
         return []
     computing = {syntax.function_of(call.site) for call in first_op.stack()}
     for site in failing.stack:
         function = syntax.function_of(site)
-        if _is_within(site, block) or function is None:
+        if syntax.is_within(site, block) or function is None:
             break
-        if function in computing and function.text.startswith("def "):
-            if function.file.lines.line(function.line - 1).lstrip().startswith("@"):
-                continue  # ours would go above a `staticmethod`
+        if function in computing and syntax.is_plain_function(function):
             enable = spelling_of("torch.enable_grad", function)
             edits: list[Edit] = [*enable.imports, InsertStatement(function, f"@{enable.code}()")]
             if switch.name == "inference_mode":  # nothing turns gradients on inside it
@@ -111,7 +105,7 @@ def _remove(ctx: Context, switch: events.SwitchMade) -> list[Fix]:
         write.op != "step"
         and (write.tensor.base or write.tensor).facts.is_leaf
         and write.tensor.facts.requires_grad
-        and any(_is_within(site, block) for site in write.stack)
+        and any(syntax.is_within(site, block) for site in write.stack)
         for write in ctx.trace.events(events.Write)
     )
     if symbols.attributes(block, "grad") and not symbols.calls(block, "backward"):

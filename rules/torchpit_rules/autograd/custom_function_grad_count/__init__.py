@@ -44,7 +44,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
         ctx.report(crash.span, "a custom `backward` must return one value for each input")
         return
     name, expected, got = found[1], int(found[2]), int(found[3])
-    cls = symbols.only_class_named(name, ctx.trace.files)
+    cls = symbols.only_definition(ctx.trace.files, "class", name)
     backward = cls and syntax.functions_in(cls).get("backward")
     returns = syntax.returned_values(backward) if backward else []
     wrong = [

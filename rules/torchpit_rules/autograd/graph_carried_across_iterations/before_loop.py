@@ -56,5 +56,5 @@ def _into_loop(ctx: Context, carry: graphs.Carry) -> list[Edit]:
             makes_leaf = {block.index_of(node.call) for node in carry.leaves}
             repeated = statements_for(ctx, block, carry.old_nodes, end)
             if repeated and makes_leaf.isdisjoint(map(block.statements.index, repeated)):
-                return recompute(block, repeated, end, syntax.loop_body(loop)[0], after=False)
+                return recompute(block, repeated, end, syntax.body_of(loop)[0], after=False)
     return []

@@ -24,7 +24,7 @@ def _grows(carrier: graphs.LoopCarriedRead) -> bool:
 
 def _step_block(carry: graphs.Carry) -> list[order.Block]:
     """The blocks around the backward pass, up to the loop's body."""
-    found, body = [], syntax.loop_body(carry.current.loop)
+    found, body = [], syntax.body_of(carry.current.loop)
     for block in order.blocks_around(carry.backward.call):
         found.append(block)
         if block.statements == body:
@@ -51,7 +51,7 @@ def _after_backward(carry: graphs.Carry, block: order.Block) -> list[Site]:
 def _start_afresh(carry: graphs.Carry, carrier: graphs.LoopCarriedRead) -> list[Edit]:
     """Moves `total = 0` or `losses = []` into the loop, if each pass is one step."""
     loop, name = carry.current.loop, carrier.site.text
-    body, siblings = syntax.loop_body(loop), syntax.block_of(loop)
+    body, siblings = syntax.body_of(loop), syntax.block_of(loop)
     first = _step_block(carry)[-1]
     is_each_pass = carry.backward.at.guard == carry.earlier.at.guard and first.statements == body
     if (

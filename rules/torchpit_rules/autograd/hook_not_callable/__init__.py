@@ -76,7 +76,7 @@ def _report(
 
 
 def _fixes(ctx: Context, argument: Site, count: int) -> list[Fix]:
-    function = symbols.only_function_named(argument.callee, ctx.trace.files)
+    function = symbols.only_definition(ctx.trace.files, "def", argument.callee)
     callee = syntax.callee_of(argument)
     if function is None or callee is None:
         return []

@@ -35,7 +35,7 @@ def on_result_kept(event: events.Event, ctx: Context) -> None:
     is_chained = re.search(r"\)\s*\.(eval|train|to|cuda|cpu)$", chained.code)
     # A class of the user's may return itself from its own `load_state_dict`.
     is_own = (
-        symbols.only_function_named("load_state_dict", ctx.trace.files)
+        symbols.only_definition(ctx.trace.files, "def", "load_state_dict")
         if is_lost or is_chained
         else None
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.query import Site, assumptions, events, faults, syntax, values, variables
+from torchpit.query import Site, assumptions, events, faults, symbols, syntax, values, variables
 from torchpit.rulekit import Context, Edit, Fix, InsertStatement, Replace, SetKeyword, spelling_of
 from torchpit_rules.data import loaders
 
@@ -37,11 +37,11 @@ def _next_sample(
     takes_all = options.sampler == options.batch_sampler == values.NONE
     if getter is None or not isinstance(dataset, values.Instance) or not takes_all:
         return []
-    names = syntax.parameter_names(getter.site)
+    names = list(map(symbols.name_of, syntax.parameters_of(getter.site)))
     has_length = isinstance(dataset.cls.find("__len__"), values.Function)
     if dataset.cls.find("__getitem__") is not getter or len(names) != 2 or not has_length:
         return []
-    if not variables.is_settled_before(names[1], last):
+    if syntax.accepts(getter.site, 2) or not variables.is_settled_before(names[1], last):
         return []
     code = f"return {names[0]}[({names[1]} + 1) % len({names[0]})]"
     is_replaced = marks_a_skip(last) or last.text == "pass"

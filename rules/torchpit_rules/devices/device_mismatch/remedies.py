@@ -53,7 +53,7 @@ class Mismatch:
     def _device_at(self, place: Site) -> str | None:
         """Code for the right device: a parameter's, else what moved the other tensor."""
         for parameter in variables.parameters_at(place):
-            seen = variables.facts_at(self._ctx.trace, parameter)
+            seen = variables.tensors_at(self._ctx.trace, parameter)
             if seen and all(facts.device == self._ahead.device for facts in seen):
                 return f"{parameter.text.partition(':')[0]}.device"
         origin = self._ahead.origins.device
@@ -138,7 +138,7 @@ class Mismatch:
         sites = dataflow.carriers(call, self._behind, "device")
         if not sites:
             return Remedy(self._fault.site, "a tensor", [])
-        site, other = sites[-1], dataflow.expression_of(call, self._ahead)
+        site, other = sites[-1], dataflow.argument_holding(call, self._ahead)
         device = self._device_at(site)
         if device is None and site == sites[0] and other and other.is_dotted_name:
             device = f"{other.text}.device"
@@ -158,5 +158,5 @@ class Mismatch:
         """Whether another part of the batch is a tensor that nothing needs on the CPU."""
         loop = syntax.statement_of(variable).text
         stays = (f"{variable.text}.to(", f"{variable.text}.cuda(", ".numpy(", ".cpu(", "np.")
-        seen = variables.facts_at(self._ctx.trace, variable)
+        seen = variables.tensors_at(self._ctx.trace, variable)
         return bool(seen) and not any(text in loop for text in stays)

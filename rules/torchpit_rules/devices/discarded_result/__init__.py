@@ -53,7 +53,8 @@ def in_source(event: events.Discarded, ctx: Context) -> None:
     name, variable = event.site.callee, discards.operand_of(event)
     is_cast = name in _CASTS and event.is_method
     # A notebook displays a value that stands alone.
-    is_change = name in _OTHERS.split() and not syntax.is_top_level(event.site)
+    is_nested = syntax.statement_of(event.site) != syntax.top_statement(event.site)
+    is_change = name in _OTHERS.split() and is_nested
     if variable is None or not (is_cast or is_change) or syntax.is_displayed(event.site):
         return
     if not event.is_method and (

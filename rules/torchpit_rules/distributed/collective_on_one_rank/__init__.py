@@ -75,9 +75,9 @@ def _hoisting(collective: events.Collective, ctx: Context) -> list[Fix]:
         for other in (syntax.body_of(scope) if scope else syntax.block_of(found[0]))
         for inner in syntax.body_of(other)
         if _is_under_rank_test(inner, ctx)
-        for name in variables.names_in(inner, assigned=True)
+        for name in variables.names_bound(inner)
     }
-    if private & variables.names_in(statement):
+    if private & variables.names_read(statement):
         return []
     edit = MoveStatement(statement, found[0], after=is_last_barrier)
     return [Fix(f"Call `{collective.name}` on every rank", (edit,))]

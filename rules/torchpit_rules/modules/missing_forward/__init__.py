@@ -71,13 +71,13 @@ def _misplaced(module: values.Instance) -> tuple[Site, str, Fix] | None:
     ]
     for function in (*nested, *siblings[siblings.index(cls) + 1 :][:1]):
         is_method = syntax.receiver_name(function) and len(syntax.parameters_of(function)) > 1
-        if is_method and syntax.name_of(function) == "forward" and methods:
+        if is_method and symbols.name_of(function) == "forward" and methods:
             outer = syntax.function_of(function) if function in nested else None
             if outer is not None and outer not in methods:
                 continue
             if symbols.variables(outer or function.file, "forward"):
                 continue  # it is handed on or bound by hand
-            where = f"inside `{syntax.name_of(outer)}`" if outer else "outside the class"
+            where = f"inside `{symbols.name_of(outer)}`" if outer else "outside the class"
             move = MoveStatement(function, outer or methods[-1], after=True)
             return function, f"`forward` is defined {where}", Fix("Make it a method", (move,))
     return None

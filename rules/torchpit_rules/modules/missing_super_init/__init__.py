@@ -44,7 +44,7 @@ def in_source(fault: faults.AssignedBeforeInit, ctx: Context) -> None:
     message = f"`{fault.name}` is assigned before `super().__init__()` has run"
     because = [note(late, "it runs only here")] if late else []
     fixes = []
-    if constructor and syntax.name_of(constructor) == "__init__":
+    if constructor and symbols.name_of(constructor) == "__init__":
         fixes = _move(late, body, fault.site) if late else _add(constructor, body, fault.module)
     ctx.report(fault.site, message, because=because, fixes=fixes)
 
@@ -89,10 +89,10 @@ def _may_have_run_unseen(before: events.Event, building: Call | None, ctx: Conte
 
 def _move(late: Site, body: list[Site], assignment: Site) -> list[Fix]:
     passed = [s for s in body[: body.index(late)] if s.span.end >= assignment.span.end]
-    assigned = {name for s in passed for name in variables.names_in(s, assigned=True)}
+    assigned = {name for s in passed for name in variables.names_bound(s)}
     if (
         not passed
-        or assigned & variables.names_in(late)
+        or assigned & variables.names_read(late)
         or any(map(syntax.is_own_attribute, symbols.attributes(late)))
     ):
         return []
@@ -105,7 +105,7 @@ def _add(constructor: Site, body: list[Site], module: values.Instance) -> list[F
         classes.pop(0)
     base = module.cls.find("__init__", classes[0]) if classes else None
     if isinstance(base, values.Function):
-        needs_arguments = syntax.required_parameters(base.site) > 1
+        needs_arguments = not syntax.accepts(base.site, 0)
     else:
         needs_arguments = any(
             c.site is None and c.name not in ("Module", "object") for c in classes

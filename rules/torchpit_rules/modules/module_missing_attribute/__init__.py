@@ -49,7 +49,7 @@ def in_source(read: events.AttributeNotFound, ctx: Context) -> None:
     if (constructor := misspelt_constructor(module)) is not None:
         ctx.report(
             syntax.name_span(constructor) or constructor,
-            f"`{syntax.name_of(constructor)}` is not `__init__`, so it never runs",
+            f"`{symbols.name_of(constructor)}` is not `__init__`, so it never runs",
             because=[note(read.site, message)],
             fixes=[Fix("Rename it to `__init__`", (RenameFunction(constructor, "__init__"),))],
         )
@@ -78,7 +78,7 @@ def in_source(read: events.AttributeNotFound, ctx: Context) -> None:
 def _local_of_constructor(read: events.AttributeNotFound) -> Site | None:
     """A variable of that name which `__init__` assigns and never reads."""
     constructor = modules.methods_of(read.module).get("__init__")
-    if constructor is None or read.name in variables.names_in(constructor):
+    if constructor is None or read.name in variables.names_read(constructor):
         return None
     assignments = filter(None, map(syntax.sides_of, syntax.body_of(constructor)))
     return next((target for target, _ in assignments if target.text == read.name), None)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.query import assumptions, events, faults, syntax, values
+from torchpit.query import assumptions, events, faults, symbols, syntax, values
 from torchpit.rulekit import Context, Evidence, Fix, RenameFunction, Rule, Severity, note
 from torchpit_rules.modules.rebuilt import built_in_forward
 from torchpit_rules.modules.typos import misspelt_constructor
@@ -49,7 +49,7 @@ def when_optimized(fault: faults.NoParameters, ctx: Context) -> None:
         ctx.assume(assumptions.NOT_REPORTED_ELSEWHERE, when=is_told)
         ctx.report(
             syntax.name_span(constructor) or constructor,
-            f"`{syntax.name_of(constructor)}` is not `__init__`, so no layer is built",
+            f"`{symbols.name_of(constructor)}` is not `__init__`, so no layer is built",
             because=because,
             fixes=[Fix("Rename it to `__init__`", (RenameFunction(constructor, "__init__"),))],
             severity=Severity.ERROR,

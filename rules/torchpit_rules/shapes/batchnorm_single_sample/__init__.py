@@ -77,7 +77,7 @@ def _report(
     if runs and _is_inference(ctx, runs[-1]):
         model = syntax.callee_of(runs[-1].site)
         fixes = []
-        if model is not None and syntax.is_name(model) and not _trains_later(ctx, runs[-1]):
+        if model is not None and model.is_dotted_name and not _trains_later(ctx, runs[-1]):
             code = f"{model.text}.eval()"
             fixes = [Fix(f"Call `{code}` first", (InsertStatement(model, code),))]
         message = f"{name} gets a batch of one in training mode: the model needs `eval()` here"

@@ -73,7 +73,7 @@ def _report_upsampling(
     origin = dataflow.last_reshaping(node).call
     if origin is None or not _is_upsampled(node) or site is None or skip is None:
         return False
-    if not syntax.is_name(skip) or _is_upsampled(other):
+    if not skip.is_dotted_name or _is_upsampled(other):
         return False
     size, story = f"{skip.text}.shape[2:]", [note(origin.site, "this does not restore an odd size")]
     resize = spelling_of("torch.nn.functional.interpolate", join)
@@ -107,7 +107,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
         message = f"`cat` along dimension {along} meets the sizes {first} and {second} in another"
         listed = call and syntax.argument_of(call, "tensors", 0)
         seen = [
-            (s, variables.seen_at(ctx.trace, s))
+            (s, variables.first_tensor_at(ctx.trace, s))
             for s in (listed and syntax.elements_of(listed)) or ()
         ]
         parts: list[tuple[Site | None, Node]] = [(s, facts.node) for s, facts in seen if facts]

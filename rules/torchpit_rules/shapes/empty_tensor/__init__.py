@@ -71,17 +71,17 @@ def _zero_if_empty(call: Site, tensor: Site | None, selected: Site) -> list[Fix]
     if tensor is None:
         return []
     test, parts = "{1}.numel()", syntax.subscripted(selected)
-    if not syntax.is_name(tensor):
+    if not tensor.is_dotted_name:
         if parts is None or call not in syntax.ancestors(selected):
             return []
-        test = f"{parts[1].text}.any()" if syntax.is_name(parts[1]) else test
+        test = f"{parts[1].text}.any()" if parts[1].is_dotted_name else test
     edit = Replace(call, f"{{0}} if {test} else {{1}}.sum()", (call, tensor))
     return [Fix("Use zero if nothing is selected", (edit,))]
 
 
 def _skipping(call: Site | None, tensor: Site | None) -> list[Fix]:
     """Only a statement that defines no name can be left out."""
-    if call is None or tensor is None or not syntax.is_name(tensor):
+    if call is None or tensor is None or not tensor.is_dotted_name:
         return []
     if not any(map(syntax.is_statement, (call, *syntax.ancestors(call)))):
         return []

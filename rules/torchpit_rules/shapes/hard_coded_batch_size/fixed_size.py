@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.query import Call, Site, dataflow, events, sizes, syntax, tensors
+from torchpit.query import Call, Site, dataflow, events, sizes, tensors
 from torchpit.rulekit import Context, Fix, Replace
 from torchpit_rules.shapes import flattening
 
@@ -32,7 +32,7 @@ def _in_reshape(event: events.FullBatchAssumed, full: int) -> tuple[Site, list[F
     if "-1" not in [size.code for size in written]:
         return written[0], [Fix("Infer the batch size", (Replace(written[0], "-1"),))]
     tensor = dataflow.expression_for(call, source.node)
-    if tensor is None or not syntax.is_name(tensor):
+    if tensor is None or not tensor.is_dotted_name:
         return written[0], []
     return written[0], _measuring(written[0], tensor, 0)
 

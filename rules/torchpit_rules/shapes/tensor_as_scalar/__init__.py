@@ -23,7 +23,7 @@ def in_source(fault: faults.TensorAsScalar, ctx: Context) -> None:
     if fault.use == "bool" and _report_loss_class(ctx, fault.site, call):
         return
     site = dataflow.expression_for(call, tensor.node)
-    if fault.use == "bool" and syntax.is_name(call.site):
+    if fault.use == "bool" and call.site.is_dotted_name:
         site = call.site
     described = f"{f'`{site.brief}`' if site else 'the tensor'} has the shape {show(tensor.shape)}"
     op, fixes = tensor.node.op, []
@@ -88,7 +88,7 @@ def _report_loss_class(ctx: Context, call: Site, run: Call | None = None) -> boo
     """A loss's class is called where its instance should be."""
     callee = syntax.callee_of(call)
     cls = callee and dataflow.definition_of(callee, run)
-    if cls is None or not syntax.is_name(cls) or not cls.text.endswith("Loss"):
+    if cls is None or not cls.is_dotted_name or not cls.text.endswith("Loss"):
         return False
     ctx.report(
         cls,

@@ -17,7 +17,8 @@ def in_source(kept: Kept, ctx: Context) -> None:
     following = (k for k in order.later(trace, Kept, kept) if k.site == kept.site)
     holding = (k for k in following if k.holder is kept.holder and k.held & kept.result.bit)
     left = next(filter(None, (order.pass_left_between(kept, k) for k in holding)), None)
-    if left is None or kept.expression.code == syntax.target_of(left.loop):
+    iteration = syntax.iteration_of(left.loop) if left else None
+    if left is None or (iteration and kept.expression.code == iteration[0].code):
         return  # what a loop goes through is in memory already
     if kept.holder is None and _is_reset_with_each_step(kept, left.loop):
         return

@@ -69,7 +69,7 @@ def _is_wasted(ctx: Context, forward: ModuleCall) -> bool:
     trace, outputs = ctx.trace, modules.outputs_of(forward)
     if not any(output.requires_grad for output in outputs):
         return False
-    if not evaluation.uses_weights(forward) or evaluation.is_differentiated(trace, forward):
+    if not modules.parameters_in(forward.module) or evaluation.is_differentiated(trace, forward):
         return False
     bits = sum({output.node.bit for output in outputs})
     unseen = order.later(trace, events.Unseen, forward)
@@ -90,7 +90,7 @@ def _is_preview(forward: ModuleCall, needed: list[ModuleCall]) -> bool:
 
 def _follows_another(ctx: Context, forward: ModuleCall, outermost: list[ModuleCall]) -> bool:
     """One finding is enough for an encoder and the decoder after it."""
-    before = [f for f in outermost if f.at.time < forward.began and evaluation.uses_weights(f)]
+    before = [f for f in outermost if f.at.time < forward.began and modules.parameters_in(f.module)]
     if not before or before[-1].is_training != forward.is_training:
         return False
     last = before[-1]

@@ -9,10 +9,10 @@ from torchpit.facts.events.core import Event, View, Write
 from torchpit.facts.tensors import Facts
 from torchpit.query import proofs, syntax, variables
 from torchpit.query.symbols import function_called
-from torchpit.query.syntax import argument_of, function_of, owner_of, statement_of
+from torchpit.query.syntax import argument_of, function_of, iteration_of, owner_of, statement_of
 from torchpit.query.syntax.expressions import is_binding
 from torchpit.query.trace import Trace
-from torchpit.query.variables import facts_at
+from torchpit.query.variables import tensors_at
 from torchpit.source.files import Site
 
 __all__ = [
@@ -83,8 +83,8 @@ def is_written_for_others(trace: Trace, event: Event, storage: Storage, variable
         return True
     for binding in variables.bindings_of(variable) if isinstance(variable.node, ast.Name) else ():
         loop = statement_of(binding)
-        items = Site(loop.file, loop.node.iter) if isinstance(loop.node, ast.For) else None
-        if items is not None and isinstance(items.node, ast.Name) and not facts_at(trace, items):
+        _, items = iteration_of(loop) or (None, None)
+        if items is not None and isinstance(items.node, ast.Name) and not tensors_at(trace, items):
             later = (r for b in variables.bindings_of(items) for r in variables.reads_of(b) or ())
             if _is_list(items) and any(read.span.start >= loop.span.end for read in later):
                 return True
@@ -113,7 +113,7 @@ def _other_holder(trace: Trace, storage: Storage, event: Event, variable: Site) 
     for site, (entry, time, seen) in variables.observations(trace):
         is_same = isinstance(seen, Facts) and seen.storage is storage
         if is_same and entry is event.at.entry and time > event.at.time:
-            if (owner := owner_of(site)) is not None and facts_at(trace, owner):
+            if (owner := owner_of(site)) is not None and tensors_at(trace, owner):
                 continue  # `x.T` is no variable: it counts as a read of `x`
             key = function_of(site), getattr(site.node, "arg", None) or site.text
             # Between two events, times are equal: then the order in the file decides.

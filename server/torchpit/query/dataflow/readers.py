@@ -12,7 +12,7 @@ from torchpit.facts.faults import Fault
 from torchpit.query import syntax, variables
 from torchpit.query.dataflow.sources import lineage, producer
 from torchpit.query.symbols import function_called
-from torchpit.query.syntax import callee_of, function_of, is_returned, is_statement, name_of
+from torchpit.query.syntax import callee_of, function_of, is_returned, is_statement
 from torchpit.query.syntax.expressions import is_binding
 from torchpit.query.trace import Trace
 from torchpit.source.files import Site
@@ -124,7 +124,7 @@ def _needs_one_number(value: Site) -> bool:
 def is_handed_out(trace: Trace, node: Node) -> bool:
     """Whether it may go to a caller out of sight, or anywhere else that the run cannot follow."""
     outermost = [*node.call.stack()][-1].site if node.call else None
-    is_forward = outermost is not None and name_of(outermost) == "forward"
+    is_forward = outermost is not None and getattr(outermost.node, "name", None) == "forward"
     if is_forward or any(readers_of(trace, [node])):
         return False
     return outermost is None or not is_statement(outermost)

@@ -20,7 +20,7 @@ from torchpit.query.trace import Trace
 from torchpit.source.files import Site
 
 __all__ = [
-    "carriers", "definition_of", "expression_for", "expression_of", "expression_that_made",
+    "argument_holding", "carriers", "definition_of", "expression_for", "expression_that_made",
     "history", "holders", "last_reshaping", "lineage", "lost_conversion", "passed_from", "producer",
     "written_arguments",
 ]  # fmt: skip
@@ -59,7 +59,7 @@ def _facts_in(value: Value) -> Iterator[Facts]:
             yield tensor.facts
 
 
-def expression_of(call: Call, facts: Facts) -> Site | None:
+def argument_holding(call: Call, facts: Facts) -> Site | None:
     """The operand or argument, written at this call's place, that is the tensor."""
     written = [
         (site, own)
@@ -79,7 +79,7 @@ def carriers(call: Call, facts: Facts, fact: Literal["dtype", "device"]) -> list
     They end at the outermost call of a module.
     """
     nodes, origin = set(lineage(facts.node)), getattr(facts.origins, fact)
-    found = [own_site] if (own_site := expression_of(call, facts)) else []
+    found = [own_site] if (own_site := argument_holding(call, facts)) else []
     calls = list(call.stack())
     last = max((i for i, outer in enumerate(calls) if outer.module is not None), default=0)
     for outer in calls[: last + 1]:

@@ -20,7 +20,7 @@ from torchpit.facts.objects import Instance
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import FALSE, NONE, Const, External, Unknown
 from torchpit.models.kit.classes import OPAQUE_MODULE
-from torchpit.models.torch.nn.tree import is_fully_known, is_module, walk
+from torchpit.models.torch.nn.tree import is_fully_known, is_module, modules_in
 from torchpit.query import order, symbols
 from torchpit.query.dataflow import lineage
 from torchpit.query.modules import outputs_of, parameters_in
@@ -35,7 +35,7 @@ __all__ = [
     "Use", "computed_nodes", "graph_of", "hides_layers", "is_differentiated", "is_pretrained",
     "is_sampled", "is_timed", "is_trained_through_critic", "is_training_over", "last_mode_change",
     "loss_on", "mode_dependent_ops", "own_site", "repeats_training_input", "source_of_weights",
-    "use_of", "uses_weights", "where_handed_over",
+    "use_of", "where_handed_over",
 ]  # fmt: skip
 
 
@@ -53,7 +53,7 @@ def use_of(forward: ModuleCall) -> Use:
         name, receiver = call.written[0] if call.written else (None, None)
         if name is None or name != call.site.receiver or call.site == forward.site:
             continue
-        if isinstance(receiver, Instance) and found.model in _modules_in(receiver):
+        if isinstance(receiver, Instance) and found.model in modules_in(receiver):
             if is_module(receiver):
                 found = Use(receiver, name if name.is_dotted_name else None, call.site)
     return found
@@ -77,16 +77,11 @@ def is_computed_from(node: Node, forward: ModuleCall) -> bool:
     return not {output.node for output in outputs_of(forward)}.isdisjoint(lineage(node))
 
 
-def _modules_in(module: Instance) -> set[Instance]:
-    found = (member.value for member in walk(module))
-    return {module, *(one for one in found if isinstance(one, Instance) and is_module(one))}
-
-
 def _is_related(first: Instance, second: object) -> bool:
     """Whether one module is, or holds, the other."""
     if not isinstance(second, Instance):
         return False
-    return first is second or second in _modules_in(first) or first in _modules_in(second)
+    return first is second or second in modules_in(first) or first in modules_in(second)
 
 
 def mode_dependent_ops(trace: Trace, forward: ModuleCall) -> list[ModeDependentOp]:
@@ -101,7 +96,7 @@ def mode_dependent_ops(trace: Trace, forward: ModuleCall) -> list[ModeDependentO
 
 def hides_layers(trace: Trace, forward: ModuleCall) -> bool:
     """Whether a part of the model runs out of sight, where it may have dropout or batch norm."""
-    if any(module.cls is OPAQUE_MODULE for module in _modules_in(forward.module)):
+    if any(module.cls is OPAQUE_MODULE for module in modules_in(forward.module)):
         return True
     unseen = trace.during(Unseen, forward.began, forward.at.time)
     return bool(unseen) and not is_fully_known(forward.module)
@@ -119,11 +114,6 @@ def source_of_weights(trace: Trace, forward: ModuleCall) -> Step | StateLoad | N
     loads = (e for e in earlier(trace, StateLoad, forward) if _is_related(forward.module, e.owner))
     found: list[Step | StateLoad | None] = [next(steps, None), next(loads, None)]
     return max(filter(None, found), key=lambda event: event.at.time, default=None)
-
-
-def uses_weights(forward: ModuleCall) -> bool:
-    """Unlike a loss or an activation."""
-    return bool(parameters_in(forward.module))
 
 
 def is_pretrained(forward: ModuleCall) -> bool:

@@ -8,7 +8,7 @@ from torchpit.facts.autograd_graph import Node
 from torchpit.facts.events.core import Backward, Event, Pass, Step, Write
 from torchpit.facts.runs import LoopCarriedRead
 from torchpit.facts.tensors import Facts
-from torchpit.query.syntax import ancestors, is_assigned, loop_body, statement_of
+from torchpit.query.syntax import ancestors, is_assigned, is_loop, statement_of
 from torchpit.query.trace import Trace
 from torchpit.source.files import Site
 
@@ -17,7 +17,7 @@ __all__ = ["Carry", "LoopCarriedRead"]
 
 def _unsplit(node: Node) -> Node:
     """What a loop's header cuts into batches."""
-    while node.call is not None and loop_body(statement_of(node.call.site)):
+    while node.call is not None and is_loop(statement_of(node.call.site)):
         parents = [parent for parent in node.inputs if parent.bit and parent.leaf is None]
         if not parents:
             break

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TypeVar
 
-from torchpit.facts.conditions import are_compatible
 from torchpit.facts.events.core import Event, Pass
 from torchpit.facts.events.loading import LoaderIterated
 from torchpit.query.syntax import statement_of
-from torchpit.query.trace import Trace
+from torchpit.query.trace import Trace, in_run_of
 from torchpit.source.files import Site
 
 __all__ = [
@@ -20,19 +19,13 @@ __all__ = [
 E = TypeVar("E", bound=Event)
 
 
-def _beside(event: Event, others: list[E]) -> Iterator[E]:
-    for other in others:
-        if other.at.entry is event.at.entry and are_compatible(event.at.guard, other.at.guard):
-            yield other
-
-
 def earlier(trace: Trace, kind: type[E], event: Event) -> Iterator[E]:
     """What can happen before an event, the latest first."""
-    return _beside(event, trace.during(kind, 0, event.at.time)[::-1])
+    return in_run_of(event, trace.during(kind, 0, event.at.time)[::-1])
 
 
 def later(trace: Trace, kind: type[E], event: Event) -> Iterator[E]:
-    return _beside(event, trace.during(kind, event.at.time + 1))
+    return in_run_of(event, trace.during(kind, event.at.time + 1))
 
 
 def with_seen_callers(events: list[E]) -> list[E]:

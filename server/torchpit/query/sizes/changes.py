@@ -30,7 +30,7 @@ from torchpit.query import dataflow, modules, syntax, tensors, variables
 from torchpit.query.modules import constructor_of
 from torchpit.query.sizes.formulas import from_settings, with_same_names
 from torchpit.query.sizes.numbers import number
-from torchpit.query.syntax.expressions import label_of
+from torchpit.query.syntax.definitions import label_of
 from torchpit.query.trace import Trace
 from torchpit.query.variables.bindings import is_stable
 from torchpit.source.files import Site

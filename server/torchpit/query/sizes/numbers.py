@@ -28,7 +28,7 @@ from torchpit.query.dataflow import passed_from, written_arguments
 from torchpit.query.syntax.expressions import is_binding
 from torchpit.query.tensors import operands_of
 from torchpit.query.trace import Trace
-from torchpit.query.variables import seen_at
+from torchpit.query.variables import first_tensor_at
 from torchpit.source.files import Site
 
 __all__ = [
@@ -115,7 +115,7 @@ def name_with_size(trace: Trace, at: Site, size: Dim) -> tuple[Site, int] | None
         if syntax.function_of(site) == function
     }
     for name, site in latest.items():
-        facts = seen_at(trace, site)
+        facts = first_tensor_at(trace, site)
         own = (dims_of(facts.shape) or (first_size(facts.shape),)) if facts else ()
         if name.isidentifier() and size in own:
             return site, own.index(size)

@@ -9,8 +9,8 @@ from torchpit.source.files import Site
 from torchpit.source.syntax import ancestors, block_of, function_of
 
 __all__ = [
-    "all_tests_around", "arms_under", "is_asserted", "is_condition", "may_depend_on_version",
-    "plain_if_around", "tests_around", "tests_within",
+    "arms_under", "is_asserted", "is_condition", "may_depend_on_version", "plain_if_around",
+    "tests_around", "tests_within",
 ]  # fmt: skip
 
 
@@ -38,12 +38,6 @@ def plain_if_around(statement: Site) -> tuple[Site, Site] | None:
         return None
     whole = Site(file, parent)
     return (whole, Site(file, parent.test)) if whole.text.startswith("if") else None
-
-
-def all_tests_around(site: Site) -> list[Site]:
-    """The conditions of the `if` statements and expressions that hold a site."""
-    branches = (outer.node for outer in ancestors(site))
-    return [Site(site.file, node.test) for node in branches if isinstance(node, ast.If | ast.IfExp)]
 
 
 def is_condition(site: Site) -> bool:

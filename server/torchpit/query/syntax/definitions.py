@@ -14,16 +14,12 @@ from torchpit.source.syntax import ancestors
 
 __all__ = [
     "accepts", "admits_none", "functions_in", "gradients_in", "is_generator", "is_own_attribute",
-    "is_plain_function", "is_receiver", "name_of", "name_span", "open_ends", "parameter_names",
-    "parameters_of", "receiver_name", "required_parameters", "returned_values",
+    "is_plain_function", "is_receiver", "name_span", "open_ends", "parameters_of", "receiver_name",
+    "returned_values",
 ]  # fmt: skip
 
+_Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _SEVERAL_RESULTS = ("chunk", "split", "unbind", "max", "min", "sort", "topk", "grad", "apply")
-
-
-def name_of(definition: Site) -> str | None:
-    node = definition.node
-    return node.name if isinstance(node, ast.FunctionDef | ast.ClassDef) else None
 
 
 def name_span(definition: Site) -> Span | None:
@@ -46,16 +42,19 @@ def receiver_name(function: Site) -> str | None:
 
 
 def parameters_of(function: Site) -> list[Site]:
+    """In the order in which they are written, with `self`, `*args` and `**kwargs`."""
     file, node = function
-    listed = ast.iter_child_nodes(node.args) if isinstance(node, ast.FunctionDef) else ()
+    listed = ast.iter_child_nodes(node.args) if isinstance(node, _Function) else ()
     return [Site(file, parameter) for parameter in listed if isinstance(parameter, ast.arg)]
 
 
-def required_parameters(function: Site) -> int:
-    assert isinstance(function.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
-    signature = function.node.args
-    positional = len(signature.posonlyargs) + len(signature.args) - len(signature.defaults)
-    return positional + signature.kw_defaults.count(None)
+def defaults_in(signature: ast.arguments) -> dict[ast.arg, ast.expr]:
+    positional = reversed([*signature.posonlyargs, *signature.args])
+    pairs = [
+        *zip(positional, reversed(signature.defaults), strict=False),
+        *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+    ]
+    return {parameter: default for parameter, default in pairs if default is not None}
 
 
 def is_receiver(site: Site) -> bool:
@@ -100,24 +99,15 @@ def open_ends(function: Site) -> list[OpenEnd]:
     return list(within(node.body, False)) if isinstance(node, ast.FunctionDef) else []
 
 
-def parameter_names(function: Site) -> list[str]:
-    node = function.node
-    if not isinstance(node, ast.FunctionDef):
-        return []
-    return [parameter.arg for parameter in (*node.args.posonlyargs, *node.args.args)]
-
-
 def admits_none(parameter: Site) -> bool:
     """Whether its default is `None`, or its annotation allows that."""
     node, signature = parameter.node, parameter.file.parents.get(parameter.node)
     if not isinstance(node, ast.arg) or not isinstance(signature, ast.arguments):
         return False
-    positional = [*signature.posonlyargs, *signature.args]
-    defaults: dict[ast.arg, ast.expr | None] = {
-        **dict(zip(reversed(positional), reversed(signature.defaults), strict=False)),
-        **dict(zip(signature.kwonlyargs, signature.kw_defaults, strict=True)),
-    }
-    parts = [defaults.get(node), *(ast.walk(node.annotation) if node.annotation else ())]
+    parts = [
+        defaults_in(signature).get(node),
+        *(ast.walk(node.annotation) if node.annotation else ()),
+    ]
     return any(
         (isinstance(part, ast.Constant) and part.value is None)
         or "Optional" in (getattr(part, "id", None), getattr(part, "attr", None))
@@ -141,24 +131,27 @@ def functions_in(definition: Site) -> dict[str, Site]:
 
 
 def accepts(function: Site, count: int) -> bool:
-    """Whether it can be called with so many positional arguments, besides `self`."""
-    assert isinstance(function.node, ast.FunctionDef)
+    """Whether it can be called with so many positional arguments and no more, besides `self`."""
+    assert isinstance(function.node, _Function)
     signature = function.node.args
-    names = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
-    most = len(names) - (names[:1] == ["self"])
-    return most - len(signature.defaults) <= count and (count <= most or bool(signature.vararg))
+    is_method = isinstance(function.file.parents.get(function.node), ast.ClassDef)
+    most = len(signature.posonlyargs + signature.args) - bool(is_method and receiver_name(function))
+    if count < most - len(signature.defaults) or None in signature.kw_defaults:
+        return False
+    return count <= most or signature.vararg is not None
 
 
-def _own_nodes(function: Site) -> Iterator[ast.AST]:
-    pending = list(ast.iter_child_nodes(function.node))
+def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """Without the insides of the functions and classes that it defines."""
+    pending = list(ast.iter_child_nodes(scope))
     for node in pending:
         yield node
-        if not isinstance(node, ast.FunctionDef | ast.Lambda | ast.ClassDef):
+        if not isinstance(node, _Function | ast.ClassDef):
             pending.extend(ast.iter_child_nodes(node))
 
 
 def returned_values(function: Site) -> list[Site]:
-    returns = (node for node in _own_nodes(function) if isinstance(node, ast.Return))
+    returns = (node for node in own_nodes(function.node) if isinstance(node, ast.Return))
     return [Site(function.file, node.value) for node in returns if node.value is not None]
 
 
@@ -194,7 +187,7 @@ def _holds(name: str, backward: Site, assumed: frozenset[str]) -> bool:
     is_incoming = name in [parameter.arg for parameter in backward.node.args.args[1:]]
     stores = [
         backward.file.parents[node]
-        for node in _own_nodes(backward)
+        for node in own_nodes(backward.node)
         if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
     ]
     return (is_incoming or bool(stores)) and all(
@@ -202,3 +195,23 @@ def _holds(name: str, backward: Site, assumed: frozenset[str]) -> bool:
         or (isinstance(store, ast.Assign) and _is_tensor(store.value, backward, assumed | {name}))
         for store in stores
     )
+
+
+def label_of(number: Site) -> str | None:
+    """What a person calls a number that is written as a constant or as a default."""
+    file, node = number
+    parent = file.parents.get(node)
+    if isinstance(parent, ast.Assign | ast.AnnAssign):
+        target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
+        return f"`{ast.unparse(target)}`"
+    if isinstance(parent, ast.Dict):
+        key = parent.keys[parent.values.index(node)] if node in parent.values else None
+        return f"`{key.value!s}`" if isinstance(key, ast.Constant) else None
+    if isinstance(parent, ast.arguments):
+        pairs = defaults_in(parent).items()
+        return next((f"the default of `{p.arg}`" for p, own in pairs if own is node), None)
+    call = file.parents.get(parent) if isinstance(parent, ast.keyword) else None
+    if isinstance(call, ast.Call) and getattr(parent, "arg", None) == "default":
+        flags = [own.value for own in call.args if isinstance(own, ast.Constant)]
+        return f"the default of `{flags[-1]!s}`" if flags else None
+    return None

@@ -9,8 +9,8 @@ from torchpit.source.syntax import ancestors
 
 __all__ = [
     "callee_of", "calls_on", "elements_of", "factors_of", "has_call", "integer_in", "is_assigned",
-    "is_decorator", "is_difference", "is_literal", "is_name", "keywords", "owner_of",
-    "positional_arguments", "subscripted", "subscripts_on", "targets_of", "user_of",
+    "is_decorator", "is_difference", "is_literal", "keywords", "owner_of", "positional_arguments",
+    "subscripted", "subscripts_on", "targets_of", "user_of",
 ]  # fmt: skip
 
 
@@ -30,14 +30,6 @@ def owner_of(attribute: Site) -> Site | None:
 
 def is_assigned(site: Site) -> bool:
     return isinstance(getattr(site.node, "ctx", None), ast.Store)
-
-
-def is_name(site: Site) -> bool:
-    """A variable or an attribute of one, which costs nothing to evaluate again."""
-    node = site.node
-    while isinstance(node, ast.Attribute):
-        node = node.value
-    return isinstance(node, ast.Name)
 
 
 def has_call(site: Site) -> bool:
@@ -109,28 +101,6 @@ def subscripts_on(file: SourceFile, line: int) -> list[Site]:
 
 def is_binding(site: Site) -> bool:
     return is_assigned(site) or isinstance(site.node, ast.arg)
-
-
-def label_of(number: Site) -> str | None:
-    """What a person calls a number that is written as a constant or as a default."""
-    file, node = number
-    parent = file.parents.get(node)
-    if isinstance(parent, ast.Assign | ast.AnnAssign):
-        target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
-        return f"`{ast.unparse(target)}`"
-    if isinstance(parent, ast.Dict):
-        key = parent.keys[parent.values.index(node)] if node in parent.values else None
-        return f"`{key.value!s}`" if isinstance(key, ast.Constant) else None
-    if isinstance(parent, ast.arguments):
-        positional = reversed([*parent.posonlyargs, *parent.args])
-        pairs = [*zip(positional, reversed(parent.defaults), strict=False)]
-        pairs += [(p, d) for p, d in zip(parent.kwonlyargs, parent.kw_defaults, strict=True) if d]
-        return next((f"the default of `{p.arg}`" for p, own in pairs if own is node), None)
-    call = file.parents.get(parent) if isinstance(parent, ast.keyword) else None
-    if isinstance(call, ast.Call) and getattr(parent, "arg", None) == "default":
-        flags = [own.value for own in call.args if isinstance(own, ast.Constant)]
-        return f"the default of `{flags[-1]!s}`" if flags else None
-    return None
 
 
 def called_name(call: Site) -> Site | None:

@@ -17,11 +17,11 @@ from torchpit.source.syntax import (
 
 __all__ = [
     "ancestors", "argument_of", "assigned_to", "block_of", "body_of", "can_leave", "class_of",
-    "counter_of", "emptied_by", "function_name", "function_of", "header_of", "holds_only",
-    "is_changed_in", "is_displayed", "is_loop", "is_plain", "is_repeatable", "is_returned",
-    "is_statement", "is_top_level", "is_within", "leaves_block", "loop_body", "loop_to_hoist_from",
-    "loops_around", "only_renames", "operator_of", "returned_by", "sides_of", "statement_of",
-    "statement_on", "statements_around", "target_of", "top_statement", "unindented",
+    "emptied_by", "function_name", "function_of", "header_of", "holds_only", "is_changed_in",
+    "is_displayed", "is_loop", "is_plain", "is_repeatable", "is_returned", "is_statement",
+    "is_within", "iteration_of", "leaves_block", "loop_to_hoist_from", "loops_around",
+    "only_renames", "operator_of", "returned_by", "sides_of", "statement_of", "statement_on",
+    "statements_around", "top_statement", "unindented",
 ]  # fmt: skip
 
 _DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
@@ -102,11 +102,6 @@ def function_name(site: Site) -> str | None:
     return getattr(function.node, "name", None) if function else None
 
 
-def is_top_level(site: Site) -> bool:
-    """Whether its statement is in no block, where a notebook would display its value."""
-    return statement_of(site).node in site.file.tree.body
-
-
 def is_displayed(expression: Site) -> bool:
     """Whether it ends a notebook's cell, which shows its value."""
     file = expression.file
@@ -144,20 +139,10 @@ def body_of(site: Site) -> list[Site]:
     return [Site(site.file, statement) for statement in body[bool(is_documented) :]]
 
 
-def target_of(loop: Site) -> str | None:
-    """The `x` of `for x in …`."""
-    return Site(loop.file, loop.node.target).text if isinstance(loop.node, ast.For) else None
-
-
-def counter_of(loop: Site) -> str | None:
-    """The `i` of `for i in range(…)`, perhaps inside a progress bar."""
-    node = loop.node
-    if not isinstance(node, ast.For) or not isinstance(node.target, ast.Name):
-        return None
-    counted = Site(loop.file, node.iter)
-    if counted.callee == "tqdm" and isinstance(node.iter, ast.Call) and node.iter.args:
-        counted = Site(loop.file, node.iter.args[0])
-    return node.target.id if counted.callee in ("range", "trange") else None
+def iteration_of(loop: Site) -> tuple[Site, Site] | None:
+    """The `x` and the `items` of `for x in items`."""
+    file, node = loop
+    return (Site(file, node.target), Site(file, node.iter)) if isinstance(node, ast.For) else None
 
 
 def header_of(loop: Site) -> Span:
@@ -214,11 +199,6 @@ def operator_of(statement: Site) -> str | None:
     if not isinstance(statement.node, ast.AugAssign):
         return None
     return ast.unparse(ast.BinOp(ast.Constant(0), statement.node.op, ast.Constant(0))).split()[1]
-
-
-def loop_body(loop: Site) -> list[Site]:
-    is_loop = isinstance(loop.node, ast.For | ast.While)
-    return [Site(loop.file, node) for node in getattr(loop.node, "body", ()) if is_loop]
 
 
 def is_returned(expression: Site) -> bool:

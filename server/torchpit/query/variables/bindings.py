@@ -14,19 +14,18 @@ from torchpit.query.syntax import (
     function_of,
     integer_in,
     is_assigned,
-    is_name,
+    is_within,
     sides_of,
     statement_of,
 )
+from torchpit.query.syntax.definitions import own_nodes
 from torchpit.source.files import Site
 
 __all__ = [
     "assigned_value", "is_local", "is_only_measured", "is_overwritten", "is_read_after",
     "is_read_elsewhere", "is_settled_before", "is_usable_at", "later_reads", "loop_that_binds",
-    "names_bound", "names_in", "names_read", "parameter_in", "parameters_at",
+    "names_bound", "names_read", "parameter_in", "parameters_at",
 ]  # fmt: skip
-
-_OWN_SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda
 
 
 def _names(site: Site) -> Iterator[tuple[str, ast.expr_context]]:
@@ -86,25 +85,13 @@ def is_read_after(name: str, site: Site) -> bool:
         if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load):
             if Site(site.file, node).span.start >= site.span.end:
                 return True
-        elif isinstance(node, ast.For | ast.While) and node in _around(site):
+        elif isinstance(node, ast.For | ast.While) and is_within(site, Site(site.file, node)):
             header = node.target if isinstance(node, ast.For) else node.test
             is_element = isinstance(node, ast.For) and name in names_bound(Site(site.file, header))
             others = (Site(site.file, s) for s in node.body if s is not site.node)
             if not is_element and any(name in names_read(other) for other in others):
                 return True
     return False
-
-
-def _around(site: Site) -> Iterator[ast.AST]:
-    node: ast.AST | None = site.node
-    while node is not None:
-        yield node
-        node = site.file.parents.get(node)
-
-
-def names_in(site: Site, *, assigned: bool = False) -> set[str]:
-    names = (Site(site.file, n) for n in ast.walk(site.node) if isinstance(n, ast.Name))
-    return {name.text for name in names if is_assigned(name) == assigned}
 
 
 def _targets(scope: ast.AST, text: str) -> Iterator[ast.Name | ast.Attribute]:
@@ -115,6 +102,7 @@ def _targets(scope: ast.AST, text: str) -> Iterator[ast.Name | ast.Attribute]:
 
 
 def _parameters(function: Site | None) -> list[str]:
+    """Those that take one argument each."""
     if function is None or not isinstance(function.node, ast.FunctionDef | ast.Lambda):
         return []
     signature = function.node.args
@@ -143,7 +131,7 @@ def is_settled_before(name: str, site: Site) -> bool:
 
 def assigned_value(site: Site) -> Site | None:
     """The expression from which a name gets its value, if the file assigns it only once."""
-    if not is_name(site) or parameter_in(site):
+    if not site.is_dotted_name or parameter_in(site):
         return None
     function = function_of(site)
     local = list(_targets(function.node, site.text)) if function else []
@@ -157,21 +145,15 @@ def is_stable(site: Site) -> bool:
     file, node = site
     if isinstance(node, ast.BinOp):
         return is_stable(Site(file, node.left)) and is_stable(Site(file, node.right))
-    return integer_in(site) is not None or (is_name(site) and is_settled_before(site.text, site))
-
-
-def _in_scope(scope: ast.AST) -> Iterator[ast.AST]:
-    pending = list(ast.iter_child_nodes(scope))
-    for node in pending:
-        yield node
-        if not isinstance(node, _OWN_SCOPES):
-            pending.extend(ast.iter_child_nodes(node))
+    return integer_in(site) is not None or (
+        site.is_dotted_name and is_settled_before(site.text, site)
+    )
 
 
 def _lines_binding(scope: ast.AST, name: str) -> list[int]:
     return [
         node.lineno
-        for node in _in_scope(scope)
+        for node in own_nodes(scope)
         if (isinstance(node, ast.arg) and node.arg == name)
         or (isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store))
         or (isinstance(node, ast.alias) and (node.asname or node.name) == name)
@@ -219,11 +201,11 @@ def later_reads(variable: Site) -> list[Site]:
     scope = variable.file.tree if function is None else function.node
     same = [
         site
-        for node in _in_scope(scope)
+        for node in own_nodes(scope)
         if isinstance(node, ast.Name | ast.Attribute) and node.lineno > end
         if (site := Site(variable.file, node)).text == variable.text
     ]
-    stores = [s for s in same if isinstance(getattr(s.node, "ctx", None), ast.Store)]
+    stores = list(filter(is_assigned, same))
     last = min((statement_of(store).span.end.line for store in stores), default=None)
     reads = [s for s in same if s not in stores and (last is None or s.line <= last)]
     return sorted(reads, key=lambda site: site.line)

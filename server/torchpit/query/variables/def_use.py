@@ -22,6 +22,7 @@ from torchpit.query.syntax import (
     user_of,
 )
 from torchpit.source.files import Site, SourceFile
+from torchpit.source.symbols import name_of
 
 __all__ = [
     "bindings_of", "computed_from", "final_uses", "is_unchanged_at", "parameters_behind",
@@ -39,17 +40,13 @@ def _mentions(file: SourceFile, scope: ast.AST) -> dict[str, list[Site]]:
     found: dict[str, list[Site]] = {}
     for node in ast.walk(scope):
         if isinstance(node, ast.Name | ast.arg | ast.FunctionDef | ast.ClassDef):
-            found.setdefault(_name_in(node), []).append(Site(file, node))
+            found.setdefault(name_of(Site(file, node)), []).append(Site(file, node))
     return found
-
-
-def _name_in(node: ast.AST) -> str:
-    return str(getattr(node, "id", None) or getattr(node, "arg", None) or getattr(node, "name", ""))
 
 
 def _namesakes(name: Site, function: Site | None) -> list[Site]:
     scope = name.file.tree if function is None else function.node
-    return _mentions(name.file, scope).get(_name_in(name.node), [])
+    return _mentions(name.file, scope).get(name_of(name), [])
 
 
 def _is_binding(name: Site) -> bool:
@@ -61,7 +58,7 @@ def _is_read(name: Site) -> bool:
 
 
 def _own_bindings(name: Site, function: Site | None) -> list[Site]:
-    return _bindings_in(name.file, function, _name_in(name.node))
+    return _bindings_in(name.file, function, name_of(name))
 
 
 @lru_cache(maxsize=8)
@@ -86,7 +83,7 @@ def _declared(scope: ast.AST) -> set[str]:
 
 def _is_shared(name: Site, function: Site | None) -> bool:
     """Whether `global` or `nonlocal` lets another function bind it."""
-    return _name_in(name.node) in _declared(name.file.tree if function is None else function.node)
+    return name_of(name) in _declared(name.file.tree if function is None else function.node)
 
 
 def is_variable(name: Site) -> bool:

@@ -16,8 +16,8 @@ from torchpit.query.variables.bindings import is_local
 from torchpit.source.files import Site
 
 __all__ = [
-    "facts_at", "gives_tensor", "held_at", "names_for", "observations", "path_to", "path_to_layer",
-    "seen_at", "tensors_on_line",
+    "first_tensor_at", "gives_tensor", "held_at", "names_for", "observations", "path_to",
+    "path_to_layer", "tensors_at", "tensors_on_line",
 ]  # fmt: skip
 
 _LONGEST_PATH = 3
@@ -35,14 +35,14 @@ def observations(trace: Trace) -> Iterator[tuple[Site, Observation]]:
             yield site, observation
 
 
-def facts_at(trace: Trace, site: Site) -> list[Facts]:
+def tensors_at(trace: Trace, site: Site) -> list[Facts]:
     """What a name held, if it was a tensor every time."""
     seen = [observation.seen for observation in held_at(trace, site)]
     tensors = [one for one in seen if isinstance(one, Facts)]
     return tensors if len(tensors) == len(seen) else []
 
 
-def seen_at(trace: Trace, site: Site) -> Facts | None:
+def first_tensor_at(trace: Trace, site: Site) -> Facts | None:
     """The tensor that a name held when it was first read or assigned here."""
     seen = (observation.seen for observation in held_at(trace, site))
     return next((facts for facts in seen if isinstance(facts, Facts)), None)
@@ -51,7 +51,9 @@ def seen_at(trace: Trace, site: Site) -> Facts | None:
 def tensors_on_line(trace: Trace, path: Path, line: int) -> list[tuple[Site, Facts]]:
     """The names on a line that hold tensors, from left to right."""
     sites = [s for s in trace.run.observations.by_site if s.line == line and s.file.path == path]
-    found = ((site, seen_at(trace, site)) for site in sorted(sites, key=lambda site: site.span))
+    found = (
+        (site, first_tensor_at(trace, site)) for site in sorted(sites, key=lambda site: site.span)
+    )
     return [(site, facts) for site, facts in found if facts is not None]
 
 
@@ -74,7 +76,7 @@ def gives_tensor(trace: Trace, site: Site) -> bool:
     named = assigned_to(site) or site
     if not named.is_dotted_name:
         return named is site
-    return seen_at(trace, named) is not None
+    return first_tensor_at(trace, named) is not None
 
 
 def _objects_named(trace: Trace, at: Site, *, globals_too: bool = True) -> dict[str, Instance]:
