@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.query import Site, events, order, syntax, training, values
+from torchpit.query import Site, Trace, events, order, syntax, values
 from torchpit.rulekit import Context
 
 
@@ -15,9 +15,20 @@ def optimizer_in(step: events.Step) -> Site | None:
 
 def start_of_step(ctx: Context, step: events.Step) -> Site | None:
     """The statement beside the step that begins its backward passes, unless they accumulate."""
-    backward = training.first_backward_for(ctx.trace, step)
+    backward = _first_backward_for(ctx.trace, step)
     pair = order.siblings(backward, step) if backward else None
     if backward is None or pair is None or pair[1] != syntax.statement_of(step.site):
         return None
     is_skippable = step.at.guard != backward.at.guard and syntax.is_plain(pair[0])
     return None if is_skippable else pair[0]
+
+
+def _first_backward_for(trace: Trace, step: events.Step) -> events.Backward | None:
+    """The first of the backward passes that follow each other directly before a step."""
+    found = None
+    for backward in order.earlier(trace, events.Backward, step):
+        is_apart = found is not None and trace.between(events.Step, backward, found)
+        if is_apart or not order.is_in_pass(backward, order.innermost_pass(step)):
+            break
+        found = backward if backward.fills_grads else found
+    return found

@@ -7,7 +7,8 @@ types that all subjects speak of are here. docs/contributing.md has a table of t
 from torchpit.facts.autograd_graph import Node
 from torchpit.facts.calls import Call
 from torchpit.facts.heap import Value
+from torchpit.query.trace import Trace
 from torchpit.source.files import Site, SourceFile
 from torchpit.source.positions import Span
 
-__all__ = ["Call", "Node", "Site", "SourceFile", "Span", "Value"]
+__all__ = ["Call", "Node", "Site", "SourceFile", "Span", "Trace", "Value"]

@@ -14,13 +14,13 @@ from torchpit.facts.sequences import List, Tuple, samples
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import Dict, Either, Unknown, alternatives
 from torchpit.query import order
-from torchpit.query.order import earlier, innermost_pass, is_in_pass
+from torchpit.query.order import earlier
 from torchpit.query.trace import Trace
 
 __all__ = [
-    "are_gradients_left_alone", "are_same", "creation_of", "fills", "first_backward_for",
-    "given_to", "is_plain_weight", "known_parameters", "leaves_of", "may_concern",
-    "may_differentiate", "may_do_anything", "may_fill", "may_hide_weights", "scaling_of",
+    "are_gradients_left_alone", "are_same", "creation_of", "fills", "given_to", "is_plain_weight",
+    "known_parameters", "leaves_of", "may_concern", "may_differentiate", "may_do_anything",
+    "may_fill", "scaling_of",
 ]  # fmt: skip
 
 
@@ -60,15 +60,6 @@ def is_plain_weight(weight: Tensor) -> bool:
         weight.is_parameter
         and weight.facts.node.leaf in (weight, None)
         and (weight.facts.node.op != "join")
-    )
-
-
-def may_hide_weights(backward: Backward) -> bool:
-    """Whether the loss went through code out of sight after it had a graph."""
-    graph = backward.graph
-    return any(
-        node.is_presumed or (node.op == "unknown" and node.may != node.bit)
-        for node in graph.members(backward.may_run)
     )
 
 
@@ -140,14 +131,3 @@ def _with_parts(values: Iterable[object], depth: int) -> Iterator[Value]:
             yield value
         if depth:
             yield from _with_parts(parts, depth - 1)
-
-
-def first_backward_for(trace: Trace, step: Step) -> Backward | None:
-    """The first of the backward passes that follow each other directly before a step."""
-    found = None
-    for backward in earlier(trace, Backward, step):
-        is_apart = found is not None and trace.between(Step, backward, found)
-        if is_apart or not is_in_pass(backward, innermost_pass(step)):
-            break
-        found = backward if backward.fills_grads else found
-    return found

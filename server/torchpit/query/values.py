@@ -10,6 +10,7 @@ from torchpit.facts.values import (
     Const,
     Dict,
     Either,
+    External,
     Integer,
     Unknown,
     alternatives,
@@ -17,7 +18,7 @@ from torchpit.facts.values import (
 )
 
 __all__ = [
-    "FALSE", "NONE", "TRUE", "Bound", "Class", "Const", "Dict", "Either", "Function", "Instance",
-    "Integer", "List", "Native", "Scope", "Tuple", "Unknown", "alternatives", "exact", "is_number",
-    "module_state", "samples",
+    "FALSE", "NONE", "TRUE", "Bound", "Class", "Const", "Dict", "Either", "External", "Function",
+    "Instance", "Integer", "List", "Native", "Scope", "Tuple", "Unknown", "alternatives", "exact",
+    "is_number", "module_state", "samples",
 ]  # fmt: skip

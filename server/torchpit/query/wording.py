@@ -15,11 +15,9 @@ from torchpit.facts.dims import (
     symbols_in,
     unknown_size,
 )
-from torchpit.facts.heap import Value
-from torchpit.facts.objects import Instance
 from torchpit.facts.shapes import Dims, OpenShape, Shape, known_tail, settled
 
-__all__ = ["is_worth_showing", "show_call", "show_name", "show_shape", "show_size", "shown_size"]
+__all__ = ["is_worth_showing", "show_call", "show_shape", "show_size", "shown_size"]
 
 _LONGEST_FORMULA = 40  # a longer one tells a reader less than `?`
 
@@ -74,8 +72,3 @@ def show_call(call: Call) -> str:
     if call.module is not None:
         return f"`{call.module.name or call.module.cls.name}`"
     return f"`{call.site.callee or call.site.brief}`"
-
-
-def show_name(value: Value, otherwise: str) -> str:
-    """For a message: its variable in backticks, else a description."""
-    return f"`{value.name}`" if isinstance(value, Instance) and value.name else otherwise

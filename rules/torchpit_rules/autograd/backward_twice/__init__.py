@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.query import Site, events, faults, graphs
+from torchpit.query import Site, Trace, events, faults, graphs
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
@@ -22,7 +22,7 @@ _PATTERN = r"Trying to backward through the graph a second time"
 
 @rule.on(faults.GraphAlreadyFreed)
 def in_source(fault: faults.GraphAlreadyFreed, ctx: Context) -> None:
-    _report(ctx, graphs.overlaps_around(ctx.trace, fault))
+    _report(ctx, _overlaps_around(ctx.trace, fault))
 
 
 @rule.on_crash(_PATTERN, confirms=faults.GraphAlreadyFreed)
@@ -94,3 +94,13 @@ def _retain(overlaps: list[graphs.Overlap]) -> Fix:
 def _detach(uses: list[Site]) -> Fix:
     edits = tuple(AppendMethodCall(use, "detach") for use in uses)
     return Fix(f"Detach `{uses[0].brief}` for this loss", edits)
+
+
+def _overlaps_around(trace: Trace, fault: faults.GraphAlreadyFreed) -> list[graphs.Overlap]:
+    """This fault's overlaps first, then those of every other pass over the same graph."""
+    involved = {fault.later, *fault.earlier}
+    found = [graphs.Overlap(trace, earlier, fault.later) for earlier in fault.earlier]
+    for other in trace.with_same_run(faults.GraphAlreadyFreed, fault):
+        if other is not fault and involved.intersection((other.later, *other.earlier)):
+            found += [graphs.Overlap(trace, earlier, other.later) for earlier in other.earlier]
+    return found

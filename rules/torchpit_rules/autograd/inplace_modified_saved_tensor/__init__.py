@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from torchpit.query import Site, assumptions, events, faults, graphs, symbols, syntax, variables
 from torchpit.rulekit import Context, Evidence, Fix, Rank, Rule, Severity, anomaly_detection, note
+from torchpit_rules.autograd.inplace_modified_saved_tensor import suspects
 from torchpit_rules.autograd.inplace_modified_saved_tensor.fixes import keep_saved
 from torchpit_rules.autograd.out_of_place import out_of_place, place_of
 from torchpit_rules.autograd.version_error import PATTERN, Overwritten, overwritten_in
@@ -28,7 +29,7 @@ def in_a_model_alone(write: events.Write, ctx: Context) -> None:
     if outermost in ("forward", "training_step"):
         if symbols.attributes(syntax.tests_around(write.site), "training"):
             return  # models often save memory in this way when they only evaluate
-        found = graphs.overwrites_by(write)
+        found = suspects.overwrites_by(write)
         if found and not any(ctx.trace.with_same_run(events.Backward, write)):
             needed = "the backward pass, so training raises"
             _report(ctx, found[0], found, needed, None, Severity.WARNING)
@@ -36,7 +37,7 @@ def in_a_model_alone(write: events.Write, ctx: Context) -> None:
 
 def _is_no_update(fault: faults.SavedTensorChanged, _: Evidence, ctx: Context) -> bool:
     """Torch stops at the first stale tensor, so a write by hand was not reached."""
-    return not graphs.is_update(ctx.trace, graphs.overwrite_of(fault))
+    return not graphs.is_update(ctx.trace, graphs.Overwrite(fault.node, fault.saved, fault.write))
 
 
 @rule.on_crash(PATTERN, confirms=faults.SavedTensorChanged, fits=_is_no_update)
@@ -45,7 +46,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     found = [o for backward in passes for o in _by_hand(ctx, backward, surely=False)]
     if not passes:
         writes = ctx.trace.events(events.Write)
-        found = [o for write in writes for o in graphs.overwrites_by(write)]
+        found = [o for write in writes for o in suspects.overwrites_by(write)]
     named = [o for o in found if said.names(o.node.op) or said.names(o.write.op)]
     if best := named or (found if passes and not said.looks_like_weight else []):
         failing = passes[0].site if passes else None
@@ -56,9 +57,9 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 
 def _report_suspect(ctx: Context, said: Overwritten, backward: events.Backward) -> None:
     """What is saved is not known, but the message names the op that wrote last."""
-    named = [w for w in graphs.possible_writes_in(ctx.trace, backward) if said.names(w.op)]
+    named = [w for w in suspects.possible_writes_in(ctx.trace, backward) if said.names(w.op)]
     if not named and said.op is None:  # a tensor with no graph, such as a buffer
-        named += graphs.writes_to_operands(ctx.trace, backward)[:1]
+        named += suspects.writes_to_operands(ctx.trace, backward)[:1]
     # `x /= x.norm()` and `x += f(x)` nearly always overwrite what the right side saved.
     likely = [
         write

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.query import events, faults, graphs, order
+from torchpit.query import Trace, events, faults, graphs, order
 from torchpit.rulekit import Context, Evidence, Rank, Rule, Severity, anomaly_detection, note
 from torchpit_rules.autograd.step_between_backwards.fixes import forward_again
 from torchpit_rules.autograd.step_between_backwards.reordering import step_last
@@ -31,7 +31,7 @@ def after_a_fused_step(backward: events.Backward, ctx: Context) -> None:
 )
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     for backward in ctx.at_crash(events.Backward) if overwritten_in(crash).may_be_weight else ():
-        if found := graphs.possible_updates_in(ctx.trace, backward):
+        if found := _possible_updates_in(ctx.trace, backward):
             _report(ctx, backward, found, "")
             return
 
@@ -73,3 +73,21 @@ def _report(
         fixes=filter(None, fixes[:1] if is_early else fixes),
         severity=severity,
     )
+
+
+def _possible_updates_in(trace: Trace, backward: events.Backward) -> list[graphs.Update]:
+    """The steps that follow a part of this pass's forward pass, and may hold its weights."""
+    graph, found = backward.graph, []
+    for step in trace.with_same_run(events.Step, backward):
+        if step.at.time < backward.at.time and not order.pass_left_between(step, backward):
+            older = backward.may_run & graph.possible_holders & ((1 << step.at.nodes_before) - 1)
+            start = step.at.passes[-1].nodes_before if step.at.passes else 0
+            own = set(step.parameters or ())
+            nodes = sum(
+                node.bit
+                for node in graph.members(older >> start << start)
+                if (node.op == "unknown" and step.parameters is None)
+                or any(p.leaf in own if own else p.leaf for p in node.inputs)
+            )
+            found += [graphs.Update(step, nodes)] if nodes else []
+    return found

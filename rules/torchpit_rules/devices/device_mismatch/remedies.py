@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from torchpit.query import (
     Site,
+    Trace,
     assumptions,
     dataflow,
     faults,
@@ -92,7 +93,7 @@ class Mismatch:
     def _attribute(self) -> Remedy | None:
         """A module moves only its parameters and buffers."""
         classes = {cls.site for module in self._modules for cls in module.cls.mro if cls.site}
-        for name in dataflow.holders(self._ctx.trace, self._behind) if classes else ():
+        for name in _holders(self._ctx.trace, self._behind) if classes else ():
             statement = syntax.statement_of(name)
             sides = syntax.sides_of(statement)
             owner, _, attribute = name.code.partition(".")
@@ -160,3 +161,14 @@ class Mismatch:
         stays = (f"{variable.text}.to(", f"{variable.text}.cuda(", ".numpy(", ".cpu(", "np.")
         seen = variables.tensors_at(self._ctx.trace, variable)
         return bool(seen) and not any(text in loop for text in stays)
+
+
+def _holders(trace: Trace, facts: tensors.Facts) -> list[Site]:
+    """The names that held the tensor or what it was computed from on its device, nearest first."""
+    order = {node: index for index, node in enumerate(dataflow.lineage(facts.node))}
+    found = {
+        site: order[seen.node]
+        for site, (_, _, seen) in variables.observations(trace)
+        if isinstance(seen, tensors.Facts) and seen.node in order and seen.device == facts.device
+    }
+    return sorted(found, key=found.__getitem__)

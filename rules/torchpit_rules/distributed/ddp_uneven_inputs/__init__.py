@@ -22,7 +22,7 @@ def in_source(wrap: events.Wrap, ctx: Context) -> None:
             return
         waits = [note(backward.site, "each `backward()` waits for every rank")]
         for loop in trace.between(events.LoopByRank, wrap, forward):
-            if order.runs_in_loop(backward, loop.site, loop.at.passes):
+            if _runs_in_loop(backward, loop.site, loop.at.passes):
                 statement = syntax.statement_of(loop.site)
                 header = syntax.header_of(statement)
                 message = f"the number of steps depends on the rank, {_HANG}"
@@ -62,3 +62,12 @@ def _joining(loop: Site, forward: events.ModuleCall, wrap: events.Wrap, ctx: Con
         return []
     header = f"with {names[0].text}.join():"
     return [Fix(f"Wrap the loop in `{header}`", (WrapInBlock(loop, header),))]
+
+
+def _runs_in_loop(event: events.Event, loop: Site, outer: tuple[events.Pass, ...]) -> bool:
+    """Whether `event` is in a pass of `loop`, directly within these passes of other loops."""
+    passes, depth = event.at.passes, len(outer)
+    if len(passes) <= depth or passes[:depth] != outer:
+        return False
+    # The site may be in a header, as `enumerate(…)` is.
+    return passes[depth].loop in (loop, syntax.statement_of(loop))

@@ -24,7 +24,7 @@ _RARELY_ZERO = ("det", "diag", "diagonal", "unknown", "join")
 @rule.on(events.Logarithm)
 def in_source(log: events.Logarithm, ctx: Context) -> None:
     # With no gradient, -inf is often meant, and harms no weight.
-    if log.is_written or log.tensor.requires_grad is False or variables.is_overwritten(log.site):
+    if log.is_written or log.tensor.requires_grad is False or _is_never_read(log.site):
         return
     node = dataflow.producer(log.tensor.node)
     is_complement = node.op == "sub" and formulas.has_one_at(node, 0)
@@ -120,3 +120,13 @@ def _dim_of(softmax: Call, scores: Site) -> str | None:
         return dim.text if dim and syntax.integer_in(dim) is not None else None
     dim = syntax.argument_of(softmax.site, "dim", 0 if scores == softmax.site.receiver else 1)
     return dim.text if dim and "dtype" not in softmax.kwargs else None
+
+
+def _is_never_read(expression: Site) -> bool:
+    """Whether it goes into a variable that its block assigns again before anything reads it."""
+    name = syntax.assigned_to(expression)
+    if name is None or not name.text.isidentifier() or variables.later_reads(name):
+        return False
+    following = (s for s in syntax.block_of(expression) if s.line > expression.line)
+    assignments = (syntax.sides_of(s) for s in following if not syntax.operator_of(s))
+    return any(sides[0].text == name.text for sides in assignments if sides)

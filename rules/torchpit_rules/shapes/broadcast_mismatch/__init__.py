@@ -1,6 +1,8 @@
 from __future__ import annotations
 
-from torchpit.query import Site, dataflow, faults, sizes, syntax, tensors, variables
+from pathlib import Path
+
+from torchpit.query import Site, Trace, dataflow, faults, sizes, syntax, tensors, variables
 from torchpit.rulekit import Context, Evidence, Fix, Replace, Rule, Severity, note
 from torchpit_rules.shapes.messages import numbers_at, operand, show
 
@@ -73,7 +75,7 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     (first,), (second,), (axis,) = numbers_at(_SIZES, crash)
     message = f"the sizes {first} and {second} in dimension {axis} do not broadcast"
     place, limit = crash.place, min(first, second)
-    on_line = variables.tensors_on_line(ctx.trace, place.file.path, place.line) if place else []
+    on_line = _tensors_on_line(ctx.trace, place.file.path, place.line) if place else []
     for site, facts in on_line:
         # A table that a module keeps, and cuts to the length of its input.
         own = sizes.dims_of(facts.shape) or ()
@@ -86,3 +88,12 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
                 ctx.report(source, message, because=[note(crash.span, "fails here")])
                 return
     ctx.report(crash.span, message)
+
+
+def _tensors_on_line(trace: Trace, path: Path, line: int) -> list[tuple[Site, tensors.Facts]]:
+    """The names on a line that hold tensors, from left to right."""
+    found: dict[Site, tensors.Facts] = {}
+    for site, (_, _, seen) in variables.observations(trace):
+        if isinstance(seen, tensors.Facts) and site.line == line and site.file.path == path:
+            found.setdefault(site, seen)
+    return sorted(found.items(), key=lambda item: item[0].span)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.query import Call, Site, dataflow, events, sizes, tensors
+from torchpit.query import Call, Site, Trace, dataflow, events, sizes, syntax, tensors, variables
 from torchpit.rulekit import Context, Fix, Replace
 from torchpit_rules.shapes import flattening
 
@@ -45,7 +45,7 @@ def _in_factory(
     passed = (arguments[0], factory) if len(set(arguments)) == 1 else None
     while passed is not None:
         site, call = passed
-        if found := sizes.name_with_size(ctx.trace, site, sizes.from_symbol(batch)):
+        if found := _name_with_size(ctx.trace, site, sizes.from_symbol(batch)):
             return site, _measuring(site, *found)
         passed = dataflow.passed_from(site, call)
     return factory.site, []
@@ -54,3 +54,21 @@ def _in_factory(
 def _measuring(size: Site, tensor: Site, axis: int) -> list[Fix]:
     code = f"{tensor.text}.size({axis})"
     return [Fix(f"Use `{code}`", (Replace(size, code),))]
+
+
+def _name_with_size(trace: Trace, at: Site, size: sizes.Dim) -> tuple[Site, int] | None:
+    """A variable that holds a tensor with this size when `at` runs, and the axis."""
+    function, start = syntax.function_of(at), syntax.statement_of(at).line
+    observed = dict(variables.observations(trace))
+    earlier = (site for site in observed if site.file is at.file and site.line < start)
+    latest = {
+        site.text: site
+        for site in sorted(earlier, key=lambda site: site.line)
+        if syntax.is_binding(site) and syntax.function_of(site) == function
+    }
+    for name, site in latest.items():
+        facts = variables.first_tensor_at(trace, site)
+        own = (sizes.dims_of(facts.shape) or (sizes.first_size(facts.shape),)) if facts else ()
+        if name.isidentifier() and size in own:
+            return site, own.index(size)
+    return None

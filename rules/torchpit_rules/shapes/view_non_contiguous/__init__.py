@@ -1,6 +1,17 @@
 from __future__ import annotations
 
-from torchpit.query import Site, dataflow, events, faults, proofs, syntax, tensors, wording
+from torchpit.query import (
+    Site,
+    Trace,
+    dataflow,
+    events,
+    faults,
+    proofs,
+    syntax,
+    tensors,
+    variables,
+    wording,
+)
 from torchpit.rulekit import (
     AppendMethodCall,
     Context,
@@ -52,9 +63,7 @@ def _report(
         # Both fixes copy, so the program would run and silently lose the write.
         lost = note(write, "this write has to reach the original, so a copy will not do")
         because = [*because, lost]
-    elif missed := next(
-        filter(None, (dataflow.write_to_source(ctx.trace, v) for v in views)), None
-    ):
+    elif missed := next(filter(None, (_write_to_source(ctx.trace, v) for v in views)), None):
         because = [*because, note(missed.site, "a copy would not show this write")]
     elif source is not None and call.callee in _RESHAPE_FOR:
         fixes = _copies(ctx, call, source, is_unnoticed and _takes_sizes(call))
@@ -64,9 +73,9 @@ def _report(
 def _shared_write(
     ctx: Context, call: Site, views: list[events.View], is_unnoticed: bool
 ) -> Site | None:
-    writes = [(view, write) for view in views for write in dataflow.writes_through(view)]
+    writes = [(view, write) for view in views for write in _writes_through(view)]
     for view, write in writes:
-        if write.op == "setitem" or dataflow.is_source_seen_after(ctx.trace, view, write):
+        if write.op == "setitem" or _is_source_seen_after(ctx.trace, view, write):
             return write.site
     return None if writes or is_unnoticed else dataflow.write_through(ctx.trace, call)
 
@@ -99,3 +108,36 @@ def _takes_sizes(call: Site) -> bool:
         or len(syntax.factors_of(size)) > 1
         for size in arguments
     )
+
+
+def _writes_through(view: events.View) -> list[events.Write]:
+    """The later writes to the memory of a view's result."""
+    writes = view.result.facts.storage.writes
+    return [w for w in writes if w.at.entry is view.at.entry and w.at.time > view.at.time]
+
+
+def _is_source_seen_after(trace: Trace, view: events.View, write: events.Write) -> bool:
+    """Whether anyone may look at the viewed tensor after `write`."""
+    base = view.source.base or view.source
+    node = base.facts.node
+    if not node.inputs or node.op in ("data", "detach"):  # made outside, or a handle on a weight
+        return True
+    return any(
+        isinstance(seen, tensors.Facts)
+        and seen.storage is base.facts.storage
+        and time > write.at.time
+        for _, (entry, time, seen) in variables.observations(trace)
+        if entry is view.at.entry
+    )
+
+
+def _write_to_source(trace: Trace, view: events.View) -> events.Write | None:
+    """A later write to the viewed tensor, after which the view is read."""
+    reads = [
+        time
+        for site, (entry, time, seen) in variables.observations(trace)
+        if isinstance(seen, tensors.Facts) and seen.node is view.result.facts.node
+        if entry is view.at.entry and not syntax.is_binding(site)
+    ]
+    writes = (w for w in view.source.facts.storage.writes if w.at.entry is view.at.entry)
+    return next((w for w in writes if view.at.time < w.at.time < max(reads, default=0)), None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.query import events, modules, order, tensors, training, wording
+from torchpit.query import Value, events, modules, order, tensors, training, values
 from torchpit.rulekit import Context, note
 
 
@@ -18,13 +18,13 @@ def holds_other_weights(new: events.NewOptimizer, ctx: Context) -> None:
     backward, idle = passes[-1], held.difference(*map(training.leaves_of, passes))
     reached = {w for w in training.leaves_of(backward, surely=True) if w.is_parameter}
     orphans = reached - _all_optimized(ctx)
-    if not idle or not orphans or training.may_hide_weights(backward):
+    if not idle or not orphans or _may_hide_weights(backward):
         return
     if any(training.may_differentiate(e) for e in trace.between(events.Unseen, backward, step)):
         return
     if not training.are_gradients_left_alone(trace, [new.optimizer, *held], new, step):
         return
-    name = wording.show_name(new.optimizer, "this optimizer")
+    name = _show_name(new.optimizer, "this optimizer")
     if idle == held and orphans == reached:
         problem = f"holds none of the weights that `{backward.site.brief}` reaches"
         _report(ctx, new, f"{name} {problem}, so its steps change nothing", orphans)
@@ -59,3 +59,17 @@ def _report(
     origin = min(weights, key=lambda weight: weight.serial).facts.origins.shape
     made = [note(origin.site, "the loss uses the weights made here")] if origin else []
     ctx.report(new.site, message, because=made)
+
+
+def _may_hide_weights(backward: events.Backward) -> bool:
+    """Whether the loss went through code out of sight after it had a graph."""
+    graph = backward.graph
+    return any(
+        node.is_presumed or (node.op == "unknown" and node.may != node.bit)
+        for node in graph.members(backward.may_run)
+    )
+
+
+def _show_name(value: Value, otherwise: str) -> str:
+    """For a message: its variable in backticks, else a description."""
+    return f"`{value.name}`" if isinstance(value, values.Instance) and value.name else otherwise

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.query import Site, evaluation, events, faults, order, symbols, syntax
+from torchpit.query import Site, evaluation, events, faults, order, symbols, syntax, tensors
 from torchpit.rulekit import AppendMethodCall, Context, Fix, Rule, Severity, note
 
 rule = Rule("graph-accumulated", severity=Severity.WARNING)
@@ -31,7 +31,7 @@ def in_source(kept: Kept, ctx: Context) -> None:
     here = sum({k.result.bit for k in trace.with_same_run(Kept, kept) if k.site == kept.site})
     if any(fault.tensor.node.may & here for fault in conversions):
         return  # that crash has the same cause
-    place = evaluation.where_handed_over(kept)
+    place = _where_handed_over(kept)
     holder = "a running sum" if kept.holder is None else "a list"
     because = [] if place == kept.expression else [note(kept.site, "it is kept here")]
     ctx.report(
@@ -62,3 +62,14 @@ def _frees(backward: events.Backward, kept: Kept) -> bool:
         sources = (root.must & backward.graph.sources for root in backward.roots)
         return any(own and not own & ~node.must for own in sources)
     return bool(evaluation.computed_nodes(backward.graph, backward.runs & node.must))
+
+
+def _where_handed_over(kept: events.Kept) -> Site:
+    """The outermost argument through which the tensor came, as to a meter's `update`."""
+    node, found = kept.tensor.node, kept.expression
+    nodes = [node, *(node.inputs if node.op in ("mul", "div") else ())]
+    for call in kept.call.stack():
+        for site, value in call.written if call.scope is not kept.call.scope else ():
+            if isinstance(value, tensors.Tensor) and value.facts.node in nodes:
+                found = site if value.facts.node.bit and not value.facts.is_leaf else found
+    return found

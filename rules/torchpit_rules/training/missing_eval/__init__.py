@@ -13,6 +13,7 @@ from torchpit.query import (
     variables,
 )
 from torchpit.rulekit import Context, Edit, Fix, InsertStatement, Rule, Severity, WrapInBlock, note
+from torchpit_rules.training.missing_eval import purpose
 from torchpit_rules.training.modes import block_around, name_layers
 
 rule = Rule("missing-eval", severity=Severity.WARNING)
@@ -76,7 +77,7 @@ def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
     trace = ctx.trace
     if forward.records_graph is None or evaluation.is_differentiated(trace, forward):
         return False
-    loss = evaluation.loss_on(trace, forward)
+    loss = purpose.loss_on(trace, forward)
     # Before more training, it may be a teacher, a target network or a rollout.
     if not evaluation.is_training_over(trace, forward, in_own_pass=loss is not None):
         return False
@@ -84,7 +85,7 @@ def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
         return False
     is_trained = _is_trained(ctx, forward)
     is_measured = variables.is_only_measured(evaluation.use_of(forward).site)
-    if evaluation.is_timed(trace, forward):
+    if purpose.is_timed(trace, forward):
         # One run of a new model, for the shape of its output, is a smoke test and no benchmark.
         return bool(is_trained or forward.at.passes or not is_measured)
     # As a statement, it may refresh the statistics of batch norm.
@@ -95,7 +96,7 @@ def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
 
 def _is_trained(ctx: Context, forward: ModuleCall) -> bool:
     source = evaluation.source_of_weights(ctx.trace, forward)
-    return bool(source or evaluation.is_pretrained(forward))
+    return bool(source or purpose.is_pretrained(forward))
 
 
 def _is_only_reported(ctx: Context, loss: events.Loss) -> bool:
@@ -107,14 +108,12 @@ def _is_on_purpose(ctx: Context, forward: ModuleCall) -> bool:
     trace, change = ctx.trace, evaluation.last_mode_change(ctx.trace, forward)
     if change is not None and not trace.between(events.Backward, change, forward):
         return True
-    if evaluation.repeats_training_input(trace, forward):
+    if purpose.repeats_training_input(trace, forward):
         return True
-    if evaluation.is_sampled(trace, forward) and not evaluation.is_timed(trace, forward):
+    if purpose.is_sampled(trace, forward) and not purpose.is_timed(trace, forward):
         return True
     # A GAN's generator is commonly sampled as it was trained.
-    return evaluation.is_trained_through_critic(trace, forward) and not evaluation.loss_on(
-        trace, forward
-    )
+    return purpose.is_trained_through_critic(trace, forward) and not purpose.loss_on(trace, forward)
 
 
 def _is_borrowed(forward: ModuleCall, use: evaluation.Use) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from torchpit.facts.autograd_graph import Storage
-from torchpit.facts.events.core import Event, View, Write
+from torchpit.facts.events.core import Event
 from torchpit.facts.tensors import Facts
 from torchpit.query import proofs, syntax, variables
 from torchpit.query.symbols import function_called
@@ -15,44 +15,10 @@ from torchpit.query.trace import Trace
 from torchpit.query.variables import tensors_at
 from torchpit.source.files import Site
 
-__all__ = [
-    "is_source_seen_after", "is_written_for_others", "write_through", "write_to_source",
-    "writes_through",
-]  # fmt: skip
+__all__ = ["is_written_for_others", "write_through"]
 
 _COLLECTIVES = "torch.distributed."
 _NUMPY_WRITERS = ("copyto", "fill", "fill_diagonal", "place", "put", "putmask", "shuffle")
-
-
-def writes_through(view: View) -> list[Write]:
-    """The later writes to the memory of a view's result."""
-    writes = view.result.facts.storage.writes
-    return [w for w in writes if w.at.entry is view.at.entry and w.at.time > view.at.time]
-
-
-def is_source_seen_after(trace: Trace, view: View, write: Write) -> bool:
-    """Whether anyone may look at the viewed tensor after `write`."""
-    base = view.source.base or view.source
-    node = base.facts.node
-    if not node.inputs or node.op in ("data", "detach"):  # made outside, or a handle on a weight
-        return True
-    return any(
-        isinstance(seen, Facts) and seen.storage is base.facts.storage and time > write.at.time
-        for _, (entry, time, seen) in variables.observations(trace)
-        if entry is view.at.entry
-    )
-
-
-def write_to_source(trace: Trace, view: View) -> Write | None:
-    """A later write to the viewed tensor, after which the view is read."""
-    reads = [
-        time
-        for site, (entry, time, seen) in variables.observations(trace)
-        if entry is view.at.entry and isinstance(seen, Facts) and not is_binding(site)
-        if seen.node is view.result.facts.node
-    ]
-    writes = (w for w in view.source.facts.storage.writes if w.at.entry is view.at.entry)
-    return next((w for w in writes if view.at.time < w.at.time < max(reads, default=0)), None)
 
 
 def write_through(trace: Trace, value: Site) -> Site | None:

@@ -21,7 +21,7 @@ from torchpit.source.files import Site
 
 __all__ = [
     "argument_holding", "carriers", "definition_of", "expression_for", "expression_that_made",
-    "history", "holders", "last_reshaping", "lineage", "lost_conversion", "passed_from", "producer",
+    "history", "last_reshaping", "lineage", "lost_conversion", "passed_from", "producer",
     "written_arguments",
 ]  # fmt: skip
 
@@ -94,17 +94,6 @@ def carriers(call: Call, facts: Facts, fact: Literal["dtype", "device"]) -> list
         if len(matching) == 1 and not (own_site and outer.site == call.site):
             found += matching
     return list(dict.fromkeys(found))
-
-
-def holders(trace: Trace, facts: Facts) -> list[Site]:
-    """The names that held the tensor or what it was computed from on its device, nearest first."""
-    order = {node: index for index, node in enumerate(lineage(facts.node))}
-    found = {
-        site: order[seen.node]
-        for site, (_, _, seen) in variables.observations(trace)
-        if isinstance(seen, Facts) and seen.node in order and seen.device == facts.device
-    }
-    return sorted(found, key=found.__getitem__)
 
 
 def _with_templates(node: Node) -> set[Node]:

@@ -4,38 +4,30 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from torchpit.facts.autograd_graph import Graph, Node
+from torchpit.facts.autograd_graph import Graph
 from torchpit.facts.events.core import Backward, Step, Unseen, ZeroGrad
-from torchpit.facts.events.gradients import Kept
 from torchpit.facts.events.modules import (
-    Loss,
     ModeChange,
     ModeDependentOp,
     ModuleCall,
     NewOptimizer,
     StateLoad,
 )
-from torchpit.facts.events.timing import Elapsed
 from torchpit.facts.objects import Instance
-from torchpit.facts.tensors import Tensor
-from torchpit.facts.values import FALSE, NONE, Const, External, Unknown
+from torchpit.facts.values import Unknown
 from torchpit.models.kit.classes import OPAQUE_MODULE
 from torchpit.models.torch.nn.tree import is_fully_known, is_module, modules_in
 from torchpit.query import order, symbols
-from torchpit.query.dataflow import lineage
 from torchpit.query.modules import outputs_of, parameters_in
-from torchpit.query.order import earlier, innermost_pass, is_in_pass, later, pass_left_between
-from torchpit.query.syntax import is_changed_in, is_loop, statements_around
+from torchpit.query.order import earlier, innermost_pass, is_in_pass, later
 from torchpit.query.syntax.expressions import called_name
 from torchpit.query.trace import Trace
-from torchpit.query.training import known_parameters, leaves_of, may_differentiate
+from torchpit.query.training import known_parameters, may_differentiate
 from torchpit.source.files import Site
 
 __all__ = [
-    "Use", "computed_nodes", "graph_of", "hides_layers", "is_differentiated", "is_pretrained",
-    "is_sampled", "is_timed", "is_trained_through_critic", "is_training_over", "last_mode_change",
-    "loss_on", "mode_dependent_ops", "own_site", "repeats_training_input", "source_of_weights",
-    "use_of", "where_handed_over",
+    "Use", "computed_nodes", "graph_of", "hides_layers", "is_differentiated", "is_training_over",
+    "last_mode_change", "mode_dependent_ops", "own_site", "source_of_weights", "use_of",
 ]  # fmt: skip
 
 
@@ -70,11 +62,6 @@ def graph_of(forward: ModuleCall) -> int:
     for output in outputs_of(forward):
         nodes |= output.node.may
     return nodes
-
-
-def is_computed_from(node: Node, forward: ModuleCall) -> bool:
-    """With or without a graph."""
-    return not {output.node for output in outputs_of(forward)}.isdisjoint(lineage(node))
 
 
 def _is_related(first: Instance, second: object) -> bool:
@@ -114,81 +101,6 @@ def source_of_weights(trace: Trace, forward: ModuleCall) -> Step | StateLoad | N
     loads = (e for e in earlier(trace, StateLoad, forward) if _is_related(forward.module, e.owner))
     found: list[Step | StateLoad | None] = [next(steps, None), next(loads, None)]
     return max(filter(None, found), key=lambda event: event.at.time, default=None)
-
-
-def is_pretrained(forward: ModuleCall) -> bool:
-    made = forward.module.made_by
-    given = [made.kwargs.get(name, NONE) for name in ("weights", "pretrained")] if made else []
-    return any(isinstance(v, External | Const) and v not in (NONE, FALSE) for v in given)
-
-
-def is_sampled(trace: Trace, forward: ModuleCall) -> bool:
-    """Whether a loop gives the same weights the same input again, as Monte Carlo dropout does."""
-    for other in () if forward.call.has_unknown_args else trace.with_same_run(ModuleCall, forward):
-        if other is not forward and other.site == forward.site and other.module is forward.module:
-            first, last = sorted([forward, other], key=lambda event: event.at.time)
-            is_same = _sources(first) == _sources(last) and pass_left_between(first, last)
-            if is_same and not trace.between(Backward, first, last):
-                return not _is_loop_variable(forward)
-    return False
-
-
-def repeats_training_input(trace: Trace, forward: ModuleCall) -> bool:
-    """Whether this pass of a loop has just trained on the same input, so this only logs it."""
-    return bool(forward.at.passes and forward.inputs) and any(
-        other.module is forward.module
-        and other.at.passes == forward.at.passes
-        and _sources(other) == _sources(forward)
-        and is_differentiated(trace, other)
-        for other in earlier(trace, ModuleCall, forward)
-    )
-
-
-def _sources(forward: ModuleCall) -> list[object]:
-    """The inputs, looking through `.to(device)`."""
-    nodes = [v.facts.node if isinstance(v, Tensor) else v for v in forward.inputs]
-    return [n.inputs[0] if isinstance(n, Node) and n.op == "to" else n for n in nodes]
-
-
-def _is_loop_variable(forward: ModuleCall) -> bool:
-    """Whether the loop assigns the input, although one element stands for all in the analysis."""
-    loops = [s for s in statements_around(forward.site) if is_loop(s)]
-    return any(is_changed_in(loop, site) for loop in loops[:1] for site, _ in forward.call.written)
-
-
-def is_trained_through_critic(trace: Trace, forward: ModuleCall) -> bool:
-    """Whether it was trained through weights that another optimizer holds, as a critic's."""
-    own = parameters_in(use_of(forward).model)
-    groups = [set(new.parameters) for new in trace.events(NewOptimizer)]
-    others = {weight for group in groups if not group & own for weight in group}
-    passes = earlier(trace, Backward, forward) if others else ()
-    return any(leaves_of(backward) & own and leaves_of(backward) & others for backward in passes)
-
-
-def where_handed_over(kept: Kept) -> Site:
-    """The outermost argument through which the tensor came, as to a meter's `update`."""
-    node, found = kept.tensor.node, kept.expression
-    nodes = [node, *(node.inputs if node.op in ("mul", "div") else ())]
-    for call in kept.call.stack():
-        for site, value in call.written if call.scope is not kept.call.scope else ():
-            if isinstance(value, Tensor) and value.facts.node in nodes and value.facts.node.bit:
-                found = found if value.facts.is_leaf else site
-    return found
-
-
-def is_timed(trace: Trace, forward: ModuleCall) -> bool:
-    """Whether two readings of a clock enclose it, and no backward pass."""
-    return any(
-        e.start.at.time < forward.at.time < e.end.at.time
-        and not trace.between(Backward, e.start, e.end)
-        for e in later(trace, Elapsed, forward)
-    )
-
-
-def loss_on(trace: Trace, forward: ModuleCall) -> Loss | None:
-    """The next loss, if it takes the output as its prediction."""
-    loss = next(later(trace, Loss, forward), None)
-    return loss if loss and is_computed_from(loss.prediction.node, forward) else None
 
 
 def is_training_over(trace: Trace, forward: ModuleCall, *, in_own_pass: bool = False) -> bool:

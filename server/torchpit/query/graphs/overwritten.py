@@ -6,18 +6,14 @@ from typing import NamedTuple
 
 from torchpit.facts.autograd_graph import Node, Saved
 from torchpit.facts.conditions import are_compatible, are_nested
-from torchpit.facts.events.core import Backward, Event, PossibleWrite, Step, Write
+from torchpit.facts.events.core import Backward, Event, Step, Write
 from torchpit.facts.faults.autograd import GraphAlreadyFreed, SavedTensorChanged
 from torchpit.query.order import pass_left_between
 from torchpit.query.trace import Trace
 
 __all__ = [
-    "Overwrite", "Update", "earlier_step", "is_update", "overwrite_of", "overwrites_by",
-    "overwrites_in", "possible_updates_in", "possible_writes_in", "raises", "updates_in",
-    "writes_to_operands",
+    "Overwrite", "Update", "earlier_step", "is_update", "overwrites_in", "raises", "updates_in",
 ]  # fmt: skip
-
-_VIEWS = ("T", "t", "transpose", "permute", "view", "slice", "expand", "unsqueeze", "detach")
 
 
 class Overwrite(NamedTuple):
@@ -29,10 +25,6 @@ class Overwrite(NamedTuple):
 class Update(NamedTuple):
     change: Step | Write
     nodes: int  # those that saved the old weights
-
-
-def overwrite_of(fault: SavedTensorChanged) -> Overwrite:
-    return Overwrite(fault.node, fault.saved, fault.write)
 
 
 def raises(trace: Trace, backward: Backward) -> bool:
@@ -52,31 +44,6 @@ def overwrites_in(backward: Backward, *, surely: bool = True) -> list[Overwrite]
                         found.append(Overwrite(node, saved, write))
                         break
     return sorted(found, key=lambda overwrite: overwrite.write.at.time)
-
-
-def overwrites_by(write: Write) -> list[Overwrite]:
-    """What any backward pass through the written tensor will find overwritten."""
-    storage, result = write.tensor.facts.storage, write.node
-    if result is None or not result.requires_grad or write not in storage.writes:
-        return []
-    version = storage.writes.index(write)
-    seen, pending = {result}, [result]
-    for node in pending:
-        parents = {parent for parent in node.inputs if parent.bit & result.may} - seen
-        seen |= parents
-        pending += parents
-    found: dict[Node, list[Overwrite]] = {}
-    for node in sorted(seen, key=lambda node: node.bit):
-        if node.op == "join":  # whichever branch ran has to need it
-            below = [found.get(arm, []) for arm in node.inputs]
-            below = below if all(below) else []
-        else:
-            below = [found.get(parent, []) for parent in node.inputs if parent.bit & node.must]
-        kept = (s for s in node.saved if s.storage is storage and s.version == version)
-        own = [Overwrite(node, saved, write) for saved in kept if node.requires_grad]
-        if own or any(below):
-            found[node] = list(dict.fromkeys([*own, *(one for part in below for one in part)]))
-    return found.get(result, [])
 
 
 def is_update(trace: Trace, overwrite: Overwrite) -> bool:
@@ -116,52 +83,3 @@ def updates_in(trace: Trace, backward: Backward) -> list[Update]:
             change = steps.get(overwrite.write.call, overwrite.write)
             nodes[change] = nodes.get(change, 0) | overwrite.node.bit
     return [Update(*pair) for pair in nodes.items()]
-
-
-def possible_updates_in(trace: Trace, backward: Backward) -> list[Update]:
-    """The steps that follow a part of this pass's forward pass, and may hold its weights."""
-    graph, found = backward.graph, []
-    for step in trace.with_same_run(Step, backward):
-        if step.at.time < backward.at.time and not pass_left_between(step, backward):
-            older = backward.may_run & graph.possible_holders & ((1 << step.at.nodes_before) - 1)
-            start = step.at.passes[-1].nodes_before if step.at.passes else 0
-            own = set(step.parameters or ())
-            nodes = sum(
-                node.bit
-                for node in graph.members(older >> start << start)
-                if (node.op == "unknown" and step.parameters is None)
-                or any(p.leaf in own if own else p.leaf for p in node.inputs)
-            )
-            found += [Update(step, nodes)] if nodes else []
-    return found
-
-
-def possible_writes_in(trace: Trace, backward: Backward) -> list[Write | PossibleWrite]:
-    """The in-place ops whose results this pass may run through."""
-    return [
-        event
-        for event in trace.with_same_run(Event, backward)
-        if isinstance(event, Write | PossibleWrite)
-        and event.at.time < backward.at.time
-        and event.node is not None
-        and event.node.bit & backward.may_run
-    ]
-
-
-def writes_to_operands(trace: Trace, backward: Backward) -> list[Write]:
-    """Writes with no graph, to what an op of this pass had taken and may have saved."""
-    first_use: dict[Node, int] = {}
-    for node in backward.graph.members(backward.may_run):
-        is_undescribed = node.holds_data is not False and not node.saved and node.op != "join"
-        for operand in node.inputs if is_undescribed else ():
-            while operand.op in _VIEWS and operand.inputs:
-                operand = operand.inputs[0]
-            first_use.setdefault(operand, node.bit)
-    return [
-        write
-        for write in trace.with_same_run(Write, backward)
-        if write.at.time < backward.at.time
-        and write.node is None
-        and not (write.tensor.base or write.tensor).is_parameter
-        and 0 < first_use.get(write.before, 0) < 1 << write.at.nodes_before
-    ]

@@ -7,7 +7,6 @@ from functools import cached_property
 from torchpit.facts.autograd_graph import Node
 from torchpit.facts.calls import Call
 from torchpit.facts.events.core import Backward, Event, Pass, Step, Write, ZeroGrad
-from torchpit.facts.faults.autograd import GraphAlreadyFreed
 from torchpit.facts.faults.modules import NonLeafOptimized
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import Unknown
@@ -16,7 +15,7 @@ from torchpit.query.order import pass_left_between
 from torchpit.query.trace import Trace
 from torchpit.source.files import Site
 
-__all__ = ["Overlap", "overlaps_around", "possible_overlaps"]
+__all__ = ["Overlap", "possible_overlaps"]
 
 
 class Overlap:
@@ -160,16 +159,6 @@ def _expression_for(node: Node, user: Call | None, excluded: set[Site]) -> Site 
             tensor = value.shadow if isinstance(value, Unknown) else value
             if isinstance(tensor, Tensor) and tensor.facts.node is node:
                 found = site
-    return found
-
-
-def overlaps_around(trace: Trace, fault: GraphAlreadyFreed) -> list[Overlap]:
-    """This fault's overlaps first, then those of every other pass over the same graph."""
-    involved = {fault.later, *fault.earlier}
-    found = [Overlap(trace, earlier, fault.later) for earlier in fault.earlier]
-    for other in trace.with_same_run(GraphAlreadyFreed, fault):
-        if other is not fault and involved.intersection((other.later, *other.earlier)):
-            found += [Overlap(trace, earlier, other.later) for earlier in other.earlier]
     return found
 
 

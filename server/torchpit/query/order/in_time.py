@@ -7,13 +7,11 @@ from typing import TypeVar
 
 from torchpit.facts.events.core import Event, Pass
 from torchpit.facts.events.loading import LoaderIterated
-from torchpit.query.syntax import statement_of
 from torchpit.query.trace import Trace, in_run_of
-from torchpit.source.files import Site
 
 __all__ = [
     "earlier", "innermost_pass", "is_in_pass", "later", "loader_around", "pass_left_between",
-    "pass_of", "runs_in_loop", "with_seen_callers",
+    "pass_of", "with_seen_callers",
 ]  # fmt: skip
 
 E = TypeVar("E", bound=Event)
@@ -48,14 +46,6 @@ def pass_left_between(first: Event, last: Event) -> Pass | None:
         if own is not other:
             return own if own.loop == other.loop and own.index < other.index else None
     return None
-
-
-def runs_in_loop(event: Event, loop: Site, outer: tuple[Pass, ...]) -> bool:
-    """Whether `event` is in a pass of `loop`, directly within these passes of other loops."""
-    passes, depth = event.at.passes, len(outer)
-    if len(passes) <= depth or passes[:depth] != outer:
-        return False
-    return passes[depth].loop in (loop, statement_of(loop))  # as for `enumerate(…)` in a header
 
 
 def loader_around(trace: Trace, event: Event) -> LoaderIterated | None:

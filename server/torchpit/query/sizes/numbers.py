@@ -23,18 +23,15 @@ from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance, Scope
 from torchpit.facts.shapes import Dims, OpenShape, Shape, known_tail, settled, unknown_dims
 from torchpit.facts.values import Const, Dict
-from torchpit.query import syntax, variables
+from torchpit.query import variables
 from torchpit.query.dataflow import passed_from, written_arguments
-from torchpit.query.syntax.expressions import is_binding
 from torchpit.query.tensors import operands_of
-from torchpit.query.trace import Trace
-from torchpit.query.variables import first_tensor_at
 from torchpit.source.files import Site
 
 __all__ = [
     "Dim", "Dims", "OpenShape", "Shape", "Symbol", "argument_behind", "batch_in", "dims_of",
-    "first_size", "from_symbol", "is_equal", "known_tail", "name_with_size", "number", "product",
-    "settled", "unknown_dims", "usually",
+    "first_size", "from_symbol", "is_equal", "known_tail", "number", "product", "settled",
+    "unknown_dims", "usually",
 ]  # fmt: skip
 
 _LONGEST_HISTORY = 200
@@ -103,20 +100,3 @@ def argument_behind(node: Node, size: int) -> Site | None:
 def first_size(shape: Shape) -> Dim | None:
     shape = settled(shape)
     return next(iter(shape), None) if isinstance(shape, tuple) else shape.size(0)
-
-
-def name_with_size(trace: Trace, at: Site, size: Dim) -> tuple[Site, int] | None:
-    """A variable that holds a tensor with this size when `at` runs, and the axis."""
-    function, start = syntax.function_of(at), syntax.statement_of(at).line
-    latest = {
-        site.text: site
-        for site in sorted(trace.run.observations.by_site, key=lambda site: site.line)
-        if site.file is at.file and site.line < start and is_binding(site)
-        if syntax.function_of(site) == function
-    }
-    for name, site in latest.items():
-        facts = first_tensor_at(trace, site)
-        own = (dims_of(facts.shape) or (first_size(facts.shape),)) if facts else ()
-        if name.isidentifier() and size in own:
-            return site, own.index(size)
-    return None

@@ -22,9 +22,9 @@ from torchpit.query.syntax.definitions import own_nodes
 from torchpit.source.files import Site
 
 __all__ = [
-    "assigned_value", "is_local", "is_only_measured", "is_overwritten", "is_read_after",
-    "is_read_elsewhere", "is_settled_before", "is_usable_at", "later_reads", "loop_that_binds",
-    "names_bound", "names_read", "parameter_in", "parameters_at",
+    "assigned_value", "is_local", "is_only_measured", "is_read_after", "is_read_elsewhere",
+    "is_settled_before", "is_usable_at", "later_reads", "loop_that_binds", "names_bound",
+    "names_read", "parameter_in", "parameters_at",
 ]  # fmt: skip
 
 
@@ -238,16 +238,6 @@ def _last_uses(expression: Site, assignments: int = 2) -> Iterator[Site]:
                     yield from _last_uses(read, assignments - 1)
             else:
                 yield expression
-
-
-def is_overwritten(expression: Site) -> bool:
-    """Whether it goes into a variable that its block assigns again before anything reads it."""
-    name = assigned_to(expression)
-    if name is None or not name.text.isidentifier() or later_reads(name):
-        return False
-    following = (s for s in block_of(expression) if s.line > expression.line)
-    assignments = (sides_of(s) for s in following if isinstance(s.node, ast.Assign))
-    return any(sides[0].text == name.text for sides in assignments if sides)
 
 
 def loop_that_binds(variable: Site) -> tuple[Site, list[Site]] | None:

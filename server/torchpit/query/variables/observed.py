@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance
@@ -17,7 +16,7 @@ from torchpit.source.files import Site
 
 __all__ = [
     "first_tensor_at", "gives_tensor", "held_at", "names_for", "observations", "path_to",
-    "path_to_layer", "tensors_at", "tensors_on_line",
+    "path_to_layer", "tensors_at",
 ]  # fmt: skip
 
 _LONGEST_PATH = 3
@@ -46,15 +45,6 @@ def first_tensor_at(trace: Trace, site: Site) -> Facts | None:
     """The tensor that a name held when it was first read or assigned here."""
     seen = (observation.seen for observation in held_at(trace, site))
     return next((facts for facts in seen if isinstance(facts, Facts)), None)
-
-
-def tensors_on_line(trace: Trace, path: Path, line: int) -> list[tuple[Site, Facts]]:
-    """The names on a line that hold tensors, from left to right."""
-    sites = [s for s in trace.run.observations.by_site if s.line == line and s.file.path == path]
-    found = (
-        (site, first_tensor_at(trace, site)) for site in sorted(sites, key=lambda site: site.span)
-    )
-    return [(site, facts) for site, facts in found if facts is not None]
 
 
 def names_for(trace: Trace, value: object, within: Site) -> list[Site]:
