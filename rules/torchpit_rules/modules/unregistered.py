@@ -37,7 +37,7 @@ class Unregistered(NamedTuple):
 def is_handled(parts: Sequence[values.Instance | tensors.Tensor], ctx: Context) -> bool:
     """The program hands them to an optimizer itself, or another module registers them."""
     weights = [weight for part in parts for weight in modules.weights_of(part)]
-    inner = {m for p in parts if isinstance(p, values.Instance) for m in modules.layers_in(p)}
+    inner = {m for p in parts if isinstance(p, values.Instance) for m in modules.modules_in(p)}
     builds = ctx.trace.events(events.ModuleBuilt)
     optimizers = ctx.trace.events(events.NewOptimizer)
     steps = ctx.trace.events(events.Step)
@@ -146,7 +146,7 @@ def _can_wrap(container: object, are_layers: bool, name: str) -> bool:
         parts = list(values.samples(container.items))
     else:
         return False
-    return all(modules.is_layer(p) if are_layers else isinstance(p, tensors.Tensor) for p in parts)
+    return all(modules.is_module(p) if are_layers else isinstance(p, tensors.Tensor) for p in parts)
 
 
 def _wrapping(value: Site, wrapper: str) -> list[Fix]:

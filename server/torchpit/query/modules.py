@@ -17,10 +17,10 @@ from torchpit.query.trace import Trace
 from torchpit.source.files import Site
 
 __all__ = [
-    "building_of", "calls_after", "calls_around", "constructor_of", "forward_around", "is_layer",
-    "is_made_within", "is_outermost", "largest_parts", "layers_in", "making_of", "methods_of",
-    "module_running", "outputs_of", "parameters_in", "possible_weights_of", "state_of",
-    "weights_of",
+    "building_of", "calls_after", "calls_around", "constructor_of", "forward_around",
+    "is_made_within", "is_module", "is_outermost", "largest_parts", "making_of", "methods_of",
+    "module_running", "modules_in", "outputs_of", "parameters_in", "possible_weights_of",
+    "state_of", "weights_of",
 ]  # fmt: skip
 
 
@@ -77,16 +77,14 @@ def possible_weights_of(module: Instance) -> set[Tensor]:
 
 
 def making_of(part: Instance | Tensor) -> Call | None:
+    """The call that made a layer or a tensor."""
     return part.made_by if isinstance(part, Instance) else part.facts.node.call
 
 
 def is_made_within(part: Instance | Tensor, site: Site) -> bool:
+    """Whether the call at `site` makes the layer or tensor, directly or further in."""
     making = making_of(part)
     return making is not None and any(call.site == site for call in making.stack())
-
-
-def is_layer(value: Value) -> bool:
-    return is_module(value)
 
 
 def largest_parts(module: Instance, weights: set[Tensor]) -> dict[Instance | Tensor, str]:
@@ -99,11 +97,6 @@ def largest_parts(module: Instance, weights: set[Tensor]) -> dict[Instance | Ten
             parts[layer] = path
             left -= own
     return parts | {t: path for t, path in tensors_in(module).items() if t in left and path}
-
-
-def layers_in(module: Instance) -> list[Instance]:
-    """The module and all below it."""
-    return list(modules_in(module))
 
 
 def state_of(module: Instance) -> list[Facts]:
@@ -147,6 +140,7 @@ def _flattened(snapshot: Snapshot) -> Iterator[Facts]:
 
 
 def outputs_of(forward: ModuleCall) -> list[Facts]:
+    """The tensors that it returns, also inside tuples."""
     shadow = forward.output.shadow if isinstance(forward.output, Unknown) else None
     return [*_flattened(forward.output_facts), *([shadow.facts] if shadow else [])]
 

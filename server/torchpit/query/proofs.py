@@ -71,7 +71,7 @@ _LONGEST_PROOF = 24  # expressions that a tensor is followed back through
 _COMPUTING_LAYERS = ("Linear", "Conv", "BatchNorm", "LayerNorm", "GroupNorm", "Softmax")
 
 
-def op_called(trace: Trace, call: Site, operand: Site | None = None) -> str | None:
+def _op_called(trace: Trace, call: Site, operand: Site | None = None) -> str | None:
     """The name of the function or method of torch or NumPy that a call runs, if it is one.
 
     `operand` is known to be a tensor or an array.
@@ -99,7 +99,7 @@ def _was_tensor(trace: Trace, site: Site) -> bool:
         return True
     if any(isinstance(e.output_facts, Facts) for e in trace.events(ModuleCall) if e.site == site):
         return True
-    return is_tensor(trace, site) or op_called(trace, site) in _COMPUTING | _SHARING
+    return is_tensor(trace, site) or _op_called(trace, site) in _COMPUTING | _SHARING
 
 
 def _module_calls(trace: Trace, call: Site) -> list[ModuleCall]:
@@ -166,7 +166,7 @@ def _shared_operand(trace: Trace, site: Site, operand: Site | None = None) -> Si
         return Site(file, node.value) if node.attr in _SHARING_ATTRIBUTES else None
     if isinstance(node, ast.Subscript):
         return Site(file, node.value)
-    if op_called(trace, site, operand) not in _SHARING | _CONVERTING:
+    if _op_called(trace, site, operand) not in _SHARING | _CONVERTING:
         return None
     return argument_of(site, "input", 0) if function_called(site) else site.receiver
 
@@ -180,7 +180,7 @@ def only_reads(trace: Trace, user: Site, operand: Site | None = None) -> bool:
     return (
         function in _READERS
         or function.startswith((*_OUTPUTS, "sklearn.metrics."))
-        or op_called(trace, user, operand) in _COMPUTING | _SUMMARISING
+        or _op_called(trace, user, operand) in _COMPUTING | _SUMMARISING
         or calls_layer(trace, user, *_COMPUTING_LAYERS)
     )
 
@@ -236,7 +236,7 @@ def _is_quiet_until(trace: Trace, start: Site, reader: Site) -> bool:
 def _may_write(trace: Trace, site: Site) -> bool:
     node = site.node
     if isinstance(node, ast.Call):
-        is_view = op_called(trace, site) in _SHARING | _CONVERTING | _MEASURES
+        is_view = _op_called(trace, site) in _SHARING | _CONVERTING | _MEASURES
         return not is_view and not only_reads(trace, site)
     if isinstance(node, ast.Subscript | ast.Attribute):
         return not isinstance(node.ctx, ast.Load)
@@ -271,7 +271,7 @@ def _is_new(trace: Trace, site: Site) -> bool:
         # `(first + second)[0]` of two lists is an old tensor.
         is_indexed = any(isinstance(u.node, ast.Subscript) for u in _takers(site))
         return not is_indexed or is_tensor(trace, site)
-    return op_called(trace, site) in _COMPUTING or calls_layer(trace, site, *_COMPUTING_LAYERS)
+    return _op_called(trace, site) in _COMPUTING or calls_layer(trace, site, *_COMPUTING_LAYERS)
 
 
 def _takers(value: Site) -> list[Site]:

@@ -21,6 +21,7 @@ Fact = Literal["shape", "dtype", "device", "layout", "requires_grad"]
 
 
 def facts_of(value: Value) -> Facts | None:
+    """Of a tensor, an array, or an unknown value that is used as a tensor."""
     if isinstance(value, Unknown):
         return value.shadow.facts if value.shadow else None
     tensor = value.tensor if isinstance(value, Array) else value
@@ -40,6 +41,7 @@ class Cause(NamedTuple):
 
 
 def origin_of(facts: Facts, fact: Fact) -> Cause | None:
+    """The call that gave the tensor this fact."""
     call: Call | None = getattr(facts.origins, fact)
     if call is None:
         return None

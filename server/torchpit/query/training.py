@@ -29,6 +29,7 @@ def creation_of(trace: Trace, optimizer: Value) -> NewOptimizer | None:
 
 
 def known_parameters(trace: Trace, event: Step | ZeroGrad) -> set[Tensor]:
+    """Those that it surely concerns; there may be more."""
     new = creation_of(trace, event.optimizer if isinstance(event, Step) else event.owner)
     return set(event.parameters or (new.parameters if new else ()))
 

@@ -36,11 +36,13 @@ def shown_size(dim: Dim) -> int | str | None:
 
 
 def show_size(dim: Dim) -> str:
+    """`shown_size` as text, with `?` for an unknown size."""
     shown = shown_size(dim)
     return "?" if shown is None else str(shown)
 
 
 def show_shape(shape: Shape) -> str:
+    """Such as `[batch, 3, ?]`, or `[…, 10]` if the rank is unknown."""
     shape = settled(shape)
     shown = map(show_size, told_apart(known_tail(shape)))
     return f"[{', '.join(['…', *shown] if isinstance(shape, OpenShape) else shown)}]"
@@ -63,6 +65,7 @@ def assumptions_of(shape: Shape) -> Assumptions:
 
 
 def is_worth_showing(shape: Shape) -> bool:
+    """Whether `show_shape` would have no `?` and no `…`."""
     shape = settled(shape)
     return isinstance(shape, tuple) and all(shown_size(dim) is not None for dim in shape)
 

@@ -51,7 +51,7 @@ def _fixes(ctx: Context, load: events.Load, saved_from: Value) -> list[Fix]:
         return []
     edit = Replace(syntax.statement_of(site), "{0}.load_state_dict({1})", (target, site))
     is_model_already = any(
-        isinstance(seen, values.Instance) and modules.is_layer(seen) and time <= load.at.time
+        isinstance(seen, values.Instance) and modules.is_module(seen) and time <= load.at.time
         for other, (_, time, seen) in variables.observations(ctx.trace)
         if other.code == target.code and other.file is site.file
         if syntax.function_of(other) == syntax.function_of(site)

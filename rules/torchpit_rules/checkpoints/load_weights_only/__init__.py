@@ -90,7 +90,7 @@ def _first_object(load: events.Load) -> str | None:
             made = part.made_by and part.made_by.site.callee
             if made in ("parse_args", "parse_known_args"):
                 return "argparse.Namespace"
-            if part.cls.site is not None or modules.is_layer(part):
+            if part.cls.site is not None or modules.is_module(part):
                 return part.cls.name
     return None
 

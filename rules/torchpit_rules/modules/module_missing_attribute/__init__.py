@@ -125,7 +125,7 @@ def _is_slip_in_forward(
     if read.at.guard or symbols.subclasses(files, name):
         return False
     members = [built.attributes.get(other, built.module) for other in close]
-    are_layers = bool(members) and all(map(modules.is_layer, members))
+    are_layers = bool(members) and all(map(modules.is_module, members))
     return are_layers and not _is_set_somewhere(read.name, ctx)
 
 

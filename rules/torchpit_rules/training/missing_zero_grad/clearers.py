@@ -41,7 +41,7 @@ def _is_about_others(ctx: Context, zero: events.ZeroGrad, step: events.Step) -> 
     weights = training.known_parameters(ctx.trace, step)
     if training.are_same(zero, step):
         return False
-    if isinstance(zero.owner, values.Instance) and modules.is_layer(zero.owner):
+    if isinstance(zero.owner, values.Instance) and modules.is_module(zero.owner):
         own = modules.possible_weights_of(zero.owner)
         return bool(own and weights) and own.isdisjoint(weights)
     steps = ctx.trace.with_same_run(events.Step, zero)
@@ -53,7 +53,7 @@ def _miss_a_part(
     ctx: Context, zeros: list[events.ZeroGrad], step: events.Step, added: events.Backward
 ) -> bool:
     """One optimizer trains several models, and only some of them are cleared."""
-    if any(zero.parameters is None or not modules.is_layer(zero.owner) for zero in zeros):
+    if any(zero.parameters is None or not modules.is_module(zero.owner) for zero in zeros):
         return False
     filled = training.known_parameters(ctx.trace, step) & training.leaves_of(added, surely=True)
     left = filled.difference(*(zero.parameters or () for zero in zeros))
@@ -82,7 +82,7 @@ def _may_reach(ctx: Context, unseen: events.Unseen, step: events.Step) -> bool:
     for value in training.given_to(unseen):
         if value is step.optimizer or value in weights:
             return True
-        if isinstance(value, values.Instance) and modules.is_layer(value):
+        if isinstance(value, values.Instance) and modules.is_module(value):
             if weights & modules.parameters_in(value):
                 return True
     return False

@@ -40,6 +40,7 @@ class Use(NamedTuple):
 
 
 def use_of(forward: ModuleCall) -> Use:
+    """The outermost model whose method, called by the user, leads to this forward pass."""
     found = Use(forward.module, called_name(forward.site), forward.site)
     for call in forward.call.stack():
         name, receiver = call.written[0] if call.written else (None, None)
@@ -90,6 +91,7 @@ def hides_layers(trace: Trace, forward: ModuleCall) -> bool:
 
 
 def last_mode_change(trace: Trace, forward: ModuleCall) -> ModeChange | None:
+    """The latest `train()` or `eval()` on the module, a part of it or one that holds it."""
     changes = earlier(trace, ModeChange, forward)
     return next((c for c in changes if _is_related(forward.module, c.module)), None)
 

@@ -28,6 +28,7 @@ class Update(NamedTuple):
 
 
 def raises(trace: Trace, backward: Backward) -> bool:
+    """Whether this backward pass fails on a freed graph or an overwritten tensor."""
     kinds = (GraphAlreadyFreed, SavedTensorChanged)
     return any(fault.call is backward.call for kind in kinds for fault in trace.events(kind))
 

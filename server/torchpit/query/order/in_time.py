@@ -23,6 +23,7 @@ def earlier(trace: Trace, kind: type[E], event: Event) -> Iterator[E]:
 
 
 def later(trace: Trace, kind: type[E], event: Event) -> Iterator[E]:
+    """What can happen after an event, in order."""
     return in_run_of(event, trace.during(kind, event.at.time + 1))
 
 

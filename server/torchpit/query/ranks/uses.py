@@ -38,6 +38,7 @@ _CONVERSIONS = ("int", "str", "format", "get", "getenv", "getattr", "setdefault"
 
 
 def may_pick_data(trace: Trace) -> bool:
+    """Whether some use of the rank or the world size is not known to be harmless."""
     files = trace.files
     pending = list(dict.fromkeys(_sources(trace)))
     seen = set(pending)

@@ -59,6 +59,7 @@ class Change(NamedTuple):
 
 
 def argument_of(call: Call, name: str, position: int) -> Argument | None:
+    """Like `syntax.argument_of`, with the value that the argument had in this call."""
     site = syntax.argument_of(call.site, name, position)
     return next((Argument(own, call, value) for own, value in call.written if own == site), None)
 

@@ -34,7 +34,7 @@ __all__ = [
     "unknown_dims", "usually",
 ]  # fmt: skip
 
-_LONGEST_HISTORY = 200
+_MOST_NODES = 200
 
 
 def number(size: Dim | Value | None) -> int | None:
@@ -45,11 +45,13 @@ def number(size: Dim | Value | None) -> int | None:
 
 
 def dims_of(shape: Shape | None) -> Dims | None:
+    """None unless the rank is known."""
     shape = None if shape is None else settled(shape)
     return shape if isinstance(shape, tuple) else None
 
 
 def batch_in(dim: Dim) -> Symbol | None:
+    """The loader's batch size, if the size depends on one."""
     return next((symbol for symbol in symbols_in(dim) if FULL_BATCH in symbol.assumptions), None)
 
 
@@ -77,15 +79,10 @@ def _parts(value: Value) -> Iterator[tuple[str, Value]]:
                 yield f'["{key.value}"]', part
 
 
-def is_fixed(value: Value) -> bool:
-    """Whether it is the same number in every run."""
-    return isinstance(dim_of(value), int)
-
-
 def argument_behind(node: Node, size: int) -> Site | None:
     """The outermost argument that gives this size to a tensor from which `node` was made."""
     pending = [node]
-    for step in islice(pending, _LONGEST_HISTORY):
+    for step in islice(pending, _MOST_NODES):
         pending += step.inputs
         call = None if step.inputs else step.call
         pending += (facts.node for facts in operands_of(call)) if call else ()
@@ -98,5 +95,6 @@ def argument_behind(node: Node, size: int) -> Site | None:
 
 
 def first_size(shape: Shape) -> Dim | None:
+    """Also of a shape whose rank is not known."""
     shape = settled(shape)
     return next(iter(shape), None) if isinstance(shape, tuple) else shape.size(0)

@@ -26,6 +26,7 @@ def tests_around(site: Site) -> list[Site]:
 
 
 def tests_within(function: Site) -> list[Site]:
+    """The tests of all its `if`s and conditional expressions."""
     found = (node for node in ast.walk(function.node) if isinstance(node, ast.If | ast.IfExp))
     return [Site(function.file, node.test) for node in found]
 
@@ -60,6 +61,7 @@ def arms_under(test: Site) -> list[Site] | None:
 
 
 def is_asserted(test: Site) -> bool:
+    """Whether it is an `assert`'s test, or a part of that under `and` and `or`."""
     outer = next(s for s in ancestors(test) if not isinstance(s.node, ast.BoolOp))
     return isinstance(outer.node, ast.Assert)
 

@@ -77,6 +77,7 @@ class OpenEnd(NamedTuple):
 
 
 def open_ends(function: Site) -> list[OpenEnd]:
+    """Where it can end without a `return`."""
     file, node = function
 
     def within(body: list[ast.stmt], is_handler: bool) -> Iterator[OpenEnd]:
@@ -151,6 +152,7 @@ def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
 
 
 def returned_values(function: Site) -> list[Site]:
+    """What its own `return`s give, without those of inner functions."""
     returns = (node for node in own_nodes(function.node) if isinstance(node, ast.Return))
     return [Site(function.file, node.value) for node in returns if node.value is not None]
 

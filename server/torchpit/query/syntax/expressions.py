@@ -37,6 +37,7 @@ def has_call(site: Site) -> bool:
 
 
 def integer_in(site: Site) -> int | None:
+    """The value of an int literal, with its sign."""
     node, sign = site.node, 1
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
         node, sign = node.operand, -1
@@ -67,6 +68,7 @@ def elements_of(site: Site) -> list[Site] | None:
 
 
 def positional_arguments(call: Site) -> list[Site] | None:
+    """None if `*` may pass more."""
     return _unstarred(call, call.node.args) if isinstance(call.node, ast.Call) else None
 
 
@@ -78,6 +80,7 @@ def keywords(call: Site) -> dict[str, Site] | None:
 
 
 def callee_of(call: Site) -> Site | None:
+    """The expression before a call's parenthesis."""
     return Site(call.file, call.node.func) if isinstance(call.node, ast.Call) else None
 
 
@@ -95,11 +98,13 @@ def calls_on(file: SourceFile, line: int) -> list[Site]:
 
 
 def subscripts_on(file: SourceFile, line: int) -> list[Site]:
+    """Each `x[i]` that starts on the line."""
     nodes = (node for node in ast.walk(file.tree) if isinstance(node, ast.Subscript))
     return [Site(file, node) for node in nodes if node.lineno == line]
 
 
 def is_binding(site: Site) -> bool:
+    """Whether it is the target of an assignment, or a parameter."""
     return is_assigned(site) or isinstance(site.node, ast.arg)
 
 

@@ -106,11 +106,13 @@ def is_name_free_at_top(name: str, file: SourceFile) -> bool:
 
 
 def unused_name(wanted: str, file: SourceFile) -> str:
+    """`wanted`, with a number if the file has that word already."""
     names = (wanted if number == 1 else f"{wanted}_{number}" for number in count(1))
     return next(name for name in names if not re.search(rf"\b{name}\b", file.text))
 
 
 def lambda_as_def(site: Site, name: str) -> str | None:
+    """The code of a function that does the same; None if that is not sure."""
     file, node = site
     if not isinstance(node, ast.Lambda) or node.end_lineno != node.lineno:
         return None

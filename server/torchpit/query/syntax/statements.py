@@ -110,6 +110,7 @@ def is_displayed(expression: Site) -> bool:
 
 
 def loops_around(site: Site) -> set[Site]:
+    """With comprehensions."""
     kinds = ast.For | ast.AsyncFor | ast.While | _COMPREHENSIONS
     return {outer for outer in ancestors(site) if isinstance(outer.node, kinds)}
 
@@ -151,6 +152,7 @@ def header_of(loop: Site) -> Span:
 
 
 def returned_by(statement: Site) -> Site | None:
+    """The `x` of `return x`."""
     file, node = statement
     return Site(file, node.value) if isinstance(node, ast.Return) and node.value else None
 
@@ -160,6 +162,7 @@ def top_statement(site: Site) -> Site:
 
 
 def statement_on(file: SourceFile, line: int) -> Site | None:
+    """The innermost one that includes the line."""
     node = file.statement_at(line)
     return None if node is None else Site(file, node)
 
@@ -206,11 +209,13 @@ def is_returned(expression: Site) -> bool:
 
 
 def leaves_block(statement: Site) -> bool:
+    """Whether it has a `return`, a `continue` or a `break`."""
     jumps = ast.Return | ast.Continue | ast.Break
     return any(isinstance(node, jumps) for node in ast.walk(statement.node))
 
 
 def unindented(statement: Site) -> str:
+    """Its text as it would stand at the top level."""
     first, *rest = statement.text.replace("\r\n", "\n").split("\n")
     _, start, _ = statement.span
     indent = statement.file.lines.line(start.line)[: start.column]
