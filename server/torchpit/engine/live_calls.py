@@ -12,6 +12,7 @@ from torchpit.facts.conditions import Truth
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance, Scope
 from torchpit.facts.sequences import Items
+from torchpit.facts.values import NONE
 from torchpit.source.files import Site
 
 Handler: TypeAlias = Callable[["LiveCall"], Value]
@@ -73,6 +74,11 @@ class LiveCall:
                 self.module,
             )
         return self._record
+
+    def argument(self, position: int, keyword: str = "", default: Value = NONE) -> Value:
+        return (
+            self.args[position] if position < len(self.args) else self.kwargs.get(keyword, default)
+        )
 
     def as_maker_of(self, instance: Instance) -> LiveCall:
         """The call that made it, to do more in that call's name; this one if none is known."""

@@ -9,7 +9,7 @@ from torchpit.facts.autograd_graph import Node
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Bound, Class, Function, Instance, Native
 from torchpit.facts.runs import LoopCarriedRead, Observation
-from torchpit.facts.sequences import List, Tuple, samples
+from torchpit.facts.sequences import List, Tuple, contents
 from torchpit.facts.tensors import Facts, Tensor
 from torchpit.facts.values import Const, Dict, Either, External, Integer, Unknown, alternatives
 from torchpit.source.files import Site
@@ -51,11 +51,5 @@ def _nodes_in(world: World, value: Value, depth: int = 3) -> Iterator[Node]:
         elif 0 < value.depends.bit_length() <= len(world.graph.nodes):
             yield world.graph.nodes[value.depends.bit_length() - 1]
     elif depth and isinstance(value, (Either, List, Tuple, Dict)):
-        if isinstance(value, Either):
-            parts = iter(alternatives(value))
-        else:
-            parts = (
-                iter(value.entries().values()) if isinstance(value, Dict) else samples(value.items)
-            )
-        for part in parts:
+        for part in alternatives(value) if isinstance(value, Either) else contents(value):
             yield from _nodes_in(world, part, depth - 1)

@@ -233,6 +233,14 @@ class World:
         value = self.resolve(value)
         return self.resolve(self.join.merge(value)) if type(value) is Either else value
 
+    def presence(self, content: Value, otherwise: Truth = False) -> Truth:
+        """Whether a slot with this content is set; `otherwise` on the paths where it is absent."""
+        content = self.resolve(content)
+        if isinstance(content, Either):
+            arms = (self.presence(arm, otherwise) for arm in (content.then, content.otherwise))
+            return self.conditions.choose(content.test, *arms)
+        return otherwise if content is ABSENT else True
+
     def branch(
         self, truth: Truth, then: Callable[[], Value], otherwise: Callable[[], Value]
     ) -> Value:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from torchpit.facts.conditions import Test
 from torchpit.facts.dims import Dim, unknown_size
 from torchpit.facts.heap import HeapObject, Value
-from torchpit.facts.values import Unknown
+from torchpit.facts.values import Dict, Unknown
 
 
 class Many(NamedTuple):
@@ -89,6 +89,11 @@ def samples(items: Items) -> Iterator[Value]:
             yield from samples(item.first + item.later)
         else:
             yield from samples(item.then + item.otherwise)
+
+
+def contents(container: List | Tuple | Dict) -> Iterable[Value]:
+    """The samples of a sequence, or the values of a dict."""
+    return container.entries().values() if isinstance(container, Dict) else samples(container.items)
 
 
 def is_oversized(items: Items) -> bool:

@@ -144,25 +144,29 @@ class Unknown(HeapObject):
     ) -> None:
         HeapObject.__init__(self)
         self.reason = reason
+        # What it is, for each kind of value that it may turn out to be.
         self.python_type = python_type
-        self.is_input = is_input  # comes straight from a caller outside the program
+        self.shadow = shadow  # if it is a tensor
+        self._dim = dim  # if it is an int
+        self.size_name: str | None = None  # for that int: the first variable that held it
+        self.truncated: Dim | None = None  # what `int` makes of a float
+        self.dtype: DType | None = None  # what NumPy makes of a number
+        self.truth: Truth | None = None  # what `if` makes of a comparison
+        self.members: dict[Hashable, Unknown] = {}  # of an object, so that `cfg.width` is one value
+        # What it is in a run with no flags, and what that rests on.
+        self.default: Value | None = None
+        self.assumptions: Assumptions = ()
+        # Where it comes from.
+        self.is_input = is_input  # straight from a caller outside the program
+        self.member_of: tuple[Value, str] | None = None
+        self.made_by: str | None = None  # the harmless external function that returned it
+        self.wraps: tuple[Value, ...] = ()  # what the call that made it was given
+        self.operands: tuple[Value, ...] = ()  # of the arithmetic that gave it
+        self.parts: tuple[Value, ...] = ()  # of a path, if it is one that was joined
+        self.read_from: Node | None = None  # the tensor out of which Python or NumPy took it
+        # What can be reached through it.
         self.depends = depends  # the graph nodes from which it may have been computed
         self.aliases = aliases  # known objects that it may be, or be a part of
-        self.shadow = shadow  # what it is, if it is a tensor
-        self.default: Value | None = None  # what it is in a run with no flags
-        self.assumptions: Assumptions = ()  # under which it has that value
-        self.made_by: str | None = None  # the harmless external function that returned it
-        self.dtype: DType | None = None  # what NumPy makes of it, for a number
-        self.truncated: Dim | None = None  # what `int` makes of it, for a float
-        self.truth: Truth | None = None  # what `if` makes of it, for a comparison
-        self.member_of: tuple[Value, str] | None = None
-        self.members: dict[Hashable, Unknown] = {}  # so that `cfg.width` is one value
-        self.operands: tuple[Value, ...] = ()  # of the arithmetic that gave it
-        self.read_from: Node | None = None  # the tensor out of which Python or NumPy took it
-        self.parts: tuple[Value, ...] = ()  # of a path, if it is one that was joined
-        self.size_name: str | None = None  # the first variable that held it
-        self.wraps: tuple[Value, ...] = ()  # what the call that made it was given
-        self._dim = dim
 
     @property
     def dim(self) -> Dim:

@@ -102,9 +102,7 @@ def _find(world: World, owner: Value, name: str, call: LiveCall) -> Value:
         return _bound(found, None, owner, call)
     if isinstance(owner, Descriptor) and name == "setter":
         getter = owner.function
-        return call.world.closures.native(
-            name, lambda call: Descriptor("property", getter, call.args[0])
-        )
+        return world.closures.native(name, lambda it: Descriptor("property", getter, it.args[0]))
     if isinstance(owner, Tuple) and name in owner.fields:
         field = owner.items[owner.fields.index(name)]
         return field if isinstance(field, Value) else ABSENT
@@ -156,15 +154,7 @@ def exists(machine: Interpreter, owner: Value, name: str, call: LiveCall) -> Tru
     # The library's classes list only the attributes that matter to the analysis.
     is_closed = not owner.is_open and owner.cls.find("__getattr__") is ABSENT
     is_described = name in ("module", "weight", "bias") or not name.startswith(("_", "reset"))
-    return _presence(world, owner.get(name), False if is_closed and is_described else otherwise)
-
-
-def _presence(world: World, value: Value, otherwise: Truth) -> Truth:
-    value = world.resolve(value)
-    if isinstance(value, Either):
-        arms = (_presence(world, arm, otherwise) for arm in (value.then, value.otherwise))
-        return world.conditions.choose(value.test, *arms)
-    return otherwise if value is ABSENT else True
+    return world.presence(owner.get(name), False if is_closed and is_described else otherwise)
 
 
 def write(machine: Interpreter, owner: Value, name: str, value: Value, call: LiveCall) -> None:

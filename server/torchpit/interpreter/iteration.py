@@ -24,6 +24,7 @@ from torchpit.facts.sequences import (
     Many,
     Optional,
     Tuple,
+    contents,
     exact,
     length,
     samples,
@@ -179,6 +180,5 @@ def _is_data(value: Value) -> bool:
 def _is_plain(value: Value, depth: int = 3) -> bool:
     """Whether it is Python's own data, such as a table of settings."""
     if isinstance(value, (Tuple, List, Dict)):
-        parts = value.entries().values() if isinstance(value, Dict) else samples(value.items)
-        return depth > 0 and all(_is_plain(part, depth - 1) for part in parts)
+        return depth > 0 and all(_is_plain(part, depth - 1) for part in contents(value))
     return isinstance(value, (Const, Unknown, External)) or _is_data(value)

@@ -84,7 +84,7 @@ def _prepare_one(call: LiveCall) -> Value:
 
 @method(_SHARD, "__iter__")
 def _batches(call: LiveCall) -> Value:
-    shard = call.args[0] if call.args else NONE
+    shard = call.argument(0)
     loader = shard.get(_LOADER) if isinstance(shard, Instance) else Unknown("a loader")
 
     def run(body: Callable[[Value], None]) -> None:

@@ -16,7 +16,7 @@ from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, TRUE, Const, Unknown, integer
 from torchpit.models.kit.arguments import Invalid
 from torchpit.models.kit.classes import TENSOR
-from torchpit.models.kit.conversions import as_dims, as_elements, as_tensor, size_tuple
+from torchpit.models.kit.conversions import as_dims, as_elements, as_tensor, as_text, size_tuple
 from torchpit.models.kit.registry import define, function, method
 from torchpit.models.kit.results import change_facts
 
@@ -54,7 +54,7 @@ for _name in _DTYPES:
 def _annotation(call: LiveCall) -> Value:
     parts = as_elements(call.world, call.args[-1]) if call.args else None
     if parts and len(parts) == 2 and parts[0] is TENSOR and isinstance(call.args[0], Instance):
-        if isinstance(parts[1], Const) and isinstance(parts[1].value, str):
+        if as_text(parts[1]) is not None:
             annotation = Instance(_ANNOTATION, call.record)
             annotation.slots.update({_NAME: call.args[0].get(_NAME), _AXES: parts[1]})
             return annotation

@@ -8,7 +8,7 @@ from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.autograd_graph import Node
 from torchpit.facts.events.timing import GpuWork, HostWait
 from torchpit.facts.heap import Value
-from torchpit.facts.sequences import List, Tuple, samples
+from torchpit.facts.sequences import List, Tuple, contents
 from torchpit.facts.tensors import Facts, Tensor
 from torchpit.facts.values import Const, Dict, alternatives, is_number
 
@@ -34,10 +34,8 @@ def _nodes_in(values: Iterable[Value], depth: int = 2) -> Iterator[Node]:
     for value in (leaf for given in values for leaf in alternatives(given)):
         if isinstance(value, Tensor):
             yield value.facts.node
-        elif depth and isinstance(value, (List, Tuple)):
-            yield from _nodes_in(samples(value.items), depth - 1)
-        elif depth and isinstance(value, Dict):
-            yield from _nodes_in(value.entries().values(), depth - 1)
+        elif depth and isinstance(value, (List, Tuple, Dict)):
+            yield from _nodes_in(contents(value), depth - 1)
 
 
 def note_read(call: LiveCall, values: Sequence[Value]) -> None:

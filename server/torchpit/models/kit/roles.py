@@ -30,7 +30,7 @@ from torchpit.facts.values import (
     is_number,
 )
 from torchpit.models.kit.classes import BOOL, DEVICE, FLOAT, INT, MODULE, STR, TENSOR
-from torchpit.models.kit.conversions import as_tensor, shadow_of
+from torchpit.models.kit.conversions import as_tensor, as_text, shadow_of
 from torchpit.models.kit.registry import lookup
 from torchpit.models.kit.results import change_facts
 from torchpit.models.kit.unseen import HARMLESS_METHODS, call_unseen, is_harmless, opaque_result
@@ -207,7 +207,7 @@ def operate_on_unknowns(
     leaves = [leaf for side in (left, right) for leaf in getattr(side, "operands", ()) or (side,)]
     result.operands = tuple(dict.fromkeys(leaves)) if len(leaves) <= _MOST_OPERANDS else ()
     result.read_from = read_from(left, right)
-    if isinstance(right, Const) and isinstance(right.value, str):  # `folder / "best.pt"`
+    if as_text(right) is not None:  # `folder / "best.pt"`
         result.parts = (left, Const(method), right)
     handler = TENSOR.find(method)
     sides = [side for side in (left, right) if isinstance(side, Unknown) and not is_number(side)]
@@ -291,7 +291,7 @@ def _is_tensor_call(call: LiveCall, name: str) -> bool:
     if name == "size":  # a number in NumPy, and not callable
         return len(call.args) <= 1
     if name == "view":  # NumPy's takes a dtype
-        first = call.args[0] if call.args else NONE
+        first = call.argument(0)
         return len(call.args) > 1 or is_number(first) or isinstance(first, Tuple)
     return False
 

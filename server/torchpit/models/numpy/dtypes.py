@@ -10,8 +10,8 @@ from torchpit.facts.dtypes import Category, DType, promote
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Instance
 from torchpit.facts.tensors import Array
-from torchpit.facts.values import NONE, Const, Unknown, alternatives
-from torchpit.models.kit.conversions import as_dtype
+from torchpit.facts.values import NONE, Unknown, alternatives
+from torchpit.models.kit.conversions import as_dtype, as_text
 from torchpit.models.torch.data.collation import dtype_of_number
 
 NUMPY_DTYPE = Class("dtype")
@@ -42,8 +42,8 @@ def as_numpy_dtype(world: World, value: Value, default: DType | None = None) -> 
     value = world.resolve(value)
     if value == NONE:
         return default
-    if isinstance(value, Const) and isinstance(value.value, str):
-        return _DTYPE_OF_TEXT.get(value.value)
+    if (text := as_text(value)) is not None:
+        return _DTYPE_OF_TEXT.get(text)
     if isinstance(value, Instance) and value.cls is NUMPY_DTYPE:
         value = value.get(DESCRIBED)
     return SCALAR_TYPES.get(value) or as_dtype(world, value)

@@ -32,7 +32,7 @@ _BOTH = (GENERATOR, RANDOM_STATE)
 
 
 def _seed_of(call: LiveCall, position: int) -> Value:
-    return call.args[position] if len(call.args) > position else call.kwargs.get("seed", NONE)
+    return call.argument(position, "seed")
 
 
 def _new_generator(cls: Class) -> Callable[[LiveCall], Value]:

@@ -32,7 +32,7 @@ from torchpit.models.numpy.factories import dtype_value
 
 
 def _tensor_of(call: LiveCall) -> Tensor:
-    return as_array(call, call.args[0] if call.args else NONE).tensor
+    return as_array(call, call.argument(0)).tensor
 
 
 def _forget_shape(call: LiveCall) -> Value:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable
 
 from torchpit.engine.joins import one_of
 from torchpit.engine.live_calls import LiveCall
-from torchpit.facts.conditions import Truth
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Instance
@@ -16,7 +15,6 @@ from torchpit.facts.values import (
     TRUE,
     Const,
     Dict,
-    Either,
     Unknown,
     alternatives,
     boolean,
@@ -37,7 +35,7 @@ def _key(value: Value) -> Hashable | None:
 
 
 def _this(call: LiveCall) -> Dict:
-    owner = call.args[0] if call.args else NONE
+    owner = call.argument(0)
     return owner if isinstance(owner, Dict) else Dict(is_open=True)
 
 
@@ -105,7 +103,7 @@ def _get_item(call: LiveCall) -> Value:
 
 
 def _default(call: LiveCall) -> Value:
-    return call.args[2] if len(call.args) > 2 else NONE
+    return call.argument(2)
 
 
 @method(DICT, "get", needs=2)
@@ -134,18 +132,10 @@ def _set_item(call: LiveCall) -> Value:
     return NONE
 
 
-def _presence(call: LiveCall, entry: Value) -> Truth:
-    entry = call.world.resolve(entry)
-    if isinstance(entry, Either):
-        arms = (_presence(call, arm) for arm in (entry.then, entry.otherwise))
-        return call.world.conditions.choose(entry.test, *arms)
-    return entry is not ABSENT
-
-
 @method(DICT, "__contains__")
 def _contains(call: LiveCall) -> Value:
     owner, slot = _this(call), _key(call.world.single(call.args[1]))
-    is_there = False if slot is None else _presence(call, owner.slots.get(slot, ABSENT))
+    is_there = False if slot is None else call.world.presence(owner.slots.get(slot, ABSENT))
     if is_there is not True and (owner.is_open or (slot is None and owner.entries())):
         return Unknown("whether a key is there", bool)
     return boolean(is_there)
@@ -155,7 +145,7 @@ def _listing(call: LiveCall, element: Callable[[Value, Value], Value]) -> List:
     owner, listed = _this(call), List().items
     for slot, entry in owner.entries().items():
         key = slot if isinstance(slot, Const) else Tuple(slot)
-        is_there = _presence(call, entry)
+        is_there = call.world.presence(entry)
         leaves = [leaf for leaf in alternatives(entry) if leaf is not ABSENT]
         if is_there is True:
             listed += (element(key, entry),)

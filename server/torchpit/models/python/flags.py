@@ -8,6 +8,7 @@ from torchpit.facts.objects import Class, Instance
 from torchpit.facts.sequences import Tuple
 from torchpit.facts.values import FALSE, NONE, TRUE, Const, Dict, Unknown, setting
 from torchpit.models.kit.classes import FLOAT, INT, STR
+from torchpit.models.kit.conversions import as_text
 from torchpit.models.kit.registry import function, library_class, method
 from torchpit.models.kit.unseen import call_unseen
 from torchpit.models.python.classes import NAMESPACE
@@ -38,7 +39,7 @@ def _group(call: LiveCall) -> Value:
 
 @method(_PARSER, "add_argument")
 def _add_argument(call: LiveCall) -> Value:
-    flags = [v.value for v in call.args[1:] if isinstance(v, Const) and isinstance(v.value, str)]
+    flags = [text for text in map(as_text, call.args[1:]) if text is not None]
     if not flags:
         return NONE
     flag = next((flag for flag in flags if flag.startswith("--")), flags[0])
@@ -54,7 +55,7 @@ def _value_of(call: LiveCall, flag: str) -> Value:
     default = call.world.resolve(given.get("default", _DEFAULT_OF_ACTION.get(action, NONE)))
     python_type = None if "nargs" in given or action != Const("store") else _TYPES.get(converter)
     is_always_passed = given.get("required") == TRUE or not flag.startswith("-")
-    is_text = isinstance(default, Const) and isinstance(default.value, str)
+    is_text = as_text(default) is not None
     if is_always_passed or call.has_unknown_args or (is_text and converter is not STR):
         return Unknown("a command-line argument", python_type)
     return setting(flag, default, python_type if "type" in given else None)

@@ -36,7 +36,7 @@ _LONGEST_UNROLLED_RANGE = 64
 
 
 def iterable_in(call: LiveCall) -> Value:
-    return call.args[0] if call.args else call.kwargs.get("iterable", Unknown("an iterable"))
+    return call.argument(0, "iterable", Unknown("an iterable"))
 
 
 @function("range")
@@ -72,7 +72,7 @@ def _if_longer(call: LiveCall, count: Dim, than: int, then: Items) -> Items:
 @function("enumerate")
 def _enumerate(call: LiveCall) -> Value:
     source = call.world.resolve(iterable_in(call))
-    start = call.args[1] if len(call.args) > 1 else call.kwargs.get("start", Const(0))
+    start = call.argument(1, "start", Const(0))
     elements = exact(source.items) if isinstance(source, (List, Tuple)) else None
     if elements is not None:
         first = as_dim(call.world, start)
@@ -213,5 +213,5 @@ def _product(call: LiveCall) -> Value:
 
 @function("itertools.count")
 def _count(call: LiveCall) -> Value:
-    first = call.args[0] if call.args else call.kwargs.get("start", Const(0))
+    first = call.argument(0, "start", Const(0))
     return Tuple([Many((first,), (integer(unknown_integer()),), unknown_size())])

@@ -106,7 +106,7 @@ def slice_items(items: Items, start: int | None, stop: int | None, step: int = 1
 
 
 def _sequence(call: LiveCall) -> List | Tuple:
-    sequence = call.args[0] if call.args else NONE
+    sequence = call.argument(0)
     return sequence if isinstance(sequence, (List, Tuple)) else Tuple(unknown_items("a sequence"))
 
 
@@ -179,7 +179,7 @@ function("set frozenset")(lambda call: as_set(_given_items(call)))
 
 @function("collections.deque")
 def _deque(call: LiveCall) -> Value:
-    limit = call.world.single(call.args[1] if call.args[1:] else call.kwargs.get("maxlen", NONE))
+    limit = call.world.single(call.argument(1, "maxlen"))
     if limit == Const(1):  # so short that a loop's later pass already drops an element
         latest = List(_given_items(call)[-1:])
         latest.slots[_KEEPS_ONE] = limit

@@ -64,7 +64,7 @@ def _written_size(a: Arguments) -> Dims | None:
 
 
 function("PIL.Image.open")(lambda call: new_image(call, None))
-method(IMAGE, "__enter__")(lambda call: call.args[0] if call.args else NONE)
+method(IMAGE, "__enter__")(lambda call: call.argument(0))
 method(IMAGE, "__exit__ close save show paste load")(lambda _: Unknown("what PIL returns"))
 
 

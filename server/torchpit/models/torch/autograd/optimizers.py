@@ -146,8 +146,8 @@ def _check_leaves(call: LiveCall, held: _Groups) -> None:
 
 @method(OPTIMIZER, "__init__")
 def _init(call: LiveCall) -> Value:
-    world, optimizer = call.world, call.args[0] if call.args else NONE
-    given = call.args[1] if len(call.args) > 1 else call.kwargs.get("params", Unknown("parameters"))
+    world, optimizer = call.world, call.argument(0)
+    given = call.argument(1, "params", Unknown("parameters"))
     if isinstance(optimizer, Instance):
         items = _parameter_items(call, given)
         held = _groups_of(call, items)

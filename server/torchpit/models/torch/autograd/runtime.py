@@ -22,7 +22,7 @@ def neutral_context(call: LiveCall) -> Instance:
     return context
 
 
-method(_NEUTRAL, "__enter__")(lambda call: call.args[0] if call.args else NONE)
+method(_NEUTRAL, "__enter__")(lambda call: call.argument(0))
 method(_NEUTRAL, "__call__")(lambda call: call.args[-1] if call.args else NONE)
 method(_NEUTRAL, "__exit__ start stop step")(lambda _: NONE)
 function(
@@ -75,7 +75,7 @@ def _enter_device(call: LiveCall) -> Value:
     world = call.world
     outer = (world.mode("default_device"), world.modes.slots.get(_OUTER_DEVICES, NONE))
     world.heap.write(world.modes, _OUTER_DEVICES, Tuple(outer))
-    world.heap.write(world.modes, "default_device", call.args[0] if call.args else NONE)
+    world.heap.write(world.modes, "default_device", call.argument(0))
     return world.mode("default_device")
 
 

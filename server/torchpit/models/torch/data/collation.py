@@ -17,6 +17,7 @@ from torchpit.facts.sequences import List, Many, Tuple, exact, length, samples
 from torchpit.facts.shapes import OpenShape, Shape
 from torchpit.facts.tensors import Array, Tensor
 from torchpit.facts.values import Const, Dict, Either, Integer, Unknown, alternatives, is_number
+from torchpit.models.kit.classes import STR, class_of
 from torchpit.models.kit.results import (
     SAVES_NOTHING,
     change_facts,
@@ -69,7 +70,7 @@ class Collation:
             dtype = dtypes.pop() if len(dtypes) == 1 else None
             numbers = new_leaf(self._call, (self._size,), dtype, CPU)
             return set_bounds(self._call, numbers, bounds_of_labels(values))
-        if all(map(_is_text, values)):
+        if all(class_of(value) is STR for value in values):
             texts = [Many((Unknown("text", str),), (Unknown("text", str),), self._size)]
             return Tuple(texts) if in_tuple else List(texts)
         return self._columns(values, depth) or self._entries(values, depth) or self._opaque(values)
@@ -155,9 +156,3 @@ class Collation:
             part.serial = part.shadow.serial = shape.serial = whole.serial
         self._call.world.closures.make_part[part] = partial(self._unknown_part, whole=part)
         return part
-
-
-def _is_text(value: Value) -> bool:
-    if isinstance(value, Const):
-        return isinstance(value.value, str)
-    return isinstance(value, Unknown) and value.python_type is str

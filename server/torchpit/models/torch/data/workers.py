@@ -19,7 +19,7 @@ from torchpit.facts.faults.data import (
 )
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance, is_instance
-from torchpit.facts.sequences import List, Tuple, samples
+from torchpit.facts.sequences import List, Tuple, contents
 from torchpit.facts.tensors import Facts, Tensor
 from torchpit.facts.values import NONE, TRUE, Const, Dict, Either, Unknown, integer
 from torchpit.models.kit.random_draws import RANDOM_GENERATOR
@@ -123,5 +123,5 @@ def _tensors_in(world: World, value: Value, depth: int = 0) -> Iterator[Facts]:
     elif isinstance(value, Unknown) and value.shadow is not None:
         yield value.shadow.facts._replace(requires_grad=None)
     elif isinstance(value, (List, Tuple, Dict)) and depth < _DEEPEST_PART:
-        for part in value.entries().values() if isinstance(value, Dict) else samples(value.items):
+        for part in contents(value):
             yield from _tensors_in(world, part, depth + 1)

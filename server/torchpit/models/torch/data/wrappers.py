@@ -46,7 +46,7 @@ def keeps_arguments(
 
     @method(cls, "__init__")
     def initialise(call: LiveCall) -> Value:
-        instance = call.args[0] if call.args else NONE
+        instance = call.argument(0)
         if isinstance(instance, Instance):
             for name, value in bound_loosely(call, signature).items():
                 call.world.heap.write(instance, name, value)
@@ -57,7 +57,7 @@ def keeps_arguments(
 
 def own(call: LiveCall, name: str) -> Value:
     """An attribute of the call's receiver."""
-    receiver = call.args[0] if call.args else NONE
+    receiver = call.argument(0)
     value = receiver.get(name) if isinstance(receiver, Instance) else ABSENT
     return Unknown("an attribute that was never set") if value is ABSENT else value
 

@@ -8,7 +8,7 @@ from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.events.modules import AttributeNotFound, ModuleBuilt
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Instance
-from torchpit.facts.sequences import List, Tuple, samples
+from torchpit.facts.sequences import List, Tuple, contents
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import Dict, Unknown, alternatives
 from torchpit.models.kit.classes import MODULE
@@ -51,7 +51,7 @@ def _listed(value: Value, depth: int) -> Iterator[Instance | Tensor]:
     """The modules and parameters inside plain containers."""
     for one in alternatives(value) if depth <= _DEEPEST_NESTING else ():
         if isinstance(one, (List, Tuple, Dict)):
-            for part in one.entries().values() if isinstance(one, Dict) else samples(one.items):
+            for part in contents(one):
                 yield from _listed(part, depth + 1)
         elif depth and isinstance(one, Unknown):  # one of the layers that a loop made
             for alias in one.aliases:

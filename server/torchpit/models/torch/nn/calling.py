@@ -66,7 +66,7 @@ def _lacks_forward(call: LiveCall, module: Instance) -> bool:
 
 @method(MODULE, "__call__")
 def _call(call: LiveCall) -> Value:
-    module = call.args[0] if call.args else None
+    module = call.argument(0)
     if not isinstance(module, Instance):
         return call_unseen(call, "forward")
     call.world.note_check(call.record, ForwardMissing, module.cls.find("forward") is not ABSENT)

@@ -27,13 +27,13 @@ _ARGUMENT_COUNTS = {"__setitem__": 2, "insert": 2} | dict.fromkeys(
 
 
 def _children(call: LiveCall) -> Value:
-    container = call.args[0] if call.args else None
+    container = call.argument(0)
     children = container.get(CHILDREN) if isinstance(container, Instance) else None
     return children if isinstance(children, (List, Dict)) else call_unseen(call, None)
 
 
 def _fill(call: LiveCall, children: Value) -> Value:
-    container = call.args[0] if call.args else None
+    container = call.argument(0)
     if isinstance(container, Instance):
         call.world.heap.write(container, "training", TRUE)
         call.world.heap.write(container, CHILDREN, children)

@@ -38,7 +38,7 @@ def _remove(call: LiveCall) -> Value:
     return NONE
 
 
-method(_HANDLE, "__enter__")(lambda call: call.args[0] if call.args else NONE)
+method(_HANDLE, "__enter__")(lambda call: call.argument(0))
 
 
 def _forward_hook(name: str, slot: str) -> None:

@@ -15,6 +15,7 @@ from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, Const, Dict, Either, Unknown
 from torchpit.models.kit.arguments import Arguments
 from torchpit.models.kit.classes import MODULE
+from torchpit.models.kit.conversions import as_text
 from torchpit.models.kit.registry import method
 from torchpit.models.kit.rows import takes
 from torchpit.models.torch.nn.module import this_module
@@ -182,9 +183,9 @@ def _apply(a: Arguments) -> Value:
 
 
 def _find(call: LiveCall, owner: Value, path: Value) -> Value:
-    if not isinstance(path, Const) or not isinstance(path.value, str):
+    if (dotted := as_text(path)) is None:
         return Unknown("a member whose name is not known", aliases=(owner,))
-    for name in filter(None, path.value.split(".")):
+    for name in filter(None, dotted.split(".")):
         owner = call.machine.attribute(owner, name, call)
     return owner
 

@@ -20,7 +20,7 @@ from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import FALSE, NONE, TRUE, Const, External, Unknown, boolean
 from torchpit.models.kit.arguments import Arguments, Undecided
 from torchpit.models.kit.classes import MODULE, PARAMETER
-from torchpit.models.kit.conversions import as_device, as_dtype, as_tensor
+from torchpit.models.kit.conversions import as_device, as_dtype, as_tensor, as_text
 from torchpit.models.kit.registry import function, method
 from torchpit.models.kit.results import change_facts, new_leaf, set_requires_grad
 from torchpit.models.kit.rows import attempt, takes
@@ -211,9 +211,9 @@ def _zero_grad(a: Arguments) -> Value:
 
 
 def _register(a: Arguments, value: Value) -> Value:
-    name, module = a["name"], this_module(a)
-    if isinstance(name, Const) and isinstance(name.value, str):
-        a.call.machine.set_attribute(module, name.value, value, a.call)
+    name, module = as_text(a["name"]), this_module(a)
+    if name is not None:
+        a.call.machine.set_attribute(module, name, value, a.call)
     else:
         a.call.machine.set_attribute(module, f"{UNNAMED}{len(module.slots)}", value, a.call)
         a.world.heap.write(module, Instance.IS_OPEN, TRUE)

@@ -36,7 +36,7 @@ def _new_state(call: LiveCall, contents: ModuleState) -> Instance:
 
 @method(MODULE, "state_dict")
 def _state_dict(call: LiveCall) -> Value:
-    module = call.args[0] if call.args else NONE
+    module = call.argument(0)
     if not isinstance(module, Instance) or len(call.args) > 1 or call.kwargs:
         return Unknown("a module's state")
     tensors = {

@@ -17,7 +17,7 @@ from torchpit.facts.objects import Bound, Instance
 from torchpit.facts.shapes import settled
 from torchpit.facts.state_dicts import ModuleState, module_state
 from torchpit.facts.values import Const, Dict, Unknown
-from torchpit.models.kit.classes import MODULE, OPAQUE_MODULE
+from torchpit.models.kit.classes import MODULE, OPAQUE_MODULE, STR, class_of
 from torchpit.models.torch.nn.tree import is_module, modules_in, tensors_in, walk
 from torchpit.models.torch.nn.wrappers import unwrapped
 
@@ -57,9 +57,7 @@ def check_state(call: LiveCall, owner: Value, state: Value, is_strict: bool | No
 
 
 def _kind_of(state: Value) -> str | None:
-    if isinstance(state, Const) and isinstance(state.value, str):
-        return "path"
-    if isinstance(state, Unknown) and (state.python_type is str or state.made_by == "os.path.join"):
+    if class_of(state) is STR or (isinstance(state, Unknown) and state.made_by == "os.path.join"):
         return "path"
     return "module" if is_module(state) else "method" if isinstance(state, Bound) else None
 

@@ -19,6 +19,7 @@ from torchpit.facts.shapes import OpenShape, Shape
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import FALSE, NONE, TRUE, Const, Dict, Either, Unknown
 from torchpit.models.kit.classes import MODULE
+from torchpit.models.kit.conversions import as_text
 from torchpit.models.kit.registry import function, library_class, method
 from torchpit.models.kit.results import new_result
 from torchpit.models.kit.unseen import call_unseen
@@ -172,7 +173,7 @@ def _run_inner(call: LiveCall, wrapper: Instance) -> Value:
 
 @method(DISTRIBUTED, "forward")
 def _distributed_forward(call: LiveCall) -> Value:
-    wrapper = call.args[0] if call.args else NONE
+    wrapper = call.argument(0)
     return _run_inner(call, wrapper) if isinstance(wrapper, Instance) else call_unseen(call, None)
 
 
@@ -184,7 +185,7 @@ def _may_use_several(wrapper: Instance) -> bool:
 @method(DATA_PARALLEL, "forward")
 def _parallel_forward(call: LiveCall) -> Value:
     """Follows the run on one GPU, then forgets the sizes that gathering from several changes."""
-    wrapper = call.args[0] if call.args else NONE
+    wrapper = call.argument(0)
     if not isinstance(wrapper, Instance):
         return call_unseen(call, None)
     output = _run_inner(call, wrapper)
@@ -228,7 +229,7 @@ def _data_parallel(call: LiveCall) -> Value:
 def _context(name: str) -> None:
     @method(DISTRIBUTED, name)
     def enter(call: LiveCall) -> Value:
-        call.world.emit(WrapperContext(call.record, call.args[0] if call.args else NONE, name))
+        call.world.emit(WrapperContext(call.record, call.argument(0), name))
         return neutral_context(call)
 
 
@@ -278,7 +279,7 @@ def _compile(call: LiveCall) -> Value:
 
 
 def _original(call: LiveCall) -> Value:
-    wrapper = call.args[0] if call.args else NONE
+    wrapper = call.argument(0)
     return wrapper.get("_orig_mod") if isinstance(wrapper, Instance) else Unknown("a module")
 
 
@@ -290,9 +291,7 @@ method(MODULE, "compile")(lambda _: NONE)
 
 @method(COMPILED, "__getattr__")
 def _inner_attribute(call: LiveCall) -> Value:
-    name = call.args[-1] if call.args else NONE
-    text = name.value if isinstance(name, Const) and isinstance(name.value, str) else "unknown"
-    return call.machine.attribute(_original(call), text, call)
+    return call.machine.attribute(_original(call), as_text(call.argument(1)) or "unknown", call)
 
 
 @method(COMPILED, "<assign>")

@@ -169,7 +169,7 @@ def _new_device(call: LiveCall) -> Value:
             return call.world.join.values(value.test, each(value.then), each(value.otherwise))
         return convert(value)
 
-    return each(call.args[0] if call.args else call.kwargs.get("type", Unknown("a device")))
+    return each(call.argument(0, "type", Unknown("a device")))
 
 
 @getter(DEVICE, "type")
