@@ -264,3 +264,28 @@ def test_dropout_for_an_output_that_evaluation_ignores(alarms, use, is_reported)
         net, x = Denoiser(), torch.ones(2, 6)
     """
     assert alarms(source, use) == ["functional-dropout-always-on"] * is_reported
+
+
+@pytest.mark.parametrize(("flag", "expected"), [(False, []), (True, ["discarded-result"])])
+def test_a_discarded_detach_matters_only_with_a_graph(alarms, flag, expected):
+    source = f"""
+        def target():
+            x = torch.ones(3, requires_grad={flag}) * 2
+            x.detach()
+            return x
+    """
+    assert alarms(source) == expected
+
+
+def test_a_helper_may_test_in_its_own_way_what_a_model_has(alarms):
+    source = """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.encoder = nn.Linear(2, 2)
+        def load(model):
+            if "momentum.weight" in model.state_dict().keys():
+                print(model.momentum)
+        load(Net())
+    """
+    assert alarms(source) == []

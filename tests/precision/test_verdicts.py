@@ -164,3 +164,24 @@ def test_a_line_that_works_for_another_call_fails_only_if_its_test_lets_this_one
 
 def test_a_line_that_works_for_no_call_is_an_error():
     assert {severity for severity, _ in verdicts(SHARED.format(width=5))} == {"error"}
+
+
+OPTIONAL_SKIP = """
+class Decoder(nn.Module):
+    def __init__(self, skip=True):
+        super().__init__()
+        self.skip, self.first, self.last = skip, nn.Linear(4, 4), nn.Linear(8, 1)
+    def decode(self, x, early=None):
+        x = self.first(x)
+        return self.last(torch.cat([x, early], -1) if self.skip else x)
+    def forward(self, x):
+        if self.skip:
+            return self.decode(x, x)
+        return self.decode(x)
+"""
+
+
+def test_a_line_that_fails_only_for_a_caller_with_a_rare_option_is_no_error():
+    assert "error" not in dict(verdicts(OPTIONAL_SKIP))
+    called = f"{FLAGS}{OPTIONAL_SKIP}Decoder(not args.wide)(torch.ones(2, 4))"
+    assert [severity for severity, _ in verdicts(called)] == ["warning"]

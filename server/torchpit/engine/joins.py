@@ -215,7 +215,7 @@ class Joiner:
             left, right = exact(a.items), exact(b.items)
             if left is not None and right is not None and len(left) == len(right):
                 merged = (self.values(test, *pair) for pair in zip(left, right, strict=True))
-                return Tuple(merged, a.fields if a.fields == b.fields else (), is_size=a.is_size)
+                return Tuple(merged, a.fields if a.fields == b.fields else (), kind=a.kind)
         return None
 
     def facts(self, test: Test, a: Facts, b: Facts) -> Facts:

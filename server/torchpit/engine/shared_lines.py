@@ -4,7 +4,8 @@
         return x + layer(x) if self.is_residual[index] else layer(x)
 
 The sum works for the layers that keep their width. For the others it fails, if the test holds for
-them, and the test is most likely there to keep them out. So the fault rests on it.
+them, and the test is most likely there to keep them out. So the fault rests on it. The same goes
+for a caller that gets to the line only with an option that is off by default.
 """
 
 from __future__ import annotations
@@ -18,7 +19,6 @@ from torchpit.facts.autograd_graph import Node
 from torchpit.facts.conditions import Test
 from torchpit.facts.events.core import Event
 from torchpit.facts.faults import Fault
-from torchpit.source.files import Site
 from torchpit.source.syntax import function_of
 
 _SAME_FOR_ALL = guess("a test lets through the very call that fails")
@@ -27,26 +27,26 @@ _SAME_FOR_ALL = guess("a test lets through the very call that fails")
 def add_assumptions_of_shared_lines(events: Sequence[Event], ops: Sequence[Node]) -> None:
     """Once the run is over, as the call that works may come later."""
     faults = [event for event in events if isinstance(event, OF_WIDTHS)]
-    guarded = {fault: tests for fault in faults if (tests := _tests_beside(fault))}
-    if not guarded:
-        return
+    sites = {fault.site for fault in faults if fault.at.guard}
     failed = {call for fault in faults for call in fault.call.stack() if call.site == fault.site}
-    working = {
-        op.call.site
-        for op in ops
-        if op.call and isinstance(op.shape, tuple) and failed.isdisjoint(op.call.stack())
-    }
-    for fault, tests in guarded.items():
-        if fault.site in working:
-            assumed = _SAME_FOR_ALL if fault.at.entry.function else variant(tests)
+    working = [
+        op
+        for op in (ops if sites else ())
+        if op.call and op.call.site in sites and failed.isdisjoint(op.call.stack())
+    ]
+    for fault in faults:
+        others = [op for op in working if op.call and op.call.site == fault.site]
+        if tests := [test for test in fault.at.guard if _tells_apart(test, fault, others)]:
+            assumed = _SAME_FOR_ALL if fault.has_unseen_caller else variant(tests)
             fault.assumptions = union(fault.assumptions, [assumed])
 
 
-def _tests_beside(fault: Fault) -> list[Test]:
-    """Those on its path that stand in its own function, and that no default settles."""
-    written = ((test, test.condition.written) for test in fault.at.guard if not test.usually)
-    return [test for test, where in written if where and _share_a_function(where[0], fault.site)]
-
-
-def _share_a_function(a: Site, b: Site) -> bool:
-    return (function := function_of(a)) is not None and function == function_of(b)
+def _tells_apart(test: Test, fault: Fault, working: Sequence[Node]) -> bool:
+    if test.usually or test.condition.written is None:
+        return False
+    function = function_of(fault.site)
+    if function is not None and function == function_of(test.condition.written[0]):
+        # After a fault nothing is known, so a later pass of a loop only seems to work.
+        return any(isinstance(op.shape, tuple) for op in working)
+    callers = fault.call.sites()
+    return test.usually is False and any(op.call and op.call.sites() != callers for op in working)

@@ -161,7 +161,7 @@ def _widen_tuple(before: Tuple, now: Tuple, keeps_flags: bool) -> Value:
         return Tuple(_widen_items(before.items, now.items))
     pairs = zip(old, new, strict=True)
     widened = (_widen(a, b, keeps_flags=keeps_flags) for a, b in pairs)
-    return Tuple(widened, now.fields, is_size=now.is_size)
+    return Tuple(widened, now.fields, kind=now.kind)
 
 
 def _widen_facts(before: Facts, now: Facts) -> Facts:

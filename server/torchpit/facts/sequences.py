@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from torchpit.facts.conditions import Test
 from torchpit.facts.dims import Dim, unknown_size
@@ -34,14 +34,14 @@ MOST_ITEMS = 256  # longer sequences are summarised
 
 
 class Tuple(Value):
-    __slots__ = ("fields", "is_size", "items", "weight")
+    __slots__ = ("fields", "items", "kind", "weight")
 
     def __init__(
         self,
         items: Iterable[Value | Many | Optional] = (),
         fields: tuple[str, ...] = (),
         *,
-        is_size: bool = False,
+        kind: Literal["tuple", "size", "range"] = "tuple",
     ) -> None:
         self.items: Items = tuple(items)
         # Counts nested elements too, as `x = (x, x)` doubles them in one step.
@@ -49,7 +49,7 @@ class Tuple(Value):
         for item in self.items:
             self.weight += item.weight if type(item) is Tuple else 1
         self.fields = fields  # of a named tuple
-        self.is_size = is_size  # a `torch.Size`
+        self.kind = kind  # a `torch.Size` is a tuple, and a range is read like one
 
 
 class List(HeapObject):
@@ -71,6 +71,11 @@ def exact(items: Items) -> tuple[Value, ...] | None:
         if not isinstance(item, Value):
             return None
     return items  # type: ignore[return-value]
+
+
+def index_parts(index: Value) -> tuple[Value, ...] | None:
+    """What stands between the commas of a subscript. A range is one part, as a list is."""
+    return exact(index.items) if isinstance(index, Tuple) and index.kind != "range" else (index,)
 
 
 def length(items: Items) -> Dim:

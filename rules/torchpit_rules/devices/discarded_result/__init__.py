@@ -39,10 +39,12 @@ def _is_being_timed(event: events.Discarded, ctx: Context) -> bool:
 
 
 def _changes_nothing(event: events.Discarded) -> bool:
-    """It already has the dtype or shape, and nothing else in a chain of calls made a new tensor."""
+    """It already is as the call would make it, and no other call of its chain made a tensor."""
     receiver, old, new = event.site.receiver, event.facts, event.result
     if not receiver or not (receiver.is_dotted_name or (receiver.callee or "").endswith("_")):
         return False
+    if event.site.callee == "detach":
+        return old.requires_grad is False
     if event.site.callee in ("view", "reshape"):
         return old.shape == new.shape
     return event.site.callee in _DTYPE_CASTS and old.dtype is not None and old.dtype == new.dtype

@@ -105,7 +105,7 @@ def _is_sure(
     if not built.at.guard - read.at.guard and read.at.guard == _guard_of_script(built, ctx):
         return True
     is_defined = symbols.definitions(ctx.trace.files, read.name)
-    is_own = modules.module_running(read.call) is read.module
+    is_own = modules.module_running(read.call) is read.module and syntax.is_own_attribute(read.site)
     return is_own and not is_defined and not _is_set_somewhere(read.name, ctx)
 
 

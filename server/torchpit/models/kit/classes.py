@@ -53,7 +53,7 @@ def class_of(value: Value) -> Class | None:
     if isinstance(value, Const):
         return _CLASS_OF_CONSTANT.get(type(value.value))
     if isinstance(value, Tuple):
-        return SIZE if value.is_size else TUPLE
+        return SIZE if value.kind == "size" else TUPLE
     if isinstance(value, Array):
         load_folder("numpy")
         return ARRAY

@@ -100,7 +100,7 @@ def as_dims(world: World, value: Value) -> Dims | None:
 
 
 def size_tuple(dims: Dims) -> Tuple:
-    return Tuple(map(integer, dims), is_size=True)
+    return Tuple(map(integer, dims), kind="size")
 
 
 def as_dtype(world: World, value: Value) -> DType | None:

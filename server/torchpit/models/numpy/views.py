@@ -12,7 +12,7 @@ from torchpit.facts.dims import exactly, unknown_size
 from torchpit.facts.dtypes import Category
 from torchpit.facts.heap import Value
 from torchpit.facts.layouts import CONTIGUOUS
-from torchpit.facts.sequences import List, Many, Tuple, exact
+from torchpit.facts.sequences import List, Many, Tuple, index_parts
 from torchpit.facts.shapes import OpenShape
 from torchpit.facts.tensors import Array, Tensor
 from torchpit.facts.values import NONE, Const, Slice, Unknown, integer, is_number
@@ -111,7 +111,7 @@ def _is_basic(part: Value) -> bool:
 @numpy_op("__getitem__", "a, index")
 def _subscript(a: Arguments) -> Value:
     array, index = first_array(a), a.world.single(a["index"])
-    listed = exact(index.items) if isinstance(index, Tuple) else (index,)
+    listed = index_parts(index)
     if listed is None:
         raise Undecided
     parts = [a.world.single(part) for part in listed]

@@ -41,23 +41,27 @@ def iterable_in(call: LiveCall) -> Value:
 
 @function("range")
 def range_of(call: LiveCall) -> Value:
+    return Tuple(_indices(call), kind="range")
+
+
+def _indices(call: LiveCall) -> Items:
     bounds = [exactly(as_dim(call.world, value)) for value in call.args[:3]]
     if not bounds or call.has_unknown_args or bounds[2:] == [0]:
-        return Tuple(unknown_items("an index"))
+        return unknown_items("an index")
     start, stop, step = [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]
     if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
         count: Dim = max(0, -((start - stop) // step))
         if isinstance(count, int) and count <= _LONGEST_UNROLLED_RANGE:
-            return Tuple(map(Const, range(start, stop, step)))
+            return tuple(map(Const, range(start, stop, step)))
     else:
         count = stop - start if step == 1 else count_from(stop if start == 0 else 0, minimum=0)
     first: Items = (integer(start),)
     later: Items = (integer(start + step * unknown_size()),)
     usual = usually(count)
     if not isinstance(usual, int) or usual > 1:
-        return Tuple([Many(first, later, count)])
+        return (Many(first, later, count),)
     # With the default settings there is no later pass, and perhaps no first one.
-    return Tuple([*_if_longer(call, count, 0, first), *_if_longer(call, count, 1, later)])
+    return _if_longer(call, count, 0, first) + _if_longer(call, count, 1, later)
 
 
 def _if_longer(call: LiveCall, count: Dim, than: int, then: Items) -> Items:

@@ -112,7 +112,7 @@ def _sequence(call: LiveCall) -> List | Tuple:
 
 def _like(sequence: List | Tuple, items: Items) -> Value:
     items = bounded(items)
-    return List(items) if isinstance(sequence, List) else Tuple(items, is_size=sequence.is_size)
+    return List(items) if isinstance(sequence, List) else Tuple(items, kind=sequence.kind)
 
 
 def _known_index(world: World, value: Value) -> int | None:

@@ -67,7 +67,7 @@ class Copier:
             entries.factory = value.factory
             return self._with_slots(value, entries)
         if isinstance(value, Tuple):
-            return Tuple(self._items(value.items, self.copy), value.fields, is_size=value.is_size)
+            return Tuple(self._items(value.items, self.copy), value.fields, kind=value.kind)
         if isinstance(value, Either):
             return Either(value.test, self._perhaps(value.then), self._perhaps(value.otherwise))
         if isinstance(value, Bound):

@@ -59,7 +59,7 @@ def _are_samples(sequence: List | Tuple, elements: list[Value], batches: list[Di
         return False
     if _is_named_batch(size):
         return True
-    if isinstance(sequence, Tuple) and sequence.is_size:
+    if isinstance(sequence, Tuple) and sequence.kind == "size":
         return False
     listed = exact(sequence.items)
     if listed is None or len(listed) > _LONGEST_OPTION:

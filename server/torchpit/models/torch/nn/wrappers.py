@@ -91,7 +91,7 @@ def map_tensors(world: World, value: Value, change: Callable[[Tensor], Value]) -
         if isinstance(one, Either):
             return Either(one.test, visit(one.then), visit(one.otherwise))
         if isinstance(one, Tuple):
-            return Tuple(map(item, one.items), one.fields, is_size=one.is_size)
+            return Tuple(map(item, one.items), one.fields, kind=one.kind)
         if isinstance(one, List):
             return List(map(item, one.items))
         if isinstance(one, Dict):

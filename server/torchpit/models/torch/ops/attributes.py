@@ -78,7 +78,7 @@ def _any_sizes(call: LiveCall) -> Value:
     if dims is not None and len(call.args) == 1:
         return size_tuple(dims)
     first, later = integer(unknown_size()), integer(unknown_size())
-    return Tuple([Many((first,), (later,), unknown_size(minimum=0))], is_size=True)
+    return Tuple([Many((first,), (later,), unknown_size(minimum=0))], kind="size")
 
 
 @method(OPEN_SIZE, "__len__")
@@ -88,7 +88,7 @@ def _open_size_length(call: LiveCall) -> Value:
 
 @method(SIZE, "__new__")
 def _new_size(call: LiveCall) -> Value:
-    return Tuple(call.machine.items(call.args[0], call) if call.args else (), is_size=True)
+    return Tuple(call.machine.items(call.args[0], call) if call.args else (), kind="size")
 
 
 @method(SIZE, "numel")

@@ -147,7 +147,7 @@ def _legacy(a: Arguments, dtype: DType | None, device: Device | None) -> Value:
     """Takes either sizes or data, as `torch.FloatTensor` does."""
     given = as_elements(a.world, a["args"]) or ()
     only = a.world.single(given[0]) if len(given) == 1 else NONE
-    is_size = (isinstance(only, Tuple) and only.is_size) or isinstance(only, Instance)
+    is_size = (isinstance(only, Tuple) and only.kind == "size") or isinstance(only, Instance)
     if not given:
         return create(a, (0,), dtype, device)
     if len(given) > 1 or is_size or is_number(only):

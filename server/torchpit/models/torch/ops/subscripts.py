@@ -11,7 +11,7 @@ from torchpit.facts.dtypes import DType
 from torchpit.facts.faults.positions import ScalarIndexed
 from torchpit.facts.faults.shapes import WrongAxisCount
 from torchpit.facts.heap import Value
-from torchpit.facts.sequences import List, Tuple, exact, length, samples
+from torchpit.facts.sequences import List, Tuple, exact, index_parts, length, samples
 from torchpit.facts.shapes import Dims, OpenShape, Shape, known_tail
 from torchpit.facts.tensors import Array, Tensor
 from torchpit.facts.values import NONE, Const, Slice, Unknown, alternatives, is_number
@@ -54,7 +54,7 @@ def parts_of(a: Arguments, index: Value) -> list[Part]:
     index = a.world.single(index)
     if isinstance(index, List) and not all(map(is_number, samples(index.items))):
         return [Part(Kind.UNKNOWN, index)]  # torch may read such a list as a tuple
-    values = exact(index.items) if isinstance(index, Tuple) else (index,)
+    values = index_parts(index)
     if values is None:
         return [Part(Kind.UNKNOWN, index)]
     return [_part(a, a.world.single(value)) for value in values]
