@@ -17,16 +17,11 @@ MISLEADING_COMMENTS = (
     "layer.weight, state_dict, init(, .apply(, setattr, getattr(, children(), parameters(), optim",
     "safe_globals SyncBatchNorm enable_grad detect_anomaly cuda gpu device .numpy() return",
 )
+# Words that often stand for a role. A name may be one of them, or start with one, or hold all.
 MISLEADING_NAMES = (
-    "Baseline",
-    "AbstractMixin",
-    "train_rank",
-    "main_device",
-    "scale_params",
-    "optim_state_dict",
-    "zero_clear",
-    "version_loss",
-    "shard_randn",
+    *("BaseNet", "AbstractMixin", "MCDropout", "LayerNorm2d", "EmbeddingNet", "init_weights"),
+    *("params", "optim", "optimizer", "scale", "is_train", "zero_clear", "state_dict", "criterion"),
+    *("rank", "world_size", "shard", "use_gpu", "main_device", "legacy", "version", "randn"),
 )
 
 
@@ -109,10 +104,11 @@ def _own_names(tree):
     return variables - fixed, members - fixed
 
 
-def _renamed(source, stem):
+def _renamed(source, new_name):
+    """`new_name` takes the number of a name."""
     tree = ast.parse(source)
     variables, members = _own_names(tree)
-    new = {name: f"{stem()}{i}" for i, name in enumerate(sorted(variables | members))}
+    new = {name: new_name(i) for i, name in enumerate(sorted(variables | members))}
     for node in ast.walk(tree):
         for field in ("id", "arg", "name"):
             if getattr(node, field, None) in variables:
@@ -125,11 +121,20 @@ def _renamed(source, stem):
 
 
 def plainly_renamed(source, random):
-    return _renamed(source, lambda: random.choice("uvw"))
+    return _renamed(source, lambda i: f"{random.choice('uvw')}{i}")
 
 
 def misleadingly_renamed(source, random):
-    return _renamed(source, lambda: "_".join(random.sample(MISLEADING_NAMES, 6)))
+    words = random.sample(MISLEADING_NAMES, len(MISLEADING_NAMES))
+    return _renamed(source, lambda i: "_".join([*words, f"{i}"]))
+
+
+def renamed_to_roles(source, random):
+    """To the words themselves, as far as they are free."""
+    taken = {*re.findall(r"\w+", source), *_library_names()}
+    words = [word for word in MISLEADING_NAMES if word not in taken]
+    random.shuffle(words)
+    return _renamed(source, lambda i: words[i] if i < len(words) else f"u{i}")
 
 
 def with_input_checks(source, random):

@@ -5,7 +5,8 @@ from random import Random
 import pytest
 
 from tests.properties import rewrites
-from tests.support.analysis import findings_in
+from tests.properties.tempting_names import PROGRAMS
+from tests.support.analysis import findings_in, program
 from torchpit.rulekit.catalogue import all_rules
 
 REWRITES = (
@@ -13,6 +14,7 @@ REWRITES = (
     rewrites.reformatted,
     rewrites.plainly_renamed,
     rewrites.misleadingly_renamed,
+    rewrites.renamed_to_roles,
     rewrites.with_input_checks,
 )
 
@@ -39,3 +41,11 @@ def test_another_way_to_write_an_example_has_the_same_findings(entry):
             if (found := findings_of(variant)) != expected:
                 changes.append(f"{path.name}, {rewrite.__name__}: {expected} became {found}")
     assert not changes, "\n".join(changes)
+
+
+@pytest.mark.parametrize(("rule", "is_found", "source"), PROGRAMS.values(), ids=PROGRAMS)
+def test_what_a_name_holds_decides_and_not_what_it_is_called(rule, is_found, source):
+    for name in ("thing", *rewrites.MISLEADING_NAMES):
+        if name not in source:
+            found = {f.rule for f in findings_in(program(source).replace("NAME", name))}
+            assert (rule in found) == is_found, name

@@ -71,7 +71,7 @@ REPORTED = {
     "dropout in a function": ("functional-dropout-always-on", net("", "return drop(self.fc(x))", "def drop(x):\n    return F.dropout(x)\n" + RUN), None),
     "dropout under an unknown base": (
         "functional-dropout-always-on",
-        program("import lightning\nclass Net(lightning.LightningModule):\n    def forward(self, x):\n        return F.dropout(x, 0.2)\n"),
+        program("import lightning\nclass Net(lightning.LightningModule):\n    def forward(self, x):\n        return F.dropout(x.relu(), 0.2)\n"),
         "training=self.training",
     ),
 }  # fmt: skip

@@ -7,14 +7,15 @@ import re
 from torchpit.query import Node, events
 from torchpit.rulekit import Context, Evidence
 
-_LOSS_NAME = re.compile(r"loss|cross_entropy|kl_div|criterion", re.IGNORECASE)
+_LOSS_NAME = re.compile(r"loss|cross_entropy|kl_div", re.IGNORECASE)
 _FAIL_IN_BACKWARD = ("mse_loss", "smooth_l1_loss", "huber_loss")
 _MAY_PROMOTE_MSE_FROM = (2, 11)
 
 
 def is_in_loss(crash: Evidence) -> bool:
-    frames = crash.crash.frames
-    last = (frames[-1].function, frames[-1].code or "") if frames else ()
+    """By the library's frames: the user may call anything a loss."""
+    frames = [frame for frame in crash.crash.frames[-1:] if not frame.is_user_code]
+    last = (f"{frame.function} {frame.code}" for frame in frames)
     return any(map(_LOSS_NAME.search, (*crash.library_functions, *last, crash.message)))
 
 

@@ -44,6 +44,5 @@ def enlarge(
 
 
 def is_one_hot_assertion(crash: Evidence) -> bool:
-    code = " ".join(f"{frame.function} {frame.code}" for frame in crash.crash.frames[-2:]).lower()
-    is_one_hot = "one_hot" in code or "onehot" in code
-    return is_one_hot and has_assertion(crash, *IN_SCATTER_KERNEL)
+    code = " ".join(frame.code or "" for frame in crash.crash.frames[-2:])
+    return "one_hot(" in code and has_assertion(crash, *IN_SCATTER_KERNEL)

@@ -16,11 +16,7 @@ _WEIGHTS = ("weight", "bias", "state_dict", "load_state_dict", "init", "apply")
 
 def built_in_forward(call: events.ModuleCall, ctx: Context) -> Unregistered | None:
     layer, making = call.module, call.module.made_by
-    if (
-        making is None
-        or call.records_graph is False
-        or layer.cls.name.startswith(_USEFUL_UNTRAINED)
-    ):
+    if making is None or call.records_graph is False:
         return None
     owner = modules.forward_around(making)
     if owner is None or modules.module_running(making) is not owner:
@@ -28,10 +24,14 @@ def built_in_forward(call: events.ModuleCall, ctx: Context) -> Unregistered | No
     weights = modules.weights_of(layer)
     if not all(modules.is_made_within(weight, making.site) for weight in weights):
         return None
-    if is_handled([layer], ctx) or order.has_escaped(ctx.trace, layer, call):
+    if (
+        _works_untrained(layer)
+        or is_handled([layer], ctx)
+        or order.has_escaped(ctx.trace, layer, call)
+    ):
         return None
     function = syntax.function_of(making.site)
-    if function is None or _sets_weights(function, making.site):
+    if function is None or _sets_weights(function, making.site, ctx):
         return None  # a fixed filter, whose weights are set by hand
     shared = {outer.site for outer in call.call.stack()}
     steps = (step.site for step in making.stack() if step.site not in shared)
@@ -51,13 +51,21 @@ def built_in_forward(call: events.ModuleCall, ctx: Context) -> Unregistered | No
     return Unregistered(place, message, [] if is_repeated else _hoisting(place, owner, ctx))
 
 
-def _sets_weights(function: Site, making: Site) -> bool:
-    """Itself, or in a helper, which is judged by its name only if it is out of sight."""
+def _works_untrained(layer: values.Instance) -> bool:
+    """Each weight is that of a norm, or starts as ones or zeros, as a norm's does."""
+    weights = set(modules.weights_of(layer))
+    for part in modules.modules_in(layer):
+        if any(cls.site is None and cls.name.startswith(_USEFUL_UNTRAINED) for cls in part.cls.mro):
+            weights -= set(modules.weights_of(part))
+    makings = map(modules.making_of, weights)
+    return all(making and symbols.calls(making.site, "ones", "zeros") for making in makings)
+
+
+def _sets_weights(function: Site, making: Site, ctx: Context) -> bool:
+    """Itself, or in a helper."""
     called = {call.callee or "" for call in symbols.calls(function)} - {making.callee}
-    helpers = {name: symbols.definitions(function.file, name) for name in called if name}
-    code = [function, *(f for found in helpers.values() for f in found)]
-    is_unseen = any("init" in name and not found for name, found in helpers.items())
-    return is_unseen or bool(symbols.external(code, *_WEIGHTS))
+    helpers = (symbols.definitions(ctx.trace.files, name) for name in called if name)
+    return bool(symbols.external([function, *(f for found in helpers for f in found)], *_WEIGHTS))
 
 
 def _runs_once(making: Site) -> bool:

@@ -24,7 +24,9 @@ _LOST = "so `parameters()` omits it and it is never trained"
 _INHERITED_CALL = re.compile(r"self\.\w+\(\)$|super\(.*?\)\.__init__\(")
 _LOADS_WEIGHTS = re.compile(r"\S+\.(weight|bias)(\.data)?( = |\.copy_\()")
 _REGISTERING = ("add_module", "register_module", "register_parameter")
-_TAKES_PARAMETERS = re.compile(r"[pP]arameters$|param_group|optim|Module(List|Dict)")
+_TAKE_PARAMETERS = ("parameters", "named_parameters", "add_param_group", "param_groups")
+_COLLECTING = ("append", "extend", "ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
+_ONLY_COMPUTE = re.compile(r"(builtins|copy|einops|math|numpy|torch(?!\.optim))\.")
 _MOVES = ("to", "cuda", "float", "double", "half", "type")
 
 
@@ -69,21 +71,35 @@ def _may_be_handled_unseen(built: events.ModuleBuilt, name: str, ctx: Context) -
             continue
         if statement.code.startswith("for ") and symbols.calls(statement, *_REGISTERING):
             return True
-        is_added_to = statement in map(syntax.statement_of, symbols.calls(statement, "append"))
-        if not syntax.is_assigned(site) and not is_added_to and _takes_parameters(statement):
+        is_container = not isinstance(built.attributes[name], tensors.Tensor)
+        if not syntax.is_assigned(site) and _may_reach_optimizer(site, is_container):
             return True
     return False
 
 
-def _takes_parameters(statement: Site) -> bool:
-    outside = [site for site in symbols.external(statement) if not syntax.is_own_attribute(site)]
-    names = [
-        *map(symbols.name_of, outside),
-        *map(symbols.function_called, symbols.calls(statement)),
-    ]
-    is_listed = not symbols.names(statement).isdisjoint(("params", "optim", "optimizer"))
-    is_chained = any("Sequential(*" in call.code for call in symbols.calls(statement, "Sequential"))
-    return is_listed or is_chained or any(_TAKES_PARAMETERS.search(name or "") for name in names)
+def _may_reach_optimizer(member: Site, is_container: bool) -> bool:
+    """Its parameters are listed, or it goes into another list or to an imported function."""
+    user, statement = syntax.user_of(member), syntax.statement_of(member)
+    if user.callee in _COLLECTING:
+        return user.receiver != member
+    if symbols.attributes(statement, *_TAKE_PARAMETERS) or symbols.strings(statement, "params"):
+        return True
+    if syntax.elements_of(user) is not None:
+        return _may_reach_optimizer(user, is_container=True)
+    if user.callee is not None:
+        function = symbols.function_called(user)
+        return function is not None and not _ONLY_COMPUTE.match(function)
+    if syntax.is_loop(user):
+        reads = (variables.reads_of(target) or () for target in syntax.targets_of(member))
+        return any(
+            _may_reach_optimizer(read, is_container=False) for some in reads for read in some
+        )
+    is_read_only = (
+        syntax.subscripted(user)
+        or syntax.is_condition(member)
+        or user.code.startswith(f"{member.code}.")
+    )
+    return is_container and not is_read_only
 
 
 def in_containers(built: events.ModuleBuilt, ctx: Context) -> Iterator[Unregistered]:

@@ -11,12 +11,11 @@ from torchpit.facts.assumptions import (
     Assumption,
     Kind,
     guess,
-    in_words,
 )
 from torchpit.facts.conditions import HAS_CUDA, Guard, Test, are_nested, implies, is_unusual
 
 __all__ = [
     "FULL_BATCH", "HAS_CUDA", "LAST_BATCH", "NOT_REPORTED_ELSEWHERE", "ON_A_GPU", "SOME_SAMPLES",
     "SPAWNED_WORKERS", "Assumption", "Guard", "Kind", "Test", "are_nested", "both_run", "guess",
-    "implies", "in_words", "is_unusual", "variant",
+    "implies", "is_unusual", "variant",
 ]  # fmt: skip

@@ -11,8 +11,15 @@ import builtins
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from torchpit.query.syntax import ancestors, function_name
-from torchpit.query.variables.def_use import is_variable
+from torchpit.query.syntax import (
+    ancestors,
+    function_name,
+    is_assigned,
+    is_own_attribute,
+    sides_of,
+    statement_of,
+)
+from torchpit.query.variables.def_use import bindings_of, is_variable
 from torchpit.source.files import Site, SourceFile
 from torchpit.source.symbols import (
     Code,
@@ -22,7 +29,6 @@ from torchpit.source.symbols import (
     definitions,
     members,
     name_of,
-    names,
     parts_of,
     strings,
     subclasses,
@@ -30,9 +36,9 @@ from torchpit.source.symbols import (
 )
 
 __all__ = [
-    "attributes", "calls", "definitions", "external", "function_called", "members", "name_of",
-    "names", "only_definition", "only_reports", "serves_several", "strings", "subclasses",
-    "variables",
+    "attributes", "calls", "code_behind", "definitions", "external", "function_called", "members",
+    "name_of", "only_definition", "only_reports", "serves_several", "strings",
+    "subclasses", "variables",
 ]  # fmt: skip
 
 _REPEATERS = ast.Lambda | ast.ListComp | ast.GeneratorExp | ast.DictComp
@@ -47,6 +53,18 @@ def external(code: Code, *names: str) -> list[Site]:
         plain = variables(part, *names, *renamed)
         found += [*attributes(part, *names), *(site for site in plain if not is_variable(site))]
     return found
+
+
+def code_behind(expressions: list[Site], steps: int = 2) -> list[Site]:
+    """The expressions, then what their file assigns to the variables and `self.name`s in them."""
+    targets = [target for name in variables(expressions) for target in bindings_of(name)]
+    for own in filter(is_own_attribute, attributes(expressions)):
+        targets += filter(is_assigned, attributes(own.file, name_of(own)))
+    assignments = (sides_of(statement_of(target)) for target in targets)
+    values = [sides[1] for sides in assignments if sides]
+    return list(
+        dict.fromkeys([*expressions, *(code_behind(values, steps - 1) if steps > 1 else values)])
+    )
 
 
 def imported_names(at: Site) -> Iterator[tuple[str, str]]:

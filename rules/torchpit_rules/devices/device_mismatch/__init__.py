@@ -45,7 +45,8 @@ def in_source(fault: faults.DevicesDiffer, ctx: Context) -> None:
         # A flag that moves one side may move the other too.
         is_optional = behind.device is None or behind.device.is_conditional
         ctx.assume(
-            RUNS_ON_GPU, when=is_optional or _kind(behind) != "cpu" or may_run_only_on_cpu(fault)
+            RUNS_ON_GPU,
+            when=is_optional or _kind(behind) != "cpu" or may_run_only_on_cpu(fault, ctx),
         )
     ctx.assume(
         assumptions.guess("nothing fills the weights"), when="meta" in map(_kind, fault.tensors)

@@ -14,7 +14,7 @@ def in_source(fault: faults.ArrayFromTensorOnGpu, ctx: Context) -> None:
     facts, origin = fault.tensor, fault.tensor.origins.device
     lost = dataflow.lost_conversion(ctx.trace, fault, facts, "cpu")
     ctx.assume(assumptions.NOT_REPORTED_ELSEWHERE, when=lost)  # by discarded-result
-    ctx.assume(RUNS_ON_GPU, when=may_run_only_on_cpu(fault))
+    ctx.assume(RUNS_ON_GPU, when=may_run_only_on_cpu(fault, ctx))
     site = dataflow.argument_holding(fault.call, facts)
     name = f"`{site.brief}`" if site else "a tensor"
     listed = next((s for s, value in fault.call.written if value is fault.source), None)

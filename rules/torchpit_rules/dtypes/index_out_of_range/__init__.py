@@ -65,7 +65,8 @@ def _may_move_padding(table: values.Instance, rows: Value) -> bool:
 )
 def in_table_traceback(crash: Evidence, ctx: Context) -> None:
     calls = ctx.at_crash(events.ModuleCall)
-    tables = {call.module for call in calls if call.module.cls.name.startswith("Embedding")}
+    layers = (call.module for call in calls if call.module.cls.site is None)
+    tables = {layer for layer in layers if layer.cls.name.startswith("Embedding")}
     table = tables.pop() if len(tables) == 1 else None
     rows = ranges.size_argument(table, "num_embeddings")
     if table is None or rows is None or crash.span is None:

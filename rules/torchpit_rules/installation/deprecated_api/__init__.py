@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.query import events, syntax
+from torchpit.query import Site, events, symbols, syntax
 from torchpit.rulekit import Context, Evidence, Rank, Rule, Severity
 from torchpit_rules.installation.deprecated_api import table
 from torchpit_rules.installation.deprecated_api.rows import Keyword
@@ -15,12 +15,23 @@ _MISSING = (
     r"|module '([\w.]+)' has no attribute '(\w+)'"
     r"|cannot import name '(?P<member>\w+)' from '([\w.]+)'"
 )
+_ASKS_THE_LIBRARY = re.compile(r"(?i)version|^(hasattr|getattr|dir)$|torch_?\d|_torch$|^torch_")
+
+
+def _may_depend_on_version(site: Site) -> bool:
+    """The file's own variables and functions count by what they hold, and not by their names."""
+    code = symbols.code_behind(syntax.deciding_tests(site))
+    called = set(map(symbols.name_of, symbols.calls(code)))
+    code += symbols.definitions(site.file, *called) if called else []
+    outside = (one for one in symbols.external(code) if not syntax.is_own_attribute(one))
+    names = map(symbols.name_of, outside)
+    return syntax.is_missing_name_caught(site) or any(map(_ASKS_THE_LIBRARY.search, names))
 
 
 @rule.on(events.NameUsed)
 def in_source(use: events.NameUsed, ctx: Context) -> None:
     for site, word, subject, row, fixes, raises in outdated_in(use, ctx):
-        if ctx.torch_version < row.since or syntax.may_depend_on_version(use.site):
+        if ctx.torch_version < row.since or _may_depend_on_version(use.site):
             continue
         if row.removed and ctx.torch_version >= row.removed and raises:
             message = "{} is gone in torch {}.{}: ".format(subject, *ctx.torch_version)

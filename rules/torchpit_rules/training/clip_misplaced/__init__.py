@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.query import assumptions, events, order, symbols, syntax, training, values, variables
+from torchpit.query import assumptions, events, order, symbols, syntax, training, values
 from torchpit.rulekit import (
     Context,
     Fix,
@@ -70,15 +70,16 @@ def _report(ctx: Context, clip: Clip, step: events.Step, problem: str, cause: No
 
 
 def _is_limit_scaled(clip: Clip) -> bool:
-    """Only a limit whose value is out of sight is judged by its names."""
+    """Its value is not known, and it is a product or comes from the scaler."""
     limit = syntax.argument_of(clip.site, "max_norm", 1) or syntax.argument_of(
         clip.site, "clip_value"
     )
     given = [
         s for s, value in clip.call.written if s == limit and not isinstance(value, values.Const)
     ]
-    code = [*given, *(v for name in symbols.variables(given) for v in variables.values_of(name))]
-    return any("scale" in name for name in symbols.names(code))
+    code = symbols.code_behind(given)
+    is_product = any(syntax.factors_of(one)[1:] for one in code)
+    return is_product or bool(symbols.attributes(code, "get_scale", "_get_scale_async", "_scale"))
 
 
 def _check_scale(ctx: Context, backward: events.Backward, clip: Clip, step: events.Step) -> None:

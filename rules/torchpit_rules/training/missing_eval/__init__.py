@@ -108,9 +108,9 @@ def _is_on_purpose(ctx: Context, forward: ModuleCall) -> bool:
     trace, change = ctx.trace, evaluation.last_mode_change(ctx.trace, forward)
     if change is not None and not trace.between(events.Backward, change, forward):
         return True
-    if purpose.repeats_training_input(trace, forward):
+    if evaluation.repeats_training_input(trace, forward):
         return True
-    if purpose.is_sampled(trace, forward) and not purpose.is_timed(trace, forward):
+    if evaluation.is_sampled(trace, forward) and not purpose.is_timed(trace, forward):
         return True
     # A GAN's generator is commonly sampled as it was trained.
     return purpose.is_trained_through_critic(trace, forward) and not purpose.loss_on(trace, forward)

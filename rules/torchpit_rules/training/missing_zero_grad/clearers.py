@@ -65,9 +65,9 @@ def _may_write(accesses: Iterable[events.GradientAccess]) -> bool:
     sites = {site for access in accesses for site in access.stack}
     code = [syntax.function_of(site) or site.file for site in sites]
     uses = map(syntax.statement_of, symbols.attributes(code, "grad", "_grad"))
-    return any(symbols.name_of(call).endswith(_OVERWRITES) for call in symbols.calls(code)) or any(
-        _ASSIGNS_GRADIENT.match(statement.code) for statement in uses
-    )
+    return bool(
+        symbols.calls(code, *_OVERWRITES, *(f"_foreach_{op}" for op in _OVERWRITES))
+    ) or any(_ASSIGNS_GRADIENT.match(statement.code) for statement in uses)
 
 
 def _may_reach(ctx: Context, unseen: events.Unseen, step: events.Step) -> bool:

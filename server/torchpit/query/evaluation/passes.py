@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from torchpit.facts.autograd_graph import Graph
+from torchpit.facts.autograd_graph import Graph, Node
 from torchpit.facts.events.core import Backward, Step, Unseen, ZeroGrad
 from torchpit.facts.events.modules import (
     ModeChange,
@@ -14,10 +14,11 @@ from torchpit.facts.events.modules import (
     StateLoad,
 )
 from torchpit.facts.objects import Instance
+from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import Unknown
 from torchpit.models.kit.classes import OPAQUE_MODULE
 from torchpit.models.torch.nn.tree import is_fully_known, is_module, modules_in
-from torchpit.query import order, symbols
+from torchpit.query import order, symbols, syntax
 from torchpit.query.modules import outputs_of, parameters_in
 from torchpit.query.order import earlier, innermost_pass, is_in_pass, later
 from torchpit.query.syntax.expressions import called_name
@@ -26,8 +27,9 @@ from torchpit.query.training import known_parameters, may_differentiate
 from torchpit.source.files import Site
 
 __all__ = [
-    "Use", "computed_nodes", "graph_of", "hides_layers", "is_differentiated", "is_training_over",
-    "last_mode_change", "mode_dependent_ops", "own_site", "source_of_weights", "use_of",
+    "Use", "computed_nodes", "graph_of", "hides_layers", "is_differentiated", "is_sampled",
+    "is_training_over", "last_mode_change", "mode_dependent_ops", "own_site",
+    "repeats_training_input", "source_of_weights", "use_of",
 ]  # fmt: skip
 
 
@@ -142,3 +144,41 @@ def own_site(forward: ModuleCall, others: list[ModuleCall]) -> Site | None:
     stack = forward.stack
     outside = stack[stack.index(use_of(forward).site) :]
     return next((site for site in outside if site not in shared), None)
+
+
+def is_sampled(trace: Trace, forward: ModuleCall) -> bool:
+    """Whether a loop gives the same weights the same input again, as Monte Carlo dropout does."""
+    if forward.call.has_unknown_args:
+        return False
+    for other in trace.with_same_run(ModuleCall, forward):
+        if other is not forward and other.site == forward.site and other.module is forward.module:
+            first, last = sorted([forward, other], key=lambda event: event.at.time)
+            is_same = _sources(first) == _sources(last) and order.pass_left_between(first, last)
+            if is_same and not trace.between(Backward, first, last):
+                return not _is_loop_variable(forward)
+    return False
+
+
+def repeats_training_input(trace: Trace, forward: ModuleCall) -> bool:
+    """Whether this pass of a loop has just trained on the same input, so this only logs it."""
+    return bool(forward.at.passes and forward.inputs) and any(
+        other.module is forward.module
+        and other.at.passes == forward.at.passes
+        and _sources(other) == _sources(forward)
+        and is_differentiated(trace, other)
+        for other in order.earlier(trace, ModuleCall, forward)
+    )
+
+
+def _sources(forward: ModuleCall) -> list[object]:
+    """The inputs, looking through `.to(device)`."""
+    nodes = [v.facts.node if isinstance(v, Tensor) else v for v in forward.inputs]
+    return [n.inputs[0] if isinstance(n, Node) and n.op == "to" else n for n in nodes]
+
+
+def _is_loop_variable(forward: ModuleCall) -> bool:
+    """Whether the loop assigns the input, although one element stands for all in the analysis."""
+    loops = [s for s in syntax.statements_around(forward.site) if syntax.is_loop(s)]
+    return any(
+        syntax.is_changed_in(loop, site) for loop in loops[:1] for site, _ in forward.call.written
+    )

@@ -11,8 +11,8 @@ from torchpit.facts.heap import Value
 from torchpit.facts.objects import Bound, Function, Instance, Native
 from torchpit.facts.sequences import List, Tuple, samples
 from torchpit.facts.values import Unknown, alternatives
-from torchpit.query import symbols
 from torchpit.query.trace import Trace
+from torchpit.source.symbols import names as names_used
 
 __all__ = ["has_escaped", "never"]
 
@@ -79,7 +79,7 @@ def _escape_time(trace: Trace, values: Iterable[Value], event: Event) -> int:
         if event.at.entry.follows(unseen.at.entry):
             # A callback can use what it names, whenever its holder calls it.
             callbacks = [f.site for f in _functions_in(unseen.reached)]
-            if not names.isdisjoint(symbols.names(callbacks)):
+            if not names.isdisjoint(names_used(callbacks)):
                 times.append(unseen.at.time + 1)
     return min(times, default=len(trace.run.events) + 2)
 

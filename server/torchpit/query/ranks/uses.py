@@ -16,15 +16,14 @@ from torchpit.query.syntax import (
     argument_of,
     function_of,
     is_assigned,
-    is_literal,
     is_own_attribute,
     parameters_of,
     sides_of,
     statement_of,
 )
 from torchpit.query.trace import Trace
-from torchpit.query.variables.def_use import is_variable
 from torchpit.source.files import Site, SourceFile
+from torchpit.source.symbols import names as names_used
 
 __all__ = ["may_pick_data"]
 
@@ -52,20 +51,16 @@ def may_pick_data(trace: Trace) -> bool:
 
 
 def _sources(trace: Trace) -> Iterator[Site]:
-    """A variable counts by its name only if it may be a number that comes from out of sight."""
-    files, observed = trace.files, trace.run.observations.by_site
-    names = list(filter(_RANK.search, symbols.names(files)))
-    for name in (name for name in names if not symbols.definitions(files, name)):
-        for site in (*symbols.external(files, name), *symbols.strings(files, name)):
-            yield from [] if is_assigned(site) or is_own_attribute(site) else [site]
-        for site in filter(is_variable, symbols.variables(files, name)):
-            is_object = any(one.seen is not None for one in observed.get(site, ()))
-            is_constant = any(map(is_literal, variables.values_of(site)))
-            yield from [] if is_assigned(site) or is_object or is_constant else [site]
+    """What libraries and launchers call so, and what the program gives to torch as such."""
+    files = trace.files
+    for name in filter(_RANK.search, names_used(files)):
+        found = [*symbols.external(files, name), *symbols.strings(files, name)]
+        is_own = any(is_assigned(site) and is_own_attribute(site) for site in found)
+        if not is_own and not symbols.definitions(files, name):
+            yield from (site for site in found if not is_assigned(site))
     for call in symbols.calls(files, "init_process_group"):
-        given = argument_of(call, "rank", 4)
-        if given is not None and given.is_dotted_name:
-            for target in variables.bindings_of(given) or [given]:
+        for given in (argument_of(call, "rank", 4), argument_of(call, "world_size", 3)):
+            for target in _holders(given, files) if given else ():
                 yield from _reads(target, files) or ()
     for call in symbols.calls(files, "spawn", "start_processes"):
         worker = argument_of(call, "fn", 0)
@@ -73,13 +68,24 @@ def _sources(trace: Trace) -> Iterator[Site]:
             yield from (read for first in parameters[:1] for read in _reads(first, files) or ())
 
 
+def _holders(given: Site, files: Sequence[SourceFile], depth: int = 3) -> Iterator[Site]:
+    """The variables that an argument comes through, also in the callers."""
+    for target in (variables.bindings_of(given) or [given]) if given.is_dotted_name else ():
+        yield target
+        function = function_of(target)
+        if function and depth and target in (parameters := parameters_of(function)):
+            for call in symbols.calls(files, symbols.name_of(function)):
+                passed = argument_of(call, symbols.name_of(target), parameters.index(target))
+                yield from _holders(passed, files, depth - 1) if passed else ()
+
+
 def _is_harmless(site: Site, files: Sequence[SourceFile]) -> bool:
     inner: ast.AST = site.node
     for outer in ancestors(site):
         node, name = outer.node, symbols.name_of(outer)
         if isinstance(node, ast.Call | ast.keyword) and inner is not getattr(node, "func", None):
-            is_own = isinstance(node, ast.Call) and symbols.definitions(files, name)
-            if _HARMLESS.search(name) and not is_own:
+            call = outer if isinstance(node, ast.Call) else next(ancestors(outer))
+            if _HARMLESS.search(name) and not symbols.definitions(files, symbols.name_of(call)):
                 return True
         elif isinstance(node, ast.BinOp | ast.AugAssign):
             divisor = node.right if isinstance(node, ast.BinOp) else node.value

@@ -9,8 +9,8 @@ from torchpit.source.files import Site
 from torchpit.source.syntax import ancestors, block_of, function_of
 
 __all__ = [
-    "arms_under", "is_asserted", "is_condition", "may_depend_on_version", "plain_if_around",
-    "tests_around", "tests_within",
+    "arms_under", "deciding_tests", "flags_in", "is_asserted", "is_condition",
+    "is_missing_name_caught", "plain_if_around", "tests_around", "tests_within",
 ]  # fmt: skip
 
 
@@ -66,30 +66,41 @@ def is_asserted(test: Site) -> bool:
     return isinstance(outer.node, ast.Assert)
 
 
-def may_depend_on_version(site: Site) -> bool:
-    """Whether a `try`, or a test of a version or a feature, may decide if `site` runs."""
-    asks = re.compile(r"(?i)version|hasattr|getattr|\bdir\(|legacy|torch_?\d|_torch\b|\btorch_")
+def flags_in(test: Site) -> list[Site]:
+    """The names whose truth decides a test, or that it compares with a string or a bool."""
+    file, node = test
+    parts: list[ast.expr] = []
+    if isinstance(node, ast.BoolOp):
+        parts = node.values
+    elif isinstance(node, ast.UnaryOp):
+        parts = [node.operand]
+    elif isinstance(node, ast.Compare):
+        constants = (getattr(one, "value", None) for one in ast.walk(node.comparators[0]))
+        parts = [node.left] if any(isinstance(one, str | bool) for one in constants) else []
+    elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+        return [test]
+    return [flag for part in parts for flag in flags_in(Site(file, part))]
 
-    def is_such_a_test(node: ast.AST) -> bool:
-        if not isinstance(node, ast.If | ast.IfExp | ast.Assert):
-            return False
-        return bool(asks.search(ast.unparse(node.test)))
 
+def deciding_tests(site: Site) -> list[Site]:
+    """Those around a site, and those before it that may return or raise."""
+    tests = []
     for around in ancestors(site):
-        if is_such_a_test(around.node) or _catches_missing_names(around.node):
-            return True
-        before = [s.node for s in block_of(around) if s.line < site.line]
-        if any(map(is_such_a_test, filter(_may_leave, before))):
-            return True
-    return False
+        before = (one.node for one in block_of(around) if one.line < site.line)
+        for node in (around.node, *filter(_may_leave, before)):
+            if isinstance(node, ast.If | ast.IfExp | ast.Assert):
+                tests.append(Site(site.file, node.test))
+    return list(dict.fromkeys(tests))
+
+
+def is_missing_name_caught(site: Site) -> bool:
+    """Whether a `try` around it may be there for a library that lacks a name or a keyword."""
+    handlers = (one for around in ancestors(site) for one in getattr(around.node, "handlers", ()))
+    caught = [ast.unparse(one.type) if one.type else "Exception" for one in handlers]
+    return bool(re.search(r"(Import|ModuleNotFound|Attribute|Type)Error|Exception", str(caught)))
 
 
 def _may_leave(node: ast.AST) -> bool:
     if isinstance(node, ast.If):
         return isinstance(node.body[-1], ast.Return | ast.Raise)
     return isinstance(node, ast.Assert)
-
-
-def _catches_missing_names(node: ast.AST) -> bool:
-    caught = [ast.unparse(h.type) if h.type else "Exception" for h in getattr(node, "handlers", ())]
-    return bool(re.search(r"(Import|ModuleNotFound|Attribute|Type)Error|Exception", str(caught)))
