@@ -184,6 +184,60 @@ PROGRAMS = {
             def __getitem__(self, index):
                 return torch.tensor(self.rows[index])  # cause
     """,
+    "labels from a file, for training and for a test": """
+        from store import table
+        model, criterion = nn.Linear(6, 2), nn.CrossEntropyLoss()
+        labels = torch.tensor(table()[:4, 0].round())  # cause
+        held_out = torch.tensor(table()[4:8, 0].round())
+        criterion(model(torch.ones(4, 6)), labels).backward()
+        print(criterion(model(torch.ones(4, 6)), held_out))
+    """,
+    "targets from a file, in a model from a registry": """
+        import zoo
+        from store import config, table
+        targets = torch.from_numpy(table())  # cause
+        model, x = getattr(zoo, config["model"])(), torch.ones(12, 6)
+        model.error(x, targets)
+        # zoo.py
+        class Net(nn.Module):
+            def error(self, x, wanted):
+                return F.binary_cross_entropy(x.sigmoid(), wanted)
+    """,
+    "targets from a file, refused by the backward pass": """
+        from store import table
+        targets = torch.from_numpy(table())  # cause
+        loss = F.huber_loss(nn.Linear(6, 6)(torch.ones(12, 6)), targets)
+        loss.backward()
+    """,
+    "ids from a file, for two tables": """
+        from store import table
+        words, places = nn.Embedding(2, 3), nn.Embedding(2, 3)
+        ids = torch.tensor(table().round())  # cause
+        positions = torch.tensor(table().round())
+        vectors = words(ids)
+        print(vectors + places(positions))
+    """,
+    "scores without a sigmoid, in a model from a registry": """
+        import zoo
+        from store import config
+        scores = nn.Linear(6, 50)(torch.full((4, 6), 9.0))
+        model, wanted = getattr(zoo, config["model"])(), torch.ones(4, 50)
+        model.error(scores, wanted)
+        # zoo.py
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.criterion = nn.BCELoss()  # cause
+            def error(self, scores, wanted):
+                return self.criterion(scores, wanted)
+    """,
+    "a loss for each sample, from a helper": """
+        from store import batches
+        def errors(predicted):
+            return predicted.abs()  # cause
+        loss = errors(nn.Linear(6, 1)(batches()[0][0]))
+        loss.backward()
+    """,
     "a squeeze from far above, into a norm": """
         from nets import Head, pooled
         from store import table

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from torchpit.query import (
     Node,
@@ -79,7 +79,7 @@ def if_whole(fix: Fix) -> Fix:
     return replace(fix, title=f"{fix.title}, if these are whole numbers", is_workaround=True)
 
 
-def first_input(call: events.ModuleCall) -> Facts | None:
+def _first_input(call: events.ModuleCall) -> Facts | None:
     """A value that was unknown before the call is a tensor, as the layer took it."""
     facts = call.input_facts[0] if call.input_facts else None
     if facts is None and call.inputs and isinstance(call.inputs[0], values.Unknown):
@@ -89,7 +89,12 @@ def first_input(call: events.ModuleCall) -> Facts | None:
 
 def float_input(call: events.ModuleCall) -> Facts | None:
     is_layer = call.module.cls.site is None and _TAKE_FLOATS.search(call.module.cls.name)
-    return first_input(call) if is_layer else None
+    return _first_input(call) if is_layer else None
+
+
+def _ids_of(call: events.ModuleCall) -> Facts | None:
+    is_table = call.module.cls.site is None and call.module.cls.name.startswith("Embedding")
+    return _first_input(call) if is_table else None
 
 
 def _is_from_traceback(event: events.Event) -> bool:
@@ -194,19 +199,28 @@ def _changes_values(ctx: Context, cast: Site, wanted: DType) -> bool:
     return cuts_off and any(is_float(facts.dtype) for facts in sources)
 
 
+def _like(ctx: Context, event: E) -> list[Any]:
+    """The events of its kind. A traceback makes a fault of one loss, which the others may share."""
+    if isinstance(event, faults.LossTargetDType) and _is_from_traceback(event):
+        return [loss for loss in ctx.trace.events(events.Loss) if loss.name == event.loss]
+    return ctx.trace.events(type(event))
+
+
 def _next_to_fail(
     ctx: Context, event: E, culprit: Callable[[E], Facts | None], wanted: DType
 ) -> Iterator[Site]:
     """A traceback names one tensor, though the test data and the targets often share its fault."""
     own = culprit(event)
-    others = [culprit(other) for other in ctx.trace.events(type(event))]
+    others = list(map(culprit, _like(ctx, event)))
     if wanted is DType.float32:
         losses = ctx.trace.events(events.Loss)
         others += [loss.target for loss in losses if loss.name in _NEED_ONE_DTYPE]
     faulty = {own and own.dtype}
     if _is_from_traceback(event):
         faulty.add(None)
-        others += map(float_input, ctx.trace.events(events.ModuleCall))
+        if not isinstance(event, faults.LossTargetDType):
+            input_of = float_input if is_float(wanted) else _ids_of
+            others += map(input_of, ctx.trace.events(events.ModuleCall))
     alike = (facts for facts in others if facts and facts.dtype in faulty)
     yield from filter(None, (_entry(facts, wanted) for facts in alike))
 
@@ -258,9 +272,9 @@ def report_cast(
     def casts_at_uses(own: Site, *more: Site) -> tuple[Site, Fix]:
         uses = [
             argument(other, same)
-            for other in ctx.trace.events(type(event))
+            for other in _like(ctx, event)
             if (same := culprit(other)) and origin and same.origins.dtype
-            if same.origins.dtype.site == origin.site and same.dtype is facts.dtype
+            if same.origins.dtype.site == origin.site and same.dtype in (facts.dtype, None)
         ]
         sites = list(dict.fromkeys(filter(None, [*uses, own, *more])))
         sites = [s for s in sites if not set(syntax.ancestors(s)) & set(sites)]

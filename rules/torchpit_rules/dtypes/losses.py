@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 
-from torchpit.query import Node, events
-from torchpit.rulekit import Context, Evidence
+from torchpit.query import Node, events, faults
+from torchpit.rulekit import LAYER_AS_PRINTED, Context, Evidence
 
 _LOSS_NAME = re.compile(r"loss|cross_entropy|kl_div", re.IGNORECASE)
-_FAIL_IN_BACKWARD = ("mse_loss", "smooth_l1_loss", "huber_loss")
 _MAY_PROMOTE_MSE_FROM = (2, 11)
 
 
@@ -30,12 +29,6 @@ def fails_on_this_torch(loss: events.Loss, ctx: Context) -> bool:
     return is_old and is_differentiated(ctx, loss, loss.result.node)
 
 
-def losses_at_crash(ctx: Context) -> list[events.Loss]:
-    """Those on the failing line, or those whose backward pass runs there."""
-    passes = ctx.at_crash(events.Backward)
-    return ctx.at_crash(events.Loss) or [
-        loss
-        for loss in ctx.trace.events(events.Loss)
-        if loss.name in _FAIL_IN_BACKWARD
-        and any(p.at.entry is loss.at.entry and p.may_run & loss.result.node.bit for p in passes)
-    ]
+def has_failed(fault: faults.LossTargetDType, crash: Evidence, _: Context) -> bool:
+    """On the failing line, or on an earlier one if its backward pass is what raises."""
+    return crash.agrees_with(fault.stack) or LAYER_AS_PRINTED in fault.assumptions

@@ -38,9 +38,8 @@ class Operands(NamedTuple):
     """What a message says of the op that failed."""
 
     fault: type[Fault]  # of the check that it failed
-    layers: tuple[
-        str, ...
-    ]  # a part of the name of each layer that fails in these words; "" is any op
+    # A part of the name of each layer that fails in these words; "" is any op.
+    layers: tuple[str, ...] = ("",)
     shape: tuple[int, ...] = ()  # of its input
     rank: int = 0  # of its input, if the shape is not printed
     sizes: tuple[int, ...] = ()  # the one that arrives, the one expected, and a product's outputs

@@ -19,6 +19,7 @@ from torchpit.evidence.crashes.evidence import Evidence as Evidence
 from torchpit.evidence.doctor.facts import Failure as Failure
 from torchpit.evidence.doctor.facts import Installation as Installation
 from torchpit.facts.tracebacks import INPUT_AS_PRINTED as INPUT_AS_PRINTED
+from torchpit.facts.tracebacks import LAYER_AS_PRINTED as LAYER_AS_PRINTED
 from torchpit.facts.tracebacks import Operands as Operands
 from torchpit.rulekit.probes import anomaly_detection as anomaly_detection
 from torchpit.rulekit.rules import Advice as Advice

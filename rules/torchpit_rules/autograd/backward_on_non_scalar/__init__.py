@@ -1,28 +1,39 @@
 from __future__ import annotations
 
-from torchpit.query import Node, Site, dataflow, events, faults, symbols, syntax, variables, wording
-from torchpit.rulekit import AppendMethodCall, Context, Evidence, Fix, Rule, Severity, note
+from torchpit.query import Node, Site, dataflow, faults, symbols, syntax, variables, wording
+from torchpit.rulekit import (
+    INPUT_AS_PRINTED,
+    AppendMethodCall,
+    Context,
+    Evidence,
+    Fix,
+    Operands,
+    Rule,
+    Severity,
+    note,
+)
 
 rule = Rule("backward-on-non-scalar", severity=Severity.ERROR)
 
 
 @rule.on(faults.RootIsNotScalar)
 def in_source(fault: faults.RootIsNotScalar, ctx: Context) -> None:
-    _report(
-        ctx, fault.site, fault.tensor.node, f"has shape {wording.show_shape(fault.tensor.shape)}"
-    )
+    size = f"has shape {wording.show_shape(fault.tensor.shape)}"
+    is_printed = INPUT_AS_PRINTED in fault.assumptions
+    _report(ctx, fault.site, fault.tensor.node, "has several elements" if is_printed else size)
 
 
 @rule.on_crash(
-    r"grad can be implicitly created only for scalar outputs", confirms=faults.RootIsNotScalar
+    r"grad can be implicitly created only for scalar outputs",
+    confirms=faults.RootIsNotScalar,
+    operands=lambda _: Operands(faults.RootIsNotScalar),
 )
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     call = crash.only_call("backward", "grad")
-    roots = [e.roots[0] for e in ctx.at_crash(events.Backward) if len(e.roots) == 1]
     if call is None:
         ctx.report(crash.span, "a backward pass needs one number: reduce the loss with `.mean()`")
     else:
-        _report(ctx, call, roots[0] if roots else None, "has several elements")
+        _report(ctx, call, None, "has several elements")
 
 
 def _report(ctx: Context, call: Site, root: Node | None, size: str) -> None:

@@ -20,6 +20,8 @@ rule = Rule("bce-input-range", severity=Severity.WARNING)
 _LAYERS = ("linear", "conv", "batch_norm", "layer_norm", "embedding")
 _MIXING = ("add", "sum", "mean", "cat", "interpolate", "dropout")
 _WRONG_ACTIVATIONS = ("tanh", "log_softmax", "logsigmoid")
+_IN_INPUT = ("elements of input", "input value should", "input_val >= zero", "input >= 0. && ")
+_IN_TARGET = ("elements of target", "target_val >= zero")
 _WITH_LOGITS = {
     "BCELoss": "torch.nn.BCEWithLogitsLoss",
     "binary_cross_entropy": "torch.nn.functional.binary_cross_entropy_with_logits",
@@ -46,11 +48,8 @@ def _is_unbounded(loss: events.Loss) -> bool:
 
 @rule.on(events.Loss)
 def in_source(loss: events.Loss, ctx: Context) -> None:
-    if loss.name == "binary_cross_entropy" and _is_unbounded(loss):
-        _report(loss, ctx)
-
-
-def _report(loss: events.Loss, ctx: Context) -> None:
+    if loss.name != "binary_cross_entropy" or not _is_unbounded(loss):
+        return
     node, criterion = dataflow.producer(loss.prediction.node), loss.call.module
     made = criterion.made_by.site if criterion and criterion.made_by else loss.site
     source = wording.show_call(node.call) if node.call else "the model"
@@ -102,15 +101,16 @@ def _with_sigmoid(sites: list[Site]) -> Fix:
     return Fix("Add `.sigmoid()`", tuple(AppendMethodCall(site, "sigmoid") for site in sites))
 
 
+def _is_about_input(_: events.Loss, crash: Evidence, __: Context) -> bool:
+    return ranges.has_assertion(crash, *_IN_INPUT) and not ranges.has_assertion(crash, *_IN_TARGET)
+
+
 def _explain(crash: Evidence, ctx: Context, losses: list[events.Loss]) -> None:
     losses = [loss for loss in losses if loss.name == "binary_cross_entropy"]
-    unbounded = [loss for loss in losses if _is_unbounded(loss)]
-    if ranges.has_assertion(crash, "elements of target", "target_val >= zero"):
+    if ranges.has_assertion(crash, *_IN_TARGET):
         ctx.report(
             crash.span, "a target lies outside 0 to 1: scale masks from 255, and map -1 to 0"
         )
-    elif unbounded:
-        _report(unbounded[0], ctx)
     elif losses and all(dataflow.producer(e.prediction.node).op == "sigmoid" for e in losses):
         message = "the predictions come from a sigmoid, so they hold NaN: check the data and the "
         ctx.report(crash.span, message + "learning rate")
@@ -120,14 +120,15 @@ def _explain(crash: Evidence, ctx: Context, losses: list[events.Loss]) -> None:
 
 
 @rule.on_crash(
-    r"all elements of (input|target) should be between 0 and 1|input value should be betw"
+    r"all elements of (input|target) should be between 0 and 1|input value should be betw",
+    confirms=events.Loss,
+    fits=_is_about_input,
 )
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     _explain(crash, ctx, ctx.at_crash(events.Loss))
 
 
-@rule.on_crash(ranges.CUDA_FAILURE)
+@rule.on_crash(ranges.CUDA_FAILURE, caused_by=(events.Loss,), fits=_is_about_input)
 def in_kernel(crash: Evidence, ctx: Context) -> None:
-    conditions = ("input_val >= zero", "target_val >= zero", "input >= 0. && ")
-    if ranges.has_assertion(crash, *conditions):
+    if ranges.has_assertion(crash, *_IN_INPUT, *_IN_TARGET):
         _explain(crash, ctx, ctx.trace.events(events.Loss))

@@ -8,7 +8,11 @@ from torchpit_rules.dtypes import ranges
 
 rule = Rule("class-index-out-of-range", severity=Severity.ERROR)
 
-_IN_LOSS_KERNEL = ("t >= 0 && t < n_classes", "cur_target >= 0 && cur_target < n_classes")
+_IN_LOSS_KERNEL = (
+    "t >= 0 && t < n_classes",
+    "cur_target >= 0 && cur_target < n_classes",
+    "ClassNLLCriterion.cu",
+)
 
 
 def _last_layer(scores: tensors.Facts) -> tuple[values.Instance | None, str]:
@@ -133,13 +137,14 @@ def in_one_hot_traceback(crash: Evidence, ctx: Context) -> None:
     )
 
 
-@rule.on_crash(ranges.CUDA_FAILURE)
+@rule.on_crash(
+    ranges.CUDA_FAILURE,
+    caused_by=(faults.ClassOutOfRange,),
+    fits=lambda _, crash, __: ranges.has_assertion(crash, *_IN_LOSS_KERNEL),
+)
 def in_kernel(crash: Evidence, ctx: Context) -> None:
-    is_in_loss = ranges.has_assertion(crash, *_IN_LOSS_KERNEL, "ClassNLLCriterion.cu")
+    is_in_loss = ranges.has_assertion(crash, *_IN_LOSS_KERNEL)
     if not is_in_loss and not ranges.is_one_hot_assertion(crash):
-        return
-    for fault in ctx.trace.events(faults.ClassOutOfRange)[:1] if is_in_loss else ():
-        in_source(fault, ctx)
         return
     message = f"a label given to {'the loss' if is_in_loss else 'a one-hot encoding'} is negative, "
     message += "or not below the number of classes; CUDA can report this some lines later"

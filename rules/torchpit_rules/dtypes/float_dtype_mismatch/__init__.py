@@ -59,9 +59,17 @@ def on_older_torch(loss: events.Loss, ctx: Context) -> None:
         report_cast(ctx, loss, lambda e: e.target, DType.float32, message, "entry")
 
 
-@rule.on_crash(tracebacks.IN_LOSS, confirms=faults.LossTargetDType)
+@rule.on_crash(
+    tracebacks.IN_LOSS,
+    confirms=faults.LossTargetDType,
+    caused_by=(faults.LossTargetDType,),
+    operands=tracebacks.loss_operands,
+    fits=losses.has_failed,
+)
 def in_loss_traceback(crash: Evidence, ctx: Context) -> None:
-    tracebacks.explain_loss(crash, ctx)
+    if printed := tracebacks.loss_operands(crash):
+        got, wanted = printed.dtypes
+        ctx.report(crash.span, f"a loss gets {got.name} targets for {wanted.name} predictions")
 
 
 @rule.on_crash(tracebacks.IN_LAYER, confirms=faults.DTypesDiffer, operands=tracebacks.operands)

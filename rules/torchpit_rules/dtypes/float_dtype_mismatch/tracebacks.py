@@ -70,7 +70,7 @@ def operands(crash: Evidence) -> Operands | None:
     found = _dtypes(crash)
     if found is None or not found[2] or not is_float(found[1]):
         return None
-    return Operands(faults.DTypesDiffer, ("",), dtypes=found[:2])
+    return Operands(faults.DTypesDiffer, dtypes=found[:2])
 
 
 def explain_layer(crash: Evidence, ctx: Context) -> None:
@@ -81,22 +81,9 @@ def explain_layer(crash: Evidence, ctx: Context) -> None:
         _explain_unnamed(crash, ctx)
 
 
-def explain_loss(crash: Evidence, ctx: Context) -> None:
-    found = re.search(IN_LOSS, " ".join(crash.message.split()))
+def loss_operands(crash: Evidence) -> Operands | None:
+    found = re.search(IN_LOSS, crash.texts[0])
     got, wanted = (dtype_named(found[1]), dtype_named(found[2])) if found else (None, None)
     if got is None or wanted is None or not is_float(got):
-        return
-    message = f"a loss gets {got.name} targets for {wanted.name} predictions"
-    suspects = [loss for loss in losses.losses_at_crash(ctx) if loss.target.dtype in (None, got)]
-    if len({loss.site for loss in suspects}) == 1:
-        name = suspects[0].name
-        report_cast(
-            ctx,
-            suspects[0],
-            lambda e: e.target if e.name == name else None,
-            wanted,
-            message,
-            "entry",
-        )
-    else:
-        ctx.report(crash.span, message)
+        return None
+    return Operands(faults.LossTargetDType, dtypes=(got, wanted))

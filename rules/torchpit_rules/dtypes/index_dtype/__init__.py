@@ -1,11 +1,12 @@
 from __future__ import annotations
 
-from torchpit.query import Site, dataflow, events, faults, syntax, wording
-from torchpit.rulekit import AppendMethodCall, Context, Evidence, Fix, Rule, Severity
+import re
+
+from torchpit.query import Site, dataflow, faults, syntax, wording
+from torchpit.rulekit import AppendMethodCall, Context, Evidence, Fix, Operands, Rule, Severity
 from torchpit_rules.dtypes.casting import (
     DType,
     Facts,
-    first_input,
     holds_fractions,
     if_whole,
     report_cast,
@@ -60,25 +61,23 @@ def _long(site: Site) -> Fix:
     return if_whole(Fix("Add `.long()`", (AppendMethodCall(site, "long"),)))
 
 
-def _ids_of(call: events.ModuleCall) -> Facts | None:
-    ids = first_input(call)
-    is_table = call.module.cls.name in ("Embedding", "EmbeddingBag")
-    return ids if is_table and ids is not None and ids.dtype is None else None
+def _operands(crash: Evidence) -> Operands | None:
+    """Only a table's message has the argument's name, which an old one for devices has too."""
+    is_table = "'indices'" in crash.message and not re.search("backend|device", crash.message)
+    return Operands(faults.IndexIsNotInteger) if is_table else None
 
 
 @rule.on_crash(
     r"'indices' to have (one of the following )?scalar type|tensors used as indices must be long"
     r"|Expected dtype int(32/int|32 or int)?64 for index|for argument #\d '(index|indices)'",
     confirms=faults.IndexIsNotInteger,
+    operands=_operands,
 )
 def in_traceback(crash: Evidence, ctx: Context) -> None:
     if "backend" in crash.message or "device" in crash.message:
         return
     message = "the indices are not integers: they need `.long()`"
-    lookups = [call for call in ctx.at_crash(events.ModuleCall) if _ids_of(call)]
-    if len({call.site for call in lookups}) == 1:
-        report_cast(ctx, lookups[0], _ids_of, DType.int64, message, "entry")
-    elif index := _index_argument(crash):
+    if index := _index_argument(crash):
         ctx.report(index, message, fixes=[_long(index)])
     else:
         ctx.report(crash.span, message)

@@ -96,15 +96,18 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
     ctx.report(crash.span, message)
 
 
-@rule.on_crash(ranges.CUDA_FAILURE)
+def _is_in_kernel(crash: Evidence) -> bool:
+    conditions = (*_IN_TABLE_KERNEL, *_IN_INDEX_KERNEL, *ranges.IN_SCATTER_KERNEL)
+    return ranges.has_assertion(crash, *conditions) and not ranges.is_one_hot_assertion(crash)
+
+
+@rule.on_crash(
+    ranges.CUDA_FAILURE,
+    caused_by=(faults.IndexOutOfRange,),
+    fits=lambda fault, crash, _: fault.bounds is not None and _is_in_kernel(crash),
+)
 def in_kernel(crash: Evidence, ctx: Context) -> None:
     is_in_table = ranges.has_assertion(crash, *_IN_TABLE_KERNEL)
-    is_in_index = ranges.has_assertion(crash, *_IN_INDEX_KERNEL, *ranges.IN_SCATTER_KERNEL)
-    if (not is_in_table and not is_in_index) or ranges.is_one_hot_assertion(crash):
-        return
-    for fault in ctx.trace.events(faults.IndexOutOfRange):
-        if fault.bounds is not None:
-            in_source(fault, ctx)
-            return
     message = "an id is outside its embedding table" if is_in_table else "an index is out of range"
-    ctx.report(crash.span, f"{message}; CUDA can report this some lines later")
+    if _is_in_kernel(crash):
+        ctx.report(crash.span, f"{message}; CUDA can report this some lines later")

@@ -11,14 +11,20 @@ from itertools import combinations
 
 from torchpit.facts.assumptions import only_if
 from torchpit.facts.dims import Dim, exactly, is_equal, is_greater, usually
+from torchpit.facts.dtypes import DType
+from torchpit.facts.events.core import Backward
+from torchpit.facts.events.modules import Loss
 from torchpit.facts.faults import Fault
-from torchpit.facts.faults.layers import FeaturesDiffer, InputTooSmall, RankDiffers
+from torchpit.facts.faults.layers import FeaturesDiffer, InputTooSmall, LossTargetDType, RankDiffers
 from torchpit.facts.faults.operands import DTypesDiffer
 from torchpit.facts.faults.shapes import InnerSizesDiffer
 from torchpit.facts.shapes import OpenShape, Shape, known_tail, unknown_dims
 from torchpit.facts.tensors import Facts, Tensor
 from torchpit.facts.tracebacks import INPUT_AS_PRINTED, LAYER_AS_PRINTED, Operands
 from torchpit.models.kit.arguments import Arguments
+
+_FAIL_IN_BACKWARD = ("mse_loss", "smooth_l1_loss", "huber_loss")
+_TAKE_CLASSES = ("cross_entropy", "nll_loss", "multi_margin_loss", "multilabel_margin_loss")
 
 
 def _printed(a: Arguments, kind: type[Fault]) -> Iterator[Operands]:
@@ -126,3 +132,40 @@ def check_dtypes(a: Arguments, tensor: Tensor, weight: Tensor) -> None:
         if own.dtype in (None, got) and other.dtype in (None, wanted):
             pair = own._replace(dtype=got), other._replace(dtype=wanted)
             _emit(a, DTypesDiffer(a.record, pair), other.dtype is not None)
+
+
+def check_undecided(a: Arguments, fault: Fault) -> None:
+    """For a check that the source leaves open, and whose message prints nothing of use."""
+    if any(_printed(a, type(fault))):
+        _emit(a, fault)
+
+
+def check_target(a: Arguments, event: Loss | Backward) -> None:
+    """Some losses refuse a target only in the backward pass, which does not say which it was."""
+    for one in _printed(a, LossTargetDType):
+        got, wanted = one.dtypes
+        losses = [event] if isinstance(event, Loss) else _losses_behind(a, event)
+        losses = [loss for loss in losses if loss.target.dtype in (None, got)]
+        needs_indices = wanted is DType.int64
+        if len({loss.site for loss in losses}) != 1:
+            continue
+        if not needs_indices or losses[0].name in _TAKE_CLASSES:
+            loss, prediction = losses[0], losses[0].prediction
+            if not needs_indices:
+                prediction = prediction._replace(dtype=prediction.dtype or wanted)
+            target = loss.target._replace(dtype=got)
+            fault = LossTargetDType(loss.call, loss.name, prediction, target, needs_indices)
+            fault.assumptions = (
+                *only_if(loss.target.dtype is None, INPUT_AS_PRINTED),
+                LAYER_AS_PRINTED,
+            )
+            a.world.emit(fault)
+
+
+def _losses_behind(a: Arguments, backward: Backward) -> list[Loss]:
+    return [
+        loss
+        for loss in a.world.events
+        if isinstance(loss, Loss) and loss.name in _FAIL_IN_BACKWARD
+        if loss.at.entry is backward.at.entry and backward.may_run & loss.result.node.bit
+    ]

@@ -24,6 +24,7 @@ from torchpit.facts.sequences import List, Tuple, samples, unknown_items
 from torchpit.facts.shapes import OpenShape
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, TRUE, Const, Integer, Unknown
+from torchpit.models.kit import printed
 from torchpit.models.kit.arguments import Arguments
 from torchpit.models.kit.classes import TENSOR
 from torchpit.models.kit.conversions import as_elements, as_tensor
@@ -68,6 +69,7 @@ def _run(a: Arguments, roots: list[Tensor], gradient: str, position: int, fills:
         a.note_check(kind, True)  # as far as this call goes; its graph is judged when asked
     if not _check_freed(a, event):
         _check_versions(a, event)
+    printed.check_target(a, event)
     event.switch = world.grad_switch()
     world.backwards.append(event)
     return event
@@ -76,6 +78,8 @@ def _run(a: Arguments, roots: list[Tensor], gradient: str, position: int, fills:
 def _check_root(a: Arguments, root: Tensor, has_gradient: bool) -> None:
     a.note_check(RootNeedsNoGrad, root.facts.requires_grad)
     a.note_check(RootIsNotScalar, root.dims is not None and product(root.dims) == 1)
+    if not has_gradient and (root.dims is None or product(root.dims) != 1):
+        printed.check_undecided(a, RootIsNotScalar(a.record, root.facts))
     if root.facts.requires_grad is False:
         a.world.emit(RootNeedsNoGrad(a.record, root.facts))
     elif root.dims is not None and not has_gradient:

@@ -11,7 +11,7 @@ from torchpit.facts.objects import Class
 from torchpit.facts.shapes import Shape
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, Const, Unknown, alternatives
-from torchpit.models.kit import choices
+from torchpit.models.kit import choices, printed
 from torchpit.models.kit.arguments import Arguments, Undecided
 from torchpit.models.kit.classes import MODULE
 from torchpit.models.kit.edge_sizes import reduce_over
@@ -106,7 +106,8 @@ def loss(
         result = compute(a, name, reduced)
         target = a.tensor("target" if "target" in a.values else a.parameters[1].name)
         is_cast = bool(a.world.is_on("autocast")) and a.world.mode("autocast_device") == _CUDA
-        a.world.emit(Loss(a.record, name, a.input.facts, target.facts, result.facts, is_cast))
+        event = Loss(a.record, name, a.input.facts, target.facts, result.facts, is_cast)
+        printed.check_target(a, a.world.emit(event))
         if _is_plain_mean(a):
             reduce_over(a.call, a.input.facts, (a.input.dims or ())[:1])
         if after is not None:

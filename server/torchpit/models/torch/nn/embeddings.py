@@ -9,7 +9,7 @@ from torchpit.facts.objects import Descriptor
 from torchpit.facts.shapes import Shape, known_tail, unknown_dims
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, integer
-from torchpit.models.kit import choices
+from torchpit.models.kit import choices, printed
 from torchpit.models.kit.arguments import Arguments, Undecided
 from torchpit.models.kit.classes import PARAMETER
 from torchpit.models.kit.conversions import as_tensor
@@ -32,6 +32,8 @@ def _check_indices(a: Arguments) -> None:
     a.note_check(IndexIsNotInteger, a.input.facts.dtype in (DType.int32, DType.int64))
     if a.input.facts.dtype not in (None, DType.int32, DType.int64):
         a.fail(IndexIsNotInteger(a.record, a.input.facts))
+    if a.input.facts.dtype is None:
+        printed.check_undecided(a, IndexIsNotInteger(a.record, a.input.facts))
     table = a.tensor("weight")
     rows, _ = sizes_of(a, table, 2, 2)
     if (stray := stray_value(a.input, rows)) is not None:
