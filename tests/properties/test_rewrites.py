@@ -46,6 +46,5 @@ def test_another_way_to_write_an_example_has_the_same_findings(entry):
 @pytest.mark.parametrize(("rule", "is_found", "source"), PROGRAMS.values(), ids=PROGRAMS)
 def test_what_a_name_holds_decides_and_not_what_it_is_called(rule, is_found, source):
     for name in ("thing", *rewrites.MISLEADING_NAMES):
-        if name not in source:
-            found = {f.rule for f in findings_in(program(source).replace("NAME", name))}
-            assert (rule in found) == is_found, name
+        found = {f.rule for f in findings_in(program(source).replace("NAME", name))}
+        assert (rule in found) == is_found, name
