@@ -106,10 +106,11 @@ class Tensor(HeapObject):
 class Array(Value):
     """A NumPy array. It keeps its facts in a tensor, so that both share the op tables."""
 
-    __slots__ = ("tensor",)
+    __slots__ = ("is_wide", "tensor")
 
     def __init__(self, tensor: Tensor) -> None:
         self.tensor = tensor
+        self.is_wide = False  # its dtype is not known, but is no float of fewer than 64 bits
 
     def forget_elements(self) -> None:
         """It is written, and so is any array of which it may be a view."""

@@ -19,10 +19,13 @@ _FOLDER_OF_PACKAGE = {
     "torch.utils.data": "torch.data",
     "torch.distributions": "torch.distributions",
     "numpy": "numpy",
-    "cv2": "numpy",
-    "matplotlib": "numpy",
-    "sklearn": "numpy",
-    "PIL": "torchvision",
+    "cv2": "opencv",
+    "matplotlib": "matplotlib",
+    "pandas": "pandas",
+    "PIL": "pillow",
+    "sklearn": "sklearn",
+    "soundfile": "soundfile",
+    "torchaudio": "torchaudio",
     "torchvision": "torchvision",
     "einops": "einops",
     "jaxtyping": "jaxtyping",
@@ -118,8 +121,9 @@ def getter(cls: Class, names: str, setter: Handler | None = None) -> Callable[[H
 
 @cache
 def load_folder(folder: str) -> None:
+    """A small library has one file in place of a folder."""
     package = importlib.import_module(f"torchpit.models.{folder}")
-    for name in sorted(os.listdir(package.__path__[0])):
+    for name in sorted(os.listdir(package.__path__[0])) if hasattr(package, "__path__") else ():
         if name.endswith(".py") and name != "__init__.py":
             importlib.import_module(f"{package.__name__}.{name.removesuffix('.py')}")
 

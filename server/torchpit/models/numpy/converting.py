@@ -25,6 +25,8 @@ from torchpit.models.torch.data.collation import dtype_of_number
 from torchpit.models.torch.ops.numpy_bridge import array_from, check_readable
 
 _DEEPEST_LIST = 5
+# None stands for subscripts and operators.
+_KEEPING_WIDTH = (None, "copy", "flatten", "ravel", "reshape", "squeeze", "train_test_split")
 
 
 def new_array(
@@ -38,7 +40,10 @@ def new_array(
     others = [source.tensor for source in sources]
     made = new_result(call, call.site.callee or "array", own, dtype, CPU, layout, others=others)
     made.facts.storage.perhaps_shared += others
-    return Array(made)
+    array = Array(made)
+    if dtype is None and len(sources) == 1 and call.site.callee in _KEEPING_WIDTH:
+        array.is_wide = sources[0].is_wide
+    return array
 
 
 def array_or_scalar(array: Array) -> Value:

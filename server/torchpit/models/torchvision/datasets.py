@@ -18,10 +18,10 @@ from torchpit.facts.values import FALSE, NONE, TRUE, Const, Unknown, integer
 from torchpit.models.kit.conversions import as_dim, as_dims
 from torchpit.models.kit.registry import getter, library_class, method
 from torchpit.models.kit.results import new_leaf
+from torchpit.models.pillow import MODE_OF_CHANNELS, new_image
 from torchpit.models.torch.data.datasets import DATASET
 from torchpit.models.torch.data.labels import is_fair_index, label_among
 from torchpit.models.torch.data.wrappers import argument, keeps_arguments, own
-from torchpit.models.torchvision.images import MODE_OF_CHANNELS, new_image
 
 _TRANSFORMS = "transform=None, target_transform=None"
 _BY_FLAG = f"root, train=True, {_TRANSFORMS}, download=False"

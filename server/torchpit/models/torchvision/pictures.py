@@ -19,14 +19,14 @@ from torchpit.models.kit.classes import IMAGE
 from torchpit.models.kit.conversions import default_dtype, shadow_of
 from torchpit.models.kit.results import new_leaf, new_result
 from torchpit.models.kit.unseen import opaque_result
-from torchpit.models.torch.ops.numpy_bridge import check_strides
-from torchpit.models.torchvision.images import (
+from torchpit.models.pillow import (
     MODE_OF_CHANNELS,
     channels_of,
     mode_of,
     new_image,
     size_of,
 )
+from torchpit.models.torch.ops.numpy_bridge import check_strides
 
 Resizing: TypeAlias = Callable[[Dims], Dims | None]
 _TRANSFORMED = "a transformed picture"

@@ -25,6 +25,7 @@ from torchpit.models.kit.rows import takes
 # The modes with one byte for each channel.
 CHANNELS_OF_MODE = {"L": 1, "P": 1, "LA": 2, "RGB": 3, "HSV": 3, "YCbCr": 3, "RGBA": 4, "CMYK": 4}
 MODE_OF_CHANNELS: dict[Dim, str] = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_DTYPE_OF_MODE = {"1": DType.bool, "I": DType.int32, "F": DType.float32}  # with one channel
 
 
 def new_image(call: LiveCall, mode: str | None, size: Dims | None = None) -> Instance:
@@ -95,6 +96,8 @@ def _size(a: Arguments) -> Value:
 @takes("self")
 def _as_array(a: Arguments) -> Value:
     size, channels = size_of(a.call, _this(a)), channels_of(_this(a))
+    if (dtype := _DTYPE_OF_MODE.get(mode_of(_this(a)) or "")) is not None:
+        return Array(new_leaf(a.call, size, dtype, CPU))
     if channels is None:
         return Array(new_leaf(a.call, OpenShape(first=size[0]), None, CPU, layout=CONTIGUOUS))
     return Array(new_leaf(a.call, size if channels == 1 else (*size, channels), DType.uint8, CPU))
@@ -120,6 +123,18 @@ def _keeps_mode(names: str, signature: str, size: Callable[[Arguments], Dims | N
     )
 
 
+def _operation(names: str, same_as: str, *options: Value) -> None:
+    """A function of `ImageOps`, whose result has the mode and the size of a method's."""
+
+    def operate(a: Arguments) -> Value:
+        return a.call.run_method(_this(a), same_as, *options)
+
+    function(" ".join(f"PIL.ImageOps.{name}" for name in names.split()))(takes("self")(operate))
+
+
+_operation("mirror flip", "copy")
+_operation("exif_transpose", "transpose")
+_operation("grayscale", "convert", Const("L"))
 _keeps_mode("resize", "size, *args, **kwargs", _written_size)
 _keeps_mode("copy filter", "*args", lambda a: size_of(a.call, _this(a)))
 _keeps_mode("crop transpose", "*args, **kwargs", lambda _: (unknown_size(), unknown_size()))
