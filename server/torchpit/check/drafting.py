@@ -99,7 +99,7 @@ def _naming_other_files(draft: Draft) -> Draft:
 
 def source_finding(rule: Rule, event: Event, draft: Draft) -> Finding | None:
     fault = event if isinstance(event, Fault) else Fault(event.call)
-    assumed = union(fault.assumptions, draft.assumptions)
+    assumed = union(fault.assumptions, draft.assumptions, event.at.assumed)
     found = verdict(draft.severity or rule.severity, assumed, raises=fault.raises)
     if found is None:
         return None

@@ -44,7 +44,9 @@ def instances_in(observations: Sequence[Observation]) -> list[Instance]:
 
 def conditions_at(traces: Sequence[Trace], site: Site, seen: Sequence[Facts]) -> list[str]:
     """What the shapes at a place rest on: defaults, and the scripts that call its function."""
-    defaults = in_words(one for facts in seen for one in assumptions_of(facts.shape))
+    defaults = in_words(
+        one for facts in seen for one in (*assumptions_of(facts.shape), *facts.node.assumed)
+    )
     runs = [(t.run.file, one) for t in traces for one in t.run.observations.by_site.get(site, ())]
     scripts = {
         f"`{file.path.name}`"

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from torchpit.engine.joins import generalise_facts
+from torchpit.facts.assumptions import in_words
 from torchpit.facts.dims import Dim
 from torchpit.facts.events.modules import ModuleCall, Snapshot
 from torchpit.facts.objects import Instance
 from torchpit.facts.shapes import OpenShape, settled
 from torchpit.facts.tensors import Facts
-from torchpit.models.torch.nn.tree import is_module, parameter_count
+from torchpit.models.torch.nn.tree import is_module, parameter_count, tensors_in
 from torchpit.query.trace import Trace
 from torchpit.query.wording import show_shape, shown_size
 from torchpit.source.files import Site
@@ -59,7 +60,9 @@ def layer_summary(traces: Iterable[Trace], site: Site, held: Sequence[Instance])
         " / ".join(flows),
         counts.pop() if len(counts) == 1 else None,
     ]
-    text = _SEPARATOR.join(filter(None, parts))
+    weights = (tensor for module in held for tensor in tensors_in(module))
+    picked = in_words(one for tensor in weights for one in tensor.facts.node.assumed)
+    text = _SEPARATOR.join(filter(None, [*parts, picked] if any(parts) else ()))
     return f"{' | '.join(sorted({module.cls.name for module in held}))}: {text}" if text else None
 
 

@@ -13,9 +13,18 @@ from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance, Scope
 from torchpit.facts.sequences import Items
 from torchpit.facts.values import NONE
-from torchpit.source.files import Site
+from torchpit.source.files import Site, SourceFile
 
 Handler: TypeAlias = Callable[["LiveCall"], Value]
+
+
+class Imports(Protocol):
+    """What a program can ask of the import system while it runs."""
+
+    def import_module(self, call: LiveCall, dotted: str, package: str | None) -> Value: ...
+    def search_too(self, file: SourceFile, ending: str, *, is_first: bool) -> None: ...
+    def may_import_neighbours(self, file: SourceFile) -> None: ...
+    def run_modules_naming(self, name: str, until: Callable[[], bool]) -> None: ...
 
 
 class Machine(Protocol):
@@ -23,6 +32,8 @@ class Machine(Protocol):
 
     world: World
 
+    @property
+    def importer(self) -> Imports: ...
     def invoke(self, callee: Value, call: LiveCall) -> Value: ...
     def attribute(self, owner: Value, name: str, call: LiveCall) -> Value: ...
     def has_attribute(self, owner: Value, name: str, call: LiveCall) -> Truth: ...

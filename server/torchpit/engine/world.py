@@ -28,6 +28,7 @@ from typing import NamedTuple, NoReturn, TypeVar
 from torchpit.engine.closures import Closures
 from torchpit.engine.joins import Joiner
 from torchpit.engine.paths import Choice, Path, Use
+from torchpit.engine.picks import Picks, is_picked
 from torchpit.engine.replaceable_layers import assumptions_about_layers
 from torchpit.facts.assumptions import (
     FULL_BATCH,
@@ -35,7 +36,9 @@ from torchpit.facts.assumptions import (
     Assumption,
     Assumptions,
     Kind,
+    guess,
     has_kind,
+    only_if,
     union,
 )
 from torchpit.facts.autograd_graph import Graph, Node
@@ -67,6 +70,7 @@ from torchpit.facts.tracebacks import Traceback
 from torchpit.facts.values import FALSE, NONE, ROLE, TRUE, Const, Either, Unknown, alternatives
 
 E = TypeVar("E", bound=Event)
+_MIXED_FLAGS = guess("what a default picks is also used with another flag")
 
 
 class PathEnds(Exception):
@@ -106,6 +110,7 @@ class World:
         self.conditions = Conditions()
         self.join = Joiner(Graph(), self.note_op)
         self.closures = Closures()
+        self.picks = Picks()
         self.modes = HeapObject(
             {
                 "grad": TRUE,
@@ -165,9 +170,11 @@ class World:
         guard = self.guard
         if self._preconditions and not guard.isdisjoint(self._preconditions):
             guard = guard - self._preconditions
-        moment = time, self.entry, guard, self.passes, self.is_handled, nodes
+        picked = self._picked_for(event.call, guard) if self.picks.made else ()
+        moment = time, self.entry, guard, self.passes, self.is_handled, nodes, picked
         event.at = tuple.__new__(Moment, moment)
         if isinstance(event, Fault):
+            event.assumptions += picked
             needs_defaults = has_kind(event.assumptions, Kind.DEFAULT, Kind.EVERY_RUN)
             if self.is_hypothetical or (needs_defaults and is_unusual(guard)):
                 return event
@@ -177,6 +184,10 @@ class World:
             self.training_events += 1
             self.model_events += 1
         return event
+
+    def _picked_for(self, call: Call, guard: Guard) -> Assumptions:
+        picked = self.picks.assumed or self.picks.behind((*call.args, *call.kwargs.values()))
+        return picked + only_if(picked and is_unusual(guard), _MIXED_FLAGS)
 
     def _add_path(self, fault: Fault) -> None:
         own = tuple(one for one in fault.assumptions if one != FULL_BATCH)
@@ -203,6 +214,11 @@ class World:
         self._preconditions |= self.guard - before
 
     def note_op(self, node: Node) -> Node:
+        if self.picks.made:
+            inherited = {one.assumed for one in node.inputs} - {self.picks.assumed, ()}
+            node.assumed = (
+                union(self.picks.assumed, *inherited) if inherited else self.picks.assumed
+            )
         if node.call is not None and not self.is_hypothetical:
             self.ops.append(node)
         return node
@@ -296,6 +312,8 @@ class World:
         value = self.resolve(value)
         if not isinstance(value, Either):
             return action(value)
+        if is_picked(value):
+            return self.picks.follow(value, lambda one: self.each_alternative(one, action, use))
         either = value
         return self.choose(
             either.test,

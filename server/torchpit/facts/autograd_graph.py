@@ -54,6 +54,7 @@ class Node:
     """How a tensor was computed. One that can take no gradient has no bit, but tells the story."""
 
     __slots__ = (
+        "assumed",
         "bit",
         "call",
         "flows",
@@ -85,6 +86,7 @@ class Node:
         self.flows = 0  # so many of the first inputs would get gradients, if it were recorded
         self.switch: SwitchMade | None = None  # what may have kept it from being recorded
         self.shape: Shape | None = None  # of what it gave
+        self.assumed: Assumptions = ()  # the defaults that picked the code which led to it
 
 
 class Reversal(NamedTuple):

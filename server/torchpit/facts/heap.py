@@ -79,8 +79,10 @@ class Heap:
         return len(self._trail)
 
     def existed_at(self, owner: HeapObject, serial: int) -> bool:
-        own = owner.serial
-        return own <= serial or bisect_right(self._permanent, own) % 2 == 1
+        return owner.serial <= serial or self.is_permanent(owner)
+
+    def is_permanent(self, owner: HeapObject) -> bool:
+        return bisect_right(self._permanent, owner.serial) % 2 == 1
 
     def earlier_contents(self, position: int) -> Contents:
         """What each location written since `position` held before."""
@@ -107,14 +109,18 @@ class Heap:
 
     @contextmanager
     def permanently(self) -> Iterator[None]:
-        """What is made inside counts as having always existed, as a module imported late does."""
+        """What is made inside counts as having always existed, as a module imported late does.
+
+        So does what it writes to other such objects, as when it adds itself to a registry.
+        """
         start = self.mark()
         try:
             yield
         finally:
-            kept = [
-                entry for entry in self._trail[start.position :] if entry[0].serial < start.serial
+            self._trail[start.position :] = [
+                (owner, key, old)
+                for owner, key, old in self._trail[start.position :]
+                if owner.serial < start.serial and not self.is_permanent(owner)
             ]
-            self._trail[start.position :] = kept
             inner = bisect_right(self._permanent, start.serial)
             self._permanent[inner:] = start.serial, self.mark().serial

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from torchpit.engine.escapes import IS_BUFFER, escape
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
-from torchpit.facts.conditions import Truth
+from torchpit.facts.conditions import Condition, Test, Truth
 from torchpit.facts.events.gradients import GradientAccess
 from torchpit.facts.heap import ABSENT, HeapObject, Value
 from torchpit.facts.objects import (
@@ -25,13 +25,14 @@ from torchpit.facts.sequences import List, Tuple
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, TRUE, Const, Dict, Either, External, Integer, Unknown
 from torchpit.interpreter.frames import Frame
-from torchpit.interpreter.names import present
+from torchpit.interpreter.names import present, read_global
 from torchpit.models.kit import roles
 from torchpit.models.kit.classes import MODULE, class_of
 from torchpit.models.kit.lookalikes import note_tensor_attribute
 from torchpit.models.kit.placeholders import forget_if_empty
 from torchpit.models.kit.registry import handler_of, lookup
 from torchpit.models.python.classes import Super
+from torchpit.models.python.modules import variables_of
 from torchpit.models.torch.autograd.flags import check_flag
 from torchpit.models.torch.nn.building import note_missing_attribute
 
@@ -44,9 +45,15 @@ _STORED_PLAINLY = frozenset({Const, Integer, Instance, Tensor, Tuple, List, Dict
 
 
 def read_at(frame: Frame, node: ast.Attribute, owner: Value) -> Value:
+    if frame.world.picks.made:
+        return frame.world.picks.using([owner], lambda: _read_at(frame, node, owner), depth=0)
+    return _read_at(frame, node, owner)
+
+
+def _read_at(frame: Frame, node: ast.Attribute, owner: Value) -> Value:
     """`read`, with a short way for the two commonest cases."""
     name = node.attr
-    if type(owner) is External:
+    if type(owner) is External and name != "__dict__":
         return lookup(f"{owner.name}.{name}")
     if type(owner) is Instance and name not in _GRADIENT:
         own: Value = owner.slots.get(name, ABSENT)
@@ -65,8 +72,12 @@ def read(machine: Interpreter, owner: Value, name: str, call: LiveCall) -> Value
                 machine, owner.then if owner.otherwise == NONE else owner.otherwise, name, call
             )
         return world.each_alternative(owner, lambda one: read(machine, one, name, call))
+    if isinstance(owner, (External, ModuleScope)) and name == "__dict__":
+        return variables_of(call, owner)
     if isinstance(owner, External):
         return lookup(f"{owner.name}.{name}")
+    if isinstance(owner, ModuleScope) and name == "__getattribute__":
+        return Bound(owner, lookup("builtins.getattr"))
     if isinstance(owner, ModuleScope):
         return machine.importer.member(owner, name)
     found = _find(world, owner, name, call)
@@ -100,6 +111,8 @@ def _find(world: World, owner: Value, name: str, call: LiveCall) -> Value:
         if found is ABSENT and name == "__name__":
             return Const(owner.name)
         return _bound(found, None, owner, call)
+    if isinstance(owner, Function) and name == "__name__":
+        return Const(owner.name)
     if isinstance(owner, Descriptor) and name == "setter":
         getter = owner.function
         return world.closures.native(name, lambda it: Descriptor("property", getter, it.args[0]))
@@ -148,6 +161,8 @@ def exists(machine: Interpreter, owner: Value, name: str, call: LiveCall) -> Tru
         return True
     if isinstance(owner, External) and not isinstance(lookup(f"{owner.name}.{name}"), External):
         return True
+    if isinstance(owner, ModuleScope) and read_global(world, owner, name) is not ABSENT:
+        return world.presence(owner.slots.get(name, TRUE), Test(Condition()))
     otherwise: Truth = world.conditions.test(("hasattr", owner, name))
     if not isinstance(owner, Instance):
         return otherwise
@@ -180,7 +195,7 @@ def _write(world: World, owner: Value, name: str, value: Value, call: LiveCall) 
     elif isinstance(owner, (Instance, Tensor, ModuleScope)) or (
         isinstance(owner, Class) and owner.site
     ):
-        world.heap.write(owner, name, _as_stored(owner, name, value))
+        world.heap.write(owner, name, _as_stored(owner, name, world.picks.stored_in(owner, value)))
     else:
         escape(world, [value])
 

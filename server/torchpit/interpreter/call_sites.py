@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from torchpit.engine.escapes import escape
 from torchpit.engine.joins import bounded
 from torchpit.engine.live_calls import LiveCall
+from torchpit.engine.picks import is_picked
 from torchpit.facts.events.core import Unseen
 from torchpit.facts.events.ops import Discarded
 from torchpit.facts.heap import ABSENT, Value
@@ -17,6 +18,7 @@ from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import FALSE, Const, Dict, Either, Unknown
 from torchpit.interpreter import attributes, names
 from torchpit.interpreter.frames import Frame
+from torchpit.models.kit.registry import lookup
 from torchpit.models.python.classes import Super
 from torchpit.source.holes import HOLE
 
@@ -77,10 +79,12 @@ def evaluate_call(frame: Frame, node: ast.Call, is_discarded: bool = False) -> V
                 listed.append(item)
     call = frame.call_at(node, *listed)
     call.rest, call.written, call.has_unknown_args = rest, written, bool(rest)
+    mappings = []
     for keyword in node.keywords:
         value = frame.evaluate(keyword.value)
         if keyword.arg is None:
-            _spread(call, _as_one_mapping(call, value))
+            mappings.append(value)
+            _spread(call, _as_one_mapping(frame.call_at(keyword.value), value))
         else:
             call.kwargs[keyword.arg] = value
             written.append((frame.site(keyword.value), value))
@@ -88,7 +92,11 @@ def evaluate_call(frame: Frame, node: ast.Call, is_discarded: bool = False) -> V
         frame.machine.uses.add_attribute(frame, node.func, receiver, callee, call)
     else:
         frame.machine.uses.add_variable(frame, node.func, callee, call)
-    result = (frame.machine.chain or frame.machine).invoke(callee, call)
+    invoker = frame.machine.chain or frame.machine
+    if mappings:  # a setting may have picked them, and so which arguments there are
+        result = frame.world.picks.using(mappings, lambda: invoker.invoke(callee, call), depth=0)
+    else:
+        result = invoker.invoke(callee, call)
     if is_discarded and written:
         _note_discarded(call, callee, result)
     return result
@@ -108,6 +116,10 @@ def _note_discarded(call: LiveCall, callee: Value, result: Value) -> None:
 def _as_one_mapping(call: LiveCall, value: Value) -> Value:
     """`{"pin_memory": True} if cuda else {}` becomes a dict with that key on some paths."""
     value = call.world.resolve(value)
+    if isinstance(value, Unknown) and value.member_of and value.member_of[1] == "__dict__":
+        return call.world.single(call.run(lookup("builtins.vars"), value.member_of[0]))
+    if isinstance(value, Either) and is_picked(value):
+        return _as_one_mapping(call, value.then)
     if isinstance(value, Either):
         a, b = _as_one_mapping(call, value.then), _as_one_mapping(call, value.otherwise)
         if isinstance(a, Dict) and isinstance(b, Dict):

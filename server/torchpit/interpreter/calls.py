@@ -58,6 +58,14 @@ def invoke(machine: Interpreter, callee: Value, call: LiveCall) -> Value:
     return call_unseen(call, call.site.callee, callee)
 
 
+def values_at_work(callee: Value, call: LiveCall) -> tuple[Value, ...]:
+    """What a call as a whole depends on. The user's code is followed to where it uses the rest."""
+    code = callee.function if isinstance(callee, Bound) else callee
+    is_users = isinstance(code, Function) or (isinstance(code, Class) and code.site is not None)
+    is_wrapper = isinstance(code, Native) and bool(code.holds)
+    return (callee,) if is_users or is_wrapper else (callee, *call.args, *call.kwargs.values())
+
+
 def _is_direct_forward(method: Bound, call: LiveCall) -> bool:
     if call.module is method.receiver or getattr(method.function, "name", None) != "forward":
         return False

@@ -45,7 +45,12 @@ def _decorate(
     frame: Frame, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, value: Value
 ) -> Value:
     for decorator in reversed(node.decorator_list):
-        decorated = frame.machine.invoke(frame.evaluate(decorator), frame.call_at(decorator, value))
+        frame.machine.importer.registering += 1
+        try:
+            callee = frame.evaluate(decorator)
+            decorated = frame.machine.invoke(callee, frame.call_at(decorator, value))
+        finally:
+            frame.machine.importer.registering -= 1
         # An unknown decorator may change what a function takes and gives. One on a class is
         # nearly always a registry's, which hands the class back.
         if isinstance(decorated, Class) or not isinstance(value, Class):

@@ -73,7 +73,7 @@ def interpret(
     add_assumptions_of_shared_lines(machine.world.events, machine.world.ops)
     return Run(
         file,
-        tuple(machine.importer.files),
+        tuple(dict.fromkeys([*machine.importer.files, *machine.importer.consulted.values()])),
         dict(machine.importer.finder.answers),
         machine.world.events,
         machine.world.ops,

@@ -15,6 +15,7 @@ from torchpit.interpreter import attributes, comparisons, loops, names, operator
 from torchpit.interpreter.call_sites import evaluate_call, evaluate_elements, evaluate_name
 from torchpit.interpreter.definitions import make_function
 from torchpit.interpreter.frames import Frame
+from torchpit.models.kit.by_name import with_default
 from torchpit.models.kit.gpu_sync import note_read
 from torchpit.models.kit.kept_tensors import note_sum
 from torchpit.models.python.lists import as_set
@@ -179,7 +180,8 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Value:
     text.parts = tuple(fields)
     if (pieces[0] or "").startswith("cuda"):  # f"cuda:{rank}"
         text.default = Const("cuda")
-    return text
+        return text
+    return with_default(text, lambda *parts: "".join(map(str, parts)), fields)
 
 
 def _named(frame: Frame, node: ast.NamedExpr) -> Value:

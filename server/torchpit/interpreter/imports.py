@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import PathEnds
 from torchpit.facts.conditions import ALWAYS
 from torchpit.facts.heap import ABSENT, Value
@@ -16,6 +18,7 @@ from torchpit.facts.values import TRUE, Const, External, Unknown
 from torchpit.interpreter.budget import MAIN_STEPS
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind, read_global
+from torchpit.models.kit.conversions import as_text
 from torchpit.models.kit.registry import lookup
 from torchpit.source.files import SourceFile
 from torchpit.source.modules import ModuleFinder, relative_stem
@@ -27,8 +30,13 @@ if TYPE_CHECKING:
 
 def new_module(name: str, path: Path) -> ModuleScope:
     module = ModuleScope(name, path.parent if path.name == "__init__.py" else None)
-    module.slots.update(__name__=Const(name), __file__=Const(str(path)))
+    package = name if module.folder else name.rpartition(".")[0]
+    module.slots.update(__name__=Const(name), __file__=Const(str(path)), __package__=Const(package))
     return module
+
+
+def _stem_of(path: Path) -> Path:
+    return path.parent if path.name == "__init__.py" else path.with_suffix("")
 
 
 class Importer:
@@ -36,13 +44,20 @@ class Importer:
         self._machine, self._snapshot = machine, snapshot
         self._modules: dict[Path, ModuleScope] = {}
         self._resolving: set[ast.alias] = set()
+        # For each import so far, the modules that Python would have run, with their names.
+        self._imported: list[Callable[[], Iterator[tuple[Path, str]]]] = []
+        self._sought: set[str] = set()  # in vain
+        # Above 0 in a module's body or a decorator, which asks only whether a name is still free.
+        self.registering = 0
         self.files: list[SourceFile] = [entry]
+        self.consulted: dict[Path, SourceFile] = {}  # searched for a name, and perhaps not run
         self.finder = ModuleFinder(snapshot, entry.path)
         self.steps = 0  # that running the modules has taken
 
     def run_import(self, frame: Frame, node: ast.Import) -> None:
         for alias in node.names:
             self._machine.uses.add_import(frame, node, alias.name)
+            self._imported.append(partial(self._on_the_way, frame.file, 0, alias.name))
             name = alias.name if alias.asname else alias.name.partition(".")[0]
             self._bind(frame, alias, alias.asname or name, partial(self._absolute, name))
 
@@ -57,6 +72,8 @@ class Importer:
             return lambda: self._member_of(source(), name)
 
         for alias in node.names:
+            path = f"{node.module or ''}.{alias.name}".strip(".*")
+            self._imported.append(partial(self._on_the_way, frame.file, node.level, path))
             if not node.level:
                 dotted, local = f"{node.module}.{alias.name}", alias.asname or alias.name
                 self._machine.uses.add_import(frame, node, dotted, local)
@@ -64,6 +81,56 @@ class Importer:
                 frame.module.star_imports.append(frame.world.closures.deferred(source))
             else:
                 self._bind(frame, alias, alias.asname or alias.name, member(alias.name))
+
+    def import_module(self, call: LiveCall, dotted: str, package: str | None) -> Value:
+        inner = dotted.lstrip(".")
+        level, own = len(dotted) - len(inner), self._package_of(call.site.file)
+        if own and not level and dotted.startswith(f"{own}."):
+            inner, level, package = dotted.removeprefix(f"{own}."), 1, own
+        if not level or (package and package != own):
+            above = (package or "").split(".")[: -level + 1 or None] if level else []
+            return self._absolute(".".join(filter(None, (*above, inner))))
+        folder = relative_stem(call.site.file.path, level)
+        return self._descend(self._load(folder, folder.name, runs=not inner), inner)
+
+    def _package_of(self, file: SourceFile) -> str | None:
+        module = self._modules.get(_stem_of(file.path))
+        return as_text(module.slots["__package__"]) if module else None
+
+    def search_too(self, file: SourceFile, ending: str, *, is_first: bool) -> None:
+        self.finder.search_too(file.path, ending, is_first=is_first)
+
+    def may_import_neighbours(self, file: SourceFile) -> None:
+        folder = file.path.parent
+        if file.path.name == "__init__.py":
+            stems = self.finder.modules_in(folder)
+            self._imported.append(lambda: ((s, f"{folder.name}.{s.name}") for s in stems))
+
+    def run_modules_naming(self, name: str, until: Callable[[], bool]) -> None:
+        """Of the imports that still wait, runs those that may register something as `name`."""
+        if name in self._sought or self.registering:
+            return
+        word = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)", re.IGNORECASE)
+        for imported in self._imported:  # which grows, as each package names its modules
+            for stem, dotted in imported():
+                if stem not in self._modules and (path := self.finder.file_of(stem)):
+                    file = self._snapshot.read(path)
+                    self.consulted[path] = file
+                    if path.name == "__init__.py" or word.search(file.text):
+                        self._load(stem, dotted, runs=True)
+                    if until():
+                        return
+        self._sought.add(name)
+
+    def _on_the_way(self, file: SourceFile, level: int, dotted: str) -> Iterator[tuple[Path, str]]:
+        top = None if level else self.finder.top_stem(dotted)
+        if level or top:
+            stem = top.parent if top else relative_stem(file.path, level)
+            names = [stem.name] if level else []
+            for part in filter(None, dotted.split(".")):
+                stem, names = stem / part, [*names, part]
+                if stem != _stem_of(self._machine.entry_file.path):
+                    yield stem, ".".join(names)
 
     def _bind(self, frame: Frame, alias: ast.alias, name: str, load: Callable[[], Value]) -> None:
         """Imports of imports wait until they are used, or one file would run a whole package."""
@@ -112,7 +179,7 @@ class Importer:
 
     def run_file(self, path: Path) -> None:
         """For a module that was imported out of sight."""
-        stem = path.parent if path.name == "__init__.py" else path.with_suffix("")
+        stem = _stem_of(path)
         if path != self._machine.entry_file.path:
             self._load(stem, stem.name, runs=True)
 
@@ -124,7 +191,7 @@ class Importer:
         if path is None or not runs:
             return ModuleScope(name, stem) if self.finder.is_folder(stem) else None
         file = self._snapshot.read(path)
-        with self._machine.world.heap.permanently():
+        with self._machine.world.heap.permanently(), self._machine.world.picks.assuming(()):
             module = self._modules[stem] = new_module(name, path)
             self.files.append(file)
             self._run(file, module)
@@ -153,11 +220,13 @@ class Importer:
         )
         budget.allow(MAIN_STEPS)
         shortcuts.limits_cross_file_calls = False
+        self.registering += 1
         try:
             Frame(machine, file, module).execute(file.tree.body)
         except PathEnds:
             pass
         finally:
+            self.registering -= 1
             budget.allow(left)
             self.steps, shortcuts.limits_cross_file_calls = budget.spent - others, limits
             if is_late:

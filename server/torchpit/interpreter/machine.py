@@ -79,6 +79,9 @@ class Interpreter:
         self.budget.spent += 1
         if self.budget.spent > self.budget.checkpoint:
             self.budget.check()
+        if self.world.picks.made:
+            used = calls.values_at_work(callee, call)
+            return self.world.picks.using(used, lambda: calls.invoke(self, callee, call))
         return calls.invoke(self, callee, call)
 
     def attribute(self, owner: Value, name: str, call: LiveCall) -> Value:

@@ -8,13 +8,17 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from torchpit.source.snapshot import Snapshot
+from torchpit.source.snapshot import Snapshot, absolute
 
 Question = tuple[str, str]  # one of `_QUESTIONS`, and a path
 _QUESTIONS: dict[str, Callable[[Snapshot, Path], bool]] = {
     "is file": lambda snapshot, path: snapshot.has_file(path),  # a subclass may take notes
     "is folder": lambda snapshot, path: snapshot.has_folder(path),
     "is readable": lambda snapshot, path: snapshot.find(path) is not None,
+    # The path ends in the number, so that a new file in the folder changes the answer.
+    "has so many modules": lambda snapshot, path: (
+        str(len(snapshot.python_files_in(path.parent, 1))) == path.name
+    ),
     "holds modules": lambda snapshot, path: bool(snapshot.python_files_in(path, 1)),
 }
 # A folder of one of these names in a project holds data or logs, or is the package's own source.
@@ -56,6 +60,21 @@ class ModuleFinder:
             package_top = package_top.parent
         folders = list(dict.fromkeys([script.parent, package_top, *above, *roots]))
         return [*folders, *filter(self.is_folder, (folder / "src" for folder in folders))]
+
+    def search_too(self, importer: Path, ending: str, *, is_first: bool) -> None:
+        """Adds the folder with this ending that is nearest to the file which names it."""
+        roots = self._snapshot.roots
+        for base in (*importer.parents, *self._search_path):
+            folder = absolute(base / ending)
+            if any(folder.is_relative_to(root) for root in roots) and self.is_folder(folder):
+                self._search_path.insert(0 if is_first else 1, folder)
+                self._stems = {key: stem for key, stem in self._stems.items() if stem}
+                return
+
+    def modules_in(self, folder: Path) -> list[Path]:
+        paths = self._snapshot.python_files_in(folder, 1)
+        self.answers["has so many modules", str(folder / str(len(paths)))] = True
+        return [path.with_suffix("") for path in paths if path.name != "__init__.py"]
 
     def top_stem(self, dotted: str) -> Path | None:
         """Where the first part of an absolute import is, if that is in the workspace."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from torchpit.facts.assumptions import Assumptions
 from torchpit.facts.autograd_graph import Graph, Node
 from torchpit.facts.calls import Call
 from torchpit.facts.conditions import Guard
@@ -48,6 +49,7 @@ class Moment(NamedTuple):
     passes: tuple[Pass, ...]  # outermost first, across calls
     is_handled: bool  # inside a `try` that would swallow an error, or `pytest.raises`
     nodes_before: int = 0  # the size of the autograd graph
+    assumed: Assumptions = ()  # the defaults that picked the code or the values at work
 
 
 @dataclass(eq=False, repr=False)

@@ -7,7 +7,7 @@ from torchpit.engine.joins import one_of
 from torchpit.engine.live_calls import Handler, LiveCall
 from torchpit.facts.conditions import Truth
 from torchpit.facts.heap import ABSENT, Value
-from torchpit.facts.objects import Bound, Class, Descriptor, Function, Instance, Native
+from torchpit.facts.objects import Bound, Class, Descriptor, Function, Instance, ModuleScope, Native
 from torchpit.facts.sequences import Tuple
 from torchpit.facts.values import (
     NONE,
@@ -20,12 +20,16 @@ from torchpit.facts.values import (
     boolean,
     setting,
 )
+from torchpit.models.kit.by_name import is_listed, look_up
 from torchpit.models.kit.classes import BOOL, FLOAT, INT, OBJECT, STR, TENSOR, class_of
 from torchpit.models.kit.conversions import as_elements, as_text
 from torchpit.models.kit.registry import define, function, library_class, method
 from torchpit.models.kit.unseen import call_unseen
 from torchpit.models.python.abstract import belongs_to
+from torchpit.models.python.modules import variables_of
 
+# In a namespace whose flags are all known, the slot that holds what `vars` last gave.
+LISTED = "<listed>"
 _FIELD = Class("Field")
 _CLASS_OF_TYPE: dict[type | None, Class] = {int: INT, str: STR, bool: BOOL}
 
@@ -94,23 +98,35 @@ def _is_tensor(call: LiveCall) -> Value:
 
 @function("hasattr")
 def _has_attribute(call: LiveCall) -> Value:
-    name = as_text(_argument(call, 1))
-    if name is None:
-        return boolean(
-            call.world.conditions.test(("hasattr", _argument(call, 0), _argument(call, 1)))
-        )
-    return boolean(call.machine.has_attribute(_argument(call, 0), name, call))
+    owner, name = _argument(call, 0), _argument(call, 1)
+
+    def has(one: Value) -> Truth:
+        return call.machine.has_attribute(owner, as_text(one) or "", call)
+
+    return boolean(has(name) if as_text(name) else is_listed(call, name, owner, has))
 
 
 @function("getattr")
 def _get_attribute(call: LiveCall) -> Value:
-    owner, name = _argument(call, 0), as_text(_argument(call, 1))
-    if name is None:
+    owner, machine = _argument(call, 0), call.machine
+
+    def find(default: Const) -> Value:
+        name = as_text(default) or ""
+        is_there = machine.has_attribute(owner, name, call) is True
+        return machine.attribute(owner, name, call) if is_there else ABSENT
+
+    def any_attribute() -> Value:
         return one_of([owner, Unknown("an attribute")], "an attribute whose name is not known")
-    exists = len(call.args) < 3 or call.machine.has_attribute(owner, name, call)
-    return call.world.branch(
-        exists, lambda: call.machine.attribute(owner, name, call), lambda: call.args[2]
-    )
+
+    def read(given: Value) -> Value:
+        if (name := as_text(given)) is None:
+            return look_up(call, given, find, any_attribute)
+        exists = len(call.args) < 3 or machine.has_attribute(owner, name, call)
+        return call.world.branch(
+            exists, lambda: machine.attribute(owner, name, call), lambda: call.args[2]
+        )
+
+    return call.world.each_alternative(_argument(call, 1), read)
 
 
 @function("setattr")
@@ -125,6 +141,7 @@ def _set_attribute(call: LiveCall) -> Value:
                 call.world.heap.write(owner, own, one_of([old, value], "perhaps replaced"))
         call.machine.set_attribute(owner, f"member {len(owner.slots)}", value, call)
         call.world.heap.write(owner, Instance.IS_OPEN, TRUE)
+        call.world.heap.write(owner, LISTED, ABSENT)
     else:
         escape(call.world, [value])
     return NONE
@@ -133,9 +150,18 @@ def _set_attribute(call: LiveCall) -> Value:
 @function("vars")
 def _vars(call: LiveCall) -> Value:
     owner = _argument(call, 0)
+    if isinstance(owner, (ModuleScope, External)):
+        return variables_of(call, owner)
     if not isinstance(owner, Instance):
         return Unknown("attributes", aliases=(owner,))
-    return Dict({Const(name): value for name, value in owner.attributes()}, is_open=owner.is_open)
+    entries = {Const(name): value for name, value in owner.attributes()}
+    # Python gives the same dict each time, so a key that was added to the last is an attribute.
+    last = owner.get(LISTED)
+    is_whole = isinstance(last, Dict) and not last.is_open and owner not in call.world.escapes
+    if isinstance(last, Dict) and is_whole and last.entries().keys() <= entries.keys():
+        call.world.heap.write(owner, LISTED, listed := Dict(entries))
+        return listed
+    return Dict(entries, is_open=owner.is_open)
 
 
 @function("exec")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
+from torchpit.engine.escapes import escape
 from torchpit.engine.joins import one_of
 from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.heap import ABSENT, Value
-from torchpit.facts.objects import Instance
+from torchpit.facts.objects import Class, Function, Instance
 from torchpit.facts.sequences import List, Many, Optional, Tuple, exact, length
 from torchpit.facts.values import (
     NONE,
@@ -20,8 +21,9 @@ from torchpit.facts.values import (
     boolean,
     integer,
 )
+from torchpit.models.kit.by_name import default_of, is_listed, look_up
 from torchpit.models.kit.classes import DICT
-from torchpit.models.kit.conversions import as_elements
+from torchpit.models.kit.conversions import as_elements, as_text
 from torchpit.models.kit.registry import function, method
 
 _OTHERS = "<values under keys that are not known>"
@@ -49,15 +51,14 @@ def _read(call: LiveCall, owner: Dict, key: Value, missing: Callable[[], Value])
     def with_key(one: Value) -> Value:
         slot = _key(one)
         if slot is None:
-            usual = _key(one.default) if isinstance(one, Unknown) and one.default else None
-            return _read_setting(call, owner, one, usual)
+            return _read_setting(call, owner, one)
 
         def found(entry: Value) -> Value:
             if entry is not ABSENT:
                 return entry
             return _any_value(owner) if owner.is_open else missing()
 
-        entry = call.world.resolve(owner.slots.get(slot, ABSENT))
+        entry = _entry(call, owner, slot)
         if ABSENT not in alternatives(entry):
             return entry
         return call.world.each_alternative(entry, found)
@@ -65,13 +66,25 @@ def _read(call: LiveCall, owner: Dict, key: Value, missing: Callable[[], Value])
     return call.world.each_alternative(key, with_key)
 
 
-def _read_setting(call: LiveCall, owner: Dict, key: Value, usual: Hashable | None) -> Value:
+def _entry(call: LiveCall, owner: Dict, slot: Hashable) -> Value:
+    """A registry is filled by imports, and those wait until something needs them."""
+    name = as_text(slot) if isinstance(slot, Const) else None
+    if name and slot not in owner.slots and call.world.heap.is_permanent(owner):
+        if all(isinstance(entry, (Class, Function)) for entry in owner.entries().values()):
+            call.machine.importer.run_modules_naming(name, until=lambda: slot in owner.slots)
+    return call.world.resolve(owner.slots.get(slot, ABSENT))
+
+
+def _read_setting(call: LiveCall, owner: Dict, key: Value) -> Value:
     """`MODELS[args.arch]` is usually the default's entry."""
-    entry = owner.slots.get(usual, ABSENT)
-    if not isinstance(usual, Const) or ABSENT in alternatives(entry):
-        return _any_value(owner)
-    is_usual = call.machine.truth(call.machine.operate("eq", key, usual, call), call)
-    return call.world.branch(is_usual, lambda: entry, lambda: _any_value(owner))
+
+    def find(default: Const) -> Value:
+        entry = _entry(call, owner, default)
+        if isinstance(entry, Instance):  # what is done to it next may be done to another one
+            escape(call.world, [one for one in owner.entries().values() if one is not entry])
+        return ABSENT if ABSENT in alternatives(entry) else entry
+
+    return look_up(call, key, find, lambda: _any_value(owner))
 
 
 def store(call: LiveCall, owner: Dict, key: Value, value: Value) -> None:
@@ -134,8 +147,12 @@ def _set_item(call: LiveCall) -> Value:
 
 @method(DICT, "__contains__")
 def _contains(call: LiveCall) -> Value:
-    owner, slot = _this(call), _key(call.world.single(call.args[1]))
-    is_there = False if slot is None else call.world.presence(owner.slots.get(slot, ABSENT))
+    owner, key = _this(call), call.world.single(call.args[1])
+    slot = _key(key)
+    if slot is None and (usual := default_of(key)):
+        if call.world.presence(_entry(call, owner, usual[0])) is True:
+            return boolean(is_listed(call, key, owner, lambda _: True))
+    is_there = False if slot is None else call.world.presence(_entry(call, owner, slot))
     if is_there is not True and (owner.is_open or (slot is None and owner.entries())):
         return Unknown("whether a key is there", bool)
     return boolean(is_there)

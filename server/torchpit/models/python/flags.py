@@ -8,10 +8,10 @@ from torchpit.facts.objects import Class, Instance
 from torchpit.facts.sequences import Tuple
 from torchpit.facts.values import FALSE, NONE, TRUE, Const, Dict, Unknown, setting
 from torchpit.models.kit.classes import FLOAT, INT, STR
-from torchpit.models.kit.conversions import as_text
+from torchpit.models.kit.conversions import as_elements, as_text
 from torchpit.models.kit.registry import function, library_class, method
 from torchpit.models.kit.unseen import call_unseen
-from torchpit.models.python.classes import NAMESPACE
+from torchpit.models.python.classes import LISTED, NAMESPACE
 
 _PARSER = library_class("argparse.ArgumentParser")
 _OPTIONS = "<options>"
@@ -22,13 +22,20 @@ _DEFAULT_OF_ACTION: dict[Value, Value] = {Const("store_true"): FALSE, Const("sto
 def _options(call: LiveCall) -> Dict:
     parser = call.args[0]
     options = parser.get(_OPTIONS) if isinstance(parser, Instance) else None
-    return options if isinstance(options, Dict) else Dict()
+    return options if isinstance(options, Dict) else Dict(is_open=True)
 
 
 @method(_PARSER, "__init__")
 def _init(call: LiveCall) -> Value:
     if isinstance(call.args[0], Instance):
-        call.world.heap.write(call.args[0], _OPTIONS, Dict())
+        parents = as_elements(call.world, call.kwargs.get("parents", Tuple()))
+        inherited = [
+            _options(call.forwarded(one)) for one in ([NONE] if parents is None else parents)
+        ]
+        entries = {name: value for own in inherited for name, value in own.entries().items()}
+        is_open = call.has_unknown_args or any(own.is_open for own in inherited)
+        options = Dict(entries, is_open=is_open)
+        call.world.heap.write(call.args[0], _OPTIONS, options)
     return NONE
 
 
@@ -40,12 +47,12 @@ def _group(call: LiveCall) -> Value:
 @method(_PARSER, "add_argument")
 def _add_argument(call: LiveCall) -> Value:
     flags = [text for text in map(as_text, call.args[1:]) if text is not None]
-    if not flags:
-        return NONE
-    flag = next((flag for flag in flags if flag.startswith("--")), flags[0])
+    flag = next((flag for flag in flags if flag.startswith("--")), flags[0] if flags else "")
     name = call.kwargs.get("dest", Const(flag.lstrip("-").replace("-", "_")))
-    if isinstance(name, Const):
+    if flag and isinstance(name, Const):
         call.world.heap.write(_options(call), name, _value_of(call, flag))
+    else:
+        call.world.heap.write(_options(call), Dict.IS_OPEN, TRUE)
     return NONE
 
 
@@ -65,6 +72,8 @@ def _value_of(call: LiveCall, flag: str) -> Value:
 def _set_defaults(call: LiveCall) -> Value:
     for name, default in call.kwargs.items():
         call.world.heap.write(_options(call), Const(name), setting(f"--{name}", default))
+    if call.has_unknown_args:
+        call.world.heap.write(_options(call), Dict.IS_OPEN, TRUE)
     return NONE
 
 
@@ -73,6 +82,8 @@ def _parse(call: LiveCall) -> Value:
     namespace = Instance(NAMESPACE, call.record)
     namespace.slots.update({key.value: value for key, value in _options(call).entries().items()})
     namespace.slots[Instance.IS_OPEN] = TRUE
+    if len(call.args) < 3 and "namespace" not in call.kwargs and not _options(call).is_open:
+        namespace.slots[LISTED] = Dict()
     return namespace
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,7 @@ from torchpit.facts.values import (
     integer,
     is_number,
 )
+from torchpit.models.kit.by_name import with_default
 from torchpit.models.kit.classes import BOOL, FLOAT, INT, STR
 from torchpit.models.kit.conversions import as_dims, as_text
 from torchpit.models.kit.gpu_sync import note_read
@@ -59,7 +61,10 @@ def _folded(compute: Callable[..., Any], python_type: type | None) -> Handler:
         # `str(layer)` is the same in every run, so a test on it has only one outcome.
         is_fixed = any(isinstance(value, (Instance, Forgotten)) for value in call.args)
         kind = Forgotten if is_fixed else Unknown
-        return kind("computed from values that are not known", python_type)
+        unknown = kind("computed from values that are not known", python_type)
+        if python_type is not str or call.kwargs or call.has_unknown_args:
+            return unknown
+        return with_default(unknown, compute, map(call.world.resolve, call.args))
 
     return handle
 
@@ -76,7 +81,9 @@ for _name in ("ceil", "floor", "gcd"):
     function(f"math.{_name}")(_folded(getattr(math, _name), int))
 for _name in ("pi", "e", "inf"):
     define(f"math.{_name} np.{_name}", Const(getattr(math, _name)))
-for _name in ("lower", "upper", "strip", "lstrip", "rstrip", "title", "removeprefix"):
+for _name in ("lower", "upper", "strip", "lstrip", "rstrip", "title", "capitalize"):
+    method(STR, _name)(_folded(getattr(str, _name), str))
+for _name in ("removeprefix", "removesuffix", "replace"):
     method(STR, _name)(_folded(getattr(str, _name), str))
 for _name in ("isdigit", "__contains__"):
     method(STR, _name)(_folded(getattr(str, _name), bool))
@@ -84,13 +91,19 @@ method(STR, "find")(_folded(str.find, int))
 method(STR, "split")(_folded(str.split, None))
 method(STR, "__len__")(_folded(len, int))
 method(STR, "__getitem__")(_folded(str.__getitem__, str))
-method(STR, "__new__")(
-    _folded(lambda value: str(value) if isinstance(value, (str, int)) else None, str)
-)
-method(STR, "join replace __mul__ __rmul__")(lambda _: Unknown("text", str))
+_as_text = _folded(lambda value: str(value) if isinstance(value, (str, int)) else None, str)
+method(STR, "join __mul__ __rmul__")(lambda _: Unknown("text", str))
 # Python would build `10 ** digits`.
 function("round")(_folded(lambda x, *digits: round(x, *(max(d, -400) for d in digits)), float))
 function("divmod")(_folded(divmod, None))
+
+
+@method(STR, "__new__")
+def _str(call: LiveCall) -> Value:
+    text, given = _as_text(call), call.args[0] if call.args else NONE
+    if isinstance(text, Unknown) and isinstance(given, Unknown):
+        text.parts = given.parts  # of a path
+    return text
 
 
 def _test_of_text(name: str) -> Handler:
@@ -116,7 +129,7 @@ for _name in ("startswith", "endswith"):
 def _concatenated(*parts: Value) -> Value:
     text = _filled_in(parts[0] if parts else None, "text")
     text.parts = parts
-    return text
+    return text if text.default else with_default(text, lambda *all_of: "".join(all_of), parts)
 
 
 def _filled_in(start: Value | None, reason: str) -> Unknown:
@@ -127,8 +140,17 @@ def _filled_in(start: Value | None, reason: str) -> Unknown:
     return text
 
 
+@method(STR, "__mod__", needs=2)
+def _interpolated(call: LiveCall) -> Value:
+    template, given = call.args[:2]
+    text = _filled_in(template, "text")
+    if text.default or re.search("%[^sd]", as_text(template) or "%%"):  # a width may be vast
+        return text
+    fields = (exact(given.items) if isinstance(given, Tuple) else None) or [given]
+    return with_default(text, lambda first, *rest: first % rest, [template, *fields])
+
+
 method(STR, "__add__")(lambda call: _concatenated(*call.args))
-method(STR, "__mod__")(lambda call: _filled_in(call.args[0] if call.args else None, "text"))
 method(STR, "__radd__")(lambda call: _concatenated(*reversed(call.args)))
 
 
@@ -147,7 +169,10 @@ def _format(call: LiveCall) -> Value:
     )
     if is_plain and all(isinstance(field, (str, int)) for field in fields):
         return _folded(str.format, str)(call)
-    return _filled_in(call.args[0] if call.args else None, "formatted text")
+    text = _filled_in(call.args[0], "formatted text")
+    if text.default or re.search(r"\{[^}]", as_text(call.args[0]) or "{0}"):
+        return text
+    return with_default(text, str.format, map(call.world.resolve, call.args))
 
 
 @method(STR, "__iter__")
