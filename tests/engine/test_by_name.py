@@ -85,6 +85,7 @@ BUILT = {
     "model = nn.Linear(4, getattr(nets, args.arch)().width)": ARCH,
     "model = nn.Sequential(nets.__dict__[args.arch]())": ARCH,
     "{'small': lambda: setattr(args, 'n', 3)}[args.arch](); model = nn.Linear(4, args.n)": ARCH,
+    "model = getattr(nets, args.arch.split('_')[0][:5])()": ARCH,
     "model = vars(nets)[args.arch]()": ARCH,
     "from nets import small; model = globals()[args.arch]()": ARCH,
     "model = getattr(nets, args.loud.lower())()": "with the default `--loud 'SMALL'`",
@@ -178,7 +179,16 @@ def test_no_branch_is_switched_off_and_other_faults_stay_errors(project, test):
     assert finding.severity is Severity.ERROR
 
 
-@pytest.mark.parametrize("test", ["args.other", "args.arch == 'large'", "model.width == 9"])
+@pytest.mark.parametrize(
+    "test",
+    [
+        "args.other",
+        "args.arch == 'large'",
+        "model.width == 9",
+        "'large' in args.arch",
+        "args.arch[:2] == 'la'",
+    ],
+)
 def test_the_default_is_not_mixed_with_an_unusual_arm(project, test):
     assert (
         project.problems(f"{PICKED}if {test}:\n    model(torch.ones(2, 4)) @ torch.ones(9, 6)")
@@ -197,6 +207,18 @@ def test_an_empty_default_picks_nothing(project):
         f"{HEAD}{flag}\ny = importlib.import_module('zoo.' + name).first_net.large()(torch.ones(4))"
     )
     assert project.claim(source, "y") is None
+
+
+def test_the_batches_of_a_picked_dataset_name_the_default(project):
+    dataset = """
+class Rows(torch.utils.data.Dataset):
+    def __len__(self): return 8
+    def __getitem__(self, index): return torch.ones(3)
+for x in torch.utils.data.DataLoader({"small": Rows}[args.arch](), batch_size=2):
+    nn.Linear(5, 1)(x)
+"""
+    (finding,) = project.problems(HEAD + dataset)
+    assert finding.message.endswith(f"({ARCH})")
 
 
 def test_a_fault_after_a_join_still_names_the_default(project):

@@ -61,6 +61,8 @@ def invoke(machine: Interpreter, callee: Value, call: LiveCall) -> Value:
 def values_at_work(callee: Value, call: LiveCall) -> tuple[Value, ...]:
     """What a call as a whole depends on. The user's code is followed to where it uses the rest."""
     code = callee.function if isinstance(callee, Bound) else callee
+    if isinstance(callee, Function) and callee.owner is not None:  # a method that is not bound
+        return (callee, *call.args[:1])
     is_users = isinstance(code, Function) or (isinstance(code, Class) and code.site is not None)
     is_wrapper = isinstance(code, Native) and bool(code.holds)
     return (callee,) if is_users or is_wrapper else (callee, *call.args, *call.kwargs.values())

@@ -21,6 +21,7 @@ from torchpit.facts.values import (
     Const,
     Forgotten,
     Integer,
+    Slice,
     Unknown,
     boolean,
     integer,
@@ -85,12 +86,9 @@ for _name in ("lower", "upper", "strip", "lstrip", "rstrip", "title", "capitaliz
     method(STR, _name)(_folded(getattr(str, _name), str))
 for _name in ("removeprefix", "removesuffix", "replace"):
     method(STR, _name)(_folded(getattr(str, _name), str))
-for _name in ("isdigit", "__contains__"):
-    method(STR, _name)(_folded(getattr(str, _name), bool))
+method(STR, "isdigit")(_folded(str.isdigit, bool))
 method(STR, "find")(_folded(str.find, int))
-method(STR, "split")(_folded(str.split, None))
 method(STR, "__len__")(_folded(len, int))
-method(STR, "__getitem__")(_folded(str.__getitem__, str))
 _as_text = _folded(lambda value: str(value) if isinstance(value, (str, int)) else None, str)
 method(STR, "join __mul__ __rmul__")(lambda _: Unknown("text", str))
 # Python would build `10 ** digits`.
@@ -104,6 +102,28 @@ def _str(call: LiveCall) -> Value:
     if isinstance(text, Unknown) and isinstance(given, Unknown):
         text.parts = given.parts  # of a path
     return text
+
+
+@method(STR, "__getitem__")
+def _part(call: LiveCall) -> Value:
+    text, index = call.args[:2]
+    ends = (index.start, index.stop, index.step) if isinstance(index, Slice) else ()
+    if not ends or not all(isinstance(end, Const) for end in ends):
+        return _folded(str.__getitem__, str)(call)
+    part = slice(*(end.value for end in ends if isinstance(end, Const)))
+    return _folded(lambda whole: whole[part], str)(call.forwarded(text))
+
+
+@method(STR, "split")
+def _split(call: LiveCall) -> Value:
+    """The first and last words of a setting are settings too, however many there are."""
+    words = _folded(str.split, None)(call)
+    if isinstance(words, Unknown) and not call.kwargs:
+        for index in (0, 1, -1):
+            word = _folded(lambda *given, at=index: str.split(*given)[at], str)(call)
+            if isinstance(word, Unknown) and word.default is not None:
+                words.members[Const(index)] = word
+    return words
 
 
 def _test_of_text(name: str) -> Handler:
@@ -122,7 +142,7 @@ def _test_of_text(name: str) -> Handler:
     return handle
 
 
-for _name in ("startswith", "endswith"):
+for _name in ("startswith", "endswith", "__contains__"):
     method(STR, _name)(_test_of_text(_name))
 
 
