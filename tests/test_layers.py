@@ -40,7 +40,7 @@ ONLY_USERS = {
     "tomllib": ["source"],
     "charset_normalizer": ["source"],
     "packaging": ["evidence"],
-    "yaml": ["evidence"],
+    "yaml": ["source", "evidence"],
     "platformdirs": ["evidence", "project"],
     "libcst": ["edits"],
     "pygls": ["lsp"],

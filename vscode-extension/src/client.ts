@@ -19,6 +19,9 @@ export const DOCUMENTS = ["file", "untitled", "vscode-notebook-cell"].map((schem
   language: "python",
 }));
 
+/** The server reads a program's configs, and marks the values that are wrong. */
+const CONFIGS = { scheme: "file", pattern: "**/*.{yaml,yml,json,toml}" };
+
 export interface Setup {
   readonly python: string;
   readonly extensionPath: string;
@@ -45,7 +48,7 @@ export function createClient(setup: Setup): LanguageClient {
       options: { cwd: setup.extensionPath },
     },
     {
-      documentSelector: DOCUMENTS,
+      documentSelector: [...DOCUMENTS, CONFIGS],
       outputChannel: setup.log,
       initializationOptions: () => ({
         ...setup.settings(),

@@ -51,7 +51,7 @@ def check(
         done = count(1)
         found = []
         for batch in batches(snapshot, files, settings):
-            tracer = Tracer(batch.snapshot, should_stop, cache)
+            tracer = Tracer(batch.snapshot, should_stop, cache, arguments_of=settings.arguments_of)
             found += _analysed(
                 batch,
                 tracer,
@@ -103,12 +103,14 @@ def merged(reports: Sequence[Report]) -> Report:
     return Report(
         folded(_tidied(finding for finding in found if finding.guess not in called)),
         skipped=[one for report in reports for one in report.skipped],
+        config_problems={one for report in reports for one in report.config_problems},
         failures=[one for report in reports for one in report.failures],
     )
 
 
 def _note_troubles(path: Path, outcome: Outcome, report: Report) -> None:
     report.failures += outcome.failures
+    report.config_problems |= {(Path(name), at, why) for name, at, why in outcome.config_problems}
     if outcome.is_cut_short:
         report.cut_short.append(path)
     if outcome.is_beyond_repair:
@@ -130,7 +132,13 @@ def explain(
     """One finding for each problem in an output. `earlier` crashes, from others, stand alone."""
     report = Report()
     snapshot = snapshot.with_roots(settings.source_roots)
-    tracer = Tracer(snapshot, should_stop, cache or TraceCache(), report.failures)
+    tracer = Tracer(
+        snapshot,
+        should_stop,
+        cache or TraceCache(),
+        report.failures,
+        arguments_of=settings.arguments_of,
+    )
 
     def torch_for(crash: Evidence | None) -> Release:
         if crash is None or (span := crash.span) is None:

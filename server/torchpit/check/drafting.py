@@ -105,7 +105,11 @@ def source_finding(rule: Rule, event: Event, draft: Draft) -> Finding | None:
         return None
     message = f"{draft.message} ({found.condition})" if found.condition else draft.message
     defaults = (one for one in assumed if one.kind is Kind.DEFAULT)
-    notes = (note(site, "the default is set here") for _, _, site in defaults if site)
+    notes = (
+        note(one.site, f"`{one.words}` is set here" if one.source else "the default is set here")
+        for one in defaults
+        if one.site
+    )
     related = (*(one for one in notes if one.span != draft.span), *draft.related)
     finding = Finding(
         rule.name, found.severity, message, draft.span, related, draft.fixes, topic=draft.topic

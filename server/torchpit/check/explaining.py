@@ -20,6 +20,7 @@ from torchpit.check.drafting import Drafter, crash_finding
 from torchpit.check.findings import Finding
 from torchpit.check.ruled_out import is_ruled_out
 from torchpit.check.tracing import Tracer, empty_trace
+from torchpit.evidence.crashes.commands import arguments_of
 from torchpit.evidence.crashes.evidence import Evidence
 from torchpit.evidence.crashes.model import Crash
 from torchpit.facts.events.core import Event
@@ -207,7 +208,7 @@ class Explainer:
         crash = Traceback(evidence.lines, tuple(filter(None, read)))
         refined = []
         for trace in traces:
-            refined.append(self._tracer.trace(trace.file, crash))
+            refined.append(self._trace(trace.file, evidence, crash))
             if crash.is_reached_by(refined[-1].run.ops):
                 break
         return refined
@@ -229,4 +230,7 @@ class Explainer:
             return [self._tracer.trace(evidence.notebook)]
         if evidence.place is None:
             return [_no_trace()]
-        return [self._tracer.trace(file) for file in files]
+        return [self._trace(file, evidence) for file in files]
+
+    def _trace(self, file: SourceFile, evidence: Evidence, crash: Traceback | None = None) -> Trace:
+        return self._tracer.trace(file, crash, arguments_of(evidence.crash, file.path))

@@ -47,6 +47,7 @@ class Report:
     silenced: list[Finding] = field(default_factory=list)  # of crashes, by a setting or comment
     skipped: list[Skipped] = field(default_factory=list)
     syntax_errors: list[tuple[Path, int, str]] = field(default_factory=list)  # statements left out
+    config_problems: set[tuple[Path, int, str]] = field(default_factory=set)  # values left unknown
     cut_short: list[Path] = field(default_factory=list)  # by the step budget
     failures: list[str] = field(default_factory=list)  # torchpit's own bugs, with tracebacks
     called: set[FunctionKey] = field(default_factory=set)  # with real arguments

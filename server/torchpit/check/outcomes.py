@@ -22,6 +22,7 @@ class Outcome:
     findings: list[Finding] = field(default_factory=list)
     called: frozenset[FunctionKey] = frozenset()  # with real arguments
     syntax_errors: Sequence[tuple[int, str]] = ()
+    config_problems: Sequence[tuple[str, int, str]] = ()
     is_beyond_repair: bool = False
     is_cut_short: bool = False
     failures: list[str] = field(default_factory=list)
@@ -44,7 +45,10 @@ def outcome_of(
         outcome.findings = list(_in_source(rules, trace, tracer, torch))
         outcome.called = frozenset((str(path), line) for path, line in run.called_from_main)
         outcome.is_cut_short, outcome.answers = bool(run.cut_short), run.answers
-        outcome.digests = {str(read.path): read.digest for read in run.files_read}
+        outcome.digests = {str(read.path): read.digest for read in (*run.files_read, *run.configs)}
+        outcome.config_problems = [
+            (str(path), line, why) for path, line, why in run.config_problems
+        ]
     return outcome
 
 

@@ -34,7 +34,7 @@ class OutcomeScheduler:
     def __init__(self, batch: Batch, tracer: Tracer, execution: ExecutionOptions) -> None:
         self._batch, self._tracer, self._processes = batch, tracer, execution.processes
         self._rules = [entry.name for entry in batch.rules]
-        context = batch.snapshot.roots, self._rules, batch.torch
+        context = batch.snapshot.roots, self._rules, batch.torch, batch.arguments
         self._disk = DiskCache(execution.cache_folder, context) if execution.cache_folder else None
         self._answers = Answers(batch.snapshot)
         self._digests: dict[str, str | None] = {}
@@ -72,7 +72,11 @@ class OutcomeScheduler:
 
             snapshot = self._batch.snapshot
             assignment = Assignment(
-                snapshot.roots, snapshot.buffers, self._rules, self._batch.torch
+                snapshot.roots,
+                snapshot.buffers,
+                self._rules,
+                self._batch.torch,
+                self._batch.arguments,
             )
             yield from records_of([file.path for file in files], assignment, count)
 

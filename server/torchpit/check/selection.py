@@ -22,21 +22,22 @@ class Batch(NamedTuple):
     paths: list[Path]
     rules: list[RuleEntry]
     torch: TorchRange
+    arguments: tuple[str, ...]  # with which these scripts are started
 
 
 def batches(snapshot: Snapshot, paths: Iterable[Path], settings: Settings) -> list[Batch]:
-    alike: dict[tuple[tuple[Path, ...], TorchRange], list[Path]] = {}
+    alike: dict[tuple[tuple[Path, ...], TorchRange, tuple[str, ...]], list[Path]] = {}
     by_file = {}
     for path in paths:
         own = settings.of(path)
         by_file[own.file] = own
         torch = own.torch_for(path.parent).releases
-        alike.setdefault((own.source_roots, torch), []).append(path)
+        alike.setdefault((own.source_roots, torch, settings.arguments_of(path)), []).append(path)
     # An entry can lead to a finding in a file with other settings.
     rules = [rule for rule in all_rules() if any(own.enables(rule) for own in by_file.values())]
     return [
-        Batch(snapshot.with_roots(roots), group, rules, torch)
-        for (roots, torch), group in alike.items()
+        Batch(snapshot.with_roots(roots), group, rules, torch, arguments)
+        for (roots, torch, arguments), group in alike.items()
     ]
 
 

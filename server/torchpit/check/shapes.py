@@ -16,11 +16,15 @@ from torchpit.assists.writing import Assist
 from torchpit.check.observed import conditions_at, instances_in, observations_in, tensor_in
 from torchpit.check.summaries import layer_summary, shapes_seen, tensor_summary
 from torchpit.check.tracing import Tracer
+from torchpit.facts.configs import usual_constant
 from torchpit.facts.tensors import Facts
 from torchpit.project.callers import scripts_using
 from torchpit.query.syntax import is_assigned, name_span
 from torchpit.source.files import Site
 from torchpit.source.positions import Position, Span
+from torchpit.source.snapshot import shown_from
+
+_MOST_SETTINGS = 3
 
 
 class Assignment(NamedTuple):
@@ -98,7 +102,23 @@ class FileShapes:
                     text = self._summary(site)
                 if text:
                     return span, text
-        return None
+        return self._setting_at(position)
+
+    def _setting_at(self, position: Position) -> tuple[Span, str] | None:
+        """The number under `position`, if a user can set it, and where that is done."""
+        found: dict[Span, set[str]] = {}
+        for trace in self._traces:
+            for site, values in trace.run.observations.settings.items():
+                if site.file is self.file and (span := _name_span(site)).covers(position):
+                    for usual in filter(None, map(usual_constant, values)):
+                        if usual.origin:
+                            file, line = usual.origin.site.file, usual.origin.site.line
+                            name = shown_from(self.file.path.parent, file.path)
+                            found.setdefault(span, set()).add(
+                                f"{usual.value}, set in {name}:{line}"
+                            )
+        innermost = max(found, default=None)
+        return innermost and (innermost, "; ".join(sorted(found[innermost])[:_MOST_SETTINGS]))
 
     def model_at(self, position: Position) -> tuple[Span, Layer] | None:
         """The layers of the module, or of the class, that is named under `position`."""
@@ -151,6 +171,8 @@ def _name_span(site: Site) -> Span:
     span, node = site.span, site.node
     if isinstance(node, ast.Attribute):
         return span._replace(start=Position(span.end.line, span.end.column - len(node.attr)))
+    if isinstance(node, ast.Subscript):
+        return site.file.span_of(node.slice)
     if isinstance(node, ast.arg):
         return span._replace(end=Position(span.start.line, span.start.column + len(node.arg)))
     return span

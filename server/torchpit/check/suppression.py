@@ -15,6 +15,8 @@ from torchpit.source.files import SourceFile
 from torchpit.source.positions import Position, Span
 
 _DIRECTIVE = re.compile(r"#\s*torchpit:\s*ignore(?P<file>-file)?\s*\[(?P<names>[^\]#]*)\]")
+# Outside quotes, a config's text may have any apostrophe, and a `#` that follows no space.
+_CONFIG_TOKEN = re.compile(r"""(?<!\S)#[^\r\n]*|(?<![^\s\[{,=])("[^"\r\n]*"|'[^'\r\n]*')""")
 _NAME = re.compile(r"[^\s,]+")
 
 
@@ -68,7 +70,7 @@ def mentions_in(file: SourceFile) -> list[Mention]:
 def suppression_edits(file: SourceFile, findings: Iterable[tuple[str, Span]]) -> list[TextEdit]:
     """The edits after which `is_suppressed` holds. Findings on one line share a comment."""
     names: dict[tuple[Span, str], dict[str, None]] = {}
-    for rule, span in findings:
+    for rule, span in findings if file.path.suffix.lower() != ".json" else ():  # it has no comments
         names.setdefault(_room_for_names(file, span), {})[rule] = None
     return [TextEdit(at, form.format(", ".join(rules))) for (at, form), rules in names.items()]
 
@@ -95,7 +97,7 @@ def removal_of(file: SourceFile, mention: Mention) -> Span:
 
 def statement_lines(file: SourceFile, span: Span) -> tuple[int, int]:
     """The first and last line of the simple statement around `span`, or else of `span` itself."""
-    statement = file.statement_at(span.start.line)
+    statement = None if file.is_config else file.statement_at(span.start.line)
     if statement is None or isinstance(statement, ast.Match) or hasattr(statement, "body"):
         return span.start.line, span.end.line
     return statement.lineno, max(statement.end_lineno or 0, span.end.line)
@@ -121,7 +123,7 @@ def _directives_over(file: SourceFile, span: Span) -> list[_Directive]:
 def _comments(file: SourceFile) -> _Comments:
     comments = _Comments()
     position = file.lines.position
-    for token in TOKEN.finditer(file.text):
+    for token in (_CONFIG_TOKEN if file.is_config else TOKEN).finditer(file.text):
         if not token[0].startswith("#"):
             first, last = position(token.start()).line, position(token.end()).line
             comments.continued_lines.update(range(first, last))

@@ -21,6 +21,8 @@ from torchpit.source.files import SourceFile
 from torchpit.source.modules import Answers
 from torchpit.source.snapshot import Snapshot
 
+_Inputs = tuple[Traceback | None, tuple[str, ...]]  # a run's crash, and its script's arguments
+
 _MOST_CACHED_TRACES = 24
 _RECURSION_LIMIT = 4000  # each call that the interpreter follows costs it some twenty frames
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000  # a run frees almost nothing until it ends
@@ -42,19 +44,21 @@ class TraceCache:
     """Recent traces, each good for as long as the files that it read, or missed, stay the same."""
 
     def __init__(self) -> None:
-        self._traces: dict[tuple[Path, tuple[Path, ...], Traceback | None], Trace] = {}
+        self._traces: dict[tuple[Path, tuple[Path, ...], _Inputs], Trace] = {}
 
-    def get(self, snapshot: Snapshot, path: Path, crash: Traceback | None = None) -> Trace | None:
-        trace = self._traces.pop((path, snapshot.roots, crash), None)
-        if trace is None or any(snapshot.find(f.path) is not f for f in trace.files):
+    def get(self, snapshot: Snapshot, path: Path, inputs: _Inputs = (None, ())) -> Trace | None:
+        trace = self._traces.pop((path, snapshot.roots, inputs), None)
+        if trace is None:
+            return None
+        if any(snapshot.find(file.path) is not file for file in (*trace.files, *trace.run.configs)):
             return None
         if not Answers(snapshot).agree_with(trace.run.answers):
             return None
-        self.put(snapshot, trace, crash)
+        self.put(snapshot, trace, inputs)
         return trace
 
-    def put(self, snapshot: Snapshot, trace: Trace, crash: Traceback | None = None) -> None:
-        self._traces[trace.file.path, snapshot.roots, crash] = trace
+    def put(self, snapshot: Snapshot, trace: Trace, inputs: _Inputs = (None, ())) -> None:
+        self._traces[trace.file.path, snapshot.roots, inputs] = trace
         if len(self._traces) > _MOST_CACHED_TRACES:
             del self._traces[next(iter(self._traces))]
 
@@ -66,27 +70,37 @@ class Tracer:
     cache: TraceCache | None = None
     failures: list[str] = field(default_factory=list)  # torchpit's own bugs, with tracebacks
     effort: Effort = QUICK
+    arguments_of: Callable[[Path], tuple[str, ...]] = lambda script: ()
 
     def __post_init__(self) -> None:
         self.relevance = Relevance(self.snapshot)
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
 
-    def trace(self, file: SourceFile, crash: Traceback | None = None) -> Trace:
-        """Raises `Cancelled`. A bug of ours costs only this file."""
+    def trace(
+        self,
+        file: SourceFile,
+        crash: Traceback | None = None,
+        arguments: tuple[str, ...] | None = None,
+    ) -> Trace:
+        """By default with the script's usual arguments.
+
+        Raises `Cancelled`. A bug of ours costs only this file.
+        """
         if self.should_stop():
             raise Cancelled
         if not self.relevance.may_use_torch(file):
             return empty_trace(file)
-        if self.cache and (cached := self.cache.get(self.snapshot, file.path, crash)):
+        inputs = crash, self.arguments_of(file.path) if arguments is None else arguments
+        if self.cache and (cached := self.cache.get(self.snapshot, file.path, inputs)):
             return cached
         try:
-            trace = Trace(interpret(self.snapshot, file, self.should_stop, self.effort, crash))
+            trace = Trace(interpret(self.snapshot, file, self.should_stop, self.effort, *inputs))
         except Cancelled:
             raise
         except Exception:
             self.failures.append(f"analysing {file.path} failed:\n{traceback.format_exc()}")
             return empty_trace(file)
         if self.cache:
-            self.cache.put(self.snapshot, trace, crash)
+            self.cache.put(self.snapshot, trace, inputs)
         return trace

@@ -34,6 +34,7 @@ class Assignment(NamedTuple):
     buffers: dict[Path, Buffer]
     rules: list[str]
     torch: TorchRange
+    arguments: tuple[str, ...] = ()
 
 
 _assignment: Assignment  # in a worker
@@ -82,6 +83,7 @@ def _record_of(path: Path) -> bytes | None:
     rules = [rule_named(name) for name in _assignment.rules]
     try:
         file = snapshot.read(path)
-        return encode(outcome_of(file, Tracer(snapshot), rules, _assignment.torch))
+        tracer = Tracer(snapshot, arguments_of=lambda _: _assignment.arguments)
+        return encode(outcome_of(file, tracer, rules, _assignment.torch))
     except (UnreadableSource, FixesUnavailable):
         return None

@@ -54,8 +54,8 @@ class Changer:
         texts = {}
         for path in filter(self.output.may_edit, dict.fromkeys(span.path for _, span in found)):
             file = self.snapshot.read(path)
-            if not file.parsed.problems:
-                edits = suppression_edits(file, (one for one in found if one[1].path == path))
+            edits = suppression_edits(file, (one for one in found if one[1].path == path))
+            if edits and not file.parsed.problems:
                 texts[path] = apply_edits(file.text, edits)
         after = self.snapshot.with_texts(texts)
         paths = {path for path in texts if not after.read(path).parsed.problems}

@@ -20,7 +20,7 @@ from torchpit.cli.reporting import Output
 from torchpit.project.discovery import Skipped, files_to_check
 from torchpit.project.disk_cache import default_folder
 from torchpit.project.settings import Settings
-from torchpit.source.files import UnreadableSource, decode_source
+from torchpit.source.files import UnreadableSource, decode_source, is_config
 from torchpit.source.snapshot import Snapshot, absolute
 
 
@@ -73,7 +73,14 @@ def _check(
     checked = requested - {skipped.path for skipped in report.skipped}
     _mention_gaps(report, snapshot, arguments.verbose, err)
     scope = counted(len(checked), "file")
-    may_edit = _editable(requested, set(named)).__contains__
+    editable = _editable(requested, set(named))
+
+    def may_edit(path: Path) -> bool:
+        """A config is not asked for by name: it is enough that its folder is."""
+        folders = (folder.resolve() for folder in given) if is_config(path) else ()
+        is_inside = any(path.resolve().is_relative_to(folder) for folder in folders)
+        return path in editable or (is_inside and not settings.of(path).excludes(path))
+
     output = Output(out, err, scope, arguments.output_format, arguments.statistics, may_edit)
     if arguments.fix or arguments.diff or arguments.add_ignores:
         from torchpit.check.fixing import fix_in_rounds
@@ -145,6 +152,8 @@ def _files_at(path: Path, settings: Settings, is_piped: bool) -> Iterator[Path |
 
 def _touches(finding: Finding, paths: set[Path]) -> bool:
     spans = [finding.span, *(note.span for note in finding.related)]
+    if finding.span and is_config(finding.span.path):  # no check of its own would find it
+        return True
     return any(span is not None and span.path in paths for span in spans)
 
 
@@ -160,5 +169,7 @@ def _mention_gaps(report: Report, snapshot: Snapshot, is_verbose: bool, err: Con
         place = place_of(snapshot.read(path).span_of_line(line), snapshot)
         at = f"{place.part}:{place.span.start.line}"
         err.tell("warning", f"{at}: left out a statement with a syntax error: {problem}")
+    for path, line, problem in sorted(report.config_problems):
+        err.tell("warning", f"{shown_path(path)}:{line}: a config's values are unknown: {problem}")
     for path in report.cut_short if is_verbose else ():
         err.tell("note", f"{shown_path(path)}: the step budget cut a part of the analysis short")

@@ -6,6 +6,7 @@ Once the command has started, nothing here may change its output or its exit sta
 from __future__ import annotations
 
 import os
+import shlex
 import threading
 import traceback
 import uuid
@@ -38,7 +39,7 @@ class _Run:
 
     def __init__(self, command: Sequence[str], root: Path, settings: Settings) -> None:
         self._root, self._settings = root, settings
-        execution = Execution(uuid.uuid4().hex, cwd=str(root))
+        execution = Execution(uuid.uuid4().hex, shlex.join(command), str(root))
         self._lock = threading.Lock()
         self._streams = {stream: (LineDecoder(), LiveReader(execution)) for stream in (1, 2)}
         self._news: list[Crash] = []

@@ -49,7 +49,9 @@ def _analysed(path: Path, err: Console) -> FileShapes:
         )
     here = Path.cwd()
     root = here if path.is_relative_to(here) else path.parent
-    tracer = Tracer(Snapshot([root, *settings_at(path.parent).source_roots]), effort=THOROUGH)
+    settings = settings_at(path.parent)
+    snapshot = Snapshot([root, *settings.source_roots])
+    tracer = Tracer(snapshot, effort=THOROUGH, arguments_of=settings.arguments_of)
     try:
         shapes = FileShapes(tracer, path)
     except UnreadableSource as error:

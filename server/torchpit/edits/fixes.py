@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import importlib
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchpit.edits.comments import comments_lost
-from torchpit.edits.descriptions import AddImport, Edit, ReplaceText, StatementEdit
+from torchpit.edits.descriptions import AddImport, Edit, Replace, ReplaceText, StatementEdit
 from torchpit.edits.lines import lines_above, text_edits_for
 from torchpit.edits.text import TextEdit, apply_edits, combined
 from torchpit.source.files import SourceFile
@@ -83,6 +84,9 @@ def prepare_fixes() -> None:
 def _text_edits(edit: Edit) -> list[TextEdit] | None:
     if isinstance(edit, ReplaceText):
         return [TextEdit(edit.span, edit.text)]
+    if not isinstance(edit, AddImport) and edit.site.file.is_config:  # which can hold no code
+        is_number = isinstance(edit, Replace) and re.fullmatch(r"[-+.\de]+", edit.template)
+        return [TextEdit(edit.site.span, is_number[0])] if is_number else None
     if isinstance(edit, StatementEdit):
         return text_edits_for(edit)
     try:
@@ -106,7 +110,11 @@ def _still_parses(file: SourceFile, edits: list[TextEdit]) -> bool:
     if file.notebook and file.notebook.split_edits(own) is None:
         return False
     text = apply_edits(file.text, own)
-    if own and not file.notebook and parse_or_none(_edited_statements(file, own, text)):
+    if (
+        own
+        and not (file.notebook or file.is_config)
+        and parse_or_none(_edited_statements(file, own, text))
+    ):
         return True
     content = file.notebook.with_text(text) if file.notebook else text
     return len(SourceFile(file.path, content).parsed.problems) <= len(file.parsed.problems)

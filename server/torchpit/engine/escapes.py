@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from torchpit.engine.joins import one_of
 from torchpit.engine.world import World
 from torchpit.facts.autograd_graph import Node
+from torchpit.facts.conditions import is_unusual
+from torchpit.facts.configs import Config, doubted, holds_settings
 from torchpit.facts.heap import ABSENT, HeapObject, Value
 from torchpit.facts.objects import Bound, Instance, Native
 from torchpit.facts.sequences import List, Many, Tuple, samples, unknown_items
@@ -32,6 +34,8 @@ _IMMUTABLE = frozenset({Const, Integer, External, type(ABSENT)})
 
 def escape(world: World, values: Iterable[Value]) -> None:
     """Sizes, settings and layers are kept: programs do not hand them out to be replaced."""
+    values = tuple(values)
+    doubt_configs(world, values)
     seen: set[Value] = set()
     entry, time = world.entry, len(world.events)
     pending: list[tuple[Iterable[Value], bool]] = [(values, False)]
@@ -54,6 +58,40 @@ def escape(world: World, values: Iterable[Value]) -> None:
             else:
                 pending.append((_forget_container(world, value, is_owned), is_owned))
     world.spend(len(seen) // 4)
+
+
+def doubt_configs(world: World, values: Iterable[Value]) -> None:
+    """Programs do hand configs out to be changed, but not the copies that a module keeps."""
+    if not world.has_configs or is_unusual(world.guard):  # where their values say nothing
+        return
+    pending, seen = list(values), set()
+    for value in pending:
+        if isinstance(value, Either):
+            pending += value.leaves
+        elif isinstance(value, Tuple):
+            pending += samples(value.items)
+        elif isinstance(value, Unknown):
+            pending += (alias for alias in value.aliases if isinstance(alias, Dict))
+        elif isinstance(value, (Dict, List, Instance)) and value not in seen:
+            seen.add(value)
+            if "training" not in value.slots:
+                pending += _doubt_parts(world, value)
+    world.spend(len(seen) // 4)
+
+
+def _doubt_parts(world: World, owner: Dict | List | Instance) -> list[Value]:
+    if isinstance(owner, List):
+        items = tuple(doubted(one) if isinstance(one, Value) else one for one in owner.items)
+        if any(new is not old for new, old in zip(items, owner.items, strict=True)):
+            world.heap.write(owner, List.ITEMS, items)
+        return list(samples(items))
+    parts = owner.entries() if isinstance(owner, Dict) else dict(owner.attributes())
+    for key, old in parts.items():
+        is_constant = isinstance(owner, Config) and isinstance(old, Const)
+        new = one_of([old], "perhaps replaced") if is_constant else doubted(old)
+        if new is not old:
+            world.heap.write(owner, key, new)
+    return list(parts.values())
 
 
 def _forget_tensor(world: World, tensor: Tensor, is_owned: bool) -> None:
@@ -98,7 +136,9 @@ def _is_replaceable(value: Value) -> bool:
 def _forget_container(world: World, value: Value, is_owned: bool) -> Iterable[Value]:
     if isinstance(value, List):
         parts = list(samples(value.items))
-        is_fixed = parts and all(isinstance(part, (Instance, Const)) for part in parts)
+        is_fixed = parts and all(
+            isinstance(p, (Instance, Const)) or holds_settings(p) for p in parts
+        )
         if not is_fixed:
             forget_items(world, value)
         return parts

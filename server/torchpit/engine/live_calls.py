@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Protocol, TypeAlias
 
+from torchpit.engine.config_files import ConfigFiles
 from torchpit.engine.world import World
 from torchpit.facts.autograd_graph import Node
 from torchpit.facts.calls import Call
 from torchpit.facts.conditions import Truth
 from torchpit.facts.heap import Value
-from torchpit.facts.objects import Instance, Scope
+from torchpit.facts.objects import Instance, ModuleScope, Scope
 from torchpit.facts.sequences import Items
 from torchpit.facts.values import NONE
 from torchpit.source.files import Site, SourceFile
@@ -30,6 +32,7 @@ class Imports(Protocol):
 class Machine(Protocol):
     """Python's own operations. Each takes the call on whose behalf it runs."""
 
+    configs: ConfigFiles
     world: World
 
     @property
@@ -42,6 +45,8 @@ class Machine(Protocol):
     def operate(self, operator: str, left: Value, right: Value, call: LiveCall) -> Value: ...
     def truth(self, value: Value, call: LiveCall) -> Truth: ...
     def items(self, iterable: Value, call: LiveCall) -> Items: ...
+    def imported(self, dotted: str, call: LiveCall) -> Value: ...
+    def module_at(self, path: Path) -> ModuleScope | None: ...
     def for_each(self, iterable: Value, body: Callable[[Value], None], call: LiveCall) -> None: ...
 
 

@@ -138,6 +138,7 @@ class World:
         self.passes: tuple[Pass, ...] = ()
         self.is_handled = False
         self.is_hypothetical = False  # an op is tried on a value that may be no tensor
+        self.has_configs = False  # until then, nothing need look for their values
         self.is_timed = False  # a clock has been read
         self._forks = 0
         self._choices: tuple[Choice, ...] = ()

@@ -17,7 +17,7 @@ from torchpit.source.files import Site
 class Kind(Enum):
     """In the order in which a message names them."""
 
-    DEFAULT = auto()  # a flag or a parameter is left as it is
+    DEFAULT = auto()  # a flag, a parameter or a config's key is left as it is
     PLATFORM = auto()  # the machine or the launch that the program is written for
     UNLIKELY = auto()  # a platform or a caller that its author may never meet
     VARIANT = auto()  # one of several values or paths
@@ -31,9 +31,12 @@ class Assumption(NamedTuple):
     kind: Kind
     words: str  # they follow a statement, as "on a GPU" does; of a default, "--img-size 28"
     site: Site | None = None
+    source: str = ""  # of a setting that is no default in the code: "in `conf/model.yaml`"
 
 
 Assumptions: TypeAlias = tuple[Assumption, ...]
+
+COMMAND_LINE = "on the command line"  # a source
 
 FULL_BATCH = Assumption(Kind.EVERY_RUN, "in a full batch")
 LAST_BATCH = Assumption(Kind.DATA, "in the last batch")
@@ -61,7 +64,7 @@ def only_if(condition: object, *assumptions: Assumption) -> Assumptions:
 
 
 def union(*groups: Iterable[Assumption]) -> Assumptions:
-    unique = {one[:2]: one for group in groups for one in group}
+    unique = {(one.kind, one.words, one.source): one for group in groups for one in group}
     return tuple(sorted(unique.values(), key=lambda one: (one.kind.value, one.words)))
 
 
@@ -72,8 +75,15 @@ def has_kind(assumptions: Iterable[Assumption], *kinds: Kind) -> bool:
 def in_words(assumptions: Iterable[Assumption]) -> str:
     """Empty if none is worth naming."""
     named = [one for one in union(assumptions) if one.kind not in (Kind.EVERY_RUN, Kind.GUESS)]
-    defaults = " and ".join(f"`{one.words}`" for one in named if one.kind is Kind.DEFAULT)
+    by_source: dict[str, list[str]] = {}
+    for one in sorted(named, key=lambda one: one.source):
+        if one.kind is Kind.DEFAULT:
+            by_source.setdefault(one.source, []).append(f"`{one.words}`")
+    listed = ((source, " and ".join(words)) for source, words in by_source.items())
+    settings = [
+        f"with {all_of} {at}" if at else f"with the default {all_of}" for at, all_of in listed
+    ]
     others = [one.words for one in named if one.kind is not Kind.DEFAULT]
-    text = ", ".join([f"with the default {defaults}", *others] if defaults else others)
+    text = ", ".join([*settings, *others])
     head, unless, exceptions = text.partition("unless ")
     return head + unless + exceptions.replace(", unless ", " or ")

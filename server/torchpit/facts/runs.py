@@ -13,6 +13,7 @@ from torchpit.facts.events.core import Entry, Event, Pass
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Instance
 from torchpit.facts.tensors import Facts
+from torchpit.facts.values import Integer
 from torchpit.source.files import Site, SourceFile
 from torchpit.source.modules import Question
 
@@ -40,6 +41,7 @@ class Observations:
     by_site: dict[Site, list[Observation]] = field(default_factory=dict)
     loop_carried_reads: list[LoopCarriedRead] = field(default_factory=list)
     tests: dict[Site, set[Condition]] = field(default_factory=dict)  # what each undecided one asked
+    settings: dict[Site, set[Integer]] = field(default_factory=dict)  # the ints that a user can set
 
 
 class Run(NamedTuple):
@@ -53,3 +55,5 @@ class Run(NamedTuple):
     observations: Observations
     called_from_main: frozenset[tuple[Path, int]]  # functions, by file and line
     cut_short: frozenset[Entry]  # by the budget
+    configs: tuple[SourceFile, ...] = ()  # that it read
+    config_problems: tuple[tuple[Path, int, str], ...] = ()  # why some of their values are unknown

@@ -115,6 +115,7 @@ class Unknown(HeapObject):
         "default",
         "depends",
         "dtype",
+        "formula",
         "is_input",
         "made_by",
         "member_of",
@@ -163,6 +164,7 @@ class Unknown(HeapObject):
         self.wraps: tuple[Value, ...] = ()  # what the call that made it was given
         self.operands: tuple[Value, ...] = ()  # of the arithmetic that gave it
         self.parts: tuple[Value, ...] = ()  # of a path, if it is one that was joined
+        self.formula: tuple[str, tuple[Value, ...]] | None = None  # that gave a path or a stream
         self.read_from: Node | None = None  # the tensor out of which Python or NumPy took it
         # What can be reached through it.
         self.depends = depends  # the graph nodes from which it may have been computed
@@ -194,18 +196,25 @@ class Forgotten(Unknown):
     __slots__ = ()
 
 
-def setting(label: str, default: Value, python_type: type | None = None) -> Value:
-    """A value that the user can change, such as a flag. `label` is like "--img-size"."""
+def setting(label: str, default: Value, python_type: type | None = None, source: str = "") -> Value:
+    """A value that the user can change. `label` is like "--size", "width=" or "model.width:"."""
+    if (
+        isinstance(default, Integer)
+        and default.origin
+        and default.origin.site.file.is_config
+        and python_type in (None, int)
+    ):
+        return default  # a flag whose default comes from a config
     shown = (
         f"{label}{'' if label.endswith('=') else ' '}{default.value!r}"
         if isinstance(default, Const)
         else label
     )
     origin = origin_of(default)
-    assumptions = (Assumption(Kind.DEFAULT, shown, origin and origin.site),)
+    assumptions = (Assumption(Kind.DEFAULT, shown, origin and origin.site, source),)
     if isinstance(default, Const):
         if type(default.value) is int and python_type in (None, int):
-            name = label.strip("-=").replace("-", "_")
+            name = label.strip("-=:").rpartition(".")[2].replace("-", "_")
             symbol = Symbol(name, minimum=None, usual=default.value, assumptions=assumptions)
             return Integer(from_symbol(symbol), default.origin)
         if default.value is not None:

@@ -9,6 +9,7 @@ from torchpit.engine.escapes import IS_BUFFER, escape
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
 from torchpit.facts.conditions import Condition, Test, Truth
+from torchpit.facts.configs import Config
 from torchpit.facts.events.gradients import GradientAccess
 from torchpit.facts.heap import ABSENT, HeapObject, Value
 from torchpit.facts.objects import (
@@ -26,6 +27,7 @@ from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import NONE, TRUE, Const, Dict, Either, External, Integer, Unknown
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import present, read_global
+from torchpit.models.configs.hyperparameters import SAVE_HYPERPARAMETERS
 from torchpit.models.kit import roles
 from torchpit.models.kit.classes import MODULE, class_of
 from torchpit.models.kit.lookalikes import note_tensor_attribute
@@ -90,8 +92,19 @@ def read(machine: Interpreter, owner: Value, name: str, call: LiveCall) -> Value
     if isinstance(owner, Instance) and (finder := owner.cls.find("<member>")) is not ABSENT:
         if (found := present(world, call.run(finder, owner, Const(name)))) is not ABSENT:
             return found
-    if isinstance(owner, Instance) and (fallback := owner.cls.find("__getattr__")) is not ABSENT:
+    if (
+        isinstance(owner, (Instance, Config))
+        and (fallback := owner.cls.find("__getattr__")) is not ABSENT
+    ):
         return call.run(fallback, owner, Const(name))
+    if isinstance(owner, Instance) and name == "__dict__" and not is_instance(owner, MODULE):
+        return call.run(lookup("builtins.vars"), owner)
+    if (
+        isinstance(owner, Instance)
+        and owner.cls.has_unknown_base
+        and name == SAVE_HYPERPARAMETERS.name
+    ):
+        return Bound(owner, SAVE_HYPERPARAMETERS)
     if isinstance(owner, Instance):
         note_missing_attribute(call, owner, name)
     note_tensor_attribute(call, owner, name)
@@ -164,6 +177,8 @@ def exists(machine: Interpreter, owner: Value, name: str, call: LiveCall) -> Tru
     if isinstance(owner, ModuleScope) and read_global(world, owner, name) is not ABSENT:
         return world.presence(owner.slots.get(name, TRUE), Test(Condition()))
     otherwise: Truth = world.conditions.test(("hasattr", owner, name))
+    if isinstance(owner, Config) and owner.cls.find("__getattr__") is not ABSENT:
+        return machine.truth(machine.operate("in", Const(name), owner, call), call)
     if not isinstance(owner, Instance):
         return otherwise
     # The library's classes list only the attributes that matter to the analysis.
@@ -190,6 +205,9 @@ def _write(world: World, owner: Value, name: str, value: Value, call: LiveCall) 
         roles.store_in_unknown(call, owner, name, value)
     elif isinstance(described, Descriptor) and described.setter is not None:
         call.run(described.setter, owner, value)
+    elif isinstance(owner, Config) and (setter := owner.cls.find("__setattr__")) is not ABSENT:
+        if name != "__dict__":
+            call.run(setter, owner, Const(name), value)
     elif _is_stored_elsewhere(owner, name, value, call):
         return
     elif isinstance(owner, (Instance, Tensor, ModuleScope)) or (

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import Region
+from torchpit.facts.configs import Config, holds_settings
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Bound, Class, Function, Instance, Native, Scope
 from torchpit.facts.sequences import Tuple
@@ -18,6 +19,7 @@ from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind, give_name
 from torchpit.interpreter.operators import special_method
 from torchpit.models.kit import roles
+from torchpit.models.kit.classes import ATTRIBUTE_DICT
 from torchpit.models.kit.registry import handler_of
 from torchpit.models.kit.unseen import call_unseen
 from torchpit.models.torch.nn.building import note_built
@@ -77,6 +79,10 @@ def _is_direct_forward(method: Bound, call: LiveCall) -> bool:
 
 
 def _instantiate(machine: Interpreter, cls: Class, call: LiveCall) -> Value:
+    if ATTRIBUTE_DICT in cls.mro:
+        config, machine.world.has_configs = Config(cls), True
+        machine.invoke(cls.find("__init__"), call.forwarded(config, *call.args))
+        return config
     constructor = cls.find("__new__")
     if isinstance(constructor, Native):
         return handler_of(constructor, call)(call)
@@ -98,8 +104,12 @@ def _call_function(machine: Interpreter, function: Function, call: LiveCall) -> 
     receiver = call.args[0] if call.args else None
     # A method may run inside itself on another object, as nested blocks do.
     is_recursive = False
+    # So may a function on a part of a config, which is finite.
+    may_nest = function.owner is not None or (
+        machine.world.has_configs and holds_settings(receiver)
+    )
     for running, own in machine.running:
-        if running is function and (function.owner is None or own is receiver):
+        if running is function and (not may_nest or own is receiver):
             is_recursive = True
     is_wrapper = function.closure.parent is not None and function.node.args.vararg is not None
     if (is_recursive and not is_wrapper) or len(machine.running) >= DEEPEST_CALL:

@@ -8,7 +8,7 @@ from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Function, Native
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.names import bind
-from torchpit.models.kit.classes import MODULE
+from torchpit.models.kit.classes import ATTRIBUTE_DICT, DICT, MODULE
 from torchpit.models.kit.placeholders import forget_if_empty
 
 _MODULE_METHODS = ("forward", "training_step")
@@ -60,6 +60,8 @@ def _decorate(
 
 def define_class(frame: Frame, node: ast.ClassDef) -> None:
     given = [frame.evaluate(base) for base in node.bases]
+    if given == [DICT] and _reads_keys_as_attributes(node):
+        given = [ATTRIBUTE_DICT]
     bases = [base for base in given if isinstance(base, Class) and _can_be_extended(base)]
     has_unknown_base = len(bases) < len(given) or _has_own_metaclass(node)
     body = frame.nested()
@@ -94,6 +96,20 @@ def _has_own_metaclass(node: ast.ClassDef) -> bool:
     return any(not ast.unparse(metaclass).endswith("ABCMeta") for metaclass in given)
 
 
+def _reads_keys_as_attributes(node: ast.ClassDef) -> bool:
+    """It has a `__getattr__`, or assigns to `self.__dict__`."""
+    return any(
+        "__getattr__" in (getattr(part, "name", None), getattr(part, "id", None))
+        or (
+            isinstance(part, ast.Attribute)
+            and part.attr == "__dict__"
+            and type(part.ctx) is ast.Store
+        )
+        for part in ast.walk(node)
+    )
+
+
 def _can_be_extended(base: Class) -> bool:
     """An instance of a subclass of `dict` or `Tensor` would not be the value that they describe."""
-    return not isinstance(base.find("__new__"), Native) and base.name != "Tensor"
+    is_plain = not isinstance(base.find("__new__"), Native) and base.name != "Tensor"
+    return is_plain or ATTRIBUTE_DICT in base.mro

@@ -58,10 +58,11 @@ def interpret(
     should_stop: Callable[[], bool],
     effort: Effort = QUICK,
     crash: Traceback | None = None,
+    arguments: tuple[str, ...] = (),
 ) -> Run:
     """Raises `Cancelled`."""
     load_core()
-    machine = Interpreter(snapshot, file, Budget(should_stop, effort), crash)
+    machine = Interpreter(snapshot, file, Budget(should_stop, effort), crash, arguments)
     entries = _Entries(machine, file)
     module = Frame(machine, file, new_module("__main__", file.path))
     script = partial(module.execute, file.tree.body)
@@ -82,6 +83,8 @@ def interpret(
         machine.world.observations,
         called_from_main,
         frozenset(entries.cut_short),
+        tuple(machine.configs.read.values()),
+        tuple((path, *problem) for path, problem in machine.configs.problems.items()),
     )
 
 

@@ -10,7 +10,17 @@ from torchpit.engine.joins import depends_on, dim_of, shuffled
 from torchpit.facts.conditions import negate
 from torchpit.facts.heap import Value
 from torchpit.facts.sequences import MOST_ITEMS, List, Tuple
-from torchpit.facts.values import NONE, Const, Dict, Origin, Slice, Unknown, boolean, integer
+from torchpit.facts.values import (
+    NONE,
+    Const,
+    Dict,
+    Integer,
+    Origin,
+    Slice,
+    Unknown,
+    boolean,
+    integer,
+)
 from torchpit.interpreter import attributes, comparisons, loops, names, operators
 from torchpit.interpreter.call_sites import evaluate_call, evaluate_elements, evaluate_name
 from torchpit.interpreter.definitions import make_function
@@ -72,7 +82,10 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Value:
     owner, index = frame.evaluate(node.value), frame.evaluate(node.slice)
     call = frame.call_at(node)
     call.written = [(frame.site(node.value), owner), (frame.site(node.slice), index)]
-    return operators.item(owner, index, call)
+    value = operators.item(owner, index, call)
+    if type(value) is Integer:
+        frame.observe(node, value)
+    return value
 
 
 def _slice(frame: Frame, node: ast.Slice) -> Value:

@@ -12,7 +12,7 @@ from torchpit.engine.world import Region
 from torchpit.facts.calls import Call
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Function, ModuleScope, Scope
-from torchpit.facts.values import NONE, Unknown
+from torchpit.facts.values import NONE, Integer, Unknown
 from torchpit.source.files import Located, Site, SourceFile
 
 if TYPE_CHECKING:
@@ -118,6 +118,8 @@ class Frame:
             if read_from is not None and self.world.backwards:
                 observe_read(self.world, self._sites[node], read_from, value)
             observe(self.world, self._sites[node], value)
+        elif type(value) is Integer and value.origin and not value.origin.operands:
+            self.world.observations.settings.setdefault(self._sites[node], set()).add(value)
 
     def target(self, region: Region) -> Target:
         return Target(region, len(self.machine.cleanups))

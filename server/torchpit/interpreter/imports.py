@@ -177,11 +177,14 @@ class Importer:
             found = self._load(module.folder / name, f"{module.name}.{name}", runs=True) or ABSENT
         return Unknown(f"`{name}` was not found in its module") if found is ABSENT else found
 
-    def run_file(self, path: Path) -> None:
+    def top_module(self, name: str) -> Value:
+        return self._absolute(name) if name.isidentifier() else Unknown("a module")
+
+    def run_file(self, path: Path) -> ModuleScope | None:
         """For a module that was imported out of sight."""
         stem = _stem_of(path)
-        if path != self._machine.entry_file.path:
-            self._load(stem, stem.name, runs=True)
+        is_entry = path == self._machine.entry_file.path
+        return None if is_entry else self._load(stem, stem.name, runs=True)
 
     def _load(self, stem: Path, name: str, *, runs: bool) -> ModuleScope | None:
         """The module at a path with no suffix. A package on the way to another need not run."""

@@ -12,6 +12,7 @@ from torchpit.engine.joins import depends_on, dim_of
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.widening import Widening
 from torchpit.engine.world import World
+from torchpit.facts.configs import holds_settings
 from torchpit.facts.dims import Dim, divide_exactly, unknown_size
 from torchpit.facts.events.core import Pass
 from torchpit.facts.events.modules import LoopByRank
@@ -178,7 +179,9 @@ def _is_data(value: Value) -> bool:
 
 
 def _is_plain(value: Value, depth: int = 3) -> bool:
-    """Whether it is Python's own data, such as a table of settings."""
+    """Whether it is Python's own data, such as a table of names, and no config."""
+    if holds_settings(value, 0):
+        return False
     if isinstance(value, (Tuple, List, Dict)):
         return depth > 0 and all(_is_plain(part, depth - 1) for part in contents(value))
     return isinstance(value, (Const, Unknown, External)) or _is_data(value)

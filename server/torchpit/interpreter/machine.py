@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from torchpit.engine.config_files import ConfigFiles
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
 from torchpit.facts.conditions import Truth
 from torchpit.facts.heap import Value
-from torchpit.facts.objects import Class, Function, Instance
+from torchpit.facts.objects import Class, Function, Instance, ModuleScope
 from torchpit.facts.sequences import Items
 from torchpit.facts.tracebacks import Traceback
 from torchpit.interpreter import (
@@ -38,13 +39,19 @@ class Interpreter:
     statement_handlers = statements.HANDLERS
 
     def __init__(
-        self, snapshot: Snapshot, entry: SourceFile, budget: Budget, crash: Traceback | None = None
+        self,
+        snapshot: Snapshot,
+        entry: SourceFile,
+        budget: Budget,
+        crash: Traceback | None = None,
+        arguments: tuple[str, ...] = (),
     ) -> None:
         self.world = World(budget.spend, crash)
         self.chain = crash and CallChain(self, crash.lines)
         self.entry_file = entry
         self.budget = budget
         self.importer: Importer = Importer(self, snapshot, entry)
+        self.configs = ConfigFiles(snapshot, self.importer.finder.answers, entry, arguments)
         self.sites: dict[SourceFile, Sites] = {}
         self.size_bindings: dict[tuple[ast.AST | None, str], list[ast.Name]] = {}
         self.uses = Uses()
@@ -109,3 +116,14 @@ class Interpreter:
 
     def for_each(self, iterable: Value, body: Callable[[Value], None], call: LiveCall) -> None:
         iteration.for_each(self, iterable, body, call)
+
+    def imported(self, dotted: str, call: LiveCall) -> Value:
+        """What a name such as `models.cnn.Net` stands for."""
+        first, *rest = dotted.split(".")
+        found = self.importer.top_module(first)
+        for name in rest:
+            found = self.attribute(found, name, call)
+        return found
+
+    def module_at(self, path: Path) -> ModuleScope | None:
+        return self.importer.run_file(path)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from torchpit.engine.escapes import escape, forget_items
 from torchpit.engine.joins import dim_of, one_of
 from torchpit.engine.live_calls import LiveCall
+from torchpit.facts.configs import holds_settings
 from torchpit.facts.heap import Location, Value
 from torchpit.facts.objects import Function, Instance, Scope
 from torchpit.facts.sequences import List, Tuple
@@ -20,6 +21,7 @@ from torchpit.models.kit.unseen import call_unseen, opaque_result
 if TYPE_CHECKING:
     from torchpit.interpreter.machine import Interpreter
 
+_SHORT_FUNCTION = 20  # lines
 _WATCHED_CALLS = 2  # of a costly helper, to learn what it changes and gives
 _WORTH_OF_A_FACT = 8  # a helper that gives a tensor or a size may take this many times the steps
 
@@ -28,6 +30,12 @@ def _is_informative(result: Value) -> bool:
     if isinstance(result, Tuple):
         return any(isinstance(part, Value) and _is_informative(part) for part in result.items)
     return isinstance(result, Tensor) or dim_of(result) is not None
+
+
+def _converts_a_config(function: Function, call: LiveCall) -> bool:
+    """Such a helper runs once for each key, and all that follows rests on it."""
+    lines = (function.node.end_lineno or 0) - function.node.lineno
+    return lines < _SHORT_FUNCTION and any(map(holds_settings, (*call.args, *call.kwargs.values())))
 
 
 class _Record:
@@ -61,6 +69,8 @@ class Shortcuts:
 
     def call(self, function: Function, call: LiveCall, run: Callable[[], Value]) -> Value:
         if self._machine.chain and self._machine.chain.has_run(function):
+            return run()
+        if self._world.has_configs and _converts_a_config(function, call):
             return run()
         record = self._records.get(function.node)
         if record is None:

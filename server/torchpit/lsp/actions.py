@@ -40,7 +40,7 @@ class QuickFixes:
                 is_best = rank == 0 and fix not in finding.probes
                 fixes.append(self._action(fix.title, edits, span, finding, review, is_best))
             edits = suppression_edits(file, ((finding.rule, at) for at in (span, *finding.repeats)))
-            if (key := tuple(edits)) not in suppressions:
+            if edits and (key := tuple(edits)) not in suppressions:
                 lines = f"these {len(edits)} lines" if edits[1:] else "this line"
                 title = f"Suppress {finding.rule} on {lines}"
                 suppressions[key] = self._action(title, edits, span, finding, review, False)

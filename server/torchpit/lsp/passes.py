@@ -138,6 +138,10 @@ class Pass:
             troubles=[*self._troubles, *source.failures],
         )
         review.troubles += [f"Skipped {path}: {reason}" for path, reason in source.skipped]
+        review.troubles += [
+            f"The values of {path} are unknown, at line {line}: {problem}"
+            for path, line, problem in sorted(source.config_problems)
+        ]
         review.place(source.findings)
         return review
 
@@ -175,7 +179,7 @@ class Pass:
 
     def _callers_of(self, path: Path) -> list[Path]:
         file = self._snapshot.find(path)
-        if file is None or file.notebook or "def " not in file.text:
+        if file is None or file.notebook or not (file.is_config or "def " in file.text):
             return []
         return [script.path for script in scripts_using(self._snapshot, file)]
 

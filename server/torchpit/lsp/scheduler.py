@@ -108,7 +108,10 @@ class Scheduler:
         def run(job: Job) -> T:
             settings = memory.projects.at(path.parent)
             snapshot = Snapshot(job.roots, job.buffers).with_roots(settings.source_roots)
-            return work(Tracer(snapshot, job.should_stop, memory.traces), settings)
+            tracer = Tracer(
+                snapshot, job.should_stop, memory.traces, arguments_of=settings.arguments_of
+            )
+            return work(tracer, settings)
 
         while asked_for and self._documents.has_text(path, asked_for.file.text):
             job = self._job()

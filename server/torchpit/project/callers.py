@@ -9,11 +9,12 @@ from pathlib import Path
 
 from torchpit.source.files import SourceFile
 from torchpit.source.globbing import RepeatedGlob
-from torchpit.source.snapshot import Snapshot
+from torchpit.source.snapshot import Snapshot, absolute
 
 _MOST_FILES_READ = 300
 _MOST_SCRIPTS = 3
 _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t][^\n(]*(?:\([^)]*\))?", re.MULTILINE)
+_HYDRA_FOLDER = re.compile(r"""config_path\s*=\s*["']([^"'\0]*)""")
 
 _words: dict[tuple[Path, int], frozenset[str]] = {}  # not by the text, which would stay in memory
 
@@ -24,6 +25,8 @@ def scripts_using(snapshot: Snapshot, file: SourceFile) -> list[SourceFile]:
     nearby = filter(None, map(snapshot.find, paths))
     imported = {other: _imported_by(other) for other in nearby}
     chain, scripts = [file], []
+    if file.is_config:
+        chain = [other for other in imported if _may_read(other, file.path)]
     for module in chain:
         name = module.path.parent.name if module.path.stem == "__init__" else module.path.stem
         users = [
@@ -33,6 +36,14 @@ def scripts_using(snapshot: Snapshot, file: SourceFile) -> list[SourceFile]:
         if module is not file and (not users or "__main__" in module.text):
             scripts.append(module)
     return sorted(scripts, key=lambda script: "test" in script.path.name)[:_MOST_SCRIPTS]
+
+
+def _may_read(file: SourceFile, config: Path) -> bool:
+    """It has the config's name, or gives Hydra a folder above it."""
+    if config.name in file.text:
+        return True
+    named = _HYDRA_FOLDER.search(file.text) if "hydra" in file.text else None
+    return named is not None and config.is_relative_to(absolute(file.path.parent / named[1]))
 
 
 def possible_callers(

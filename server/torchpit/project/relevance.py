@@ -11,7 +11,7 @@ from torchpit.source.modules import ModuleFinder, relative_stem
 from torchpit.source.snapshot import Snapshot
 
 _SIGNS = ("torch", "lightning", "accelerate", "transformers", "einops", "timm")
-_CALLS = (".backward()", ".zero_grad(", ".cuda(")
+_CALLS = (".backward()", ".zero_grad(", ".cuda(", "hydra.main")
 _IMPORT = re.compile(
     r"^[ \t]*(?:from[ \t]+(\.*)(\w[\w.]*)?[ \t]+)?import\b"
     r"(?:[ \t]*\(([^()]*)\)|((?:[\w., \t]|\\\n+)*))",
@@ -27,6 +27,8 @@ class Relevance:
 
     def may_use_torch(self, file: SourceFile) -> bool:
         """Whether it, or a workspace file that it leads to, shows a sign of it."""
+        if file.is_config:
+            return False
         folder = file.path.parent
         finder = self._finders.setdefault(folder, ModuleFinder(self._snapshot, file.path))
         pending, seen = [file], {file.path}

@@ -39,6 +39,7 @@ class Settings:
     severity: tuple[tuple[str, Severity], ...] = ()
     source_roots: tuple[Path, ...] = ()
     exclude: tuple[PathPattern, ...] = ()
+    arguments: tuple[tuple[PathPattern, tuple[str, ...]], ...] = ()  # the usual ones of scripts
     named: frozenset[Path] = frozenset()  # asked for by name, which `exclude` does not overrule
     file: Path | None = None  # that these come from
     nearest: Callable[[Path], Settings] | None = field(default=None, compare=False, repr=False)
@@ -57,6 +58,9 @@ class Settings:
             return self.versions.at(folder)
         releases = TorchRange(self.torch_version, self.torch_version)
         return Choice(releases, (self.file,) if self.file else ())
+
+    def arguments_of(self, script: Path) -> tuple[str, ...]:
+        return next((words for own, words in self.of(script).arguments if own.covers(script)), ())
 
     def enables(self, entry: RuleEntry) -> bool:
         """The most specific name decides, and `ignore` wins a tie."""

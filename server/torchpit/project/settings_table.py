@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -111,6 +112,14 @@ def _source_roots(value: Any, folder: Path) -> tuple[Path, ...]:
     return tuple(roots)
 
 
+def _arguments(value: Any, folder: Path) -> tuple[tuple[PathPattern, tuple[str, ...]], ...]:
+    lines = _table(value, str, '"train.py" = "--config configs/large.yaml"').items()
+    try:
+        return tuple((PathPattern(folder, key), tuple(shlex.split(line))) for key, line in lines)
+    except ValueError as error:
+        raise SettingsError(f"cannot be split into words: {error}") from error
+
+
 _READERS: dict[str, Callable[[Any, Path], Any]] = {
     "select": _rules,
     "extend-select": _rules,
@@ -119,6 +128,7 @@ _READERS: dict[str, Callable[[Any, Path], Any]] = {
     "severity": _severities,
     "exclude": lambda value, folder: tuple(PathPattern(folder, one) for one in _strings(value)),
     "source-roots": _source_roots,
+    "arguments": _arguments,
     "torch-version": _version,
     "path-mappings": _mappings,
     "log-files": lambda value, folder: tuple((folder, one) for one in _strings(value)),

@@ -37,6 +37,10 @@ def decode_source(data: bytes) -> str:
         raise UnreadableSource(f"its text cannot be decoded ({error})") from error
 
 
+def is_config(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml", ".json", ".toml")
+
+
 def encoding_of(data: bytes) -> str:
     # `readline` breaks at LF alone, and the `coding:` line must be among the first two.
     head = io.BytesIO(b"\n".join(data[:4096].splitlines()[:2]))
@@ -50,6 +54,7 @@ class SourceFile:
         self.path = path
         self.notebook = content if isinstance(content, Notebook) else None
         self.text = content.text if isinstance(content, Notebook) else content
+        self.is_config = is_config(path)
         self.symbol_indexes: dict[ast.AST, dict[str, dict[str, list[Located]]]] = {}
 
     @cached_property
@@ -64,6 +69,10 @@ class SourceFile:
 
     @cached_property
     def parsed(self) -> Parsed:
+        if self.is_config:
+            from torchpit.source.configs import parse_config
+
+            return parse_config(self.path.suffix.lower(), self.text)
         if self.notebook is None:
             return parse_with_repair(self.text)
         from torchpit.source.magics import parse_notebook

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from torchpit.source.files import SourceFile, UnreadableSource, decode_source
+from torchpit.source.files import SourceFile, UnreadableSource, decode_source, is_config
 from torchpit.source.ipynb import NotANotebook, read_cells
 from torchpit.source.limits import refuse_large_code, refuse_large_file
 from torchpit.source.notebooks import Cell
@@ -24,6 +24,14 @@ _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages", "dist-packag
 def absolute(path: str | Path) -> Path:
     """The form in which every path is held: absolute and normalised, with links left alone."""
     return Path(os.path.abspath(path))
+
+
+def shown_from(folder: Path, path: Path) -> str:
+    """For a message, which must be the same wherever torchpit starts."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:  # on another drive
+        return path.name
 
 
 def is_notebook(path: Path) -> bool:
@@ -55,6 +63,7 @@ class Snapshot:
         self.path_mappings = tuple(path_mappings)  # folders of other machines, and theirs here
         self.roots = tuple(absolute(root) for root in roots)
         self.buffers = {absolute(path): text for path, text in (buffers or {}).items()}
+        self._python_buffers = [path for path in self.buffers if not is_config(path)]
         self._files: dict[Path, SourceFile] = {}
 
     def read(self, path: Path) -> SourceFile:
@@ -101,9 +110,9 @@ class Snapshot:
 
     @cached_property
     def python_files(self) -> tuple[Path, ...]:
-        """Every Python file in the workspace, and every buffer."""
+        """Every Python file in the workspace, and every such buffer."""
         on_disk = (path for root in self.roots for path in python_files_under(root))
-        return tuple(dict.fromkeys([*on_disk, *self.buffers]))
+        return tuple(dict.fromkeys([*on_disk, *self._python_buffers]))
 
     @cached_property
     def python_files_by_name(self) -> Mapping[str, Sequence[Path]]:
@@ -115,7 +124,7 @@ class Snapshot:
 
     def python_files_in(self, folder: Path, depth: int) -> list[Path]:
         """The Python files that lie exactly `depth` levels below a folder."""
-        found = {path for path in self.buffers if path.parents[depth - 1 : depth] == (folder,)}
+        found = {p for p in self._python_buffers if p.parents[depth - 1 : depth] == (folder,)}
         with suppress(OSError):
             parents = [folder]
             for _ in range(depth - 1):

@@ -189,7 +189,8 @@ class _Mismatch:
         story = [arrival.failure()]
         if (origin := self.shaped_by.call) is not None and origin.site != arrival.call.site:
             story.insert(0, note(origin.site, "the input gets its shape here"))
-        made = modules.constructor_of(arrival.layer)
+        width = sizes.layer_argument(arrival.layer, "in_features")
+        made = width.call if width else modules.constructor_of(arrival.layer)
         if made is None or layers.fits_elsewhere(ctx, arrival, -1, self.expected):
             built = [note(made.site, "the layer is built here")] if made else []
             ctx.report(self.place, message, because=[*built, *story[:-1]])

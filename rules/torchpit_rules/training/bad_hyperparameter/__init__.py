@@ -46,7 +46,10 @@ def in_step(crash: Evidence, ctx: Context) -> None:
         ctx.report(crash.only_call("step") or crash.span, _COMPLEX if is_complex else either)
 
 
-@rule.on_crash(r"'<=?' not supported between instances of ('float' and 'str'|'str' and 'float')")
+@rule.on_crash(
+    r"'<=?' not supported between instances of ('float' and 'str'|'str' and 'float')",
+    caused_by=("number-as-string",),
+)
 def as_text(crash: Evidence, ctx: Context) -> None:
     if _is_in_optimizer(crash):
         ctx.report(

@@ -81,7 +81,9 @@ class Outbox:
                 "format": _FORMAT,
                 "execution": self._execution._replace(command=None, command_digest=digest),
                 "succeeded": has_succeeded,
-                "crashes": [asdict(replace(crash, execution=None)) for crash in crashes],
+                "crashes": [
+                    asdict(replace(crash, execution=None, command=None)) for crash in crashes
+                ],
             }
             with suppress(FileNotFoundError):  # its server has just ended
                 descriptor, name = tempfile.mkstemp(".part", f"{time.time_ns()}-", inbox)

@@ -61,6 +61,7 @@ class Crash:
     is_handled: bool = False  # the program caught it, and raised the next crash in its chain
     cell: CellId | None = None  # that printed it, if known
     execution: Execution | None = field(default=None, compare=False)  # for live output
+    command: str | None = field(default=None, compare=False)  # as the output itself shows it
 
     @property
     def is_consequence(self) -> bool:

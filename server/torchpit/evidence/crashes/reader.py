@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
+from torchpit.evidence.crashes.commands import PrintedCommands
 from torchpit.evidence.crashes.episodes import Episodes
 from torchpit.evidence.crashes.folding import Folder
 from torchpit.evidence.crashes.model import CellId, Crash
@@ -22,6 +23,7 @@ class CrashReader:
         self._cwd = cwd
         self._episodes = Episodes()
         self._folder = Folder()
+        self._commands = PrintedCommands()
 
     def feed(self, text: str) -> list[Crash]:
         """The crashes that this text completes.
@@ -29,6 +31,7 @@ class CrashReader:
         More of a message, a chained error or another rank's copy can always follow, so a crash is
         complete only after some dozens of ordinary lines. Until then `pending` has it.
         """
+        self._commands.feed(text)
         return self._read(self._episodes.feed(text), self._folder)
 
     def pending(self) -> list[Crash]:
@@ -41,7 +44,7 @@ class CrashReader:
 
     def _read(self, episodes: Iterable[list[str]], folder: Folder) -> list[Crash]:
         return [
-            replace(crash, cwd=self._cwd)
+            replace(crash, cwd=self._cwd, command=self._commands.only)
             for lines in episodes
             for crash in folder.fold(crashes_in(lines))
         ]

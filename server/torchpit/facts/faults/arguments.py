@@ -10,6 +10,7 @@ from torchpit.facts.faults import Fault
 from torchpit.facts.heap import Value
 from torchpit.facts.shapes import Dims
 from torchpit.facts.tensors import Facts
+from torchpit.source.files import Site
 
 
 @dataclass(eq=False, repr=False)
@@ -47,3 +48,12 @@ class ClassOutsideOneHot(Fault):
     bounds: Bounds
     value: Dim
     class_count: Dim
+
+
+@dataclass(eq=False, repr=False)
+class TextAsNumber(Fault):
+    """A string for one of an optimizer's numbers."""
+
+    parameter: str
+    text: str
+    written: Site | None  # the config's value, if one gave it

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchpit.facts.configs import Config
 from torchpit.facts.devices import Device
 from torchpit.facts.dtypes import DType
 from torchpit.facts.heap import Value
@@ -21,6 +22,7 @@ SLICE = library_class("slice")
 TUPLE = library_class("tuple")
 LIST = library_class("list")
 DICT = library_class("dict collections.OrderedDict")
+ATTRIBUTE_DICT = Class("dict", (DICT,))  # its keys are attributes too
 
 TENSOR = library_class("torch.Tensor")
 PARAMETER = library_class("nn.Parameter", TENSOR)
@@ -48,7 +50,7 @@ _CLASS_OF_KIND: dict[type, Class] = {Integer: INT, List: LIST, Dict: DICT, Slice
 def class_of(value: Value) -> Class | None:
     if isinstance(value, Tensor):
         return PARAMETER if value.is_parameter else TENSOR
-    if isinstance(value, Instance):
+    if isinstance(value, (Instance, Config)):
         return value.cls
     if isinstance(value, Const):
         return _CLASS_OF_CONSTANT.get(type(value.value))

@@ -38,6 +38,9 @@ _FOLDER_OF_PACKAGE = {
     "lightning": "frameworks",
     "lightning_fabric": "frameworks",
     "transformers": "frameworks",
+    **dict.fromkeys(("yaml", "json", "tomllib", "tomli", "runpy", "importlib.util"), "configs"),
+    **dict.fromkeys(("munch", "easydict", "ml_collections", "yacs", "pydantic"), "configs"),
+    **dict.fromkeys(("omegaconf", "hydra", "click", "sys.argv"), "configs"),
 }
 # Private homes of public names: `torch.nn.modules.conv.Conv2d` is `torch.nn.Conv2d`.
 _PRIVATE_HOME = re.compile(

@@ -93,6 +93,9 @@ _SHARED_METHODS = frozenset(
         "transpose",
     ]
 )
+_PATH_METHODS = frozenset(
+    {"absolute", "expanduser", "joinpath", "open", "read", "read_text", "resolve", "with_suffix"}
+)
 _MOST_OPERANDS = 8
 # The parts of timm from which other projects build their transformers.
 _TIMM_LAYER = re.compile(r"timm\.(models|layers)\.(\w+\.)*(Block|Attention|Mlp|PatchEmbed)")
@@ -126,6 +129,7 @@ def member(unknown: Unknown, key: Hashable, name: str | None = None) -> Unknown:
             aliases=unknown.aliases,
         )
         part.serial, part.read_from, part.wraps = unknown.serial, unknown.read_from, unknown.wraps
+        part.formula = ("parent", (unknown,)) if name == "parent" else None
         part.member_of = None if name is None else (unknown, name)
         unknown.members[key] = part
     return unknown.members[key]
@@ -162,7 +166,10 @@ def item_of_unknown(call: LiveCall, unknown: Unknown, index: Value) -> Value:
         make_part = call.world.closures.make_part.get(unknown)
         if make_part is not None and index not in unknown.members:
             unknown.members[index] = make_part(isinstance(index.value, str))
-        return member(unknown, index, index.value if isinstance(index.value, str) else None)
+        part = member(unknown, index, index.value if isinstance(index.value, str) else None)
+        if unknown.member_of and unknown.member_of[1] == "parents":
+            part.formula = "parents", (unknown.member_of[0], index)
+        return part
     element = Unknown(unknown.reason, depends=depends_on(unknown), aliases=unknown.aliases)
     element.read_from = unknown.read_from
     return element
@@ -209,6 +216,8 @@ def operate_on_unknowns(
     result.read_from = read_from(left, right)
     if as_text(right) is not None:  # `folder / "best.pt"`
         result.parts = (left, Const(method), right)
+    if method in ("__truediv__", "__add__"):
+        result.formula = method, (left, right)
     handler = TENSOR.find(method)
     sides = [side for side in (left, right) if isinstance(side, Unknown) and not is_number(side)]
     # Most such arithmetic is on plain numbers: follow it only where a tensor is in sight.
@@ -226,6 +235,10 @@ def call_unknown(callee: Unknown, call: LiveCall) -> Value:
     owner, name = callee.member_of
     if isinstance(owner, Unknown) and (known := _call_by_role(call, owner, name)) is not None:
         return known
+    if isinstance(owner, Unknown) and name in _PATH_METHODS and owner.formula:
+        result = opaque_result(call, "an unknown call", owner)
+        result.made_by, result.formula = f"pathlib.Path.{name}", (name, (owner, *call.args))
+        return result
     if name in HARMLESS_METHODS:
         return opaque_result(call, "an unknown call", owner)
     if isinstance(owner, Tensor):
@@ -310,6 +323,8 @@ def call_external(callee: External, call: LiveCall) -> Value:
     if is_harmless(name) and "out" not in call.kwargs:
         result = opaque_result(call, f"`{name}` is not described")
         result.made_by = name
+        if name.startswith(("os.", "pathlib.", "builtins.open")) and not call.has_unknown_args:
+            result.formula = name, call.args
         if name == "os.path.join" and not call.has_unknown_args:
             result.parts = tuple(map(call.world.resolve, call.args))
         return result

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from torchpit.engine.escapes import escape
+from torchpit.engine.escapes import doubt_configs, escape
 from torchpit.engine.joins import one_of
 from torchpit.engine.live_calls import Handler, LiveCall
 from torchpit.facts.conditions import Truth
+from torchpit.facts.configs import config_key_of, usual_constant
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Bound, Class, Descriptor, Function, Instance, ModuleScope, Native
 from torchpit.facts.sequences import Tuple
@@ -17,15 +18,18 @@ from torchpit.facts.values import (
     Either,
     External,
     Unknown,
+    alternatives,
     boolean,
     setting,
 )
+from torchpit.models.configs.paths import path_behind
 from torchpit.models.kit.by_name import is_listed, look_up
 from torchpit.models.kit.classes import BOOL, FLOAT, INT, OBJECT, STR, TENSOR, class_of
 from torchpit.models.kit.conversions import as_elements, as_text
-from torchpit.models.kit.registry import define, function, library_class, method
+from torchpit.models.kit.registry import define, function, library_class, lookup, method
 from torchpit.models.kit.unseen import call_unseen
 from torchpit.models.python.abstract import belongs_to
+from torchpit.models.python.dicts import ATTRIBUTES_OF
 from torchpit.models.python.modules import variables_of
 
 # In a namespace whose flags are all known, the slot that holds what `vars` last gave.
@@ -54,10 +58,15 @@ def _descriptor(kind: str) -> Handler:
 function("property functools.cached_property")(_descriptor("property"))
 function("staticmethod")(_descriptor("staticmethod"))
 function("classmethod")(_descriptor("classmethod"))
-function("type")(
-    lambda call: (len(call.args) == 1 and class_of(_argument(call, 0))) or Unknown("a type")
-)
 define("typing.TYPE_CHECKING", Const(False))
+
+
+@function("type")
+def _type(call: LiveCall) -> Value:
+    value = _argument(call, 0)
+    if config_key_of(value) and (usual := usual_constant(value)) and usual != NONE:
+        value = usual
+    return (len(call.args) == 1 and class_of(value)) or Unknown("a type")
 
 
 def _is_instance(call: LiveCall, value: Value, wanted: Value) -> Truth:
@@ -136,12 +145,15 @@ def _set_attribute(call: LiveCall) -> Value:
         call.machine.set_attribute(owner, text, value, call)
     elif isinstance(owner, Instance):
         # It may replace any plain value, as when settings are copied in.
+        doubt_configs(call.world, [owner])
         for own, old in owner.attributes():
             if not isinstance(old, (Instance, Unknown)) and not isinstance(value, Instance):
                 call.world.heap.write(owner, own, one_of([old, value], "perhaps replaced"))
         call.machine.set_attribute(owner, f"member {len(owner.slots)}", value, call)
         call.world.heap.write(owner, Instance.IS_OPEN, TRUE)
         call.world.heap.write(owner, LISTED, ABSENT)
+    elif isinstance(owner, Dict):
+        call.run_method(owner, "__setitem__", name, value)
     else:
         escape(call.world, [value])
     return NONE
@@ -158,10 +170,11 @@ def _vars(call: LiveCall) -> Value:
     # Python gives the same dict each time, so a key that was added to the last is an attribute.
     last = owner.get(LISTED)
     is_whole = isinstance(last, Dict) and not last.is_open and owner not in call.world.escapes
+    found = Dict(entries, is_open=owner.is_open)
     if isinstance(last, Dict) and is_whole and last.entries().keys() <= entries.keys():
-        call.world.heap.write(owner, LISTED, listed := Dict(entries))
-        return listed
-    return Dict(entries, is_open=owner.is_open)
+        call.world.heap.write(owner, LISTED, found := Dict(entries))
+    found.slots[ATTRIBUTES_OF] = owner
+    return found
 
 
 @function("exec")
@@ -173,7 +186,18 @@ def _exec(call: LiveCall) -> Value:
                 # Sizes and names stay, as every other model would cost as much again.
                 if isinstance(value.value, (bool, float)):
                     call.world.heap.write(call.scope, name, setting(f"{name}=", value))
+        _take_variables(call, path_behind(call.world, call.args[0]))
     return call_unseen(call, "exec")
+
+
+def _take_variables(call: LiveCall, path: str | None) -> None:
+    found = call.run(lookup("runpy.run_path"), Const(path)) if path else NONE
+    for name, value in found.entries().items() if isinstance(found, Dict) else ():
+        if not name.value.startswith("__"):
+            is_sure = ABSENT not in alternatives(value)
+            call.world.heap.write(
+                call.scope, name.value, value if is_sure else Unknown("a setting")
+            )
 
 
 NAMESPACE = library_class("types.SimpleNamespace argparse.Namespace")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
-from torchpit.engine.escapes import escape
+from torchpit.engine.escapes import doubt_configs, escape
 from torchpit.engine.joins import one_of
 from torchpit.engine.live_calls import LiveCall
+from torchpit.facts.configs import Config, holds_settings
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Class, Function, Instance
@@ -20,13 +21,16 @@ from torchpit.facts.values import (
     alternatives,
     boolean,
     integer,
+    setting,
 )
 from torchpit.models.kit.by_name import default_of, is_listed, look_up
-from torchpit.models.kit.classes import DICT
+from torchpit.models.kit.classes import ATTRIBUTE_DICT, DICT
 from torchpit.models.kit.conversions import as_elements, as_text
-from torchpit.models.kit.registry import function, method
+from torchpit.models.kit.registry import function, lookup, method
 
 _OTHERS = "<values under keys that are not known>"
+
+ATTRIBUTES_OF = "<attributes of>"  # the slot of `vars(x)` that holds `x`
 
 
 def _key(value: Value) -> Hashable | None:
@@ -47,6 +51,15 @@ def _any_value(owner: Dict) -> Unknown:
     return one_of([*listed, Unknown("an entry")], "an entry under a key that is not known")
 
 
+def _guess(owner: Dict, slot: Hashable) -> Value:
+    """A config gives the same unknown each time, so that two tests of a key agree."""
+    guess = _any_value(owner) if owner.is_open else Unknown("a key that is missing")
+    if not isinstance(owner, Config) or not isinstance(slot, Const):
+        return guess
+    guess.serial, guess.member_of = owner.serial, (owner, str(slot.value))
+    return owner.guesses.setdefault(slot, guess)
+
+
 def _read(call: LiveCall, owner: Dict, key: Value, missing: Callable[[], Value]) -> Value:
     def with_key(one: Value) -> Value:
         slot = _key(one)
@@ -56,7 +69,7 @@ def _read(call: LiveCall, owner: Dict, key: Value, missing: Callable[[], Value])
         def found(entry: Value) -> Value:
             if entry is not ABSENT:
                 return entry
-            return _any_value(owner) if owner.is_open else missing()
+            return _guess(owner, slot) if owner.is_open else missing()
 
         entry = _entry(call, owner, slot)
         if ABSENT not in alternatives(entry):
@@ -90,11 +103,14 @@ def _read_setting(call: LiveCall, owner: Dict, key: Value) -> Value:
 def store(call: LiveCall, owner: Dict, key: Value, value: Value) -> None:
     world = call.world
     slot = _key(world.single(key))
+    if ATTRIBUTES_OF in owner.slots:
+        call.run(lookup("builtins.setattr"), owner.slots[ATTRIBUTES_OF], key, value)
     if slot is not None:
         world.heap.write(owner, slot, value)
         return
+    doubt_configs(world, [owner])
     for own, entry in owner.entries().items():
-        if not isinstance(entry, (Instance, Unknown)):
+        if not isinstance(entry, (Instance, Unknown)) and not holds_settings(entry):
             world.heap.write(owner, own, one_of([entry, value], "an entry that may be replaced"))
     others = one_of([owner.slots.get(_OTHERS, NONE), value], "an entry")
     world.heap.write(owner, _OTHERS, others)
@@ -107,7 +123,7 @@ def _get_item(call: LiveCall) -> Value:
 
     def missing() -> Value:
         if owner.factory is None:
-            return Unknown("a key that is missing")
+            return _guess(owner, call.world.resolve(call.args[1]))
         value = call.run(owner.factory)
         store(call, owner, call.args[1], value)
         return value
@@ -116,7 +132,11 @@ def _get_item(call: LiveCall) -> Value:
 
 
 def _default(call: LiveCall) -> Value:
-    return call.argument(2)
+    """Another config may have the key."""
+    owner, key, default = (*map(call.world.resolve, call.args), NONE)[:3]
+    if not (isinstance(owner, Config) and isinstance(key, Const) and isinstance(default, Const)):
+        return default
+    return owner.guesses.setdefault((key, default), setting(f"{key.value}=", default))
 
 
 @method(DICT, "get", needs=2)
@@ -139,6 +159,7 @@ def _set_default(call: LiveCall) -> Value:
     return value
 
 
+@method(ATTRIBUTE_DICT, "__setattr__", needs=3)
 @method(DICT, "__setitem__")
 def _set_item(call: LiveCall) -> Value:
     store(call, _this(call), call.args[1], call.args[2])
@@ -155,6 +176,8 @@ def _contains(call: LiveCall) -> Value:
     is_there = False if slot is None else call.world.presence(_entry(call, owner, slot))
     if is_there is not True and (owner.is_open or (slot is None and owner.entries())):
         return Unknown("whether a key is there", bool)
+    if is_there is False and isinstance(owner, Config):  # another config may have it
+        is_there = call.world.conditions.test(("in", slot, owner), usually=False)
     return boolean(is_there)
 
 
@@ -181,6 +204,7 @@ method(DICT, "items")(lambda call: _listing(call, lambda *pair: Tuple(pair)))
 method(DICT, "__len__")(lambda call: integer(length(_listing(call, lambda key, _: key).items)))
 
 
+@method(ATTRIBUTE_DICT, "__init__")
 @method(DICT, "update")
 def _update(call: LiveCall) -> Value:
     owner = _this(call)
@@ -197,6 +221,7 @@ def _update(call: LiveCall) -> Value:
     for name, value in call.kwargs.items():
         store(call, owner, Const(name), value)
     if call.has_unknown_args:
+        doubt_configs(call.world, [owner])
         call.world.heap.write(owner, Dict.IS_OPEN, TRUE)
     return NONE
 
@@ -206,6 +231,18 @@ def _new(call: LiveCall) -> Value:
     result = Dict()
     _update(call.forwarded(result, *call.args))
     return result
+
+
+@method(ATTRIBUTE_DICT, "__getattr__", needs=2)
+def _get_attribute(call: LiveCall) -> Value:
+    return call.args[0] if call.args[1] == Const("__dict__") else _get_item(call)
+
+
+@method(ATTRIBUTE_DICT, "copy")
+def _copy(call: LiveCall) -> Value:
+    owner = _this(call)
+    cls = owner.cls if isinstance(owner, Config) else ATTRIBUTE_DICT
+    return Config(cls, owner.entries(), is_open=owner.is_open)
 
 
 @method(DICT, "clear")

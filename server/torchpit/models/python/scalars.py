@@ -101,6 +101,7 @@ def _str(call: LiveCall) -> Value:
     text, given = _as_text(call), call.args[0] if call.args else NONE
     if isinstance(text, Unknown) and isinstance(given, Unknown):
         text.parts = given.parts  # of a path
+        text.formula = "str", call.args
     return text
 
 

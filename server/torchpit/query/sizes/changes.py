@@ -68,9 +68,13 @@ def layer_argument(layer: Instance | None, name: str) -> Argument | None:
     """The expression that sets an attribute of a layer."""
     call = constructor_of(layer)
     found = argument_of(call, name, _POSITIONS.get(name, 0)) if call else None
-    if layer is None or call is None or found is None:
+    if layer is None or layer.made_by is None or layer.cls.site is not None:
         return None
-    return found if call.site.callee == layer.cls.name or found.value is layer.get(name) else None
+    if found and (found.call.site.callee == layer.cls.name or found.value is layer.get(name)):
+        return found
+    origin = origin_of(layer.get(name))  # passed by `**` or by `instantiate`
+    is_key = origin is not None and origin.site.file.is_config
+    return Argument(origin.site, layer.made_by, layer.get(name)) if origin and is_key else None
 
 
 def passing(argument: Argument) -> Iterator[Argument]:

@@ -37,6 +37,7 @@ def with_same_names(
 
 def from_settings(site: Site, call: Call | None, factors: Sequence[dims.Dim]) -> str:
     """The product in terms of the settings that `call` sees, or else as numbers."""
+    call = None if site.file.is_config else call
     codes = [_code_for(factor, call) for factor in factors]
     if syntax.factors_of(site)[1:] or not all(map(str.isdigit, codes)):
         return _product(codes)

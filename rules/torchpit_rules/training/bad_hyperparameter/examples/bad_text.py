@@ -1,5 +1,6 @@
+import os
+
 import torch
 from torch import nn
 
-settings = {"lr": "1e-3"}
-optimizer = torch.optim.Adam(nn.Linear(4, 1).parameters(), lr=settings["lr"])
+optimizer = torch.optim.Adam(nn.Linear(4, 1).parameters(), lr=os.environ.get("RATE", "1e-3"))

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from torchpit.engine.live_calls import LiveCall
-from torchpit.facts.assumptions import ON_A_GPU, only_if
+from torchpit.facts.assumptions import ON_A_GPU, only_if, union
 from torchpit.facts.conditions import Condition, Test, are_compatible, implies
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.events.core import Backward, Step, Unseen, ZeroGrad
 from torchpit.facts.events.modules import NewOptimizer, StateLoad
+from torchpit.facts.faults.arguments import TextAsNumber
 from torchpit.facts.faults.modules import NonLeafOptimized, NoParameters
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Function, Instance, Native
@@ -144,6 +145,19 @@ def _check_leaves(call: LiveCall, held: _Groups) -> None:
                 )
 
 
+def _check_numbers(call: LiveCall) -> None:
+    given = dict(zip(["lr"], call.args[2:], strict=False)) | call.kwargs
+    for name in ("lr", "eps", "weight_decay", "momentum"):
+        value, assumed = call.world.resolve(given.get(name, NONE)), union()
+        if isinstance(value, Unknown) and value.python_type is str and value.assumptions:
+            assumed, value = value.assumptions, value.default or value
+        if isinstance(value, Const) and isinstance(value.value, str):
+            written = value.origin and value.origin.site
+            call.world.emit(
+                TextAsNumber(call.record, name, value.value, written, assumptions=assumed)
+            )
+
+
 @method(OPTIMIZER, "__init__")
 def _init(call: LiveCall) -> Value:
     world, optimizer = call.world, call.argument(0)
@@ -154,6 +168,7 @@ def _init(call: LiveCall) -> Value:
         if not items:
             world.emit(NoParameters(call.record, given))
         _check_leaves(call, held)
+        _check_numbers(call)
         fused = call.kwargs.get("fused", Unknown("a flag") if call.has_unknown_args else FALSE)
         world.heap.write(optimizer, _GROUPS, held)
         world.heap.write(optimizer, _IS_FUSED, fused)

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any, TypeGuard
 
 from torchpit.engine.live_calls import LiveCall
+from torchpit.facts.configs import Config
 from torchpit.facts.devices import Device
 from torchpit.facts.events.modules import Copy
 from torchpit.facts.faults.modules import NonLeafCopied
 from torchpit.facts.heap import ABSENT, HeapObject, Value
-from torchpit.facts.objects import Bound, Instance
+from torchpit.facts.objects import Bound, Instance, Native
 from torchpit.facts.sequences import Items, List, Many, Optional, Tuple
 from torchpit.facts.tensors import Array, Tensor
 from torchpit.facts.values import NONE, Dict, Either, Unknown
@@ -62,8 +63,10 @@ class Copier:
             self._remember(value, copied := List())
             copied.slots[List.ITEMS] = self._items(value.items, self.copy)
             return copied
+        if isinstance(value, Config) and type(own := value.cls.find("__deepcopy__")) is Native:
+            return self._call.run(own, value)
         if isinstance(value, Dict):
-            entries = Dict()
+            entries = Config(value.cls) if isinstance(value, Config) else Dict()
             entries.factory = value.factory
             return self._with_slots(value, entries)
         if isinstance(value, Tuple):

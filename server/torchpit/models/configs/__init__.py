@@ -1,0 +1,1 @@
+"""Config files, and the libraries that read them or hold their values."""
