@@ -9,7 +9,9 @@ from torchpit.check.drafting import Drafter, source_finding
 from torchpit.check.findings import Finding, FunctionKey
 from torchpit.check.tracing import Tracer
 from torchpit.evidence.environment.versions import TorchRange
-from torchpit.facts.assumptions import Assumption, Kind
+from torchpit.facts.assumptions import Assumption, Kind, has_kind
+from torchpit.facts.events.core import Event
+from torchpit.facts.faults import Fault
 from torchpit.query.trace import Trace
 from torchpit.rulekit import Draft, Rule, Severity
 from torchpit.rulekit.catalogue import RuleEntry
@@ -61,12 +63,18 @@ def _in_source(
     for rule in (entry.rule for entry in rules if entry.event_names & happened):
         for kind, handler in rule.handlers:
             for event in trace.events(kind):
-                if not event.at.is_handled:
+                if _may_be_reported(event):
                     drafts = on_newest.drafts(rule, handler, event, trace)
                     if drafts and torch.oldest != torch.newest:
                         older = on_oldest.drafts(rule, handler, event, trace)
                         drafts = list(_across(torch, rule, older, drafts))
                     yield from filter(None, (source_finding(rule, event, one) for one in drafts))
+
+
+def _may_be_reported(event: Event) -> bool:
+    """A rule only adds assumptions, and one guess can give a fault in each layer of a model."""
+    is_guess = isinstance(event, Fault) and has_kind(event.assumptions, Kind.GUESS)
+    return not event.at.is_handled and not is_guess
 
 
 def _across(
