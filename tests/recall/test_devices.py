@@ -25,14 +25,18 @@ def test_a_part_of_an_unknown_tensor_keeps_its_device(breaking):
     assert breaking(source, ".cpu()") == ["numpy-on-gpu"]
 
 
-@pytest.mark.parametrize(("flag", "expected"), [("predict", ["numpy-on-gpu"]), ("cpu", [])])
-def test_only_a_flag_about_devices_excuses_a_line(breaking, flag, expected):
+@pytest.mark.parametrize(
+    ("is_on_gpu", "expected"),
+    [("torch.cuda.is_available()", ["numpy-on-gpu"]), ("not args.cpu", [])],
+)
+def test_only_a_flag_that_decides_the_device_excuses_a_line(breaking, is_on_gpu, expected):
     source = f"""
         import argparse
         parser = argparse.ArgumentParser()
-        parser.add_argument("--{flag}", action="store_true", dest="asked")
-        scores = torch.ones(3).to("cuda" if torch.cuda.is_available() else "cpu")
-        if parser.parse_args().asked:
+        parser.add_argument("--cpu", action="store_true")
+        args = parser.parse_args()
+        scores = torch.ones(3).to("cuda" if {is_on_gpu} else "cpu")
+        if args.cpu:
             scores.cpu().numpy()
     """
     assert breaking(source, ".cpu()") == expected

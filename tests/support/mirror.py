@@ -55,8 +55,8 @@ class Mirror:
             return self.twins[id(real)][1]
         if isinstance(real, list | tuple):
             items = [self.value(item) for item in real]
-            is_size = isinstance(real, torch.Size)
-            return List(items) if isinstance(real, list) else Tuple(items, is_size=is_size)
+            kind = "size" if isinstance(real, torch.Size) else "tuple"
+            return List(items) if isinstance(real, list) else Tuple(items, kind=kind)
         if isinstance(real, dict):
             return Dict({Const(key): self.value(item) for key, item in real.items()})
         if isinstance(real, slice):

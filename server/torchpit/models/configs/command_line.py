@@ -18,7 +18,7 @@ from torchpit.source.files import is_config
 
 @function("sys.argv.__getitem__")
 def _argument(call: LiveCall) -> Value:
-    configs, index = call.machine.configs, call.world.resolve(call.args[0])
+    configs, index = call.machine.configs, call.world.resolve(call.argument(0))
     for position, word in enumerate((str(configs.script), *configs.arguments)):
         if index == Const(position):
             return setting(f"sys.argv[{position}]", Const(word), source=COMMAND_LINE)
