@@ -192,3 +192,20 @@ def test_a_prepared_loader_sets_the_epoch(alarms, runner, batches, options, expe
                 runner.backward(F.cross_entropy(model(x), y))
     """
     assert alarms(PARTS, runner.format(""), source) == expected
+
+
+@pytest.mark.parametrize(
+    ("batches", "expected"),
+    [("Accelerator().prepare(loader)", []), ("loader", ["ddp-without-sampler"])],
+)
+def test_a_prepared_loader_needs_no_distributed_sampler(alarms, batches, expected):
+    source = f"""
+        from accelerate import Accelerator
+        model = nn.parallel.DistributedDataParallel(model)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for x, y in {batches}:
+            optimizer.zero_grad()
+            F.cross_entropy(model(x.cpu()), y.cpu()).backward()
+            optimizer.step()
+    """
+    assert alarms(PARTS, source) == expected

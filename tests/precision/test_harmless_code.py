@@ -277,6 +277,15 @@ def test_a_discarded_detach_matters_only_with_a_graph(alarms, flag, expected):
     assert alarms(source) == expected
 
 
+def test_a_discarded_detach_of_an_unknown_tensor_is_no_alarm(alarms):
+    source = """
+        def product(p: torch.Tensor, gradient):
+            p.detach()
+            return gradient * p
+    """
+    assert alarms(source) == []
+
+
 def test_a_helper_may_test_in_its_own_way_what_a_model_has(alarms):
     source = """
         class Net(nn.Module):

@@ -117,3 +117,9 @@ def test_rolling_an_axis_keeps_its_size(alarms, parts, target, expected):
 def test_what_may_cross_between_devices(alarms, statement, expected):
     source = f"counts = torch.zeros(5)\npicks = torch.arange(5).cuda()\n{statement}\n"
     assert alarms(source) == expected
+
+
+@pytest.mark.parametrize("other", ["(1, 1)", "[1, 1]", "torch.Size([1, 1])", "'a'", "{}"])
+def test_a_tensor_equals_no_container(alarms, other):
+    assert eval(f"torch.ones(2) == {other}") is False
+    assert alarms(f"if torch.ones(2) == {other} or {other} != torch.ones(2):\n    pass\n") == []

@@ -28,6 +28,7 @@ from torchpit.facts.values import (
 )
 from torchpit.interpreter.operators import special_method
 from torchpit.models.kit import roles
+from torchpit.models.kit.classes import DICT, LIST, SIZE, STR, TUPLE, class_of
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 OPERATORS = frozenset({*_MIRRORED, "is", "is not", "in", "not in"})
@@ -113,6 +114,8 @@ def compare(name: str, left: Value, right: Value, call: LiveCall) -> Value:
         same = _distribute(call, left, right, _is_same)
         return boolean(same if name == "is" else negate(same))
     sides = world.single(left), world.single(right)
+    if name in ("eq", "ne") and (_is_never_equal(*sides) or _is_never_equal(*reversed(sides))):
+        return boolean(name == "ne")
     if NONE not in sides:
         for receiver, method, other in (
             (*sides[:1], name, sides[1]),
@@ -126,6 +129,11 @@ def compare(name: str, left: Value, right: Value, call: LiveCall) -> Value:
     result = roles.operate_on_unknowns(call, f"__{name}__", *sides, None)
     result.truth, result.operands = outcome, ()
     return result
+
+
+def _is_never_equal(tensor: Value, other: Value) -> bool:
+    """Unlike an array, a tensor compares its elements only with a number or another tensor."""
+    return isinstance(tensor, Tensor) and class_of(other) in (TUPLE, SIZE, LIST, DICT, STR)
 
 
 def _may_be_array(value: Value) -> bool:

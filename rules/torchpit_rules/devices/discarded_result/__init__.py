@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.query import events, symbols, syntax, tensors, variables
+from torchpit.query import assumptions, events, symbols, syntax, tensors, variables
 from torchpit.rulekit import Context, Rule, Severity, note
 from torchpit_rules.devices import discards
 
@@ -12,6 +12,7 @@ _OTHERS = (
     "view reshape flatten squeeze unsqueeze permute transpose contiguous detach type_as "
     "masked_fill clamp clip clamp_min clamp_max scatter index_fill relu dropout normalize"
 )
+_HAS_GRAPH = assumptions.Assumption(assumptions.Kind.UNLIKELY, "if it has a graph")
 
 
 def _is_tensor(event: events.Discarded, ctx: Context) -> bool:
@@ -65,6 +66,7 @@ def in_source(event: events.Discarded, ctx: Context) -> None:
         return
     if _changes_nothing(event):
         return
+    ctx.assume(_HAS_GRAPH, when=name == "detach" and not event.facts.requires_grad)
     reads = variables.later_reads(variable)
     is_attribute = any(map(syntax.is_receiver, symbols.variables(variable)[:1]))
     if (reads or is_attribute) and _is_tensor(event, ctx) and not _is_being_timed(event, ctx):

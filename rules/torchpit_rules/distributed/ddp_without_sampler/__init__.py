@@ -37,6 +37,8 @@ def in_source(run: events.LoaderIterated, ctx: Context) -> None:
         return
     if order.has_escaped(trace, dataset, run) or _is_one_process(run, ctx):
         return
+    if any(one.loader is run.loader for one in trace.with_same_run(events.LoaderSharded, run)):
+        return
     if options.shuffle in (values.NONE, values.FALSE):
         result = "all ranks train on the same batches"
     else:

@@ -57,6 +57,13 @@ class LoaderMade(Event):
 
 
 @dataclass(eq=False, repr=False)
+class LoaderSharded(Event):
+    """A framework such as Accelerate deals a loader's batches out to the ranks."""
+
+    loader: Value
+
+
+@dataclass(eq=False, repr=False)
 class LoaderIterated(Event):
     """Comes once the first sample is read. What the dataset did has this call in its stack."""
 

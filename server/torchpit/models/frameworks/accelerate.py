@@ -8,6 +8,7 @@ from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import Device
 from torchpit.facts.dims import unknown_size
 from torchpit.facts.events.core import Unseen
+from torchpit.facts.events.loading import LoaderSharded
 from torchpit.facts.events.modules import Collective
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Class, Instance, is_instance
@@ -58,6 +59,7 @@ def _prepared(call: LiveCall, value: Value) -> Value:
         call.world.heap.write(value, MAY_AUTOCAST, TRUE)
         call.world.heap.write(value, Instance.IS_OPEN, TRUE)  # it may be wrapped
     elif isinstance(loader, Class) and is_instance(value, loader):
+        call.world.emit(LoaderSharded(call.record, value))
         shard = Instance(_SHARD, call.record)
         shard.slots[_LOADER] = value
         return shard
