@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from torchpit.source.snapshot import Snapshot, absolute
+from torchpit.source.snapshot import Snapshot, absolute, is_skipped_folder
 
 Question = tuple[str, str]  # one of `_QUESTIONS`, and a path
 _QUESTIONS: dict[str, Callable[[Snapshot, Path], bool]] = {
@@ -62,11 +62,15 @@ class ModuleFinder:
         return [*folders, *filter(self.is_folder, (folder / "src" for folder in folders))]
 
     def search_too(self, importer: Path, ending: str, *, is_first: bool) -> None:
-        """Adds the folder with this ending that is nearest to the file which names it."""
+        """Adds the folder with this ending that is nearest to the file which names it.
+
+        Installed packages stay out of sight, also inside the workspace.
+        """
         roots = self._snapshot.roots
         for base in (*importer.parents, *self._search_path):
             folder = absolute(base / ending)
-            if any(folder.is_relative_to(root) for root in roots) and self.is_folder(folder):
+            is_own = any(map(folder.is_relative_to, roots)) and not is_skipped_folder(folder)
+            if is_own and self.is_folder(folder):
                 self._search_path.insert(0 if is_first else 1, folder)
                 self._stems = {key: stem for key, stem in self._stems.items() if stem}
                 return

@@ -104,6 +104,8 @@ def _is_sure(
         return False
     if not built.at.guard - read.at.guard and read.at.guard == _guard_of_script(built, ctx):
         return True
+    if symbols.calls(syntax.tests_around(read.site), "hasattr", "getattr"):
+        return False  # with a name that is not known, which may be this one
     is_defined = symbols.definitions(ctx.trace.files, read.name)
     is_own = modules.module_running(read.call) is read.module and syntax.is_own_attribute(read.site)
     return is_own and not is_defined and not _is_set_somewhere(read.name, ctx)
