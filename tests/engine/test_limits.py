@@ -37,6 +37,11 @@ HOSTILE = {
     "own-container": "x = []\nx.append(x)\nd = {}\nd[1] = d\nf(x, d)\nx == x[0]\n",
     "own-attribute": "class A:\n    def __getattr__(self, n):\n        return self.b\nA().c\n",
     "appends": f"out = [1]\n{NESTED_APPENDS}",
+    "many-steps": "def fit():\n    model = nn.Linear(2, 1)\n"
+    "    optimizer = torch.optim.SGD(model.parameters(), 0.1)\n    for x in data:\n"
+    "        optimizer.zero_grad()\n        model(x).sum().backward()\n        optimizer.step()\n"
+    + "fit()\n"
+    * 400,
     "squares": "def f(x):\n    n = x.size(0) + x.size(1)\n" + "    n = n * n // 3\n" * 40,
 }
 

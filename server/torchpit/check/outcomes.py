@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from torchpit.check.drafting import Drafter, source_finding
@@ -10,13 +11,15 @@ from torchpit.check.findings import Finding, FunctionKey
 from torchpit.check.tracing import Tracer
 from torchpit.evidence.environment.versions import TorchRange
 from torchpit.facts.assumptions import Assumption, Kind, has_kind
-from torchpit.facts.events.core import Event
+from torchpit.facts.events.core import Entry, Event
 from torchpit.facts.faults import Fault
 from torchpit.query.trace import Trace
 from torchpit.rulekit import Draft, Rule, Severity
 from torchpit.rulekit.catalogue import RuleEntry
-from torchpit.source.files import SourceFile
+from torchpit.source.files import Site, SourceFile
 from torchpit.source.modules import Question
+
+_MOST_EVENTS_OF_A_SITE = 64
 
 
 @dataclass
@@ -62,13 +65,21 @@ def _in_source(
     happened = {kind.__name__ for own in trace.event_types for kind in own.__mro__}
     for rule in (entry.rule for entry in rules if entry.event_names & happened):
         for kind, handler in rule.handlers:
-            for event in trace.events(kind):
-                if _may_be_reported(event):
-                    drafts = on_newest.drafts(rule, handler, event, trace)
-                    if drafts and torch.oldest != torch.newest:
-                        older = on_oldest.drafts(rule, handler, event, trace)
-                        drafts = list(_across(torch, rule, older, drafts))
-                    yield from filter(None, (source_finding(rule, event, one) for one in drafts))
+            for event in _first_of_each_site(filter(_may_be_reported, trace.events(kind))):
+                drafts = on_newest.drafts(rule, handler, event, trace)
+                if drafts and torch.oldest != torch.newest:
+                    older = on_oldest.drafts(rule, handler, event, trace)
+                    drafts = list(_across(torch, rule, older, drafts))
+                yield from filter(None, (source_finding(rule, event, one) for one in drafts))
+
+
+def _first_of_each_site(events: Iterable[Event]) -> Iterator[Event]:
+    """A handler may search the whole trace, and nested loops can run one line very often."""
+    seen: Counter[tuple[Site, Entry]] = Counter()
+    for event in events:
+        seen[event.site, event.at.entry] += 1
+        if seen[event.site, event.at.entry] <= _MOST_EVENTS_OF_A_SITE:
+            yield event
 
 
 def _may_be_reported(event: Event) -> bool:

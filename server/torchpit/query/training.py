@@ -88,9 +88,9 @@ def are_same(first: Step | ZeroGrad, second: Step | ZeroGrad) -> bool:
     owners = [e.optimizer if isinstance(e, Step) else e.owner for e in (first, second)]
     if owners[0] is owners[1]:
         return True
-    names = {name and name.code for name in (first.site.receiver, second.site.receiver)}
-    is_unknown = all(isinstance(owner, Unknown) for owner in owners)
-    return is_unknown and len(names) == 1 and first.call.scope is second.call.scope
+    if first.call.scope is not second.call.scope or not all(isinstance(o, Unknown) for o in owners):
+        return False
+    return len({name and name.code for name in (first.site.receiver, second.site.receiver)}) == 1
 
 
 def are_gradients_left_alone(

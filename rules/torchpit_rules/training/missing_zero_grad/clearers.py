@@ -22,7 +22,9 @@ def may_be_cleared(ctx: Context, step: events.Step, added: events.Backward, loop
     def inside(event: events.Event) -> bool:
         return event.at.entry is step.at.entry and any(p.loop == loop for p in event.at.passes)
 
-    zeros = filter(inside, trace.events(events.ZeroGrad))
+    zeros = list(filter(inside, trace.events(events.ZeroGrad)))
+    if any(training.are_same(zero, step) for zero in zeros):
+        return True
     own = [zero for zero in zeros if not _is_about_others(ctx, zero, step)]
     return (
         (bool(own) and not _miss_a_part(ctx, own, step, added))
