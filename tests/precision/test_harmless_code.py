@@ -298,3 +298,28 @@ def test_a_helper_may_test_in_its_own_way_what_a_model_has(alarms):
         load(Net())
     """
     assert alarms(source) == []
+
+
+@pytest.mark.parametrize(
+    ("model", "ending", "expected"),
+    [
+        ("model", "pass", []),
+        ("model", "return model", ["missing-zero-grad"]),
+        ("self.model", "pass", ["missing-zero-grad"]),
+    ],
+)
+def test_a_function_that_times_a_model_of_its_own(alarms, model, ending, expected):
+    source = f"""
+        import time
+        class Bench:
+            def run(self):
+                {model} = nn.Linear(4, 1)
+                optimizer = torch.optim.SGD({model}.parameters(), 0.1)
+                start = time.time()
+                for _ in range(1000):
+                    {model}(torch.ones(4)).sum().backward()
+                    optimizer.step()
+                print(time.time() - start)
+                {ending}
+    """
+    assert alarms(source) == expected

@@ -1,26 +1,30 @@
 """Results that a script computes and never uses, so that a flaw in them does no harm.
 
-Only the run as `__main__` can tell: any other has a caller out of sight. Some uses leave no op
-behind, so each question also needs a sign that the waste is meant.
+A function with a caller out of sight can tell only of what it keeps to itself. Some uses leave no
+op behind, so each question also needs a sign that the waste is meant.
 """
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from torchpit.facts.autograd_graph import Node
 from torchpit.facts.events.core import Backward, Event, Save, Step
 from torchpit.facts.events.modules import ModeDependentOp, ModuleCall, StateLoad
 from torchpit.facts.events.timing import Elapsed
 from torchpit.facts.objects import Instance
-from torchpit.facts.tensors import Facts
+from torchpit.facts.tensors import Facts, Tensor
 from torchpit.models.torch.nn.tree import is_module
 from torchpit.query import variables
 from torchpit.query.modules import is_outermost, outputs_of, parameters_in
 from torchpit.query.order import later
+from torchpit.query.syntax import function_of, is_receiver
 from torchpit.query.syntax.expressions import is_binding
 from torchpit.query.trace import Trace
 from torchpit.query.training import known_parameters
+from torchpit.source.files import Site
 
 __all__ = ["is_only_timed", "is_unused_in_evaluation"]
 
@@ -47,11 +51,27 @@ def _read_after(trace: Trace, event: Event) -> Iterator[Facts | Instance | None]
             yield seen
 
 
+def _is_variable(site: Site) -> bool:
+    return isinstance(site.node, ast.Name) and not is_receiver(site)
+
+
+def _are_local(trace: Trace, step: Step, weights: set[Tensor]) -> bool:
+    """Whether the function at which the run began holds their modules in plain variables alone."""
+    holds = cache(lambda module: is_module(module) and bool(parameters_in(module) & weights))
+    return all(
+        entry is step.at.entry and (function_of(site) != entry.function or _is_variable(site))
+        for site, (entry, _, seen) in variables.observations(trace)
+        if isinstance(seen, Instance) and holds(seen)
+    )
+
+
 def is_only_timed(trace: Trace, step: Step) -> bool:
     """Whether a clock encloses the step, and nothing but more steps takes the weights or losses."""
     weights = known_parameters(trace, step)
     is_timed = any(e.start.at.time < step.at.time for e in later(trace, Elapsed, step))
-    if not (is_timed and weights and _is_followed_to_its_end(trace, step)):
+    if not (is_timed and weights) or trace.is_cut_short(step):
+        return False
+    if step.has_unseen_caller and not _are_local(trace, step, weights):
         return False
     is_copied = any(any(later(trace, kind, step)) for kind in (Save, StateLoad))
     if is_copied or not weights.isdisjoint(trace.run.escapes):
