@@ -323,3 +323,20 @@ def test_a_function_that_times_a_model_of_its_own(alarms, model, ending, expecte
                 {ending}
     """
     assert alarms(source) == expected
+
+
+def test_a_timed_model_may_drop_a_result_of_its_own(alarms):
+    source = """
+        import time
+        class Pool(nn.Linear):
+            def forward(self, x):
+                return super().forward(x).max(-1)[0]
+        model = Pool(4, 2)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        start = time.time()
+        for _ in range(1000):
+            model(torch.ones(3, 4)).sum().backward()
+            optimizer.step()
+        print(time.time() - start)
+    """
+    assert alarms(source) == []

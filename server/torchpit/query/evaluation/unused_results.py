@@ -18,7 +18,7 @@ from torchpit.facts.objects import Instance
 from torchpit.facts.tensors import Facts, Tensor
 from torchpit.models.torch.nn.tree import is_module
 from torchpit.query import variables
-from torchpit.query.modules import is_outermost, outputs_of, parameters_in
+from torchpit.query.modules import forward_around, is_outermost, outputs_of, parameters_in
 from torchpit.query.order import later
 from torchpit.query.syntax import function_of, is_receiver
 from torchpit.query.syntax.expressions import is_binding
@@ -78,7 +78,12 @@ def is_only_timed(trace: Trace, step: Step) -> bool:
         return False
     passes = list(trace.with_same_run(Backward, step))
     leaves = {n for b in passes for n in b.graph.members(b.may_run) if n.leaf in weights}
-    if not leaves or not _last_results(trace, leaves) <= {r for b in passes for r in b.roots}:
+    ends = _last_results(trace, leaves) - {root for one in passes for root in one.roots}
+    outputs = {out.node for call in trace.events(ModuleCall) for out in outputs_of(call)}
+    # What a `forward` computes and drops, as the indices of `max`, reaches nobody.
+    if not leaves or any(
+        end in outputs or not (end.call and forward_around(end.call)) for end in ends
+    ):
         return False
     last = [step, *(s for s in later(trace, Step, step) if s.optimizer is step.optimizer)][-1]
     return not any(
