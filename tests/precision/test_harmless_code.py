@@ -340,3 +340,58 @@ def test_a_timed_model_may_drop_a_result_of_its_own(alarms):
         print(time.time() - start)
     """
     assert alarms(source) == []
+
+
+@pytest.mark.parametrize(
+    ("declaration", "expected"), [("global features", []), ("pass", ["not-a-tensor"])]
+)
+def test_a_hook_out_of_sight_assigns_its_globals(alarms, declaration, expected):
+    source = f"""
+        features = []
+        def keep(layer, inputs, output):
+            {declaration}
+            features = output
+        def train(model, x):
+            model.fc.register_forward_hook(keep)
+            model(x)
+            return F.mse_loss(features, x)
+    """
+    assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [("data.train_labels = fewer", []), ("pass", ["class-index-out-of-range"])],
+)
+def test_labels_that_are_replaced_under_their_old_name(alarms, change, expected):
+    source = f"""
+        from torchvision import datasets, transforms
+        from elsewhere import fewer
+        data = datasets.CIFAR100(".", transform=transforms.ToTensor())
+        {change}
+        for x, y in torch.utils.data.DataLoader(data, 8):
+            F.cross_entropy(nn.Linear(3072, 50)(x.flatten(1)), y)
+    """
+    assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"), [("", []), ("fit(hub.load('name'))", ["missing-eval"])]
+)
+def test_a_model_that_no_caller_passes_need_not_have_dropout(alarms, call, expected):
+    source = f"""
+        import hub
+        def fit(model):
+            optimizer = torch.optim.SGD(model.parameters(), 0.1)
+            for epoch in range(hub.epochs):
+                model.train()
+                for x, y in hub.batches():
+                    optimizer.zero_grad()
+                    F.mse_loss(model(x), y).backward()
+                    optimizer.step()
+                with torch.no_grad():
+                    for x, y in hub.held_out():
+                        print(F.mse_loss(model(x), y))
+        {call}
+    """
+    assert alarms(source) == expected

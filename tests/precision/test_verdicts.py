@@ -7,6 +7,9 @@ import sys
 import pytest
 
 from tests.support.analysis import findings_in, program
+from torchpit.check.verdict import verdict
+from torchpit.facts.assumptions import Assumption, Kind
+from torchpit.rulekit import Severity
 
 FLAGS = """
 import argparse
@@ -185,3 +188,9 @@ def test_a_line_that_fails_only_for_a_caller_with_a_rare_option_is_no_error():
     assert "error" not in dict(verdicts(OPTIONAL_SKIP))
     called = f"{FLAGS}{OPTIONAL_SKIP}Decoder(not args.wide)(torch.ones(2, 4))"
     assert [severity for severity, _ in verdicts(called)] == ["warning"]
+
+
+def test_a_fault_that_needs_a_mix_of_variants_is_left_out():
+    first, second = (Assumption(Kind.VARIANT, f"when `{flag}`") for flag in "ab")
+    assert verdict(Severity.ERROR, (first,)) == (Severity.WARNING, "when `a`")
+    assert verdict(Severity.ERROR, (first, second)) is None

@@ -10,7 +10,7 @@ from torchpit.facts.autograd_graph import Node
 from torchpit.facts.conditions import is_unusual
 from torchpit.facts.configs import Config, doubted, holds_settings
 from torchpit.facts.heap import ABSENT, HeapObject, Value
-from torchpit.facts.objects import Bound, Instance, Native
+from torchpit.facts.objects import Bound, Function, Instance, Native
 from torchpit.facts.sequences import List, Many, Tuple, samples, unknown_items
 from torchpit.facts.tensors import Array, Tensor
 from torchpit.facts.values import (
@@ -26,6 +26,7 @@ from torchpit.facts.values import (
     Unknown,
     alternatives,
 )
+from torchpit.source.syntax import outer_names
 
 STATE = "<state>"  # the slot of a library object whose facts are lost when it escapes
 IS_BUFFER = Tensor.IS_BUFFER
@@ -55,6 +56,8 @@ def escape(world: World, values: Iterable[Value]) -> None:
                 value.forget_elements()
             elif isinstance(value, Instance):
                 pending.append((_forget_instance(world, value), True))
+            elif isinstance(value, Function):
+                _forget_outer_variables(world, value)
             else:
                 pending.append((_forget_container(world, value, is_owned), is_owned))
     world.spend(len(seen) // 4)
@@ -122,6 +125,13 @@ def _forget_instance(world: World, instance: Instance) -> list[Value]:
     if not instance.is_open:
         world.heap.write(instance, Instance.IS_OPEN, TRUE)
     return parts
+
+
+def _forget_outer_variables(world: World, callback: Function) -> None:
+    """Its holder may call it at any time, as a layer does its hooks."""
+    for name, is_global in outer_names(callback.site).items():
+        scope = callback.closure.holder_of(name, is_global=is_global)
+        world.heap.write(scope, name, Unknown("what a callback assigns"))
 
 
 def _is_replaceable(value: Value) -> bool:

@@ -24,6 +24,13 @@ class Scope(HeapObject):
         super().__init__(variables)
         self.parent = parent
 
+    def holder_of(self, name: str, *, is_global: bool) -> Scope:
+        """Where a function that is defined here finds a `global` or `nonlocal` variable."""
+        scope = self
+        while scope.parent and (is_global or name not in scope.slots):
+            scope = scope.parent
+        return scope
+
 
 class ModuleScope(Scope):
     """A module or package of the workspace."""

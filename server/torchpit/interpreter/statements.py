@@ -11,7 +11,7 @@ from torchpit.engine.observations import observe_read
 from torchpit.engine.world import PathEnds
 from torchpit.facts.conditions import Condition, Test, Truth
 from torchpit.facts.heap import ABSENT, Value
-from torchpit.facts.objects import Returned, Scope
+from torchpit.facts.objects import Returned
 from torchpit.facts.values import NONE, Unknown
 from torchpit.interpreter import definitions, loops, names, operators, with_and_try
 from torchpit.interpreter.annotations import apply_annotation, check_declared_shape
@@ -150,11 +150,9 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
 
 
 def _declare(frame: Frame, node: ast.Global | ast.Nonlocal) -> None:
+    outer = frame.scope.parent or frame.scope
     for name in node.names:
-        scope: Scope = frame.scope.parent or frame.scope
-        while scope.parent and (isinstance(node, ast.Global) or name not in scope.slots):
-            scope = scope.parent
-        frame.outer_names[name] = scope
+        frame.outer_names[name] = outer.holder_of(name, is_global=isinstance(node, ast.Global))
 
 
 # By name, as some of these classes are newer than the oldest supported Python.

@@ -26,6 +26,13 @@ def function_of(site: Site) -> Site | None:
     return next((s for s in ancestors(site) if isinstance(s.node, kinds)), None)
 
 
+def outer_names(function: Site) -> dict[str, bool]:
+    """What a function declares `global` or `nonlocal` at its top level, and whether `global`."""
+    body = function.node.body if isinstance(function.node, ast.FunctionDef) else ()
+    declarations = (node for node in body if isinstance(node, ast.Global | ast.Nonlocal))
+    return {name: isinstance(node, ast.Global) for node in declarations for name in node.names}
+
+
 def block_of(site: Site) -> list[Site]:
     """The statement of `site` and its siblings, in order."""
     statement = statement_of(site).node

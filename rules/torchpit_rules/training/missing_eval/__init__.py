@@ -34,6 +34,10 @@ def in_source(forward: ModuleCall, ctx: Context) -> None:
     if not (is_validation or _is_evaluation(ctx, forward)) or _is_on_purpose(ctx, forward):
         return
     use = evaluation.use_of(forward)
+    ctx.assume(
+        assumptions.guess("the model that its caller passes has dropout or batch norm"),
+        when=forward.has_unseen_caller and not ops,
+    )
     if forward.has_unseen_caller and not is_validation:
         is_own = use.model.made_by is not None and use.model.made_by.scope is forward.call.scope
         ctx.assume(assumptions.guess("its caller does not set the mode"), when=not is_own)

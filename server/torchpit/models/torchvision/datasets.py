@@ -27,7 +27,10 @@ _TRANSFORMS = "transform=None, target_transform=None"
 _BY_FLAG = f"root, train=True, {_TRANSFORMS}, download=False"
 _BY_SPLIT = f"root, split='train', {_TRANSFORMS}, download=False"
 # A program that names one of these may filter or relabel the samples.
-_CONTENTS = ("data", "targets", "labels", "samples", "imgs")
+_CONTENTS = (
+    *("data", "targets", "labels", "samples", "imgs"),
+    *("train_data", "train_labels", "test_data", "test_labels"),  # in older releases
+)
 _WAS_OPENED = "<was opened>"
 
 
