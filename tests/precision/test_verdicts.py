@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.support.analysis import findings_in, program
 from torchpit.check.verdict import verdict
 from torchpit.facts.assumptions import Assumption, Kind
 from torchpit.rulekit import Severity
+from torchpit.source.files import Site, SourceFile
 
 FLAGS = """
 import argparse
@@ -191,6 +193,8 @@ def test_a_line_that_fails_only_for_a_caller_with_a_rare_option_is_no_error():
 
 
 def test_a_fault_that_needs_a_mix_of_variants_is_left_out():
-    first, second = (Assumption(Kind.VARIANT, f"when `{flag}`") for flag in "ab")
+    file = SourceFile(Path("main.py"), "a\nb\n")
+    sites = (Site(file, statement) for statement in file.tree.body)
+    first, second = (Assumption(Kind.VARIANT, f"when `{site.text}`", site) for site in sites)
     assert verdict(Severity.ERROR, (first,)) == (Severity.WARNING, "when `a`")
     assert verdict(Severity.ERROR, (first, second)) is None

@@ -21,8 +21,8 @@ def verdict(severity: Severity, assumptions: Assumptions, *, raises: bool = True
     A traceback bears out every assumption, so a crash's finding needs no verdict.
     """
     # Nothing says that a program supports each mix of its variants.
-    is_mix = sum(one.kind is Kind.VARIANT for one in assumptions) > 1
-    if is_mix or has_kind(assumptions, Kind.GUESS):
+    tests = {one.site for one in assumptions if one.kind is Kind.VARIANT and one.site}
+    if len(tests) > 1 or has_kind(assumptions, Kind.GUESS):
         return None
     condition = in_words(assumptions)
     ceiling = Severity.WARNING if condition or not raises else Severity.ERROR
