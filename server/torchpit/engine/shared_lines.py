@@ -28,11 +28,11 @@ def add_assumptions_of_shared_lines(events: Sequence[Event], ops: Sequence[Node]
     """Once the run is over, as the call that works may come later."""
     faults = [event for event in events if isinstance(event, OF_WIDTHS)]
     sites = {fault.site for fault in faults if fault.at.guard}
+    if not sites:
+        return
     failed = {call for fault in faults for call in fault.call.stack() if call.site == fault.site}
     working = [
-        op
-        for op in (ops if sites else ())
-        if op.call and op.call.site in sites and failed.isdisjoint(op.call.stack())
+        op for op in ops if op.call and op.call.site in sites and failed.isdisjoint(op.call.stack())
     ]
     for fault in faults:
         others = [op for op in working if op.call and op.call.site == fault.site]

@@ -41,8 +41,6 @@ def _last_event(ctx: Context, step: events.Step) -> events.Event:
 def _is_about_others(ctx: Context, zero: events.ZeroGrad, step: events.Step) -> bool:
     """It is that of another optimizer, or of another model."""
     weights = training.known_parameters(ctx.trace, step)
-    if training.are_same(zero, step):
-        return False
     if isinstance(zero.owner, values.Instance) and modules.is_module(zero.owner):
         own = modules.possible_weights_of(zero.owner)
         return bool(own and weights) and own.isdisjoint(weights)

@@ -51,7 +51,7 @@ def _read_after(trace: Trace, event: Event) -> Iterator[Facts | Instance | None]
             yield seen
 
 
-def _is_variable(site: Site) -> bool:
+def _is_plain_name(site: Site) -> bool:
     return isinstance(site.node, ast.Name) and not is_receiver(site)
 
 
@@ -59,7 +59,7 @@ def _are_local(trace: Trace, step: Step, weights: set[Tensor]) -> bool:
     """Whether the function at which the run began holds their modules in plain variables alone."""
     holds = cache(lambda module: is_module(module) and bool(parameters_in(module) & weights))
     return all(
-        entry is step.at.entry and (function_of(site) != entry.function or _is_variable(site))
+        entry is step.at.entry and (function_of(site) != entry.function or _is_plain_name(site))
         for site, (entry, _, seen) in variables.observations(trace)
         if isinstance(seen, Instance) and holds(seen)
     )
