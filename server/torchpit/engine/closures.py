@@ -6,8 +6,8 @@ by its value, and not in the value: this table ends with the run, and the values
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Deferred, Native
@@ -20,15 +20,15 @@ ForEach: TypeAlias = Callable[[Callable[[Value], None]], None]
 
 
 class Closures:
-    def __init__(self) -> None:
+    def __init__(self, follow_import: Callable[[Deferred], Value]) -> None:
+        self.follow_import = follow_import
         self.handlers: dict[Native, Handler] = {}
         self.for_each: dict[Lazy, ForEach] = {}
-        self.imports: dict[Deferred, Callable[[], Value]] = {}
         # Each describes an element better than `member` can. Its argument: the element is no row.
         self.make_part: dict[Unknown, Callable[[bool], Unknown]] = {}
 
-    def tables(self) -> tuple[Collection[Value], ...]:
-        return self.handlers, self.for_each, self.imports, self.make_part
+    def tables(self) -> tuple[dict[Any, Any], ...]:
+        return self.handlers, self.for_each, self.make_part
 
     def native(
         self, name: str, handler: Handler, *, binds: bool = False, holds: tuple[Value, ...] = ()
@@ -41,8 +41,3 @@ class Closures:
         lazy = Lazy(holds)
         self.for_each[lazy] = for_each
         return lazy
-
-    def deferred(self, load: Callable[[], Value]) -> Deferred:
-        deferred = Deferred()
-        self.imports[deferred] = load
-        return deferred

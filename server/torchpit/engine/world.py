@@ -105,7 +105,9 @@ class _Left(Exception):
 
 
 class World:
-    def __init__(self, spend: Callable[[int], None], crash: Traceback | None = None) -> None:
+    def __init__(
+        self, spend: Callable[[int], None], closures: Closures, crash: Traceback | None = None
+    ) -> None:
         self.crash = crash  # that the run is to explain
         self.spend = spend  # charges the budget for work that grows with the heap
         self.began = self.loop_began = next_serial()  # this run, and the latest outermost loop
@@ -114,7 +116,7 @@ class World:
         self.ops: list[Node] = []  # of every entry, whether or not they take a gradient
         self.conditions = Conditions()
         self.join = Joiner(Graph(), self.note_op)
-        self.closures = Closures()
+        self.closures = closures
         self.picks = Picks()
         self.modes = HeapObject(
             {
@@ -451,6 +453,26 @@ class World:
         finally:
             self.heap.undo(mark)
             self.entry, self.guard, self.backwards, self.join.graph = saved
+
+    @contextmanager
+    def as_at_start_up(self) -> Iterator[None]:
+        """For a module's body, which knows nothing of the path on which it is first needed."""
+        path = self.guard, self._preconditions, self.passes, self.is_handled, self.is_hypothetical
+        listeners = self.returns, self.journal
+        self.guard, self._preconditions, self.passes = ALWAYS, set(), ()
+        self.is_handled = self.is_hypothetical = False
+        self.returns = self.journal = None
+        grad = self.modes.slots["grad"]
+        self.heap.write(self.modes, "grad", TRUE)
+        try:
+            yield
+        finally:
+            if grad != TRUE:
+                self.heap.write(self.modes, "grad", grad)
+            self.returns, self.journal = listeners
+            self.guard, self._preconditions, self.passes, self.is_handled, self.is_hypothetical = (
+                path
+            )
 
     @contextmanager
     def hypothetically(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from torchpit.facts.heap import ABSENT, HeapObject, Value
+from torchpit.facts.heap import ABSENT, HeapObject, Value, next_serial
 from torchpit.facts.values import FALSE, TRUE, Either
 from torchpit.source.files import Site
 
@@ -47,19 +47,24 @@ class ModuleScope(Scope):
 class Deferred(Value):
     """An import that is followed when its name is first read."""
 
-    __slots__ = ()
+    __slots__ = ("alias", "is_resolving", "serial", "site", "value")
+
+    def __init__(self, site: Site, alias: ast.alias) -> None:
+        self.serial = next_serial()
+        self.site, self.alias = site, alias  # the statement, and one of its names
+        self.value: Value | None = None
+        self.is_resolving = False
 
 
 class Function(Value):
     """A `def` or a lambda of the user's."""
 
-    __slots__ = ("closure", "decorated", "defaults", "is_generator", "owner", "site")
+    __slots__ = ("closure", "decorated", "defaults", "owner", "site")
 
     def __init__(self, site: Site, closure: Scope, defaults: dict[str, Value]) -> None:
         self.site, self.closure, self.defaults = site, closure, defaults
         self.decorated: Value | None = None  # what its name was bound to
         self.owner: Class | None = None  # for `super()`
-        self.is_generator: bool | None = None  # worked out at its first call
 
     @property
     def node(self) -> ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda:

@@ -29,6 +29,7 @@ from torchpit.models.torch.nn.building import note_built
 from torchpit.models.torch.nn.calling import call_forward_directly
 from torchpit.models.torch.nn.tree import is_module
 from torchpit.models.torch.nn.wrappers import without_optional_compile
+from torchpit.source.files import SourceFile, per_file
 from torchpit.source.reach import note_reading
 
 if TYPE_CHECKING:
@@ -150,10 +151,11 @@ def _run(
     frame = kind(machine, file, Scope(function.closure), call.record, function)
     frame.on_yield = on_yield
     _bind_parameters(frame, function, call)
-    was_reached = node in machine.reached
-    machine.reached.add(node)
+    coverage = machine.coverage
+    was_reached = node in coverage.reached
+    coverage.reached.add(node)
     if not was_reached and not frame.is_program:
-        machine.called.add((file.path, node.lineno))
+        coverage.called.add((file.path, node.lineno))
 
     def body(region: Region) -> Value:
         frame.on_return = frame.target(region)
@@ -168,7 +170,7 @@ def _run(
         return Unknown("what a subclass returns") if is_left_open else result
     except OutOfSteps:
         if not was_reached:  # so that it gets a run of its own
-            machine.reached.discard(node)
+            coverage.reached.discard(node)
         raise
     finally:
         machine.running.pop()
@@ -217,16 +219,16 @@ def _is_stub(function: Function) -> bool:
 
 
 def _is_generator(function: Function) -> bool:
-    if function.is_generator is None:
-        node = function.node
-        note_reading(function.site.file.path, node)
-        # The text only spares most functions the walk.
-        lines = function.site.file.lines.lines[node.lineno - 1 : node.end_lineno]
-        function.is_generator = "yield" in "".join(lines) and _yields(node)
-    return function.is_generator
+    file, node = function.site.file, function.node
+    note_reading(file.path, node)
+    return _yields(file, node)
 
 
-def _yields(function: ast.AST) -> bool:
+@per_file
+def _yields(file: SourceFile, function: ast.stmt | ast.expr) -> bool:
+    # The text only spares most functions the walk.
+    if "yield" not in "".join(file.lines.lines[function.lineno - 1 : function.end_lineno]):
+        return False
     pending: list[ast.AST] = list(ast.iter_child_nodes(function))
     for node in pending:
         if isinstance(node, (ast.Yield, ast.YieldFrom)):

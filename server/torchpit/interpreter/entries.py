@@ -89,7 +89,7 @@ def interpret(
             second = run_main(takes_defaults=True)
             if second[0].world.training_events:
                 machine, entries = second
-        called_from_main = frozenset(machine.called)
+        called_from_main = frozenset(machine.coverage.called)
         if crash is None or not crash.is_reached_by(machine.world.ops):
             with_room(entries.run_functions)
         add_assumptions_of_shared_lines(machine.world.events, machine.world.ops)
@@ -197,8 +197,8 @@ class _Entries:
         if machine.chain:
             functions = list(filter(machine.chain.has_run, functions))
         for function in sorted(functions, key=self._is_mentioned):
-            node = function.node
-            is_covered = node in machine.reached and not machine.has_skipped_branch(node)
+            node, coverage = function.node, machine.coverage
+            is_covered = node in coverage.reached and not coverage.has_skipped_branch(node)
             if node not in self._tried and not is_covered:
                 self._tried.add(node)
                 self._run_function(function)

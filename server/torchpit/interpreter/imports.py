@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import PathEnds
-from torchpit.facts.conditions import ALWAYS
 from torchpit.facts.events.ops import LibraryImported
 from torchpit.facts.heap import ABSENT, Value
-from torchpit.facts.objects import ModuleScope
-from torchpit.facts.values import TRUE, Const, External, Unknown
+from torchpit.facts.objects import Deferred, ModuleScope
+from torchpit.facts.values import Const, External, Unknown
 from torchpit.interpreter.budget import MAIN_STEPS
+from torchpit.interpreter.coverage import Coverage
 from torchpit.interpreter.frames import Frame
+from torchpit.interpreter.name_uses import Uses
 from torchpit.interpreter.names import bind, read_global
 from torchpit.models.kit.conversions import as_text
 from torchpit.models.kit.registry import lookup
-from torchpit.source.files import SourceFile
+from torchpit.source.files import Site, SourceFile
 from torchpit.source.modules import ModuleFinder, relative_stem
 from torchpit.source.reach import note_search
 from torchpit.source.snapshot import Snapshot
@@ -51,15 +53,20 @@ def _along(start: Path, level: int, dotted: str) -> tuple[tuple[Path, str], ...]
     return tuple(found)
 
 
+class _Import(NamedTuple):
+    """It names modules that Python would have run. With no `dotted`, all beside `file`."""
+
+    file: Path
+    level: int
+    dotted: str | None
+
+
 class Importer:
     def __init__(self, machine: Interpreter, snapshot: Snapshot, entry: SourceFile) -> None:
-        self._machine, self._snapshot = machine, snapshot
+        self._machine, self.snapshot = machine, snapshot
         self._entry_stem = _stem_of(entry.path)
-        self._modules: dict[Path, ModuleScope] = {}
-        self._resolving: set[ast.alias] = set()
-        # For each import so far, the modules that Python would have run, with their names.
-        self._imported: list[Callable[[], Iterator[tuple[Path, str]]]] = []
-        self._noted: set[tuple[ast.stmt, str]] = set()
+        self.modules: dict[Path, ModuleScope] = {}  # by their stems
+        self.imports: list[_Import] = []
         self._sought: set[str] = set()  # in vain
         # Above 0 in a module's body or a decorator, which asks only whether a name is still free.
         self.registering = 0
@@ -71,41 +78,59 @@ class Importer:
     def run_import(self, frame: Frame, node: ast.Import) -> None:
         for alias in node.names:
             self._machine.uses.add_import(frame, node, alias.name)
-            self._imported.append(partial(self._on_the_way, frame.file, 0, alias.name))
+            self.imports.append(_Import(frame.file.path, 0, alias.name))
             name = alias.name if alias.asname else alias.name.partition(".")[0]
             self._note_library(frame, node, alias.name, alias.asname or name, name)
-            self._bind(frame, alias, alias.asname or name, partial(self._absolute, name))
+            self._bind(frame, node, alias, alias.asname or name)
 
     def run_import_from(self, frame: Frame, node: ast.ImportFrom) -> None:
-        def source() -> Value:
-            if not node.level:
-                return self._absolute(node.module or "")
-            folder = relative_stem(frame.file.path, node.level)
-            return self._descend(self._load(folder, folder.name, runs=not node.module), node.module)
-
-        def member(name: str) -> Callable[[], Value]:
-            return lambda: self._member_of(source(), name)
-
         for alias in node.names:
             path = f"{node.module or ''}.{alias.name}".strip(".*")
-            self._imported.append(partial(self._on_the_way, frame.file, node.level, path))
+            self.imports.append(_Import(frame.file.path, node.level, path))
             if not node.level:
                 dotted, local = f"{node.module}.{alias.name}", alias.asname or alias.name
                 self._machine.uses.add_import(frame, node, dotted, local)
                 self._note_library(frame, node, path, local, path)
             if alias.name == "*":
-                frame.module.star_imports.append(frame.world.closures.deferred(source))
+                frame.module.star_imports.append(Deferred(Site(frame.file, node), alias))
             else:
-                self._bind(frame, alias, alias.asname or alias.name, member(alias.name))
+                self._bind(frame, node, alias, alias.asname or alias.name)
+
+    def _bind(self, frame: Frame, node: ast.stmt, alias: ast.alias, name: str) -> None:
+        """Imports of imports wait until they are used, or one file would run a whole package."""
+        deferred = Deferred(tuple.__new__(Site, (frame.file, node)), alias)
+        is_direct = frame.file is self._machine.entry_file
+        bind(frame, name, self.follow(deferred) if is_direct else deferred)
+
+    def follow(self, deferred: Deferred) -> Value:
+        if deferred.value is None and not deferred.is_resolving:
+            deferred.is_resolving = True
+            try:
+                deferred.value = self._imported_by(deferred.site, deferred.alias)
+            finally:
+                deferred.is_resolving = False
+        return deferred.value or ABSENT
+
+    def _imported_by(self, statement: Site, alias: ast.alias) -> Value:
+        node = statement.node
+        if not isinstance(node, ast.ImportFrom):
+            return self._absolute(alias.name if alias.asname else alias.name.partition(".")[0])
+        if node.level:
+            folder = relative_stem(statement.file.path, node.level)
+            package = self._load(folder, folder.name, runs=not node.module)
+            source = self._descend(package, node.module)
+        else:
+            source = self._absolute(node.module or "")
+        return source if alias.name == "*" else self._member_of(source, alias.name)
 
     def _note_library(
         self, frame: Frame, node: ast.stmt, name: str, local: str, bound: str
     ) -> None:
         # A file that mentions torch has a check of its own.
         is_checked_here = frame.file is self._machine.entry_file or "torch" not in frame.file.text
-        if is_checked_here and (node, name) not in self._noted and self.finder.is_installed(name):
-            self._noted.add((node, name))
-            frame.world.emit(LibraryImported(frame.call_at(node).record, name, local, bound))
+        if is_checked_here and self._machine.uses.is_first(node, name, LibraryImported):
+            if self.finder.is_installed(name):
+                frame.world.emit(LibraryImported(frame.call_at(node).record, name, local, bound))
 
     def import_module(self, call: LiveCall, dotted: str, package: str | None) -> Value:
         inner = dotted.lstrip(".")
@@ -119,24 +144,22 @@ class Importer:
         return self._descend(self._load(folder, folder.name, runs=not inner), inner)
 
     def _package_of(self, file: SourceFile) -> str | None:
-        module = self._modules.get(_stem_of(file.path))
+        module = self.modules.get(_stem_of(file.path))
         return as_text(module.slots["__package__"]) if module else None
 
     def search_too(self, file: SourceFile, ending: str, *, is_first: bool) -> None:
         self.finder.search_too(file.path, ending, is_first=is_first)
 
     def may_import_neighbours(self, file: SourceFile) -> None:
-        folder = file.path.parent
         if file.path.name == "__init__.py":
-            stems = self.finder.modules_in(folder)
-            self._imported.append(lambda: ((s, f"{folder.name}.{s.name}") for s in stems))
+            self.imports.append(_Import(file.path, 1, None))
 
     def run_modules_naming(self, name: str, until: Callable[[], bool]) -> None:
         """Of the imports that still wait, runs those that may register something as `name`."""
         if name in self._sought or self.registering:
             return
         for stem, dotted, path in self._waiting():
-            file = self.consulted[path] = self._snapshot.read(path)
+            file = self.consulted[path] = self.snapshot.read(path)
             note_search(path, None, [name])
             if path.name == "__init__.py" or file.has_word(name):
                 self._load(stem, dotted, runs=True)
@@ -147,35 +170,20 @@ class Importer:
     def _waiting(self) -> Iterator[tuple[Path, str, Path]]:
         """The stem, the name and the file of each module that is imported but has not run."""
         seen = set()
-        for imported in self._imported:  # which grows, as each package names its modules
-            for stem, dotted in imported():
+        for one in self.imports:  # which grows, as each package names its modules
+            for stem, dotted in self._named_by(one):
                 if stem not in seen:
                     seen.add(stem)
-                    if stem not in self._modules and (path := self.finder.file_of(stem)):
+                    if stem not in self.modules and (path := self.finder.file_of(stem)):
                         yield stem, dotted, path
 
-    def _on_the_way(self, file: SourceFile, level: int, dotted: str) -> Iterator[tuple[Path, str]]:
-        top = None if level else self.finder.top_stem(dotted)
-        if level or top:
-            for stem, name in _along(top or file.path, level, dotted):
-                if stem != self._entry_stem:
-                    yield stem, name
-
-    def _bind(self, frame: Frame, alias: ast.alias, name: str, load: Callable[[], Value]) -> None:
-        """Imports of imports wait until they are used, or one file would run a whole package."""
-        loaded: list[Value] = []
-
-        def once() -> Value:
-            if not loaded and alias not in self._resolving:
-                self._resolving.add(alias)
-                try:
-                    loaded.append(load())
-                finally:
-                    self._resolving.discard(alias)
-            return loaded[0] if loaded else ABSENT
-
-        is_direct = frame.file is self._machine.entry_file
-        bind(frame, name, once() if is_direct else frame.world.closures.deferred(once))
+    def _named_by(self, one: _Import) -> Iterator[tuple[Path, str]]:
+        if one.dotted is None:
+            folder = one.file.parent
+            yield from ((s, f"{folder.name}.{s.name}") for s in self.finder.modules_in(folder))
+        elif start := one.file if one.level else self.finder.top_stem(one.dotted):
+            along = _along(start, one.level, one.dotted)
+            yield from ((stem, name) for stem, name in along if stem != self._entry_stem)
 
     def _absolute(self, dotted: str) -> Value:
         stem = self.finder.top_stem(dotted)
@@ -217,52 +225,42 @@ class Importer:
 
     def _load(self, stem: Path, name: str, *, runs: bool) -> ModuleScope | None:
         """The module at a path with no suffix. A package on the way to another need not run."""
-        if stem in self._modules:
-            return self._modules[stem]
+        if stem in self.modules:
+            return self.modules[stem]
         path = self.finder.file_of(stem)
         if path is None or not runs:
             return ModuleScope(name, stem) if self.finder.is_folder(stem) else None
-        file = self._snapshot.read(path)
-        with self._machine.world.heap.permanently(), self._machine.world.picks.assuming(()):
-            module = self._modules[stem] = new_module(name, path)
-            self.files.append(file)
-            self._run(file, module)
-        return module
+        file, world = self.snapshot.read(path), self._machine.world
+        with world.heap.permanently(), world.picks.assuming(()), self._apart():
+            self._run(file, stem, name)
+        return self.modules[stem]
 
-    def _run(self, file: SourceFile, module: ModuleScope) -> None:
-        """The module runs as it would have at start-up, wherever its first use is."""
-        machine, world = self._machine, self._machine.world
-        saved = world.guard, world.passes, world.is_handled, world.is_hypothetical, machine.running
-        world.guard, world.passes, world.is_handled, world.is_hypothetical = (
-            ALWAYS,
-            (),
-            False,
-            False,
-        )
-        machine.running = []
-        grad = world.modes.slots["grad"]
-        is_late = grad != TRUE
-        world.heap.write(world.modes, "grad", TRUE)
+    def _run(self, file: SourceFile, stem: Path, name: str) -> None:
+        module = self.modules[stem] = new_module(name, file.path)
+        self.files.append(file)
+        with suppress(PathEnds):
+            Frame(self._machine, file, module).execute(file.tree.body)
+
+    @contextmanager
+    def _apart(self) -> Iterator[None]:
+        """A module runs as it would have at start-up, wherever its first use is."""
+        machine, budget, shortcuts = self._machine, self._machine.budget, self._machine.shortcuts
+        running, sizes, uses = machine.running, machine.size_bindings, machine.uses
+        coverage, limits = machine.coverage, shortcuts.limits_cross_file_calls
+        machine.running, machine.size_bindings, machine.uses = [], {}, Uses(uses)
+        machine.coverage, shortcuts.limits_cross_file_calls = Coverage(coverage), False
         # Half a module would stay for good, so its steps are not those of the code that needs it.
-        budget, shortcuts = machine.budget, machine.shortcuts
-        left, others, limits = (
-            budget.left,
-            budget.spent - self.steps,
-            shortcuts.limits_cross_file_calls,
-        )
+        left, others = budget.left, budget.spent - self.steps
         budget.allow(MAIN_STEPS)
-        shortcuts.limits_cross_file_calls = False
         self.registering += 1
         try:
-            Frame(machine, file, module).execute(file.tree.body)
-        except PathEnds:
-            pass
+            with machine.world.as_at_start_up():
+                yield
         finally:
             self.registering -= 1
             budget.allow(left)
-            self.steps, shortcuts.limits_cross_file_calls = budget.spent - others, limits
-            if is_late:
-                world.heap.write(world.modes, "grad", grad)
-            world.guard, world.passes, world.is_handled, world.is_hypothetical, machine.running = (
-                saved
-            )
+            self.steps = budget.spent - others
+            uses.take_in(machine.uses.own_imports, machine.uses.last_name)
+            coverage.take_in(machine.coverage)
+            machine.running, machine.size_bindings, machine.uses = running, sizes, uses
+            machine.coverage, shortcuts.limits_cross_file_calls = coverage, limits

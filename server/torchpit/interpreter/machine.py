@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from torchpit.engine.closures import Closures
 from torchpit.engine.config_files import ConfigFiles
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
@@ -27,6 +28,7 @@ from torchpit.interpreter import (
 )
 from torchpit.interpreter.budget import Budget
 from torchpit.interpreter.call_chain import CallChain
+from torchpit.interpreter.coverage import Coverage
 from torchpit.interpreter.frames import Sites
 from torchpit.interpreter.imports import Importer
 from torchpit.interpreter.name_uses import Uses
@@ -48,12 +50,12 @@ class Interpreter:
         crash: Traceback | None = None,
         arguments: tuple[str, ...] = (),
     ) -> None:
-        self.world = World(budget.spend, crash)
+        self.importer: Importer = Importer(self, snapshot, entry)
+        self.world = World(budget.spend, Closures(self.importer.follow), crash)
         self.chain = crash and CallChain(self, crash.lines)
         self.recorded: dict[tuple[Path, int, str], RecordedTensor] = {}  # by an inspected run
         self.entry_file = entry
         self.budget = budget
-        self.importer: Importer = Importer(self, snapshot, entry)
         self.configs = ConfigFiles(snapshot, self.importer.finder.answers, entry, arguments)
         self.sites: dict[SourceFile, Sites] = {}
         self.size_bindings: dict[tuple[ast.AST | None, str], list[ast.Name]] = {}
@@ -67,9 +69,7 @@ class Interpreter:
         # What entry points need: what the entry file defines, and which parts of it ran.
         self.definitions: list[Function | Class] = []
         self.instances: dict[Class, Instance] = {}
-        self.reached: set[ast.AST] = set()
-        self.called: set[tuple[Path, int]] = set()
-        self.skipped: dict[ast.AST, set[ast.stmt]] = {}
+        self.coverage = Coverage()
 
     @property
     def own_steps(self) -> int:
@@ -80,9 +80,6 @@ class Interpreter:
         """Its parts refer to each other, and would keep the run until the cycle collector came."""
         for part in (self.importer, self.world.closures, self.world, self):
             vars(part).clear()
-
-    def has_skipped_branch(self, function: ast.AST) -> bool:
-        return not self.reached.issuperset(self.skipped.get(function, ()))
 
     @contextmanager
     def cleaning_up(self, cleanup: Callable[[], object]) -> Iterator[None]:

@@ -21,17 +21,31 @@ _PACKAGES = ("torch.", "torchvision.", "functorch.")
 
 
 class Uses:
-    def __init__(self) -> None:
+    """A module's body has one of its own, which the one around it takes in afterwards."""
+
+    def __init__(self, outer: Uses | None = None) -> None:
         self._seen: set[Hashable] = set()
-        self.imported: dict[str, dict[SourceFile, str]] = {}  # by the name of the variable
-        self._last_name: dict[Value, str] = {}  # the tables give one value to several names
+        # By the name of the variable.
+        self.imported: dict[str, dict[SourceFile, str]] = outer.imported if outer else {}
+        self.own_imports: list[tuple[str, SourceFile, str]] = []
+        self.last_name: dict[Value, str] = {}  # the tables give one value to several names
+
+    def take_in(self, imports: list[tuple[str, SourceFile, str]], names: dict[Value, str]) -> None:
+        for local, file, name in imports:
+            self.imported.setdefault(local, {})[file] = name
+        self.own_imports += imports
+        self.last_name |= names
+
+    def is_first(self, *use: Hashable) -> bool:
+        is_first = use not in self._seen
+        self._seen.add(use)
+        return is_first
 
     def add_import(self, frame: Frame, node: ast.stmt, name: str, local: str | None = None) -> None:
-        if name.startswith(_PACKAGES) and (node, name) not in self._seen:
-            self._seen.add((node, name))
+        if name.startswith(_PACKAGES) and self.is_first(node, name):
             frame.world.emit(NameUsed(frame.call_at(node).record, name, "import", frame.site(node)))
             if local is not None:
-                self.imported.setdefault(local, {})[frame.file] = name
+                self.take_in([(local, frame.file, name)], {})
 
     def add_variable(
         self, frame: Frame, node: ast.expr, value: Value, call: LiveCall | None = None
@@ -67,7 +81,7 @@ class Uses:
     def _name_of(self, value: Value) -> str | None:
         if isinstance(value, External):
             return value.name
-        return self._last_name.get(value) if isinstance(value, (Native, Class)) else None
+        return self.last_name.get(value) if isinstance(value, (Native, Class)) else None
 
     def _add(
         self,
@@ -82,7 +96,7 @@ class Uses:
         self._seen.add((node, call is None))
         if name.startswith(_PACKAGES) and not frame.is_program:
             if isinstance(value, (Native, Class)):
-                self._last_name[value] = name
+                self.last_name[value] = name
             record = (call or frame.call_at(node)).record
             frame.world.emit(NameUsed(record, name, form, frame.site(node), is_member))
 

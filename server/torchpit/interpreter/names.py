@@ -31,10 +31,7 @@ def present(world: World, value: Value) -> Value:
         return value
     value = world.resolve(value)
     if isinstance(value, Deferred):
-        imported = world.closures.imports[value]()
-        if world.journal:
-            world.journal.imported.append(imported)
-        return world.resolve(imported)
+        return world.resolve(value.value or world.closures.follow_import(value))
     if isinstance(value, Either):
         then, otherwise = present(world, value.then), present(world, value.otherwise)
         if then is ABSENT or otherwise is ABSENT:

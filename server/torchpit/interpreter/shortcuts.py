@@ -121,7 +121,9 @@ class Shortcuts:
         machine, effort = self._machine, self._budget.effort
         return (
             all(r.has_model or r.steps + more <= effort.helper for r, more in account.steps.items())
-            and all(machine.has_skipped_branch(n) is was for n, was in account.skipped.items())
+            and all(
+                machine.coverage.has_skipped_branch(n) is was for n, was in account.skipped.items()
+            )
             and (
                 not account.side_steps or self._side_steps + account.side_steps <= effort.side_work
             )
@@ -232,10 +234,12 @@ class Shortcuts:
     def _skip(self, record: _Record, function: Function, call: LiveCall) -> Value:
         """A helper may change what it changed before, and anything in a branch that never ran."""
         if self._account:
-            self._account.skipped[function.node] = self._machine.has_skipped_branch(function.node)
+            self._account.skipped[function.node] = self._machine.coverage.has_skipped_branch(
+                function.node
+            )
         self._forget_changes(record)
         escape(self._world, [owner for owner, _ in record.changes if not isinstance(owner, Scope)])
-        if record.has_effects or self._machine.has_skipped_branch(function.node):
+        if record.has_effects or self._machine.coverage.has_skipped_branch(function.node):
             result = call_unseen(call, function.name)
         else:
             result = opaque_result(call, "a call that is not followed again")

@@ -78,12 +78,11 @@ def _delete(frame: Frame, node: ast.Delete) -> None:
 
 def _if(frame: Frame, node: ast.If) -> None:
     outcome = loops.test(frame, node.test)
-    machine = frame.machine
-    for arm, is_skipped in ((node.body, outcome is False), (node.orelse, outcome is True)):
-        if arm and not is_skipped:
-            machine.reached.add(arm[0])
-        elif arm and frame.function is not None:
-            machine.skipped.setdefault(frame.function.node, set()).add(arm[0])
+    if frame.function is not None:
+        coverage, function = frame.machine.coverage, frame.function.node
+        coverage.note_arm(function, node.body[0], outcome is not False)
+        if node.orelse:
+            coverage.note_arm(function, node.orelse[0], outcome is not True)
     if isinstance(outcome, bool):
         frame.execute(node.body if outcome else node.orelse)
     else:

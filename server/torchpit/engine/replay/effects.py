@@ -190,7 +190,6 @@ class Effects:
             note(world, table, site, value)
         if world.journal:
             world.journal.variables.update(self._environment.variables)
-            world.journal.imported += self._environment.imported
         return result, more
 
 

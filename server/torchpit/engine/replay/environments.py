@@ -41,10 +41,9 @@ class Environment:
         self._slots: list[dict[Any, Any]] = []
         self._weights: set[Storage] = set()
         self.variables = [(s, name) for s, name in journal.variables if s.serial <= began]
-        self.imported = journal.imported
         with _hidden(inputs.changing):
             self._values = [scope.slots.get(name) for scope, name in self.variables]
-            self._gather([*inputs.anchors, *self._values, *self.imported, *world.picks.lasting()])
+            self._gather([*inputs.anchors, *self._values, *world.picks.lasting()])
             self._guard = self._bearing(world.guard, inputs, world)
             self._gather([test.condition.key for test in self._guard])
             self._copies = list(map(dict, self._slots))

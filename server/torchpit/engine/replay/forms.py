@@ -13,7 +13,7 @@ from torchpit.facts.devices import Device
 from torchpit.facts.dims import Poly, Symbol
 from torchpit.facts.events.core import Entry, Event, Pass
 from torchpit.facts.heap import ABSENT, HeapObject, Value
-from torchpit.facts.objects import Function
+from torchpit.facts.objects import Deferred, Function
 from torchpit.facts.values import Either
 from torchpit.source.files import Site
 
@@ -29,7 +29,8 @@ _FORMS: tuple[tuple[str, tuple[type, ...]], ...] = (
     (TUPLE, (tuple, frozenset)),
     (LIST, (list, set)),
     (DICT, (dict,)),
-    (ENTITY, (HeapObject, Either, Function, Symbol, Storage, Node, Condition, Call, Event, Pass)),
+    (ENTITY, (HeapObject, Either, Function, Deferred, Symbol, Storage, Node, Condition)),
+    (ENTITY, (Call, Event, Pass)),
     (FROZEN, (Value, Poly)),
 )
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from torchpit.facts.heap import Value
 from torchpit.facts.objects import Scope
 from torchpit.source.files import Site
 
@@ -14,10 +13,9 @@ class NotRepeatable(Exception):
 
 
 class Journal:
-    __slots__ = ("imported", "is_spoiled", "notes", "variables")
+    __slots__ = ("is_spoiled", "notes", "variables")
 
     def __init__(self) -> None:
         self.variables: set[tuple[Scope, str]] = set()  # outside the function's own
-        self.imported: list[Value] = []  # what the deferred imports among them gave
         self.notes: list[tuple[dict[Site, set[Any]], Site, object]] = []  # added to such a table
         self.is_spoiled = False  # it depends on something that a summary cannot check

@@ -35,7 +35,7 @@ def _named(call: LiveCall, name: str) -> Value:
     while scope is not None and name not in scope.slots:
         scope = scope.parent
     found: Value = scope.slots[name] if scope else ABSENT
-    return call.world.closures.imports[found]() if isinstance(found, Deferred) else found
+    return call.world.closures.follow_import(found) if isinstance(found, Deferred) else found
 
 
 @method(_MODEL, "<subclassed>")

@@ -35,8 +35,9 @@ def _run_path(call: LiveCall) -> Value:
     module = _module_at(call, call.args[0]) if len(call.args) == 1 and not call.kwargs else None
     if module is None:
         return Unknown("the variables of a file")
+    follow = call.world.closures.follow_import
     entries = {
-        Const(key): call.world.closures.imports[value]() if isinstance(value, Deferred) else value
+        Const(key): follow(value) if isinstance(value, Deferred) else value
         for key, value in module.slots.items()
     }
     return Config(DICT, entries, is_open=bool(module.star_imports))
