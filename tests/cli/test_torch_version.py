@@ -66,6 +66,12 @@ def chosen(command, tmp_path, monkeypatch):
             "2.1",
         ),
         ("pyproject.toml", '[tool.poetry.dependencies]\ntorch = {version = "2.0.1+cpu"}', "2.0"),
+        ("setup.py", 'setup(install_requires=["numpy", "torch>=1.8,<2"])', "1.8 to 1.13"),
+        (
+            "setup.py",
+            'ALL = ("torch==2.1.0", 3)\nsetup(install_requires=pick(ALL, "torch"))',
+            "2.1",
+        ),
         ("Pipfile", '[packages]\nnumpy = "*"\ntorch = "==1.9.0"', "1.9"),
         ("Pipfile.lock", '{"default": {"torch": {"version": "==1.11.0"}}}', "1.11"),
         ("uv.lock", LOCK.format("2.6.0+cu124"), "2.6"),
@@ -92,6 +98,8 @@ def test_pins(chosen, name, text, expected):
         ("environment.yml", "dependencies: [torch: {"),
         ("environment.yml", "- torch"),
         ("Pipfile.lock", '"torch"'),
+        ("setup.py", 'setup(install_requires=["torch==1.4"'),
+        ("setup.py", 'setup(keywords=["torch", "pytorch"], description="torch==1.4")'),
         ("../requirements.txt", "torch==1.4"),
     ],
 )

@@ -1,12 +1,14 @@
-"""The versions of a package that a project's requirements, lock and conda files allow.
+"""The versions of a package that a project's requirements, setup, lock and conda files allow.
 
 These files belong to other tools, so what cannot be understood in them is passed over in silence.
 """
 
 from __future__ import annotations
 
+import ast
 import json
 import re
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -41,6 +43,7 @@ def pins_of(file: Path, packages: Collection[str]) -> dict[str, list[SpecifierSe
 
 def _reader_of(file: Path) -> Callable[[str], _Pins]:
     by_name = {"pyproject.toml": _pyproject, "Pipfile": _pipfile, "Pipfile.lock": _pipfile_lock}
+    by_name["setup.py"] = _setup_script
     by_suffix = {".lock": _lock, ".toml": _lock, ".yml": _conda, ".yaml": _conda}
     return by_name.get(file.name) or by_suffix.get(file.suffix, _requirements)
 
@@ -61,6 +64,18 @@ def _requirements(text: str) -> _Pins:
 
 def _listed(items: Any) -> _Pins:
     return _requirements("\n".join(item for item in items if isinstance(item, str)))
+
+
+def _setup_script(text: str) -> _Pins:
+    """It is not run, so each list counts: `install_requires` is often looked up in a table."""
+    with suppress(SyntaxError, MemoryError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        lists = [
+            node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.List | ast.Tuple)
+        ]
+        texts = [one.value for node in lists for one in node.elts if isinstance(one, ast.Constant)]
+        return _listed(texts)
+    return iter(())
 
 
 def _pyproject(text: str) -> _Pins:
