@@ -211,3 +211,14 @@ def test_a_scripted_function_keeps_the_helpers_of_its_time(alarms, tmp_path):
     with pytest.raises(RuntimeError, match="cannot be multiplied"):
         runpy.run_path(str(tmp_path / "plain.py"))
     assert (alarms(scripted), alarms(plain)) == ([], ["matmul-shape-mismatch"])
+
+
+@pytest.mark.parametrize(
+    "draw", ["random.random()", "random.uniform(0, 1)", "np.random.rand()", "np.random.uniform()"]
+)
+def test_a_chance_of_zero_never_comes(alarms, draw):
+    source = "import random\nimport numpy as np\nif {}:\n    torch.ones(3).permute(1, 0)\n"
+    for never in (f"{draw} < 0", f"0.0 > {draw}", f"{draw} > 1"):
+        assert alarms(source.format(never)) == []
+    for sometimes in (f"{draw} < 0.5", f"{draw} < 1", "random.uniform(-1, 1) < 0"):
+        assert alarms(source.format(sometimes)) == ["dim-out-of-range"]

@@ -29,6 +29,7 @@ from torchpit.facts.values import (
 from torchpit.interpreter.operators import special_method
 from torchpit.models.kit import roles
 from torchpit.models.kit.classes import DICT, LIST, SIZE, STR, TUPLE, class_of
+from torchpit.models.kit.random_draws import BELOW_ONE
 from torchpit.models.torch.ops.attributes import last_sizes
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
@@ -170,6 +171,10 @@ def _ordered(call: LiveCall, name: str, left: Value, right: Value) -> Truth:
             return bool(operator.gt(left.value, right.value))
         except TypeError:
             pass
+    for draw, chance in ((left, right), (right, left)):
+        if isinstance(draw, Unknown) and draw.reason == BELOW_ONE and isinstance(chance, Const):
+            if isinstance(chance.value, (int, float)) and not 0 < chance.value < 1:
+                return (chance.value <= 0) is (draw is left)
     a_size, b_size = dim_of(left), dim_of(right)
     if a_size is not None and b_size is not None:
         return _size_exceeds(call.world, a_size, b_size)

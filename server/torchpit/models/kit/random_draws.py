@@ -6,9 +6,10 @@ from torchpit.engine.live_calls import Handler, LiveCall
 from torchpit.facts.events.loading import NumbersDrawn
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Instance
-from torchpit.facts.values import NONE
+from torchpit.facts.values import NONE, Const
 
 RANDOM_GENERATOR = Class("random generator")  # the base of NumPy's, Python's and torch's
+BELOW_ONE = "a random number from 0 to below 1"  # the reason of such an unknown
 RANDOM_OPS = frozenset(
     [
         "rand",
@@ -27,6 +28,11 @@ RANDOM_OPS = frozenset(
         "random",
     ]
 )
+
+
+def spans_zero_to_one(*ends: Value) -> bool:
+    """Of a uniform draw, as it does if it is given none."""
+    return not ends or [end.value if isinstance(end, Const) else None for end in ends] == [0, 1]
 
 
 def drawing(handler: Handler) -> Handler:

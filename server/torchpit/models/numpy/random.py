@@ -14,10 +14,10 @@ from torchpit.facts.heap import Value
 from torchpit.facts.objects import Class, Instance
 from torchpit.facts.shapes import Shape
 from torchpit.facts.tensors import Array
-from torchpit.facts.values import NONE, Const, integer, is_number
+from torchpit.facts.values import NONE, Const, Unknown, integer, is_number
 from torchpit.models.kit.arguments import Arguments, Undecided
 from torchpit.models.kit.conversions import as_elements
-from torchpit.models.kit.random_draws import RANDOM_GENERATOR
+from torchpit.models.kit.random_draws import BELOW_ONE, RANDOM_GENERATOR, spans_zero_to_one
 from torchpit.models.kit.registry import function, library_class, method
 from torchpit.models.kit.results import set_bounds
 from torchpit.models.kit.rows import Body, attempt, handler_for
@@ -105,6 +105,16 @@ def _of_sizes(a: Arguments) -> Value:
     return new_array(a.call, asked_shape(a, "size"), DType.float64)
 
 
+def _below_one(body: Body) -> Body:
+    def draw(a: Arguments) -> Value:
+        ends = (a.values[name] for name in ("low", "high") if name in a.values)
+        if isinstance(number := body(a), Unknown) and spans_zero_to_one(*ends):
+            number.reason = BELOW_ONE
+        return number
+
+    return draw
+
+
 def _choice(a: Arguments) -> Value:
     dtype: DType | None = DType.int64
     rest: Shape = ()
@@ -136,14 +146,16 @@ def _integer(a: Arguments) -> Value:
 
 
 _FLOATS, _INTEGERS = _sized(DType.float64), _sized(DType.int64)
-_draw("rand randn", "*size", _of_sizes, (RANDOM_STATE,))
-_draw("random_sample", "size=None", _FLOATS, (RANDOM_STATE,))
+_draw("rand", "*size", _below_one(_of_sizes), (RANDOM_STATE,))
+_draw("randn", "*size", _of_sizes, (RANDOM_STATE,))
+_draw("random_sample", "size=None", _below_one(_FLOATS), (RANDOM_STATE,))
 _draw("randint", "low, high=None, size=None, dtype=None", _integer, (RANDOM_STATE,))
 _draw("integers", "low, high=None, size=None, dtype=None, endpoint=False", _INTEGERS, (GENERATOR,))
-_draw("random standard_normal", "size=None, dtype=None", _FLOATS)
+_draw("random", "size=None, dtype=None", _below_one(_FLOATS))
+_draw("standard_normal", "size=None, dtype=None", _FLOATS)
 _draw("normal laplace gumbel", "loc=0.0, scale=1.0, size=None", _FLOATS)
 _draw("lognormal", "mean=0.0, sigma=1.0, size=None", _FLOATS)
-_draw("uniform", "low=0.0, high=1.0, size=None", _FLOATS)
+_draw("uniform", "low=0.0, high=1.0, size=None", _below_one(_FLOATS))
 _draw("exponential", "scale=1.0, size=None", _FLOATS)
 _draw("gamma", "shape, scale=1.0, size=None", _FLOATS)
 _draw("beta", "a, b, size=None", _FLOATS)

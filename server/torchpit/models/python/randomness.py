@@ -11,7 +11,7 @@ from torchpit.facts.objects import Class, Instance
 from torchpit.facts.sequences import List, Many, Tuple, samples
 from torchpit.facts.values import NONE, Unknown, integer
 from torchpit.models.kit.conversions import as_dim
-from torchpit.models.kit.random_draws import RANDOM_GENERATOR
+from torchpit.models.kit.random_draws import BELOW_ONE, RANDOM_GENERATOR, spans_zero_to_one
 from torchpit.models.kit.registry import function, library_class, method
 from torchpit.models.kit.unseen import opaque_result
 from torchpit.models.python.lists import OLD_ELEMENT, shuffle
@@ -64,9 +64,16 @@ def _draws(names: str, handler: Handler) -> None:
         return handler(call.forwarded(*call.args[1:]))
 
 
-def _float(_: LiveCall) -> Value:
+def _float(_: LiveCall) -> Unknown:
     number = Unknown("a number", float)
     number.dtype = DType.float64
+    return number
+
+
+def _below_one(call: LiveCall) -> Value:
+    number = _float(call)
+    if spans_zero_to_one(*call.args, *call.kwargs.values()):
+        number.reason = BELOW_ONE
     return number
 
 
@@ -87,7 +94,8 @@ def _sample(call: LiveCall) -> Value:
     return List([Many((row,), (row,), as_dim(call.world, call.args[1]))])
 
 
-_draws("random uniform gauss normalvariate lognormvariate betavariate expovariate", _float)
+_draws("random uniform", _below_one)
+_draws("gauss normalvariate lognormvariate betavariate expovariate", _float)
 _draws("randint randrange getrandbits", lambda _: integer(unknown_integer()))
 _draws("choice choices", _chosen)
 _draws("sample", _sample)

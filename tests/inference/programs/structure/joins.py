@@ -17,7 +17,7 @@ history = torch.stack(steps, dim=1)  # -> [2, 40, 3] grad
 long = torch.cat(steps)  # -> [80, 3]
 
 parts = [x.detach()]
-if random.random() < 2:
+if random.uniform(0, 2) < 3:
     parts.append(x)
 some = torch.cat(parts)  # -> float32 [?, 3] unknown-grad
 
