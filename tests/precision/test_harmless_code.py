@@ -436,3 +436,144 @@ def test_attention_drops_nothing_if_its_setting_is_zero(alarms, rate, expected):
                 return F.scaled_dot_product_attention(x, x, x, dropout_p=self.rate)
     """
     assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(
+    ("made", "harmless", "harmful"),
+    [
+        ("torch.zeros(3, dtype=x.dtype)", "to(x.dtype)", "to(x.device)"),
+        ("torch.zeros(3, device=x.device)", "to(x.device)", "to(x.dtype)"),
+        ("torch.zeros(3).to(x.device)", "to(x.device)", "cuda()"),
+        ("torch.zeros(3)", "to(torch.float32)", "to(torch.float64)"),
+        ("torch.zeros(3)", "cpu()", "cuda()"),
+        ("torch.zeros(3).cuda()", "cuda()", "to('cuda:1')"),
+        ("torch.zeros(3, 4)", "squeeze()", "flatten()"),
+    ],
+)
+def test_a_lost_conversion_to_what_the_tensor_is(alarms, made, harmless, harmful):
+    source = f"def f(x):\n    bias = {made}\n    bias.{{}}\n    return bias\n"
+    assert alarms(source.format(harmless)) == []
+    assert alarms(source.format(harmful)) == ["discarded-result"]
+
+
+def test_a_loss_that_keeps_a_part_of_itself_in_eval_mode(alarms):
+    source = """
+        from elsewhere import prepare
+        class Perceptual(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.features = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))
+            def forward(self, x):
+                self.eval()
+                return self.features(x).sum()
+        class Adversarial(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.perceptual = Perceptual()
+                self.critic = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))
+            def forward(self, x, is_generator):
+                return self.perceptual(x) if is_generator else self.critic(x).sum()
+        criterion = Adversarial()
+        optimizer = torch.optim.SGD(criterion.parameters(), lr=0.1)
+        prepare(criterion)
+        for step in range(100):
+            optimizer.zero_grad()
+            criterion(torch.ones(3, 4), True).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            criterion(torch.ones(3, 4), False).backward()
+            optimizer.step()
+    """
+    assert alarms(source) == []
+
+
+def test_a_square_matrix_loses_its_diagonal_by_a_reshape(alarms):
+    source = """
+        def off_diagonal(square):
+            n = square.shape[0]
+            return square.flatten()[1:].view(n - 1, n + 1)[:, :-1].reshape(n, n - 1)
+    """
+    assert alarms(source) == []
+
+
+@pytest.mark.parametrize(("first", "expected"), [("one", []), ("1", ["view-as-transpose"])])
+def test_a_size_that_is_1_here_may_be_the_one_that_is_unknown_there(alarms, first, expected):
+    source = f"""
+        def pool(x):
+            n, slots, length = x.shape
+            one = torch.ones(1, 5).shape[0]
+            return x.view({first}, slots, -1)
+    """
+    assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(
+    ("layer", "expected"), [("layers[i]", []), ("layers[0]", ["inference-with-grad"])]
+)
+def test_a_sum_over_layers_keeps_no_more_than_one_pass(alarms, layer, expected):
+    source = f"""
+        layers = nn.ModuleList(nn.Linear(4, 4) for _ in range(3)).eval()
+        total = 0
+        for i in range(3):
+            total = total + {layer}(torch.ones(2, 4))
+        print(total)
+    """
+    assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(
+    ("loader", "expected"), [("Tokenizer", []), ("Decoder", ["state-dict-key-mismatch"])]
+)
+def test_a_checkpoint_of_an_unrelated_class_is_another_file(alarms, loader, expected):
+    source = f"""
+        import sys
+        from elsewhere import backbone
+        class Tokenizer(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.codes = nn.Embedding(8, 4)
+        class Decoder(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.body, self.head = backbone(), nn.Linear(4, 2)
+        saved = torch.load(sys.argv[1], map_location="cpu")
+        {loader}().load_state_dict(saved["model"])
+        print(saved["step"])
+        torch.save({{"model": torch.compile(Decoder()).state_dict(), "step": 1}}, sys.argv[2])
+    """
+    assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(
+    ("extra", "expected"), [("self.extra(x)", []), ("0", ["ddp-unused-parameters"])]
+)
+def test_a_pass_that_is_not_followed_may_use_its_weights(alarms, extra, expected):
+    busywork = "; ".join(["n = 1 + 2 + 3 + 4"] * 1000)  # eight calls use up the steps for side work
+    source = f"""
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--guided", action="store_true")
+        guided = parser.parse_args().guided
+        class Head(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc = nn.Linear(4, 1)
+            def forward(self, x):
+                {busywork}
+                return self.fc(x)
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.body, self.extra = nn.Linear(4, 1), Head() if guided else None
+            def forward(self, x):
+                return self.body(x) + ({extra} if guided else 0)
+        with torch.no_grad():
+            print({", ".join(["Head().eval()(torch.ones(2, 4))"] * 12)})
+        model = nn.parallel.DistributedDataParallel(Net())
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for step in range(100):
+            optimizer.zero_grad()
+            model(torch.ones(2, 4)).sum().backward()
+            optimizer.step()
+    """
+    assert alarms(source) == expected

@@ -217,7 +217,18 @@ def _may_be_state_of(saved: Value, own: ModuleState) -> bool:
     state = module_state(saved)
     if state is None:
         return not isinstance(saved, (Tensor, List, Tuple, Const))
-    return state.layers is None or own.layers is None or _is_same_model(state, own)
+    if state.layers is None or own.layers is None:
+        return not _are_unrelated(state.module, own.module)
+    return _is_same_model(state, own)
+
+
+def _are_unrelated(first: Value, second: Value) -> bool:
+    """Two of the user's classes that share no name, with those of their own bases."""
+    names = [
+        {cls.name for cls in one.cls.mro if cls.site} if isinstance(one, Instance) else set()
+        for one in (first, second)
+    ]
+    return all(names) and names[0].isdisjoint(names[1])
 
 
 _Found = tuple[Fault, tuple[Test, ...]]  # with the tests that lead to it in the run that saves

@@ -1,6 +1,16 @@
 from __future__ import annotations
 
-from torchpit.query import assumptions, events, symbols, syntax, tensors, variables
+from torchpit.query import (
+    Value,
+    assumptions,
+    dataflow,
+    events,
+    symbols,
+    syntax,
+    tensors,
+    values,
+    variables,
+)
 from torchpit.rulekit import Context, Rule, Severity, note
 from torchpit_rules.devices import discards
 from torchpit_rules.devices.discarded_result import layers
@@ -50,9 +60,36 @@ def _changes_nothing(event: events.Discarded) -> bool:
         return False
     if event.site.callee == "detach":
         return old.requires_grad is False
-    if event.site.callee in ("view", "reshape"):
+    if event.site.callee in ("view", "reshape", "squeeze", "flatten"):
         return old.shape == new.shape
-    return event.site.callee in _DTYPE_CASTS and old.dtype is not None and old.dtype == new.dtype
+    if event.site.callee == "contiguous":
+        return old.layout is not None and old.layout == new.layout and not old.layout.is_presumed
+    keeps_dtype = old.dtype is not None and old.dtype == new.dtype
+    if event.site.callee in _DTYPE_CASTS:
+        return keeps_dtype
+    keeps_device = old.device is not None and old.device == new.device
+    if old.device and old.device.kind != "cpu":  # which GPU it is on is not known
+        given = (value for _, value in event.call.written[1:])
+        keeps_device &= not any(map(_may_name_a_gpu, given))
+    is_move = event.site.callee in (*discards.MOVES, "type")
+    return is_move and ((keeps_device and keeps_dtype) or _was_made_so(event))
+
+
+def _may_name_a_gpu(value: Value) -> bool:
+    return not (isinstance(value, values.Const) and isinstance(value.value, tensors.DType))
+
+
+def _was_made_so(event: events.Discarded) -> bool:
+    """It asks only for the very dtype or device with which this function made or moved it."""
+    made = event.facts.node.call
+    if made is None or made.site.callee != "to":
+        made = dataflow.producer(event.facts.node).call
+    if made is None or made.scope is not event.call.scope or event.call.kwargs:
+        return False
+    written = [syntax.argument_of(made.site, name) for name in ("dtype", "device")]
+    written += [site for site, _ in made.written[1:]] if made.site.callee == "to" else []
+    asked = {site.code for site, _ in event.call.written[1:]}
+    return bool(asked) and asked <= {site.code for site in written if site}
 
 
 @rule.on(events.Discarded)

@@ -64,6 +64,10 @@ def _unused(wrap: events.Wrap, ctx: Context) -> dict[tensors.Tensor, str]:
     reached = {node.leaf for node in graph.members(mask & graph.sources)}
     if reached.isdisjoint(wrap.trainable):  # the analysis has lost the graph
         return {}
+    for unseen in ctx.trace.with_same_run(events.Unseen, wrap):
+        for module in unseen.call.args[:1] if unseen.name == "forward" else ():
+            if isinstance(module, values.Instance):  # whose pass was not followed
+                reached |= modules.parameters_in(module)
     return {
         weight: path
         for weight, path in wrap.trainable.items()

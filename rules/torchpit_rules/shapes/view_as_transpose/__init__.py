@@ -35,6 +35,7 @@ def in_source(reshape: events.Reshape, ctx: Context) -> None:
         move
         for move in moves
         if _is_same_axis(after[move.new], written[move.new]) and _changes_place(before, after, move)
+        if not _is_ambiguous(before, after, written, move)
     ]
     if not moves:
         return
@@ -79,6 +80,21 @@ def _is_same_axis(size: sizes.Dim, written: Site) -> bool:
     if sizes.number(size) == 1:
         return False
     return not isinstance(size, int) or sizes.is_measured(written)
+
+
+def _is_ambiguous(before: sizes.Dims, after: sizes.Dims, written: list[Site], move: _Move) -> bool:
+    """Whether the sizes fail to say which axis is which."""
+    size = after[move.new]
+    # A square matrix loses its diagonal through [n-1, n] and [n, n-1].
+    others = (one for one in before if one != size and not isinstance(one, int))
+    if any(isinstance(one - size, int) for one in others):
+        return True
+    # A size that was computed and is 1 here may be the same one that is unknown there.
+    pairs = zip(before, after[: move.new], written, strict=False)
+    return any(
+        new == 1 and not isinstance(old, int) and syntax.integer_in(site) is None
+        for old, new, site in pairs
+    )
 
 
 def _count(dims: sizes.Dims) -> counts.Count:

@@ -107,9 +107,15 @@ def _growing_holder(ctx: Context, forward: ModuleCall) -> Kept | None:
     for kept in (k for k in found if k.tensor.requires_grad and k.tensor.node.must & bits):
         for other in found:
             if other.site == kept.site and other.held & kept.result.bit:
-                if order.pass_left_between(kept, other) in forward.at.passes:
+                is_next_pass = order.pass_left_between(kept, other) in forward.at.passes
+                if is_next_pass and _runs_again(ctx, forward, other):
                     return kept
     return None
+
+
+def _runs_again(ctx: Context, forward: ModuleCall, kept: Kept) -> bool:
+    """Else the loop is over layers, and keeps no more than one forward pass does."""
+    return any(one.module is forward.module for one in ctx.trace.between(ModuleCall, forward, kept))
 
 
 def _fixes(ctx: Context, forward: ModuleCall, site: Site, needed: list[ModuleCall]) -> list[Fix]:

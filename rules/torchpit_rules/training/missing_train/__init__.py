@@ -71,6 +71,8 @@ def _is_left_over(ctx: Context, change: events.ModeChange, forward: ModuleCall) 
     trace = ctx.trace
     if not assumptions.are_nested(forward.at.guard, change.at.guard):
         return False
+    if any(call.module is not None for call in change.call.stack()):
+        return False  # a model that does this in its forward pass means to stay so
     calls = [f for f in order.earlier(trace, ModuleCall, forward) if f.module is forward.module]
     since = [f for f in calls if f.at.time > change.at.time]
     if not since or any(f.stack == forward.stack for f in since[-1:]):
