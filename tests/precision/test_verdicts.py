@@ -198,3 +198,78 @@ def test_a_fault_that_needs_a_mix_of_variants_is_left_out():
     first, second = (Assumption(Kind.VARIANT, f"when `{site.text}`", site) for site in sites)
     assert verdict(Severity.ERROR, (first,)) == (Severity.WARNING, "when `a`")
     assert verdict(Severity.ERROR, (first, second)) is None
+
+
+MENU = """
+import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("--model", {flag})
+name = parser.parse_args().model
+class First(nn.Module):
+    def forward(self, x):
+        return {first}
+class Last(nn.Module):
+    def forward(self, x):
+        return {last}
+if name == "first":
+    model = First()
+elif name == "plain":
+    model = {plain}
+elif name == "last":
+    model = Last()
+else:
+    raise ValueError(name)
+model(torch.ones(8, 16))
+"""
+FOR_IMAGES, FOR_TOKENS = "x.permute(0, 2, 3, 1)", "F.embedding(x, torch.ones(5, 3))"
+
+
+def menu(flag="default='first'", first="x", plain="nn.ReLU()", last="x"):
+    return verdicts(MENU.format(flag=flag, first=first, plain=plain, last=last))
+
+
+@pytest.mark.parametrize("flag", ["default='first'", "default='other'", "required=True"])
+@pytest.mark.parametrize("last", [FOR_IMAGES, FOR_TOKENS])
+def test_another_model_may_be_meant_for_other_data(flag, last):
+    assert menu(flag, last=last) == []
+
+
+def test_the_default_model_must_take_the_data():
+    assert menu(first=FOR_IMAGES) == [("error", "")]
+
+
+def test_data_that_no_model_takes_is_reported():
+    found = menu("required=True", FOR_IMAGES, "First()", FOR_TOKENS)
+    assert [severity for severity, _ in found] == ["error", "error"]
+
+
+def test_a_size_inside_another_model_names_the_tests_that_choose_it():
+    condition = 'unless `name == "first"` and unless `name == "plain"`'
+    assert menu(last="x + torch.ones(12)") == [("warning", condition)]
+
+
+def test_a_layer_for_another_rank_that_a_setting_out_of_sight_may_choose():
+    source = """
+        from elsewhere import options
+        def convolution(rank=2):
+            return nn.Conv1d(3, 4, 1) if rank == 1 else nn.Conv2d(3, 4, 1)
+        convolution(**options)(torch.ones(2, 3, 8, 8))
+    """
+    assert verdicts(source) == []
+
+
+@pytest.mark.parametrize(
+    ("call", "count"), [("Net(width=6)", 0), ("Net(6)", 0), ("Net(**options)", 1), ("None", 1)]
+)
+def test_a_default_that_each_call_in_the_file_overrides(call, count):
+    source = f"""
+        class Net(nn.Module):
+            def __init__(self, width=4, head=6):
+                super().__init__()
+                self.body, self.head = nn.Linear(3, width), nn.Linear(head, 2)
+            def forward(self, x):
+                return self.head(self.body(x))
+        def small(options):
+            return {call}
+    """
+    assert len(verdicts(source)) == count

@@ -25,6 +25,8 @@ from torchpit.facts.values import (
     Lazy,
     Unknown,
 )
+from torchpit.source.changes import changes_by, changes_on_self, methods_in
+from torchpit.source.symbols import name_of
 from torchpit.source.syntax import outer_names
 
 STATE = "<state>"  # the slot of a library object whose facts are lost when it escapes
@@ -64,7 +66,7 @@ def escape(world: World, values: Iterable[Value]) -> None:
             elif type(value) is Array:
                 value.forget_elements()
             elif type(value) is Function:
-                _forget_outer_variables(world, value)
+                pending.append((_forget_outer_variables(world, value), True))
             else:
                 pending.append((_forget_container(world, value, is_owned), is_owned))
     world.spend(len(seen) // 4)
@@ -122,8 +124,9 @@ def _forget_tensor(world: World, tensor: Tensor, is_owned: bool) -> None:
 def _forget_instance(world: World, instance: Instance) -> list[Value]:
     parts = [value for name, value in instance.slots.items() if name != Instance.IS_OPEN]
     for name, value in list(instance.slots.items()) if instance.cls.site else ():
-        if type(value) in _REPLACEABLE and name[:1] != "<" and _is_replaceable(value):
-            world.heap.write(instance, name, _or_another(value))
+        if type(value) in _REPLACEABLE and name[:1] != "<":
+            if _is_replaceable(value) or _is_counter(instance, name, value):
+                world.heap.write(instance, name, _or_another(value))
     for name in ("training", STATE):
         value = instance.slots.get(name, ABSENT)
         if value is not ABSENT and not isinstance(value, Unknown):
@@ -137,11 +140,21 @@ def _or_another(value: Value) -> Unknown:
     return one_of([value, _ANOTHER], "escaped")
 
 
-def _forget_outer_variables(world: World, callback: Function) -> None:
-    """Its holder may call it at any time, as a layer does its hooks."""
+def _forget_outer_variables(world: World, callback: Function) -> list[Value]:
+    """Its holder may call it at any time, as a layer does its hooks. Gives what it fills."""
     for name, is_global in outer_names(callback.site).items():
         scope = callback.closure.holder_of(name, is_global=is_global)
         world.heap.write(scope, name, Unknown("what a callback assigns"))
+    filled: list[Value] = []
+    for change in changes_by(callback.site):
+        if change.is_outer and change.is_filled:
+            world.rule_out_replay()  # the variable may hold another container next time
+            scope = callback.closure.holder_of(change.variable, is_global=False)
+            value: Value = scope.slots.get(change.variable, ABSENT)
+            for name in change.attributes:
+                value = value.get(name) if isinstance(value, Instance) else ABSENT
+            filled += [value] if isinstance(value, (List, Dict)) else []
+    return filled
 
 
 def _is_replaceable(value: Value) -> bool:
@@ -151,6 +164,15 @@ def _is_replaceable(value: Value) -> bool:
     if isinstance(value, Const):
         return value.value is None
     return isinstance(value, Tensor) and value.facts.is_leaf is not True
+
+
+def _is_counter(instance: Instance, name: str, value: Value) -> bool:
+    """A count or a sum that is still 0, and that a method assigns."""
+    if not isinstance(value, Const) or type(value.value) not in (int, float) or value.value:
+        return False
+    methods = (method for base in instance.cls.mro for method in methods_in(base.site))
+    later = (method for method in methods if name_of(method) != "__init__")
+    return any(one.attributes == (name,) for method in later for one in changes_on_self(method))
 
 
 def _forget_container(world: World, value: Value, is_owned: bool) -> Iterable[Value]:

@@ -9,7 +9,8 @@ independent often are not:
     if n == 1:
         loss(x)     # never A
 
-A path that needs a particular pair of outcomes like that is a guess.
+A path that needs a particular pair of outcomes like that is a guess. So is one on which a model
+that is not the default gets another rank or dtype than it takes: the program has it for other data.
 """
 
 from __future__ import annotations
@@ -21,6 +22,9 @@ from torchpit.facts.assumptions import SAVES_TENSORS, Assumption, Assumptions, K
 from torchpit.facts.conditions import Condition, Guard, Test, implies, in_words
 from torchpit.facts.dims import Poly
 from torchpit.facts.events.core import Event
+from torchpit.facts.faults.layers import RankDiffers
+from torchpit.facts.faults.positions import IndexIsNotInteger
+from torchpit.facts.faults.shapes import DimOutOfRange, WrongAxisCount
 from torchpit.facts.objects import Class
 from torchpit.facts.sequences import List, Tuple
 from torchpit.facts.values import Const, Dict, Forgotten, Integer, Unknown
@@ -30,6 +34,8 @@ Use: TypeAlias = Literal["operand", "element", "callee"]
 _CORRELATED = guess("two tests are independent")
 _SUPPORTED = guess("a library supports this mix of its options")
 _POSSIBLE_TYPE = guess("the program passes this type")
+FOR_THIS_DATA = guess("each model that can be chosen is meant for this kind of input")
+OF_INPUT_KINDS = (RankDiffers, WrongAxisCount, DimOutOfRange, IndexIsNotInteger)
 
 
 class Choice(NamedTuple):
@@ -62,11 +68,16 @@ class Path(NamedTuple):
     depth: int
     has_caller: bool  # it began as `__main__`, and not in a function with guessed arguments
 
-    def assumptions(self, needs_defaults: bool) -> dict[Test, Assumption]:
+    def assumptions(self, needs_defaults: bool, is_of_input_kind: bool) -> dict[Test, Assumption]:
         """`needs_defaults`: the fault rests on a fact that another flag may have changed too."""
         guard, choices = self.guard, self.choices
         written = guard.difference(*({c.test, *c.test.condition.parts} for c in choices))
         found = {c.test: variant([c.test]) for c in choices if c.depth == self.depth}
+        for tests in self._other_callees():
+            if is_of_input_kind:
+                found |= dict.fromkeys(tests, FOR_THIS_DATA)
+            elif tests[-1] not in found:
+                found[tests[-1]] = variant(tests[-1:] if tests[-1].outcome else tests)
         for choice in choices:
             is_rare = choice.test.usually is False
             if choice.may_be_ruled_out(written) or (needs_defaults and is_rare):
@@ -79,6 +90,18 @@ class Path(NamedTuple):
         denied = (test for test in guard if not test.outcome and test.condition.parts)
         found |= {test: _CORRELATED for test in denied if test.condition.parts <= guard}
         return found | dict.fromkeys(filter(_guesses_a_type, written), _POSSIBLE_TYPE)
+
+    def _other_callees(self) -> Iterator[list[Test]]:
+        """The tests that chose each of the running callees, unless the defaults choose that one."""
+        by_depth: dict[int, list[Test]] = {}
+        for choice in self.choices:
+            if choice.use == "callee" and choice.test.condition.written:
+                by_depth.setdefault(choice.depth, []).append(choice.test)
+        for tests in by_depth.values():
+            # The last of a chain of names has a test of its own, which became a precondition.
+            denied = [test for test in tests if test.condition.equality and not test.outcome]
+            if not all(test.usually for test in tests) or len(denied) == len(tests) > 1:
+                yield tests
 
 
 def variant(tests: Guard | Sequence[Test]) -> Assumption:

@@ -5,28 +5,31 @@
 
 The sum works for the layers that keep their width. For the others it fails, if the test holds for
 them, and the test is most likely there to keep them out. So the fault rests on it. The same goes
-for a caller that gets to the line only with an option that is off by default.
+for a caller that gets to the line only with an option that is off by default, and for the first
+pass of a loop, in which a variable still has the value that holds its place.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torchpit.engine.paths import variant
+from torchpit.engine.paths import OF_INPUT_KINDS, variant
 from torchpit.engine.replaceable_layers import OF_WIDTHS
 from torchpit.facts.assumptions import guess, union
 from torchpit.facts.autograd_graph import Node
 from torchpit.facts.conditions import Test
 from torchpit.facts.events.core import Event
 from torchpit.facts.faults import Fault
+from torchpit.facts.faults.positions import IndexOutOfRange, ScalarIndexed
 from torchpit.source.syntax import function_of
 
 _SAME_FOR_ALL = guess("a test lets through the very call that fails")
+_OF_OPERANDS = (*OF_WIDTHS, *OF_INPUT_KINDS, IndexOutOfRange, ScalarIndexed)
 
 
 def add_assumptions_of_shared_lines(events: Sequence[Event], ops: Sequence[Node]) -> None:
     """Once the run is over, as the call that works may come later."""
-    faults = [event for event in events if isinstance(event, OF_WIDTHS)]
+    faults = [event for event in events if isinstance(event, _OF_OPERANDS)]
     sites = {fault.site for fault in faults if fault.at.guard}
     if not sites:
         return

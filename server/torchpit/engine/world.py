@@ -27,7 +27,7 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 from torchpit.engine.closures import Closures
 from torchpit.engine.joins import Joiner
-from torchpit.engine.paths import Choice, Path, Use
+from torchpit.engine.paths import FOR_THIS_DATA, OF_INPUT_KINDS, Choice, Path, Use
 from torchpit.engine.picks import Picks, is_known_only_by_default, is_picked
 from torchpit.engine.replaceable_layers import assumptions_about_layers
 from torchpit.engine.replay.journal import Journal
@@ -217,7 +217,8 @@ class World:
         own = tuple(one for one in fault.assumptions if one != FULL_BATCH)
         own += assumptions_about_layers(fault) if self.entry.function else ()
         path = Path(fault.at.guard, self._choices, self._depth, self.entry.function is None)
-        of_tests = path.assumptions(isinstance(fault, DevicesDiffer) and ON_A_GPU in own)
+        needs_defaults = isinstance(fault, DevicesDiffer) and ON_A_GPU in own
+        of_tests = path.assumptions(needs_defaults, isinstance(fault, OF_INPUT_KINDS))
         fault.assumptions = union(own, of_tests.values())
         self._on_paths += [(fault, own, of_tests)] if of_tests else []
 
@@ -225,10 +226,12 @@ class World:
         """A fault that comes with both alternatives does not depend on the choice."""
         found = self._on_paths[start:]
         kinds = {(type(f), f.site, one): tests[one].kind for f, _, tests in found for one in tests}
+        refusing = {one for f, _, tests in found if isinstance(f, OF_INPUT_KINDS) for one in tests}
         for fault, own, of_tests in found:
             for one in {test, test.negated} & of_tests.keys():
                 other = kinds.get((type(fault), fault.site, one.negated))
-                if other is Kind.GUESS or other is of_tests[one].kind:
+                fits_neither = of_tests[one] is FOR_THIS_DATA and one.negated in refusing
+                if fits_neither or other is Kind.GUESS or other is of_tests[one].kind:
                     del of_tests[one]
                     fault.assumptions = union(own, of_tests.values())
 

@@ -11,7 +11,7 @@ from torchpit.engine.world import Region
 from torchpit.facts.configs import Config, holds_settings
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Bound, Class, Function, Instance, Native, Scope
-from torchpit.facts.sequences import Tuple
+from torchpit.facts.sequences import List, Tuple
 from torchpit.facts.values import NONE, Const, Dict, Either, External, Unknown
 from torchpit.interpreter.annotations import apply_annotation
 from torchpit.interpreter.budget import DEEPEST_CALL, OutOfSteps
@@ -166,7 +166,7 @@ def _run(
     machine.running.append((function, call.args[0] if call.args else None))
     try:
         result = machine.world.region(body)
-        is_left_open = result is NONE and machine.world.entry.function and _is_stub(function)
+        is_left_open = machine.world.entry.function and _is_stub(function, result)
         return Unknown("what a subclass returns") if is_left_open else result
     except OutOfSteps:
         if not was_reached:  # so that it gets a run of its own
@@ -208,10 +208,13 @@ def _bind_parameters(frame: Frame, function: Function, call: LiveCall) -> None:
         bind(frame, signature.kwarg.arg, Dict(entries, is_open=call.has_unknown_args))
 
 
-def _is_stub(function: Function) -> bool:
-    body = function.node.body
-    if function.owner is None or not isinstance(body, list):
+def _is_stub(function: Function, result: Value) -> bool:
+    """A method that does nothing, or only returns an empty list or tuple."""
+    is_empty = result is NONE or (isinstance(result, (List, Tuple)) and not result.items)
+    if not is_empty or function.owner is None or not isinstance(body := function.node.body, list):
         return False
+    if result is not NONE and isinstance(last := body[-1], ast.Return):
+        body = body[:-1] if isinstance(last.value, (ast.List, ast.Tuple)) else body
     parts = (
         statement.value if isinstance(statement, ast.Expr) else statement for statement in body
     )

@@ -37,13 +37,13 @@ from torchpit.facts.tracebacks import RecordedTensors, Traceback
 from torchpit.facts.values import TRUE, Lazy, Unknown
 from torchpit.interpreter.budget import MAIN_STEPS, QUICK, Budget, Effort, OutOfSteps
 from torchpit.interpreter.cells import run_notebook
+from torchpit.interpreter.changed_state import ChangedState
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.imports import new_module
 from torchpit.interpreter.machine import Interpreter
 from torchpit.interpreter.stack import with_room
 from torchpit.interpreter.symbolic_arguments import (
     build_symbolic_instance,
-    forget_placeholders,
     forget_placement,
     with_unknown_arguments,
 )
@@ -136,6 +136,10 @@ class _Entries:
         defined = symbols.counted(file, "definition")
         return {*uses, *(name for name in defined if defined[name] > 1)}
 
+    @cached_property
+    def _changed(self) -> ChangedState:
+        return ChangedState(self._world, self._machine.definitions)
+
     def attempt(self, steps: int, run: Callable[[], object]) -> bool:
         """Whether the steps were enough."""
         self._machine.budget.allow(steps)
@@ -179,7 +183,9 @@ class _Entries:
         extra = effort.entry if is_script else 0
         self._generous_until = self._machine.own_steps + effort.entries_by_line * lines + extra
         machine.shortcuts.limits_cross_file_calls = not is_script and not machine.chain
+        before = self._world.heap.mark()
         self._run_unreached(0)
+        self._world.heap.undo(before)
 
     def _steps_for(self, function: Value) -> int:
         if self._machine.chain:
@@ -196,10 +202,14 @@ class _Entries:
         functions = [d for d in machine.definitions[start:] if isinstance(d, Function)]
         if machine.chain:
             functions = list(filter(machine.chain.has_run, functions))
+        is_first = True
         for function in sorted(functions, key=self._is_mentioned):
             node, coverage = function.node, machine.coverage
             is_covered = node in coverage.reached and not coverage.has_skipped_branch(node)
             if node not in self._tried and not is_covered:
+                if is_first:
+                    self._changed.forget_variables(start)
+                is_first = False
                 self._tried.add(node)
                 self._run_function(function)
 
@@ -244,8 +254,9 @@ class _Entries:
             self._world.heap.write(
                 self._world.modes, "grad", Unknown("an unknown decorator's mode")
             )
-        if receiver and isinstance(receiver[0], Instance):
-            forget_placeholders(receiver[0], call)
+        if receiver and isinstance(owner := receiver[0], (Instance, Class)):
+            is_built = isinstance(owner, Instance) and self._main_instances.get(owner.cls) is owner
+            self._changed.forget_attributes(owner, is_symbolic=not is_built)
         inner = with_unknown_arguments(call, function, receiver, self._has_outside_caller(function))
         run = partial(self._machine.invoke, decorated if is_wrapped and decorated else function)
         # A library's base class may say what its framework does with the method's result.

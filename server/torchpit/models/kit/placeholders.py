@@ -6,13 +6,14 @@ from torchpit.engine.world import World
 from torchpit.facts.dims import unknown_integer, unknown_size
 from torchpit.facts.heap import Value
 from torchpit.facts.shapes import OpenShape
-from torchpit.facts.tensors import Tensor
+from torchpit.facts.tensors import Array, Tensor
 from torchpit.facts.values import Integer, alternatives, integer
 
 
 def forget_if_empty(world: World, attribute: Value) -> None:
     """`self.anchors = torch.empty(0)` waits for a hook or a method to replace it."""
-    for one in alternatives(attribute):
+    for held in alternatives(attribute):
+        one = held.tensor if isinstance(held, Array) else held
         if isinstance(one, Tensor) and one.facts.shape == (0,):
             facts = one.facts._replace(shape=OpenShape(), layout=None, dtype=None, device=None)
             world.heap.write(one, Tensor.FACTS, facts)
