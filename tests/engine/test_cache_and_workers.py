@@ -213,7 +213,7 @@ workers._start(workers.Assignment((path.parent,), {}, ["missing-eval"], (2, 13))
 workers._GROWTH_BETWEEN_COLLECTIONS = 0
 for _ in range(2):
     for _ in range(15):
-        workers._record_of(path)
+        workers._records_of([[path]])
     print(len(gc.get_objects()))
 """
 

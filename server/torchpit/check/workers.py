@@ -88,14 +88,16 @@ def _records_of(groups: list[list[Path]]) -> list[tuple[Path, bytes]]:
     records = []
     for group in groups:
         savers = TraceCache(MOST_SAVERS)
+        forget_verdicts()
+        # Not between its files, as the savers' traces are alive then, and are most of the objects.
+        if gc.get_count()[0] > _GROWTH_BETWEEN_COLLECTIONS:
+            gc.collect()
         records += [(path, record) for path in group if (record := _record_of(path, savers))]
     return records
 
 
 def _record_of(path: Path, savers: TraceCache | None = None) -> bytes | None:
     forget_verdicts()
-    if gc.get_count()[0] > _GROWTH_BETWEEN_COLLECTIONS:
-        gc.collect()
     # A snapshot of its own, as one that lasted would hold every tree of the project.
     snapshot = Snapshot(_assignment.roots, _assignment.buffers)
     snapshot.exists = _exists

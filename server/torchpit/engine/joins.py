@@ -117,23 +117,23 @@ def as_module_state(merged: Tensor, *sources: Tensor) -> Tensor:
 
 def dim_of(value: Value) -> Dim | None:
     """The value of an int, symbolic or not."""
-    if isinstance(value, Const) and type(value.value) is int:
+    if type(value) is Const and type(value.value) is int:
         return value.value
-    return value.dim if isinstance(value, Integer) else None
+    return value.dim if type(value) is Integer else None
 
 
 def depends_on(value: Value) -> int:
     """The graph nodes from which `value` may have been computed."""
-    if isinstance(value, Tensor):
+    if type(value) is Tensor:
         return value.facts.node.may
     if isinstance(value, Unknown):
         return value.depends | (value.shadow.facts.node.may if value.shadow else 0)
     mask = 0
-    if isinstance(value, Either):
+    if type(value) is Either:
         mask = depends_on(value.then) | depends_on(value.otherwise)
-    elif isinstance(value, (Tuple, List)):
+    elif type(value) is Tuple or type(value) is List:
         for item in value.items:
-            if isinstance(item, (Tensor, Unknown)):
+            if type(item) is Tensor or isinstance(item, Unknown):
                 mask |= depends_on(item)
     return mask
 
@@ -141,7 +141,7 @@ def depends_on(value: Value) -> int:
 def read_from(*values: Value) -> Node | None:
     """A tensor or an array whose elements went into one of these, outside autograd."""
     for value in values:
-        if isinstance(value, Array):
+        if type(value) is Array:
             return value.tensor.facts.node
         if isinstance(value, Unknown) and value.read_from is not None:
             return value.read_from

@@ -11,7 +11,7 @@ from torchpit.facts.heap import Value
 from torchpit.facts.objects import Bound, Class, Function, Instance, Native, seen_through
 from torchpit.facts.runs import LoopCarriedRead, Observation
 from torchpit.facts.sequences import List, Tuple, contents
-from torchpit.facts.tensors import Facts, Tensor
+from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import Const, Dict, Either, External, Integer, Unknown, alternatives
 from torchpit.source.files import Site
 
@@ -23,19 +23,16 @@ UNOBSERVED = frozenset({Const, Integer, External, Function, Native, Bound, Class
 
 
 def observe(world: World, site: Site, value: Value) -> None:
-    seen: Facts | Instance | None = None
     if type(value) is Either:
         value = seen_through(value)
-    if type(value) is Tensor:
-        seen = value.facts
-    elif type(value) is Instance:
-        seen = value
-    elif isinstance(value, (Unknown, Either)):
+    if type(value) is not Tensor and type(value) is not Instance:
+        if type(value) is not Either and not isinstance(value, Unknown):
+            return
         _observe_alternatives(world, site, value)
-    else:
-        return
-    found = world.observations.by_site.setdefault(site, [])
+    by_site = world.observations.by_site
+    found = by_site.get(site) or by_site.setdefault(site, [])
     if len(found) < MOST_PER_SITE:
+        seen = value.facts if type(value) is Tensor else value if type(value) is Instance else None
         found.append(tuple.__new__(Observation, (world.entry, len(world.events), seen)))
 
 

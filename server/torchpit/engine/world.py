@@ -64,15 +64,27 @@ from torchpit.facts.faults import Fault
 from torchpit.facts.faults.devices import DevicesDiffer
 from torchpit.facts.heap import ABSENT, Contents, Heap, HeapObject, Value, next_serial
 from torchpit.facts.launches import NO_GPU
-from torchpit.facts.objects import OUTPUTS, Instance, Returned
+from torchpit.facts.objects import OUTPUTS, Bound, Instance, Native, Returned
 from torchpit.facts.runs import Observations
 from torchpit.facts.sequences import List, Tuple, exact
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.tracebacks import Traceback
-from torchpit.facts.values import FALSE, NONE, ROLE, TRUE, Const, Either, Unknown, alternatives
+from torchpit.facts.values import (
+    FALSE,
+    NONE,
+    ROLE,
+    TRUE,
+    Const,
+    Either,
+    Integer,
+    Unknown,
+    alternatives,
+)
 
 E = TypeVar("E", bound=Event)
 HAS_GPU = "<has a gpu>"  # the mode that says that the program has refused to go on without one
+# The commonest other values, as `isinstance` is slow to say no.
+_NEVER_UNKNOWN = frozenset({Tensor, Const, Instance, Tuple, List, Integer, Bound, Native})
 _MIXED_FLAGS = guess("what a default picks is also used with another flag")
 
 
@@ -172,8 +184,10 @@ class World:
 
     def grad_switch(self) -> SwitchMade | None:
         """What turned grad mode off, if it may be off."""
-        switches = () if self.is_on("grad") else alternatives(self.mode("grad_switch"))
-        return next((one.made for one in switches if isinstance(one, GradSwitch)), None)
+        for one in () if self.is_on("grad") else alternatives(self.mode("grad_switch")):
+            if isinstance(one, GradSwitch):
+                return one.made
+        return None
 
     def open_guard(self) -> Guard:
         """Without the preconditions."""
@@ -189,7 +203,7 @@ class World:
             self.journal.is_spoiled = True
 
     def emit(self, event: E) -> E:
-        time, nodes = len(self.events), len(self.graph.nodes)
+        time, nodes = len(self.events), len(self.join.graph.nodes)
         guard = self.guard
         if self._preconditions and not guard.isdisjoint(self._preconditions):
             guard = guard - self._preconditions
@@ -271,7 +285,7 @@ class World:
             if isinstance(outcome, Test):
                 return value
             value = value.then if outcome else value.otherwise
-        if isinstance(value, Unknown) and ROLE in value.slots:
+        if type(value) not in _NEVER_UNKNOWN and isinstance(value, Unknown) and ROLE in value.slots:
             role = self.resolve(value.slots[ROLE])
             return value if role is ABSENT or isinstance(role, (Either, Unknown)) else role
         return value
@@ -285,6 +299,8 @@ class World:
 
     def single(self, value: Value) -> Value:
         """`value` with no alternatives."""
+        if type(value) in _NEVER_UNKNOWN:
+            return value
         value = self.resolve(value)
         return self.resolve(self.join.merge(value)) if type(value) is Either else value
 
@@ -301,7 +317,7 @@ class World:
     ) -> Value:
         """Runs each arm that can run, and merges their effects and results."""
         test = decide(truth, self.guard)
-        if isinstance(test, bool):
+        if type(test) is bool:
             return then() if test else otherwise()
         guard = self.guard
         exits = self.pending_exits
@@ -349,7 +365,7 @@ class World:
         self, value: Value, action: Callable[[Value], Value], use: Use = "operand"
     ) -> Value:
         value = self.resolve(value)
-        if not isinstance(value, Either):
+        if type(value) is not Either:
             return action(value)
         # A crashed run may have had any flags.
         if is_picked(value) or (self.crash is None and is_known_only_by_default(value)):
@@ -488,9 +504,9 @@ class World:
 
 def snapshot(world: World, value: Value, depth: int = 2) -> Snapshot:
     value = world.resolve(value)
-    if isinstance(value, Tensor):
+    if type(value) is Tensor:
         return value.facts
-    if isinstance(value, Instance):
+    if type(value) is Instance:
         value = value.get(OUTPUTS)
     elements = exact(value.items) if depth and isinstance(value, (Tuple, List)) else None
     return None if elements is None else tuple(snapshot(world, e, depth - 1) for e in elements)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from math import gcd
 from operator import attrgetter
 from types import EllipsisType
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, final
 
 from torchpit.facts.assumptions import Assumption, Assumptions, union
 from torchpit.facts.heap import next_serial
@@ -65,8 +65,10 @@ _Atom: TypeAlias = Symbol | Quotient
 _Monomial: TypeAlias = frozenset[tuple[_Atom, int]]
 _Terms: TypeAlias = dict[_Monomial, int]
 _CONSTANT: _Monomial = frozenset()
+_is_exact = attrgetter("is_exact")
 
 
+@final  # so that `type(dim) is Poly` tells all; `isinstance` is slow to say no
 class Poly:
     """Never constant: arithmetic returns an `int` when the symbols cancel."""
 
@@ -90,13 +92,13 @@ class Poly:
         return self._symbols
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Poly) and self.terms == other.terms
+        return type(other) is Poly and self.terms == other.terms
 
     def __hash__(self) -> int:
         return hash(frozenset(self.terms.items()))
 
     def __add__(self, other: Dim, sign: int = 1) -> Dim:
-        if isinstance(other, int):
+        if type(other) is not Poly:
             if not other:
                 return self
             terms = self.terms.copy()
@@ -109,7 +111,7 @@ class Poly:
 
     def __mul__(self, other: Dim) -> Dim:
         terms: _Terms = {}
-        if isinstance(other, int):
+        if type(other) is not Poly:
             if other == 1:
                 return self
             for monomial, coefficient in self.terms.items():
@@ -168,7 +170,7 @@ def unknown_integer(name: str | None = None) -> Poly:
 
 def as_symbol(dim: Dim) -> Symbol | None:
     """The symbol, if `dim` is nothing more than one."""
-    if isinstance(dim, Poly) and len(dim.terms) == 1:
+    if type(dim) is Poly and len(dim.terms) == 1:
         for monomial, coefficient in dim.terms.items():
             for atom, power in monomial if coefficient == len(monomial) == 1 else ():
                 return atom if power == 1 and isinstance(atom, Symbol) else None
@@ -176,7 +178,7 @@ def as_symbol(dim: Dim) -> Symbol | None:
 
 
 def symbols_in(dim: Dim) -> tuple[Symbol, ...]:
-    return dim.symbols if isinstance(dim, Poly) else ()
+    return dim.symbols if type(dim) is Poly else ()
 
 
 def _symbols_of_quotient(quotient: Quotient) -> tuple[Symbol, ...]:
@@ -192,7 +194,7 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 def divide_exactly(numerator: Dim, denominator: Dim) -> Dim | None:
     """The quotient, if there is no remainder whatever the symbols are."""
-    if isinstance(numerator, int) and isinstance(denominator, int):
+    if type(numerator) is not Poly and type(denominator) is not Poly:
         return numerator // denominator if denominator and not numerator % denominator else None
     divisor = _terms(denominator)
     if len(divisor) == 1:
@@ -207,7 +209,7 @@ def divide_exactly(numerator: Dim, denominator: Dim) -> Dim | None:
 
 def substitute(dim: Dim, value_of: Callable[[Symbol], Dim | None]) -> Dim:
     """`dim` with each symbol replaced by `value_of(symbol)`, unless that is None."""
-    if isinstance(dim, int):
+    if type(dim) is not Poly:
         return dim
     found = _replaced(dim, value_of, lambda part: substitute(part, value_of))
     return dim if found is None else found
@@ -240,16 +242,18 @@ def _replaced(
 
 def exactly(dim: Dim) -> Dim:
     """`dim` without the symbols that only name a known number."""
-    if isinstance(dim, int):
+    if type(dim) is not Poly:
         return dim
     if dim._exact is ...:
-        dim._exact = _replaced(dim, lambda one: one.usual if one.is_exact else None, exactly)
+        dim._exact = None
+        if any(map(_is_exact, dim.symbols)):
+            dim._exact = _replaced(dim, lambda one: one.usual if one.is_exact else None, exactly)
     return dim if dim._exact is None else dim._exact
 
 
 def usually(dim: Dim) -> Dim:
     """`dim` in a run with no flags, on a full batch."""
-    if isinstance(dim, int):
+    if type(dim) is not Poly:
         return dim
     if dim._usual is ...:
         dim._usual = _replaced(dim, attrgetter("usual"), usually)
@@ -268,23 +272,23 @@ def settings_behind(*dims: Dim) -> Assumptions:
 def is_equal(a: Dim, b: Dim) -> bool:
     if a is b:
         return True
-    if isinstance(b, int):
-        a = a if isinstance(a, int) else exactly(a)
-        return isinstance(a, int) and a == b
+    if type(b) is not Poly:
+        a = exactly(a)
+        return type(a) is not Poly and a == b
     return a == b or exactly(a) == exactly(b)
 
 
 def is_greater(a: Dim, b: Dim, *, sizes_exceed_one: bool = False) -> bool:
     """Whether `a > b` can be proven, optionally taking every unknown size to be 2 or more."""
-    if isinstance(b, int):
-        if isinstance(a, int):
+    if type(b) is not Poly:
+        if type(a) is not Poly:
             return a > b
-    elif isinstance(a, int) and isinstance(exact := exactly(b), Poly) and _is_rising(exact):
+    elif type(a) is not Poly and isinstance(exact := exactly(b), Poly) and _is_rising(exact):
         return False  # it has no upper bound
     else:
         a, b = a - b, 0
     a = exactly(a)
-    if isinstance(a, int):
+    if type(a) is not Poly:
         return a > b
     if sizes_exceed_one:
         least = _least(a, 2)
@@ -332,19 +336,27 @@ def _least(poly: Poly, every_minimum: int | None) -> int | None:
 
 
 def is_different(a: Dim, b: Dim, *, sizes_exceed_one: bool = False) -> bool:
-    if isinstance(a, int):
-        if isinstance(b, int):
+    if type(a) is not Poly:
+        if type(b) is not Poly:
             return a != b
         a, b = b, a
     elif a is b:
         return False
-    if not isinstance(b, int):
+    if type(b) is Poly:
+        if _is_unbounded(a) and _is_unbounded(b):
+            return False
         a, b = a - b, 0
     return (
         is_greater(a, b, sizes_exceed_one=sizes_exceed_one)
         or is_greater(b, a, sizes_exceed_one=sizes_exceed_one)
         or _never_reaches(a, b)
     )
+
+
+def _is_unbounded(dim: Dim) -> bool:
+    """Whether it is one symbol, which may be any large number."""
+    symbol = as_symbol(dim)
+    return symbol is not None and not symbol.is_exact
 
 
 def _never_reaches(dim: Dim, number: int) -> bool:
@@ -373,7 +385,7 @@ def conflict(a: Dim, b: Dim) -> Assumptions | None:
 
 def spell(dim: Dim) -> str | None:
     """`dim` as an expression, or None if it holds a symbol with no name."""
-    if isinstance(dim, int):
+    if type(dim) is not Poly:
         return str(dim)
     terms = []
     for monomial, coefficient in dim.terms.items():
@@ -407,7 +419,7 @@ def _minimum(atom: _Atom) -> int | None:
 
 
 def _terms(dim: Dim) -> _Terms:
-    return dim.terms if isinstance(dim, Poly) else {_CONSTANT: dim} if dim else {}
+    return dim.terms if type(dim) is Poly else {_CONSTANT: dim} if dim else {}
 
 
 def _normalised(terms: _Terms, symbols: tuple[Symbol, ...] | None = None) -> Dim:
@@ -448,18 +460,18 @@ def _divide_by_term(terms: _Terms, monomial: _Monomial, coefficient: int) -> Dim
 def _floor_divide(numerator: Dim, denominator: Dim) -> Dim:
     if denominator == 0:
         return unknown_integer()
-    if isinstance(numerator, int) and isinstance(denominator, int):
+    if type(numerator) is not Poly and type(denominator) is not Poly:
         return numerator // denominator
     if denominator == 1:
         return numerator
     if (exact := divide_exactly(numerator, denominator)) is not None:
         return exact
-    if isinstance(denominator, int) and denominator > 0:
+    if type(denominator) is not Poly and denominator > 0:
         # Take out what divides, so that `(n + 2) // 2` and `n // 2 + 1` have one form.
         terms = _terms(numerator)
         whole = _normalised({m: c // denominator for m, c in terms.items()})
         rest = _normalised({m: c % denominator for m, c in terms.items()})
-        if isinstance(rest, int):
+        if type(rest) is not Poly:
             return whole
         numerator, extra = rest, whole
     else:

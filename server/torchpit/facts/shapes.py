@@ -13,16 +13,22 @@ Dims: TypeAlias = tuple[Dim, ...]
 class OpenShape(HeapObject):
     """A shape of unknown rank. Tensors that share it all learn the rank when one does."""
 
-    __slots__ = ("_sizes", "rank", "tail")
+    __slots__ = ("_rank", "_sizes", "tail")
     DIMS = "dims"
 
     def __init__(self, tail: Dims = (), first: Dim | None = None) -> None:
         HeapObject.__init__(self, {OpenShape.DIMS: None})
         self.tail = tail  # the last sizes, as far as they are known to exist
-        self.rank = unknown_size(minimum=len(tail))
-        self._sizes: dict[int, Dim] = dict(enumerate(tail, -len(tail)))
+        self._rank: Dim | None = None
+        self._sizes: dict[int, Dim] = dict(enumerate(tail, -len(tail))) if tail else {}
         if first is not None:
             self._sizes[0] = first
+
+    @property
+    def rank(self) -> Dim:
+        if self._rank is None:
+            self._rank = unknown_size(minimum=len(self.tail))
+        return self._rank
 
     def size(self, axis: int) -> Dim:
         if axis not in self._sizes:
@@ -50,14 +56,14 @@ Shape: TypeAlias = Dims | OpenShape
 
 def settled(shape: Shape) -> Shape:
     """The sizes of an open shape whose rank has been learnt."""
-    if isinstance(shape, OpenShape):
+    if type(shape) is OpenShape:
         dims: Dims | None = shape.slots[OpenShape.DIMS]
         return shape if dims is None else dims
     return shape
 
 
 def known_tail(shape: Shape) -> Dims:
-    return shape.tail if isinstance(shape, OpenShape) else shape
+    return shape if isinstance(shape, tuple) else shape.tail
 
 
 def unknown_dims(rank: int) -> Dims:

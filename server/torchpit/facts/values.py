@@ -232,7 +232,7 @@ def setting(label: str, default: Value, python_type: type | None = None, source:
 
 def is_number(value: Value) -> bool:
     """Whether `value` is surely a Python number, and so no tensor."""
-    if isinstance(value, Const):
+    if type(value) is Const:
         return isinstance(value.value, (int, float, complex))
     if type(value) is Either:
         return all(map(is_number, value.leaves))

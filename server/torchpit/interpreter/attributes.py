@@ -73,6 +73,8 @@ def _read_at(frame: Frame, node: ast.Attribute, owner: Value) -> Value:
         method = (PARAMETER if owner.is_parameter else TENSOR).find(name)
         if type(method) is Native and method.binds:
             return Bound(owner, method)
+        if type(method) is Descriptor and method.kind == "property" and name not in _GRADIENT:
+            return frame.call_at(node).run(method.function, owner)
     return read(frame.machine, owner, name, frame.call_at(node))
 
 
@@ -113,7 +115,7 @@ def read(machine: Interpreter, owner: Value, name: str, call: LiveCall) -> Value
 
 
 def _read_from_instance(world: World, owner: Instance, name: str, call: LiveCall) -> Value:
-    if prepared.has_wrappers_module(owner, name):
+    if name == "module" and prepared.has_wrappers_module(owner, name):
         return prepared.read_module(call, owner)
     if (found := _member(world, owner, owner.cls, name, call)) is not ABSENT:
         return found
@@ -159,18 +161,18 @@ def _find(world: World, owner: Value, name: str, call: LiveCall) -> Value:
 
 
 def _member(world: World, owner: Value, cls: Class, name: str, call: LiveCall) -> Value:
-    if isinstance(owner, (Instance, Tensor)) and name in owner.slots:
+    if (type(owner) is Instance or type(owner) is Tensor) and name in owner.slots:
         if (own := present(world, owner.slots[name])) is not ABSENT:
             return own
     return cls if name == "__class__" else _bound(present(world, cls.find(name)), owner, cls, call)
 
 
 def _bound(found: Value, receiver: Value | None, cls: Class, call: LiveCall) -> Value:
-    if isinstance(found, Descriptor):
+    if type(found) is Descriptor:
         if found.kind == "property":
             return found if receiver is None else call.run(found.function, receiver)
         return Bound(cls, found.function) if found.kind == "classmethod" else found.function
-    is_method = isinstance(found, Function) or (isinstance(found, Native) and found.binds)
+    is_method = type(found) is Function or (type(found) is Native and found.binds)
     return Bound(receiver, found) if is_method and receiver is not None else found
 
 

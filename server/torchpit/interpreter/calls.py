@@ -37,19 +37,23 @@ if TYPE_CHECKING:
 
 
 def invoke(machine: Interpreter, callee: Value, call: LiveCall) -> Value:
-    callee = machine.world.resolve(callee)
-    if isinstance(callee, Native):
+    while type(callee) is Bound:
+        receiver = callee.receiver
+        if type(receiver) is Instance and _is_direct_forward(callee, call):
+            return call_forward_directly(call, receiver, callee)
+        callee, call = callee.function, call.forwarded(receiver, *call.args)
+    if type(callee) is Native:
         if len(call.args) < callee.needs:
             return call_unseen(call, callee.name)
         return handler_of(callee, call)(call)
-    if isinstance(callee, Bound):
-        if isinstance(callee.receiver, Instance) and _is_direct_forward(callee, call):
-            return call_forward_directly(call, callee.receiver, callee)
-        return invoke(machine, callee.function, call.forwarded(callee.receiver, *call.args))
-    if isinstance(callee, Function):
+    if type(callee) is Function:
         return _call_function(machine, callee, call)
-    if isinstance(callee, Class):
+    if type(callee) is Instance and (found := callee.cls.find("__call__")) is not ABSENT:
+        return invoke(machine, found, call.forwarded(callee, *call.args))
+    if type(callee) is Class:
         return _instantiate(machine, callee, call)
+    if (resolved := machine.world.resolve(callee)) is not callee:
+        return invoke(machine, resolved, call)
     if isinstance(callee, Either):
         if NONE in (callee.then, callee.otherwise):  # calling None would raise
             return invoke(

@@ -11,7 +11,7 @@ from torchpit.engine.observations import UNOBSERVED, note, observe, observe_read
 from torchpit.engine.world import Region
 from torchpit.facts.calls import Call
 from torchpit.facts.heap import Value
-from torchpit.facts.objects import Function, ModuleScope, Scope
+from torchpit.facts.objects import Function, Instance, ModuleScope, Scope
 from torchpit.facts.values import NONE, Integer, Unknown
 from torchpit.source.files import Located, Site, SourceFile
 
@@ -38,6 +38,7 @@ class Sites(dict[Located, Site]):
 class Frame:
     __slots__ = (
         "_budget",
+        "_handlers",
         "_sites",
         "annotated",
         "call",
@@ -65,6 +66,7 @@ class Frame:
         function: Function | None = None,
     ) -> None:
         self.machine, self.world, self._budget = machine, machine.world, machine.budget
+        self._handlers = machine.expression_handlers
         if file not in machine.sites:
             machine.sites[file] = Sites(file)
         self._sites = machine.sites[file]
@@ -106,7 +108,7 @@ class Frame:
         budget.spent += 1
         if budget.spent > budget.checkpoint:
             budget.check()
-        handler = self.machine.expression_handlers.get(type(node))
+        handler = self._handlers.get(type(node))
         return Unknown("syntax that is not followed") if handler is None else handler(self, node)
 
     def execute(self, body: Sequence[ast.stmt]) -> Value:
@@ -122,9 +124,11 @@ class Frame:
     def observe(self, node: Located, value: Value, read_from: Value | None = None) -> None:
         """Records what a name or an attribute holds."""
         if type(value) not in UNOBSERVED:
-            if read_from is not None and (self.world.backwards or self.world.journal):
-                observe_read(self.world, self._sites[node], read_from, value)
-            observe(self.world, self._sites[node], value)
+            world, site = self.world, self._sites[node]
+            if read_from is not None and type(value) is not Instance and world.passes:
+                if world.backwards or world.journal:
+                    observe_read(world, site, read_from, value)
+            observe(world, site, value)
         elif type(value) is Integer and value.origin and not value.origin.operands:
             note(self.world, self.world.observations.settings, self._sites[node], value)
 

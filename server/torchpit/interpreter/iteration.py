@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from torchpit.engine.joins import depends_on, dim_of
@@ -28,7 +26,6 @@ from torchpit.facts.sequences import (
     contents,
     exact,
     length,
-    samples,
     unknown_items,
 )
 from torchpit.facts.tensors import Tensor
@@ -54,14 +51,15 @@ Body = Callable[[Value], None]
 _SAMPLED_PASSES = 3
 
 
-@contextmanager
-def one_pass(world: World, loop: Site, index: int, count: Dim | None = None) -> Iterator[None]:
+def run_pass(
+    world: World, loop: Site, index: int, count: Dim | None, body: Body, element: Value = NONE
+) -> None:
     before = world.passes
     if not before and not index:
         world.loop_began = next_serial()
     world.passes = (*before, Pass(loop, index, len(world.graph.nodes), count))
     try:
-        yield
+        body(element)
     finally:
         world.passes = before
 
@@ -129,12 +127,12 @@ class _Loop:
         position = 0
         while position < len(elements):
             item, position = elements[position], position + 1
-            if isinstance(item, Optional):
+            if isinstance(item, Value):
+                position += self._run_and_summarise(item, elements, position)
+            elif isinstance(item, Optional):
                 self._run_optional(item)
-            elif isinstance(item, Many):
-                self._run_many(item)
             else:
-                position += self._run_and_summarise(item, elements[position:])
+                self._run_many(item)
         return NONE
 
     def _run_optional(self, item: Optional) -> None:
@@ -157,30 +155,37 @@ class _Loop:
 
     def _run_one(self, value: Value) -> None:
         self._index += 1
-        with one_pass(self._world, self._call.site, self._index - 1, self._count):
-            self._body(value)
+        run_pass(self._world, self._call.site, self._index - 1, self._count, self._body, value)
 
-    def _run_and_summarise(self, value: Value, following: Items) -> int:
-        """Runs one pass. If the loop is costly, one more stands for the number that this gives."""
-        world, machine = self._world, self._machine
-        if len(following) < 2:
+    def _run_and_summarise(self, value: Value, elements: Items, position: int) -> int:
+        """Runs one pass. If the loop is costly, one more stands for some from `position` on.
+
+        Gives their number.
+        """
+        world, machine, following = self._world, self._machine, len(elements) - position
+        if following < 2:
             self._run_one(value)
             return 0
         mark, training_events = world.heap.mark(), world.training_events
         lookups = len(world.layer_indices)
         self._run_one(value)
-        if world.training_events == training_events:
+        if world.training_events == training_events and len(world.layer_indices) > lookups:
             if any(_comes_from(index, value) for index in world.layer_indices[lookups:]):
                 return 0
         steps = machine.own_steps - self._first_step
-        is_costly = steps + steps * len(following) // self._index > machine.budget.effort.unrolling
+        is_costly = steps + steps * following // self._index > machine.budget.effort.unrolling
         if world.training_events == training_events and not is_costly:
             return 0
-        listed = takewhile(lambda item: isinstance(item, Value), following)
-        rest = list(samples(tuple(listed)))
         # Names may stand for layers, or a later one may choose another branch.
         is_busywork = world.model_events == self._model_events and self._index > _SAMPLED_PASSES
-        if len(rest) < 2 or not all(map(_is_plain if is_busywork else _is_data, rest)):
+        rest = []
+        for item in map(elements.__getitem__, range(position, len(elements))):
+            if not isinstance(item, Value):
+                break
+            if not (_is_plain(item) if is_busywork else _is_data(item)):
+                return 0
+            rest.append(item)
+        if len(rest) < 2:
             return 0
         widening = Widening(world, mark)
         self._run_one(world.join.merge_all(rest))

@@ -13,7 +13,7 @@ from torchpit.facts.heap import Value
 from torchpit.facts.sequences import List
 from torchpit.facts.values import NONE, Dict
 from torchpit.interpreter.frames import Frame, Target
-from torchpit.interpreter.iteration import one_pass
+from torchpit.interpreter.iteration import run_pass
 from torchpit.interpreter.names import assign
 from torchpit.interpreter.operators import set_item
 from torchpit.models.python.lists import append, as_set
@@ -77,14 +77,17 @@ def run_while(frame: Frame, node: ast.While) -> None:
         on_break, start, training_events = frame.target(region), budget.spent, world.training_events
         is_endless = isinstance(node.test, ast.Constant) and bool(node.test.value)
         pending = world.pending_exits
+
+        def body(_: Value) -> None:
+            _claim_pass(frame, node)
+            _run_body(frame, node.body, on_break)
+
         for index in range(_MOST_EXACT_PASSES):
             outcome = test(frame, node.test)
             if outcome is False:
                 return frame.execute(node.orelse)
             mark = world.heap.mark()
-            with one_pass(world, frame.site(node), index):
-                _claim_pass(frame, node)
-                _run_body(frame, node.body, on_break)
+            run_pass(world, frame.site(node), index, None, body)
             is_cheap = budget.spent - start < budget.effort.unrolling
             is_exact = outcome is True and world.pending_exits == pending and not is_endless
             if not (is_exact and is_cheap and world.training_events == training_events):
@@ -92,9 +95,7 @@ def run_while(frame: Frame, node: ast.While) -> None:
         if test(frame, node.test) is not False:
             widening = Widening(world, mark)
             for later in (index + 1, index + 2):
-                with one_pass(world, frame.site(node), later):
-                    _claim_pass(frame, node)
-                    _run_body(frame, node.body, on_break)
+                run_pass(world, frame.site(node), later, None, body)
                 if not widening.leaves_eval_mode():
                     break
             widening.finish(None)

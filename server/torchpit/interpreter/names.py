@@ -9,7 +9,16 @@ from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
 from torchpit.facts.dims import PRIME, as_symbol
 from torchpit.facts.heap import ABSENT, Value
-from torchpit.facts.objects import Class, Deferred, Function, Instance, ModuleScope, Native, Scope
+from torchpit.facts.objects import (
+    Class,
+    Deferred,
+    Descriptor,
+    Function,
+    Instance,
+    ModuleScope,
+    Native,
+    Scope,
+)
 from torchpit.facts.sequences import Items, List, Tuple, exact
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import Const, Dict, Either, External, Integer, Unknown
@@ -19,20 +28,19 @@ from torchpit.interpreter.recorded import fill_in
 from torchpit.models.kit.registry import lookup
 from torchpit.models.python.lists import element_at, slice_items
 
+_CODE = Function, Native, Class, Descriptor
 # The commonest values that are the same on every path.
-_PLAIN = frozenset(
-    {Tensor, Instance, Const, Integer, External, Tuple, List, Dict, Function, Native, Class}
-)
+_PLAIN = frozenset({Tensor, Instance, Const, Integer, External, Tuple, List, Dict, *_CODE})
 
 
 def present(world: World, value: Value) -> Value:
     """`value` on the paths where it exists, with a deferred import followed."""
-    if type(value) in _PLAIN or not isinstance(value, (Unknown, Either, Deferred)):
+    if type(value) in _PLAIN or value is ABSENT:
         return value
     value = world.resolve(value)
-    if isinstance(value, Deferred):
+    if type(value) is Deferred:
         return world.resolve(value.value or world.closures.follow_import(value))
-    if isinstance(value, Either):
+    if type(value) is Either:
         then, otherwise = present(world, value.then), present(world, value.otherwise)
         if then is ABSENT or otherwise is ABSENT:
             return otherwise if then is ABSENT else then
@@ -90,7 +98,7 @@ def bind(frame: Frame, name: str, value: Value) -> None:
 
 def give_name(value: Value, name: str) -> None:
     """Messages call a value, and hovers a size, by the first name that the program gave it."""
-    if isinstance(value, (Tensor, Instance)):
+    if type(value) is Tensor or type(value) is Instance:
         value.name = value.name or (None if name == "self" else name)
     elif isinstance(value, Unknown) and not value.has_dim:
         value.size_name = value.size_name or (None if name == "_" else name)
@@ -135,7 +143,7 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
     elif isinstance(target, (ast.Tuple, ast.List)):
         _unpack(frame, target, value)
         return
-    frame.observe(target, frame.world.resolve(value))
+    frame.observe(target, value if type(value) in _PLAIN else frame.world.resolve(value))
 
 
 def _unpack(frame: Frame, target: ast.Tuple | ast.List, value: Value) -> None:

@@ -28,7 +28,7 @@ def in_source(fault: faults.RootNeedsNoGrad, ctx: Context) -> None:
 @rule.on(events.SwitchMade)
 def on_switch(switch: events.SwitchMade, ctx: Context) -> None:
     """A test that runs only every few epochs is not followed by a pass that the analysis sees."""
-    if not switch.at.passes or switches.left_off(ctx) is not switch:
+    if not switch.at.passes or not switch.call.args or switches.left_off(ctx) is not switch:
         return
     for backward in ctx.trace.with_same_run(events.Backward, switch):
         if backward.at.time < switch.at.time and switch.at.passes[0] in backward.at.passes:

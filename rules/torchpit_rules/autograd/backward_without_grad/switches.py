@@ -55,7 +55,7 @@ def report(
 def left_off(ctx: Context) -> events.SwitchMade | None:
     """The program's only `set_grad_enabled(False)` statement, if nothing can undo it."""
     made = ctx.trace.events(events.SwitchMade)
-    lasting = [s for s in made if syntax.is_statement(s.site) and s.call.args == (values.FALSE,)]
+    lasting = [s for s in made if s.call.args == (values.FALSE,) and syntax.is_statement(s.site)]
     if not lasting:
         return None
     mentions = symbols.external(ctx.trace.files, "set_grad_enabled", "enable_grad")

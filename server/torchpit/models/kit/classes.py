@@ -48,15 +48,15 @@ _CLASS_OF_KIND: dict[type, Class] = {Integer: INT, List: LIST, Dict: DICT, Slice
 
 
 def class_of(value: Value) -> Class | None:
-    if isinstance(value, Tensor):
+    if type(value) is Tensor:
         return PARAMETER if value.is_parameter else TENSOR
-    if isinstance(value, (Instance, Config)):
+    if type(value) is Instance or type(value) is Config:
         return value.cls
-    if isinstance(value, Const):
+    if type(value) is Const:
         return _CLASS_OF_CONSTANT.get(type(value.value))
-    if isinstance(value, Tuple):
+    if type(value) is Tuple:
         return SIZE if value.kind == "size" else TUPLE
-    if isinstance(value, Array):
+    if type(value) is Array:
         load_folder("numpy")
         return ARRAY
     if isinstance(value, Unknown):  # `float` stands for any number there

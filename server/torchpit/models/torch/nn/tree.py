@@ -38,7 +38,7 @@ _member = partial(tuple.__new__, Member)  # twice as quick as `Member()`
 
 
 def is_module(value: Value) -> bool:
-    return isinstance(value, Instance) and MODULE in value.cls.mro
+    return type(value) is Instance and MODULE in value.cls.mro
 
 
 def may_be_module(value: Value) -> bool:
@@ -50,7 +50,7 @@ def may_be_module(value: Value) -> bool:
 def _leaves(name: str | None, value: Value, is_sure: bool) -> list[Member]:
     if type(value) is Either:
         return [member for leaf in value.leaves for member in _leaves(name, leaf, False)]
-    if isinstance(value, Unknown) and ROLE in value.slots:
+    if type(value) is not Instance and isinstance(value, Unknown) and ROLE in value.slots:
         role = value.slots[ROLE]
         if isinstance(role, (Instance, Tensor)):
             return [Member(name, role, is_sure)]
@@ -161,6 +161,8 @@ def walk(module: Instance, *, recurse: bool = True) -> list[Member]:
             found.append(Member(None, Unknown("members out of sight"), False))
         children = []
         for name, value, is_there in own:
+            if type(value) in _CONSTANTS:  # an alternative, as of a layer that is optional
+                continue
             name = None if path is None or name is None else f"{path}.{name}".lstrip(".")
             if type(value) is Tensor:
                 if (value.is_parameter or value.is_buffer) and value not in seen:
