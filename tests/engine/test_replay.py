@@ -87,8 +87,8 @@ VARIANTS = {
 }  # fmt: skip
 
 
-def script(name):
-    return program(SCRIPT.format(**dict.fromkeys(("inside", "before", "after", "each_epoch"), "") | VARIANTS[name]))  # fmt: skip
+def script(name, **more):
+    return program(SCRIPT.format(**dict.fromkeys(("inside", "before", "after", "each_epoch"), "") | VARIANTS[name] | more))  # fmt: skip
 
 
 @pytest.fixture
@@ -103,7 +103,8 @@ def eagerly(monkeypatch):
     """Every call that can be is replayed, whether or not that pays."""
     monkeypatch.setattr(summaries, "_LEAST_STEPS", 0)
     monkeypatch.setattr(summaries, "_MOST_MISSES", 8)
-    monkeypatch.setattr(summaries, "_has_more_passes", lambda passes: True)
+    monkeypatch.setattr(summaries, "_MOST_PARTS", 600)
+    monkeypatch.setattr(summaries, "_passes_to_come", lambda passes: 2)
 
 
 def traces(snapshot, path, **effort):
@@ -118,9 +119,22 @@ def difference(snapshot, path, **effort):
     return first_difference(on.run, off.run)
 
 
+def long_script():
+    return script("plain", inside="x = x.tanh() + 1; " * 30)
+
+
 def test_a_model_in_a_training_loop_runs_once(replays):
-    assert difference(snapshot_of(script("plain")), MAIN) is None
+    assert difference(snapshot_of(long_script()), MAIN) is None
     assert len(replays) == 3  # two epochs of two batches
+
+
+def test_a_model_that_runs_only_twice_is_not_recorded(monkeypatch):
+    recorded, record = [], summaries.Summaries._record
+    monkeypatch.setattr(summaries.Summaries, "_record", lambda *a: recorded.append(1) or record(*a))
+    traces(snapshot_of(long_script().replace("in range(5)", "in [0]")), MAIN)
+    assert not recorded
+    traces(snapshot_of(long_script()), MAIN)
+    assert recorded
 
 
 def test_the_comparison_sees_one_changed_fact():
@@ -150,6 +164,27 @@ def test_findings_and_shapes_are_the_same(name, eagerly):
 def test_a_budget_ends_at_the_same_place(side_work, eagerly):
     snapshot = snapshot_of(script("no gradients"))
     assert difference(snapshot, MAIN, side_work=side_work, helper=side_work) is None
+
+
+PROBE = """
+class Probe(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.LayerNorm(args.width)
+
+    def forward(self, x, notes):
+        notes["seen"] = self.norm(x)
+
+probe = Probe()
+model, state = """
+
+
+@pytest.mark.parametrize("side_work", [20, 40])
+def test_side_work_inside_a_call_is_forgotten_alike(side_work, eagerly):
+    text = script("plain", inside="with torch.no_grad(): probe(x, {})")
+    text = text.replace("model, state = ", PROBE)
+    text += "for _ in range(3):\n    for _ in range(3):\n        model(x)\n"
+    assert difference(snapshot_of(text), MAIN, side_work=side_work) is None
 
 
 def test_the_rules_examples_have_the_same_traces(eagerly, replays):

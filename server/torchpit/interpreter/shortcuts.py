@@ -215,7 +215,9 @@ class Shortcuts:
         record.has_effects |= bool(changes)
         # A constructor's object is another one each time.
         new = call.args[0] if call.args and function.name == "__init__" else None
-        record.changes.update({at: None for at in changes if at[0] is not new})
+        if news := [at for at in changes if at[0] is not new and at not in record.changes]:
+            record.changes |= dict.fromkeys(news)
+            self._world.rule_out_replay()  # a copy would not add its own objects to these
         record.hands_back &= bool(call.args) and result is call.args[0]
         return result
 

@@ -12,14 +12,15 @@ which its own arguments stand. The trace is then the one that running it would g
 steps are charged, so no budget ends elsewhere. Whatever would break that is not summarised: a
 fault, a change to a lasting object, a backward pass, a module that is imported on the way.
 
-Recording costs a part of a run, so only the outermost promising call is recorded. If it proves
-useless, the calls inside it get their turn.
+Recording costs a part of a run, and a first replay more than a whole one. So only the outermost
+promising call is recorded: a long one, with little state in its arguments, in loops that will run
+it at least twice more. If it proves useless, the calls inside it get their turn.
 """
 
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -43,8 +44,10 @@ if TYPE_CHECKING:
 
 _Run: TypeAlias = Callable[[], Value]
 
-_LEAST_STEPS = 100  # a shorter call runs as quickly as it is compared and copied
-_MOST_MISSES = 2  # recordings of one function that failed, or that nothing has used
+_LEAST_STEPS = 250  # a shorter call runs as quickly as it is compared and copied
+_MOST_PARTS = 48  # of a signature; more state than this is hardly ever the same twice
+_LEAST_PASSES = 2  # that are still to come; a single replay costs more than it saves
+_MOST_MISSES = 4  # recordings of one function that failed, or that nothing has used
 _MOST_SUMMARIES = 8
 _MOST_CHANGING = 24
 
@@ -59,11 +62,10 @@ class _Summary(NamedTuple):
 class _History:
     """Of one function's calls; a module's method has one for each module."""
 
-    __slots__ = ("changing", "misses", "summaries")
+    __slots__ = ("changing", "summaries")
 
     def __init__(self) -> None:
         self.summaries: list[_Summary] = []
-        self.misses = 0
         self.changing: tuple[Location, ...] = ()
 
 
@@ -72,6 +74,9 @@ class Summaries:
         self._machine, self._world = machine, machine.world
         self._histories: defaultdict[tuple[ast.AST, Value | None], _History] = defaultdict(_History)
         self._costs: dict[ast.AST, int] = {}  # the most steps that a call has taken
+        self._misses: Counter[ast.AST] = Counter()  # on all modules, as layers are much alike
+        # How many loops are around the running model. Its own run another layer in each pass.
+        self._outer_loops: int | None = None
 
     def call(self, function: Function, call: LiveCall, run: _Run) -> Value:
         """Of a function inside a loop."""
@@ -81,7 +86,13 @@ class Summaries:
         steps, training_events = machine.own_steps, world.training_events
         cost = self._costs.get(node)
         is_promising = function.name == "forward" if cost is None else cost >= _LEAST_STEPS
-        result = self._reuse_or_record(function, call, run) if is_promising else run()
+        outer_loops = self._outer_loops
+        if outer_loops is None and function.name == "forward":
+            self._outer_loops = len(world.passes)
+        try:
+            result = self._reuse_or_record(function, call, run) if is_promising else run()
+        finally:
+            self._outer_loops = outer_loops
         if world.training_events > training_events or function.name == "__init__":
             self._costs[node] = -1
         elif cost != -1:
@@ -89,36 +100,36 @@ class Summaries:
         return result
 
     def _reuse_or_record(self, function: Function, call: LiveCall, run: _Run) -> Value:
-        world, receiver = self._world, call.argument(0)
-        history = self._histories[function.node, receiver if is_module(receiver) else None]
-        # What only the loop over epochs calls is seldom run a third time.
-        is_frequent = function.name == "forward" or len(world.passes) > 1
-        records = is_frequent and world.journal is None and history.misses < _MOST_MISSES
+        world, node, receiver = self._world, function.node, call.argument(0)
+        history = self._histories[node, receiver if is_module(receiver) else None]
+        to_come = _passes_to_come(world.passes[: self._outer_loops])
+        is_hopeful = to_come >= _LEAST_PASSES and self._misses[node] < _MOST_MISSES
+        records = is_hopeful and world.journal is None
         if not records and not history.summaries:
             return run()
         try:
             inputs = self._signature(function, call, history)
         except NotRepeatable:
-            history.misses += 1
+            self._misses[node] = _MOST_MISSES
             return run()
         for summary in reversed(history.summaries):
             if self._fits(summary, inputs):
-                if not summary.effects.is_prepared and not self._prepare(summary, history):
+                # The first replay costs more than a run, so it must be likely that others follow.
+                if to_come and not summary.effects.is_prepared:
+                    self._prepare(node, summary, history)
+                if not summary.effects.is_prepared:
                     return run()
-                history.misses = 0
+                self._misses[node] = 0
                 return self._replay(summary, inputs)
+        self._misses[node] += records
         return self._record(history, inputs, run) if records else run()
 
-    def _prepare(self, summary: _Summary, history: _History) -> bool:
-        """The first replay costs more than a run, so it must be likely that others follow."""
-        if not _has_more_passes(self._world.passes):
-            return False
+    def _prepare(self, node: ast.AST, summary: _Summary, history: _History) -> None:
         try:
             summary.effects.prepare(self._world)
         except NotRepeatable:
             history.summaries.remove(summary)
-            history.misses += 1
-        return summary.effects.is_prepared
+            self._misses[node] = _MOST_MISSES
 
     def _may_reuse(self) -> bool:
         """A crash or a recording gives facts to one call in particular."""
@@ -134,7 +145,7 @@ class Summaries:
                     give_name(value, parameter.arg)
         arguments = call.args, call.kwargs, call.rest, call.has_unknown_args
         given = function, call.record, arguments, world.modes.slots
-        inputs = Signature(world, *given, changing=history.changing)
+        inputs = Signature(world, *given, changing=history.changing, most_parts=_MOST_PARTS)
         inputs.key += world.entry, world.picks.assumed, len(world.picks.made), world.is_handled
         inputs.key += world.is_timed, world.has_configs, is_unusual(world.guard)
         inputs.key += world.returns is None, self._machine.shortcuts.stage
@@ -166,7 +177,6 @@ class Summaries:
         spent, instances = machine.budget.spent, dict(machine.instances)
         own, defined = len(machine.definitions), len(machine.defined)
         unchanging = self._one_time_work()
-        history.misses += 1
         recording = Recording(world, inputs)
         try:
             with machine.shortcuts.keeping_account() as account:
@@ -194,5 +204,9 @@ class Summaries:
         return loaded, len(world.picks.made), world.is_timed, world.has_configs
 
 
-def _has_more_passes(passes: tuple[Pass, ...]) -> bool:
-    return any(one.index == 0 and one.count != 1 for one in passes)
+def _passes_to_come(passes: tuple[Pass, ...]) -> int:
+    """Of the innermost loop, if each loop has a first and a later pass."""
+    count = 0
+    for one in passes:
+        count = count if one.count == 1 else 2 * count + (one.index == 0)
+    return count

@@ -37,7 +37,12 @@ _ALWAYS_ANCHORS = (Function, Native, Lazy, Class, Scope, Condition)
 
 class Signature:
     def __init__(
-        self, world: World, *values: object, changing: Sequence[Location] = (), since: float = inf
+        self,
+        world: World,
+        *values: object,
+        changing: Sequence[Location] = (),
+        since: float = inf,
+        most_parts: int = _MOST_PARTS,
     ) -> None:
         """Raises `NotRepeatable` if there is too much to compare.
 
@@ -45,6 +50,7 @@ class Signature:
         The other views of a tensor are parts if their serial number is above `since`.
         """
         self._world, self.changing, self._since = world, changing, since
+        self._most_parts = most_parts
         self.key: list[object] = []
         self.parts: list[Any] = []
         self.anchors: list[object] = []
@@ -117,7 +123,7 @@ class Signature:
         return getattr(value, "serial", began) < began
 
     def _add_part(self, value: Any) -> None:
-        if len(self.parts) == _MOST_PARTS:
+        if len(self.parts) == self._most_parts:
             raise NotRepeatable
         self._places[id(value)] = len(self.parts)
         self.parts.append(value)
