@@ -91,6 +91,12 @@ def test_scripts_that_resume_their_own_training_do_not_wait_for_each_other(tmp_p
     assert names_in_tasks(tmp_path, files) == [["a"], ["b"]]
 
 
+def test_a_script_that_loads_through_a_helper_goes_with_the_saver(tmp_path):
+    helper = "import torch\ndef restore():\n    return torch.load('best.pt')\n"
+    files = {"a.py": SAVER, "b.py": "import helper\nhelper.restore()\n", "helper.py": helper}
+    assert names_in_tasks(tmp_path, files) == [["b", "a"], ["helper"]]
+
+
 def test_many_loaders_are_split_up(tmp_path):
     files = {f"eval{n}.py": LOADER for n in range(8)} | {"train.py": SAVER}
     first, second = names_in_tasks(tmp_path, files)

@@ -31,9 +31,8 @@ def groups_of(snapshot: Snapshot, files: Sequence[SourceFile]) -> list[Group]:
     left = dict.fromkeys(files)
     loaders: dict[Path, Group] = {}
     for file in files if len(files) > 1 else ():
-        if _LOADS.search(file.text) and not _TRAINS.search(file.text):
-            if file.notebook or is_script(file):
-                loaders.setdefault(file.path.parent, []).append(file)
+        if (file.notebook or is_script(file)) and _only_loads(snapshot, file):
+            loaders.setdefault(file.path.parent, []).append(file)
     sharing: dict[frozenset[SourceFile], Group] = {}
     for alike in loaders.values():
         if savers := frozenset(SaverSearch(snapshot, alike[0]).scripts()):
@@ -47,6 +46,16 @@ def groups_of(snapshot: Snapshot, files: Sequence[SourceFile]) -> list[Group]:
             for file in group:
                 del left[file]
     return [*groups, *([file] for file in left)]
+
+
+def _only_loads(snapshot: Snapshot, script: SourceFile) -> bool:
+    """By itself, or in a module that it imports."""
+    if _TRAINS.search(script.text):
+        return False
+    if _LOADS.search(script.text):
+        return True
+    modules = SaverSearch(snapshot, script).imported_by(script)
+    return any("torch.load(" in one.text and not _TRAINS.search(one.text) for one in modules)
 
 
 def tasks_of(groups: Sequence[Group], workers: int) -> list[list[Group]]:

@@ -46,6 +46,7 @@ class Assignment(NamedTuple):
 
 
 _assignment: Assignment  # in a worker
+_savers: TraceCache  # of its latest group, so that those of its last need never be freed
 _exists: dict[Question, bool] = {}  # for all of its snapshots
 
 
@@ -85,14 +86,15 @@ def _end_with_parent() -> None:
 
 
 def _records_of(groups: list[list[Path]]) -> list[tuple[Path, bytes]]:
+    global _savers
     records = []
     for group in groups:
-        savers = TraceCache(MOST_SAVERS)
+        _savers = TraceCache(MOST_SAVERS)
         forget_verdicts()
         # Not between its files, as the savers' traces are alive then, and are most of the objects.
         if gc.get_count()[0] > _GROWTH_BETWEEN_COLLECTIONS:
             gc.collect()
-        records += [(path, record) for path in group if (record := _record_of(path, savers))]
+        records += [(path, record) for path in group if (record := _record_of(path, _savers))]
     return records
 
 

@@ -78,12 +78,15 @@ def doubt_configs(world: World, values: Iterable[Value]) -> None:
         return
     pending, seen = list(values), set()
     for value in pending:
-        if isinstance(value, Either):
+        if type(value) in _IMMUTABLE or type(value) is Tensor:
+            continue
+        if type(value) is Either:
             pending += value.leaves
-        elif isinstance(value, Tuple):
+        elif type(value) is Tuple:
             pending += samples(value.items)
         elif isinstance(value, Unknown):
-            pending += (alias for alias in value.aliases if isinstance(alias, Dict))
+            if value.aliases:
+                pending += [alias for alias in value.aliases if isinstance(alias, Dict)]
         elif isinstance(value, (Dict, List, Instance)) and value not in seen:
             seen.add(value)
             if "training" not in value.slots:
@@ -99,15 +102,17 @@ def _doubt_parts(world: World, owner: Dict | List | Instance) -> list[Value]:
         return list(samples(items))
     parts = owner.entries() if isinstance(owner, Dict) else dict(owner.attributes())
     for key, old in parts.items():
-        is_constant = isinstance(owner, Config) and isinstance(old, Const)
-        new = one_of([old], "perhaps replaced") if is_constant else doubted(old)
+        if type(old) is not Const:
+            new = doubted(old)
+        else:
+            new = one_of([old], "perhaps replaced") if type(owner) is Config else old
         if new is not old:
             world.heap.write(owner, key, new)
     return list(parts.values())
 
 
 def _forget_tensor(world: World, tensor: Tensor, is_owned: bool) -> None:
-    facts = tensor.facts
+    facts = before = tensor.facts
     facts.storage.is_exposed = True
     is_module_state = tensor.is_parameter or (is_owned and tensor.is_buffer)
     if is_module_state and (facts.device is not None or facts.dtype is not None):
@@ -117,13 +122,14 @@ def _forget_tensor(world: World, tensor: Tensor, is_owned: bool) -> None:
         node.leaf = tensor
         world.graph.add(node, None, is_source=True)
         facts = facts._replace(requires_grad=None, node=node)
-    if facts is not tensor.facts:
+    if facts is not before:
         world.heap.write(tensor, Tensor.FACTS, facts)
 
 
 def _forget_instance(world: World, instance: Instance) -> list[Value]:
-    parts = [value for name, value in instance.slots.items() if name != Instance.IS_OPEN]
-    for name, value in list(instance.slots.items()) if instance.cls.site else ():
+    slots = instance.slots.items()
+    parts = [v for name, v in slots if type(v) not in _IMMUTABLE and name != Instance.IS_OPEN]
+    for name, value in list(slots) if instance.cls.site else ():
         if type(value) in _REPLACEABLE and name[:1] != "<":
             if _is_replaceable(value) or _is_counter(instance, name, value):
                 world.heap.write(instance, name, _or_another(value))
@@ -159,9 +165,9 @@ def _forget_outer_variables(world: World, callback: Function) -> list[Value]:
 
 def _is_replaceable(value: Value) -> bool:
     """State that methods set and reset: None, or a result kept from an earlier call."""
-    if isinstance(value, Either):
+    if type(value) is Either:
         return any(map(_is_replaceable, value.leaves))
-    if isinstance(value, Const):
+    if type(value) is Const:
         return value.value is None
     return isinstance(value, Tensor) and value.facts.is_leaf is not True
 
@@ -187,7 +193,7 @@ def _forget_container(world: World, value: Value, is_owned: bool) -> Iterable[Va
     if isinstance(value, Dict):
         entries = value.entries()
         for key, entry in entries.items():
-            if not is_owned and (isinstance(entry, Tensor) or entry == NONE):
+            if not is_owned and (type(entry) is Tensor or entry == NONE):
                 world.heap.write(value, key, _or_another(entry))
         if not value.is_open:
             world.heap.write(value, Dict.IS_OPEN, TRUE)

@@ -28,7 +28,7 @@ class Config(Dict):
 
 
 def _assumptions_of(value: Value) -> Assumptions:
-    if isinstance(value, Integer):
+    if type(value) is Integer:
         symbol = as_symbol(value.dim)
         return symbol.assumptions if symbol else ()
     return value.assumptions if isinstance(value, Unknown) else ()
@@ -36,12 +36,15 @@ def _assumptions_of(value: Value) -> Assumptions:
 
 def config_key_of(value: Value) -> Assumption | None:
     """If it is a config's value, or was given on the command line: that it stays so."""
-    return next((one for one in _assumptions_of(value) if one.source), None)
+    for one in _assumptions_of(value):
+        if one.source:
+            return one
+    return None
 
 
 def holds_settings(value: object, depth: int = 3) -> bool:
     """Whether it is a config, or a part of one. A container is judged by its first value."""
-    if isinstance(value, Config):
+    if type(value) is Config:
         return True
     if isinstance(value, (Dict, List, Tuple)):
         parts = value.entries().values() if isinstance(value, Dict) else value.items
@@ -64,13 +67,14 @@ def usual_constant(value: Value) -> Const | None:
 
 def doubted(value: Value) -> Value:
     """A config's value that may have been replaced: hints show it, and no finding rests on it."""
-    if isinstance(value, Either):
+    if type(value) is Either:
         arms = doubted(value.then), doubted(value.otherwise)
         is_same = arms[0] is value.then and arms[1] is value.otherwise
         return value if is_same else Either(value.test, *arms)
-    if config_key_of(value) is None or _UNCHANGED in _assumptions_of(value):
+    assumptions = _assumptions_of(value)
+    if not assumptions or _UNCHANGED in assumptions or config_key_of(value) is None:
         return value
-    assumptions = (*_assumptions_of(value), _UNCHANGED)
+    assumptions += (_UNCHANGED,)
     if isinstance(value, Integer) and (old := as_symbol(value.dim)):
         symbol = Symbol(old.name, minimum=None, usual=old.usual, assumptions=assumptions)
         return Integer(from_symbol(symbol), value.origin)

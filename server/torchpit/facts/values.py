@@ -265,7 +265,7 @@ class Dict(HeapObject):
 
     def entries(self) -> dict[Any, Value]:
         """An entry that exists on only some paths has `ABSENT` among its alternatives."""
-        return {k: v for k, v in self.slots.items() if not isinstance(k, str) and v is not ABSENT}
+        return {k: v for k, v in self.slots.items() if type(k) is not str and v is not ABSENT}
 
 
 class Lazy(Value):

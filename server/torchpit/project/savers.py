@@ -49,12 +49,14 @@ class SaverSearch:
         self.searched.update(dict.fromkeys(files))
         return files
 
+    def imported_by(self, file: SourceFile) -> list[SourceFile]:
+        return list(dict.fromkeys(self._read(imported_stems(file, self.finder))))
+
     def _saves(self, script: SourceFile) -> bool:
         files = [script]
         for file in files:
-            if _SAVES.search(file.text):
+            if ".save" in file.text and _SAVES.search(file.text):
                 return True
             if len(files) < _MOST_MODULES:
-                imported = dict.fromkeys(self._read(imported_stems(file, self.finder)))
-                files += [module for module in imported if module not in files]
+                files += [module for module in self.imported_by(file) if module not in files]
         return False
