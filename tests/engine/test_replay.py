@@ -65,6 +65,7 @@ VARIANTS = {
     "a branch on the data": {"inside": "x = x.tanh() if x.sum() > 0 else x.sigmoid()"},
     "a view of a weight": {"inside": "x = x @ self.blocks[0].weight.t()"},
     "a write to the input": {"inside": "state.add_(1)", "before": "state = torch.zeros(8)"},
+    "a write to what may be a view": {"inside": "undefined(state)", "before": "import numpy as np; whole = np.ones((4, 2)); state = whole[undefined()]"},
     "a write to the result": {"after": "out.mul_(2); out.unsqueeze_(0)"},
     "a step before the backward pass": {"after": "optimizer.step()"},
     "a graph that is carried over": {"inside": "x = x + state.sum()", "after": "state = out"},

@@ -89,6 +89,10 @@ class Effects:
         sharers = (one for storage in written for one in (*storage.views, *storage.perhaps_shared))
         if any(one.serial < start.serial and one not in inputs.parts for one in sharers):
             raise NotRepeatable
+        given = [part for part in inputs.parts if isinstance(part, Storage)]
+        exposed = (storage for storage in given if "is_exposed" in inputs.changed_fields(storage))
+        if any(one.serial < start.serial for each in exposed for one in each.perhaps_shared):
+            raise NotRepeatable  # an unseen write to an array exposes these too
         escaped = list(islice(world.escapes.items(), recording.escapes, None))
         if any(id(one) in lasting for one in (*changed, *written, *dict(escaped))):
             raise NotRepeatable
@@ -104,7 +108,6 @@ class Effects:
             *_added(seen.by_site, recording.by_site, MOST_PER_SITE),
             *_added(seen.perhaps, recording.perhaps, MOST_ALTERNATIVES),
         ]
-        given = (part for part in inputs.parts if isinstance(part, Storage))
         shared = [
             (storage, name, new)
             for storage in dict.fromkeys([*environment.storages, *given])
