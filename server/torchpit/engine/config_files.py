@@ -26,7 +26,7 @@ class ConfigFiles:
     ) -> None:
         self._snapshot, self._answers = snapshot, answers
         self.script, self.arguments = script.path, arguments
-        self.is_library = not any(map(_does_work, script.tree.body))
+        self._is_library = not any(map(_does_work, script.tree.body))
         around = [root for root in snapshot.roots if self.script.is_relative_to(root)]
         self._roots = around or [self.script.parent]
         self.read: dict[Path, SourceFile] = {}
@@ -81,6 +81,10 @@ class ConfigFiles:
         if file is not None:
             self.read[file.path] = file
         return file
+
+    def is_shared(self, path: Path) -> bool:
+        """Whether scripts out of sight load it too."""
+        return self._is_library and path != self.script
 
     def source_of(self, path: Path) -> str:
         return f"in `{shown_from(self.script.parent, path)}`"

@@ -154,9 +154,8 @@ def _forget_outer_variables(world: World, callback: Function) -> list[Value]:
     filled: list[Value] = []
     for change in changes_by(callback.site):
         if change.is_outer and change.is_filled:
-            world.rule_out_replay()  # the variable may hold another container next time
             scope = callback.closure.holder_of(change.variable, is_global=False)
-            value: Value = scope.slots.get(change.variable, ABSENT)
+            value = world.variable(scope, change.variable)
             for name in change.attributes:
                 value = value.get(name) if isinstance(value, Instance) else ABSENT
             filled += [value] if isinstance(value, (List, Dict)) else []

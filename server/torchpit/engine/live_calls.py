@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
 from torchpit.engine.config_files import ConfigFiles
 from torchpit.engine.world import World
@@ -17,6 +17,8 @@ from torchpit.facts.sequences import Items
 from torchpit.facts.values import NONE
 from torchpit.source.files import Site, SourceFile
 
+A = TypeVar("A")
+T = TypeVar("T")
 Handler: TypeAlias = Callable[["LiveCall"], Value]
 
 
@@ -32,9 +34,10 @@ class Imports(Protocol):
 class Machine(Protocol):
     """Python's own operations. Each takes the call on whose behalf it runs."""
 
-    configs: ConfigFiles
     world: World
 
+    @property
+    def configs(self) -> ConfigFiles: ...
     @property
     def importer(self) -> Imports: ...
     def invoke(self, callee: Value, call: LiveCall) -> Value: ...
@@ -47,6 +50,7 @@ class Machine(Protocol):
     def items(self, iterable: Value, call: LiveCall) -> Items: ...
     def imported(self, dotted: str, call: LiveCall) -> Value: ...
     def run_program(self, file: SourceFile, name: str, call: LiveCall) -> Value: ...
+    def ask_configs(self, question: Callable[[ConfigFiles, A], T], given: A) -> T: ...
     def module_at(self, path: Path) -> ModuleScope | None: ...
     def for_each(self, iterable: Value, body: Callable[[Value], None], call: LiveCall) -> None: ...
 

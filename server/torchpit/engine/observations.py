@@ -9,7 +9,7 @@ from torchpit.engine.world import World
 from torchpit.facts.autograd_graph import Node
 from torchpit.facts.heap import Value
 from torchpit.facts.objects import Bound, Class, Function, Instance, Native, seen_through
-from torchpit.facts.runs import LoopCarriedRead, Observation
+from torchpit.facts.runs import LoopCarriedRead, Observation, Observations
 from torchpit.facts.sequences import List, Tuple, contents
 from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import Const, Dict, Either, External, Integer, Unknown, alternatives
@@ -48,6 +48,20 @@ def note(world: World, table: dict[Site, set[T]], site: Site, value: T) -> None:
     table.setdefault(site, set()).add(value)
     if world.journal:
         world.journal.notes.append((table, site, value))
+
+
+def add_observations(seen: Observations, later: Observations) -> None:
+    for site, more in later.by_site.items():
+        found = seen.by_site.setdefault(site, [])
+        found += more[: MOST_PER_SITE - len(found)]
+    for site, leaves in later.perhaps.items():
+        kept = seen.perhaps.setdefault(site, [])
+        kept += leaves[: MOST_ALTERNATIVES - len(kept)]
+    for site, conditions in later.tests.items():
+        seen.tests.setdefault(site, set()).update(conditions)
+    for site, sizes in later.settings.items():
+        seen.settings.setdefault(site, set()).update(sizes)
+    seen.loop_carried_reads += later.loop_carried_reads
 
 
 def observe_read(world: World, site: Site, owner: Value, value: Value) -> None:

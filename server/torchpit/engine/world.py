@@ -26,6 +26,7 @@ from contextlib import contextmanager
 from typing import NamedTuple, NoReturn, TypeVar
 
 from torchpit.engine.closures import Closures
+from torchpit.engine.import_journal import ALL_VARIABLES, ImportJournal
 from torchpit.engine.joins import Joiner
 from torchpit.engine.paths import FOR_THIS_DATA, OF_INPUT_KINDS, Choice, Path, Use
 from torchpit.engine.picks import Picks, is_known_only_by_default, is_picked
@@ -64,7 +65,7 @@ from torchpit.facts.faults import Fault
 from torchpit.facts.faults.devices import DevicesDiffer
 from torchpit.facts.heap import ABSENT, Contents, Heap, HeapObject, Value, next_serial
 from torchpit.facts.launches import NO_GPU
-from torchpit.facts.objects import OUTPUTS, Bound, Instance, Native, Returned
+from torchpit.facts.objects import OUTPUTS, Bound, Instance, ModuleScope, Native, Returned, Scope
 from torchpit.facts.runs import Observations
 from torchpit.facts.sequences import List, Tuple, exact
 from torchpit.facts.tensors import Tensor
@@ -124,6 +125,7 @@ class World:
         self.spend = spend  # charges the budget for work that grows with the heap
         self.began = self.loop_began = next_serial()  # this run, and the latest outermost loop
         self.journal: Journal | None = None  # of the call that is being recorded
+        self.import_journal: ImportJournal | None = None  # of the module that is being imported
         self.heap = Heap()
         self.ops: list[Node] = []  # of every entry, whether or not they take a gradient
         self.conditions = Conditions()
@@ -193,10 +195,31 @@ class World:
         """Without the preconditions."""
         return self.guard - self._preconditions
 
-    def history(self) -> list[Event]:
-        """The events so far, for a call whose result depends on them."""
+    def history(self, *kinds: type[E]) -> list[E]:
+        """Such events so far, for a call whose result depends on them."""
         self.rule_out_replay()
-        return self.events
+        if self.import_journal:
+            self.import_journal.histories.update(kinds)
+        return [event for event in self.events if isinstance(event, kinds)]
+
+    def variable(self, scope: Scope, name: str) -> Value:
+        """As the slot has it. A summary or a snapshot then rests on it."""
+        if self.journal:
+            self.journal.variables.add((scope, name))
+        elif self.import_journal and type(scope) is ModuleScope:
+            self.import_journal.variables[scope, name] = None
+        found: Value = scope.slots.get(name, ABSENT)
+        return found
+
+    def globals_of(self, module: ModuleScope) -> dict[str, Value]:
+        """For code that looks at all of them."""
+        if self.import_journal:
+            self.import_journal.variables[module, ALL_VARIABLES] = None
+        return module.slots
+
+    def rule_out_snapshot(self) -> None:
+        if self.import_journal:
+            self.import_journal.is_spoiled = True
 
     def rule_out_replay(self) -> None:
         if self.journal:

@@ -169,10 +169,10 @@ class Conditions:
     """Gives one condition to all tests of the same values, so that two `if use_amp:` agree."""
 
     def __init__(self) -> None:
-        self._by_key: dict[Hashable, Condition] = {}
+        self.by_key: dict[Hashable, Condition] = {}
 
     def __iter__(self) -> Iterator[Condition]:
-        return iter(self._by_key.values())
+        return iter(self.by_key.values())
 
     def test(
         self,
@@ -181,9 +181,9 @@ class Conditions:
         assumptions: Assumptions = (),
         equality: tuple[Hashable, Hashable] | None = None,
     ) -> Test:
-        if key not in self._by_key:
-            self._by_key[key] = Condition(usually, assumptions, equality=equality, key=key)
-        return self._by_key[key].tests[True]
+        if key not in self.by_key:
+            self.by_key[key] = Condition(usually, assumptions, equality=equality, key=key)
+        return self.by_key[key].tests[True]
 
     def all_of(self, truths: Iterable[Truth]) -> Truth:
         tests: set[Test] = set()
@@ -196,14 +196,14 @@ class Conditions:
         if len(tests) < 2:
             return next(iter(tests), True)
         parts = frozenset(tests)
-        if parts not in self._by_key:
+        if parts not in self.by_key:
             if len({test.condition for test in parts}) < len(parts):
                 return False  # a test and its negation
             usual = {test.usually for test in parts}
             usually = False if False in usual else None if None in usual else True
             assumptions = union(*(test.condition.assumptions for test in parts))
-            self._by_key[parts] = Condition(usually, assumptions, parts=parts, key=parts)
-        return self._by_key[parts].tests[True]
+            self.by_key[parts] = Condition(usually, assumptions, parts=parts, key=parts)
+        return self.by_key[parts].tests[True]
 
     def like(
         self,
@@ -213,11 +213,11 @@ class Conditions:
         equality: tuple[Hashable, Hashable] | None,
     ) -> Condition:
         """The test that `model` is, of other values."""
-        condition = self._by_key.get(key) or Condition(
+        condition = self.by_key.get(key) or Condition(
             model.usually, model.assumptions, parts=parts, equality=equality, key=key
         )
         if key is not None:
-            self._by_key[key] = condition
+            self.by_key[key] = condition
         condition.written = condition.written or model.written
         return condition
 

@@ -62,6 +62,10 @@ class Budget:
     def left(self) -> int:
         return self._limit - self.spent
 
+    @property
+    def left_in_file(self) -> int:
+        return _FILE_STEPS - self.spent
+
     def allow(self, steps: int = sys.maxsize) -> None:
         self._limit = min(self.spent + steps, _FILE_STEPS)
         self.checkpoint = min(self.checkpoint, self._limit)

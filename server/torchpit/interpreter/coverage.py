@@ -34,6 +34,11 @@ class Coverage:
         self.asked.add(function)
         return not all(self.arms_of(function).values())
 
+    def alone(self) -> Coverage:
+        twin = Coverage()
+        twin.take_in(self)
+        return twin
+
     def take_in(self, inner: Coverage) -> None:
         self.reached |= inner.reached
         self.called |= inner.called

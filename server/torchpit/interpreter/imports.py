@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import PathEnds
@@ -20,6 +20,7 @@ from torchpit.interpreter.coverage import Coverage
 from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.name_uses import Uses
 from torchpit.interpreter.names import bind, read_global
+from torchpit.interpreter.snapshots.loading import load
 from torchpit.models.kit.conversions import as_text
 from torchpit.models.kit.registry import lookup
 from torchpit.source.files import Site, SourceFile
@@ -29,6 +30,9 @@ from torchpit.source.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from torchpit.interpreter.machine import Interpreter
+
+A = TypeVar("A")
+T = TypeVar("T")
 
 
 def new_module(name: str, path: Path) -> ModuleScope:
@@ -129,7 +133,7 @@ class Importer:
         # A file that mentions torch has a check of its own.
         is_checked_here = frame.file is self._machine.entry_file or "torch" not in frame.file.text
         if is_checked_here and self._machine.uses.is_first(node, name, LibraryImported):
-            if self.finder.is_installed(name):
+            if self._search(ModuleFinder.is_installed, name):
                 frame.world.emit(LibraryImported(frame.call_at(node).record, name, local, bound))
 
     def import_module(self, call: LiveCall, dotted: str, package: str | None) -> Value:
@@ -144,10 +148,11 @@ class Importer:
         return self._descend(self._load(folder, folder.name, runs=not inner), inner)
 
     def _package_of(self, file: SourceFile) -> str | None:
-        module = self.modules.get(_stem_of(file.path))
+        module = self._module_at(_stem_of(file.path))
         return as_text(module.slots["__package__"]) if module else None
 
     def search_too(self, file: SourceFile, ending: str, *, is_first: bool) -> None:
+        self._machine.world.rule_out_snapshot()
         self.finder.search_too(file.path, ending, is_first=is_first)
 
     def may_import_neighbours(self, file: SourceFile) -> None:
@@ -186,7 +191,7 @@ class Importer:
             yield from ((stem, name) for stem, name in along if stem != self._entry_stem)
 
     def _absolute(self, dotted: str) -> Value:
-        stem = self.finder.top_stem(dotted)
+        stem = self._search(ModuleFinder.top_stem, dotted)
         if stem is None:
             return External(dotted)
         first, _, rest = dotted.partition(".")
@@ -225,17 +230,30 @@ class Importer:
 
     def _load(self, stem: Path, name: str, *, runs: bool) -> ModuleScope | None:
         """The module at a path with no suffix. A package on the way to another need not run."""
-        if stem in self.modules:
-            return self.modules[stem]
-        path = self.finder.file_of(stem)
+        if (module := self._module_at(stem)) is not None:
+            return module
+        path = self._search(ModuleFinder.file_of, stem)
         if path is None or not runs:
-            return ModuleScope(name, stem) if self.finder.is_folder(stem) else None
+            return ModuleScope(name, stem) if self._search(ModuleFinder.is_folder, stem) else None
         file, world = self.snapshot.read(path), self._machine.world
         with world.heap.permanently(), world.picks.assuming(()), self._apart():
-            self._run(file, stem, name)
+            load(self._machine, file, name, partial(self._run, file, stem, name))
         return self.modules[stem]
 
+    def _module_at(self, stem: Path) -> ModuleScope | None:
+        module = self.modules.get(stem)
+        if journal := self._machine.world.import_journal:
+            journal.modules.setdefault(stem, module is not None)
+        return module
+
+    def _search(self, method: Callable[[ModuleFinder, A], T], given: A) -> T:
+        found = method(self.finder, given)
+        if journal := self._machine.world.import_journal:
+            journal.searches[method, given] = found
+        return found
+
     def _run(self, file: SourceFile, stem: Path, name: str) -> None:
+        self._module_at(stem)  # for its own journal, which a circular import would mislead
         module = self.modules[stem] = new_module(name, file.path)
         self.files.append(file)
         with suppress(PathEnds):

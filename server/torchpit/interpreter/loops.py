@@ -29,6 +29,8 @@ def test(frame: Frame, node: ast.expr) -> Truth:
         site = frame.site(node)
         if truth.condition not in (HAS_CUDA.condition, HAS_MPS.condition):  # which all runs share
             truth.condition.written = truth.condition.written or (site, truth.outcome)
+            if journal := frame.world.import_journal:
+                journal.first_tests.setdefault(truth.condition, (site, truth.outcome))
         note(frame.world, frame.world.observations.tests, site, truth.condition)
     return frame.world.decide(truth)
 

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from torchpit.engine.closures import Closures
 from torchpit.engine.config_files import ConfigFiles
@@ -37,6 +38,9 @@ from torchpit.interpreter.summaries import Summaries
 from torchpit.source.files import SourceFile
 from torchpit.source.snapshot import Snapshot
 
+A = TypeVar("A")
+T = TypeVar("T")
+
 
 class Interpreter:
     expression_handlers = expressions.HANDLERS
@@ -56,7 +60,7 @@ class Interpreter:
         self.recorded: dict[tuple[Path, int, str], RecordedTensor] = {}  # by an inspected run
         self.entry_file = entry
         self.budget = budget
-        self.configs = ConfigFiles(snapshot, self.importer.finder.answers, entry, arguments)
+        self._configs = ConfigFiles(snapshot, self.importer.finder.answers, entry, arguments)
         self.sites: dict[SourceFile, Sites] = {}
         self.size_bindings: dict[tuple[ast.AST | None, str], list[ast.Name]] = {}
         self.programs: dict[SourceFile, ModuleScope] = {}  # that describe libraries
@@ -70,6 +74,18 @@ class Interpreter:
         self.definitions: list[Function | Class] = []
         self.instances: dict[Class, Instance] = {}
         self.coverage = Coverage()
+
+    @property
+    def configs(self) -> ConfigFiles:
+        self.world.rule_out_snapshot()  # they are found from the script, and its arguments count
+        return self._configs
+
+    def ask_configs(self, question: Callable[[ConfigFiles, A], T], given: A) -> T:
+        """For a method that changes nothing, so that a snapshot can check its answer."""
+        answer = question(self._configs, given)
+        if self.world.import_journal:
+            self.world.import_journal.config_answers[question, given] = answer
+        return answer
 
     @property
     def own_steps(self) -> int:
@@ -134,6 +150,7 @@ class Interpreter:
         return found
 
     def run_program(self, file: SourceFile, name: str, call: LiveCall) -> Value:
+        self.world.rule_out_snapshot()
         return programs.run_program(self, file, name, call)
 
     def module_at(self, path: Path) -> ModuleScope | None:

@@ -52,9 +52,7 @@ def present(world: World, value: Value) -> Value:
 def read_global(
     world: World, module: ModuleScope, name: str, seen: set[Value] | None = None
 ) -> Value:
-    if world.journal:
-        world.journal.variables.add((module, name))
-    value = present(world, module.slots.get(name, ABSENT))
+    value = present(world, world.variable(module, name))
     if value is not ABSENT or not module.star_imports:
         return value
     seen = {module} if seen is None else seen
@@ -76,7 +74,7 @@ def read(frame: Frame, name: str) -> Value:
     while True:
         if name in scope.slots:
             value: Value = scope.slots[name]
-            if type(value) in _PLAIN:
+            if type(value) in _PLAIN and (scope.parent or not frame.world.import_journal):
                 return value
             if scope.parent is not None and (value := present(frame.world, value)) is not ABSENT:
                 return value

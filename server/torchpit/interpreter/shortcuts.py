@@ -12,6 +12,7 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import TYPE_CHECKING, TypeGuard
 
 from torchpit.engine.escapes import escape, forget_items
@@ -21,7 +22,7 @@ from torchpit.facts.conditions import is_unusual
 from torchpit.facts.configs import holds_settings
 from torchpit.facts.events.core import Unseen
 from torchpit.facts.heap import Location, Value
-from torchpit.facts.objects import Function, Instance, Scope
+from torchpit.facts.objects import Function, Instance, ModuleScope, Scope
 from torchpit.facts.sequences import List, Tuple
 from torchpit.facts.tensors import Array, Tensor
 from torchpit.facts.values import Dict, Either, Unknown
@@ -76,6 +77,11 @@ class _Record:
         self.hands_back = True  # its first argument, as a registry's decorator does
 
 
+_UNCALLED = _Record()
+_LESSONS = tuple(name for name in _Record.__slots__ if name != "steps")
+_lessons = attrgetter(*_LESSONS)
+
+
 class Account:
     """What the calls inside one call added to the records, for a replay to add again."""
 
@@ -94,24 +100,24 @@ class Shortcuts:
         self._machine, self._world, self._budget = machine, machine.world, machine.budget
         self._records: dict[ast.AST, _Record] = {}
         self.limits_cross_file_calls = False
-        self._side_steps = 0
+        self.side_steps = 0
         self._in_side_work = False
         self._account: Account | None = None
 
     @property
     def stage(self) -> tuple[bool, bool]:
         """What decides whether a forward pass is followed."""
-        return self._in_side_work, self._side_steps > self._budget.effort.side_work
+        return self._in_side_work, self.side_steps > self._budget.effort.side_work
 
     @contextmanager
     def keeping_account(self) -> Iterator[Account]:
         self._account = account = Account()
-        side_steps, stage = self._side_steps, self.stage
+        side_steps, stage = self.side_steps, self.stage
         try:
             yield account
         finally:
             self._account = None
-        account.side_steps = self._side_steps - side_steps
+        account.side_steps = self.side_steps - side_steps
         account.depth = max(account.depth - len(self._machine.running), 0)
         if self.stage != stage:
             self._world.rule_out_replay()
@@ -124,9 +130,7 @@ class Shortcuts:
             and all(
                 machine.coverage.has_skipped_branch(n) is was for n, was in account.skipped.items()
             )
-            and (
-                not account.side_steps or self._side_steps + account.side_steps <= effort.side_work
-            )
+            and (not account.side_steps or self.side_steps + account.side_steps <= effort.side_work)
             and len(machine.running) + account.depth < DEEPEST_CALL
             and account.functions.isdisjoint(function.node for function, _ in machine.running)
         )
@@ -134,16 +138,36 @@ class Shortcuts:
     def repeat(self, account: Account) -> None:
         for record, steps in account.steps.items():
             record.steps += steps
-        self._side_steps += account.side_steps
+        self.side_steps += account.side_steps
         if outer := self._account:
             outer.functions |= account.functions
             outer.depth = max(outer.depth, len(self._machine.running) + account.depth)
             outer.steps.update(account.steps)
             outer.skipped |= account.skipped
 
+    def steps_of(self, function: ast.AST) -> int:
+        return self._records.get(function, _UNCALLED).steps
+
+    def lessons_of(self, function: ast.AST) -> tuple[object, ...]:
+        """All that its calls have shown, apart from their cost."""
+        return _lessons(self._records.get(function, _UNCALLED))
+
+    def would_follow_alike(self, function: ast.AST, before: int, more: int) -> bool:
+        """Whether calls that took `more` steps, after earlier ones took `before`, would now too."""
+        least, most = sorted((before, self.steps_of(function)))
+        limit = self._budget.effort.helper
+        return least == most or most + more <= limit or least > limit
+
+    def take_in(self, function: ast.AST, steps: int, lessons: tuple[object, ...]) -> None:
+        """Of calls that another run followed."""
+        record = self._records.setdefault(function, _Record())
+        record.steps += steps
+        for name, lesson in zip(_LESSONS, lessons, strict=True):
+            setattr(record, name, lesson)
+
     def follows_defaults_only(self, callee: Value) -> TypeGuard[Either]:
         """Whether a call of one of several models leaves out those that other flags choose."""
-        if self._side_steps <= self._budget.effort.side_work or not isinstance(callee, Either):
+        if self.side_steps <= self._budget.effort.side_work or not isinstance(callee, Either):
             return False
         return callee.test.rests_on_defaults and all(map(is_module, callee.leaves))
 
@@ -151,6 +175,8 @@ class Shortcuts:
         if account := self._account:
             account.functions.add(function.node)
             account.depth = max(account.depth, len(self._machine.running))
+        if journal := self._world.import_journal:
+            journal.functions[function.site] = None
         if isinstance(function.site.file, Program):
             return run()
         if self._machine.chain and self._machine.chain.has_run(function):
@@ -193,7 +219,7 @@ class Shortcuts:
         self, record: _Record, function: Function, call: LiveCall, run: Callable[[], Value]
     ) -> Value:
         """A forward pass neither moves nor freezes its model, so nothing escapes if it is cut."""
-        if self._side_steps > self._budget.effort.side_work:
+        if self.side_steps > self._budget.effort.side_work:
             self._forget_changes(record)
             self._world.emit(Unseen(call.record, "forward", call.args[1:]))
             return opaque_result(call, "a call that is not followed again")
@@ -201,7 +227,7 @@ class Shortcuts:
         try:
             return self._watch(record, function, call, run)
         finally:
-            self._side_steps += self._machine.own_steps - start
+            self.side_steps += self._machine.own_steps - start
             self._in_side_work = False
 
     def _watch(
@@ -227,6 +253,8 @@ class Shortcuts:
             world.rule_out_replay()
         for owner, key in record.changes:
             old = owner.slots.get(key)
+            if type(owner) is ModuleScope:
+                world.variable(owner, str(key))  # even where it writes nothing
             if isinstance(owner, List):
                 forget_items(world, owner)
             elif isinstance(owner, (Scope, Instance, Dict)) and key != Dict.IS_OPEN:

@@ -135,7 +135,8 @@ class Summaries:
         """A crash or a recording gives facts to one call in particular."""
         machine, world = self._machine, self._world
         is_steered = machine.chain or machine.recorded or machine.shortcuts.limits_cross_file_calls
-        return machine.budget.effort.reuses and not is_steered and not world.is_hypothetical
+        is_apart = world.is_hypothetical or world.import_journal
+        return machine.budget.effort.reuses and not is_steered and not is_apart
 
     def _signature(self, function: Function, call: LiveCall, history: _History) -> Signature:
         world, listed = self._world, function.node.args

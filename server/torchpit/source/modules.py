@@ -80,6 +80,14 @@ class ModuleFinder:
                 self._stems = {key: stem for key, stem in self._stems.items() if stem}
                 return
 
+    def agrees_with(self, searches: Mapping[tuple[Callable[..., object], object], object]) -> bool:
+        """Whether each method gives this result for its argument. If not, none counts as made."""
+        stems = self._stems.copy()
+        if all(method(self, given) == found for (method, given), found in searches.items()):
+            return True
+        self._stems = stems
+        return False
+
     def modules_in(self, folder: Path) -> list[Path]:
         paths = self._snapshot.python_files_in(folder, 1)
         self.answers["has so many modules", str(folder / str(len(paths)))] = True

@@ -34,10 +34,13 @@ class Reach:
     def of(several: Iterable[Reach]) -> Reach:
         whole = Reach()
         for one in several:
-            whole.bodies |= one.bodies
-            for place, words in one.searches.items():
-                whole.searches.setdefault(place, set()).update(words)
+            whole.take_in(one)
         return whole
+
+    def take_in(self, other: Reach) -> None:
+        self.bodies |= other.bodies
+        for place, words in other.searches.items():
+            self.searches.setdefault(place, set()).update(words)
 
 
 _current: ContextVar[Reach | None] = ContextVar("reach", default=None)
@@ -61,6 +64,11 @@ def note_search(path: Path, root: ast.AST | None, words: Iterable[str]) -> None:
     reach = _current.get()
     if reach is not None and (root is None or hasattr(root, "body")):
         reach.searches.setdefault((path, root), set()).update(words)
+
+
+def note_all(other: Reach) -> None:
+    if (reach := _current.get()) is not None:
+        reach.take_in(other)
 
 
 def note_reading(path: Path, root: ast.AST | None) -> None:

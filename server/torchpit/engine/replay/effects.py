@@ -18,7 +18,7 @@ from torchpit.facts.heap import ABSENT, HeapObject, Value, next_serial, skip_ser
 from torchpit.facts.objects import Function
 
 # No model looks back at these, and they say nothing of the path that led to the call.
-_REPEATABLE = frozenset(
+REPEATABLE = frozenset(
     {
         *(core.Unseen, core.Write, core.PossibleWrite, core.View, core.ImplicitSoftmaxDim),
         *(gradients.SwitchMade, gradients.RequiresGradSet, gradients.Kept, gradients.Transfer),
@@ -75,7 +75,7 @@ class Effects:
         world, start, inputs = recording.world, recording.start, recording.inputs
         every = world.events[start.time :]
         events = [event for event in every if not isinstance(event, _ONCE_FOR_EACH_PLACE)]
-        if recording.journal.is_spoiled or not _REPEATABLE.issuperset(map(type, events)):
+        if recording.journal.is_spoiled or not REPEATABLE.issuperset(map(type, events)):
             raise NotRepeatable
         if recording.changed_elsewhere:
             raise NotRepeatable
@@ -148,7 +148,13 @@ class Effects:
         """It costs about as much as the call did, so it waits for a use. Raises `NotRepeatable`."""
         with self._outputs.as_it_was():
             self._template = Template(
-                self._made, self._start, self._inputs, self._environment, self._left_out, world
+                self._made,
+                self._start,
+                self._inputs,
+                self._environment.objects,
+                self._environment.mask,
+                self._left_out,
+                world,
             )
 
     def hold_for(self, world: World, inputs: Signature) -> bool:

@@ -21,11 +21,10 @@ from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
-from itertools import chain, compress, count, filterfalse, repeat
+from itertools import chain, compress, count, filterfalse, repeat, starmap
 from operator import attrgetter, is_, not_, or_
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from torchpit.engine.replay.environments import Environment
 from torchpit.engine.replay.forms import (
     ATOM,
     ATOMS,
@@ -37,7 +36,6 @@ from torchpit.engine.replay.forms import (
     fields_of,
 )
 from torchpit.engine.replay.journal import NotRepeatable
-from torchpit.engine.replay.signatures import Signature
 from torchpit.engine.world import World
 from torchpit.facts.autograd_graph import Reversal, Saved, Storage
 from torchpit.facts.calls import Call
@@ -54,7 +52,7 @@ _Rows: TypeAlias = Iterator[tuple[Any, ...]]
 _Build: TypeAlias = Callable[[_Rows], Iterable[object]]  # an object from each row of parts
 
 # The first places of each table. The inputs follow them.
-_SERIAL, _TIME, _NODES, _OPS, _GUARD, _PASSES, _WORLD, _MASKS, _FIRST_INPUT = range(9)
+_SERIAL, _TIME, _NODES, _OPS, _GUARD, _PASSES, WORLD, _MASKS, _FIRST_INPUT = range(9)
 _COUNTS = {"time": _TIME, "began": _TIME, "nodes_before": _NODES, "ops_before": _OPS}
 _SETS_OF_NODES = frozenset({"bit", "must", "may", "depends", "held"})
 _run_out: Callable[[Iterable[object]], object] = partial(deque, maxlen=0)
@@ -81,35 +79,51 @@ class Escape(NamedTuple):
     time: int
 
 
+class Inputs(Protocol):
+    """The objects that each copy is given, and the sets of graph nodes among them."""
+
+    parts: list[Any]
+    masks: list[int]
+
+    def changed_fields(self, part: object) -> list[str]: ...
+
+
 class Template:
+    _atoms = ATOMS
+
     def __init__(
         self,
         made: Sequence[object],
         start: Start,
-        inputs: Signature,
-        environment: Environment,
+        inputs: Inputs,
+        lasting: dict[int, Any],
+        lasting_mask: int,
         left_out: Sequence[int],
         world: World,
     ) -> None:
         """`left_out` has the times of the events that no copy has. Raises `NotRepeatable`."""
         self._start, self._inputs, self._left_out = start, inputs, left_out
-        self._lasting, self._lasting_mask = environment.objects, environment.mask
+        self._lasting, self._lasting_mask = lasting, lasting_mask
         self._run_began, self._modes = world.began, world.modes
         self._table: list[Any] = [None] * (_FIRST_INPUT + len(inputs.parts))
         self._varying = set(range(len(self._table)))
         self._places: dict[int, int] = {}  # by id
         self._steps: list[tuple[slice, Callable[[list[Any]], Iterable[object]]]] = []
         self._fields: list[tuple[slice, str, Sequence[int]]] = []
-        self._unfilled: list[tuple[slice, list[Any]]] = []
+        self._unfilled: list[tuple[slice, list[Any], Sequence[str]]] = []
         # What is made on first use counts as being as old as the input that it belongs to.
         self._inputs_by_serial: dict[int, int] = {}
         self._add_inputs()
         self._made = self._places_of(made)
-        for places, entities in self._unfilled:
-            self._add_fields(places, entities, fields_of(entities[0]))
+        for unfilled in self._unfilled:
+            self._add_fields(*unfilled)
         del self._places, self._varying, self._unfilled, self._lasting
 
-    def copy(self, start: Start, inputs: Signature, world: World) -> list[Any]:
+    @property
+    def size(self) -> int:
+        return len(self._table)
+
+    def copy(self, start: Start, inputs: Inputs, world: World) -> list[Any]:
         """Of `made`. It changes the inputs as the call did, except for their slots."""
         table = self._table.copy()
         table[: _FIRST_INPUT + len(inputs.parts)] = *start, world, inputs.masks, *inputs.parts
@@ -152,7 +166,7 @@ class Template:
         if name == "seal" and any(values):
             self._add_seals(owners)
         kinds = set(map(type, values))
-        if ATOMS.issuperset(kinds):
+        if self._atoms.issuperset(kinds):
             self._table += values
             return range(len(self._table) - len(values), len(self._table))
         if kinds in ({list}, {dict}) and not any(values):
@@ -269,9 +283,12 @@ class Template:
             self._add_constants(old)
             batch = list(compress(batch, are_new))
         if batch:
-            places = self._add_step(len(batch), partial(_empty, cls, len(batch)))
-            self._places.update(zip(map(id, batch), places, strict=True))
-            self._unfilled.append((slice(places.start, places.stop), batch))
+            self._add_new(partial(object.__new__, cls), batch, fields_of(batch[0]))
+
+    def _add_new(self, make: Callable[[], object], batch: list[Any], fields: Sequence[str]) -> None:
+        places = self._add_step(len(batch), partial(_empty, make, len(batch)))
+        self._places.update(zip(map(id, batch), places, strict=True))
+        self._unfilled.append((slice(places.start, places.stop), batch, fields))
 
     def _are_new(self, cls: type, batch: list[Any]) -> list[bool]:
         start = self._start
@@ -306,7 +323,7 @@ class Template:
             if is_old or (condition.key is not None and self._varying.isdisjoint(parts)):
                 self._add_constants([condition])
             else:
-                self._add_rows([condition], [(_WORLD, *parts)], partial(_conditions, condition))
+                self._add_rows([condition], [(WORLD, *parts)], partial(_conditions, condition))
 
     def _add_passes(self, passes: tuple[Pass, ...]) -> None:
         own = self._places_of(passes[len(self._start.passes) :])
@@ -393,8 +410,8 @@ def _blank(cls: type, size: int, _: list[Any]) -> Iterable[object]:
     return map(cls, repeat((), size))
 
 
-def _empty(cls: type, size: int, _: list[Any]) -> Iterable[object]:
-    return map(object.__new__, repeat(cls, size))
+def _empty(make: Callable[[], object], size: int, _: list[Any]) -> Iterable[object]:
+    return starmap(make, repeat((), size))
 
 
 def _shifted(counter: int, first: int, numbers: list[int], table: list[Any]) -> Iterable[object]:

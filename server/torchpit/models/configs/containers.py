@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from torchpit.engine.config_files import ConfigFiles
 from torchpit.engine.escapes import doubt_configs
 from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.configs import Config, doubted, usual_constant
@@ -64,10 +65,10 @@ def as_setting(call: LiveCall, key: str, value: Const, written_in: Path | None =
         return value
     call.world.has_configs = True
     path = value.origin.site.file.path if value.origin else written_in or call.site.file.path
-    configs = call.machine.configs
-    found = setting(f"{key}=", value, source=configs.source_of(path))
+    ask = call.machine.ask_configs
+    found = setting(f"{key}=", value, source=ask(ConfigFiles.source_of, path))
     # A script merges its own values into a shared config before it calls the module.
-    return doubted(found) if configs.is_library and path != configs.script else found
+    return doubted(found) if ask(ConfigFiles.is_shared, path) else found
 
 
 def _first(call: LiveCall) -> Value:

@@ -32,6 +32,7 @@ def _field(call: LiveCall) -> Value:
 
 def _named(call: LiveCall, name: str) -> Value:
     scope: Scope | None = call.scope
+    call.world.rule_out_snapshot()
     while scope is not None and name not in scope.slots:
         scope = scope.parent
     found: Value = scope.slots[name] if scope else ABSENT

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchpit.engine.config_files import ConfigFiles
 from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.configs import Config
 from torchpit.facts.heap import ABSENT, Value
@@ -19,13 +20,13 @@ _PATH = "<path>"
 def _module_at(call: LiveCall, given: Value) -> ModuleScope | None:
     """A copy, in which the constants are settings."""
     name = usual_text(call.world, given) or ""
-    path = call.machine.configs.find(name) if name.endswith(".py") else None
+    path = call.machine.ask_configs(ConfigFiles.find, name) if name.endswith(".py") else None
     module = call.machine.module_at(path) if path else None
     if module is None or path is None:
         return None
     copy = ModuleScope(module.name, None)
     copy.star_imports = module.star_imports
-    for key, value in module.slots.items():
+    for key, value in call.world.globals_of(module).items():
         copy.slots[key] = converted(call, value, None, key, written_in=path)
     return copy
 

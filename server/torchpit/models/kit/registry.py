@@ -84,6 +84,10 @@ def native(name: str, handler: Handler, *, binds: bool = False, needs: int = 0) 
     return made
 
 
+def is_in_tables(callee: Native) -> bool:
+    return callee in _handlers
+
+
 def handler_of(callee: Native, call: LiveCall) -> Handler:
     return _handlers.get(callee) or call.world.closures.handlers[callee]
 

@@ -124,11 +124,11 @@ def _has_attribute(call: LiveCall) -> Value:
     return boolean(has(name) if as_text(name) else is_listed(call, name, owner, has))
 
 
-def _only_class(module: Value) -> Class | None:
+def _only_class(call: LiveCall, module: Value) -> Class | None:
     """Of a module that defines nothing else, and so is there for that class."""
     if not isinstance(module, ModuleScope) or module.folder or module.star_imports:
         return None
-    own = [v for name, v in module.slots.items() if not name.startswith("__")]
+    own = [v for name, v in call.world.globals_of(module).items() if not name.startswith("__")]
     own = [value for value in own if not isinstance(value, Deferred)]
     return own[0] if len(own) == 1 and isinstance(own[0], Class) else None
 
@@ -147,7 +147,7 @@ def _get_attribute(call: LiveCall) -> Value:
 
     def read(given: Value) -> Value:
         if (name := as_text(given)) is None:
-            return look_up(call, given, find, any_attribute, _only_class(owner))
+            return look_up(call, given, find, any_attribute, _only_class(call, owner))
         exists = len(call.args) < 3 or machine.has_attribute(owner, name, call)
         return call.world.branch(
             exists, lambda: machine.attribute(owner, name, call), lambda: call.args[2]

@@ -34,6 +34,7 @@ def _script(call: LiveCall) -> Value:
         site, outer = scripted.site, scripted.closure
         names = set(map(symbols.name_of, symbols.variables(site))) & outer.slots.keys()
         if replaced := [name for name in names if symbols.definitions(site.file, name)[1:]]:
+            call.world.rule_out_snapshot()
             scripted.closure = Scope(outer, {name: outer.slots[name] for name in sorted(replaced)})
     return scripted
 

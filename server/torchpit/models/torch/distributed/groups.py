@@ -102,7 +102,7 @@ def _is_available(call: LiveCall) -> Value:
 
 @function("torch.distributed.is_initialized")
 def _is_initialized(call: LiveCall) -> Value:
-    changes = [event for event in call.world.history() if isinstance(event, ProcessGroup)]
+    changes = call.world.history(ProcessGroup)
     usually = True if changes and changes[-1].is_created and not changes[-1].at.guard else None
     return boolean(call.world.conditions.test(("has a process group", len(changes)), usually))
 
