@@ -180,7 +180,8 @@ def main() -> None:
     options = parser.parse_args()
     small, large = (options.corpus.absolute() / name for name in ("nanoGPT", "timm"))
     model, script, resnet = small / "model.py", small / "train.py", large / "timm/models/resnet.py"
-    for path in (model, script, resnet):
+    deit = resnet.with_name("deit.py")  # most of its work is an import
+    for path in (model, script, resnet, deit):
         if not path.is_file():
             parser.error(f"there is no {path}")
     runs = 3 if options.quick else 11
@@ -189,7 +190,7 @@ def main() -> None:
     if "start" in options.parts:
         measure_start(small, model, runs)
     if "edits" in options.parts:
-        for root, path in ((small, script), (large, resnet)):
+        for root, path in ((small, script), (large, resnet), (large, deit)):
             with Wire() as wire:
                 measure_edits(Session(wire, root, path), runs)
     if "requests" in options.parts:

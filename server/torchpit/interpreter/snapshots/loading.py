@@ -97,7 +97,7 @@ def _run(
             journal.variables[owner, key] = None
     steps = machine.budget.spent - spent
     # Where the modules inside have snapshots, one of the whole would save little more.
-    if journal.is_spoiled or steps - journal.shared_steps < max(_LEAST_STEPS, steps // 3):
+    if journal.is_spoiled or steps - journal.shared_steps < max(_LEAST_STEPS, steps // 5):
         return
     needs = Needs(machine, journal, importer.files[files:], mark.serial, steps)
     if machine.entry_file in needs.files or not store.has_room_for(needs):

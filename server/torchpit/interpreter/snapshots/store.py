@@ -22,7 +22,7 @@ def needs_of(module: Hashable) -> list[Needs]:
 
 def has_room_for(needs: Needs) -> bool:
     """Without pushing out all others."""
-    return _characters_in(needs.files) <= _MOST_CHARACTERS // 2
+    return _characters_in(needs.files) <= _MOST_CHARACTERS * 3 // 4
 
 
 def use(module: Hashable, needs: Needs, replaced: Needs | None = None) -> None:
