@@ -11,6 +11,7 @@ from tests.support.analysis import MAIN, program, snapshot_of, trace_of
 from tests.support.storage import NotPlainData, loaded, stored
 from torchpit.check.outcomes import outcome_of
 from torchpit.check.tracing import TraceCache, Tracer
+from torchpit.engine.closures import Closures
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
 from torchpit.facts.events.core import Write
@@ -100,7 +101,7 @@ def test_the_record_of_an_augmented_assignment_has_both_sides():
     assert [site.text for site, _ in write.call.written] == ["weight.data", "1"]
 
 
-@pytest.mark.parametrize("intruder", [lambda: None, len, ast.Pass(), World(print)])
+@pytest.mark.parametrize("intruder", [lambda: None, len, ast.Pass(), World(print, Closures(print))])
 def test_storing_refuses_what_is_not_plain_data(intruder):
     run = trace_of(WITH_CODE, helper=HELPER).run
     run.events[-1].call.kwargs["deep inside"] = Const(intruder)
