@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.analysis import program
+from tests.support.analysis import program, trace_of
 from tests.support.reality import claims_in
 from torchpit.check.analyzer import check
 from torchpit.check.shapes import FileShapes
@@ -242,6 +242,16 @@ def test_a_registry_runs_only_the_modules_that_it_needs(project):
     ran = {event.site.file.path.name for event in run.events}
     assert ran & {"first_net.py", "second_net.py"} == {"second_net.py"}
     assert "first_net.py" in [file.path.name for file in run.files_read]
+
+
+def test_a_table_with_unknown_keys_is_not_taken_for_a_registry():
+    modules = {
+        "tables": "import vendor, user\nBY_NAME = {name: mode for mode, name in vendor.MODES.items()}\nEMPTY = {}",
+        "user": "MODE = 'bilinear'",
+    }
+    for table, files in (("BY_NAME", 2), ("EMPTY", 3)):
+        trace = trace_of(f"import torch, tables\ntables.{table}['bilinear']", **modules)
+        assert len(trace.files) == files
 
 
 def test_a_new_file_in_a_package_that_scans_itself_outdates_the_result(project):

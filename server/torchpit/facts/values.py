@@ -250,13 +250,14 @@ def is_numpy_scalar(value: Value) -> bool:
 class Dict(HeapObject):
     """Each key, a `Const` or a tuple of them, is a slot. Slots named by a string are no keys."""
 
-    __slots__ = ("factory",)
+    __slots__ = ("factory", "is_computed")
     IS_OPEN = "<is open>"  # the slot that says that it has keys which are not known
 
     def __init__(self, entries: dict[Any, Value] | None = None, *, is_open: bool = False) -> None:
         super().__init__(dict(entries or {}))
         self.slots[Dict.IS_OPEN] = TRUE if is_open else FALSE
         self.factory: Value | None = None  # of a defaultdict
+        self.is_computed = False  # a comprehension gave it keys that are not known
 
     @property
     def is_open(self) -> bool:

@@ -146,4 +146,5 @@ def dict_comprehension(frame: Frame, node: ast.DictComp) -> Value:
         set_item(result, inner.evaluate(node.key), inner.evaluate(node.value), inner.call_at(node))
 
     _comprehend(inner, node.generators, add)
+    result.is_computed = result.is_open
     return result

@@ -83,7 +83,8 @@ def _read(call: LiveCall, owner: Dict, key: Value, missing: Callable[[], Value])
 def _entry(call: LiveCall, owner: Dict, slot: Hashable) -> Value:
     """A registry is filled by imports, and those wait until something needs them."""
     name = as_text(slot) if isinstance(slot, Const) else None
-    if name and slot not in owner.slots and call.world.heap.is_permanent(owner):
+    is_missing = slot not in owner.slots and not owner.is_computed
+    if name and is_missing and call.world.heap.is_permanent(owner):
         if all(isinstance(entry, (Class, Function)) for entry in owner.entries().values()):
             call.machine.importer.run_modules_naming(name, until=lambda: slot in owner.slots)
     return call.world.resolve(owner.slots.get(slot, ABSENT))
