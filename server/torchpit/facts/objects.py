@@ -47,11 +47,11 @@ class ModuleScope(Scope):
 class Deferred(Value):
     """An import that is followed when its name is first read."""
 
-    __slots__ = ("alias", "is_resolving", "serial", "site", "value")
+    __slots__ = ("index", "is_resolving", "serial", "site", "value")
 
-    def __init__(self, site: Site, alias: ast.alias) -> None:
+    def __init__(self, site: Site, index: int) -> None:
         self.serial = next_serial()
-        self.site, self.alias = site, alias  # the statement, and one of its names
+        self.site, self.index = site, index  # the statement, and which of its names
         self.value: Value | None = None
         self.is_resolving = False
 

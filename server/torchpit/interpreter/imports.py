@@ -80,15 +80,15 @@ class Importer:
         self.steps = 0  # that running the modules has taken
 
     def run_import(self, frame: Frame, node: ast.Import) -> None:
-        for alias in node.names:
+        for index, alias in enumerate(node.names):
             self._machine.uses.add_import(frame, node, alias.name)
             self.imports.append(_Import(frame.file.path, 0, alias.name))
             name = alias.name if alias.asname else alias.name.partition(".")[0]
             self._note_library(frame, node, alias.name, alias.asname or name, name)
-            self._bind(frame, node, alias, alias.asname or name)
+            self._bind(frame, node, index, alias.asname or name)
 
     def run_import_from(self, frame: Frame, node: ast.ImportFrom) -> None:
-        for alias in node.names:
+        for index, alias in enumerate(node.names):
             path = f"{node.module or ''}.{alias.name}".strip(".*")
             self.imports.append(_Import(frame.file.path, node.level, path))
             if not node.level:
@@ -96,13 +96,13 @@ class Importer:
                 self._machine.uses.add_import(frame, node, dotted, local)
                 self._note_library(frame, node, path, local, path)
             if alias.name == "*":
-                frame.module.star_imports.append(Deferred(Site(frame.file, node), alias))
+                frame.module.star_imports.append(Deferred(Site(frame.file, node), index))
             else:
-                self._bind(frame, node, alias, alias.asname or alias.name)
+                self._bind(frame, node, index, alias.asname or alias.name)
 
-    def _bind(self, frame: Frame, node: ast.stmt, alias: ast.alias, name: str) -> None:
+    def _bind(self, frame: Frame, node: ast.stmt, index: int, name: str) -> None:
         """Imports of imports wait until they are used, or one file would run a whole package."""
-        deferred = Deferred(tuple.__new__(Site, (frame.file, node)), alias)
+        deferred = Deferred(tuple.__new__(Site, (frame.file, node)), index)
         is_direct = frame.file is self._machine.entry_file
         bind(frame, name, self.follow(deferred) if is_direct else deferred)
 
@@ -110,14 +110,16 @@ class Importer:
         if deferred.value is None and not deferred.is_resolving:
             deferred.is_resolving = True
             try:
-                deferred.value = self._imported_by(deferred.site, deferred.alias)
+                deferred.value = self._imported_by(deferred.site, deferred.index)
             finally:
                 deferred.is_resolving = False
         return deferred.value or ABSENT
 
-    def _imported_by(self, statement: Site, alias: ast.alias) -> Value:
+    def _imported_by(self, statement: Site, index: int) -> Value:
         node = statement.node
-        if not isinstance(node, ast.ImportFrom):
+        assert isinstance(node, (ast.Import, ast.ImportFrom))
+        alias = node.names[index]
+        if isinstance(node, ast.Import):
             return self._absolute(alias.name if alias.asname else alias.name.partition(".")[0])
         if node.level:
             folder = relative_stem(statement.file.path, node.level)
