@@ -116,7 +116,7 @@ def in_containers(built: events.ModuleBuilt, ctx: Context) -> Iterator[Unregiste
             continue
         if _may_be_handled_unseen(built, name, ctx):
             continue
-        if _is_handed_out(built, own, ctx):
+        if _is_handed_out(built, own, ctx) or _only_serves_constructor(built, name, ctx):
             continue
         container = built.attributes[name]
         is_dict = isinstance(container, values.Dict)
@@ -129,6 +129,26 @@ def in_containers(built: events.ModuleBuilt, ctx: Context) -> Iterator[Unregiste
         wrapper = f"{'Module' if are_layers else 'Parameter'}{'Dict' if is_dict else 'List'}"
         fits = value is not None and _can_wrap(container, are_layers, name)
         yield Unregistered(targets[0], message, _wrapping(value, wrapper) if value and fits else [])
+
+
+def _only_serves_constructor(built: events.ModuleBuilt, name: str, ctx: Context) -> bool:
+    """A table of choices: the constructor takes one out, and no other code reads it."""
+
+    def is_building(site: Site) -> bool:
+        return syntax.function_name(site) == "__init__"
+
+    def is_in_helper(site: Site) -> bool:
+        uses = symbols.members(ctx.trace.files, syntax.function_name(site) or "<module>")
+        return bool(uses) and all(map(is_building, uses))
+
+    reads = [s for s in symbols.members(ctx.trace.files, name) if not syntax.is_assigned(s)]
+    if not all(is_building(read) or is_in_helper(read) for read in reads):
+        return False
+    users = map(syntax.user_of, reads)
+    return any(
+        (syntax.subscripted(user) or user.callee == "get") and not syntax.is_assigned(user)
+        for user in users
+    )
 
 
 def _is_handed_out(
@@ -226,6 +246,20 @@ def _is_weight(making: Site, ctx: Context) -> bool:
     return bool(symbols.calls(making, "randn", "randn_like")) and is_listed and not reads_gradients
 
 
+def _is_already_there(parameter: Site, move: Site) -> bool:
+    """Its data was made on, or moved to, the same place, so the move gives the `Parameter` back."""
+
+    def destination(call: Site) -> str | None:
+        given = syntax.argument_of(call, "device", 0 if call.callee in _MOVES else None)
+        return given.code if given else "'cuda'" if call.callee == "cuda" else None
+
+    data, wanted = syntax.argument_of(parameter, "data", 0), destination(move)
+    if data is None or wanted is None or move.receiver != parameter:
+        return False
+    made = [data] if data.callee else variables.values_of(data) or []
+    return bool(made) and all(one.callee and destination(one) == wanted for one in made)
+
+
 def _lost_parameter(
     name: str, whole: Site, parameter: Site, result: tensors.Tensor
 ) -> Unregistered | None:
@@ -233,7 +267,7 @@ def _lost_parameter(
     message = f"`{name}` is computed from a `Parameter` and is not one itself, {_LOST}"
     if step in _MOVES:
         moves = step in ("to", "cuda") and (facts.device is None or facts.device.kind != "cpu")
-        if facts.is_leaf is not False and not moves:
+        if facts.is_leaf is not False and (not moves or _is_already_there(parameter, whole)):
             return None
         where = "" if facts.is_leaf is False and not moves else "on a GPU, "
         message = f"{where}`.{step}()` makes `{name}` a plain tensor, {_LOST}"

@@ -20,13 +20,17 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from torchpit.facts.assumptions import SAVES_TENSORS, Assumption, Assumptions, Kind, guess, only_if
 from torchpit.facts.conditions import Condition, Guard, Test, implies, in_words
-from torchpit.facts.dims import Poly
+from torchpit.facts.dims import Poly, Symbol
 from torchpit.facts.events.core import Event
+from torchpit.facts.faults import Fault
+from torchpit.facts.faults.arguments import ResultDoesNotFitTarget
+from torchpit.facts.faults.dtypes import ClassesAreNotLong, FloatOpOnInteger, MaskIsNotBool
 from torchpit.facts.faults.layers import RankDiffers
 from torchpit.facts.faults.positions import IndexIsNotInteger
-from torchpit.facts.faults.shapes import DimOutOfRange, WrongAxisCount
+from torchpit.facts.faults.shapes import DimOutOfRange, SizesDoNotBroadcast, WrongAxisCount
 from torchpit.facts.objects import Class
 from torchpit.facts.sequences import List, Tuple
+from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import Const, Dict, Forgotten, Integer, Unknown
 
 Use: TypeAlias = Literal["operand", "element", "callee"]
@@ -36,6 +40,10 @@ _SUPPORTED = guess("a library supports this mix of its options")
 _POSSIBLE_TYPE = guess("the program passes this type")
 FOR_THIS_DATA = guess("each model that can be chosen is meant for this kind of input")
 OF_INPUT_KINDS = (RankDiffers, WrongAxisCount, DimOutOfRange, IndexIsNotInteger)
+_OF_DTYPES = (IndexIsNotInteger, ClassesAreNotLong, FloatOpOnInteger, MaskIsNotBool)
+_OF_BROADCASTS = (SizesDoNotBroadcast, ResultDoesNotFitTarget)
+_RANK_FITS = guess("a tensor of this dtype has the rank that the test asks for")
+_IS_MATRIX = guess("what `t()` gets is no vector")
 
 
 class Choice(NamedTuple):
@@ -102,6 +110,21 @@ class Path(NamedTuple):
             denied = [test for test in tests if test.condition.equality and not test.outcome]
             if not all(test.usually for test in tests) or len(denied) == len(tests) > 1:
                 yield tests
+
+
+def assumptions_about_ranks(fault: Fault) -> Assumptions:
+    """Code tells labels from probabilities by their rank, and `t()` also takes a vector."""
+    if isinstance(fault, _OF_DTYPES):
+        subjects = [one for test in fault.at.guard for one in subjects_of(test.condition)]
+        is_sorted = any(isinstance(one, Symbol) and one.counts_axes for one in subjects)
+        return only_if(is_sorted, _RANK_FITS)
+    if not isinstance(fault, (RankDiffers, WrongAxisCount, *_OF_BROADCASTS)):
+        return ()
+    shapes = [one.dims for one in fault.call.args if isinstance(one, Tensor) and one.dims]
+    if isinstance(fault, _OF_BROADCASTS) and len({len(dims) for dims in shapes}) < 2:
+        return ()
+    sizes = [one for dims in shapes for one in subjects_of(dims)]
+    return only_if(any(isinstance(one, Symbol) and one.is_presumed for one in sizes), _IS_MATRIX)
 
 
 def variant(tests: Guard | Sequence[Test]) -> Assumption:

@@ -28,7 +28,14 @@ from typing import NamedTuple, NoReturn, TypeVar
 from torchpit.engine.closures import Closures
 from torchpit.engine.import_journal import ALL_VARIABLES, ImportJournal
 from torchpit.engine.joins import Joiner
-from torchpit.engine.paths import FOR_THIS_DATA, OF_INPUT_KINDS, Choice, Path, Use
+from torchpit.engine.paths import (
+    FOR_THIS_DATA,
+    OF_INPUT_KINDS,
+    Choice,
+    Path,
+    Use,
+    assumptions_about_ranks,
+)
 from torchpit.engine.picks import Picks, is_known_only_by_default, is_picked
 from torchpit.engine.replaceable_layers import assumptions_about_layers
 from torchpit.engine.replay.journal import Journal
@@ -253,6 +260,7 @@ class World:
     def _add_path(self, fault: Fault) -> None:
         own = tuple(one for one in fault.assumptions if one != FULL_BATCH)
         own += assumptions_about_layers(fault) if self.entry.function else ()
+        own += assumptions_about_ranks(fault)
         path = Path(fault.at.guard, self._choices, self._depth, self.entry.function is None)
         needs_defaults = isinstance(fault, DevicesDiffer) and ON_A_GPU in own
         of_tests = path.assumptions(needs_defaults, isinstance(fault, OF_INPUT_KINDS))

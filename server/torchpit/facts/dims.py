@@ -22,7 +22,10 @@ class Symbol:
     Set `minimum`, `usual` and `is_exact` before it goes into a `Poly`, which keeps what follows.
     """
 
-    __slots__ = ("assumptions", "is_exact", "is_rank", "last", "minimum", "name", "serial", "usual")
+    __slots__ = (
+        "assumptions", "counts_axes", "is_exact", "is_presumed", "is_rank", "last", "minimum",
+        "name", "serial", "usual",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -42,6 +45,8 @@ class Symbol:
         self.is_exact = is_exact  # it always has the usual value, and exists for its name
         self.last = last  # the size of a shorter last batch
         self.is_rank = False  # it was given to a process group as the process's own number
+        self.counts_axes = False  # it is the rank of a tensor
+        self.is_presumed = False  # it is the size of an axis that its tensor may not have
 
 
 class Rounded(Symbol):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from torchpit.facts.dims import Dim, exactly, is_equal, unknown_size
+from torchpit.facts.dims import Dim, Symbol, exactly, from_symbol, is_equal, unknown_size
 from torchpit.facts.heap import HeapObject
 
 Dims: TypeAlias = tuple[Dim, ...]
@@ -27,7 +27,9 @@ class OpenShape(HeapObject):
     @property
     def rank(self) -> Dim:
         if self._rank is None:
-            self._rank = unknown_size(minimum=len(self.tail))
+            symbol = Symbol(minimum=len(self.tail))
+            symbol.counts_axes = True
+            self._rank = from_symbol(symbol)
         return self._rank
 
     def size(self, axis: int) -> Dim:

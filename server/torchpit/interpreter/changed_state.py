@@ -36,7 +36,7 @@ from torchpit.models.torch.nn.containers import (
 )
 from torchpit.models.torch.nn.tree import held
 from torchpit.source import symbols
-from torchpit.source.changes import Change, changes_by, changes_on_self, methods_in
+from torchpit.source.changes import ANY_ATTRIBUTE, Change, changes_by, changes_on_self, methods_in
 from torchpit.source.files import Site
 from torchpit.source.syntax import function_of
 
@@ -56,7 +56,7 @@ class ChangedState:
             for function in definitions
             if isinstance(function, Function)
             for change in changes_by(function.site)
-            if change.attributes and not change.is_outer
+            if change.attributes and not change.is_outer and change.attributes[0] != ANY_ATTRIBUTE
             if function.owner is None or change not in changes_on_self(function.site)
         ]
 
@@ -128,6 +128,10 @@ class ChangedState:
         self, owner: Value, path: tuple[str, ...], is_filled: bool, *, goes_deeper: bool = True
     ) -> None:
         name = path[0]
+        if name == ANY_ATTRIBUTE and isinstance(owner, Instance):
+            for own, old in list(owner.attributes()):
+                self._forget_assigned(owner, own, old)
+            return
         if isinstance(owner, (Instance, Class)) and owner.slots.get(name, ABSENT) is ABSENT:
             bases = owner.mro if isinstance(owner, Class) else owner.cls.mro
             owner = next((base for base in bases if base.site and base.defines(name)), ABSENT)

@@ -154,7 +154,10 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
     if isinstance(outcome, bool):
         return
     # It ties an option to the data, or asks for a GPU, which rules out other branches.
-    if (outcome.usually and outcome.condition.equality) or NO_GPU.outcome(outcome) is False:
+    equality = outcome.condition.equality
+    is_option = equality is not None and isinstance(equality[0], Unknown)
+    is_fixed = outcome.usually or (outcome.usually is None and outcome.outcome and is_option)
+    if (is_fixed and equality) or NO_GPU.outcome(outcome) is False:
         frame.world.require(outcome)
 
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from torchpit.source.files import Site, SourceFile, per_file
 from torchpit.source.reach import note_reading
 
+ANY_ATTRIBUTE = "__dict__"  # what an assignment by a computed name fills
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 _FILLING = frozenset(
     {"add", "add_module", "append", "appendleft", "extend", "insert", "setdefault", "update"}
@@ -98,6 +99,8 @@ def _named(parts: list[ast.expr]) -> Iterator[tuple[ast.expr, bool]]:
     """An owner, and the name of its attribute as text."""
     if len(parts) == 2 and isinstance(parts[1], ast.Constant) and isinstance(parts[1].value, str):
         yield ast.Attribute(parts[0], parts[1].value, ast.Store()), False
+    elif len(parts) == 2:
+        yield ast.Attribute(parts[0], ANY_ATTRIBUTE, ast.Store()), True
 
 
 def _change(target: ast.expr, is_filled: bool) -> Change | None:

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.query import Site, events, faults, syntax
+from torchpit.query import Site, assumptions, events, faults, modules, symbols, syntax
 from torchpit.rulekit import (
     Context,
     Edit,
@@ -22,6 +22,8 @@ from torchpit_rules.autograd.out_of_place import (
 
 rule = Rule("inplace-on-leaf", severity=Severity.ERROR)
 
+_WITH_GRADIENTS = assumptions.guess("its caller is not under `no_grad`")
+
 
 @rule.on(faults.LeafWritten)
 def in_source(fault: faults.LeafWritten, ctx: Context) -> None:
@@ -30,6 +32,7 @@ def in_source(fault: faults.LeafWritten, ctx: Context) -> None:
     statement = syntax.statement_of(fault.site)
     if next(one for one in every if syntax.statement_of(one.site) == statement).site != fault.site:
         return
+    ctx.assume(_WITH_GRADIENTS, when=_leaves_mode_to_caller(ctx, fault))
     origin = leaf.facts.origins.requires_grad if leaf.facts.requires_grad else None  # frozen since
     edits = [_mend(ctx, one, every) for one in [fault, *ctx.to_get_past(every)]]
     named = f"`{leaf.name}`, " if leaf.name else ""
@@ -56,6 +59,18 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
             "`use_reentrant=False`"
         )
     ctx.report(crash.span, f"a leaf that requires grad is written in place: {advice}")
+
+
+def _leaves_mode_to_caller(ctx: Context, fault: faults.LeafWritten) -> bool:
+    """A function that only loads or averages weights is as often called under `no_grad`."""
+    function = fault.at.entry.function
+    if function is None or symbols.name_of(function) in ("__init__", "forward"):
+        return False
+    if any(True for _ in ctx.trace.with_same_run(events.Backward, fault)):
+        return False
+    making = modules.making_of(fault.leaf)
+    is_own = making is not None and function in map(syntax.function_of, making.sites())
+    return not is_own and _is_update(ctx, fault)
 
 
 def _is_update(ctx: Context, fault: faults.LeafWritten) -> bool:

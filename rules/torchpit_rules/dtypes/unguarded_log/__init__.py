@@ -28,6 +28,7 @@ rule = Rule("unguarded-log", severity=Severity.WARNING)
 
 _LOST_IN_FLOAT16 = 2**-25  # half of its smallest number
 _SATURATING = ("sigmoid", "softmax")
+_BOUNDED = (*_SATURATING, "cosine_similarity", "normalize", "tanh", "sin", "cos", "softsign")
 _PICKING = ("gather", "index_select", "reshape", "squeeze", "unsqueeze", "view")
 # A determinant or a weight is zero only by accident, as in a normalising flow.
 _RARELY_ZERO = ("det", "diag", "diagonal", "unknown", "join")
@@ -45,6 +46,8 @@ def in_source(log: events.Logarithm, ctx: Context) -> None:
     is_complement = node.op == "sub" and formulas.has_one_at(node, 0)
     source = dataflow.producer(node.inputs[0]) if is_complement else node
     if source.call is None or not (source.op in _SATURATING or _reaches_zero(node)):
+        return
+    if source.op in _SATURATING and source.inputs and _is_small(source.inputs[0]):
         return
     value = f"1 minus a {source.op}" if is_complement else f"the output of `{source.op}`"
     message = f"{value} can be exactly 0, where `log` gives -inf and NaN gradients"
@@ -94,6 +97,14 @@ def _is_picked(operand: Node, producer: Node) -> bool:
     while operand is not producer and operand.op not in ("gather", "index", "index_select"):
         operand = operand.inputs[0]
     return operand is not producer
+
+
+def _is_small(node: Node) -> bool:
+    """Whether its elements are within 1 of zero, where no activation saturates."""
+    node = dataflow.producer(node)
+    if node.op in ("neg", "mean", "abs") and node.inputs:
+        return _is_small(node.inputs[0])
+    return node.op in _BOUNDED
 
 
 def _reaches_zero(node: Node) -> bool:

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from torchpit.query import Call, Site, dataflow, faults, symbols, syntax, variables
+from torchpit.query import Call, Site, assumptions, dataflow, faults, symbols, syntax, variables
 from torchpit.rulekit import Context, Evidence, Fix, Replace, Rule, Severity, note
 from torchpit_rules.shapes.layers import appending
 from torchpit_rules.shapes.messages import numbers_at, operand, search, show
@@ -101,6 +101,9 @@ def _report_loss_class(ctx: Context, call: Site, run: Call | None = None) -> boo
 
 @rule.on(faults.ScalarIndexed)
 def indexed(fault: faults.ScalarIndexed, ctx: Context) -> None:
+    # Before 0.4 a loss had one axis, and 0.4 still lets it be indexed.
+    is_old = ctx.torch_version < (1, 0)
+    ctx.assume(assumptions.guess("it runs on a newer torch than the project's"), when=is_old)
     message = f"{operand(fault.call, fault.tensor, 'the tensor')} has no dimension to index"
     ctx.report(
         fault.site, message, fixes=_reading(fault.site, dataflow.feeds_backward(ctx.trace, fault))

@@ -89,12 +89,20 @@ def _is_ambiguous(before: sizes.Dims, after: sizes.Dims, written: list[Site], mo
     others = (one for one in before if one != size and not isinstance(one, int))
     if any(isinstance(one - size, int) for one in others):
         return True
-    # A size that was computed and is 1 here may be the same one that is unknown there.
+    # A size that was computed and is 1 here may be the same one that is unknown there. So may
+    # any number that was read from another tensor, if the unknown one is a multiple of it.
     pairs = zip(before, after[: move.new], written, strict=False)
     return any(
-        new == 1 and not isinstance(old, int) and syntax.integer_in(site) is None
+        (new == 1 and not isinstance(old, int) and syntax.integer_in(site) is None)
+        or (_may_be_same_number(old, new) and sizes.is_measured(site))
         for old, new, site in pairs
     )
+
+
+def _may_be_same_number(old: sizes.Dim, new: sizes.Dim) -> bool:
+    if sizes.number(old) is not None or sizes.number(new) is None:
+        return False
+    return _count((old,)).over(_count((new,))).factor == 1
 
 
 def _count(dims: sizes.Dims) -> counts.Count:

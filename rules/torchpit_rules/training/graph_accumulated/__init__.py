@@ -34,6 +34,8 @@ def in_source(kept: Kept, ctx: Context) -> None:
         return  # what a loop goes through is in memory already
     if kept.holder is None and _is_reset_with_each_step(kept, left.loop):
         return
+    if kept.holder is not None and _is_emptied_with_each_step(kept, left.loop):
+        return
     # Its own step has freed the graph, so no later step can want it.
     own = [b for b in passes if left in b.at.passes and _frees(b, kept)]
     others = passes if kept.holder is None else [b for b in passes if left not in b.at.passes]
@@ -63,6 +65,24 @@ def _is_reset_with_each_step(kept: Kept, loop: Site) -> bool:
     stepping = [part for part in syntax.body_of(loop) if symbols.calls(part, "step")]
     targets = (*symbols.variables(stepping), *symbols.attributes(stepping))
     resets = {f"{sides[0].code} = {zero}" for zero in ("0", "0.0")}
+    return any(syntax.statement_of(target).code in resets for target in targets)
+
+
+def _is_emptied_with_each_step(kept: Kept, loop: Site) -> bool:
+    """A list, or a table of lists, that begins anew whenever an accumulated step is taken."""
+    holder = kept.site.receiver
+    while holder is not None and (parts := syntax.subscripted(holder)):
+        holder = parts[0]
+    if holder is None:
+        return False
+    stepping = [
+        part
+        for part in syntax.body_of(loop)
+        if symbols.calls(part, "step") or symbols.attributes(part, "sync_gradients")
+    ]
+    targets = (*symbols.variables(stepping), *symbols.attributes(stepping))
+    empties = ("[]", "list()", "defaultdict(list)", "collections.defaultdict(list)")
+    resets = {f"{holder.code}.clear()", *(f"{holder.code} = {empty}" for empty in empties)}
     return any(syntax.statement_of(target).code in resets for target in targets)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from torchpit.engine.live_calls import LiveCall
+from torchpit.facts.dims import as_symbol
 from torchpit.facts.faults.shapes import WrongAxisCount
 from torchpit.facts.heap import Value
 from torchpit.facts.layouts import Layout, strided
@@ -95,8 +96,11 @@ def _reversed_matrix(a: Arguments) -> Sequence[int]:
 
 def _t(a: Arguments) -> Value:
     if a.input.dims is None:
-        # Legal on a vector too, but nobody transposes one on purpose.
-        a.shape_of_rank(a.input, 2)
+        # Legal on a vector too, but few transpose one on purpose.
+        may_be_vector = len(known_tail(a.input.shape)) < 2
+        rows = as_symbol(a.shape_of_rank(a.input, 2)[0])
+        if rows is not None and may_be_vector and not a.world.is_hypothetical:
+            rows.is_presumed = True
         a.uses_presumed_layout = True
     return compute(a, "t", reordered(_reversed_matrix))
 
