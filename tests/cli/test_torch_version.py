@@ -81,6 +81,7 @@ def chosen(command, tmp_path, monkeypatch):
         ("environment.yml", "dependencies:\n- pytorch-cuda=11.8\n- pytorch::pytorch=2.0", "2.0"),
         ("environment.yml", "dependencies:\n- pytorch >=1.6, <1.9", "1.6 to 1.8"),
         ("env.yaml", "dependencies:\n- pytorch 1.4.0 py3.7_0", "1.4"),
+        ("project_env.yml", "dependencies:\n- pytorch=2.2", "2.2"),
         ("conda.yaml", "dependencies:\n- pip\n- pip:\n  - torch==1.13.1", "1.13"),
     ],
 )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.analysis import MAIN, program, snapshot_of
+from tests.support.analysis import MAIN, findings_in, program, snapshot_of
 from torchpit.check.analyzer import check
 from torchpit.project.settings import Settings
 
@@ -118,3 +118,53 @@ def test_a_list_that_each_step_empties_does_not_grow(alarms, reset, count):
                 {reset}
     """
     assert alarms(source).count("graph-accumulated") == count
+
+
+@pytest.mark.parametrize(
+    ("block", "count"), [("with torch.device(where)", 0), ("with where", 0), ("if True", 1)]
+)
+def test_a_block_under_an_unknown_device_makes_tensors_there(alarms, block, count):
+    source = f"""
+        where = torch.load("x.pt", map_location="cpu").device
+        where = torch.device(where)
+        {block}:
+            mask = torch.ones(3)
+        mask + torch.ones(3).cuda()
+    """
+    assert alarms(source).count("device-mismatch") == count
+
+
+@pytest.mark.parametrize(("move", "count"), [("model.cuda()", 0), ("model.cpu()", 1), ("", 1)])
+def test_a_buffer_that_was_moved_is_no_leaf(alarms, move, count):
+    source = f"""
+        model = nn.Module()
+        model.register_buffer("seen", nn.Parameter(torch.zeros(4)))
+        {move}
+        model.seen[:2] = 1.0
+    """
+    assert alarms(source).count("inplace-on-leaf") == count
+
+
+@pytest.mark.parametrize(("check", "count"), [("assert args.wide", 0), ("assert not args.wide", 1), ("", 1)])  # fmt: skip
+def test_an_asserted_flag_rules_out_the_other_variant(alarms, check, count):
+    source = f"""
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--wide", action="store_true")
+        args = parser.parse_args()
+        layer = nn.Linear(8, 2) if args.wide else nn.Conv1d(4, 2, 1)
+        {check}
+        layer(torch.ones(3, 5, 8))
+    """
+    assert len(alarms(source)) == count
+
+
+def test_a_shared_helpers_test_for_a_gpu_is_no_fallback_of_the_script():
+    helper = "def place(x):\n    return x.cuda() if torch.cuda.is_available() else x\n"
+    script = "place(torch.ones(2))\ntorch.ones(2).cuda()\n"
+
+    def rules_in(source, **modules):
+        return [finding.rule for finding in findings_in(program(source), **modules)]
+
+    assert "cuda-unavailable" in rules_in(helper + script)
+    assert "cuda-unavailable" not in rules_in(f"from tools import place\n{script}", tools=program(helper))  # fmt: skip

@@ -153,11 +153,13 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
         raise PathEnds
     if isinstance(outcome, bool):
         return
-    # It ties an option to the data, or asks for a GPU, which rules out other branches.
+    # It ties an option to the data, or asks for a flag or a GPU, which rules out other branches.
     equality = outcome.condition.equality
     is_option = equality is not None and isinstance(equality[0], Unknown)
     is_fixed = outcome.usually or (outcome.usually is None and outcome.outcome and is_option)
-    if (is_fixed and equality) or NO_GPU.outcome(outcome) is False:
+    tested = node.test.operand if isinstance(node.test, ast.UnaryOp) else node.test
+    is_flag = isinstance(tested, (ast.Name, ast.Attribute))
+    if (is_fixed and equality) or is_flag or NO_GPU.outcome(outcome) is False:
         frame.world.require(outcome)
 
 

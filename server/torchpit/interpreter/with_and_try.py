@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from torchpit.engine.escapes import escape
 from torchpit.facts.conditions import Condition, Test
+from torchpit.facts.devices import Device
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Instance
 from torchpit.facts.values import NONE, Lazy, Unknown, alternatives
@@ -55,8 +56,10 @@ def run_with(frame: Frame, node: ast.With | ast.AsyncWith, start: int = 0) -> Va
         if isinstance(manager, Unknown) and manager.made_by is not None:
             body(manager)
             return NONE
-        # It may be `no_grad` or autocast under another name.
-        manager = mode_switch(call, grad=Unknown("a mode"), autocast=Unknown("a mode"))
+        if any(getattr(one, "python_type", None) is Device for one in alternatives(manager)):
+            manager = mode_switch(call, default_device=manager)
+        else:  # it may be `no_grad` or autocast under another name
+            manager = mode_switch(call, grad=Unknown("a mode"), autocast=Unknown("a mode"))
     own = call.run_method(manager, "__enter__")
 
     def leave() -> Value:

@@ -13,6 +13,7 @@ from torchpit.rulekit import (
     note,
     spelling_of,
 )
+from torchpit_rules.autograd import callers
 from torchpit_rules.autograd.out_of_place import (
     copy_before,
     is_only_for_effect,
@@ -63,10 +64,8 @@ def in_traceback(crash: Evidence, ctx: Context) -> None:
 
 def _leaves_mode_to_caller(ctx: Context, fault: faults.LeafWritten) -> bool:
     """A function that only loads or averages weights is as often called under `no_grad`."""
-    function = fault.at.entry.function
+    function = syntax.function_of(fault.stack[-1]) if callers.may_be_spared(ctx, fault) else None
     if function is None or symbols.name_of(function) in ("__init__", "forward"):
-        return False
-    if any(True for _ in ctx.trace.with_same_run(events.Backward, fault)):
         return False
     making = modules.making_of(fault.leaf)
     is_own = making is not None and function in map(syntax.function_of, making.sites())

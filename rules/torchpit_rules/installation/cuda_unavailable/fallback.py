@@ -52,6 +52,7 @@ def _fallbacks(need: events.Event, ctx: Context) -> list[events.Event]:
     guarded = (
         other
         for other in ctx.trace.with_same_run(events.GpuRequired, need)
+        if other.site.file in (need.site.file, ctx.trace.file)  # a helper serves other scripts too
         if other.is_move and launches.is_ruled_out(ctx.trace, other, launches.NO_GPU)
     )
     return [*chosen, *guarded]

@@ -35,8 +35,8 @@ NEWEST_KNOWN = (2, 14)
 _OLDEST_ASSUMED = (2, 10)  # where nothing tells
 _KNOWN = [(1, n) for n in range(14)] + [(2, n) for n in range(NEWEST_KNOWN[1] + 1)]
 _PIN_FILE = re.compile(
-    r"(.*requirement|constraints).*\.(txt|in)|(env|conda).*\.ya?ml|pyproject\.toml"
-    r"|(uv|poetry|pdm)\.lock|pylock(\..+)?\.toml|Pipfile(\.lock)?|setup\.py"
+    r"(.*requirement|constraints).*\.(txt|in)|(.*[-_.])?(env|conda).*\.ya?ml"
+    r"|pyproject\.toml|(uv|poetry|pdm)\.lock|pylock(\..+)?\.toml|Pipfile(\.lock)?|setup\.py"
 )
 
 

@@ -138,6 +138,8 @@ def _move_tensor(call: LiveCall, tensor: Tensor, to: Destination) -> None:
     facts = tensor.facts
     if to.changes_device:
         facts = facts._replace(device=to.device, origins=facts.origins._replace(device=call.record))
+        if not tensor.is_parameter and facts.requires_grad and to.device != tensor.facts.device:
+            facts = facts._replace(is_leaf=None)  # a buffer's move is recorded like any other op
     # A buffer of unknown dtype may hold integers, which stay as they are.
     if to.changes_dtype and (can_require_grad(facts.dtype) if facts.dtype else tensor.is_parameter):
         facts = facts._replace(dtype=to.dtype, origins=facts.origins._replace(dtype=call.record))
