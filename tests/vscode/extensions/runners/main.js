@@ -68,7 +68,8 @@ function measurer() {
     const pause = pauses.max / 1e6;
     const { user, system } = process.cpuUsage();
     v8.setFlagsFromString("--expose-gc");
-    vm.runInNewContext("gc")();
+    // Dead buffers still count after one collection, as they are freed in the background.
+    vm.runInNewContext("gc(); gc()");
     const { heapUsed, external } = process.memoryUsage();
     const measure = { pause, cpu: (user + system) / 1e6, memory: (heapUsed + external) / 1e6 };
     const folder = vscode.workspace.workspaceFolders[0].uri.fsPath;
