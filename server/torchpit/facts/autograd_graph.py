@@ -130,6 +130,16 @@ class Graph:
         twin.possible_holders = self.possible_holders
         return twin
 
+    def sets_since(self, first: int) -> tuple[int, int, int]:
+        """Its three sets, of the nodes from this one on, as if that had the lowest bit."""
+        return self.sources >> first, self.holders >> first, self.possible_holders >> first
+
+    def add_sets(self, sets: tuple[int, int, int], first: int) -> None:
+        """For copies of those nodes, which begin at `first`."""
+        self.sources |= sets[0] << first
+        self.holders |= sets[1] << first
+        self.possible_holders |= sets[2] << first
+
     def add(
         self,
         node: Node,

@@ -13,10 +13,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchpit.source.files import Site, SourceFile, per_file
-from torchpit.source.reach import note_reading
+from torchpit.source.reach import BLOCKS, note_reading
 
 ANY_ATTRIBUTE = "__dict__"  # what an assignment by a computed name fills
-_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 _FILLING = frozenset(
     {"add", "add_module", "append", "appendleft", "extend", "insert", "setdefault", "update"}
 )
@@ -65,7 +64,7 @@ def _changes(_: SourceFile, function: ast.AST) -> tuple[Change, ...]:
             declared.update(node.names)
         targets += _targets(node)
         if not isinstance(node, ast.Lambda):
-            pending += (inner for name in _BLOCKS for inner in getattr(node, name, ()))
+            pending += (inner for name in BLOCKS for inner in getattr(node, name, ()))
     found = [change for target in targets if (change := _change(*target))]
     own.update(one.variable for one in found if not one.attributes and not one.is_filled)
     own -= declared

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
-_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
+BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")  # the fields that hold statements
 
 
 class Reach:
@@ -93,7 +93,7 @@ class Body(list[ast.stmt]):
 
 def outermost_functions(node: ast.AST) -> Iterator[_Function]:
     """With methods, in the order of the source."""
-    for name in _BLOCKS:
+    for name in BLOCKS:
         for inner in getattr(node, name, ()):
             if isinstance(inner, _Function):
                 yield inner

@@ -116,8 +116,7 @@ class Effects:
         ]
         self._observed = [(target, most) for target, _, most in observed]
         self._notes = [(table, site) for table, site, _ in recording.journal.notes]
-        sets = graph.sources, graph.holders, graph.possible_holders
-        self._node_sets = [mask >> start.nodes for mask in sets]
+        self._node_sets = graph.sets_since(start.nodes)
         self._model_events = world.model_events - recording.model_events
         self._switches = world.picks.switches_since(recording.picks)
         self._serials = next_serial() - start.serial
@@ -176,10 +175,7 @@ class Effects:
         world.model_events += self._model_events
         world.picks.repeat(self._switches, start.serial - self._start.serial)
         graph.nodes += nodes
-        sources, holders, possible_holders = (mask << start.nodes for mask in self._node_sets)
-        graph.sources |= sources
-        graph.holders |= holders
-        graph.possible_holders |= possible_holders
+        graph.add_sets(self._node_sets, start.nodes)
         if world.returns is not None:
             world.returns += returns
         if world.backwards or world.journal:

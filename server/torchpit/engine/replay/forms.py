@@ -14,6 +14,8 @@ from torchpit.facts.dims import Poly, Symbol
 from torchpit.facts.events.core import Entry, Event, Pass
 from torchpit.facts.heap import ABSENT, HeapObject, Value
 from torchpit.facts.objects import Deferred, Function
+from torchpit.facts.sequences import Many, Optional
+from torchpit.facts.tensors import Facts
 from torchpit.facts.values import Either
 from torchpit.source.files import Site
 
@@ -43,6 +45,7 @@ class _Forms(dict[type, str]):
 
 FORM_OF = _Forms()
 ATOMS = frozenset({type(None), bool, int, str, type, Site, Entry})  # the commonest
+COMPARED_BY_IDENTITY = (Facts, Many, Optional)  # by joins and widening
 
 
 @cache
@@ -54,3 +57,9 @@ def _slots_of(cls: type) -> tuple[str, ...]:
 def fields_of(instance: object) -> tuple[str, ...]:
     cls: type = type(instance)
     return (*_slots_of(cls), *getattr(instance, "__dict__", ()))
+
+
+def traits_of(node: Node) -> tuple[object, ...]:
+    """The plain facts that a model asks of an operand's node."""
+    own = node.op, node.requires_grad, node.holds_data, node.is_presumed, node.assumed
+    return *own, not node.inputs, node.leaf is None

@@ -15,7 +15,16 @@ from contextlib import contextmanager
 from math import inf
 from typing import Any
 
-from torchpit.engine.replay.forms import ATOM, DICT, ENTITY, FORM_OF, FROZEN, fields_of
+from torchpit.engine.replay.forms import (
+    ATOM,
+    COMPARED_BY_IDENTITY,
+    DICT,
+    ENTITY,
+    FORM_OF,
+    FROZEN,
+    fields_of,
+    traits_of,
+)
 from torchpit.engine.replay.journal import NotRepeatable
 from torchpit.engine.world import World
 from torchpit.facts.autograd_graph import Node, Storage
@@ -25,13 +34,11 @@ from torchpit.facts.dims import Poly
 from torchpit.facts.events.core import Event
 from torchpit.facts.heap import ABSENT, HeapObject, Location
 from torchpit.facts.objects import Class, Function, Instance, Native, Scope
-from torchpit.facts.sequences import Many, Optional
-from torchpit.facts.tensors import Facts, Tensor
+from torchpit.facts.tensors import Tensor
 from torchpit.facts.values import FALSE, NONE, TRUE, Const, Lazy, Unknown
 
 SHARERS = ("views", "perhaps_shared")  # the lists of a storage that only a write reads
 _MOST_PARTS = 600
-_COMPARED_BY_IDENTITY = (Facts, Many, Optional)  # by joins and widening
 _ALWAYS_ANCHORS = (Function, Native, Lazy, Class, Scope, Condition)
 
 
@@ -89,7 +96,7 @@ class Signature:
             key.append(value)
         elif cls is Poly:
             self._add_polynomial(value)
-        elif form is ENTITY or form is FROZEN or cls in _COMPARED_BY_IDENTITY:
+        elif form is ENTITY or form is FROZEN or cls in COMPARED_BY_IDENTITY:
             if id(value) in self._places:
                 key.append((self._places[id(value)],))
             elif self._is_anchor(value):
@@ -136,7 +143,7 @@ class Signature:
         elif isinstance(value, Const):
             key += type(value.value), value.value
             self._add(value.origin)
-        elif isinstance(value, _COMPARED_BY_IDENTITY):
+        elif isinstance(value, COMPARED_BY_IDENTITY):
             self._add(tuple(value))
         else:
             fields = {name: getattr(value, name) for name in fields_of(value) if name != "serial"}
@@ -162,8 +169,7 @@ class Signature:
         """With all that a model asks of an operand's node."""
         if type(node) is not Node:
             raise NotRepeatable
-        self.key += node.op, node.requires_grad, node.holds_data, node.is_presumed, node.assumed
-        self.key += not node.inputs, node.leaf is None
+        self.key += traits_of(node)
         self._add((node.call, node.devices))
         for mask in (node.bit, node.must, node.may):
             self._add_mask(mask)

@@ -98,8 +98,7 @@ class ModuleSnapshot:
         self._has_configs = world.has_configs
         self._serials = next_serial() - start.serial
         self._model_events = world.model_events - recording.model_events
-        sets = world.graph.sources, world.graph.holders, world.graph.possible_holders
-        self._node_sets = [mask >> start.nodes for mask in sets]
+        self._node_sets = world.graph.sets_since(start.nodes)
         before = dict(zip(recording.needs.functions, recording.helper_steps, strict=True))
         # Of each function that it called: the steps of earlier calls, and of its own.
         self._helpers = [
@@ -137,7 +136,7 @@ class ModuleSnapshot:
         )
 
     def repeat(self, machine: Interpreter, inputs: ModuleInputs, journal: ImportJournal) -> None:
-        world, importer, graph = machine.world, machine.importer, machine.world.graph
+        world, importer = machine.world, machine.importer
         start = Start.of(world)
         skip_serials(self._serials)
         copy = self._template.copy(start, inputs, world)
@@ -146,10 +145,7 @@ class ModuleSnapshot:
             own += more
         for table, entries in zip(_tables_of(machine), tables, strict=True):
             table.update(entries)
-        sources, holders, possible_holders = (mask << start.nodes for mask in self._node_sets)
-        graph.sources |= sources
-        graph.holders |= holders
-        graph.possible_holders |= possible_holders
+        world.graph.add_sets(self._node_sets, start.nodes)
         for owner, key, content in writes:
             world.heap.write(owner, key, content)
         for value, time in escaped:

@@ -20,7 +20,17 @@ from typing import TYPE_CHECKING, Any
 
 from torchpit.engine.import_journal import ALL_VARIABLES
 from torchpit.engine.live_calls import LiveCall
-from torchpit.engine.replay.forms import ATOM, DICT, FORM_OF, FROZEN, LIST, TUPLE, fields_of
+from torchpit.engine.replay.forms import (
+    ATOM,
+    COMPARED_BY_IDENTITY,
+    DICT,
+    FORM_OF,
+    FROZEN,
+    LIST,
+    TUPLE,
+    fields_of,
+    traits_of,
+)
 from torchpit.engine.replay.journal import NotRepeatable
 from torchpit.facts.assumptions import Assumption
 from torchpit.facts.autograd_graph import Node
@@ -31,8 +41,6 @@ from torchpit.facts.dims import Poly
 from torchpit.facts.events.core import Entry, Event
 from torchpit.facts.heap import ABSENT, HeapObject, Location, Value
 from torchpit.facts.objects import ModuleScope, Native
-from torchpit.facts.sequences import Many, Optional
-from torchpit.facts.tensors import Facts
 from torchpit.facts.values import FALSE, NONE, TRUE, Const, External, Unknown
 from torchpit.interpreter.snapshots.needs import Needs
 from torchpit.models.kit.registry import is_in_tables
@@ -46,8 +54,7 @@ PLAIN = (
     *(NoneType, bool, int, float, str, bytes, EllipsisType, type, BuiltinFunctionType, Enum),
     *(PurePath, ast.AST, SourceFile, Site, Assumption, Device, type(ABSENT), External),
 )
-_COMPARED_BY_IDENTITY = (Facts, Many, Optional)  # by joins and widening
-_NOT_READ = {"serial", "tests", "written", "depends"}
+_UNREAD_OF_A_CONDITION = ("tests", "written")
 _STEPS_FOR_A_PART = 4  # with more parts, comparing them would cost as much as the import
 
 
@@ -62,6 +69,7 @@ class ModuleInputs:
         self._entry_file = machine.entry_file
         self._stems = {module: stem for stem, module in machine.importer.modules.items()}
         self.parts: list[Any] = [machine, world, world.entry]
+        opaque = len(self.parts)
         self.masks: list[int] = []
         self._places = {id(part): place for place, part in enumerate(self.parts)}
         self._fields: dict[int, dict[str, object]] = {}  # of each part by its id, as they were
@@ -83,7 +91,7 @@ class ModuleInputs:
         for place, part in enumerate(self.parts):  # which grow
             if place > needs.steps // _STEPS_FOR_A_PART:
                 raise NotRepeatable
-            if place > 2:
+            if place >= opaque:
                 self._take_apart(part)
         self.key = tuple(self._key)
 
@@ -117,11 +125,11 @@ class ModuleInputs:
             key += cls, value
         elif id(value) in self._places:
             key.append((self._places[id(value)],))
-        elif self._is_librarys(value):
+        elif self._belongs_to_library(value):
             key.append(value)
         elif cls is Poly:
             self._add(value.terms)
-        elif FORM_OF[cls] in (TUPLE, LIST, DICT) and cls not in _COMPARED_BY_IDENTITY:
+        elif FORM_OF[cls] in (TUPLE, LIST, DICT) and cls not in COMPARED_BY_IDENTITY:
             key += cls, len(value)
             for item in _in_order(value):
                 self._add(item)
@@ -130,7 +138,7 @@ class ModuleInputs:
             self._places[id(value)] = len(self.parts)
             self.parts.append(value)
 
-    def _is_librarys(self, value: object) -> bool:
+    def _belongs_to_library(self, value: object) -> bool:
         if type(value) is Native:
             return is_in_tables(value)
         if type(value) is FunctionType:
@@ -142,11 +150,10 @@ class ModuleInputs:
         if isinstance(part, (Call, Event)):
             key.append(part.site)
         elif type(part) is Node:
-            key += part.op, part.requires_grad, part.holds_data, part.is_presumed, part.assumed
-            key += not part.inputs, part.leaf is None
+            key += traits_of(part)
             self._add((part.call, part.devices))
             self._add_masks(part.bit, part.must, part.may)
-        elif isinstance(part, _COMPARED_BY_IDENTITY):
+        elif isinstance(part, COMPARED_BY_IDENTITY):
             self._add(tuple(part))
         elif type(part) is FunctionType:
             key.append(part.__code__)
@@ -164,7 +171,7 @@ class ModuleInputs:
     def _add_object(self, part: Any) -> None:
         world, names = self._world, fields_of(part)
         if isinstance(part, Condition):
-            names = tuple(name for name in names if name not in _NOT_READ)
+            names = tuple(name for name in names if name not in _UNREAD_OF_A_CONDITION)
         self._add_fields(part, (name for name in names if name not in ("serial", "slots")))
         if type(part) is ModuleScope and part in self._stems:
             self._key.append(self._stems[part])
