@@ -17,6 +17,21 @@ pytestmark = pytest.mark.vscode
 FAILING_LINE = "flat = images.view(4, -1)"
 WORKING_LAYOUT = "[0, 1, 2, 3]"
 
+# VS Code pauses a program that is 100,000 characters ahead of the screen, and never resumes it
+# if it has printed a multiple of 5,000 by then. So this asks for the terminal's status, and waits.
+DRAW_BARS = """\
+import os, termios, tty
+
+mode = termios.tcgetattr(0)
+tty.setcbreak(0)
+with open("bars.txt", encoding="utf-8", newline="") as bars:
+    while piece := bars.read(40_000):
+        print(piece, end="\\x1b[5n", flush=True)
+        while os.read(0, 1) != b"n":
+            pass
+termios.tcsetattr(0, termios.TCSANOW, mode)
+"""
+
 
 def test_a_terminal_crash_is_marked_fixed_and_cleared(open_project, code_server, project):
     bench = open_project(FILES)
@@ -166,7 +181,8 @@ def test_a_crash_after_50_mb_of_progress_bars(open_project, code_server, project
     for _ in tqdm(range(5000), file=drawn, mininterval=0, miniters=1, ncols=100, ascii=False):
         pass
     bars = drawn.getvalue().rstrip("\n")
-    bench = open_project(FILES | {"bars.txt": bars * (50_000_000 // len(bars.encode()) + 1)})
+    bars *= 50_000_000 // len(bars.encode()) + 1
+    bench = open_project(FILES | {"bars.txt": bars, "draw.py": DRAW_BARS})
     bench.open("predict.py")
     bench.new_terminal()
     bench.run("python predict.py")
@@ -183,8 +199,9 @@ def test_a_crash_after_50_mb_of_progress_bars(open_project, code_server, project
         return json.loads(bench.wait_until(file.read_text)) | {"server": int(peak) / 1000}
 
     before = measure()
-    bench.run("cat bars.txt; python predict.py")
-    expect(bench.problems).to_have_text("1 0", use_inner_text=True, timeout=900_000)
+    # The command goes on, as training does: once it ends, VS Code frees its output anyway.
+    bench.run("python draw.py; python predict.py; read")
+    expect(bench.problems).to_have_text("1 0", use_inner_text=True, timeout=480_000)
     after = measure()
     memory, cpu, in_server = (after[key] - before[key] for key in ("memory", "cpu", "server"))
     print(f"\nextension host: {memory:+.1f} MB, {cpu:.1f} s of CPU,", end=" ")

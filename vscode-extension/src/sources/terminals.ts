@@ -81,7 +81,7 @@ export class Terminals implements vscode.Disposable {
     });
     this.executions.set(execution, run);
     // VS Code replays nothing, so `read` must be called before any `await`.
-    this.runs.read(outputOf(execution.read(), run.command, execution.cwd), run);
+    this.runs.read(outputOf(freeing(execution.read()), run.command, execution.cwd), run);
   }
 
   private onEnd({ terminal, execution, exitCode }: vscode.TerminalShellExecutionEndEvent): void {
@@ -98,6 +98,23 @@ export class Terminals implements vscode.Disposable {
 
 function isReadingOn(): boolean {
   return vscode.workspace.getConfiguration("torchpit").get("readTerminal", true);
+}
+
+/**
+ * VS Code's stream keeps every chunk until its command ends, which for training can be days, and
+ * has no way to let one go. Each reader has a stream of its own, so we blank those that we have read.
+ */
+async function* freeing(stream: AsyncIterable<string>): AsyncGenerator<string> {
+  const kept = (stream as { _results?: unknown })._results;
+  let index = 0;
+  for await (const chunk of stream) {
+    // The list is private, so it is touched only if it holds what we expect.
+    if (Array.isArray(kept) && kept[index] === chunk) {
+      kept[index] = "";
+    }
+    index += 1;
+    yield chunk;
+  }
 }
 
 /** It goes on draining, or VS Code would keep the rest of the output in memory. */
