@@ -174,6 +174,27 @@ def test_pins_warn_only_if_every_release_that_they_allow_lacks_it(
     assert [one.severity for one in workspace.check(source)] == [Severity.WARNING] * is_found
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "is_found"),
+    [
+        ("new-requirements.txt", "transformers", False),
+        ("requirements.txt", "git+https://example.org/huggingface/transformers.git", False),
+        ("environment.yml", "dependencies:\n- transformers", False),
+        ("requirements.txt", "numpy", True),
+        ("requirements.txt", "transformers==4.31.0", True),
+    ],
+)
+def test_a_folder_with_its_own_requirements_is_not_held_to_the_outer_pin(
+    workspace, command, name, text, is_found
+):
+    part = workspace.folder / "part"
+    part.mkdir()
+    (workspace.folder / "requirements.txt").write_text("transformers==4.30.2")
+    (part / name).write_text(text)
+    (part / "new.py").write_text("import torch\nfrom transformers import Qwen2Config\n")
+    assert ("version-mismatch" in command("check", ".").stdout) == is_found
+
+
 def test_the_cache_notices_another_release(workspace, command):
     workspace.project(ADAMW, other="import torch\n")
     statuses = []

@@ -25,19 +25,20 @@ _Pins = Iterator[tuple[str, str]]  # a package's name, and a specifier in pip's 
 _CONDA_NAMES = {"pytorch": "torch", "pytorch-cpu": "torch", "pytorch-gpu": "torch"}
 _CONDA_SPEC = re.compile(r"(?:\S+::)?([\w.-]+) *((?:[<>=!~]*\d[\w.*+]*[,|]? ?)+)")
 _ARCHIVE = re.compile(r"([A-Za-z][\w.]*)-(\d[\d.]*\d)[^/]*\.whl")
+_REPOSITORY = re.compile(r"git\+\w+://[^/\s]+/[^/\s]+/([\w-]+)")
 
 
 def pins_of(file: Path, packages: Collection[str]) -> dict[str, list[SpecifierSet]]:
-    """Several are alternatives, as for different platforms. A bare name is no pin."""
+    """Several are alternatives, as for different platforms. A bare name has none."""
     found: dict[str, list[SpecifierSet]] = {}
     with suppress(OSError, ValueError, RecursionError, AttributeError, LookupError, TypeError):
         text = unicode_text(file.read_bytes())
         if any(map(text.lower().replace("-", "_").__contains__, packages)):
             for name, specifier in _reader_of(file)(text):
-                if specifier and import_name(name) in packages:
+                if import_name(name) in packages:
+                    pins = found.setdefault(import_name(name), [])
                     with suppress(InvalidSpecifier):
-                        pin = SpecifierSet(specifier, prereleases=True)
-                        found.setdefault(import_name(name), []).append(pin)
+                        pins += [SpecifierSet(specifier, prereleases=True)] if specifier else []
     return found
 
 
@@ -53,6 +54,9 @@ def _requirements(text: str) -> _Pins:
         line = re.split(r"(?:^|\s)(?:#|--)", line.strip())[0]
         if archive := _ARCHIVE.search(line):
             yield archive[1], f"=={archive[2]}"
+            continue
+        if repository := _REPOSITORY.search(line):
+            yield repository[1], ""
             continue
         try:
             requirement = Requirement(line)
@@ -140,3 +144,5 @@ def _conda_spec(spec: str) -> _Pins:
         for versions in found[2].split("|"):
             loose = re.match(r"={0,2}(\d+(?:\.\d+)*)", versions)
             yield _CONDA_NAMES.get(found[1], found[1]), f"=={loose[1]}.*" if loose else versions
+    else:
+        yield _CONDA_NAMES.get(spec, spec), ""

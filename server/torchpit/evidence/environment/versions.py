@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 NEWEST_KNOWN = (2, 14)
 _OLDEST_ASSUMED = (2, 10)  # where nothing tells
 _KNOWN = [(1, n) for n in range(14)] + [(2, n) for n in range(NEWEST_KNOWN[1] + 1)]
+_ANY_RELEASE: Pins = (("",),)
 _PIN_FILE = re.compile(
     r"(.*requirement|constraints).*\.(txt|in)|(.*[-_.])?(env|conda).*\.ya?ml"
     r"|pyproject\.toml|(uv|poetry|pdm)\.lock|pylock(\..+)?\.toml|Pipfile(\.lock)?|setup\.py"
@@ -121,12 +122,15 @@ class TorchVersions:
         return None
 
     def _pinned_libraries(self, project: list[Path]) -> tuple[tuple[str, Pins], ...]:
-        """Each from the nearest folder that pins it."""
+        """Each from the nearest folder that requires it."""
         found: dict[str, Pins] = {}
         for folder in reversed(project):
             files = self._pins_at(folder).values()
             for name in {name for file in files for name in file}:
-                found[name] = tuple(tuple(map(str, file[name])) for file in files if name in file)
+                if pins := tuple(tuple(map(str, file[name])) for file in files if file.get(name)):
+                    found[name] = pins
+                elif name in found:  # this part of the project may have an environment of its own
+                    found[name] = _ANY_RELEASE
         return tuple(sorted(found.items()))
 
     def _torch_pins_at(self, folder: Path) -> dict[Path, set[Release]]:
