@@ -153,6 +153,22 @@ def test_a_load_that_may_work_is_left_alone(body, train):
     assert alarms(body, train=train) == []
 
 
+@pytest.mark.parametrize(
+    ("own", "read", "is_reported"),
+    [
+        ("net.state_dict(), 'run/stage1.pt'", ANY, False),
+        ("net.state_dict(), sys.argv[2]", ANY, False),
+        ("net.state_dict(), sys.argv[2]", READ, True),
+        ("predictions(), sys.argv[2]", ANY, True),
+        ("nn.Linear(2, 2).state_dict(), sys.argv[2]", ANY, True),
+    ],
+)
+def test_a_script_may_load_what_it_saves_itself(own, read, is_reported):
+    body = f"def first():\n    torch.save({own})\nnet.load_state_dict({read})\nfirst()"
+    found = alarms(body, wider=saving("Net(8).state_dict()"))
+    assert found == ["state-dict-size-mismatch"] * is_reported
+
+
 def test_the_save_may_be_in_a_module_of_the_other_script():
     train = script("import tools\ntools.keep(nn.DataParallel(net))")
     tools = program("def keep(net):\n    torch.save(net.state_dict(), 'run/last.pt')\n")

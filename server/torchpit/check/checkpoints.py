@@ -9,8 +9,9 @@ its own file, which may come later or in another method, and else with those of 
 
 A save *may* have written the file unless its name or its keys rule that out. One of these must be
 *likely*: the names agree, or the loader reads two of its keys, or another script loads it into the
-same architecture. A use is a fault only if it fails for every save that may have written the file,
-and it still assumes that the file is not from elsewhere.
+same architecture. Unless the names agree, the loader's own saves of that architecture count too.
+A use is a fault only if it fails for every save that may have written the file, and it still
+assumes that the file is not from elsewhere.
 """
 
 from __future__ import annotations
@@ -110,9 +111,7 @@ class _File:
         return use.at.guard <= self._load.at.guard and not use.at.is_handled
 
     def writers(self, traces: Sequence[Trace]) -> list[_Writer]:
-        every = [_Writer(save, trace) for trace in traces for save in _saves_in(trace)]
-        name = self._load.file_name
-        possible = [one for one in every if _may_be_one_file(name, one.save.file_name)]
+        name, possible = self._load.file_name, self._with_fitting_name(traces)
         named = [one for one in possible if _has_stem(name) and _has_stem(one.save.file_name)]
         if named:
             return named + [w for w in possible if w not in named and self._is_likely(w)]
@@ -120,7 +119,13 @@ class _File:
             one for one in possible if any(map(self._may_fit, alternatives(one.save.contents)))
         ]
         likely = list(filter(self._is_likely, possible))
-        return likely and likely + [one for one in possible if one not in likely]
+        # A script may resume from its own file, or go on from that of its earlier stage.
+        own = filter(self._has_same_model, self._with_fitting_name([self._trace]))
+        return likely and list(dict.fromkeys([*likely, *possible, *own]))
+
+    def _with_fitting_name(self, traces: Sequence[Trace]) -> list[_Writer]:
+        every = (_Writer(save, trace) for trace in traces for save in _saves_in(trace))
+        return [one for one in every if _may_be_one_file(self._load.file_name, one.save.file_name)]
 
     def _may_fit(self, saved: Value) -> bool:
         if any(_entry(saved, (key,)) is ABSENT for key in self._needed):
@@ -137,11 +142,14 @@ class _File:
         saved = writer.save.contents
         if isinstance(saved, Dict) and sum(Const(k) in saved.entries() for k in self._keys) > 1:
             return self._may_fit(saved)
-        return writer.trace is not self._trace and any(
+        return writer.trace is not self._trace and self._has_same_model(writer)
+
+    def _has_same_model(self, writer: _Writer) -> bool:
+        return any(
             (state := module_state(entry)) and _is_same_model(state, use.own)
             for use in self._loaded
             if use.is_strict or use.stored.keys
-            for entry in alternatives(_entry(saved, use.stored.keys))
+            for entry in alternatives(_entry(writer.save.contents, use.stored.keys))
         )
 
     def faults(self, writers: list[_Writer]) -> Iterator[tuple[StoredUse, Fault]]:
