@@ -6,6 +6,7 @@ from torchpit.query import (
     evaluation,
     events,
     modules,
+    order,
     symbols,
     syntax,
     values,
@@ -14,6 +15,8 @@ from torchpit.query import (
 from torchpit.rulekit import Context, Fix, Replace, Rule, SetKeyword, Severity
 
 rule = Rule("functional-dropout-always-on", severity=Severity.WARNING)
+
+_EVALUATING = ("forward", "__call__", "validation_step", "test_step", "predict_step")
 
 
 @rule.on(events.ModeDependentOp)
@@ -31,6 +34,7 @@ def in_source(op: events.ModeDependentOp, ctx: Context) -> None:
     rate = syntax.argument_of(op.site, "p", 1)
     ctx.assume(assumptions.guess("no test turns it off"), when=_may_be_switched(op, rate))
     ctx.assume(assumptions.guess("it is not meant to stay on"), when=_may_sample(op, ctx))
+    ctx.assume(assumptions.guess("evaluation runs it"), when=_is_in_loss_method(op, module, ctx))
     method, fixes = syntax.function_of(op.site), []
     if method in modules.methods_of(module).values() and method is not None:
         if (receiver := syntax.receiver_name(method)) is not None:
@@ -73,6 +77,19 @@ def in_attention(op: events.Attention, ctx: Context) -> None:
         "`scaled_dot_product_attention` applies `dropout_p` in any mode, so also after `eval()`"
     )
     ctx.report(rate, message, fixes=fixes)
+
+
+def _is_in_loss_method(op: events.ModeDependentOp, module: values.Instance, ctx: Context) -> bool:
+    """A method beside `forward` that gives only a loss, and is not seen to run after `eval()`."""
+    methods = modules.methods_of(module).values()
+    around = (syntax.function_of(call.site) for call in op.call.stack())
+    running = [function for function in around if function is not None and function in methods]
+    if not running or any(symbols.name_of(one) in _EVALUATING for one in running):
+        return False
+    change = next(order.earlier(ctx.trace, events.ModeChange, op), None)
+    if modules.forward_around(op.call) or (change and not change.is_training):
+        return False
+    return evaluation.only_gives_loss(ctx.trace, op.result.node, running[-1])
 
 
 def _may_be_switched(op: events.Event, rate: Site | None, *, by_flag: bool = True) -> bool:

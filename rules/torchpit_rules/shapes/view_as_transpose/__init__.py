@@ -89,6 +89,15 @@ def _is_ambiguous(before: sizes.Dims, after: sizes.Dims, written: list[Site], mo
     others = (one for one in before if one != size and not isinstance(one, int))
     if any(isinstance(one - size, int) for one in others):
         return True
+    if _may_be_square(before, after, written, move):
+        return True
+    # An unknown size may be the 1 that it replaces, unless it is known by a name as something else.
+    if any(
+        old == 1 and sizes.number(new) is None and new not in before
+        for old, new, site in zip(before[: move.old], after[: move.new], written, strict=False)
+        if wording.shown_size(new) is None or sizes.is_measured(site)
+    ):
+        return True
     # A size that was computed and is 1 here may be the same one that is unknown there. So may
     # any number that was read from another tensor, if the unknown one is a multiple of it.
     pairs = zip(before, after[: move.new], written, strict=False)
@@ -97,6 +106,15 @@ def _is_ambiguous(before: sizes.Dims, after: sizes.Dims, written: list[Site], mo
         or (_may_be_same_number(old, new) and sizes.is_measured(site))
         for old, new, site in pairs
     )
+
+
+def _may_be_square(before: sizes.Dims, after: sizes.Dims, written: list[Site], move: _Move) -> bool:
+    """From [batch, n, ?] to [-1, n] only merges the first two axes, if the last is `n` too."""
+    place = len(before) - len(after) + move.new
+    if place <= move.old or before[place + 1 :] != after[move.new + 1 :]:
+        return False
+    is_from_data = sizes.number(after[move.new]) is None and sizes.is_measured(written[move.new])
+    return is_from_data and wording.shown_size(before[place]) is None and before[place] not in after
 
 
 def _may_be_same_number(old: sizes.Dim, new: sizes.Dim) -> bool:

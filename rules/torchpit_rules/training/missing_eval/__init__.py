@@ -95,7 +95,7 @@ def _is_evaluation(ctx: Context, forward: ModuleCall) -> bool:
         # One run of a new model, for the shape of its output, is a smoke test and no benchmark.
         return bool(is_trained or forward.at.passes or not is_measured)
     # With its result dropped, it may refresh the statistics of batch norm.
-    if is_measured or syntax.is_statement(forward.site):
+    if is_measured or syntax.is_statement(forward.site) or purpose.is_smoke_test(trace, forward):
         return False
     return is_trained or (not forward.records_graph and loss is not None)
 
@@ -115,7 +115,7 @@ def _is_on_purpose(ctx: Context, forward: ModuleCall) -> bool:
     is_own = change is not None and not order.is_by_trainer(trace, change)
     if change is not None and is_own and not trace.between(events.Backward, change, forward):
         return True
-    if evaluation.repeats_training_input(trace, forward):
+    if evaluation.repeats_training_input(trace, forward) or purpose.is_within_step(trace, forward):
         return True
     if evaluation.is_sampled(trace, forward) and not purpose.is_timed(trace, forward):
         return True
@@ -170,12 +170,6 @@ def _switched(ctx: Context, forward: ModuleCall, use: evaluation.Use) -> list[Fi
     return [Fix(f"Call `{code}` first", tuple(edits))]
 
 
-def _is_dropped(call: Site) -> bool:
-    target = syntax.assigned_to(call)
-    is_unread = target is not None and target.code.isidentifier() and variables.is_unread(target)
-    return is_unread or syntax.is_statement(call)
-
-
 @rule.on_observed(observed.Evaluation)
 def in_run(seen: observed.Evaluation, ctx: Context) -> None:
     """Not a teacher, a rollout, a GAN's generator, or dropout that is sampled on purpose."""
@@ -183,7 +177,7 @@ def in_run(seen: observed.Evaluation, ctx: Context) -> None:
         statement = ctx.statement_of(seen.stack[-1] if seen.stack else None)
         calls = symbols.calls(statement) if statement else []
         # As a statement, it may refresh the statistics of batch norm.
-        if calls and not any(map(_is_dropped, calls)):
+        if calls and not any(map(purpose.is_dropped, calls)):
             ctx.report(
                 ctx.span_of(seen.stack[-1]),
                 f"`{seen.model}` is evaluated in training mode, so its "

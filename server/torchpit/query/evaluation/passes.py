@@ -91,7 +91,11 @@ def mode_dependent_ops(trace: Trace, forward: ModuleCall) -> list[ModeDependentO
 
 def hides_layers(trace: Trace, forward: ModuleCall) -> bool:
     """Whether a part of the model runs out of sight, where it may have dropout or batch norm."""
-    layers = modules_in(forward.module)
+    layers = set(modules_in(forward.module))
+    # A part with a mode of its own, as a frozen encoder has, does not suffer from the model's.
+    for inner in trace.during(ModuleCall, forward.began, forward.at.time):
+        if {inner.is_training, forward.is_training} == {True, False}:
+            layers -= _parts(trace, inner.module)
     if any(module.cls is OPAQUE_MODULE or MAY_DROP_OUT in module.slots for module in layers):
         return True
     unseen = trace.during(Unseen, forward.began, forward.at.time)

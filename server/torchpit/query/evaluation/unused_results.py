@@ -20,13 +20,13 @@ from torchpit.models.torch.nn.tree import is_module
 from torchpit.query import variables
 from torchpit.query.modules import forward_around, is_outermost, outputs_of, parameters_in
 from torchpit.query.order import later
-from torchpit.query.syntax import function_of, is_receiver
+from torchpit.query.syntax import function_of, is_receiver, is_within, returned_values
 from torchpit.query.syntax.expressions import is_binding
 from torchpit.query.trace import Trace
 from torchpit.query.training import known_parameters
 from torchpit.source.files import Site
 
-__all__ = ["is_only_timed", "is_unused_in_evaluation"]
+__all__ = ["is_only_timed", "is_unused_in_evaluation", "only_gives_loss"]
 
 
 def _is_followed_to_its_end(trace: Trace, event: Event) -> bool:
@@ -90,6 +90,32 @@ def is_only_timed(trace: Trace, step: Step) -> bool:
         isinstance(seen, Instance) and is_module(seen) and parameters_in(seen) & weights
         for seen in _read_after(trace, last)
     )
+
+
+def only_gives_loss(trace: Trace, node: Node, function: Site) -> bool:
+    """Whether a function reduces all that it computes from a tensor to numbers with a graph."""
+    for returned in returned_values(function):
+        parts = [Site(returned.file, part) for part in _values_in(returned.node)]
+        held = [facts for part in parts for facts in variables.tensors_at(trace, part)]
+        if returned.callee == "item" or any(facts.shape != () for facts in held):
+            return False
+    found, seen = [node], {node}
+    for one in found:
+        users = trace.users.get(one, ())
+        if not (one.call and any(is_within(call.site, function) for call in one.call.stack())):
+            return False
+        if one.shape == () and one.may:
+            continue
+        if not users:
+            return False
+        found += set(users) - seen
+        seen.update(users)
+    return True
+
+
+def _values_in(node: ast.AST) -> list[ast.expr]:
+    """The parts of a tuple or a dict, or else the expression."""
+    return node.values if isinstance(node, ast.Dict) else getattr(node, "elts", [node])
 
 
 def is_unused_in_evaluation(trace: Trace, op: ModeDependentOp) -> bool:
