@@ -49,6 +49,8 @@ CASES = [
     ("", "try:\n    print(model.module)\nexcept AttributeError:\n    pass", []),
     ("", "print(net.body, model.training, model.eval(), model.no_sync)", []),
     ("fsdp_plugin=hub.plugin", "print(model.body)", []),
+    ("", "print(model.device, model.process_group)", []),
+    ("", "print(net.device)", ["error module-missing-attribute"]),
     ("", "print(model.body)", ["info prepared-model-attribute"]),
     ("kwargs_handlers=[accelerate.DistributedDataParallelKwargs()]", "print(model.body)", [MODULE]),
     ("cpu=True", "model(torch.ones(2, 5)).sum().backward()", ["error matmul-shape-mismatch"]),

@@ -222,3 +222,29 @@ def test_a_chance_of_zero_never_comes(alarms, draw):
         assert alarms(source.format(never)) == []
     for sometimes in (f"{draw} < 0.5", f"{draw} < 1", "random.uniform(-1, 1) < 0"):
         assert alarms(source.format(sometimes)) == ["dim-out-of-range"]
+
+
+FRAMES = """
+    from collections import deque
+    frames = deque({start}, maxlen={limit})
+    def observe():
+        frames.append(torch.zeros(8, 8))
+        return torch.stack(list(frames))
+    for _ in range({steps}):
+        observe()
+    nn.Conv2d(4, 2, 3)(torch.stack([observe(), observe()]))
+"""
+
+
+@pytest.mark.parametrize(("start", "steps"), [("[]", 5), ("[]", 500), ("[torch.zeros(8, 8)] * 6", 0)])  # fmt: skip
+def test_a_full_deque_keeps_its_length(alarms, start, steps):
+    source = FRAMES.format(start=start, limit=4, steps=steps)
+    exec(program(source), {})
+    assert alarms(source) == []
+
+
+def test_a_deque_with_no_limit_grows(alarms):
+    source = FRAMES.format(start="[]", limit=None, steps=3)
+    with pytest.raises(RuntimeError, match="equal size"):
+        exec(program(source), {})
+    assert alarms(source) == ["concat-shape-mismatch"]

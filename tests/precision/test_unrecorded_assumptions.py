@@ -168,3 +168,57 @@ def test_a_shared_helpers_test_for_a_gpu_is_no_fallback_of_the_script():
 
     assert "cuda-unavailable" in rules_in(helper + script)
     assert "cuda-unavailable" not in rules_in(f"from tools import place\n{script}", tools=program(helper))  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("pair(x)", []),
+        ("pair.forward(second=x)", []),
+        ("pair(x, x)", ["matmul-shape-mismatch"]),
+        ("pair(x, second=x)", ["matmul-shape-mismatch"]),
+        ("pair(x, *hub.rest)", ["matmul-shape-mismatch"]),
+    ],
+)
+def test_a_call_that_lacks_an_argument_never_runs_the_body(alarms, call, expected):
+    source = f"""
+        import hub
+        class Pair(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.head = nn.Linear(6, 1)
+            def forward(self, first, second, scale=1.0):
+                return self.head(torch.cat([first, second], 1)) * scale
+        pair, x = Pair(), torch.ones(2, 6)
+        {call}
+    """
+    assert [rule for rule in alarms(source) if "shape" in rule] == expected
+
+
+@pytest.mark.parametrize(("position", "expected"), [("i", []), ("1", ["index-out-of-range"])])
+def test_a_loop_may_have_only_as_many_passes_as_a_default_allows(alarms, position, expected):
+    source = f"""
+        def mix(x, width, order=2):
+            filters = torch.ones(order - 1, 5)
+            for i, part in enumerate(x.split(width)[1:]):
+                print(part * filters[{position}])
+    """
+    assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(("result", "expected"), [("return part[i]", []), ("print(part[i])", ["collate-bad-type"])])  # fmt: skip
+def test_a_search_finds_each_index_of_its_dataset(alarms, result, expected):
+    source = f"""
+        import hub
+        class Parts(torch.utils.data.Dataset):
+            def __len__(self):
+                return sum(map(len, hub.parts))
+            def __getitem__(self, i):
+                for part in hub.parts:
+                    if i < len(part):
+                        {result}
+                    i -= len(part)
+        for batch in torch.utils.data.DataLoader(Parts(), 4):
+            print(batch)
+    """
+    assert alarms(source) == expected

@@ -128,6 +128,8 @@ def _call_function(machine: Interpreter, function: Function, call: LiveCall) -> 
     if (is_recursive and not is_wrapper) or len(machine.running) >= DEEPEST_CALL:
         machine.world.rule_out_replay()  # another caller may leave room for it
         return call_unseen(call, function.name)
+    if _lacks_an_argument(function, call):  # Python raises, so the body never gets such values
+        return call_unseen(call, function.name)
     if not _is_generator(function):
         return machine.shortcuts.call(function, call, lambda: _follow(machine, function, call))
 
@@ -136,6 +138,15 @@ def _call_function(machine: Interpreter, function: Function, call: LiveCall) -> 
             _run(machine, function, call, body)
 
     return machine.world.closures.lazy(generate, *call.args, *call.kwargs.values())
+
+
+def _lacks_an_argument(function: Function, call: LiveCall) -> bool:
+    """Only a written call can: the description of a library leaves out what it does not know."""
+    if call.has_unknown_args or not call.written:
+        return False
+    signature = function.node.args
+    rest = [*signature.posonlyargs, *signature.args][len(call.args) :] + signature.kwonlyargs
+    return any(one.arg not in call.kwargs and one.arg not in function.defaults for one in rest)
 
 
 def _follow(machine: Interpreter, function: Function, call: LiveCall) -> Value:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from torchpit.query import events, faults, syntax, values
+from torchpit.query import assumptions, events, faults, syntax, values
 from torchpit.rulekit import Context, Evidence, Rule, Severity, note
 from torchpit_rules.data import loaders
 from torchpit_rules.data.collate_bad_type import fixes
@@ -10,10 +10,12 @@ from torchpit_rules.data.collate_bad_type import fixes
 rule = Rule("collate-bad-type", severity=Severity.ERROR)
 
 _REFUSED = "which the default collate function cannot batch"
+_NOT_FOUND = assumptions.guess("the loop does not find every index below the dataset's length")
 _WHEN = {
     "handler": "when this handler swallows an error",
     "missing branch": "when no branch here applies",
     "plain": "as it ends here with no `return`",
+    "search": "when no pass of this loop returns",
 }
 
 
@@ -38,6 +40,7 @@ def in_source(fault: faults.SampleCannotBeCollated, ctx: Context) -> None:
     elif fault.getter and (ends := syntax.open_ends(fault.getter.site)):
         end = min(ends, key=lambda end: list(_WHEN).index(end.kind))
         message = f"`__getitem__` returns `None` {_WHEN[end.kind]}, and that cannot be batched"
+        ctx.assume(_NOT_FOUND, when=end.kind == "search")
         is_only_gap = len(ends) == 1 and end.kind == "handler"
         found = fixes.skipping(fault, end.site, ctx) if is_only_gap else []
         ctx.report(loaders.first_line(end.site), message, because=because, fixes=found)

@@ -30,7 +30,7 @@ def note_append(call: LiveCall, owner: Value, items: Items) -> None:
     for element in (leaf for sample in samples(items) for leaf in alternatives(sample)):
         own = _with_graph(call, element)
         if own is None and isinstance(element, Unknown) and not element.depends:
-            return  # as in a `deque` that drops its old elements
+            return  # code out of sight fills the list too, and may empty it
         held |= depends_on(element) if own is None else own.node.bit
     call.world.emit(Kept(call.record, facts, call.written[1][0], owner, held, facts.node))
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from torchpit.engine.joins import bounded, dim_of, one_of, shuffled
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
-from torchpit.facts.dims import exactly, unknown_integer
+from torchpit.facts.dims import exactly, unknown_integer, unknown_size
 from torchpit.facts.heap import Value
 from torchpit.facts.ranks import chosen_by
 from torchpit.facts.sequences import (
@@ -29,7 +29,7 @@ from torchpit.models.kit.kept_tensors import note_append
 from torchpit.models.kit.placeholders import another_like
 from torchpit.models.kit.registry import function, method
 
-_KEEPS_ONE = "<keeps one>"
+_LIMIT = "<limit>"  # the `maxlen` of a `deque`
 OLD_ELEMENT = "an old element"  # of a `deque` that drops some
 
 
@@ -180,11 +180,22 @@ function("set frozenset")(lambda call: as_set(_given_items(call)))
 @function("collections.deque")
 def _deque(call: LiveCall) -> Value:
     limit = call.world.single(call.argument(1, "maxlen"))
-    if limit == Const(1):  # so short that a loop's later pass already drops an element
-        latest = List(_given_items(call)[-1:])
-        latest.slots[_KEEPS_ONE] = limit
-        return latest
-    return List([*_given_items(call), *(() if limit == NONE else unknown_items(OLD_ELEMENT))])
+    deque = List(_given_items(call))
+    if limit != NONE:
+        deque.slots[_LIMIT] = limit
+        deque.slots[List.ITEMS] = _within_limit(deque, deque.items)
+    return deque
+
+
+def _within_limit(owner: List, items: Items) -> Items:
+    """A `deque` with a limit drops elements, so its length says nothing of how many were added."""
+    if _LIMIT not in owner.slots:
+        return items
+    if owner.slots[_LIMIT] == Const(1):  # so short that a loop's later pass already drops one
+        return items[-1:]
+    # This run makes up for them. Earlier items stay in place, so a loop is still seen to append.
+    old = (Unknown(OLD_ELEMENT),)
+    return (*items[:-1], Many(old, old, unknown_size(minimum=0) - length(items)), *items[-1:])
 
 
 def _change(names: str, new_items: Callable[[LiveCall, Items], Items], needs: int = 1) -> None:
@@ -192,8 +203,7 @@ def _change(names: str, new_items: Callable[[LiveCall, Items], Items], needs: in
     def handle(call: LiveCall) -> Value:
         owner = call.args[0]
         if isinstance(owner, List):
-            items = new_items(call, owner.items)
-            set_items(call.world, owner, items[-1:] if _KEEPS_ONE in owner.slots else items)
+            set_items(call.world, owner, _within_limit(owner, new_items(call, owner.items)))
         return owner if names == "__iadd__" else NONE
 
 
@@ -239,7 +249,7 @@ def reversed_items(items: Items) -> Items:
 
 
 def _appended(call: LiveCall, items: Items) -> Items:
-    if _KEEPS_ONE not in getattr(call.args[0], "slots", ()):
+    if _LIMIT not in getattr(call.args[0], "slots", ()):
         note_append(call, call.args[0], items)
     return (*items, call.args[-1])
 

@@ -74,7 +74,7 @@ def is_own_attribute(site: Site) -> bool:
 
 class OpenEnd(NamedTuple):
     site: Site  # the last statement that runs
-    kind: Literal["handler", "missing branch", "plain"]
+    kind: Literal["handler", "missing branch", "search", "plain"]
 
 
 def open_ends(function: Site) -> list[OpenEnd]:
@@ -95,10 +95,18 @@ def open_ends(function: Site) -> list[OpenEnd]:
                 yield OpenEnd(Site(file, last), "handler" if is_handler else "missing branch")
         elif isinstance(last, ast.With):
             yield from within(last.body, is_handler)
+        elif not is_handler and _is_search(last):
+            yield OpenEnd(Site(file, last), "search")
         elif not isinstance(last, ast.Return | ast.Raise):
             yield OpenEnd(Site(file, last), "handler" if is_handler else "plain")
 
     return list(within(node.body, False)) if isinstance(node, ast.FunctionDef) else []
+
+
+def _is_search(statement: ast.stmt) -> bool:
+    """A loop that returns from one of its passes."""
+    is_loop = isinstance(statement, ast.For | ast.While)
+    return is_loop and any(isinstance(node, ast.Return) for node in walk(statement))
 
 
 def admits_none(parameter: Site) -> bool:

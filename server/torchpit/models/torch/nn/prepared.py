@@ -90,7 +90,8 @@ def read_through(call: LiveCall, module: Instance, name: str) -> Value:
     is_shared = MODULE.find(name) is not ABSENT or name in ("training", "forward", "module")
     if is_inside and not is_shared and not is_wrappers_own(name):
         _fail(call, module, name, (WITH_SEVERAL_PROCESSES,))
-    if not is_inside and name != "module" and DISTRIBUTED.find(name) is not MODULE.find(name):
+    is_wrappers = DISTRIBUTED.find(name) is not MODULE.find(name) or is_wrappers_own(name)
+    if not is_inside and name != "module" and is_wrappers:
         return call.machine.attribute(Instance(DISTRIBUTED, call.record), name, call)
     return call.machine.attribute(module, name, call)
 

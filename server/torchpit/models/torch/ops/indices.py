@@ -30,7 +30,7 @@ def check_position(a: Arguments, axis: int, size: Dim, value: Dim) -> None:
     """`value` may count from the end of the input's axis."""
     # An index that is not known is at least 1 in a loop's later pass, which may never run.
     is_later = any(one.index for one in a.world.passes)
-    if is_later and isinstance(size, int) and not isinstance(usually(value), int):
+    if is_later and isinstance(usually(size), int) and not isinstance(usually(value), int):
         return
     defaults = _outside(value, size, wraps=True)
     if defaults is not None:
