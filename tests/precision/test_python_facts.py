@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support.analysis import program, trace_of
+from tests.support.analysis import findings_in, program, trace_of
 from torchpit.facts.events.modules import Loss
 
 ABSTRACT = [
@@ -248,3 +248,37 @@ def test_a_deque_with_no_limit_grows(alarms):
     with pytest.raises(RuntimeError, match="equal size"):
         exec(program(source), {})
     assert alarms(source) == ["concat-shape-mismatch"]
+
+
+@pytest.mark.parametrize("container", ["['all']", "('all',)", "{'all': 1}", "[]"])
+@pytest.mark.parametrize("constant", ["'all'", "0", "False"])
+def test_a_container_never_equals_a_constant(container, constant):
+    source = f"x = torch.ones(2 if {container} == {constant} else 1); F.l1_loss(x, x)"
+    [loss] = trace_of(program(source)).events(Loss)
+    assert loss.prediction.shape == (2 if eval(f"{container} == {constant}") else 1,)
+
+
+SPECTRAL = """
+    class Spectral(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.rand(5, 5, dtype=torch.cfloat))
+        def forward(self, x):
+            return torch.fft.rfft(x) @ self.weight
+    Spectral().{cast}(torch.ones(2, 8))
+"""
+
+
+def test_float_leaves_the_complex_weights_of_a_module(alarms):
+    source = SPECTRAL.format(cast="float()")
+    exec(program(source), {})
+    assert alarms(source) == []
+
+
+@pytest.mark.filterwarnings("ignore:Casting complex values")
+def test_to_casts_complex_weights_and_no_fix_drops_an_imaginary_part():
+    source = program(SPECTRAL.format(cast="to(torch.float32)"))
+    with pytest.raises(RuntimeError, match=r"[Cc]omplex"):
+        exec(source, {})
+    [finding] = findings_in(source)
+    assert (finding.rule, list(finding.fixes)) == ("float-dtype-mismatch", [])

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.support.analysis import MAIN, findings_in, program, snapshot_of
+from tests.support.analysis import MAIN, findings_in, program, snapshot_of, trace_of
 from torchpit.check.analyzer import check
+from torchpit.facts.events.modules import Loss
 from torchpit.project.settings import Settings
 
 NET = """
@@ -222,3 +223,47 @@ def test_a_search_finds_each_index_of_its_dataset(alarms, result, expected):
             print(batch)
     """
     assert alarms(source) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "count"),
+    [
+        ("for key, value in batch.items(): batch[key] = value.cuda()", 0),
+        ("for key in hub.keys: batch[key] = batch[key].cuda()", 0),
+        ("batch['x'] = batch['x'].cuda()", 0),
+        ("batch.update(x=batch['x'].cuda())", 0),
+        ("batch['y'] = batch['y'].cuda()", 1),
+        ("pass", 1),
+    ],
+)
+def test_a_batch_may_be_moved_in_place(alarms, change, count):
+    source = f"""
+        import hub
+        model = nn.Linear(3, 3).cuda()
+        for batch in torch.utils.data.DataLoader(hub.data, 4):
+            {change}
+            model(batch["x"])
+    """
+    assert alarms(source).count("device-mismatch") == count
+
+
+@pytest.mark.parametrize(("test", "count"), [("x.ndim != 5", 0), ("hub.is_still", 1)])
+def test_the_rank_of_one_tensor_tells_that_of_another(alarms, test, count):
+    source = f"""
+        import hub
+        x, clip = hub.features(), torch.ones(2, 8, 3, 4, 4)
+        if {test}:
+            torch.cat([F.interpolate(x, scale_factor=2, mode="bilinear"), clip], 1)
+    """
+    assert alarms(source).count("concat-shape-mismatch") == count
+
+
+@pytest.mark.parametrize("denial", ["training is False", "training == False", "training is not True"])  # fmt: skip
+def test_a_flag_compared_with_a_bool_is_a_test_of_that_flag(denial):
+    source = f"""
+        def run(training: bool):
+            x = torch.ones(3) if training else torch.ones(4)
+            if {denial}:
+                F.l1_loss(x, x)
+    """
+    assert [loss.prediction.shape for loss in trace_of(program(source)).events(Loss)] == [(4,)]

@@ -27,7 +27,12 @@ from torchpit.facts.faults.arguments import ResultDoesNotFitTarget
 from torchpit.facts.faults.dtypes import ClassesAreNotLong, FloatOpOnInteger, MaskIsNotBool
 from torchpit.facts.faults.layers import RankDiffers
 from torchpit.facts.faults.positions import IndexIsNotInteger
-from torchpit.facts.faults.shapes import DimOutOfRange, SizesDoNotBroadcast, WrongAxisCount
+from torchpit.facts.faults.shapes import (
+    DimOutOfRange,
+    JoinedShapesDiffer,
+    SizesDoNotBroadcast,
+    WrongAxisCount,
+)
 from torchpit.facts.objects import Class
 from torchpit.facts.sequences import List, Tuple
 from torchpit.facts.tensors import Tensor
@@ -42,7 +47,7 @@ FOR_THIS_DATA = guess("each model that can be chosen is meant for this kind of i
 OF_INPUT_KINDS = (RankDiffers, WrongAxisCount, DimOutOfRange, IndexIsNotInteger)
 _OF_DTYPES = (IndexIsNotInteger, ClassesAreNotLong, FloatOpOnInteger, MaskIsNotBool)
 _OF_BROADCASTS = (SizesDoNotBroadcast, ResultDoesNotFitTarget)
-_RANK_FITS = guess("a tensor of this dtype has the rank that the test asks for")
+_RANK_FITS = guess("with such data, the tensor has the rank that the test asks for")
 _IS_MATRIX = guess("what `t()` gets is no vector")
 
 
@@ -113,8 +118,12 @@ class Path(NamedTuple):
 
 
 def assumptions_about_ranks(fault: Fault) -> Assumptions:
-    """Code tells labels from probabilities by their rank, and `t()` also takes a vector."""
-    if isinstance(fault, _OF_DTYPES):
+    """A test of one tensor's rank stands for its dtype, or for the ranks that others have.
+
+    And `t()` also takes a vector.
+    """
+    is_of_two_ranks = isinstance(fault, JoinedShapesDiffer) and fault.axis is None
+    if is_of_two_ranks or isinstance(fault, _OF_DTYPES):
         subjects = [one for test in fault.at.guard for one in subjects_of(test.condition)]
         is_sorted = any(isinstance(one, Symbol) and one.counts_axes for one in subjects)
         return only_if(is_sorted, _RANK_FITS)

@@ -16,7 +16,9 @@ from torchpit.facts.objects import Class, Function, Instance, Native
 from torchpit.facts.sequences import List, Tuple, exact, length
 from torchpit.facts.tensors import Array, Tensor
 from torchpit.facts.values import (
+    FALSE,
     NONE,
+    TRUE,
     Const,
     Dict,
     Either,
@@ -190,6 +192,11 @@ def _equals(call: LiveCall, left: Value, right: Value) -> Truth:
         return bool(left.value == right.value)
     if NONE in (left, right):
         return _is_same(call, left, right)
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, (List, Tuple, Dict)) and isinstance(other, Const):
+            return False
+    if (as_flag := _compared_with_bool(call, left, right)) is not None:
+        return as_flag
     a, b = dim_of(left), dim_of(right)
     if a is not None and b is not None:
         return _sizes_equal(call.world, a, b)
@@ -211,9 +218,19 @@ def _equals(call: LiveCall, left: Value, right: Value) -> Truth:
     return call.world.conditions.all_of([whole, *sizes]) if sizes else whole
 
 
+def _compared_with_bool(call: LiveCall, left: Value, right: Value) -> Truth | None:
+    """`flag is False` is the same test as `not flag`."""
+    flag, other = (left, right) if isinstance(left, Unknown) else (right, left)
+    if not (isinstance(flag, Unknown) and flag.python_type is bool and other in (TRUE, FALSE)):
+        return None
+    return truth(flag, call) if other == TRUE else negate(truth(flag, call))
+
+
 def _is_same(call: LiveCall, left: Value, right: Value) -> Truth:
     if left == right:
         return True
+    if (as_flag := _compared_with_bool(call, left, right)) is not None:
+        return as_flag
     subject, other = (left, right) if isinstance(left, (Unknown, External)) else (right, left)
     if isinstance(subject, Unknown) and other == NONE:
         if subject.python_type is not None or subject.operands:

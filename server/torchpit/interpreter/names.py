@@ -26,6 +26,7 @@ from torchpit.interpreter.frames import Frame
 from torchpit.interpreter.operators import set_item
 from torchpit.interpreter.recorded import fill_in
 from torchpit.models.kit.registry import lookup
+from torchpit.models.kit.roles import make_part
 from torchpit.models.python.lists import element_at, slice_items
 
 _CODE = Function, Native, Class, Descriptor
@@ -172,9 +173,8 @@ def _unpack_one(frame: Frame, target: ast.Tuple | ast.List, value: Value) -> Val
 
 def _items_to_unpack(call: LiveCall, value: Value, count: int | None) -> Items:
     if count is not None and isinstance(value, Unknown):
-        if make_part := call.world.closures.make_part.get(value):
-            for index in range(count):
-                value.members.setdefault(Const(index), make_part(True))
+        for index in range(count):
+            make_part(call, value, Const(index), has_batch=True)
         return tuple(call.machine.item(value, Const(index), call) for index in range(count))
     if (
         count is not None

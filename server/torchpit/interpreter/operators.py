@@ -212,6 +212,7 @@ def set_item(owner: Value, index: Value, value: Value, call: LiveCall) -> None:
         if found is not ABSENT:
             call.machine.invoke(found, call.forwarded(one, index, value))
         elif isinstance(one, Unknown):
+            roles.note_replaced(call, one, call.world.single(index))
             roles.store_in_unknown(call, one, None, value)
         elif isinstance(one, Array):
             one.forget_elements()

@@ -17,6 +17,8 @@ def _odd_one_first(fault: faults.DTypesDiffer) -> tuple[Facts, Facts]:
     origin = second.origins.dtype
     is_model_cast = fault.call.module and origin and origin.site.callee in _MODEL_CASTS
     is_swapped = (first.dtype is DType.float32 and not is_model_cast) or not is_float(second.dtype)
+    # A cast to a real dtype would drop the imaginary part.
+    is_swapped = is_swapped or first.dtype in (DType.complex64, DType.complex128)
     return (second, first) if is_swapped else (first, second)
 
 

@@ -181,9 +181,7 @@ def item_of_unknown(call: LiveCall, unknown: Unknown, index: Value) -> Value:
     if isinstance(unknown, Stored) and isinstance(index, Const) and isinstance(index.value, str):
         return entry_of(call, unknown, index)
     if isinstance(index, Const):
-        make_part = call.world.closures.make_part.get(unknown)
-        if make_part is not None and index not in unknown.members:
-            unknown.members[index] = make_part(isinstance(index.value, str))
+        make_part(call, unknown, index, has_batch=isinstance(index.value, str))
         part = member(unknown, index, index.value if isinstance(index.value, str) else None)
         if unknown.member_of and unknown.member_of[1] == "parents":
             part.formula = "parents", (unknown.member_of[0], index)
@@ -191,6 +189,24 @@ def item_of_unknown(call: LiveCall, unknown: Unknown, index: Value) -> Value:
     element = Unknown(unknown.reason, depends=depends_on(unknown), aliases=unknown.aliases)
     element.read_from = unknown.read_from
     return element
+
+
+def make_part(call: LiveCall, batch: Unknown, key: Const, *, has_batch: bool) -> None:
+    """A part of a batch is as its loader made it, unless the program may have replaced it."""
+    make = call.world.closures.make_part.get(batch)
+    if make is not None and key not in batch.members:
+        if all(batch.slots.get(_replaced(one), ABSENT) is ABSENT for one in (key, NONE)):
+            batch.members[key] = make(has_batch)
+
+
+def note_replaced(call: LiveCall, batch: Unknown, key: Value = NONE) -> None:
+    if batch in call.world.closures.make_part:
+        call.world.heap.write(batch, _replaced(key), TRUE)
+
+
+def _replaced(key: Value) -> str:
+    """The slot that marks the part of this name, or with no name any part."""
+    return f"<replaced {as_text(key) or ''}>"
 
 
 def _runs_backwards(part: Value) -> bool:
@@ -276,6 +292,8 @@ def call_unknown(callee: Unknown, call: LiveCall) -> Value:
         return _call_undescribed_method(call, owner, name)
     if isinstance(owner, Unknown):
         owner.members = {name: callee}  # a method may change any attribute
+        if name == "update":
+            note_replaced(call, owner)
     return call_unseen(call, name, owner)
 
 

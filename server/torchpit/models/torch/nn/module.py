@@ -8,7 +8,7 @@ from torchpit.engine.escapes import IS_BUFFER, escape
 from torchpit.engine.live_calls import Handler, LiveCall
 from torchpit.facts.conditions import Condition, Test
 from torchpit.facts.devices import CPU
-from torchpit.facts.dtypes import can_require_grad
+from torchpit.facts.dtypes import Category, can_require_grad
 from torchpit.facts.events.core import ZeroGrad
 from torchpit.facts.events.modules import ModeChange, ModuleMoved
 from torchpit.facts.faults.dtypes import IntegerRequiresGrad
@@ -141,7 +141,9 @@ def _move_tensor(call: LiveCall, tensor: Tensor, to: Destination) -> None:
         if not tensor.is_parameter and facts.requires_grad and to.device != tensor.facts.device:
             facts = facts._replace(is_leaf=None)  # a buffer's move is recorded like any other op
     # A buffer of unknown dtype may hold integers, which stay as they are.
-    if to.changes_dtype and (can_require_grad(facts.dtype) if facts.dtype else tensor.is_parameter):
+    is_cast = can_require_grad(facts.dtype) if facts.dtype else tensor.is_parameter
+    is_spared = to.spares_complex and facts.dtype and facts.dtype.category is Category.COMPLEX
+    if to.changes_dtype and is_cast and not is_spared:
         facts = facts._replace(dtype=to.dtype, origins=facts.origins._replace(dtype=call.record))
     if to.memory_format != NONE and (tensor.dims is None or len(tensor.dims) in (4, 5)):
         layout = None
@@ -208,7 +210,7 @@ _moves_to("cpu", Destination(changes_device=True, device=CPU))
 _moves_to("xpu ipu mtia", Destination(changes_device=True))
 _moves_to("share_memory", Destination())
 for _name in ("float", "double", "half", "bfloat16"):
-    _moves_to(_name, Destination(True, CAST_METHODS[_name]))
+    _moves_to(_name, Destination(True, CAST_METHODS[_name], spares_complex=True))
 
 
 @method(MODULE, "type")

@@ -47,6 +47,8 @@ for _dtype in DType:
     define(f"torch.{_dtype.name}", Const(_dtype))
 for _name in ("float", "double", "half", "long", "int", "short"):
     define(f"torch.{_name}", Const(CAST_METHODS[_name]))
+define("torch.cfloat", Const(DType.complex64))
+define("torch.cdouble", Const(DType.complex128))
 
 
 class Destination(NamedTuple):
@@ -58,6 +60,7 @@ class Destination(NamedTuple):
     device: Device | None = None
     memory_format: Value = NONE
     named: Value = NONE  # the device, as the program gives it
+    spares_complex: bool = False  # as a module's `float()` does, unlike its `to(torch.float32)`
 
 
 TO_CUDA = Destination(changes_device=True, device=CUDA, named=Const("cuda"))
