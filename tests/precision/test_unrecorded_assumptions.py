@@ -262,8 +262,8 @@ def test_the_rank_of_one_tensor_tells_that_of_another(alarms, test, count):
 def test_a_flag_compared_with_a_bool_is_a_test_of_that_flag(denial):
     source = f"""
         def run(training: bool):
-            x = torch.ones(3) if training else torch.ones(4)
+            size = 3 if training else 4
             if {denial}:
-                F.l1_loss(x, x)
+                F.l1_loss(torch.ones(size), torch.ones(size))
     """
     assert [loss.prediction.shape for loss in trace_of(program(source)).events(Loss)] == [(4,)]
