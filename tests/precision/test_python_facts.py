@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from tests.support.analysis import findings_in, program, trace_of
+from torchpit.facts.dims import is_different
 from torchpit.facts.events.modules import Loss
 
 ABSTRACT = [
@@ -282,3 +283,64 @@ def test_to_casts_complex_weights_and_no_fix_drops_an_imaginary_part():
         exec(source, {})
     [finding] = findings_in(source)
     assert (finding.rule, list(finding.fixes)) == ("float-dtype-mismatch", [])
+
+
+PREAMBLE = """\
+import heapq, json
+from collections import OrderedDict, deque
+LOADED = json.loads('{"width": 3}')
+class Options:
+    width = 2
+"""
+CHANGES = [
+    "q = deque([1, 2, 3]); q.popleft(); n = len(q)",
+    "q = deque([1, 2, 3]); q.appendleft(5); n = q[0]",
+    "q = deque([1, 2, 3], maxlen=3); q.append(4); n = q[0]",
+    "s = {1, 2}; s.update([3, 4]); n = len(s)",
+    "n = 2 if {1, 2} == {2, 1} else 3",
+    "d = OrderedDict(a=1, b=2); d.move_to_end('a'); n = list(d.values())[0]",
+    "d = dict(a=1, b=2); d.popitem(); n = len(d)",
+    "d = e = dict(a=1); d |= {'b': 2}; n = len(e)",
+    "n = dict({'width': 2}, **LOADED)['width']",
+    "a = Options()\nfor key, value in LOADED.items(): setattr(a, key, value)\nn = a.width",
+    "for key, value in LOADED.items(): setattr(Options, key, value)\nn = Options.width",
+    "a = Options(); a.width = 1; a.__dict__ = LOADED; n = a.width",
+    "m = nn.Module(); m.width = 2; m.__dict__.update(LOADED); n = m.width",
+    "best = [1]; heapq.heappush(best, 2); n = len(best)",
+    "last = []\nfor i in range(1000):\n    last.append(i)\n    last = last[-3:]\nn = len(last)",
+    "seen = []\nfor i in range(1000):\n    seen = seen + [i]\nn = len(seen)",
+]
+SURGERIES = [
+    "net._modules['head'] = nn.Identity()",
+    "net.head._modules['1'] = nn.Identity()",
+    "net._modules['head']._modules['1'] = nn.Identity()",
+    "net.head._modules.pop('1')",
+    "net.head[1]._parameters.update(nn.Linear(3, 7)._parameters)",
+    "del net.head._modules['1']",
+    "for name in list(net.head._modules): net.head._modules[name] = nn.Identity()",
+]
+NET = """\
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Linear(2, 2)
+        self.head = nn.Sequential(nn.Linear(2, 3), nn.Linear(3, 4))
+    def forward(self, x):
+        return self.head(self.body(x))
+net = Net()
+{}
+n = net(torch.ones(2)).shape[0]"""
+
+
+@pytest.mark.parametrize("code", [*CHANGES, *map(NET.format, SURGERIES)])
+def test_a_change_to_a_container_leaves_no_stale_size(code):
+    source = program(f"{PREAMBLE}{code}\nx = torch.ones(n); F.l1_loss(x, x)")
+    exec(source, real := {})
+    [loss] = trace_of(source).events(Loss)
+    shape = loss.prediction.shape
+    assert not (isinstance(shape, tuple) and is_different(shape[0], real["n"]))
+
+
+def test_replacing_one_layer_by_name_keeps_the_others(alarms):
+    source = NET.format(SURGERIES[0]).replace("torch.ones(2)", "torch.ones(5)")
+    assert alarms(source) == ["matmul-shape-mismatch"]

@@ -210,6 +210,13 @@ def forget_items(world: World, value: List) -> None:
         world.heap.write(value, List.ITEMS, unknown_items("escaped", like=like))
 
 
+def forget_entries(world: World, value: Dict) -> None:
+    """Any of them may be gone, or elsewhere."""
+    escape(world, [value])
+    for key in value.entries():
+        world.heap.write(value, key, ABSENT)
+
+
 def _is_forgotten(value: List) -> bool:
     only = value.items[0] if len(value.items) == 1 else None
     return isinstance(only, Many) and all(isinstance(v, Unknown) for v in samples(value.items))

@@ -20,7 +20,14 @@ from __future__ import annotations
 from operator import is_
 from typing import Any
 
-from torchpit.engine.joins import as_module_state, bounded, dim_of, generalise_facts, one_of
+from torchpit.engine.joins import (
+    as_module_state,
+    bounded,
+    dim_of,
+    generalise_facts,
+    one_of,
+    shuffled,
+)
 from torchpit.engine.world import World
 from torchpit.facts.checks import Check
 from torchpit.facts.dims import Dim, Symbol, from_symbol, is_greater, unknown_size
@@ -42,12 +49,15 @@ class Widening:
         self._checks, self._first_check = world.checks, len(world.checks)
         self._first_items: dict[List, tuple[Items, Items, Items]] = {}
         self._after_first: Contents = {}
+        self._first_lengths: dict[object, int] = {}  # of the lists that the first pass assigned
         for (owner, key), before in heap.changes_since(mark).items():
             now = owner.slots[key]
             if isinstance(owner, List):
                 self._grow(owner, before, now)
             else:
                 self._after_first[owner, key] = now
+                if isinstance(now, List) and exact(now.items) is not None:
+                    self._first_lengths[owner, key] = len(now.items)
                 heap.write(owner, key, _widen(before, now, keeps_flags=True))
         self._mark = heap.mark()
         self._events, self._first_event = world.events, len(world.events)
@@ -83,6 +93,9 @@ class Widening:
                 continue
             if _is_news(before, now, was_widened=(owner, key) in self._after_first):
                 self._doubt_checks()
+            if isinstance(now, List) and exact(now.items):  # as after `recent = recent[-3:]`
+                if self._first_lengths.get((owner, key), len(now.items)) != len(now.items):
+                    now = List(shuffled(now.items))
             earlier = self._after_first.get((owner, key), before)
             self._heap.write(owner, key, _widen(earlier, now, keeps_flags=False))
             if isinstance(owner, Dict) and earlier is ABSENT:

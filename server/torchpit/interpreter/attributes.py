@@ -242,6 +242,8 @@ def _write(world: World, owner: Value, name: str, value: Value, call: LiveCall) 
     elif isinstance(owner, Config) and (setter := owner.cls.find("__setattr__")) is not ABSENT:
         if name != "__dict__":
             call.run(setter, owner, Const(name), value)
+    elif name == "__dict__" and isinstance(owner, Instance) and value is not ABSENT:
+        call.run_method(call.machine.attribute(owner, name, call), "update", value)
     elif _is_stored_elsewhere(owner, name, value, call):
         return
     elif isinstance(owner, (Instance, Tensor, ModuleScope)) or (

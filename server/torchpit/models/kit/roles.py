@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable
 
-from torchpit.engine.escapes import escape
+from torchpit.engine.escapes import escape, forget_entries, forget_items
 from torchpit.engine.joins import depends_on, one_of, read_from
 from torchpit.engine.live_calls import LiveCall
 from torchpit.facts.devices import Device
@@ -42,6 +42,7 @@ from torchpit.models.kit.unseen import HARMLESS_METHODS, call_unseen, is_harmles
 from torchpit.models.kit.writes import record_write
 from torchpit.models.torch.nn.opaque import IS_LAYER, opaque_module
 from torchpit.models.torch.nn.state import state_of_unknown
+from torchpit.models.torch.nn.surgery import forget_replaced_members
 from torchpit.models.torch.nn.tree import MAY_WRAP, is_module, may_be_module
 
 # No other common type has these methods.
@@ -112,6 +113,7 @@ _PATH_METHODS = frozenset(
         "with_suffix",
     }
 )
+_DICT_CHANGES = frozenset({"__delitem__", "clear", "move_to_end", "pop", "popitem", "update"})
 _MOST_OPERANDS = 8
 # The parts of timm from which other projects build their transformers.
 _TIMM_LAYER = re.compile(r"timm\.(models|layers)\.(\w+\.)*(Block|Attention|Mlp|PatchEmbed)")
@@ -199,9 +201,11 @@ def make_part(call: LiveCall, batch: Unknown, key: Const, *, has_batch: bool) ->
             batch.members[key] = make(has_batch)
 
 
-def note_replaced(call: LiveCall, batch: Unknown, key: Value = NONE) -> None:
-    if batch in call.world.closures.make_part:
-        call.world.heap.write(batch, _replaced(key), TRUE)
+def note_replaced(call: LiveCall, owner: Unknown, key: Value = NONE) -> None:
+    """The program replaces or removes an element of it."""
+    forget_replaced_members(call.world, owner, as_text(key))
+    if owner in call.world.closures.make_part:
+        call.world.heap.write(owner, _replaced(key), TRUE)
 
 
 def _replaced(key: Value) -> str:
@@ -292,8 +296,13 @@ def call_unknown(callee: Unknown, call: LiveCall) -> Value:
         return _call_undescribed_method(call, owner, name)
     if isinstance(owner, Unknown):
         owner.members = {name: callee}  # a method may change any attribute
-        if name == "update":
-            note_replaced(call, owner)
+        if name in _DICT_CHANGES:
+            is_keyed = name in ("pop", "__delitem__")
+            note_replaced(call, owner, call.world.single(call.argument(0)) if is_keyed else NONE)
+    elif isinstance(owner, List):  # such as `popleft` of a deque, or `update` of a set
+        forget_items(call.world, owner)
+    elif isinstance(owner, Dict) and name in _DICT_CHANGES:
+        forget_entries(call.world, owner)
     return call_unseen(call, name, owner)
 
 

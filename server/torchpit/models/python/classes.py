@@ -18,7 +18,7 @@ from torchpit.facts.objects import (
     ModuleScope,
     Native,
 )
-from torchpit.facts.sequences import Tuple
+from torchpit.facts.sequences import List, Tuple
 from torchpit.facts.values import (
     NONE,
     TRUE,
@@ -26,6 +26,7 @@ from torchpit.facts.values import (
     Dict,
     Either,
     External,
+    Integer,
     Unknown,
     alternatives,
     boolean,
@@ -43,6 +44,7 @@ from torchpit.models.python.modules import variables_of
 
 # In a namespace whose flags are all known, the slot that holds what `vars` last gave.
 LISTED = "<listed>"
+_PLAIN = (Const, Integer, Tuple, List)
 _FIELD = Class("Field")
 _CLASS_OF_TYPE: dict[type | None, Class] = {int: INT, str: STR, bool: BOOL}
 
@@ -164,7 +166,7 @@ def _set_attribute(call: LiveCall) -> Value:
     elif isinstance(owner, Instance):
         # It may replace any plain value, as when settings are copied in.
         doubt_configs(call.world, [owner])
-        for own, old in owner.attributes():
+        for own, old in (_class_settings(owner.cls) | dict(owner.attributes())).items():
             if not isinstance(old, (Instance, Unknown)) and not isinstance(value, Instance):
                 call.world.heap.write(owner, own, one_of([old, value], "perhaps replaced"))
         call.machine.set_attribute(owner, f"member {len(owner.slots)}", value, call)
@@ -173,8 +175,17 @@ def _set_attribute(call: LiveCall) -> Value:
     elif isinstance(owner, Dict):
         call.run_method(owner, "__setitem__", name, value)
     else:
+        for own, old in _class_settings(owner).items() if isinstance(owner, Class) else ():
+            call.machine.set_attribute(owner, own, one_of([old, value], "perhaps replaced"), call)
         escape(call.world, [value])
     return NONE
+
+
+def _class_settings(cls: Class) -> dict[str, Value]:
+    """The plain values in the bodies of a user's class and its bases."""
+    names = (name for base in cls.mro if base.site for name in base.slots if name[:1] not in "<_")
+    found = {name: cls.find(name) for name in names}
+    return {name: one for name, one in found.items() if isinstance(one, _PLAIN)}
 
 
 @function("vars")

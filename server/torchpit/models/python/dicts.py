@@ -241,12 +241,17 @@ def _update(call: LiveCall) -> Value:
         call.machine.for_each(
             call.run_method(single, "items") if isinstance(single, Dict) else source, add, call
         )
+    if call.has_unknown_args:
+        store(call, owner, Unknown("a key"), Unknown("an entry"))
     for name, value in call.kwargs.items():
         store(call, owner, Const(name), value)
-    if call.has_unknown_args:
-        doubt_configs(call.world, [owner])
-        call.world.heap.write(owner, Dict.IS_OPEN, TRUE)
     return NONE
+
+
+@method(DICT, "__ior__")
+def _update_in_place(call: LiveCall) -> Value:
+    call.run_method(call.args[0], "update", *call.args[1:])
+    return call.args[0]
 
 
 @method(DICT, "__new__ copy __or__")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from torchpit.engine.escapes import forget_items
 from torchpit.engine.joins import bounded, dim_of, one_of, shuffled
 from torchpit.engine.live_calls import LiveCall
 from torchpit.engine.world import World
@@ -28,6 +29,7 @@ from torchpit.models.kit.conversions import as_dim
 from torchpit.models.kit.kept_tensors import note_append
 from torchpit.models.kit.placeholders import another_like
 from torchpit.models.kit.registry import function, method
+from torchpit.models.kit.unseen import call_unseen
 
 _LIMIT = "<limit>"  # the `maxlen` of a `deque`
 OLD_ELEMENT = "an old element"  # of a `deque` that drops some
@@ -37,7 +39,7 @@ def as_set(items: Items) -> List:
     """A set is a list whose order is not relied on."""
     elements = exact(items)
     if elements is not None and all(isinstance(element, Const) for element in elements):
-        return List(dict.fromkeys(elements))
+        return List(sorted(set(elements), key=repr))  # so that equal sets have one order
     return List(shuffled(items))
 
 
@@ -183,7 +185,7 @@ def _deque(call: LiveCall) -> Value:
     deque = List(_given_items(call))
     if limit != NONE:
         deque.slots[_LIMIT] = limit
-        deque.slots[List.ITEMS] = _within_limit(deque, deque.items)
+        deque.slots[List.ITEMS] = _within_limit(deque, (*unknown_items(OLD_ELEMENT), *deque.items))
     return deque
 
 
@@ -278,3 +280,11 @@ def shuffle(call: LiveCall) -> Value:
     if call.args and isinstance(owner := call.world.single(call.args[0]), List):
         set_items(call.world, owner, shuffled(owner.items, keeps_length=True))
     return NONE
+
+
+@function("heapq.heapify heapq.heappush heapq.heappop heapq.heappushpop heapq.heapreplace")
+@function("bisect.insort bisect.insort_left bisect.insort_right")
+def _keep_in_order(call: LiveCall) -> Value:
+    if isinstance(owner := call.world.single(call.argument(0)), List):
+        forget_items(call.world, owner)
+    return call_unseen(call, call.site.callee)
