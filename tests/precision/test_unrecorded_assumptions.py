@@ -267,3 +267,27 @@ def test_a_flag_compared_with_a_bool_is_a_test_of_that_flag(denial):
                 F.l1_loss(torch.ones(size), torch.ones(size))
     """
     assert [loss.prediction.shape for loss in trace_of(program(source)).events(Loss)] == [(4,)]
+
+
+@pytest.mark.parametrize("test", ["heads is not None", "heads", "heads is not None and hub.on"])
+def test_a_number_on_one_path_may_be_none_on_another(test):
+    source = f"""
+        import hub
+        heads = hub.count()
+        if {test}:
+            print(list(range(heads)))
+        if heads is None:
+            F.l1_loss(torch.ones(2), torch.ones(2))
+    """
+    assert len(trace_of(program(source)).events(Loss)) == 1
+
+
+@pytest.mark.parametrize(("count", "expected"), [(0, []), (3, ["index-dtype"])])
+def test_a_mask_picks_nothing_from_nothing(alarms, count, expected):
+    source = f"""
+        pairs = torch.empty(2, {count})
+        kept = pairs[:, pairs[0] == 1]
+        if kept.shape[1] != 0:
+            torch.ones(5)[kept[0]]
+    """
+    assert alarms(source) == expected

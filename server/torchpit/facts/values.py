@@ -118,6 +118,7 @@ class Unknown(HeapObject):
         "formula",
         "is_input",
         "is_numpys",
+        "is_optional",
         "made_by",
         "member_of",
         "members",
@@ -154,6 +155,7 @@ class Unknown(HeapObject):
         self.truncated: Dim | None = None  # what `int` makes of a float
         self.dtype: DType | None = None  # what NumPy makes of a number
         self.is_numpys = False  # as a number it is one of NumPy's, and none of Python's own
+        self.is_optional = False  # its type was learnt where a test had ruled out None
         self.truth: Truth | None = None  # what `if` makes of a comparison
         self.members: dict[Hashable, Unknown] = {}  # of an object, so that `cfg.width` is one value
         # What it is in a run with no flags, and what that rests on.

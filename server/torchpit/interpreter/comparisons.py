@@ -233,7 +233,7 @@ def _is_same(call: LiveCall, left: Value, right: Value) -> Truth:
         return as_flag
     subject, other = (left, right) if isinstance(left, (Unknown, External)) else (right, left)
     if isinstance(subject, Unknown) and other == NONE:
-        if subject.python_type is not None or subject.operands:
+        if (subject.python_type is not None and not subject.is_optional) or subject.operands:
             return False
     elif not isinstance(subject, (Unknown, External)):
         # An op such as `to` may hand back the tensor that it was given.

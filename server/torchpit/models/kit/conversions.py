@@ -69,18 +69,25 @@ def as_dim(world: World, value: Value) -> Dim:
         return value.value
     value = world.single(value)
     if isinstance(value, Unknown):
-        _learn_is_number(value)
+        _learn_is_number(world, value)
         return value.dim
     dim = dim_of(value)
     return unknown_integer() if dim is None else dim
 
 
-def _learn_is_number(value: Unknown) -> None:
+def _learn_is_number(world: World, value: Unknown) -> None:
     if value.python_type is None and value.shadow is None and value.default is None:
-        value.python_type = int
+        _learn_type(world, value, int)
     for operand in value.operands:
         if isinstance(operand, Unknown) and operand.python_type is None:
-            operand.python_type = float
+            _learn_type(world, operand, float)
+
+
+def _learn_type(world: World, value: Unknown, kind: type) -> None:
+    """The type outlives the branch, on whose other arm the value may be None."""
+    tests = (("is", frozenset((value, NONE))), ("truth", value))
+    value.python_type = kind
+    value.is_optional = any(test.condition.key in tests for test in world.guard)
 
 
 def as_text(value: Value) -> str | None:

@@ -225,8 +225,9 @@ def _apply_basic(
         elif part.kind is Kind.INTEGER:
             _check(a, part, dims[axis : axis + 1], axis + offset)
         else:
-            advanced.append((part, dims[axis : axis + part.width], axis + offset))
-            yield _Axis(1, picks=part.shape)
+            sizes = dims[axis : axis + part.width]
+            advanced.append((part, sizes, axis + offset))
+            yield _Axis(1, picks=(0,) if part.kind is Kind.MASK and 0 in sizes else part.shape)
         axis += part.width
     for checked in advanced if not is_empty and 0 not in dims else ():
         _check(a, *checked)
