@@ -12,6 +12,7 @@ import urllib.parse
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect, sync_playwright
 
 from tests.packaging.shipped import ROOT
@@ -110,7 +111,13 @@ def open_project(code_server, browser, project, request):
         code_server.configure(settings or {})
         target = {"workspace": project / workspace} if workspace else {"folder": project}
         bench.page.goto(f"{code_server.url}/?{urllib.parse.urlencode(target)}")
-        bench.page.locator(".explorer-folders-view .monaco-list-row").first.wait_for()
+        first_file = bench.page.locator(".explorer-folders-view .monaco-list-row").first
+        if workspace:  # VS Code now and then starts without a workspace's folders, and stays so
+            try:
+                first_file.wait_for(timeout=TIMEOUT_MS / 3)
+            except PlaywrightTimeout:
+                bench.page.reload()
+        first_file.wait_for()
         return bench
 
     yield open_project
