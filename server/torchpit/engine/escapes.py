@@ -132,17 +132,17 @@ def _forget_instance(world: World, instance: Instance) -> list[Value]:
     for name, value in list(slots) if instance.cls.site else ():
         if type(value) in _REPLACEABLE and name[:1] != "<":
             if _is_replaceable(value) or _is_counter(instance, name, value):
-                world.heap.write(instance, name, _or_another(value))
+                world.heap.write(instance, name, or_another(value))
     for name in ("training", STATE):
         value = instance.slots.get(name, ABSENT)
         if value is not ABSENT and not isinstance(value, Unknown):
-            world.heap.write(instance, name, _or_another(value))
+            world.heap.write(instance, name, or_another(value))
     if not instance.is_open:
         world.heap.write(instance, Instance.IS_OPEN, TRUE)
     return parts
 
 
-def _or_another(value: Value) -> Unknown:
+def or_another(value: Value) -> Unknown:
     return one_of([value, _ANOTHER], "escaped")
 
 
@@ -193,7 +193,7 @@ def _forget_container(world: World, value: Value, is_owned: bool) -> Iterable[Va
         entries = value.entries()
         for key, entry in entries.items():
             if not is_owned and (type(entry) is Tensor or entry == NONE):
-                world.heap.write(value, key, _or_another(entry))
+                world.heap.write(value, key, or_another(entry))
         if not value.is_open:
             world.heap.write(value, Dict.IS_OPEN, TRUE)
         return entries.values()

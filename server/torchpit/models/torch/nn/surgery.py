@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchpit.engine.joins import one_of
+from torchpit.engine.escapes import or_another
 from torchpit.engine.world import World
 from torchpit.facts.heap import ABSENT, Value
 from torchpit.facts.objects import Instance
@@ -28,12 +28,12 @@ def _forget(world: World, module: Instance, kind: str, only: str | None) -> None
     for name, old in module.attributes():
         is_meant = name == only or (only is None and name != "training")
         if is_meant and kind in map(_table_of, alternatives(old)):
-            world.heap.write(module, name, _replacement(old))
+            world.heap.write(module, name, or_another(old))
     children = module.get(CHILDREN) if kind == "_modules" else ABSENT
     if isinstance(children, Dict):
         world.heap.write(module, CHILDREN, Dict(is_open=True))
     elif children is not ABSENT:
-        items = unknown_items("a layer", like=_replacement(children))
+        items = unknown_items("a layer", like=or_another(children))
         world.heap.write(module, CHILDREN, List(items))
 
 
@@ -41,7 +41,3 @@ def _table_of(member: Value) -> str:
     if isinstance(member, Tensor) and (member.is_parameter or member.is_buffer):
         return "_parameters" if member.is_parameter else "_buffers"
     return "_modules" if is_module(member) else "__dict__"
-
-
-def _replacement(old: Value) -> Unknown:
-    return one_of([old, Unknown("another")], "perhaps replaced")
